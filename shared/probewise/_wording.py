@@ -1,0 +1,49 @@
+"""How names, users' text and validation failures are worded in error messages."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from probewise.errors import InputError
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+def quoted(text: object, width: int = 60) -> str:
+    """A user's text as it appears in a message: on one line, escaped, and short."""
+    shown = repr(text) if isinstance(text, str) else str(text)
+    return shown if len(shown) <= width else shown[: width - 1] + "…"
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    shown = [quoted(name) for name in names]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def unknown(kind: str, name: object, known: Iterable[str], field: str | None = None) -> InputError:
+    """The error for a name that is not among `known`, with the likeliest intended one."""
+    names = list(known)
+    close = get_close_matches(str(name)[:200], names, n=1)
+    hint = f"did you mean {quoted(close[0])}?" if close else f"there are {listed(names) or 'none'}"
+    return InputError(f"unknown {kind} {quoted(name)}; {hint}", field=field)
+
+
+def invalid(failures: Sequence[Mapping[str, Any]], within: Sequence[str] = ()) -> InputError:
+    """The first of pydantic's validation failures, as an error that names the field."""
+    first = failures[0]
+    path = [*within, *(str(part)[:60] for part in first["loc"] if part != "[key]")]
+    message = str(first["msg"]).removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        message = "unknown field"
+    return InputError(message[:1].lower() + message[1:], field=".".join(path) or None)
+
+
+def validated(shape: type[Shape], raw: object, within: Sequence[str] = ()) -> Shape:
+    """`raw` as a `shape`, or an `InputError` that names the first offending field."""
+    try:
+        return shape.model_validate(raw)
+    except ValidationError as error:
+        raise invalid(error.errors(), within) from None

@@ -1,0 +1,48 @@
+"""How large an input may be. Each limit is a setting, and a refusal names it."""
+
+from functools import cache
+
+from pydantic import PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from probewise._wording import invalid
+from probewise.errors import InputError, LimitError
+
+
+class Environment(BaseSettings):
+    """Fields that are read from `PROBEWISE_*` variables."""
+
+    model_config = SettingsConfigDict(env_prefix="PROBEWISE_", env_ignore_empty=True, frozen=True)
+
+    def __init__(self, **given: object) -> None:
+        try:
+            super().__init__(**given)  # type: ignore[arg-type]
+        except ValidationError as error:
+            cause = invalid(error.errors())
+            raise InputError(cause.message, field=f"PROBEWISE_{cause.field}".upper()) from None
+
+
+class Limits(Environment):
+    max_request_bytes: PositiveInt = 1_000_000
+    max_batch_results: PositiveInt = 1_000
+    max_attributes: PositiveInt = 1_000
+    max_labels: PositiveInt = 100
+    max_categories: PositiveInt = 100
+    max_table_bytes: PositiveInt = 500_000_000
+    max_model_bytes: PositiveInt = 200_000_000
+    max_case_events: PositiveInt = 10_000
+    max_json_depth: PositiveInt = 32
+
+
+@cache
+def limits() -> Limits:
+    return Limits()
+
+
+def enforce(limit: str, amount: int, what: str, field: str | None = None) -> None:
+    """Refuse an `amount` of `what` (such as "bytes in the table") that is over the named limit."""
+    most: int = getattr(limits(), limit)
+    if amount > most:
+        raise LimitError(
+            f"too many {what}: the limit is {most:,} (PROBEWISE_{limit.upper()})", field=field
+        )
