@@ -1,0 +1,183 @@
+"""Finds the header and the rows in a delimited text file or a workbook, as people save them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from probewise._wording import listed, quoted, unknown
+from probewise.errors import InputError
+from probewise.learn.files.disk import decode, read_bytes
+from probewise.learn.values import folded, tidy
+
+Cell = str | float
+"""Text as it was written, or a number that a workbook holds as a number."""
+
+Row = tuple[int, list[Cell]]
+"""The row's number as an editor or a spreadsheet shows it, and its cells."""
+
+_DELIMITERS = ",;\t|"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_HEAD_ROWS = 60  # the header is looked for among these
+_FOOTER_ROWS = 5
+
+
+@dataclass
+class Grid:
+    header: list[str]
+    rows: Iterator[Row]  # each as wide as the header
+    delimiter: str | None
+    notes: list[str]  # what was passed over; complete once `rows` has been read
+
+
+def read_grid(
+    path: Path,
+    *,
+    expect: Collection[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Grid:
+    """`expect` holds names of columns, which tell the header from a title above it."""
+    content = read_bytes(path, "max_table_bytes")
+    wanted = {folded(name) for name in expect}
+    delimiter = None
+    if content.startswith(_WORKBOOKS):
+        rows = _workbook_rows(content, sheet, wanted)
+    else:
+        text = decode(content, encoding)
+        delimiter = _delimiter_of(text)
+        rows = _text_rows(text, delimiter)
+    filled = (row for row in rows if any(map(_is_filled, row[1])))
+    head = list(islice(filled, _HEAD_ROWS))
+    if not head:
+        raise InputError("the file is empty")
+    start = _header_position(head, wanted)
+    names = [tidy(_text(cell)) for cell in head[start][1]]
+    header = [name for name in names if name]
+    if twice := [name for name, count in Counter(map(folded, header)).items() if count > 1]:
+        raise InputError(
+            f"row {head[start][0]}, the header, has more than one column called {listed(twice)}"
+        )
+    notes: list[str] = []
+    return Grid(header, _body(chain(head[start + 1 :], filled), names, notes), delimiter, notes)
+
+
+def _is_filled(cell: Cell) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _text(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else f"{cell:g}"
+
+
+def _text_rows(text: str, delimiter: str) -> Iterator[Row]:
+    # Without the byte stream's buffering, StringIO would hold a copy at four bytes a character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    try:
+        for cells in reader:
+            if reader.line_num > number + 1 and sum(c.count(delimiter) for c in cells) > len(cells):
+                raise InputError(f"row {number} opens a quote that is not closed")
+            yield number, list(cells)
+            number = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"row {number} opens a quote that is not closed") from None
+
+
+def _delimiter_of(text: str) -> str:
+    """The delimiter that splits the most rows alike, the header among them."""
+    if hint := re.match(r'"?sep=(.)"?\r?\n', text):
+        return hint[1]
+    sample = text[:500_000].splitlines()[:_HEAD_ROWS]
+
+    def agreement(delimiter: str) -> tuple[int, bool, int]:
+        try:
+            rows = list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            return 0, False, 0
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        width, count = widths.most_common(1)[0] if widths else (0, 0)
+        # On a tie the comma loses, since it also occurs in numbers and prose.
+        return sum(widths.values()) + count, delimiter != ",", width
+
+    best = max(_DELIMITERS, key=agreement)
+    return best if agreement(best)[0] else ","
+
+
+def _workbook_rows(content: bytes, sheet: str | None, wanted: set[str]) -> Iterator[Row]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        if sheet is not None and sheet not in book.sheet_names:
+            raise unknown("sheet", sheet, book.sheet_names)
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in ([sheet] if sheet else book.sheet_names)
+        }
+    except CalamineError as error:
+        raise InputError(f"this is not a workbook that can be read ({error})") from None
+    filled = [name for name, rows in sheets.items() if rows]
+    fitting = [
+        name
+        for name in filled
+        if any(wanted <= {folded(str(cell)) for cell in row} for row in sheets[name][:_HEAD_ROWS])
+    ]
+    if len(fitting) > 1:
+        raise InputError(
+            f"the sheets {listed(fitting)} could each be the table; name one (--sheet)"
+        )
+    for name in (fitting or filled)[:1]:
+        for number, cells in enumerate(sheets[name], start=1):
+            yield (
+                number,
+                [float(c) if type(c) in (int, float) else _workbook_text(c) for c in cells],
+            )  # type: ignore[arg-type]
+
+
+def _workbook_text(cell: object) -> str:
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+
+def _header_position(head: list[Row], wanted: set[str]) -> int:
+    """The first row that is about as full as the rows below and, if any does, has known names."""
+    widths = [sum(map(_is_filled, cells)) for _, cells in head]
+    usual = sorted(widths)[len(widths) // 2]
+    hits = [len(wanted & {folded(_text(cell)) for cell in cells}) for _, cells in head]
+    wide = [position for position, width in enumerate(widths) if width >= usual]
+    named = [position for position, hit in enumerate(hits) if hit and widths[position] > usual / 2]
+    return max(named, key=lambda p: (hits[p], widths[p] >= usual)) if named else wide[0]
+
+
+def _body(rows: Iterable[Row], names: list[str], notes: list[str]) -> Iterator[Row]:
+    """The rows under the header, without repeated headers, comments and a footer."""
+    named = [position for position, name in enumerate(names) if name]
+    width = named[-1] + 1
+    # Only a first column may go without a name: it is the row index that pandas and R write.
+    unnamed = [position for position in range(1, width) if not names[position]]
+    lone: list[Row] = []  # short rows of one cell: a footer, unless more of the table follows
+    for number, cells in rows:
+        first = _text(cells[0]).strip()
+        if first == names[0] and [tidy(_text(cell)) for cell in cells[:width]] == names[:width]:
+            continue
+        if not any(map(_is_filled, cells[1:])) and width > 1:
+            if first.startswith("#"):
+                continue
+            if len(cells) < width and len(lone) < _FOOTER_ROWS:
+                lone.append((number, cells))
+                continue
+        if lone or len(cells) < width or any(map(_is_filled, cells[width:])):
+            number, cells = lone[0] if lone else (number, cells)
+            raise InputError(f"row {number} has {len(cells)} cells, but the header has {width}")
+        for position in unnamed:
+            if _is_filled(cells[position]):
+                raise InputError(f"column {position + 1} has a value in row {number}, but no name")
+        yield number, cells[:width] if len(named) == width else [cells[p] for p in named]
+    notes += [
+        f"Row {number} ({quoted(cells[0])}) is not part of the table." for number, cells in lone
+    ]

@@ -1,0 +1,93 @@
+"""The model file: a safetensors container with one JSON header. It holds data only."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from probewise._wording import validated
+from probewise.config.limits import enforce
+from probewise.errors import InputError
+from probewise.learn.batch import Known
+from probewise.learn.files.disk import naming, read_bytes, write_bytes
+from probewise.learn.model import Model
+from probewise.learn.problem import Problem
+from probewise.learn.training import Arrays
+
+FORMAT = 1
+
+
+@dataclass
+class ModelFile:
+    model: Model
+    classes: list[Any]  # the labels with the types that they had in training
+
+    @cached_property
+    def _header(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "policy": self.model.policy,
+            "problem": self.model.problem.document(),
+            "classes": self.classes,
+        }
+
+    @cached_property
+    def content_hash(self) -> str:
+        return _content_hash(self._header, self.model.arrays)
+
+    def to_bytes(self) -> bytes:
+        header = json.dumps({**self._header, "sha256": self.content_hash})
+        arrays = {name: np.array(array, order="C") for name, array in self.model.arrays.items()}
+        return safetensors.numpy.save(arrays, {"probewise": header})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "ModelFile":
+        enforce("max_model_bytes", len(content), "bytes in the model file")
+        try:
+            arrays = safetensors.numpy.load(content)
+            # The library reads metadata only from files on disk; the container's layout is simple.
+            size = int.from_bytes(content[:8], "little")
+            header = json.loads(json.loads(content[8 : 8 + size])["__metadata__"]["probewise"])
+            version, recorded = int(header["format"]), header.pop("sha256")
+        except (SafetensorError, ValueError, KeyError, TypeError, RecursionError):
+            raise InputError("this is not a Probewise model file, or it is cut short") from None
+        if version > FORMAT:
+            raise InputError(
+                f"the model file has format {version}, and this Probewise reads up to {FORMAT}; "
+                "upgrade Probewise"
+            )
+        if recorded != _content_hash(header, arrays):
+            raise InputError("the model file is damaged: its content does not match its hash")
+        try:
+            model = Model(validated(Problem, header["problem"]).check(), header["policy"], arrays)
+            model.decide([Known({})])
+            stored = cls(model, list(header["classes"]))
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"the model file's parts do not fit together ({error!r})") from None
+        stored.content_hash = recorded
+        return stored
+
+
+def _content_hash(header: dict[str, Any], arrays: Arrays) -> str:
+    digest = hashlib.sha256(json.dumps(header, separators=(",", ":")).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"\n{name} {array.dtype.name} {list(array.shape)}\n".encode())
+        digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+    return digest.hexdigest()
+
+
+def read_model(path: Path) -> ModelFile:
+    with naming(path):
+        return ModelFile.from_bytes(read_bytes(path, "max_model_bytes"))
+
+
+def write_model(path: Path, stored: ModelFile) -> None:
+    write_bytes(path, stored.to_bytes())

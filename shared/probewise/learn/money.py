@@ -1,0 +1,49 @@
+"""Amounts of money: decimal, never negative, up to six places, a string in JSON."""
+
+from decimal import Decimal, InvalidOperation
+from numbers import Real
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from probewise._wording import quoted
+from probewise.errors import InputError
+
+PLACES = 6
+_SMALLEST = Decimal(1).scaleb(-PLACES)
+_LARGEST = Decimal(10) ** 9  # floats still tell millionths apart here, so budgets are exact
+
+
+def to_money(raw: object) -> Decimal:
+    """Read an amount. A float is rounded to six places; text with more places is refused."""
+    try:
+        if isinstance(raw, bool) or not isinstance(raw, str | Decimal | Real):
+            raise InvalidOperation
+        amount = Decimal(str(raw).strip())
+        if not amount.is_finite():
+            raise InvalidOperation
+    except InvalidOperation:
+        raise InputError(f"{quoted(raw)} is not an amount of money") from None
+    if amount < 0:
+        raise InputError(f"{quoted(raw)} is negative; an amount must be zero or more")
+    if amount > _LARGEST:
+        raise InputError(f"{quoted(raw)} is more than the largest amount, {_LARGEST:,}")
+    rounded = abs(amount.quantize(_SMALLEST))
+    if rounded != amount and isinstance(raw, str):
+        raise InputError(f"{quoted(raw)} has more than {PLACES} decimal places")
+    return rounded
+
+
+def money_text(amount: Decimal | float) -> str:
+    """The one spelling of an amount: two places, and up to six where they are needed."""
+    whole, _, fraction = f"{amount:.{PLACES}f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+Money = Annotated[
+    Decimal,
+    PlainValidator(to_money),
+    PlainSerializer(money_text, return_type=str, when_used="json"),
+    WithJsonSchema({"type": "string", "examples": ["7.27"]}, mode="serialization"),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["7.27"]}, mode="validation"),
+]

@@ -1,0 +1,315 @@
+"""A problem: attributes, tests, labels, error costs and rules. Also the shape of a problem file."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
+
+from probewise._wording import listed, quoted, unknown
+from probewise.config.limits import enforce
+from probewise.errors import InputError
+from probewise.learn.money import Money, money_text, to_money
+from probewise.learn.values import category_text, folded
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def _printable(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", text):
+        raise ValueError("must not contain control characters")
+    return text
+
+
+def _seconds(raw: object) -> object:
+    if not isinstance(raw, str):
+        return raw
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", raw.strip())
+    if not match:
+        raise ValueError(f'{quoted(raw)} is not a duration such as "90s", "30m", "4h" or "2d"')
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _error_cost(raw: object) -> Decimal | dict[str, Decimal]:
+    if isinstance(raw, dict):
+        return {category_text(given): to_money(cost) for given, cost in raw.items()}
+    return to_money(raw)
+
+
+def _error_cost_text(cost: Decimal | dict[str, Decimal]) -> str | dict[str, str]:
+    if isinstance(cost, dict):
+        return {given: money_text(amount) for given, amount in cost.items()}
+    return money_text(cost)
+
+
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Category = Annotated[Name, BeforeValidator(category_text)]
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=520 * _SECONDS["w"])]
+Share = Annotated[float, Field(ge=0, le=1)]
+ErrorCost = Annotated[
+    Decimal | dict[str, Decimal],
+    PlainValidator(_error_cost, json_schema_input_type=Money | dict[str, Money]),
+    PlainSerializer(_error_cost_text, when_used="json"),
+]
+Mode = Literal["model", "order-everything", "refer-everything"]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Attribute(_Part):
+    """One value that can be known about a case. Training fills in `kind` and `categories`."""
+
+    kind: Literal["number", "category"] | None = None
+    categories: tuple[Category, ...] = ()
+    range: tuple[FiniteFloat, FiniteFloat] | None = None
+    unit: Name | None = None
+    unit_factors: dict[Name, Annotated[FiniteFloat, Field(gt=0)]] = {}
+    retest: Literal["latest", "first"] = "latest"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError("the range must be [lowest, highest]")
+        if self.unit_factors and not self.unit:
+            raise ValueError("unit_factors need a unit to convert to")
+        if (self.kind == "category" or self.categories) and (
+            self.kind == "number" or self.range or self.unit
+        ):
+            raise ValueError("an attribute has either categories or a range and unit, not both")
+        return self
+
+    @cached_property
+    def codes_by_spelling(self) -> dict[str, int]:
+        return {folded(category): code for code, category in enumerate(self.categories)}
+
+
+class Test(_Part):
+    """What can be ordered. Without `attributes` it yields the attribute of its own name."""
+
+    __test__ = False  # not a pytest class
+
+    price: Money
+    attributes: tuple[Name, ...] = ()
+    fees: tuple[Name, ...] = ()
+    requires: tuple[Name, ...] = ()
+    deadline: Duration | None = None
+    reorders: Annotated[int, Field(ge=0, le=100)] = 0
+
+
+class Condition(_Part):
+    """Holds when the attribute's value certainly meets every comparison that is given."""
+
+    attribute: Name
+    above: FiniteFloat | None = None
+    at_least: FiniteFloat | None = None
+    below: FiniteFloat | None = None
+    at_most: FiniteFloat | None = None
+    one_of: tuple[Category, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        compares = any(x is not None for x in (self.above, self.at_least, self.below, self.at_most))
+        if compares == bool(self.one_of):
+            raise ValueError("give one_of, or any of above, at_least, below and at_most")
+        return self
+
+
+class Rule(_Part):
+    """Orders tests (always, or when its conditions all hold) or forces a label."""
+
+    name: Name
+    when: Annotated[
+        tuple[Condition, ...], BeforeValidator(lambda raw: [raw] if isinstance(raw, dict) else raw)
+    ] = ()
+    order: tuple[Name, ...] = ()
+    label: Category | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.order) == (self.label is not None):
+            raise ValueError("a rule has either order or label")
+        if self.label is not None and not self.when:
+            raise ValueError("a rule that forces a label needs a condition in when")
+        return self
+
+
+class Problem(_Part):
+    """Everything about a problem except the trained policy.
+
+    A problem file may leave out what the training table tells; `check` holds for a complete one.
+    """
+
+    format: Literal[1] = 1
+    attributes: dict[Name, Attribute] = {}
+    tests: dict[Name, Test] = {}
+    fees: dict[Name, Money] = {}
+    labels: tuple[Category, ...] = ()
+    error_costs: dict[Category, ErrorCost] = {}
+    referral_cost: Money | None = None
+    prevalence: dict[Category, Annotated[float, Field(gt=0, lt=1)]] = {}
+    budget: Money | None = None
+    round_cost: Money = Decimal(0)
+    max_rounds: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    rules: tuple[Rule, ...] = ()
+    unit_aliases: dict[Name, Name] = {}
+    unavailable: tuple[Name, ...] = ()
+    mode: Mode = "model"
+    fully_tested_share: Share = 0.0
+
+    def attribute(self, name: object, field: str | None = None) -> Attribute:
+        if not isinstance(name, str) or name not in self.attributes:
+            raise unknown("attribute", name, self.attributes, field)
+        return self.attributes[name]
+
+    def test(self, name: str, field: str | None = None) -> Test:
+        if name not in self.tests:
+            raise unknown("test", name, self.tests, field)
+        return self.tests[name]
+
+    def label(self, raw: object, field: str | None = None) -> str:
+        """The problem's own spelling of a label."""
+        text = category_text(raw)
+        alike = [label for label in self.labels if folded(label) == folded(text)]
+        if not alike:
+            raise unknown("label", text, self.labels, field)
+        return text if text in alike else alike[0]
+
+    def error_cost(self, true: str, given: str) -> Decimal:
+        cost = self.error_costs[true]
+        if isinstance(cost, dict):
+            return cost.get(given, Decimal(0))
+        return Decimal(0) if given == true else cost
+
+    @cached_property
+    def tests_in_turn(self) -> tuple[str, ...]:
+        """The tests, each after those that it requires."""
+        graph = {name: test.requires for name, test in self.tests.items()}
+        try:
+            return tuple(TopologicalSorter(graph).static_order())
+        except CycleError as error:
+            raise InputError(f"tests require each other: {listed(error.args[1])}") from None
+
+    @cached_property
+    def implied_fees(self) -> dict[str, frozenset[str]]:
+        """Per attribute, the fees that every way of obtaining it incurs."""
+        implied: dict[str, frozenset[str]] = {}
+        for test in self.tests.values():
+            for name in test.attributes:
+                implied[name] = implied.get(name, frozenset(test.fees)) & frozenset(test.fees)
+        return implied
+
+    @cached_property
+    def full_price(self) -> Decimal:
+        """What testing everything costs: the tests of `cover`, and their fees."""
+        return self.price_of(self.cover(self.attributes))
+
+    def price_of(self, tests: Iterable[str]) -> Decimal:
+        chosen = [self.tests[name] for name in tests]
+        fees = {fee for test in chosen for fee in test.fees}
+        return sum([*(test.price for test in chosen), *(self.fees[f] for f in fees)], Decimal(0))
+
+    def cover(self, attributes: Iterable[str]) -> list[str]:
+        """A cheap set of tests that yields these attributes and no other (greedy set cover)."""
+        wanted = set(attributes)
+        fitting = {
+            name: set(test.attributes)
+            for name, test in self.tests.items()
+            if wanted.issuperset(test.attributes)
+        }
+        chosen = []
+        while new := {name: len(got & wanted) for name, got in fitting.items() if got & wanted}:
+            chosen.append(min(new, key=lambda name: (self.tests[name].price / new[name], name)))
+            wanted -= fitting[chosen[-1]]
+        return chosen
+
+    def document(self) -> dict[str, Any]:
+        """The JSON form, without what is at its default."""
+        return {"format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}
+
+    def check(self) -> Self:
+        """Refuse a problem whose parts do not fit each other."""
+        enforce("max_attributes", len(self.attributes), "attributes")
+        enforce("max_labels", len(self.labels), "labels")
+        self._check_tests()
+        self._check_labels()
+        self._check_rules()
+        return self
+
+    def _check_tests(self) -> None:
+        for name, test in self.tests.items():
+            for attribute in test.attributes:
+                self.attribute(attribute, f"tests.{name}.attributes")
+            for fee in test.fees:
+                if fee not in self.fees:
+                    raise unknown("fee", fee, self.fees, f"tests.{name}.fees")
+            for required in test.requires:
+                self.test(required, f"tests.{name}.requires")
+            if len(set(test.attributes)) < len(test.attributes) or len(set(test.fees)) < len(
+                test.fees
+            ):
+                raise InputError("names an attribute or a fee twice", field=f"tests.{name}")
+        for name in self.unavailable:
+            self.test(name, "unavailable")
+        _ = self.tests_in_turn
+
+    def _check_labels(self) -> None:
+        for true, cost in self.error_costs.items():
+            for label in [true, *(cost if isinstance(cost, dict) else ())]:
+                if label not in self.labels:
+                    raise unknown("label", label, self.labels, "error costs")
+        for true in self.labels:
+            if true not in self.error_costs:
+                raise InputError(
+                    f"label {quoted(true)} has no error cost; the labels are {listed(self.labels)}"
+                )
+            cost = self.error_costs[true]
+            if isinstance(cost, dict) and (left := set(self.labels) - {true} - set(cost)):
+                raise InputError(
+                    f"no error cost for giving {listed(sorted(left))} when the truth is "
+                    f"{quoted(true)}"
+                )
+        for label in self.prevalence:
+            if label not in self.labels:
+                raise unknown("label", label, self.labels, "prevalence")
+        total, whole = sum(self.prevalence.values()), len(self.prevalence) == len(self.labels)
+        if abs(total - 1) > 1e-6 if whole else total >= 1:
+            raise InputError(
+                f"the shares add up to {total:g}; over all labels they must make 1",
+                field="prevalence",
+            )
+
+    def _check_rules(self) -> None:
+        for index, rule in enumerate(self.rules):
+            field = f"rule {quoted(rule.name)}"
+            if rule.name in (earlier.name for earlier in self.rules[:index]):
+                raise InputError("two rules have this name", field=field)
+            for test in rule.order:
+                self.test(test, field)
+            if rule.label is not None:
+                self.label(rule.label, field)
+            for condition in rule.when:
+                attribute = self.attribute(condition.attribute, field)
+                if bool(condition.one_of) != (attribute.kind == "category"):
+                    how = "one_of" if attribute.kind == "category" else "above or below"
+                    raise InputError(
+                        f"{quoted(condition.attribute)} is a {attribute.kind}; use {how}",
+                        field=field,
+                    )
+                for category in condition.one_of:
+                    if folded(category) not in attribute.codes_by_spelling:
+                        raise unknown("category", category, attribute.categories, field)

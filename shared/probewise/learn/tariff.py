@@ -1,0 +1,146 @@
+"""A problem's prices and constraints as arrays: what may be ordered for a case, at what cost."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probewise.learn.batch import Batch, Flags, Floats, Indices, incidence
+from probewise.learn.money import PLACES
+from probewise.learn.problem import Problem
+
+
+@dataclass(slots=True)
+class Offer:
+    """The tests that a policy may choose from, for n cases."""
+
+    open: Flags  # (n, T) would yield something new, and fits the budget and the rounds left
+    cost: Floats  # (n, T) price, with the fees still due and the tests that must come first
+    done: Flags  # (n, T) run already, or with nothing left to yield
+    possible: Flags  # (n, T) as `open`, but regardless of budget and rounds
+    fees_due: Flags  # (n, F)
+    budget_left: Floats  # (n,) infinite without a budget
+    rounds_left: Floats  # (n,) infinite without a cap
+    needs: dict[int, Flags]  # test -> (n, T): itself and the tests that must still precede it
+
+
+class Tariff:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.tests = tuple(problem.tests)
+        tests = list(problem.tests.values())
+        column = {name: index for index, name in enumerate(self.tests)}
+        self.prices: Floats = np.array([float(test.price) for test in tests])
+        self.fees: Floats = np.array([float(fee) for fee in problem.fees.values()])
+        self.yields = incidence([test.attributes for test in tests], problem.attributes)  # (T, A)
+        self.incurs = incidence([test.fees for test in tests], problem.fees)  # (T, F)
+        implied = [problem.implied_fees.get(name, ()) for name in problem.attributes]
+        self._implies = incidence(implied, problem.fees)  # (A, F)
+        self.requires = {
+            column[name]: [column[first] for first in problem.tests[name].requires]
+            for name in problem.tests_in_turn
+            if problem.tests[name].requires
+        }
+        self.loss: Floats = np.array(  # (true, given)
+            [[float(problem.error_cost(t, g)) for g in problem.labels] for t in problem.labels]
+        )
+        self.budget = np.inf if problem.budget is None else float(problem.budget)
+        self.max_rounds = np.inf if problem.max_rounds is None else float(problem.max_rounds)
+        self.round_cost = float(problem.round_cost)
+        self.referral_cost = (
+            np.inf if problem.referral_cost is None else float(problem.referral_cost)
+        )
+        self.by_name: Indices = np.array([column[name] for name in sorted(self.tests)], np.intp)
+        self.has_panels = bool((self.yields.sum(axis=1) > 1).any())
+        self._unavailable = np.array([name in problem.unavailable for name in self.tests], bool)
+
+    def offer(self, cases: Batch) -> Offer:
+        closed = cases.closed
+        done = cases.ordered | (~closed @ self.yields.T == 0)
+        possible = ~(done | cases.pending | cases.unavailable | self._unavailable)
+        fees_due = ~cases.fees_paid
+        if self.fees.size:
+            fees_due &= closed @ self._implies + (cases.ordered | cases.pending) @ self.incurs == 0
+        cost = self.prices + (fees_due * self.fees) @ self.incurs.T
+        budget_left = np.round(self.budget - cases.spent, PLACES)
+        rounds_left = self.max_rounds - cases.rounds
+        rounds_needed = np.ones(done.shape) if self.requires else np.ones((1, 1))
+        needs: dict[int, Flags] = {}
+        for test, firsts in self.requires.items():
+            need = np.zeros_like(done)
+            need[:, test] = True
+            for first in firsts:
+                missing = ~done[:, first]
+                need[:, first] |= missing
+                if first in needs:
+                    need |= needs[first] & missing[:, None]
+                possible[:, test] &= ~missing | possible[:, first] | cases.pending[:, first]
+                after = 1 + missing * rounds_needed[:, first]
+                rounds_needed[:, test] = np.maximum(rounds_needed[:, test], after)
+            needs[test] = need
+            cost[:, test] = self.bill(need, fees_due)
+        cost = cost.round(PLACES)
+        fits = (cost <= budget_left[:, None]) & (rounds_needed <= rounds_left[:, None])
+        return Offer(
+            possible & fits, cost, done, possible, fees_due, budget_left, rounds_left, needs
+        )
+
+    def offer_beside(self, cases: Batch, offer: Offer, order: Flags) -> Offer:
+        """What could still be added to a round that holds `order`."""
+        spent = cases.spent + self.bill(order, offer.fees_due)
+        beside = self.offer(replace(cases, pending=cases.pending | order, spent=spent))
+        beside.open &= offer.open
+        return beside
+
+    def bill(self, order: Flags, fees_due: Flags) -> Floats:
+        """(n,) the price of running the tests in `order`, with each due fee once."""
+        fees = ((order @ self.incurs > 0) & fees_due) @ self.fees
+        return np.round(order @ self.prices + fees, PLACES)
+
+    def ready(self, wanted: Flags, offer: Offer) -> Flags:
+        """(n, T) what to order now on the way to `wanted`: tests that must come first, first."""
+        if not self.requires:
+            return wanted
+        order = wanted.copy()
+        for test, need in offer.needs.items():
+            order |= need & wanted[:, [test]]
+        for test, need in offer.needs.items():
+            order[:, test] &= need.sum(axis=1) == 1
+        return order & offer.possible
+
+    def within_budget(self, order: Flags, offer: Offer) -> Flags:
+        """`order`, or where it passes the budget, as many of its cheapest tests as fit."""
+        if self.budget == np.inf:
+            return order
+        order = order.copy()
+        while (
+            over := order.any(axis=1) & (self.bill(order, offer.fees_due) > offer.budget_left)
+        ).any():
+            order &= ~self.best(offer.cost, order & over[:, None])
+        return order
+
+    def best(self, merit: Floats, among: Flags) -> Flags:
+        """(n, T) the one test of highest merit in each row of `among`; none in an empty row.
+
+        Merit is rounded and ties go to the first name, so that the last bits of a sum, which
+        depend on the size of the batch, never choose a test.
+        """
+        ranked = np.where(among, merit.round(PLACES), -np.inf)[:, self.by_name]
+        chosen = np.zeros(among.shape, bool)
+        chosen[np.arange(len(among)), self.by_name[ranked.argmax(axis=1)]] = True
+        return chosen & among
+
+    def cover(self, closed: Flags, among: Flags) -> Flags:
+        """(n, T) a cheap set of the tests in `among` that yields all that they can (greedy)."""
+        if (self.yields.sum(axis=0) <= 1).all():
+            return among
+        chosen, wanted = np.zeros_like(among), ~closed
+        while (useful := among & ((new := wanted @ self.yields.T) > 0)).any():
+            picked = self.best(-self.prices / np.maximum(new, 1), useful)
+            chosen |= picked
+            wanted = wanted & (picked @ self.yields == 0)
+        return chosen
+
+    def cheapest_label(self, probabilities: Floats) -> Indices:
+        """(n,) the label of least expected error cost."""
+        labels: Indices = (probabilities @ self.loss).round(PLACES).argmin(axis=1)
+        return labels

@@ -1,0 +1,85 @@
+"""Single values as instruments and people write them: numbers, bounds and categories."""
+
+import math
+import re
+import unicodedata
+from numbers import Real
+
+import numpy as np
+
+from probewise._wording import quoted
+from probewise.errors import InputError
+
+Value = float | str | None
+"""A number, a bound such as "<0.01", a category, or None for a value that could not be obtained."""
+
+_COMPARATOR = re.compile(r"(<=|>=|<|>|≤|≥|=)?\s*(.*)", re.DOTALL)
+_SPELLED = {None: "", "=": "", "≤": "<=", "≥": ">="}
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def tidy(text: str) -> str:
+    """Text without stray or invisible spaces, in one Unicode form."""
+    visible = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(visible.split())
+
+
+def folded(text: str) -> str:
+    """What two spellings of one name have in common, whatever their case and spacing."""
+    return tidy(text).casefold()
+
+
+def category_text(raw: object) -> str:
+    """The text of a category or label that may have been given as a number or a boolean."""
+    if isinstance(raw, bool | np.bool_):
+        return "true" if raw else "false"
+    if isinstance(raw, float | np.floating) and float(raw).is_integer():
+        return str(int(raw))
+    return tidy(str(raw))
+
+
+def split_comparator(text: str) -> tuple[str, str]:
+    """("<", "0.01") for "< 0.01"; the comparator is empty for a plain number."""
+    match = _COMPARATOR.match(text.strip().replace("\u2212", "-"))
+    assert match  # both groups may be empty
+    return _SPELLED.get(match[1], match[1]), match[2]
+
+
+def read_number(raw: object) -> tuple[str, float]:
+    """The comparator ("" if none) and the finite number in a value such as 7.2, "7,2" or ">60"."""
+    if isinstance(raw, str):
+        comparator, digits = split_comparator(raw)
+        if _GROUPED_OR_DECIMAL.fullmatch(digits):
+            raise InputError(
+                f"{quoted(raw)} is ambiguous: write {digits.replace(',', '')} "
+                f"or {digits.replace(',', '.')}"
+            )
+        digits = digits.replace(",", ".")
+        if not _PLAIN.fullmatch(digits):
+            raise InputError(f"{quoted(raw)} is not a number")
+    elif isinstance(raw, bool | np.bool_) or not (
+        isinstance(raw, Real) or hasattr(raw, "as_integer_ratio")
+    ):
+        raise InputError(f"{quoted(raw)} is not a number")
+    else:
+        comparator, digits = "", str(raw)
+    number = float(digits)
+    if not math.isfinite(number):
+        raise InputError(f"{quoted(raw)} is not a finite number")
+    return comparator, number + 0.0  # adding zero turns -0.0 into 0.0
+
+
+def number_value(comparator: str, number: float) -> float | str:
+    """The stored form of a number, or of a bound."""
+    return f"{comparator}{repr(number).removesuffix('.0')}" if comparator else number
+
+
+def number_and_side(raw: object) -> tuple[float, int]:
+    """The nearest number that a value allows, and the side (-1, 0, 1) on which it may also lie."""
+    comparator, number = read_number(raw)
+    if not comparator:
+        return number, 0
+    side = -1 if comparator[0] == "<" else 1
+    strict = len(comparator) == 1
+    return (math.nextafter(number, side * math.inf) if strict else number), side
