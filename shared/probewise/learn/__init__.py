@@ -1,0 +1,60 @@
+"""Train, run and evaluate policies that decide which test to order next and when to stop.
+
+The names in `__all__` are the public library. They load on first use, so that the service, which
+needs only part of this package, does not pay for importing scikit-learn and pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from probewise.learn.estimator import AcquisitionClassifier
+    from probewise.learn.files.table import read_table
+    from probewise.learn.policies.baselines import All, FixedPanel, NoTests
+    from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
+    from probewise.learn.policies.random_share import RandomShare
+    from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, WeightPerCost
+    from probewise.learn.simulation import Simulation
+    from probewise.learn.step import Step
+
+_HOMES = {
+    "AcquisitionClassifier": "estimator",
+    "All": "policies.baselines",
+    "FixedPanel": "policies.baselines",
+    "NoTests": "policies.baselines",
+    "SvmLinear": "policies.certainty",
+    "SvmPoly": "policies.certainty",
+    "SvmRbf": "policies.certainty",
+    "RandomShare": "policies.random_share",
+    "Adg": "policies.settling",
+    "CheapestFirst": "policies.settling",
+    "IndexOrder": "policies.settling",
+    "WeightPerCost": "policies.settling",
+    "Simulation": "simulation",
+    "Step": "step",
+    "read_table": "files.table",
+}
+
+__all__ = [
+    "AcquisitionClassifier",
+    "Adg",
+    "All",
+    "CheapestFirst",
+    "FixedPanel",
+    "IndexOrder",
+    "NoTests",
+    "RandomShare",
+    "Simulation",
+    "Step",
+    "SvmLinear",
+    "SvmPoly",
+    "SvmRbf",
+    "WeightPerCost",
+    "read_table",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

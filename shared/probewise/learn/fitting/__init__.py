@@ -1,0 +1,1 @@
+"""The statistical models under the policies. Fitting needs scikit-learn; using them does not."""

@@ -1,0 +1,33 @@
+"""The policies, by name."""
+
+from probewise._wording import unknown
+from probewise.learn.policies.baselines import All, FixedPanel, NoTests
+from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
+from probewise.learn.policies.protocol import Policy
+from probewise.learn.policies.random_share import RandomShare
+from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, WeightPerCost
+
+POLICIES: dict[str, type[Policy]] = {
+    policy.name: policy
+    for policy in (
+        SvmLinear,
+        SvmPoly,
+        SvmRbf,
+        Adg,
+        IndexOrder,
+        CheapestFirst,
+        WeightPerCost,
+        FixedPanel,
+        RandomShare,
+        All,
+        NoTests,
+    )
+}
+DEFAULT_POLICY = SvmLinear.name
+
+
+def policy_named(name: str) -> Policy:
+    """The named policy with its default options."""
+    if not isinstance(name, str) or name not in POLICIES:
+        raise unknown("policy", name, POLICIES)
+    return POLICIES[name]()

@@ -1,0 +1,61 @@
+"""What a policy must provide. A new policy is one file and one line in the registry."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Protocol, Self
+
+from probewise._wording import unknown
+from probewise.learn.batch import Batch, Flags, Floats, Indices
+from probewise.learn.tariff import Offer, Tariff
+from probewise.learn.training import Arrays, Training
+
+
+@dataclass(slots=True)
+class Choice:
+    """A policy's answer for n cases. A case with nothing in `order` stops with `label`."""
+
+    order: Flags  # (n, T) a subset of the offer
+    label: Indices  # (n,)
+    probabilities: Floats  # (n, C)
+    stop_cost: Floats | None = None  # (n,) if the policy has its own estimate
+    savings: Floats | None = None  # (n, T) expected fall in later costs, before the test's price
+    notes: dict[str, Flags] = field(default_factory=dict)  # a remark -> the cases it is about
+    why_stop: str = "No test is worth its price."
+
+
+class Decider(Protocol):
+    """A trained policy under one tariff. A case's choice never depends on its batch."""
+
+    def choose(self, cases: Batch, offer: Offer) -> Choice: ...
+
+
+@dataclass
+class Policy(ABC):
+    """A method, with its options as dataclass fields."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def _fit(self, training: Training) -> Arrays:
+        """Learn from past cases. Options that deciding needs go into the arrays too."""
+
+    @staticmethod
+    @abstractmethod
+    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+        """Make the arrays ready to decide, at prices that may differ from those in training."""
+
+    # With these three, `GridSearchCV` can vary `policy__option`, and cloning leaves a fitted
+    # classifier among the options fitted.
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(self)}
+
+    def set_params(self, **options: Any) -> Self:
+        for name, value in options.items():
+            if name not in self.get_params():
+                raise unknown("option", name, self.get_params())
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return copy(self)

@@ -1,0 +1,163 @@
+"""Order tests until no further result could change a linear classifier's label.
+
+The four orders are those of D. Kletenik and L. Hellerstein, "Adaptive Dual Greedy: Using an LTF
+evaluation algorithm to reduce the cost of using SVM". The utility of the first is from
+A. Deshpande, L. Hellerstein and D. Kletenik, "Approximation Algorithms for Stochastic Boolean
+Function Evaluation and Stochastic Submodular Set Cover".
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probewise.learn.batch import Batch, Flags, Floats
+from probewise.learn.fitting.linear import LINEAR_C, fit_linear
+from probewise.learn.fitting.margins import Margins, fit_outcomes
+from probewise.learn.fitting.norms import linear_terms
+from probewise.learn.fitting.svm import Svm
+from probewise.learn.policies.protocol import Choice, Decider, Policy
+from probewise.learn.tariff import Offer, Tariff
+from probewise.learn.training import Arrays, Training
+
+_TINY = 1e-300
+_UNCOVERED = "so the guarantee of the label that every test would give no longer covers this case."
+
+
+class _Settler(ABC):
+    def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
+        self._svm, self._tariff = Svm(arrays), tariff
+        self._margins = Margins(arrays, tariff.problem)
+        self._weights = linear_terms(arrays)
+
+    @abstractmethod
+    def _merit(self, cases: Batch, offer: Offer) -> Floats:
+        """(n, T) higher is ordered sooner."""
+
+    def choose(self, cases: Batch, offer: Offer) -> Choice:
+        label, probabilities = self._svm.belief(cases.values)
+        unsettled = ~self._margins.settled(cases.values, cases.closed)
+        useful = self._useful(cases, offer) & unsettled[:, None]
+        order = self._tariff.best(self._merit(cases, offer), useful) if useful.any() else useful
+        last_round = offer.rounds_left == 1
+        if last_round.any():
+            order[last_round] = self._tariff.cover(cases.closed, useful)[last_round]
+        inexact = cases.closed & (np.isnan(cases.values) | (cases.sides != 0))
+        outside = self._margins.outside(cases.values)
+        notes = {
+            f"{name} {what}, {_UNCOVERED}": rows[:, column]
+            for what, rows in (
+                ("has no exact value", inexact),
+                ("is outside its assumed range", outside),
+            )
+            if rows.any()
+            for column, name in enumerate(self._tariff.problem.attributes)
+        }
+        stuck = unsettled & ~useful.any(axis=1) & ~cases.pending.any(axis=1)
+        notes[f"A test that could change the label cannot be had, {_UNCOVERED}"] = stuck
+        why = "No test on offer can change it, within the assumed ranges."
+        return Choice(order, label, probabilities, notes=notes, why_stop=why)
+
+    def _useful(self, cases: Batch, offer: Offer) -> Flags:
+        useful: Flags = (~cases.closed & self._margins.matters) @ self._tariff.yields.T > 0
+        return useful & offer.open
+
+
+class _ByIndex(_Settler):
+    def _merit(self, cases: Batch, offer: Offer) -> Floats:
+        return np.broadcast_to(-np.arange(float(len(self._tariff.tests))), offer.cost.shape)
+
+
+class _ByPrice(_Settler):
+    def _merit(self, cases: Batch, offer: Offer) -> Floats:
+        return -offer.cost
+
+
+class _ByWeightPerPrice(_Settler):
+    def _merit(self, cases: Batch, offer: Offer) -> Floats:
+        weight = np.sqrt((~cases.closed * self._weights) @ self._tariff.yields.T)
+        merit: Floats = np.log(weight + _TINY) - np.log(offer.cost + _TINY)
+        return merit
+
+
+class _DualGreedy(_Settler):
+    def _merit(self, cases: Batch, offer: Offer) -> Floats:
+        """Minus the log of (price - paid) / gain, with `paid` rebuilt from the order of arrival."""
+        tariff = self._tariff
+        paid = np.zeros(offer.cost.shape)
+        by_arrival = np.where(cases.closed, cases.arrival, np.iinfo(np.intp).max).argsort(axis=1)
+        results = cases.closed.sum(axis=1) * offer.open.any(axis=1)
+        past = Batch.blank(tariff.problem, len(cases))
+        for step in range(results.max()):
+            rows = np.flatnonzero(results > step)
+            arrived, then = by_arrival[rows, step], past.take(rows)
+            offered = tariff.offer(then)
+            gain, ratio = self._gain_and_ratio(then, offered, paid[rows])
+            chosen = tariff.best(-np.log(ratio + _TINY), self._useful(then, offered) & (gain > 0))
+            # A value that the algorithm would not have asked for came free, and pays for nothing.
+            bought = chosen & (tariff.yields.T[arrived] > 0)
+            paid[rows] += np.where(bought, ratio, 0).sum(axis=1)[:, None] * gain
+            past.values[rows, arrived] = cases.values[rows, arrived]
+            past.arrival[rows, arrived] = step + 1
+        merit: Floats = -np.log(self._gain_and_ratio(cases, offer, paid)[1] + _TINY)
+        return merit
+
+    def _gain_and_ratio(self, cases: Batch, offer: Offer, paid: Floats) -> tuple[Floats, Floats]:
+        gain = self._margins.gains(cases.values, cases.closed) @ self._tariff.yields.T
+        unpaid = np.maximum(offer.cost - paid, 0).round(9)
+        return gain, unpaid / np.maximum(gain, 1e-250)
+
+
+@dataclass(kw_only=True)
+class _Settling(Policy):
+    classifier: Any = None
+    C: Sequence[float] = LINEAR_C
+
+    def _fit(self, training: Training) -> Arrays:
+        return {**fit_linear(training, self.classifier, self.C), **fit_outcomes(training)}
+
+
+@dataclass(kw_only=True)
+class Adg(_Settling):
+    """Adaptive Dual Greedy, on a linear SVM or on `classifier`: any fitted linear classifier."""
+
+    name = "adg"
+
+    @staticmethod
+    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+        return _DualGreedy(arrays, tariff)
+
+
+@dataclass(kw_only=True)
+class IndexOrder(_Settling):
+    """Settle the label by testing in the order of the table's columns."""
+
+    name = "index-order"
+
+    @staticmethod
+    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+        return _ByIndex(arrays, tariff)
+
+
+@dataclass(kw_only=True)
+class CheapestFirst(_Settling):
+    """Settle the label by testing from the lowest price up."""
+
+    name = "cheapest-first"
+
+    @staticmethod
+    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+        return _ByPrice(arrays, tariff)
+
+
+@dataclass(kw_only=True)
+class WeightPerCost(_Settling):
+    """Settle the label by testing from the highest weight per unit of price down."""
+
+    name = "weight-per-cost"
+
+    @staticmethod
+    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+        return _ByWeightPerPrice(arrays, tariff)
