@@ -1,0 +1,1 @@
+"""The case state machine: state and input give events. No I/O; the clock is an argument."""

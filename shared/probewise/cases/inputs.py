@@ -1,0 +1,84 @@
+"""What can happen to a case. Inputs wait in the inbox in this form, already validated."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from probewise.learn.values import Value
+
+ResultStatus = Literal["final", "preliminary", "corrected", "unobtainable", "withdrawn"]
+
+
+class Result(BaseModel):
+    attribute: str
+    value: Value = None  # in the declared unit and spelling
+    status: ResultStatus = "final"
+    id: str | None = None
+    order_id: str | None = None
+    observed_at: str | None = None
+    instrument: str | None = None
+    original: dict[str, Any] | None = None  # the value and unit as sent, if they differ
+
+
+class Results(BaseModel):
+    kind: Literal["results"] = "results"
+    results: list[Result]
+
+
+class Early(BaseModel):
+    """Results that were held until their case opened."""
+
+    actor: str
+    received_at: str
+    results: list[Result]
+
+
+class Open(BaseModel):
+    kind: Literal["open"] = "open"
+    results: list[Result] = []
+    early: list[Early] = []
+    supersedes: str | None = None
+
+
+class Check(BaseModel):
+    """Look for orders that are overdue, or whose test has become unavailable."""
+
+    kind: Literal["check"] = "check"
+
+
+class Claim(BaseModel):
+    kind: Literal["claim"] = "claim"
+    order_id: str
+    station: str
+    until: str
+
+
+class Label(BaseModel):
+    kind: Literal["label"] = "label"
+    label: str
+    reason: str
+
+
+class AddOrder(BaseModel):
+    kind: Literal["order"] = "order"
+    test: str
+    reason: str
+
+
+class Cancel(BaseModel):
+    kind: Literal["cancel"] = "cancel"
+    reason: str
+
+
+class Supersede(BaseModel):
+    kind: Literal["supersede"] = "supersede"
+    by: str
+
+
+class Outcome(BaseModel):
+    kind: Literal["outcome"] = "outcome"
+    label: str
+
+
+Input = Open | Results | Check | Claim | Label | AddOrder | Cancel | Supersede | Outcome
+INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Input, Field(discriminator="kind")])

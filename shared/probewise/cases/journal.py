@@ -1,0 +1,26 @@
+"""Adds events to one case, keeping its state and its hash chain in step."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from probewise.cases.events import SYSTEM, Event
+from probewise.cases.state import Case
+from probewise.learn.problem import Problem
+
+
+@dataclass(slots=True)
+class Journal:
+    case: Case
+    problem: Problem  # the current revision for the case's model
+    revision: int
+    now: str
+    events: list[Event] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.now = max(self.now, self.case.updated_at)  # a history never runs backwards
+
+    def write(self, type: str, data: dict[str, Any], actor: str = SYSTEM) -> None:
+        case = self.case
+        event = Event(case.id, case.sequence + 1, type, self.now, actor, data, case.hash)
+        case.apply(event)
+        self.events.append(event)

@@ -1,0 +1,34 @@
+"""The service's settings. docs/settings.md describes each."""
+
+from pathlib import Path
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+
+from probewise.config.limits import Environment
+from probewise.errors import InputError
+
+
+class Settings(Environment):
+    url: str = "http://127.0.0.1:8000"
+    api_key: SecretStr | None = None
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    service_password: SecretStr | None = None
+    signing_key_file: Path | None = None
+    cache_dir: Path | None = None
+    log_level: str = "INFO"
+    batch_cases: PositiveInt = 250
+    max_backlog: PositiveInt = 100_000
+    hold_seconds: NonNegativeFloat = 7 * 86_400
+    stream_length: PositiveInt = 200_000
+    republish_seconds: NonNegativeFloat = 86_400
+    seal_seconds: PositiveFloat = 10
+    stall_seconds: PositiveFloat = 15
+
+    def required(self, name: str) -> str:
+        secret: SecretStr | None = getattr(self, name)
+        if secret is None:
+            raise InputError(
+                f"set PROBEWISE_{name.upper()}; `probewise up` writes it to connection.json"
+            )
+        return secret.get_secret_value()
