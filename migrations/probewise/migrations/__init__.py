@@ -1,0 +1,1 @@
+"""Alembic migrations. `probewise migrate` runs them."""

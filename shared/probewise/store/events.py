@@ -1,0 +1,62 @@
+"""Appends to and reads the chains of events."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from probewise.cases.events import ADMINISTRATION, Event, instant
+from probewise.store import database
+from probewise.store.tables import events, unsealed
+
+
+def append(connection: Connection, added: Sequence[Event]) -> None:
+    """Store events, and mark the new head of each chain for sealing."""
+    rows = [
+        {
+            "case_id": event.case_id,
+            "sequence": event.sequence,
+            "type": event.type,
+            "time": event.time,
+            "actor": event.actor,
+            "hash": event.hash,
+            "body": event.body,
+        }
+        for event in added
+    ]
+    database.insert_rows(connection, events, rows)
+    heads = {event.case_id: event for event in added}.values()
+    marks = [{"case_id": e.case_id, "sequence": e.sequence, "hash": e.hash} for e in heads]
+    database.insert_rows(connection, unsealed, marks)
+
+
+def begin_administration(connection: Connection) -> None:
+    """Take turns: administrative changes are rare, and their events form one chain."""
+    database.lock(connection, database.Lock.ADMINISTRATION)
+
+
+def record_administration(
+    connection: Connection, type: str, actor: str, data: dict[str, Any]
+) -> None:
+    begin_administration(connection)
+    chain = select(events.c.sequence, events.c.hash).where(events.c.case_id == ADMINISTRATION)
+    head = connection.execute(chain.order_by(events.c.sequence.desc()).limit(1)).first()
+    sequence, previous = head or (0, None)
+    time = instant(database.now(connection))
+    append(connection, [Event(ADMINISTRATION, sequence + 1, type, time, actor, data, previous)])
+
+
+def history(
+    connection: Connection,
+    case_id: str,
+    *,
+    after: int = 0,
+    until: datetime | None = None,
+    limit: int | None = None,
+) -> list[Event]:
+    query = select(events.c.body).where(events.c.case_id == case_id, events.c.sequence > after)
+    if until is not None:
+        query = query.where(events.c.time <= until)
+    bodies = connection.scalars(query.order_by(events.c.sequence).limit(limit))
+    return [Event.from_body(body) for body in bodies]

@@ -1,0 +1,270 @@
+"""The schema. The migrations build it, and a test holds the two together."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Numeric,
+    Table,
+    Text,
+    Uuid,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+metadata = MetaData()
+_ID = Uuid(as_uuid=False)
+_TIME = DateTime(timezone=True)
+_MONEY = Numeric(24, 6)
+
+
+def _key(name: str, *kind: Any) -> Column[Any]:
+    return Column(name, *kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, *kind: Any) -> Column[Any]:
+    return Column(name, *kind, nullable=False)
+
+
+def _serial() -> Column[int]:
+    return Column("id", BigInteger, Identity(), primary_key=True)
+
+
+def _now(name: str) -> Column[Any]:
+    return Column(name, _TIME, nullable=False, server_default=func.now())
+
+
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=text("false"))
+
+
+problems = Table(
+    "problems", metadata, _key("name", Text), Column("active_model", Integer), _now("created_at")
+)
+
+models = Table(
+    "models",
+    metadata,
+    _key("problem", Text, ForeignKey("problems.name")),
+    _key("version", Integer),
+    _required("policy", Text),
+    _required("sha256", Text),
+    _required("file", LargeBinary),
+    _now("published_at"),
+)
+
+# A model's terms are those of its highest revision. Definitions are text: jsonb reorders keys.
+revisions = Table(
+    "revisions",
+    metadata,
+    _key("problem", Text),
+    _key("revision", Integer),
+    _required("model_version", Integer),
+    _required("definition", Text),
+    _required("unavailable", ARRAY(Text)),
+    _now("created_at"),
+    ForeignKeyConstraint(["problem", "model_version"], ["models.problem", "models.version"]),
+    Index("revisions_by_model", "problem", "model_version", "revision"),
+)
+
+# `state` is the fold of the case's events; the other columns copy from it what searches need.
+cases = Table(
+    "cases",
+    metadata,
+    _key("id", _ID),
+    _required("problem", Text),
+    Column("reference", Text),
+    _required("model_version", Integer),
+    _required("status", Text),
+    Column("label", Text),
+    _required("flagged", Boolean),
+    _required("fully_tested", Boolean),
+    _required("spent", _MONEY),
+    _required("sequence", Integer),
+    Column("opened_at", _TIME),
+    _required("state", Text),
+    Index("cases_by_status", "problem", "status", "id"),
+    Index("cases_by_reference", "reference", postgresql_where=text("reference IS NOT NULL")),
+    Index("cases_flagged", "id", postgresql_where=text("flagged")),
+    Index("cases_fully_tested", "problem", "id", postgresql_where=text("fully_tested")),
+)
+
+# Which case holds a reference now. Apart from `cases`, so that intake never writes a case row.
+case_references = Table(
+    "case_references",
+    metadata,
+    _key("reference", Text),
+    _key("problem", Text),
+    _required("case_id", _ID),
+)
+
+_OPEN = text("status = 'open'")
+orders = Table(
+    "orders",
+    metadata,
+    _key("case_id", _ID),
+    _key("sequence", Integer),
+    _required("problem", Text),
+    _required("test", Text),
+    _required("attributes", ARRAY(Text)),
+    _required("price", _MONEY),
+    _required("status", Text),
+    _required("placed_at", _TIME),
+    Column("deadline", _TIME),
+    Column("station", Text),
+    Column("leased_until", _TIME),
+    Index("orders_open", "case_id", "sequence", postgresql_where=_OPEN),
+    Index("orders_worklist", "problem", "test", "case_id", "sequence", postgresql_where=_OPEN),
+    Index(
+        "orders_due", "deadline", postgresql_where=text("status = 'open' AND deadline IS NOT NULL")
+    ),
+)
+
+# `body` holds the very bytes that were hashed.
+events = Table(
+    "events",
+    metadata,
+    _key("case_id", _ID),
+    _key("sequence", Integer),
+    _required("type", Text),
+    _required("time", _TIME),
+    _required("actor", Text),
+    _required("hash", Text),
+    _required("body", Text),
+)
+
+inbox = Table(
+    "inbox",
+    metadata,
+    _serial(),
+    _required("case_id", _ID),
+    _required("problem", Text),
+    _required("actor", Text),
+    _now("received_at"),
+    _required("input", Text),
+    Column("fault", Text),
+    Index("inbox_by_case", "case_id"),
+    Index("inbox_in_turn", "problem", "id", postgresql_where=text("fault IS NULL")),
+)
+
+# The ids of messages taken in, as 128-bit digests, with a digest of each one's content.
+seen = Table("seen", metadata, _key("key", _ID), _required("content", _ID))
+
+held = Table(
+    "held",
+    metadata,
+    _serial(),
+    _required("status", Text),
+    _required("kind", Text),
+    _required("message", Text),
+    _required("reason", Text),
+    _required("actor", Text),
+    Column("scope", ARRAY(Text)),
+    Column("problem", Text),
+    Column("reference", Text),
+    Column("case_id", _ID),
+    _flag("unmatched"),
+    _now("received_at"),
+    Index("held_open", "id", postgresql_where=text("status = 'held'")),
+    Index("held_unmatched", "reference", postgresql_where=text("unmatched")),
+)
+
+idempotency = Table(
+    "idempotency",
+    metadata,
+    _key("key", _ID),
+    _required("content", _ID),
+    Column("status", Integer),
+    Column("headers", JSONB),
+    Column("body", LargeBinary),
+    _now("created_at"),
+    Index("idempotency_by_age", "created_at"),
+)
+
+
+def _message_columns() -> list[Column[Any]]:
+    return [
+        _required("type", Text),
+        Column("problem", Text),
+        Column("case_id", _ID),
+        Column("sequence", Integer),
+        _required("body", Text),
+    ]
+
+
+# A message waits in `outbox`, written with its event, and is numbered in `feed` after that commit.
+outbox = Table("outbox", metadata, _serial(), *_message_columns())
+feed = Table(
+    "feed", metadata, _key("position", BigInteger), *_message_columns(), _now("created_at")
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    _key("name", Text),
+    Column("sha256", Text, nullable=False, unique=True),
+    _required("role", Text),
+    Column("problems", ARRAY(Text)),
+    _now("created_at"),
+    Column("expires_at", _TIME),
+    Column("revoked_at", _TIME),
+)
+
+workers = Table("workers", metadata, _key("name", Text), _now("seen_at"), Column("swept_at", _TIME))
+
+# Running totals, added to in the transactions that they count. Shards keep writers apart.
+tallies = Table(
+    "tallies",
+    metadata,
+    _key("name", Text),
+    _key("labels", ARRAY(Text)),
+    _key("shard", Integer),
+    _required("amount", _MONEY),
+)
+
+spend = Table(
+    "spend",
+    metadata,
+    _key("day", Date),
+    _key("problem", Text),
+    _key("kind", Text),
+    _key("name", Text),
+    _key("shard", Integer),
+    _required("amount", _MONEY),
+    _required("charges", BigInteger),
+)
+
+# The head of each chain that has grown, marked in the same transaction, until it is sealed.
+unsealed = Table(
+    "unsealed",
+    metadata,
+    _serial(),
+    _required("case_id", _ID),
+    _required("sequence", Integer),
+    _required("hash", Text),
+)
+
+checkpoints = Table("checkpoints", metadata, _key("number", BigInteger), _required("signed", Text))
+
+leaves = Table(
+    "leaves",
+    metadata,
+    _key("checkpoint", BigInteger),
+    _key("position", Integer),
+    _required("case_id", _ID),
+    _required("sequence", Integer),
+    _required("hash", Text),
+    Index("leaves_by_case", "case_id", "sequence"),
+)

@@ -1,0 +1,39 @@
+"""Which workers are alive, and whether any is getting work done."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import Connection, delete, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from probewise.store.database import Record
+from probewise.store.tables import workers
+
+
+def beat(connection: Connection, name: str, *, swept: bool = False) -> None:
+    times = {"seen_at": func.now()} | ({"swept_at": func.now()} if swept else {})
+    connection.execute(
+        insert(workers)
+        .values(name=name, **times)
+        .on_conflict_do_update(index_elements=["name"], set_=times)
+    )
+
+
+def leave(connection: Connection, name: str) -> None:
+    """Remove a worker that has stopped in good order, and those that died a day ago."""
+    long_dead = workers.c.seen_at < func.now() - timedelta(days=1)
+    connection.execute(delete(workers).where((workers.c.name == name) | long_dead))
+
+
+def forget_all(connection: Connection) -> None:
+    """For a stack that is starting: what its last workers did says nothing about readiness."""
+    connection.execute(delete(workers))
+
+
+def listing(connection: Connection) -> Sequence[Record]:
+    """Each worker's name, and the seconds since it was last seen and since it last swept."""
+    ages = [
+        func.extract("epoch", func.now() - workers.c[f"{what}_at"]).label(f"{what}_ago")
+        for what in ("seen", "swept")
+    ]
+    return connection.execute(select(workers.c.name, *ages).order_by(workers.c.name)).all()
