@@ -1,0 +1,45 @@
+"""The Redis client and the Celery app. Neither connects until it is used."""
+
+from celery import Celery
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from probewise.errors import InputError
+
+QUEUE = "probewise:tasks"
+_TIMEOUTS = {"socket_timeout": 4, "socket_connect_timeout": 2}
+
+
+def redis_client(url: str) -> Redis:
+    """One retry replaces a connection that went stale; callers deal with longer outages."""
+    try:
+        return Redis.from_url(url, protocol=2, retry=Retry(NoBackoff(), 1), **_TIMEOUTS)
+    except ValueError:
+        raise InputError(
+            "must look like redis://USER:PASSWORD@HOST:PORT/0", field="PROBEWISE_REDIS_URL"
+        ) from None
+
+
+def celery_app(url: str) -> Celery:
+    app = Celery("probewise", broker=url, set_as_current=False)
+    app.conf.update(
+        task_default_queue=QUEUE,
+        task_acks_late=True,
+        task_reject_on_worker_lost=True,
+        task_ignore_result=True,
+        task_publish_retry=False,  # the sweep covers a lost ring
+        accept_content=["json"],
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={
+            **_TIMEOUTS,
+            "socket_keepalive": True,
+            "health_check_interval": 5,
+        },
+    )
+    return app

@@ -1,0 +1,156 @@
+"""What outside systems send, and its translation into inputs under a problem's terms."""
+
+import math
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+
+from probewise._wording import listed, quoted
+from probewise.cases.events import instant
+from probewise.cases.inputs import Result, ResultStatus
+from probewise.errors import InputError
+from probewise.intake.units import converted
+from probewise.learn.problem import Attribute, Name, Problem
+from probewise.learn.values import Value, category_text, folded, number_value, read_number
+
+
+def _within_the_calendar(moment: datetime) -> datetime:
+    if not 1900 <= moment.year <= 9000:
+        raise ValueError("must be a time between the years 1900 and 9000")
+    return moment
+
+
+def _trimmed(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text.strip()
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_within_the_calendar)]
+Reference = Annotated[Name, AfterValidator(_trimmed)]
+Sent = Annotated[
+    Any, Field(json_schema_extra={"type": ["number", "string", "boolean", "null"]}, examples=[7.2])
+]
+_YES_NO = {"true": ("yes", "1"), "false": ("no", "0")}
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Opening(Message):
+    kind: ClassVar[str] = "open"
+
+    problem: Name
+    reference: Reference | None = Field(
+        None, description="Your name for the case, such as a barcode."
+    )
+    values: dict[str, Sent] = Field({}, description="Known at the start, and free of charge.")
+    supersedes: Name | None = Field(None, description="The id of the case that this one reworks.")
+
+    def results(self, problem: Problem) -> list[Result]:
+        return ResultMessage(values=self.values).results(problem) if self.values else []
+
+
+class ResultMessage(Message):
+    """One value in `attribute` and `value`, or a panel's in `values`."""
+
+    attribute: Name | None = None
+    value: Sent = Field(None, description='A number, a bound such as "<0.01", or a category.')
+    values: dict[str, Sent] | None = Field(None, description="null could not be obtained.")
+    unit: Annotated[str, Field(max_length=200)] | None = None
+    units: dict[str, Name] = Field({}, description="Units by attribute, for `values`.")
+    status: ResultStatus = "final"
+    id: Name | None = Field(None, description="Your id for this message, unique within the case.")
+    order_id: Name | None = None
+    observed_at: Moment | None = None
+    instrument: Name | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.attribute is None) == (not self.values) or (
+            self.values and self.value is not None
+        ):
+            raise ValueError("give either attribute and value, or values")
+        return self
+
+    def results(self, problem: Problem) -> list[Result]:
+        if self.attribute is not None:
+            problem.attribute(self.attribute, "attribute")
+            if self.value is None and self.status in ("final", "preliminary", "corrected"):
+                raise InputError(
+                    "is missing; if there is none, send the status unobtainable", field="value"
+                )
+        sent = self.values or {str(self.attribute): self.value}
+        if stray := self.units.keys() - sent.keys():
+            raise InputError(f"no value is given for {listed(sorted(stray))}", field="units")
+        return [self._result(problem, name, raw) for name, raw in sent.items()]
+
+    def _result(self, problem: Problem, name: str, raw: object) -> Result:
+        field = f"values.{name[:60]}" if self.values else "value"
+        attribute, unit = problem.attribute(name, field), self.units.get(name) or self.unit
+        status = "unobtainable" if raw is None and self.status == "final" else self.status
+        if raw is None and status == "corrected":
+            raise InputError("a correction needs a value; withdrawn removes one", field=field)
+        if isinstance(raw, dict | list):
+            raise InputError(
+                f"{name} takes one number or text, not a list or an object", field=field
+            )
+        value: Value = None
+        if raw is not None and status not in ("unobtainable", "withdrawn"):
+            try:
+                value = _read(problem, attribute, raw, unit)
+            except InputError as error:
+                about = "" if self.values else f"{name}: "
+                raise InputError(about + error.message, field=field) from None
+        as_sent = raw == value and (not unit or unit == attribute.unit)
+        # RFC 8785 has no form for an integer that a double cannot hold.
+        original = str(raw) if isinstance(raw, int) and abs(raw) >= 2**53 else raw
+        return Result(
+            attribute=name,
+            value=value,
+            status=status,
+            id=self.id,
+            order_id=self.order_id,
+            observed_at=self.observed_at and instant(self.observed_at),
+            instrument=self.instrument,
+            original=None if as_sent else {"value": original, "unit": unit},
+        )
+
+
+class Address(Message):
+    """Names a case by `case_id`, by `order_id`, or by `reference` (and `problem`, if needed)."""
+
+    case_id: Name | None = None
+    problem: Name | None = None
+    reference: Reference | None = None
+    order_id: Name | None = None
+    id: Name | None = None
+
+    def results(self, problem: Problem) -> list[Result]:
+        raise NotImplementedError
+
+
+class AddressedResult(ResultMessage, Address):
+    kind: ClassVar[str] = "result"
+
+
+def _read(problem: Problem, attribute: Attribute, raw: object, unit: str | None) -> Value:
+    if attribute.kind == "category":
+        spelling = folded(category_text(raw))
+        for text in (spelling, *(_YES_NO[spelling] if isinstance(raw, bool) else ())):
+            if text in attribute.codes_by_spelling:
+                return attribute.categories[attribute.codes_by_spelling[text]]
+        raise InputError(f"{quoted(raw)} is not one of {listed(attribute.categories, 20)}")
+    comparator, number = read_number(raw)
+    if unit and unit.strip():
+        number = converted(problem, attribute, number, unit)
+    low, high = attribute.range or (-math.inf, math.inf)
+    # A bound is possible as long as some of the values that it allows are.
+    too_low = (number < low and comparator[:1] != ">") or (number == low and comparator == "<")
+    too_high = (number > high and comparator[:1] != "<") or (number == high and comparator == ">")
+    if too_low or too_high or not math.isfinite(number):
+        span = f"{low:g} to {high:g} {attribute.unit or ''}".strip()
+        raise InputError(f"{quoted(raw)} is outside the possible range, {span}")
+    return number_value(comparator, number)

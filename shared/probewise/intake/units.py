@@ -1,0 +1,82 @@
+"""Converts a measurement to its attribute's declared unit."""
+
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from probewise._wording import quoted
+from probewise.errors import InputError
+from probewise.learn.problem import Attribute, Problem
+
+# Spellings that instruments use for UCUM codes.
+_USUAL = {
+    "°C": "Cel",
+    "degC": "Cel",
+    "°F": "[degF]",
+    "degF": "[degF]",
+    "mmHg": "mm[Hg]",
+    "bpm": "/min",
+    "psi": "[psi]",
+    "ppm": "[ppm]",
+}
+# Units that the converter would equate with others, though the factor depends on the substance.
+_OWN_KIND = re.compile(r"\[(?:arb'U|[iI]U|USP'U)\]|eq|osm")
+
+
+def converted(problem: Problem, attribute: Attribute, number: float, unit: str) -> float:
+    """`number`, which is in `unit`, in the declared unit."""
+    if attribute.unit is None:
+        return number
+    given, declared = _ucum(problem, unit), _ucum(problem, attribute.unit)
+    # A stated factor outranks UCUM, and also serves units that UCUM converts to the factor's.
+    routes = [(_ucum(problem, other), factor) for other, factor in attribute.unit_factors.items()]
+    for target, factor in sorted([(declared, 1.0), *routes], key=lambda route: route[0] != given):
+        if (value := _convert(number, given, target)) is not None:
+            return value if factor == 1 and target == given else float(f"{value * factor:.12g}")
+    raise InputError(
+        f"{quoted(unit)} cannot be converted to {quoted(attribute.unit)}; send that unit, or add "
+        "unit_aliases or unit_factors to the problem"
+    )
+
+
+def _ucum(problem: Problem, unit: str) -> str:
+    unit = problem.unit_aliases.get(unit.strip(), unit.strip())
+    unit = re.sub(r"(?<!\[)IU", "[IU]", _USUAL.get(unit, unit))
+    return re.sub("[\u00b5\u03bc]", "u", re.sub("[\u03a9\u2126]", "Ohm", unit))
+
+
+def _convert(number: float, source: str, target: str) -> float | None:
+    if source == target:
+        return number
+    one, other = _parsed(source), _parsed(target)
+    if one is None or other is None or _kinds(source, one) != _kinds(target, other):
+        return None
+    try:
+        quantity = _registry().Quantity(number * one.magnitude, one.units)
+        return float(quantity.to(other.units).magnitude / other.magnitude)
+    except (TypeError, ArithmeticError, ValueError):
+        return None
+
+
+def _kinds(code: str, quantity: Any) -> object:
+    """What must match besides the dimension: mg/g and mmol/mol are both pure numbers."""
+    atoms = [_registry().Unit(name).dimensionality for name, _ in quantity.unit_items()]
+    cancelled = {str(atom) for atom in atoms if atom} if quantity.dimensionless else set()
+    return cancelled, sorted(_OWN_KIND.findall(code.replace("[iU]", "[IU]")))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(code: str) -> Any:
+    if len(code) > 60 or re.search(r"[^\d/.(][+-]?\d{3}", code):  # no vast powers
+        return None
+    try:
+        return _registry().from_ucum(code)
+    except Exception:  # the parser's errors share no base class
+        return None
+
+
+@cache
+def _registry() -> Any:
+    from ucumvert import PintUcumRegistry
+
+    return PintUcumRegistry()

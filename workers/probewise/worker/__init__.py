@@ -1,0 +1,1 @@
+"""The Celery worker: takes in the stream, decides, publishes and sweeps."""

@@ -1,0 +1,143 @@
+"""The Celery tasks, and the worker process that runs them."""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from threading import Event, Thread
+from typing import Any
+
+import structlog
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
+from redis import RedisError
+from threadpoolctl import threadpool_limits
+
+from probewise.bootstrap import Services
+from probewise.broker.bell import Task
+from probewise.errors import UnavailableError
+from probewise.store import database, schema, workers
+from probewise.worker.decide import decide_batch
+from probewise.worker.intake import StreamReader
+from probewise.worker.publish import publish_waiting
+from probewise.worker.sweep import sweep
+
+_log = structlog.get_logger(__name__)
+_TURN_SECONDS = 1.0  # then a task lets the next one in, which may be the sweep
+
+
+class _EagerConsumer(Consumer):  # type: ignore[misc]
+    """Celery's own waits between attempts to reach Redis grow to 30 s, and cannot be set."""
+
+    def ensure_connected(self, connection: Any) -> Any:
+        return connection.ensure_connection(
+            interval_start=0.2, interval_step=0.2, interval_max=1, callback=maybe_shutdown
+        )
+
+
+class Worker:
+    """One process that runs one task at a time. More processes give more throughput."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._stopping = Event()
+
+    def run(self) -> None:
+        services = self._services
+        while not self._attempt("start", self._check_schema):
+            time.sleep(1)
+        threadpool_limits(1)  # the arrays are small, and the other cores have their own workers
+        tasks: dict[Task, Callable[[], None]] = {
+            "decide": self._decide,
+            "publish": self._publish,
+            "sweep": self._sweep,
+        }
+        for name, work in tasks.items():
+            self._register(name, work)
+        loops = {"intake": StreamReader(services).read, "clock": self._tick}
+        threads = [Thread(target=self._repeat, args=loop, daemon=True) for loop in loops.items()]
+        for thread in threads:
+            thread.start()
+        try:
+            services.celery.Worker(
+                hostname=f"probewise@{self._name}",
+                consumer_cls=_EagerConsumer,
+                pool="solo",
+                concurrency=1,
+                without_gossip=True,
+                without_mingle=True,
+                without_heartbeat=True,
+                redirect_stdouts=False,
+                quiet=True,
+            ).start()
+        finally:
+            self._stopping.set()
+            for thread in threads:
+                thread.join(5)
+            self._attempt("leave", self._leave)
+
+    def _register(self, name: Task, work: Callable[[], None]) -> None:
+        def answered() -> None:
+            self._services.bell.answer(name)
+            work()
+
+        def task() -> None:
+            self._attempt(name, answered)
+
+        self._services.celery.task(name=f"probewise.{name}", shared=False)(task)
+
+    def _decide(self) -> None:
+        """Drain the inbox. It ends on an empty batch, which finds what came during the last."""
+        services, deadline = self._services, time.monotonic() + _TURN_SECONDS
+        while handled := decide_batch(services):
+            if handled >= services.settings.batch_cases:
+                services.bell.ring("decide")  # there is enough for another worker
+            publish_waiting(services)
+            if time.monotonic() > deadline:
+                services.bell.ring("decide")
+                return
+
+    def _publish(self) -> None:
+        publish_waiting(self._services)
+
+    def _sweep(self) -> None:
+        self._attempt("sweep", lambda: sweep(self._services))
+        self._decide()
+        self._publish()
+        with self._services.engine.begin() as connection:
+            workers.beat(connection, self._name, swept=True)
+
+    def _tick(self) -> None:
+        """Every worker rings the sweep, so there is no scheduler to deploy."""
+        self._services.bell.ring("sweep")
+        with self._services.engine.begin() as connection:
+            workers.beat(connection, self._name)
+        self._stopping.wait(1)
+
+    def _leave(self) -> None:
+        with self._services.engine.begin() as connection:
+            workers.leave(connection, self._name)
+
+    def _check_schema(self) -> None:
+        with self._services.engine.connect() as connection:
+            if mismatch := schema.mismatch(connection):
+                raise UnavailableError(mismatch)
+
+    def _repeat(self, name: str, work: Callable[[], None]) -> None:
+        while not self._stopping.is_set():
+            if not self._attempt(name, work):
+                self._stopping.wait(0.5)
+
+    @staticmethod
+    def _attempt(name: str, work: Callable[[], None]) -> bool:
+        """Work that fails has changed nothing, and is found again by the next sweep."""
+        try:
+            work()
+        except Exception as error:
+            if database.is_outage(error) or isinstance(error, RedisError | UnavailableError):
+                _log.warning("waiting for a server", task=name, cause=str(error).splitlines()[0])
+            else:
+                _log.exception("a task failed", task=name)
+            return False
+        return True

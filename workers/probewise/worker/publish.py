@@ -1,0 +1,54 @@
+"""Puts messages on the outgoing stream, at least once."""
+
+from collections.abc import Iterable
+
+from probewise.bootstrap import Services
+from probewise.broker import EVENTS
+from probewise.store import messages
+
+_BATCH = 2000
+_STRETCH = 20_000  # feed positions looked at in one transaction when publishing again
+_STRETCHES_PER_SWEEP = 5
+_RESTORED = "probewise:restored"
+
+
+def publish_waiting(services: Services) -> None:
+    """The commit follows the `XADD`, so a failure between them repeats messages, but loses none."""
+    while True:
+        with services.engine.begin() as connection:
+            waiting = messages.move_to_feed(connection, _BATCH)
+            _add(services, (message.body for message in waiting))
+        if len(waiting) < _BATCH:
+            return
+
+
+def restore_stream(services: Services) -> None:
+    """After Redis has restarted or been emptied, publish open orders and recent labels again.
+
+    Progress is kept in Redis beside the id of the server's run, so both kinds of loss reset it.
+    """
+    redis, window = services.redis, services.settings.republish_seconds
+    run_id = str(redis.info("server")["run_id"])
+    noted = (redis.get(_RESTORED) or b"").split()
+    if noted[:1] == [run_id.encode()]:
+        done, last = map(int, noted[1:])
+    else:
+        with services.engine.begin() as connection:
+            done, last = 0, messages.last_position(connection)
+        redis.set(_RESTORED, f"{run_id} {done} {last}")
+    for _ in range(_STRETCHES_PER_SWEEP):
+        if done >= last:
+            return
+        reached = min(done + _STRETCH, last)
+        with services.engine.connect() as connection:
+            _add(services, messages.still_current(connection, done, reached, window))
+        done = reached
+        if not redis.set(_RESTORED, f"{run_id} {done} {last}", xx=True):
+            return  # emptied again
+
+
+def _add(services: Services, bodies: Iterable[str]) -> None:
+    pipeline = services.redis.pipeline(transaction=False)
+    for body in bodies:
+        pipeline.xadd(EVENTS, {"event": body}, maxlen=services.settings.stream_length)
+    pipeline.execute()
