@@ -1,0 +1,81 @@
+"""Puts the API together, and serves it."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from fastapi import APIRouter, FastAPI
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from probewise.api.call import Backlog
+from probewise.api.failures import Failure, problem_document
+from probewise.api.routes import cases, feed, health, held, keys, orders, problems, reports, results
+from probewise.api.traffic import Traffic
+from probewise.api.waiting import Waiters
+from probewise.bootstrap import Services
+
+ROUTERS = [m.router for m in (cases, results, orders, held, feed, problems, reports, keys, health)]
+
+
+class Api(FastAPI):
+    def __init__(self, services: Services, routers: Sequence[APIRouter] = ()) -> None:
+        super().__init__(
+            title="Probewise",
+            summary="Decides which test is worth running next, and when to give the label.",
+            version=version("probewise"),
+            lifespan=_lifespan,
+            docs_url=None,  # these pages load scripts from another site
+            redoc_url=None,
+            generate_unique_id_function=lambda route: route.name,
+        )
+        self.state.services, self.state.waiters = services, Waiters()
+        self.state.backlog, self.state.traffic = Backlog(services.settings.max_backlog), Traffic()
+        self.add_middleware(self.state.traffic.counting)
+        self.add_exception_handler(HTTPException, problem_document)
+        for router in [*ROUTERS, *routers]:
+            self.include_router(router)
+
+    def openapi(self) -> dict[str, Any]:
+        description = super().openapi()
+        components = description["components"]
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        components["schemas"]["Failure"] = Failure.model_json_schema()
+        return description
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    services: Services = app.state.services
+    chores = [
+        asyncio.create_task(app.state.waiters.listen(services.settings.required("database_url"))),
+        asyncio.create_task(app.state.traffic.keep_flushing(services)),
+    ]
+    yield
+    for chore in chores:
+        chore.cancel()
+    await run_in_threadpool(app.state.traffic.flush, services)
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.config.app.state.waiters.drain()  # type: ignore[union-attr]
+        await super().shutdown(sockets)
+
+
+def serve(app: Api, host: str, port: int) -> None:
+    """Until SIGTERM, after which the requests in hand are finished."""
+    config = uvicorn.Config(
+        app,
+        host=host,
+        port=port,
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=20,
+        timeout_keep_alive=75,
+    )
+    _Server(config).run()

@@ -1,0 +1,114 @@
+"""The Prometheus metrics. They are read from the database, so no process's death loses a count."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily as Counter
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+from sqlalchemy import Connection
+
+from probewise.bootstrap import Services
+from probewise.store import held, inbox, orders, problems, totals, workers
+
+Samples = Mapping[Any, Any]  # label values -> amount
+
+_TALLIED: dict[str, tuple[type[Counter | Gauge], str, Sequence[str]]] = {
+    "cases_opened": (Counter, "Cases opened.", ["problem"]),
+    "cases_finished": (Counter, "Cases that got their first label.", ["problem", "label"]),
+    "referrals": (Counter, "Cases referred to a person.", ["problem"]),
+    "cases": (Gauge, "Cases by status.", ["problem", "status"]),
+    "outcomes": (Gauge, "Labelled cases with a known outcome.", ["problem", "outcome", "label"]),
+    "orders": (Counter, "Orders placed.", ["problem", "test"]),
+    "orders_expired": (Counter, "Orders that passed their deadline.", ["problem", "test"]),
+    "results": (Counter, "Results applied to cases.", ["problem", "status"]),
+    "spend": (Counter, "Charges, by test or fee.", ["problem", "kind", "test"]),
+    "finished_spend": (Counter, "Spend on cases up to their first label.", ["problem"]),
+    "finished_tests": (Counter, "Tests run on cases up to their first label.", ["problem"]),
+    "spend_avoided": (Counter, "Price of every test, less the spend, at the label.", ["problem"]),
+    "http_requests": (Counter, "HTTP requests.", ["method", "route", "status"]),
+}
+_HISTOGRAMS = {
+    "decision_seconds": ("A case's share of its batch's time to decide.", "problem"),
+    "result_to_order_seconds": ("From a result's receipt to the order after it.", "problem"),
+    "time_to_label_seconds": ("From a case's opening to its first label.", "problem"),
+    "http_request_duration_seconds": ("Time to answer, with the wait of long polls.", "route"),
+}
+
+
+class Metrics(Collector):
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def collect(self) -> Iterable[Metric]:
+        with self._services.engine.connect() as connection:
+            tallied = totals.read(connection)
+            names = [problem.name for problem in problems.listing(connection)]
+            families = list(self._live(connection, names))
+        for name, (kind, text, labels) in _TALLIED.items():
+            zeros = {(problem,): 0 for problem in names if labels == ["problem"]}
+            families.append(_family(kind, name, text, labels, zeros | tallied[name]))
+        families += (_histogram(name, *about, tallied[name]) for name, about in _HISTOGRAMS.items())
+        return families
+
+    def _live(self, connection: Connection, names: list[str]) -> Iterator[Metric]:
+        def by_problem(name: str, text: str, rows: Iterable[Sequence[Any]]) -> Metric:
+            samples = {(problem,): 0 for problem in names}
+            for problem, value in rows:
+                # A held message can name any problem, and a caller's text must not become a label.
+                key = (problem if problem in names else "",)
+                samples[key] = samples.get(key, 0) + value
+            return _family(Gauge, name, text, ["problem"], samples)
+
+        depths = inbox.depths(connection)
+        yield by_problem(
+            "inbox_depth", "Inputs that wait for a worker.", ((r.problem, r.depth) for r in depths)
+        )
+        yield by_problem(
+            "inbox_oldest_age_seconds",
+            "Age of the oldest of them.",
+            ((r.problem, r.age) for r in depths),
+        )
+        yield by_problem(
+            "cases_set_aside",
+            "Cases that workers cannot handle.",
+            ((r.problem, r.set_aside) for r in depths),
+        )
+        yield by_problem("held_results", "Messages held with a reason.", held.counts(connection))
+        yield by_problem(
+            "overdue_orders", "Open orders past their deadline.", orders.overdue(connection)
+        )
+        patience, known = self._services.settings.stall_seconds, workers.listing(connection)
+        alive = {(): sum(worker.seen_ago < patience for worker in known)}
+        yield _family(Gauge, "workers_alive", "Workers heard from lately.", [], alive)
+        silences = {(worker.name,): worker.seen_ago for worker in known}
+        yield _family(
+            Gauge, "worker_silence_seconds", "Since a worker was heard from.", ["worker"], silences
+        )
+
+
+def _family(
+    kind: type[Counter | Gauge], name: str, text: str, labels: Sequence[str], samples: Samples
+) -> Metric:
+    family = kind(f"probewise_{name}", text, labels=labels)
+    for values, amount in sorted(samples.items()):
+        family.add_metric(values, float(amount))
+    return family
+
+
+def _histogram(
+    name: str, text: str, label: str, samples: Mapping[tuple[str, ...], Decimal]
+) -> Metric:
+    family, edges = (
+        HistogramMetricFamily(f"probewise_{name}", text, labels=[label]),
+        totals.BUCKETS[name],
+    )
+    for value in sorted({labels[0] for labels in samples}):
+        counts = accumulate(float(samples.get((value, str(edge)), 0)) for edge in edges)
+        buckets = list(zip(map(floatToGoString, edges), counts, strict=True))
+        family.add_metric([value], buckets, float(samples.get((value, "sum"), 0)))
+    return family

@@ -1,0 +1,1 @@
+"""The routes. Each says who may call it, makes its call, and returns."""

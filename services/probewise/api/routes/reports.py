@@ -1,0 +1,123 @@
+"""Figures over many cases: spend, real savings, and a training table."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any, Literal
+
+from fastapi import APIRouter
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from probewise.api.call import Call
+from probewise.api.guard import READERS, GuardedRoute, may
+from probewise.api.paging import Page
+from probewise.cases.savings import savings
+from probewise.learn.files.spreadsheet import csv_lines
+from probewise.learn.money import money_text
+from probewise.store import cases, problems, totals
+
+router = APIRouter(prefix="/v1", tags=["reports"], route_class=GuardedRoute)
+_CSV = {"200": {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+
+
+class Spend(BaseModel):
+    day: date = Field(description="In UTC.")
+    problem: str
+    kind: Literal["test", "retest", "fee"]
+    name: str = Field(description="Of the test or the fee.")
+    amount: str
+    charges: int
+
+
+class Estimate(BaseModel):
+    """A mean per case, with its 95% interval."""
+
+    mean: float
+    low: float | None
+    high: float | None
+
+
+class Misses(BaseModel):
+    outcome: str
+    cases: int
+    missed_by_policy: int
+    missed_with_every_test: int
+
+
+class Savings(BaseModel):
+    model_version: int
+    cases: int
+    cases_with_outcome: int
+    policy_spend: Estimate | None
+    full_spend: Estimate | None
+    spend_saved: Estimate | None
+    policy_error_cost: Estimate | None
+    full_error_cost: Estimate | None
+    net_saving: Estimate | None
+    by_outcome: list[Misses]
+
+
+@router.get("/spend", **may(*READERS))
+def get_spend(
+    call: Call,
+    problem: str | None = None,
+    first_day: date | None = None,
+    last_day: date | None = None,
+) -> Page[Spend]:
+    """The charges, added up by day, problem and test."""
+    with call.read() as connection:
+        rows = totals.spend_by_day(connection, call.scope, problem, first_day, last_day)
+    return Page(items=[Spend(**row._asdict() | {"amount": money_text(row.amount)}) for row in rows])
+
+
+@router.get("/problems/{name}/savings", **may(*READERS))
+def get_savings(call: Call, name: str) -> Page[Savings]:
+    """Per model, the policy's own answer against every test, on the fully tested cases."""
+    with call.read() as connection:
+        models = problems.models_of(connection, problems.named(connection, name, call.scope).name)
+        terms = {
+            m.version: call.services.catalog.problem(connection, name, m.revision) for m in models
+        }
+    items = []
+    for version, problem in terms.items():
+        wanted = cases.Search(problem=name, model_version=version, fully_tested=True)
+        figures = savings(cases.all_matching(call.services.engine, wanted), problem)
+        items.append(Savings(model_version=version, **figures))
+    return Page(items=items)
+
+
+@router.get(
+    "/problems/{name}/training-table",
+    response_class=StreamingResponse,
+    **may(*READERS, responses=_CSV),
+)
+def get_training_table(
+    call: Call, name: str, fully_tested: bool | None = None, with_outcome: bool = False
+) -> StreamingResponse:
+    """Labelled and referred cases as CSV. Train on `outcome`: `given_label` is the model's own."""
+    with call.read() as connection:
+        models = problems.models_of(connection, problems.named(connection, name, call.scope).name)
+        terms = [call.services.catalog.problem(connection, name, m.revision) for m in models]
+    attributes = list(dict.fromkeys(a for problem in reversed(terms) for a in problem.attributes))
+    about = [
+        f"case_{column}" if column in attributes else column
+        for column in ("case_id", "reference", "fully_tested", "given_label", "outcome")
+    ]
+
+    def rows() -> Iterator[list[Any]]:
+        yield [*attributes, *about]
+        wanted = cases.Search(problem=name, fully_tested=fully_tested)
+        for case in cases.all_matching(call.services.engine, wanted):
+            if case.status in ("labelled", "referred") and (case.outcome or not with_outcome):
+                mark = "yes" if case.fully_tested else "no"
+                yield [
+                    *map(case.values.get, attributes),
+                    case.id,
+                    case.reference,
+                    mark,
+                    case.label,
+                    case.outcome,
+                ]
+
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return StreamingResponse(csv_lines(rows()), media_type="text/csv", headers=headers)

@@ -1,0 +1,90 @@
+"""The JSON that more than one resource sends or takes."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from probewise.cases.events import Event
+from probewise.cases.state import OrderStatus, Status
+from probewise.learn.money import Money
+from probewise.store.cases import Stored
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text.strip()
+
+
+Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(_not_blank)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Because(Body):
+    reason: Reason
+
+
+class Order(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    test: str
+    attributes: list[str]
+    price: Money = Field(description="As quoted. A shared fee is a charge of its own.")
+    status: OrderStatus
+    placed_at: datetime
+    deadline: datetime | None
+
+
+class Case(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    problem: str
+    reference: str | None
+    model_version: int
+    status: Status
+    values: dict[str, float | str | None] = Field(description="null could not be obtained.")
+    orders: list[Order]
+    spent: Money
+    label: str | None
+    probabilities: dict[str, float] | None
+    summary: str | None = Field(description="The latest decision or label, in a sentence.")
+    automatic: bool | None = Field(description="Whether the label is the model's or a rule's.")
+    flagged: bool = Field(description="Changed after it was finished, and not reviewed since.")
+    fully_tested: bool
+    outcome: str | None
+    supersedes: str | None
+    superseded_by: str | None
+    sequence: int = Field(description="Of the latest event.")
+    opened_at: Annotated[datetime | None, BeforeValidator(lambda time: time or None)]
+    finished_at: datetime | None
+    set_aside: str | None = Field(None, description="Why workers cannot handle the case's inputs.")
+
+    @classmethod
+    def of(cls, stored: Stored) -> Self:
+        shown = cls.model_validate(stored.case)
+        shown.status, shown.set_aside = stored.status, stored.fault
+        return shown
+
+
+class HistoryEvent(BaseModel):
+    """`hash` is the SHA-256 of the RFC 8785 form of the other fields."""
+
+    version: int
+    case_id: str
+    sequence: int
+    type: str
+    time: str
+    actor: str
+    data: dict[str, Any]
+    previous_hash: str | None
+    hash: str
+
+    @classmethod
+    def of(cls, event: Event) -> Self:
+        return cls(**event.document(), hash=event.hash)

@@ -1,0 +1,274 @@
+import json
+import os
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx
+
+from probewise import errors
+from probewise.client._shapes import Answer, Case, Event, ListedOrder, Order
+
+_ERRORS: dict[int, type[errors.ProbewiseError]] = {
+    401: errors.UnauthenticatedError,
+    403: errors.ForbiddenError,
+    404: errors.NotFoundError,
+    409: errors.ConflictError,
+    413: errors.LimitError,
+    422: errors.InputError,
+    429: errors.OverloadedError,
+}
+_PASSING = (429, 502, 503, 504)
+_BATCH = 500
+
+
+class Client:
+    """Calls a Probewise API. A call that fails on the way is repeated, and takes effect once.
+
+    Args:
+        url: The API's address; `PROBEWISE_URL` by default.
+        api_key: `PROBEWISE_API_KEY` by default.
+        timeout: Seconds to wait for one response, and for a worker's decision in `run`.
+        retries: Further attempts after a network error, a 429, or a 502, 503 or 504.
+
+    Refusals are raised as the classes of `probewise.errors`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 30,
+        retries: int = 6,
+    ) -> None:
+        url = url or os.environ.get("PROBEWISE_URL") or "http://127.0.0.1:8000"
+        api_key = (api_key or os.environ.get("PROBEWISE_API_KEY") or "").strip()
+        if not api_key or not (api_key.isascii() and api_key.isprintable()):
+            raise errors.InputError(
+                "set PROBEWISE_API_KEY; `probewise up` writes one to connection.json"
+            )
+        if not url.startswith(("http://", "https://")):
+            raise errors.InputError("must start with http:// or https://", field="PROBEWISE_URL")
+        self._timeout, self._retries = timeout, retries
+        try:
+            self._http = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {api_key}"})
+        except httpx.InvalidURL as error:
+            raise errors.InputError(str(error), field="PROBEWISE_URL") from None
+
+    def run(
+        self,
+        problem: str,
+        reference: str | None,
+        perform: Callable[[str], Any],
+        *,
+        values: Mapping[str, Any] | None = None,
+    ) -> Case:
+        """Work a case up, and return it labelled, referred or cancelled.
+
+        `perform` is called with the name of each test that is ordered. It returns the value; for
+        a panel, a mapping of attributes to values; and None for what could not be obtained. If
+        `reference` already has a case, that case is continued, or returned if it is finished.
+        """
+        try:
+            case = self.open_case(problem, reference, values)
+        except errors.ConflictError as conflict:
+            case = self.get_case(str(conflict.facts["case_id"]))
+        while not case.finished:
+            for order in case.open_orders[:1] if case.status == "waiting" else ():
+                self.post_result(
+                    case.id, values=_values(order, perform(order.test)), order_id=order.id
+                )
+            case = self.get_case(case.id, wait=self._timeout)
+            if case.status == "deciding":
+                cause = case.set_aside or f"no worker decided within {self._timeout:g} s"
+                raise errors.UnavailableError(
+                    f"case {case.id} is undecided: {cause}", case_id=case.id
+                )
+        return case
+
+    def open_case(
+        self,
+        problem: str,
+        reference: str | None = None,
+        values: Mapping[str, Any] | None = None,
+        *,
+        supersedes: str | None = None,
+    ) -> Case:
+        body = {
+            "problem": problem,
+            "reference": reference,
+            "values": dict(values or {}),
+            "supersedes": supersedes,
+        }
+        return Case(**self.request("POST", "/v1/cases", body))
+
+    def get_case(self, case_id: str, *, wait: float = 0) -> Case:
+        """The case, waiting up to `wait` seconds while it is deciding."""
+        return Case(**self.request("GET", _case_path(case_id), params={"wait": wait}))
+
+    def cases(self, **filters: Any) -> Iterator[Case]:
+        """Newest first. Takes the filters of `GET /v1/cases`."""
+        return (Case(**item) for item in self.items("/v1/cases", **filters))
+
+    def history(self, case_id: str) -> list[Event]:
+        return [Event(**item) for item in self.items(f"{_case_path(case_id)}/events")]
+
+    def post_result(
+        self, case_id: str, attribute: str | None = None, value: Any = None, **more: Any
+    ) -> Answer:
+        """`more` takes the other fields of a result, such as `values`, `unit` and `status`."""
+        body = {"attribute": attribute, "value": value, **more}
+        return Answer(**self.request("POST", f"{_case_path(case_id)}/results", body))
+
+    def post_results(self, results: Iterable[Mapping[str, Any]]) -> list[Answer]:
+        """Any number of results, each naming its case, with an answer for each."""
+        answers, rest = [], iter(results)
+        while batch := list(islice(rest, _BATCH)):
+            answers += self.request("POST", "/v1/results", {"items": batch})["items"]
+        return [Answer(**answer) for answer in answers]
+
+    def orders(self, **filters: Any) -> Iterator[ListedOrder]:
+        """Open orders, by `problem` and `test`."""
+        return (ListedOrder(**item) for item in self.items("/v1/orders", **filters))
+
+    def claim(
+        self,
+        problem: str,
+        station: str,
+        *,
+        tests: Sequence[str] = (),
+        limit: int = 1,
+        lease_seconds: float = 300,
+    ) -> list[ListedOrder]:
+        body = {
+            "problem": problem,
+            "station": station,
+            "tests": list(tests),
+            "limit": limit,
+            "lease_seconds": lease_seconds,
+        }
+        return [
+            ListedOrder(**item) for item in self.request("POST", "/v1/orders/claim", body)["items"]
+        ]
+
+    def publish(
+        self, problem: str, model_file: str | os.PathLike[str], *, activate: bool = True
+    ) -> int:
+        """Upload a model file, and return its version."""
+        path, content = (
+            f"/v1/problems/{quote(problem, safe='')}/models",
+            Path(model_file).read_bytes(),
+        )
+        return int(self.request("POST", path, content, params={"activate": activate})["version"])
+
+    def items(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
+        """Every item of any list, page by page."""
+        while True:
+            page = self.request("GET", path, params=params)
+            yield from page["items"]
+            if not page["next"]:
+                return
+            params["after"] = page["next"]
+
+    def request(
+        self, method: str, path: str, body: Any = None, *, params: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Call any route. Returns the parsed JSON, or the bytes of another kind of response."""
+        query = {
+            k: _plain(v) if isinstance(v, date) else v
+            for k, v in (params or {}).items()
+            if v is not None
+        }
+        content = (
+            body if body is None or isinstance(body, bytes) else json.dumps(body, default=_plain)
+        )
+        kind = "application/octet-stream" if isinstance(body, bytes) else "application/json"
+        headers = {} if method == "GET" else {"Idempotency-Key": str(uuid4()), "Content-Type": kind}
+        timeout = self._timeout + float(query.get("wait", 0))
+        for attempt in range(self._retries + 1):
+            pause = min(0.1 * 2**attempt, 5) * random.uniform(0.5, 1)
+            try:
+                response = self._http.request(
+                    method,
+                    path,
+                    params=query or None,
+                    content=content,
+                    headers=headers,
+                    timeout=timeout,
+                )
+            except httpx.TransportError as error:
+                failure: errors.ProbewiseError = errors.UnavailableError(
+                    f"cannot reach Probewise at {self._http.base_url} ({error}); is it running?"
+                )
+            else:
+                if response.is_success:
+                    is_json = "json" in response.headers.get("content-type", "")
+                    return response.json() if is_json else response.content
+                failure = _refusal(response)
+                if response.status_code not in _PASSING:
+                    break
+                stated = response.headers.get("retry-after", "")
+                pause += min(int(stated), 30) if stated.isdecimal() else 0
+            if attempt < self._retries:
+                time.sleep(pause)
+        raise failure
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self.close()
+
+
+def _case_path(case_id: str) -> str:
+    return f"/v1/cases/{quote(case_id, safe='').replace('.', '%2E') or '-'}"
+
+
+def _values(order: Order, performed: Any) -> dict[str, Any]:
+    if not isinstance(performed, Mapping):
+        if performed is not None and len(order.attributes) > 1:
+            raise errors.InputError(
+                f"{order.test} is a panel: return a mapping with {', '.join(order.attributes)}"
+            )
+        performed = dict.fromkeys(order.attributes, performed)
+    if absent := [name for name in order.attributes if name not in performed]:
+        raise errors.InputError(
+            f"{order.test} gave no {', '.join(absent)}; None stands for unobtainable"
+        )
+    return {name: None if value != value else value for name, value in performed.items()}  # NaN
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return str(value)
+    if hasattr(value, "item"):  # a NumPy scalar
+        return value.item()
+    raise errors.InputError(f"a {type(value).__name__} cannot be sent as JSON")
+
+
+def _refusal(response: httpx.Response) -> errors.ProbewiseError:
+    kind = _ERRORS.get(response.status_code, errors.UnavailableError)
+    if "problem+json" not in response.headers.get("content-type", ""):
+        return kind(f"{response.url.path} answered {response.status_code} {response.reason_phrase}")
+    facts = response.json()
+    field = facts.pop("field", None)
+    return kind(facts.pop("detail").removeprefix(f"{field}: "), field=field, **facts)

@@ -1,0 +1,74 @@
+"""What the API sends. Fields that a newer server adds are kept."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class _Shape(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+
+class Order(_Shape):
+    id: str
+    test: str
+    attributes: list[str]
+    price: Decimal
+    status: str
+    placed_at: datetime
+    deadline: datetime | None
+
+
+class ListedOrder(Order):
+    case_id: str
+    problem: str
+    reference: str | None
+    station: str | None
+    leased_until: datetime | None
+
+
+class Case(_Shape):
+    id: str
+    problem: str
+    reference: str | None
+    model_version: int
+    status: str
+    values: dict[str, float | str | None]
+    orders: list[Order]
+    spent: Decimal
+    label: str | None
+    probabilities: dict[str, float] | None
+    summary: str | None
+    automatic: bool | None
+    flagged: bool
+    opened_at: datetime | None
+    set_aside: str | None
+
+    @property
+    def open_orders(self) -> list[Order]:
+        return [order for order in self.orders if order.status == "open"]
+
+    @property
+    def finished(self) -> bool:
+        """Labelled, referred or cancelled."""
+        return self.status not in ("deciding", "waiting")
+
+
+class Event(_Shape):
+    sequence: int
+    type: str
+    time: datetime
+    actor: str
+    data: dict[str, Any]
+    hash: str
+
+
+class Answer(_Shape):
+    """What became of a result: `accepted`, a `repeat`, or `held` for `reason`."""
+
+    status: str
+    case_id: str | None
+    held_id: int | None
+    reason: str | None
