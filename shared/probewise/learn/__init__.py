@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from probewise.learn.estimator import AcquisitionClassifier
+    from probewise.learn.evaluation.figures import evaluate
     from probewise.learn.files.table import read_table
     from probewise.learn.policies.baselines import All, FixedPanel, NoTests
     from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
@@ -32,6 +33,7 @@ _HOMES = {
     "WeightPerCost": "policies.settling",
     "Simulation": "simulation",
     "Step": "step",
+    "evaluate": "evaluation.figures",
     "read_table": "files.table",
 }
 
@@ -50,6 +52,7 @@ __all__ = [
     "SvmPoly",
     "SvmRbf",
     "WeightPerCost",
+    "evaluate",
     "read_table",
 ]
 

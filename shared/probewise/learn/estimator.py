@@ -180,9 +180,14 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         )
         return twin
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file: JSON and arrays, with a format version and a content hash."""
-        write_model(Path(path), ModelFile(self._fitted(), self.classes_.tolist()))
+    def save(
+        self, path: str | os.PathLike[str], *, evaluation: dict[str, Any] | None = None
+    ) -> None:
+        """Write a model file: JSON and arrays, with a format version and a content hash.
+
+        `evaluation`, from `evaluate`, is kept in the file for the console to show.
+        """
+        write_model(Path(path), ModelFile(self._fitted(), self.classes_.tolist(), evaluation))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -195,12 +200,15 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
+    def _declared(self, prices: Any = None) -> Problem:
+        terms = {name: getattr(self, name) for name in _TERMS}
+        return declared_problem(self.problem, prices or self.prices, terms)
+
     def _draft(
         self, X: Any, y: Any
     ) -> tuple[Problem, pd.DataFrame, NDArray[Any], NDArray[np.intp]]:
         """The complete problem, the table with its column names, the classes and each row's."""
-        terms = {name: getattr(self, name) for name in _TERMS}
-        declared = declared_problem(self.problem, self.prices, terms)
+        declared = self._declared()
         frame = as_frame(X)
         enforce("max_attributes", frame.shape[1], "attributes")
         priced = priced_attributes(declared)
@@ -209,7 +217,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
                 frame = as_frame(X, priced)
             elif isinstance(self.prices, list | tuple | np.ndarray):
                 by_name = dict(zip(frame.columns, self.prices, strict=True))
-                declared = declared_problem(self.problem, by_name, terms)
+                declared = self._declared(by_name)
         codes, classes = _label_codes(y, frame)
         enforce("max_labels", len(classes), "different labels")
         if len(classes) < 2:

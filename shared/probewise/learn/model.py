@@ -56,7 +56,7 @@ class Model:
         """Run the policy, then let the switch and the rules overrule it."""
         tariff = self.tariff
         offer = tariff.offer(cases)
-        waiting = cases.pending.any(axis=1)
+        waiting = np.any(cases.pending, axis=1)
         offer.open[waiting] = False
         choice = self._decider.choose(cases, offer)
         order = tariff.within_budget(tariff.ready(choice.order & offer.open, offer), offer)

@@ -71,9 +71,9 @@ class Simulation:
         return float((self.round_ordered > 0).sum(axis=1).mean())
 
     @classmethod
-    def _joined(cls, parts: Sequence[Self]) -> Self:
+    def _joined(cls, parts: Sequence[Self], rows: Indices | slice = slice(None)) -> Self:
         columns = [np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)[1:]]
-        return cls(parts[0].tests, *columns)
+        return cls(parts[0].tests, *(column[rows] for column in columns))
 
 
 def simulate(
@@ -130,5 +130,5 @@ def _work_up(
         probabilities=probabilities,
         spend=cases.spent.round(PLACES),
         error_cost=np.where(referred, referral_cost, tariff.loss[truth, label]),
-        waiting_cost=cases.rounds * tariff.round_cost,
+        waiting_cost=cases.rounds.astype(float) * tariff.round_cost,
     )

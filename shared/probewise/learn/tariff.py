@@ -62,7 +62,7 @@ class Tariff:
             fees_due &= closed @ self._implies + (cases.ordered | cases.pending) @ self.incurs == 0
         cost = self.prices + (fees_due * self.fees) @ self.incurs.T
         budget_left = np.round(self.budget - cases.spent, PLACES)
-        rounds_left = self.max_rounds - cases.rounds
+        rounds_left = self.max_rounds - cases.rounds.astype(float)
         rounds_needed = np.ones(done.shape) if self.requires else np.ones((1, 1))
         needs: dict[int, Flags] = {}
         for test, firsts in self.requires.items():

@@ -19,6 +19,7 @@ from probewise.learn.files.numerals import (
     readings,
     settled,
 )
+from probewise.learn.files.spreadsheet import from_text
 from probewise.learn.frames import commonest_spellings
 from probewise.learn.values import category_text, folded
 
@@ -48,7 +49,9 @@ class Column:
         self._plain.append(values)
         self._maybe_grouped.append(grouped)
         for position in np.flatnonzero(~plain).tolist():
-            self._odd.setdefault(category_text(cells[position]), []).append(self._size + position)
+            self._odd.setdefault(from_text(category_text(cells[position])), []).append(
+                self._size + position
+            )
         self._size += len(cells)
 
     @cached_property

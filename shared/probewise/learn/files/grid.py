@@ -12,6 +12,7 @@ from pathlib import Path
 from probewise._wording import listed, quoted, unknown
 from probewise.errors import InputError
 from probewise.learn.files.disk import decode, read_bytes
+from probewise.learn.files.spreadsheet import from_text
 from probewise.learn.values import folded, tidy
 
 Cell = str | float
@@ -56,7 +57,7 @@ def read_grid(
     if not head:
         raise InputError("the file is empty")
     start = _header_position(head, wanted)
-    names = [tidy(_text(cell)) for cell in head[start][1]]
+    names = [from_text(tidy(_text(cell))) for cell in head[start][1]]
     header = [name for name in names if name]
     if twice := [name for name, count in Counter(map(folded, header)).items() if count > 1]:
         raise InputError(
@@ -134,14 +135,13 @@ def _workbook_rows(content: bytes, sheet: str | None, wanted: set[str]) -> Itera
         )
     for name in (fitting or filled)[:1]:
         for number, cells in enumerate(sheets[name], start=1):
-            yield (
-                number,
-                [float(c) if type(c) in (int, float) else _workbook_text(c) for c in cells],
-            )  # type: ignore[arg-type]
+            yield number, [_workbook_cell(cell) for cell in cells]
 
 
-def _workbook_text(cell: object) -> str:
-    return str(cell).lower() if isinstance(cell, bool) else str(cell)
+def _workbook_cell(cell: object) -> Cell:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return float(cell) if isinstance(cell, int | float) else str(cell)
 
 
 def _header_position(head: list[Row], wanted: set[str]) -> int:

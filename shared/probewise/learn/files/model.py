@@ -27,6 +27,7 @@ FORMAT = 1
 class ModelFile:
     model: Model
     classes: list[Any]  # the labels with the types that they had in training
+    evaluation: dict[str, Any] | None = None  # cross-validated figures, for the console
 
     @cached_property
     def _header(self) -> dict[str, Any]:
@@ -35,6 +36,7 @@ class ModelFile:
             "policy": self.model.policy,
             "problem": self.model.problem.document(),
             "classes": self.classes,
+            "evaluation": self.evaluation,
         }
 
     @cached_property
@@ -67,7 +69,7 @@ class ModelFile:
         try:
             model = Model(validated(Problem, header["problem"]).check(), header["policy"], arrays)
             model.decide([Known({})])
-            stored = cls(model, list(header["classes"]))
+            stored = cls(model, list(header["classes"]), header["evaluation"])
         except InputError:
             raise
         except (ValueError, LookupError, TypeError) as error:

@@ -77,7 +77,8 @@ class Margins:
 
     def settled(self, values: Floats, closed: Flags) -> Flags:
         enough = self._lows(values, closed) >= _EPS / 2 * self._loses_tie
-        settled: Flags = enough.all(axis=2).any(axis=1) | (closed | ~self.matters).all(axis=1)
+        some_label_wins = np.any(enough.all(axis=2), axis=1)
+        settled: Flags = some_label_wins | np.all(closed | ~self.matters, axis=1)
         return settled
 
     def gains(self, values: Floats, closed: Flags) -> Floats:

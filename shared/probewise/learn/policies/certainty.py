@@ -137,11 +137,12 @@ class _Certainty:
 
     def _factor(self, squares: Floats) -> Floats:
         """Equation 10. With a kernel the ratio can pass 1, and its approximation fall below 0."""
-        return np.sqrt((squares / (float(self._arrays["whole"]) or 1)).clip(0, 1))
+        factor: Floats = np.sqrt((squares / (float(self._arrays["whole"]) or 1)).clip(0, 1))
+        return factor
 
     def _squares(self, known: Flags) -> Floats:
         if "terms" in self._arrays:
-            squares: Floats = known @ self._arrays["terms"]
+            squares: Floats = known.astype(float) @ self._arrays["terms"]
             return squares
         return exact_squares(self._arrays, known) * known.any(axis=1)
 

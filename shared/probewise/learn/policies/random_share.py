@@ -1,6 +1,7 @@
 """Tan and Kan's baseline: buy a random share of the missing values, and let the SVM label."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +58,7 @@ class _Draw:
         return Choice(order, *self._svm.belief(cases.values), why_stop="Its share has been tested.")
 
 
-def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mixed(bits: NDArray[Any]) -> NDArray[Any]:
     """The finaliser of SplitMix64."""
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)

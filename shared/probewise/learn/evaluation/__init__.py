@@ -1,0 +1,1 @@
+"""Cross-validates policies on a table, and reports what each would cost."""

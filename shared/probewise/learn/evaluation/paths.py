@@ -1,0 +1,64 @@
+"""The commonest ways through a policy, as a tree whose branches say which results led there."""
+
+from collections import defaultdict
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from probewise.learn.batch import Indices
+from probewise.learn.simulation import Simulation
+from probewise.learn.training import Training
+
+_MOST_NODES = 30
+
+
+def commonest_paths(table: Training, run: Simulation) -> list[dict[str, Any]]:
+    """The roots. A node has `when`, `share`, `order` or `label` (None refers), and `then`."""
+    roots: list[dict[str, Any]] = []
+    waiting: list[tuple[float, int, dict[str, Any], list[dict[str, Any]], Indices, int]] = []
+    ties = count()
+
+    def branch(siblings: list[dict[str, Any]], rows: Indices, done: int) -> None:
+        groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        for row in rows:
+            tests = tuple(np.flatnonzero(run.round_ordered[row] == done + 1))
+            groups[tests, None if tests else run.labels[row]].append(row)
+        for (tests, label), members in groups.items():
+            share = float(table.weights[members].sum() / table.weights.sum())
+            when = _results(table, run, np.array(members), done) if done and len(groups) > 1 else ""
+            action = {"order": [run.tests[test] for test in tests]} if tests else {"label": label}
+            node = {"when": when, "share": round(share, 6), **action, "then": []}
+            heappush(waiting, (-share, next(ties), node, siblings, np.array(members), done + 1))
+
+    branch(roots, np.arange(len(table.labels)), 0)
+    for _ in range(_MOST_NODES):
+        if not waiting:
+            break
+        _, _, node, siblings, rows, done = heappop(waiting)
+        siblings.append(node)
+        if "order" in node:
+            branch(node["then"], rows, done)
+    return roots
+
+
+def _results(table: Training, run: Simulation, rows: Indices, done: int) -> str:
+    """The results that these cases had in round `done`."""
+    revealed = (run.round_ordered[rows[0]] == done) @ table.tariff.yields > 0
+    phrases = []
+    for column, (name, attribute) in enumerate(table.problem.attributes.items()):
+        if revealed[column]:
+            values = np.unique(table.values[rows, column])
+            seen = values[~np.isnan(values)]
+            if attribute.categories:
+                words = [attribute.categories[int(code)] for code in seen]
+            else:
+                words = (
+                    [" to ".join(dict.fromkeys(f"{x:.4g}" for x in seen[[0, -1]]))]
+                    if seen.size
+                    else []
+                )
+            words += ["not obtained"] * (len(seen) < len(values))
+            phrases.append(f"{name}: {' or '.join(words)}")
+    return "; ".join(phrases) if len(phrases) <= 3 else "by the results together"
