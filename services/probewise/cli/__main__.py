@@ -1,0 +1,3 @@
+from probewise.cli.main import main
+
+main()

@@ -1,0 +1,120 @@
+"""`probewise cases` and `probewise results`."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option, Typer
+
+from probewise.cases.story import told, value_text
+from probewise.cli.learning import Decimal, Encoding, Sheet
+from probewise.cli.output import AsJson, say, say_json, say_table
+from probewise.client import Case, Client, Event
+from probewise.errors import InputError, NotFoundError
+
+cases = Typer(name="cases", help="Search cases, and read their histories.")
+results = Typer(name="results", help="Post results from an instrument's file.")
+
+
+@cases.command("list")
+def list_cases(
+    problem: str | None = None,
+    status: str | None = None,
+    label: str | None = None,
+    reference: str | None = None,
+    flagged: Annotated[bool, Option("--flagged", help="Only those that need a review.")] = False,
+    limit: Annotated[int, Option(min=1)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """The newest cases."""
+    filters = {
+        "problem": problem,
+        "status": status,
+        "label": label,
+        "reference": reference,
+        "flagged": flagged or None,
+    }
+    with Client(retries=3) as client:
+        found = list(islice(client.cases(**filters, limit=min(limit, 1000)), limit))
+    if as_json:
+        return say_json({"items": found})
+    rows = ([c.id, c.problem, c.reference, c.status, c.label, c.spent] for c in found)
+    return say_table(
+        ["Case", "Problem", "Reference", "Status", "Label", "Spent"], rows, numbers_from=5
+    )
+
+
+@cases.command()
+def show(
+    case: Annotated[str, Argument(help="A case's id or its reference.")],
+    problem: Annotated[str | None, Option(help="If several problems use the reference.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """One case, and its history in plain words."""
+    with Client(retries=3) as client:
+        matches = list(client.cases(reference=case, problem=problem))
+        if len({match.problem for match in matches}) > 1:
+            raise InputError("several problems have this reference; name one", field="--problem")
+        try:
+            found = matches[0] if matches else client.get_case(case)
+        except NotFoundError:
+            raise NotFoundError(f"no case has the id or the reference {case!r}") from None
+        history = client.history(found.id)
+    if as_json:
+        return say_json({**found.model_dump(mode="json"), "events": history})
+    return say_story(found, history)
+
+
+def say_story(case: Case, history: list[Event]) -> None:
+    verdict = " ".join(filter(None, [case.status, case.label]))
+    say(
+        f"Case {case.reference or case.id} of {case.problem}: {verdict}, {case.spent} spent", "bold"
+    )
+    if case.values:
+        say("; ".join(f"{name}: {value_text(value)}" for name, value in case.values.items()))
+    rows = (
+        [e.sequence, f"{e.time:%Y-%m-%d %H:%M:%S}", e.actor, told(e.type, e.data)] for e in history
+    )
+    say_table(["#", "Time (UTC)", "Actor", "What happened"], rows)
+
+
+@results.command()
+def post(
+    file: Annotated[Path, Argument(help="A row per result, or a column per attribute.")],
+    problem: Annotated[
+        str | None, Option(help="The problem of the references in the file.")
+    ] = None,
+    reference_column: Annotated[
+        str, Option(metavar="COLUMN", help="The column that names the case.")
+    ] = "reference",
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")
+    ] = None,
+    as_json: AsJson = False,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+) -> None:
+    """Post a CSV or workbook. Posting it twice changes nothing. Exits 1 if a result is held."""
+    from probewise.learn.files.results import read_results
+
+    rows = read_results(
+        file, reference_column, ignore or (), decimal=decimal, encoding=encoding, sheet=sheet
+    )
+    with Client() as client:
+        answers = client.post_results({"problem": problem, **result} for _, result in rows)
+    outcomes = [
+        {"row": row, **answer.model_dump()} for (row, _), answer in zip(rows, answers, strict=True)
+    ]
+    held = [outcome for outcome in outcomes if outcome["status"] == "held"]
+    if as_json:
+        say_json({"items": outcomes})
+    else:
+        repeats = sum(answer.status == "repeat" for answer in answers)
+        say(
+            f"{len(answers) - repeats - len(held)} accepted, {repeats} sent before, {len(held)} held."
+        )
+        for outcome in held:
+            say(f"Row {outcome['row']} is held: {outcome['reason']}")
+    raise typer.Exit(1 if held else 0)

@@ -1,0 +1,1 @@
+"""`probewise demo`: a bundled table, a simulated lab, and the real stack."""

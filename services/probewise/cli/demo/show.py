@@ -1,0 +1,119 @@
+"""The demo, from start to finish."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from probewise.broker.clients import redis_client
+from probewise.cases.story import told
+from probewise.cli.demo import table
+from probewise.cli.demo.lab import Lab
+from probewise.cli.output import progress, say, say_table
+from probewise.cli.stack.folders import folder_in_the_way
+from probewise.cli.stack.launcher import Stack
+from probewise.cli.stack.processes import stopping_on_signals
+from probewise.client import Case, Client
+from probewise.learn import AcquisitionClassifier
+
+PROBLEM = "breast-cancer"
+_PATIENCE = 60  # seconds without any case finishing
+
+
+def run_demo() -> None:
+    usual = Path(tempfile.gettempdir())
+    parent = "/tmp" if folder_in_the_way(usual / "stack") else usual
+    with (
+        stopping_on_signals(),
+        tempfile.TemporaryDirectory(prefix="probewise-demo-", dir=parent) as folder,
+    ):
+        say("1. Starting PostgreSQL, Redis, the API and two workers in a temporary folder", "bold")
+        with Stack(Path(folder), workers=2) as stack, Client(stack.url, stack.api_key) as client:
+            split = table.load()
+            model = _train(split, client, stack.folder / "model.probewise")
+            cases = _run_cases(split, client, stack)
+            _tell_one(cases, client)
+            _compare(split, model, cases)
+    say("\nThe stack has stopped. To keep one running for your own cases: probewise up")
+
+
+def _train(split: table.Split, client: Client, path: Path) -> AcquisitionClassifier:
+    prices = table.illustrative_prices(list(split.past.columns))
+    model = AcquisitionClassifier(prices, table.ERROR_COSTS, random_state=0)
+    say(
+        f"2. Training {model.policy} on {len(split.past)} cases of the breast-cancer table",
+        "bold",
+    )
+    say("   The prices are illustrative: 2 to 4 a measurement, and a shared fee of 3 for contours.")
+    say(
+        "   A missed malignancy costs {malignant}, and a false alarm {benign}.".format(
+            **table.ERROR_COSTS
+        )
+    )
+    with progress("   Training") as report:
+        model.fit(split.past, split.past_labels, progress=report).save(path)
+    client.publish(PROBLEM, path)
+    return model
+
+
+def _run_cases(split: table.Split, client: Client, stack: Stack) -> list[Case]:
+    say(
+        f"3. Running {len(split.unseen)} unseen cases; a simulated lab answers out of order",
+        "bold",
+    )
+    samples = split.unseen.to_dict("index")
+    with redis_client(stack.redis_url) as redis, progress("   Labelled") as report:
+        lab = Lab(redis, samples.__getitem__, longest_delay=0.4)
+        labelled: set[str] = set()
+        for reference in samples:
+            client.open_case(PROBLEM, reference)
+        deadline = time.monotonic() + _PATIENCE
+        while len(labelled) < len(samples):
+            for message in lab.work():
+                if message["type"] == "probewise.label":
+                    labelled.add(message["subject"])
+                    deadline = time.monotonic() + _PATIENCE
+            report(len(labelled) / len(samples))
+            if time.monotonic() > deadline:
+                raise stack.children["worker-1"].failure("is making no progress")
+    by_reference = {case.reference: case for case in client.cases(problem=PROBLEM)}
+    return [by_reference[reference] for reference in samples]
+
+
+def _tell_one(cases: list[Case], client: Client) -> None:
+    case = min(cases, key=lambda case: abs(len(case.orders) - 3))
+    say(f"\nThe story of case {case.reference}, from its history in PostgreSQL", "bold")
+    for event in client.history(case.id):
+        say(f"  {event.sequence:>2}  {told(event.type, event.data)}")
+
+
+def _compare(split: table.Split, model: AcquisitionClassifier, cases: list[Case]) -> None:
+    truth = list(split.unseen_labels)
+
+    def row(name: str, labels: Sequence[object], spend: float, tests: float) -> list[str]:
+        wrong = [true for true, given in zip(truth, labels, strict=True) if true != given]
+        errors = sum(table.ERROR_COSTS[true] for true in wrong) / len(truth)
+        costs = (f"{cost:.2f}" for cost in (spend, errors, spend + errors))
+        return [
+            name,
+            f"{tests:.1f}",
+            *costs,
+            str(wrong.count("malignant")),
+            str(wrong.count("benign")),
+        ]
+
+    spend = float(sum(case.spent for case in cases)) / len(cases)
+    tests = sum(len(case.orders) for case in cases) / len(cases)
+    rows = [row("Probewise", [case.label for case in cases], spend, tests)]
+    for name, policy in (("Test everything", "all"), ("Test nothing", "none")):
+        baseline = AcquisitionClassifier(model.prices, model.error_costs, policy)
+        run = baseline.fit(split.past, split.past_labels).simulate(
+            split.unseen, split.unseen_labels
+        )
+        rows.append(row(name, list(run.labels), run.mean_spend, run.mean_tests))
+    say(f"\nCost per case, and errors, over the {len(cases)} cases", "bold")
+    say_table(
+        ["", "Tests", "Spend", "Error cost", "Total", "Missed", "False alarms"],
+        rows,
+        numbers_from=1,
+    )

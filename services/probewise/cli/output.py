@@ -1,0 +1,74 @@
+"""What the command prints. Users' text is never read as markup or as terminal controls."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+def plain(text: object) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", str(text))
+
+
+def say(text: str = "", style: str = "") -> None:
+    Console().print(Text(plain(text), style), soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    print(plain(text), file=sys.stderr)
+
+
+def say_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, default=lambda shape: shape.model_dump(mode="json")))
+
+
+def say_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, numbers_from: int | None = None
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, name in enumerate(header):
+        is_number = numbers_from is not None and index >= numbers_from
+        table.add_column(
+            Text(plain(name)), justify="right" if is_number else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else plain(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share done. Without a terminal, it prints a few lines."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        started, quarters = time.monotonic(), 0
+
+        def report(share: float) -> None:
+            nonlocal quarters
+            if int(share * 4) > quarters and time.monotonic() - started > 0.5:
+                quarters = int(share * 4)
+                complain(f"{title}: {share:.0%}")
+
+        yield report
+        return
+    columns = (
+        TextColumn(title, markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)

@@ -1,0 +1,79 @@
+"""The commands that run servers: `demo`, `up`, `api`, `worker` and `migrate`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from probewise.cli import database
+from probewise.cli.output import say
+from probewise.config.settings import Settings
+
+if TYPE_CHECKING:
+    from probewise.bootstrap import Services
+
+Port = Annotated[int, Option(min=0, max=65535, help="The API's port.")]
+Host = Annotated[str, Option(help="The address that the API listens on.")]
+
+
+def demo() -> None:
+    """Train on a bundled table, and run 200 cases through a real, temporary stack."""
+    from probewise.cli.demo.show import run_demo
+
+    run_demo()
+
+
+def up(
+    data_dir: Annotated[
+        Path | None, Option(help="Where all state is kept; your data folder by default.")
+    ] = None,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="The API's port; 0 takes a free one.")
+    ] = 8000,
+    host: Host = "127.0.0.1",
+    workers: Annotated[int, Option(min=1, max=64)] = 2,
+) -> None:
+    """Run PostgreSQL, Redis, the API and workers, private to a folder, until Ctrl-C."""
+    from probewise.cli.stack.folders import default_data_folder
+    from probewise.cli.stack.launcher import Stack
+    from probewise.cli.stack.processes import stopping_on_signals
+
+    stack = Stack(data_dir or default_data_folder(), host=host, port=port, workers=workers)
+    with suppress(KeyboardInterrupt), stopping_on_signals(), stack:
+        say(stack.directions())
+        stack.supervise()
+    say("Stopped. Open cases go on when you start it again.")
+
+
+def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Serve the HTTP API."""
+    from probewise.api.app import Api, serve
+
+    serve(Api(_services()), host, port)
+
+
+def worker() -> None:
+    """Run one worker process. Start about one per core."""
+    from probewise.worker.app import Worker
+
+    Worker(_services()).run()
+
+
+def migrate() -> None:
+    """Create or upgrade the database's schema."""
+    from probewise.store import schema
+
+    password = Settings().service_password
+    with database.engine() as engine:
+        version = schema.migrate(engine, password.get_secret_value() if password else None)
+    say(f"The schema is at version {version}.")
+
+
+def _services() -> "Services":
+    from probewise.bootstrap import Services
+    from probewise.config.logs import configure_logging
+
+    settings = Settings()
+    configure_logging(settings.log_level)
+    return Services(settings)

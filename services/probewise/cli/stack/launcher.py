@@ -1,0 +1,264 @@
+"""Starts the stack in order, keeps it running, and stops it in order."""
+
+import fcntl
+import json
+import os
+import secrets
+import shlex
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any, Self
+from urllib.request import ProxyHandler, build_opener
+
+from redis import RedisError
+
+from probewise.broker.clients import redis_client
+from probewise.cli.output import complain
+from probewise.cli.stack import servers
+from probewise.cli.stack.folders import postgres_user
+from probewise.cli.stack.processes import Child, free_port, undisturbed
+from probewise.errors import InputError, UnavailableError
+from probewise.learn.files.disk import write_bytes
+from probewise.store import database, keys, schema, workers
+
+_FORMAT = 1
+_STOP_SECONDS = 15
+
+
+class Stack:
+    """A context manager. It ignores the PROBEWISE_*_URL variables, and so never touches a store
+    other than its own."""
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        workers: int = 1,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
+        self.folder = folder.resolve()
+        self.children: dict[str, Child] = {}
+        self._host, self._port, self._workers = host, port, workers
+        self._settings = settings or {}
+        self._kept: dict[str, Any] = {}
+        self._held = ExitStack()
+
+    @property
+    def url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._host, self._host)
+        return f"http://[{host}]:{self._port}" if ":" in host else f"http://{host}:{self._port}"
+
+    @property
+    def api_key(self) -> str:
+        return str(self._kept["api_key"])
+
+    @property
+    def database_url(self) -> str:
+        """As the role of the services, which cannot change events."""
+        return self._postgres_url(schema.SERVICE_ROLE, self._kept["service_password"])
+
+    @property
+    def owner_database_url(self) -> str:
+        return self._postgres_url(servers.OWNER, self._kept["owner_password"])
+
+    @property
+    def redis_url(self) -> str:
+        return f"redis://:{self._kept['redis_password']}@127.0.0.1:{self._kept['redis_port']}/0"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For a `probewise` command that works on this stack."""
+        own = {
+            "url": self.url,
+            "api_key": self.api_key,
+            "database_url": self.database_url,
+            "redis_url": self.redis_url,
+        }
+        return {f"PROBEWISE_{name.upper()}": value for name, value in own.items()}
+
+    def __enter__(self) -> Self:
+        umask = os.umask(0o022)  # PostgreSQL's user must be able to reach what is made here
+        try:
+            self._take_folder()
+            self._start_servers()
+            self._prepare_database()
+            self._start_services()
+            self._write_connection()
+        except BaseException:
+            self.stop()
+            raise
+        finally:
+            os.umask(umask)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        with undisturbed(), self._held:
+            for is_server in (False, True):
+                group = [
+                    c
+                    for name, c in self.children.items()
+                    if (name in ("postgres", "redis")) == is_server
+                ]
+                for child in group:
+                    child.send(child.stop_signal)
+                deadline = time.monotonic() + _STOP_SECONDS * (4 if is_server else 1)
+                for child in group:
+                    child.reap(max(deadline - time.monotonic(), 0))
+
+    def supervise(self) -> None:
+        """Start again whatever dies, until interrupted."""
+        while True:
+            time.sleep(1)
+            self.revive()
+
+    def revive(self) -> None:
+        for child in self.children.values():
+            if not child.running:
+                complain(f"{child.name} has stopped; starting it again. Its log is {child.log}.")
+                child.start()
+
+    def service(
+        self, name: str, *arguments: str, prefix: Sequence[str] = (), **settings: str
+    ) -> Child:
+        """Start `probewise ARGUMENTS` on this stack's servers."""
+        environment = {**os.environ, **self._settings, **self.environment, **settings}
+        del environment["PROBEWISE_API_KEY"]
+        command = [*prefix, sys.executable, "-m", "probewise.cli", *arguments]
+        return self._start(Child(name, command, self.folder / f"logs/{name}.log", environment))
+
+    def is_ready(self) -> bool:
+        try:
+            with build_opener(ProxyHandler({})).open(f"{self.url}/readyz", timeout=10):
+                return True
+        except (OSError, HTTPException):
+            return False
+
+    def directions(self) -> str:
+        return (
+            f"Probewise is running at {self.url}\n"
+            f"  Data and logs:  {self.folder}\n"
+            f"  Admin key:      api_key in {self.folder / 'connection.json'}\n"
+            f"  In a shell:     . {shlex.quote(str(self.folder / 'connection.env'))}\n"
+            "Ctrl-C stops it."
+        )
+
+    def _postgres_url(self, user: str, password: str) -> str:
+        return f"postgresql://{user}:{password}@127.0.0.1:{self._kept['postgres_port']}/postgres"
+
+    def _take_folder(self) -> None:
+        (self.folder / "logs").mkdir(mode=0o700, parents=True, exist_ok=True)
+        if postgres_user():
+            self.folder.chmod(self.folder.stat().st_mode | 0o011)
+        lock = self._held.enter_context((self.folder / "lock").open("w"))
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UnavailableError(f"a stack is already running in {self.folder}") from None
+        for name in ("connection.json", "connection.env"):  # they are there only while it is ready
+            (self.folder / name).unlink(missing_ok=True)
+            self._held.callback((self.folder / name).unlink, missing_ok=True)
+        port = free_port(self._port, self._host)
+        if port is None:
+            raise UnavailableError(
+                f"cannot listen on {self._host} port {self._port}; choose another (--port)"
+            )
+        self._port = port
+        self._kept = self._read_kept()
+        taken = {port}
+        for name in ("postgres_port", "redis_port"):  # the same as last time, if they are free
+            chosen = free_port(self._kept.get(name, 0))
+            while chosen is None or chosen in taken:
+                chosen = free_port()
+            self._kept[name] = chosen
+            taken.add(chosen)
+        self._keep()
+
+    def _read_kept(self) -> dict[str, Any]:
+        path = self.folder / "stack.json"
+        if not path.exists() and not (self.folder / "postgres").exists():
+            names = ("owner_password", "service_password", "redis_password")
+            return {"format": _FORMAT, **{name: secrets.token_hex(24) for name in names}}
+        try:
+            kept: dict[str, Any] = json.loads(path.read_text())
+        except (FileNotFoundError, ValueError):
+            raise InputError(
+                f"{path}, which holds the servers' passwords, is missing or damaged"
+            ) from None
+        if kept["format"] > _FORMAT:
+            raise InputError(f"{self.folder} was made by a newer Probewise; upgrade")
+        return kept
+
+    def _keep(self) -> None:
+        write_bytes(self.folder / "stack.json", json.dumps(self._kept, indent=2).encode(), 0o600)
+
+    def _start(self, child: Child) -> Child:
+        self.children[child.name] = child
+        child.start()
+        return child
+
+    def _start_servers(self) -> None:
+        kept = self._kept
+        self._start(servers.postgres(self.folder, kept["postgres_port"], kept["owner_password"]))
+        redis = self._start(servers.redis(self.folder, kept["redis_port"], kept["redis_password"]))
+
+        def answers() -> bool:
+            try:
+                with redis_client(self.redis_url) as client:
+                    return bool(client.ping())
+            except RedisError:
+                return False
+
+        redis.wait_until(answers)
+
+    def _prepare_database(self) -> None:
+        engine = database.connect(self.owner_database_url)
+
+        def answers() -> bool:
+            try:
+                engine.connect().close()
+            except database.OUTAGES:
+                return False
+            return True
+
+        try:
+            self.children["postgres"].wait_until(answers, 600)  # recovery can take long
+            schema.migrate(engine, self._kept["service_password"])
+            with engine.begin() as connection:
+                workers.forget_all(connection)
+                if not keys.valid(connection, keys.hashed(self._kept.get("api_key", ""))):
+                    count = len(keys.listing(connection))
+                    wish = keys.NewKey(
+                        name=f"admin-{count + 1}" if count else "admin", role="admin"
+                    )
+                    self._kept["api_key"] = keys.create(connection, wish, "cli:up")
+            self._keep()
+        finally:
+            engine.dispose()
+
+    def _start_services(self) -> None:
+        api = self.service("api", "api", "--host", self._host, "--port", str(self._port))
+        started = [self.service(f"worker-{n}", "worker") for n in range(1, self._workers + 1)]
+        for child in started:
+            child.wait_until(lambda: not api.running or self.is_ready())
+        api.wait_until(self.is_ready)
+
+    def _write_connection(self) -> None:
+        lines = [
+            f"export {name}={shlex.quote(value)}\n" for name, value in self.environment.items()
+        ]
+        write_bytes(self.folder / "connection.env", "".join(lines).encode(), 0o600)
+        own = {
+            name.removeprefix("PROBEWISE_").lower(): value
+            for name, value in self.environment.items()
+        }
+        document = {**own, "owner_database_url": self.owner_database_url}
+        write_bytes(self.folder / "connection.json", json.dumps(document, indent=2).encode(), 0o600)
