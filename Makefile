@@ -1,0 +1,31 @@
+.DEFAULT_GOAL := help
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+RUN := $(UV) run --locked
+
+help: ## List the targets
+	@grep -h '^[a-z-]*:.*##' Makefile | awk -F ':.*## ' '{printf "make %-18s %s\n", $$1, $$2}'
+
+install: $(UV) ## Install everything into .venv
+	$(UV) sync --locked
+
+demo: install ## Run 200 cases through a real, temporary stack
+	.venv/bin/probewise demo
+
+test: install ## Run every test; this starts the servers that it needs
+	$(RUN) pytest
+
+lint: install ## Check style, types and the direction of imports
+	$(RUN) ruff format --check .
+	$(RUN) ruff check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+bench-papers: install ## Reproduce both papers' experiments (DATA=folder)
+	$(RUN) python -m benchmarks.kletenik_hellerstein --data "$(DATA)"
+	$(RUN) python -m benchmarks.tan_kan --data "$(DATA)"
+
+.tools/bin/uv:
+	$(PYTHON) deploy/get_uv.py .tools
+
+.PHONY: $(shell grep -o '^[a-z-]*:.*\#\#' Makefile | cut -d: -f1)

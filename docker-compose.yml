@@ -1,0 +1,80 @@
+# Needs three passwords in .env; docs/operations.md shows how to make them.
+name: probewise
+
+x-probewise: &probewise
+  build: .
+  image: probewise
+  pull_policy: build
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  environment: &settings
+    PROBEWISE_DATABASE_URL: postgresql://probewise_service:${SERVICE_PASSWORD:?set it in .env}@postgres/probewise
+    PROBEWISE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+    redis: {condition: service_healthy}
+
+x-often: &often {interval: 10s, timeout: 8s, retries: 6, start_period: 30s}
+
+services:
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    command: [postgres, -c, shared_buffers=512MB, -c, max_wal_size=2GB, -c, autovacuum_naptime=5s, -c, random_page_cost=1.1]
+    shm_size: 256mb
+    environment:
+      POSTGRES_USER: probewise_owner
+      POSTGRES_PASSWORD: ${OWNER_PASSWORD:?set it in .env}
+      POSTGRES_DB: probewise
+    volumes: [postgres:/var/lib/postgresql]
+    healthcheck:
+      <<: *often
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, probewise_owner, --dbname, probewise]
+
+  redis:
+    image: valkey/valkey:9
+    restart: unless-stopped
+    command: [valkey-server, --requirepass, "${REDIS_PASSWORD:?set it in .env}", --appendonly, "yes", --maxmemory-policy, noeviction]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
+    ports: ["127.0.0.1:6379:6379"]
+    volumes: [redis:/data]
+    healthcheck:
+      <<: *often
+      test: [CMD-SHELL, valkey-cli ping | grep -q PONG]
+
+  migrate:
+    <<: *probewise
+    command: [probewise, migrate]
+    restart: "no"
+    environment:
+      PROBEWISE_DATABASE_URL: postgresql://probewise_owner:${OWNER_PASSWORD:?set it in .env}@postgres/probewise
+      PROBEWISE_SERVICE_PASSWORD: ${SERVICE_PASSWORD:?set it in .env}
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  api:
+    <<: *probewise
+    command: [probewise, api, --host, 0.0.0.0, --port, "8000"]
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      <<: *often
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]
+
+  worker:
+    <<: *probewise
+    command: [probewise, worker]
+    environment:
+      <<: *settings
+      PROBEWISE_SIGNING_KEY_FILE: /keys/signing-key.pem
+    volumes: [keys:/keys]
+    deploy: {replicas: 2}
+    healthcheck:
+      <<: *often
+      test: [CMD, probewise, worker, --check]
+
+volumes:
+  postgres:
+  redis:
+  keys:
