@@ -112,9 +112,8 @@ def post(
         say_json({"items": outcomes})
     else:
         repeats = sum(answer.status == "repeat" for answer in answers)
-        say(
-            f"{len(answers) - repeats - len(held)} accepted, {repeats} sent before, {len(held)} held."
-        )
+        accepted = len(answers) - repeats - len(held)
+        say(f"{accepted} accepted, {repeats} sent before, {len(held)} held.")
         for outcome in held:
             say(f"Row {outcome['row']} is held: {outcome['reason']}")
     raise typer.Exit(1 if held else 0)

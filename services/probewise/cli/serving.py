@@ -1,5 +1,6 @@
 """The commands that run servers: `demo`, `up`, `api`, `worker` and `migrate`."""
 
+import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ from typer import Option
 from probewise.cli import database
 from probewise.cli.output import say
 from probewise.config.settings import Settings
+from probewise.errors import UnavailableError
 
 if TYPE_CHECKING:
     from probewise.bootstrap import Services
@@ -53,11 +55,28 @@ def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     serve(Api(_services()), host, port)
 
 
-def worker() -> None:
+def worker(
+    check: Annotated[
+        bool, Option("--check", help="Only tell, by the exit code, whether one runs on this host.")
+    ] = False,
+) -> None:
     """Run one worker process. Start about one per core."""
+    if check:
+        return _check_worker()
     from probewise.worker.app import Worker
 
-    Worker(_services()).run()
+    return Worker(_services()).run()
+
+
+def _check_worker() -> None:
+    from probewise.store import workers
+
+    here, patience = f"{socket.gethostname()}:", Settings().stall_seconds
+    with database.transaction() as connection:
+        if not any(
+            w.name.startswith(here) and w.seen_ago < patience for w in workers.listing(connection)
+        ):
+            raise UnavailableError("no worker on this host has been heard from lately")
 
 
 def migrate() -> None:

@@ -14,12 +14,15 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
     Tables merge name by name, other fields are replaced, and None restores a field's default.
     """
     changes = dict(changes)
-    prices = {name: {"price": price} for name, price in (changes.pop("prices", None) or {}).items()}
+    for part in ("prices", "tests", "attributes", "fees"):
+        if not isinstance(changes.get(part, {}), Mapping):
+            raise InputError("must map names to their changes", field=part)
+    prices = {name: {"price": price} for name, price in changes.pop("prices", {}).items()}
     for name in prices:
         problem.test(name, "prices")
     for part in ("tests", "attributes", "fees"):
         known = getattr(problem, part)
-        for name in changes[part] if isinstance(changes.get(part), Mapping) else ():
+        for name in changes.get(part, ()):
             if name not in known:
                 raise unknown(part.removesuffix("s"), name, known, part)
     document = _merged(_merged(problem.document(), changes), {"tests": prices})

@@ -1,0 +1,85 @@
+"""One case in the state machine, with a clock that the test moves."""
+
+from datetime import UTC, datetime, timedelta
+
+from probewise.cases import inputs, machine
+from probewise.cases.events import instant
+from probewise.cases.journal import Journal
+from probewise.cases.state import Case
+from probewise.intake.messages import Opening, ResultMessage
+from probewise.learn.amendment import amended
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def at(minutes):
+    return START + timedelta(minutes=minutes)
+
+
+class Bench:
+    def __init__(self, estimator, values=None, reference="S-1", **terms):
+        self.model, self.revision, self.now = estimator._model, 0, START
+        self.amend(**terms)
+        self.case, self.events = Case("case", "clinic", reference, 1), []
+        self.give(
+            inputs.Open(
+                results=Opening(problem="clinic", values=values or {}).results(self.model.problem)
+            )
+        )
+
+    def amend(self, **terms):
+        self.model, self.revision = (
+            self.model.under(amended(self.model.problem, terms)),
+            self.revision + 1,
+        )
+
+    def give(self, *given, actor="key:lab"):
+        """The events that the inputs add, starting from the stored case as a worker does."""
+        now = instant(self.now)
+        journal = Journal(
+            Case.from_json(self.case.to_json()), self.model.problem, self.revision, now
+        )
+        work = machine.Work(
+            journal, [machine.Received(each, actor, now) for each in given], self.model.decide
+        )
+        machine.run([work])
+        if work.fault:
+            raise work.fault
+        self.case = journal.case
+        self.events += journal.events
+        return journal.events
+
+    def message(self, attribute=None, value=None, **more):
+        return inputs.Results(
+            results=ResultMessage(attribute=attribute, value=value, **more).results(
+                self.model.problem
+            )
+        )
+
+    def send(self, attribute=None, value=None, **more):
+        return self.give(self.message(attribute, value, **more))
+
+    def wait(self, minutes):
+        self.now += timedelta(minutes=minutes)
+        return self.give(inputs.Check())
+
+    def finish(self, row):
+        while self.case.status == "waiting":
+            self.send(values={name: row[name] for name in self.case.open_orders[0].attributes})
+        return self
+
+    @property
+    def open_tests(self):
+        return [order.test for order in self.case.open_orders]
+
+    @property
+    def charges(self):
+        return [
+            (e.data["kind"], e.data["name"], e.data["amount"])
+            for e in self.events
+            if e.type == "charge"
+        ]
+
+
+def types(events):
+    return [event.type for event in events]

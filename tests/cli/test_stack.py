@@ -1,0 +1,125 @@
+"""`probewise up` and `probewise demo`, as real processes."""
+
+import json
+import os
+import re
+import signal
+import stat
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import yaml
+
+from tests.samples import clinic, records, trained
+from tests.service.driver import COMMAND, Service, open_orders, run, until
+
+ELSEWHERE = {"PROBEWISE_DATABASE_URL": "not a URL", "PROBEWISE_REDIS_URL": "not a URL"}
+
+
+def alive(processes):
+    return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+@contextmanager
+def up(folder, stop=signal.SIGTERM):
+    process = subprocess.Popen(
+        [COMMAND, "up", "--data-dir", folder, "--port", "0"],
+        env=os.environ | ELSEWHERE,
+        stdout=subprocess.DEVNULL,
+    )
+    connection = folder / "connection.json"
+    try:
+        until(lambda: connection.exists() or process.poll() is not None, 180)
+        assert stat.S_IMODE(connection.stat().st_mode) == 0o600
+        children = psutil.Process(process.pid).children(recursive=True)
+        with Service(
+            SimpleNamespace(folder=folder, **json.loads(connection.read_text()))
+        ) as service:
+            yield service
+    finally:
+        process.send_signal(stop)
+        process.wait(90)
+    if stop == signal.SIGKILL:
+        until(lambda: not alive(children))
+        connection.unlink()
+    assert (process.returncode in (0, -signal.SIGKILL), alive(children), connection.exists()) == (
+        True,
+        [],
+        False,
+    )
+
+
+def test_waiting_cases_survive_restarts_and_end_as_the_library_says(data_folder):
+    X, y = clinic(30, seed=5, blanks=0.1)
+    model, rows = trained().amend(tests={"scan": {"deadline": "1w"}}), records(X)
+    with up(data_folder, signal.SIGINT) as service:
+        service.publish("clinic", model)
+        cases = [service.open("clinic") for _ in rows]
+        key, second = service.stack.api_key, run("up", "--data-dir", data_folder, "--port", 0)
+        assert (second.returncode, "already running" in second.stderr) == (1, True)
+    with up(data_folder, signal.SIGKILL) as service:
+        for index, (case, row) in enumerate(zip(cases, rows, strict=True)):
+            test = open_orders(case)[0]["test"]
+            cases[index] = service.result(case, values={test: row[test]})
+    with up(data_folder) as service:
+        assert service.stack.api_key == key
+        cases = [
+            service.finish(service.settled(case["id"]), row)
+            for case, row in zip(cases, rows, strict=True)
+        ]
+    expected = model.simulate(X, y)
+    assert [tuple(order["test"] for order in case["orders"]) for case in cases] == expected.orders
+    assert [case["label"] for case in cases] == expected.labels.tolist()
+    assert [float(case["spent"]) for case in cases] == expected.spend.tolist()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root runs PostgreSQL as another user")
+def test_as_root_a_folder_in_the_way_is_named(data_folder):
+    done = run("up", "--data-dir", data_folder / "inner", "--port", 0)
+    assert (done.returncode, f"cannot pass the folder {data_folder} " in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_the_demo_leaves_nothing_behind(data_folder, interrupted):
+    data_folder.chmod(0o755)
+    environment = os.environ | ELSEWHERE | {"TMPDIR": str(data_folder)}
+    with subprocess.Popen(
+        [COMMAND, "demo"], env=environment, stdout=subprocess.PIPE, text=True
+    ) as demo:
+        assert any(line.startswith("3. Running 200") for line in demo.stdout)
+        children = psutil.Process(demo.pid).children(recursive=True)
+        if interrupted:
+            demo.send_signal(signal.SIGINT)
+        printed = demo.stdout.read()
+    assert (demo.returncode, alive(children), list(data_folder.iterdir())) == (
+        130 * interrupted,
+        [],
+        [],
+    )
+    if not interrupted:
+        totals = {
+            name: float(total)
+            for name, total in re.findall(
+                r"^(\w[\w ]+?) +(?:[\d.]+ +){3}(\d+\.\d\d) ", printed, re.M
+            )
+        }
+        assert totals["Probewise"] < min(totals["Test everything"], totals["Test nothing"])
+        assert "probewise up" in printed
+
+
+def test_compose_runs_the_commands_that_the_tests_run_and_has_no_default_password(service):
+    text = (Path(__file__).parents[2] / "docker-compose.yml").read_text()
+    services = yaml.safe_load(text)["services"]
+    for name, child in (("api", "api"), ("worker", "worker-1")):
+        ours = service.stack.children[child].command
+        assert services[name]["command"][1:2] + services[name]["command"][2::2] == [
+            ours[3],
+            *ours[4::2],
+        ]
+    for command in (services["migrate"]["command"], services["worker"]["healthcheck"]["test"][1:]):
+        assert service.command(*command[1:]).returncode == 0
+    assert re.findall(r"\${\w*PASSWORD(..)", text) == [":?"] * text.count("${")

@@ -1,0 +1,53 @@
+import itertools
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from probewise.cli.stack.launcher import Stack
+from tests.service.driver import Service
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+_numbers = itertools.count(1)
+
+
+def _folder():
+    # Not pytest's own folder: it has mode 0700, which as root keeps PostgreSQL's user out.
+    return tempfile.TemporaryDirectory(prefix="probewise-test-", dir="/tmp")
+
+
+@pytest.fixture
+def data_folder():
+    with _folder() as folder:
+        yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def service():
+    """One real stack for the tests that leave it running. Each uses a problem of its own."""
+    settings = {"PROBEWISE_SEAL_SECONDS": "0.5"}
+    with (
+        _folder() as folder,
+        Stack(Path(folder), workers=2, settings=settings) as stack,
+        Service(stack) as running,
+    ):
+        yield running
+
+
+@pytest.fixture
+def problem(service):
+    """The name of a new problem whose model orders every test at once."""
+    return service.publish(f"problem-{next(_numbers)}")
+
+
+@pytest.fixture
+def name():
+    return f"name-{next(_numbers)}"

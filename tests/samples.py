@@ -1,0 +1,72 @@
+"""Small made-up tables and models that many tests share."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from probewise.learn import AcquisitionClassifier
+
+ERROR_COSTS = {"sick": 600, "well": 200}
+PRICE_FILE = """attribute,cost,group,cost_in_group
+age,1.00,,1.00
+colour,2.00,,2.00
+glucose,7.27,blood,5.17
+iron,5.20,blood,3.10
+scan,30.00,,30.00
+"""
+PRICES = {
+    "tests": {
+        "age": 1,
+        "colour": 2,
+        "glucose": {"price": "5.17", "fees": ["blood"]},
+        "iron": {"price": "3.10", "fees": ["blood"]},
+        "scan": 30,
+    },
+    "fees": {"blood": "2.10"},
+}
+
+
+def clinic(size=300, seed=0, blanks=0.0):
+    """Four numbers and a category, each telling something about the label."""
+    rng = np.random.default_rng(seed)
+    sick = rng.random(size) < 0.4
+    colours = np.array(["green", "jaune pâle", "red"])
+    X = pd.DataFrame(
+        {
+            "age": (rng.normal(50, 10, size) + 6 * sick).round(),
+            "colour": colours[
+                (rng.normal(0.6, 0.8, size) + 0.7 * sick).round().clip(0, 2).astype(int)
+            ],
+            "glucose": (rng.normal(100, 15, size) + 20 * sick).round(1),
+            "iron": (rng.normal(15, 3, size) - 3 * sick).round(2),
+            "scan": (rng.normal(0, 1, size) + 2.5 * sick).round(4),
+        }
+    )
+    return X.mask(rng.random(X.shape) < blanks), np.where(sick, "sick", "well")
+
+
+@cache
+def trained(policy="svm-linear"):
+    return fit(policy)
+
+
+def fit(policy="svm-linear", prices=PRICES, **terms):
+    return AcquisitionClassifier(prices, ERROR_COSTS, policy, random_state=0, **terms).fit(
+        *clinic()
+    )
+
+
+def records(X):
+    """Rows as dicts, with None for a blank."""
+    return X.astype(object).where(X.notna(), None).to_dict("records")
+
+
+def work_up(model, row, **options):
+    """Drive `decide` as a lab would: the tests ordered, and the last step."""
+    values, ordered, rounds = {}, [], 0
+    while (step := model.decide(values, rounds=rounds, **options)).order:
+        ordered, rounds = [*ordered, *step.order], rounds + 1
+        for test in step.order:
+            values |= {name: row[name] for name in model._model.problem.tests[test].attributes}
+    return tuple(ordered), step

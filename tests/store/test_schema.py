@@ -1,0 +1,59 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from probewise.store import database, tables
+from tests.service.driver import run
+
+
+def test_the_migrations_build_the_tables_that_the_queries_use(service):
+    engine = database.connect(service.stack.owner_database_url)
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+    engine.dispose()
+
+
+def test_two_migrations_at_once_both_succeed(service, name):
+    url = service.stack.owner_database_url.rpartition("/")[0] + f"/{name}"
+    with psycopg.connect(service.stack.owner_database_url, autocommit=True) as connection:
+        connection.execute(f'CREATE DATABASE "{name}"')
+    with ThreadPoolExecutor() as pool:
+        runs = list(
+            pool.map(
+                lambda _: run("migrate", environment={"PROBEWISE_DATABASE_URL": url}), range(3)
+            )
+        )
+    assert [(each.returncode, each.stderr) for each in runs] == [(0, "")] * 3
+
+
+@pytest.mark.parametrize(
+    "statement", ["UPDATE events SET actor = 'x'", "DELETE FROM events", "TRUNCATE events"]
+)
+def test_the_database_refuses_to_change_events_even_for_its_owner(service, statement):
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="append-only"):
+        service.sql(statement)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "ALTER TABLE events DISABLE TRIGGER append_only",
+        "DROP TRIGGER append_only ON events",
+        "DROP FUNCTION refuse_change CASCADE",
+        "SET session_replication_role = replica",
+        "DROP TABLE events",
+        "DELETE FROM events",
+    ],
+)
+def test_the_services_role_cannot_lift_that(service, statement):
+    for child in ("api", "worker-1"):
+        url = service.stack.children[child].environment["PROBEWISE_DATABASE_URL"]
+        assert url == service.stack.database_url
+    with (
+        psycopg.connect(service.stack.database_url) as connection,
+        pytest.raises(psycopg.errors.InsufficientPrivilege),
+    ):
+        connection.execute(statement)
