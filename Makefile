@@ -25,6 +25,13 @@ bench-papers: install ## Reproduce both papers' experiments (DATA=folder)
 	$(RUN) python -m benchmarks.kletenik_hellerstein --data "$(DATA)"
 	$(RUN) python -m benchmarks.tan_kan --data "$(DATA)"
 
+bench-cost: install ## Score the default policy, and the agreement policy (DATA=folder)
+	$(RUN) python -m benchmarks.agreement --data "$(DATA)"
+	$(RUN) python -m benchmarks.cost --data "$(DATA)"
+
+bench-decide: install ## Time deciding and training
+	$(RUN) python -m benchmarks.decide
+
 .tools/bin/uv:
 	$(PYTHON) deploy/get_uv.py .tools
 

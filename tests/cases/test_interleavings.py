@@ -47,7 +47,7 @@ def model(policy):
 
 class Interleavings(RuleBasedStateMachine):
     @initialize(
-        policy=st.sampled_from(["svm-linear", "all", "adg"]),
+        policy=st.sampled_from(["auto", "svm-linear", "all", "adg"]),
         budget=st.sampled_from([None, 5, 12]),
         rules=st.lists(st.sampled_from(RULES), unique_by=str),
         share=st.sampled_from([0, 0, 1]),

@@ -10,7 +10,10 @@ from probewise.learn import AcquisitionClassifier
 from probewise.learn.policies import POLICIES
 from tests.samples import ERROR_COSTS, PRICES, clinic, fit, records, trained, work_up
 
-pytestmark = pytest.mark.parametrize("policy", POLICIES)
+pytestmark = [
+    pytest.mark.parametrize("policy", POLICIES),
+    pytest.mark.filterwarnings("ignore:at best"),
+]
 X, y = clinic(40, seed=1, blanks=0.1)
 PANELS = {
     "tests": {

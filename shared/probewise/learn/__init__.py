@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from probewise.learn.estimator import AcquisitionClassifier
     from probewise.learn.evaluation.figures import evaluate
     from probewise.learn.files.table import read_table
+    from probewise.learn.policies.agreement import Agreement
+    from probewise.learn.policies.auto import Auto
     from probewise.learn.policies.baselines import All, FixedPanel, NoTests
     from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
     from probewise.learn.policies.random_share import RandomShare
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AcquisitionClassifier": "estimator",
+    "Agreement": "policies.agreement",
+    "Auto": "policies.auto",
     "All": "policies.baselines",
     "FixedPanel": "policies.baselines",
     "NoTests": "policies.baselines",
@@ -40,7 +44,9 @@ _HOMES = {
 __all__ = [
     "AcquisitionClassifier",
     "Adg",
+    "Agreement",
     "All",
+    "Auto",
     "CheapestFirst",
     "FixedPanel",
     "IndexOrder",

@@ -17,6 +17,7 @@ from probewise.learn.values import category_text, folded, number_and_side
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+Rows = Indices | slice
 
 
 @dataclass(slots=True)
@@ -75,7 +76,20 @@ class Batch:
         """(n, A) attributes that have a result, usable or not."""
         return self.arrival > 0
 
-    def take(self, rows: Indices | Flags | slice) -> Self:
+    def buy(self, rows: Indices, order: Flags, bill: Floats) -> None:
+        """Note a round of orders for these rows."""
+        self.ordered[rows] |= order
+        self.spent[rows] += bill
+        self.rounds[rows] += order.any(axis=1)
+
+    def reveal(self, rows: Indices, attributes: Flags, values: Floats) -> Flags:
+        """Give these rows their true `values` of `attributes`. Returns those that were new."""
+        new: Flags = attributes & ~self.closed[rows]
+        self.values[rows] = np.where(new, values[rows], self.values[rows])
+        self.arrival[rows] += new * (self.arrival[rows].max(axis=1)[:, None] + new.cumsum(axis=1))
+        return new
+
+    def take(self, rows: Rows) -> Self:
         return type(self)(*(getattr(self, part.name)[rows] for part in fields(self)))
 
 

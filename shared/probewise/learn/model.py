@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,10 @@ class Model:
     @cached_property
     def _decider(self) -> Decider:
         return policy_named(self.policy)._bind(self.arrays, self.tariff)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For joblib, which sends estimators between processes: leave the caches behind."""
+        return Model, (self.problem, self.policy, dict(self.arrays))
 
     def under(self, problem: Problem) -> "Model":
         """The same trained policy under an amended problem."""

@@ -104,20 +104,12 @@ def _work_up(
     probabilities = np.zeros((size, len(model.problem.labels)))
     rows, revealed = np.arange(size), known
     while rows.size:
-        new = revealed & ~cases.closed[rows]
-        cases.values[rows] = np.where(new, values[rows], cases.values[rows])
-        cases.sides[rows] += new * sides[rows]
-        cases.arrival[rows] += new * (cases.arrival[rows].max(axis=1)[:, None] + new.cumsum(axis=1))
-
+        cases.sides[rows] += cases.reveal(rows, revealed, values) * sides[rows]
         verdicts = model.judge(cases.take(rows))
         label[rows], referred[rows] = verdicts.label, verdicts.refer
         probabilities[rows] = verdicts.choice.probabilities
-        cases.spent[rows] += tariff.bill(verdicts.order, verdicts.offer.fees_due)
-
-        going_on = ~verdicts.finished
-        rows, order = rows[going_on], verdicts.order[going_on]
-        cases.rounds[rows] += 1
-        cases.ordered[rows] |= order
+        cases.buy(rows, verdicts.order, tariff.bill(verdicts.order, verdicts.offer.fees_due))
+        rows, order = rows[~verdicts.finished], verdicts.order[~verdicts.finished]
         round_ordered[rows] += order * cases.rounds[rows, None]
         revealed = order @ tariff.yields > 0
     # A referral that a rule or the switch forces is free if the problem gives it no cost.

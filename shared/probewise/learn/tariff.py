@@ -46,6 +46,9 @@ class Tariff:
         self.budget = np.inf if problem.budget is None else float(problem.budget)
         self.max_rounds = np.inf if problem.max_rounds is None else float(problem.max_rounds)
         self.round_cost = float(problem.round_cost)
+        self.rounds_matter = self.round_cost > 0 or self.max_rounds < np.inf
+        # A price of this size is small beside an error.
+        self.small_price = float(self.loss.max()) / 200 or 1.0
         self.referral_cost = (
             np.inf if problem.referral_cost is None else float(problem.referral_cost)
         )

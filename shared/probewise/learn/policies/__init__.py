@@ -1,6 +1,8 @@
 """The policies, by name."""
 
 from probewise._wording import unknown
+from probewise.learn.policies.agreement import Agreement
+from probewise.learn.policies.auto import Auto
 from probewise.learn.policies.baselines import All, FixedPanel, NoTests
 from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
 from probewise.learn.policies.protocol import Policy
@@ -10,6 +12,8 @@ from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, We
 POLICIES: dict[str, type[Policy]] = {
     policy.name: policy
     for policy in (
+        Auto,
+        Agreement,
         SvmLinear,
         SvmPoly,
         SvmRbf,
@@ -23,7 +27,7 @@ POLICIES: dict[str, type[Policy]] = {
         NoTests,
     )
 }
-DEFAULT_POLICY = SvmLinear.name
+DEFAULT_POLICY = Auto.name
 
 
 def policy_named(name: str) -> Policy:

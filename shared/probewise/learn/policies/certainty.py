@@ -93,9 +93,8 @@ class SvmRbf(_Kernel):
 class _Certainty:
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         self._arrays, self._svm, self._tariff = arrays, Svm(arrays), tariff
-        rounds_matter = tariff.round_cost > 0 or tariff.max_rounds < np.inf
         self._per_round = int(arrays["tests_per_round"]) or (
-            len(tariff.tests) if rounds_matter else 1
+            len(tariff.tests) if tariff.rounds_matter else 1
         )
 
     def choose(self, cases: Batch, offer: Offer) -> Choice:

@@ -1,0 +1,101 @@
+"""The cost benchmark: `auto` against one fixed panel, on ten tables at two price scales."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+
+from benchmarks.runs import print_table, resumable
+from benchmarks.tables import ERROR_COSTS, TEN, load, parser_with_data
+from probewise.learn import AcquisitionClassifier
+from probewise.learn.evaluation.figures import calibration
+
+SCALES = (0.1, 1.0)
+SEEDS = 5
+WITH_TURNEYS_PRICES = ("heart", "hepatitis", "pima", "thyroid", "bupa")
+COMPARED = ("auto", "fixed-panel", "svm-linear", "all")
+
+
+def cost(folder: Path, policy: str, name: str, scale: float | None, seed: int) -> dict:
+    """Without a scale, the prices are Turney's."""
+    table = load(folder, name)
+    X_train, X_test, y_train, y_test = table.halves(seed, priced_only=scale is None)
+    prices = table.turney if scale is None else table.random_prices(seed, scale)
+    errors = ERROR_COSTS if set(table.y) == {0, 1} else dict.fromkeys(table.y, 400)
+    model = AcquisitionClassifier(prices, errors, policy, random_state=seed).fit(X_train, y_train)
+    run = model.simulate(X_test, y_test)
+    truth = model.classes_.searchsorted(y_test)
+    return {
+        "cost": run.mean_total_cost,
+        "stated": run.probabilities.round(5).tolist(),
+        "truth": truth.tolist(),
+    }
+
+
+def calibration_error(results: list[dict]) -> float:
+    stated, truth = (
+        np.concatenate([result[key] for result in results]) for key in ("stated", "truth")
+    )
+    return calibration(stated, truth, np.ones(len(truth)))["error"]
+
+
+def main() -> None:
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--policy", default="auto")
+    parser.add_argument("--first-seed", type=int, default=0, help="the benchmark is 0")
+    parser.add_argument("--score-only", action="store_true")
+    given = parser.parse_args()
+    seeds = range(given.first_seed, given.first_seed + SEEDS)
+
+    cells = list(product(TEN, SCALES))
+    results = resumable(
+        cost, [(given.data, given.policy, *c, s) for c in cells for s in seeds], given.jobs
+    )
+    costs = np.reshape([result["cost"] for result in results], (len(TEN), len(SCALES), SEEDS)).mean(
+        axis=2
+    )
+    reference = pd.read_csv(given.data / "reference-costs.csv", index_col=["set", "scale"])
+    ratios = costs / reference.loc[cells, "fixed_panel"].to_numpy().reshape(costs.shape)
+    each = len(SCALES) * SEEDS
+    gaps = [calibration_error(results[at : at + each]) for at in range(0, len(results), each)]
+    header = [
+        "Set",
+        *(f"{what} at {scale:g}" for scale in SCALES for what in ("Cost", "Ratio")),
+        "Calibration error",
+    ]
+    rows = [
+        [name, *np.column_stack([costs[i], ratios[i]]).ravel(), f"{gaps[i]:.3f}"]
+        for i, name in enumerate(TEN)
+    ]
+    print_table(
+        f"`{given.policy}`: cost per case, and its ratio to the fixed panel's", header, rows
+    )
+
+    if not given.score_only:
+        others = [*((name, None) for name in WITH_TURNEYS_PRICES), *product(["steel"], SCALES)]
+        jobs = [
+            (given.data, policy, *other, s)
+            for other in others
+            for policy in COMPARED
+            for s in seeds
+        ]
+        means = np.reshape(
+            [r["cost"] for r in resumable(cost, jobs, given.jobs)], (len(others), -1, SEEDS)
+        ).mean(axis=2)
+        rows = [
+            [name, "Turney's" if scale is None else f"scale {scale:g}", *row]
+            for (name, scale), row in zip(others, means, strict=True)
+        ]
+        print_table(
+            "Real prices, and seven labels", ["Set", "Prices", *(f"`{p}`" for p in COMPARED)], rows
+        )
+    print(
+        f"\nScore {gmean(ratios.ravel()):.3f}; worst cell {ratios.max():.3f}; "
+f"mean calibration error {np.mean(gaps):.3f}"
+    )
+
+
+if __name__ == "__main__":
+    main()

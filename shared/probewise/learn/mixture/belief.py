@@ -1,0 +1,108 @@
+"""The fitted mixture: from known values to weights, and from weights to the chance of outcomes."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import pairwise
+
+import numpy as np
+
+from probewise.learn.batch import Batch, Floats, Indices
+from probewise.learn.fitting.platt import softmax
+from probewise.learn.mixture.bins import Bins
+from probewise.learn.training import Arrays
+
+_RARELY = 0.02  # planning disregards an attribute's being unobtainable less often than this
+_COARSE = 4  # groups of bins, when planning several tests ahead
+_DRAWS = 24  # per component, to summarise a large panel
+
+
+class Mixture:
+    def __init__(self, arrays: Arrays) -> None:
+        self.bins = Bins(arrays["cuts"])
+        self._chances = self.bins.shares(arrays["chances"].astype(float) + 1e-12)
+        self.prior: Floats = arrays["weights"]
+        self._unobtainable = arrays["unobtainable"]
+        labels = arrays["component_labels"]
+        self._starts: Indices = np.flatnonzero(np.diff(labels, prepend=-1))
+        self._by_label = [slice(a, b) for a, b in pairwise([*self._starts, len(labels)])]
+        at_most = self.bins.running(self._chances)
+        # Rows for "this bin or lower", "this bin" and "this bin or higher"; and last, the prior.
+        rows = [at_most.T, self._chances.T, (1 - at_most + self._chances).T, self.prior[None]]
+        self._logs = np.ascontiguousarray(np.log(np.maximum(np.concatenate(rows), 1e-12)))
+
+    def weights(self, cases: Batch) -> Floats:
+        """(n, K) the chance of each component, given each case's values."""
+        from_each = np.ones((len(cases), cases.values.shape[1] + 1), bool)  # first, the prior
+        from_each[:, 1:] = ~np.isnan(cases.values)
+        rows, attributes = from_each[:, 1:].nonzero()
+        picks = np.full(from_each.shape, len(self._logs) - 1)
+        side = (cases.sides[rows, attributes].astype(np.intp) + 1) * len(self.bins.owner)
+        picks[rows, attributes + 1] = side + self.bins.columns(
+            attributes, cases.values[rows, attributes]
+        )
+        counts = from_each.sum(axis=1)
+        return softmax(np.add.reduceat(self._logs[picks[from_each]], counts.cumsum() - counts))
+
+    def by_label(self, weights: Floats) -> Floats:
+        """(n, C) sums of (n, K)."""
+        return np.add.reduceat(weights, self._starts, axis=1)
+
+    def joint(self, weights: Floats, table: Floats) -> Floats:
+        """(C, n, outcomes) the chance of each label with each outcome in a (K, outcomes) table."""
+        joint = np.empty((len(self._by_label), len(weights), table.shape[1]))
+        for label, own in enumerate(self._by_label):
+            np.matmul(weights[:, own], table[own], out=joint[label])
+        return joint
+
+    def outcomes(self, attributes: Sequence[int], most: int, *, coarse: bool = False) -> Floats:
+        """(K, outcomes) for observing these attributes together, in about `most` at most."""
+        if not attributes:
+            return np.ones((len(self.prior), 1))
+        tables = [self._table(attribute, coarse) for attribute in attributes]
+        if len(tables) == 1 or math.prod(table.shape[1] for table in tables) <= most:
+            return reduce(crossed, tables)
+        return self._summary([self._table(a, coarse=False) for a in attributes], min(most, 12))
+
+    @cached_property
+    def _groups(self) -> Indices:
+        return self.bins.coarse(self.prior @ self._chances, _COARSE)
+
+    def _table(self, attribute: int, coarse: bool) -> Floats:
+        table = self._chances[:, self.bins.span(attribute)]
+        if coarse:
+            groups = self._groups[self.bins.span(attribute)]
+            table = table @ np.eye(groups.max() + 1)[groups]
+        failing = self._unobtainable[attribute]
+        if failing < _RARELY:
+            return table
+        return np.column_stack([table * (1 - failing), np.full(len(table), failing)])
+
+    def _summary(self, tables: list[Floats], size: int) -> Floats:
+        """A panel's results, grouped by the label that they point to and by how strongly.
+
+        Grouping only loses information, so the panel's value is not overrated.
+        """
+        rng, components = np.random.default_rng(0), len(self.prior)
+        source = np.repeat(np.arange(components), _DRAWS)
+        logs = np.tile(np.log(self.prior), (len(source), 1))
+        for table in tables:
+            logs += np.log(table.T + 1e-300)[drawn(table[source], rng.random(len(source)))]
+        labels = self.by_label(softmax(logs)) / self.by_label(self.prior[None])
+        top, sure = labels.argmax(axis=1), labels.max(axis=1) / labels.sum(axis=1)
+        levels = max(size // labels.shape[1], 1)
+        edges = np.quantile(sure, np.arange(1, levels) / levels)
+        counts = np.zeros((components, labels.shape[1] * levels))
+        np.add.at(counts, (source, top * levels + edges.searchsorted(sure)), 1 / _DRAWS)
+        return counts
+
+
+def crossed(one: Floats, other: Floats) -> Floats:
+    """The table of two tables' outcomes together; the second varies fastest."""
+    return (one[:, :, None] * other[:, None, :]).reshape(len(one), -1)
+
+
+def drawn(chances: Floats, uniform: Floats) -> Indices:
+    """One outcome from each row of `chances`."""
+    picks: Indices = (chances.cumsum(axis=1)[:, :-1] < uniform[:, None]).sum(axis=1)
+    return picks

@@ -1,0 +1,91 @@
+"""Cuts attributes into bins. The bins of all attributes are numbered in one row of J columns."""
+
+from functools import cached_property
+
+import numpy as np
+
+from probewise.learn.batch import Floats, Indices
+from probewise.learn.problem import Problem
+
+_QUANTILES = 10
+_TREE_LEAVES = 4
+_TREE_EVIDENCE = 8.0  # bits of the label that a tree's cut must explain over all rows
+
+
+def fit_cuts(problem: Problem, values: Floats, labels: Indices) -> Floats:
+    """(A, B - 1) ascending cuts, padded with infinity."""
+    each = []
+    for attribute, column in zip(problem.attributes.values(), values.T, strict=True):
+        present = ~np.isnan(column)
+        if attribute.kind == "category":
+            each.append(np.arange(len(attribute.categories) - 1) + 0.5)
+        else:
+            each.append(_number_cuts(column[present], labels[present]))
+    cuts = np.full((len(each), max(map(len, each))), np.inf)
+    for row, own in zip(cuts, each, strict=True):
+        row[: len(own)] = own
+    return cuts
+
+
+def _number_cuts(values: Floats, labels: Indices) -> Floats:
+    """Even quantiles, and the sharp thresholds that a small tree finds."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    distinct, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
+    between: Floats = distinct[1:] / 2 + distinct[:-1] / 2
+    if len(distinct) <= _QUANTILES:
+        return between
+    below = counts.cumsum()[:-1] / len(values)
+    even = np.abs(below[:, None] - np.arange(1, _QUANTILES) / _QUANTILES).argmin(axis=0)
+    tree = DecisionTreeClassifier(
+        criterion="entropy",
+        max_leaf_nodes=_TREE_LEAVES,
+        min_samples_leaf=5,
+        min_impurity_decrease=_TREE_EVIDENCE / len(values),
+        random_state=0,
+    )
+    nodes = tree.fit(ranks[:, None], labels).tree_
+    return between[np.union1d(even, nodes.threshold[nodes.feature >= 0].astype(int))]
+
+
+class Bins:
+    def __init__(self, cuts: Floats) -> None:
+        self._cuts = cuts
+        self.sizes: Indices = np.isfinite(cuts).sum(axis=1) + 1  # (A,)
+        self.starts: Indices = self.sizes.cumsum() - self.sizes  # (A,) each one's first column
+
+    @cached_property
+    def owner(self) -> Indices:
+        """(J,) the attribute of each column."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def span(self, attribute: int) -> slice:
+        return slice(self.starts[attribute], self.starts[attribute] + self.sizes[attribute])
+
+    def columns(self, attributes: Indices, values: Floats) -> Indices:
+        """The column of each of these known values."""
+        found: Indices = self.starts[attributes] + (values[:, None] > self._cuts[attributes]).sum(1)
+        return found
+
+    def totals(self, amounts: Floats) -> Floats:
+        """(..., A) sums of (..., J)."""
+        return np.add.reduceat(amounts, self.starts, axis=-1)
+
+    def shares(self, amounts: Floats) -> Floats:
+        """`amounts`, scaled to add up to 1 within each attribute."""
+        shares: Floats = amounts / np.repeat(self.totals(amounts), self.sizes, axis=-1)
+        return shares
+
+    def running(self, shares: Floats) -> Floats:
+        """Running sums of `shares` within each attribute."""
+        running: Floats = (shares.cumsum(axis=-1) - self.owner).clip(0, 1)
+        return running
+
+    def coarse(self, shares: Floats, most: int) -> Indices:
+        """(J,) each column's group, from 0 in each attribute, with about even `shares` a group."""
+        by_share = np.minimum((self.running(shares) - shares / 2) * most, most - 1).astype(np.intp)
+        groups = np.arange(len(shares)) - self.starts[self.owner]
+        for attribute in np.flatnonzero(self.sizes > most):
+            span = self.span(attribute)
+            groups[span] = np.unique(by_share[span], return_inverse=True)[1]
+        return groups

@@ -1,0 +1,116 @@
+"""The two kinds of mixture in the ensemble, each fitted to the rows of one label by a short EM.
+
+Histograms follow any shape, such as a threshold or a spike at zero. Bell curves need fewer rows.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr
+
+from probewise.learn.batch import Flags, Floats, Indices
+from probewise.learn.fitting.platt import softmax
+from probewise.learn.mixture.evidence import Evidence
+
+# Each of these is a number of made-up rows that pull an estimate toward a broader one.
+_LABEL_TO_ALL = 12.0
+_COMPONENT_TO_LABEL = 2.0
+_MEAN_TO_LABEL = 1.0
+_VARIANCE_TO_POOL = 4.0
+
+_BANDWIDTH = 0.9  # of the smoothing over neighbouring bins, at 150 rows
+_LEAST_VARIANCE = 0.02
+
+
+class Family(ABC):
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence, self._bins = evidence, evidence.bins
+
+    def fit(
+        self, label: int, rows: Indices, seeds: Indices, heeded: Flags, rounds: int
+    ) -> tuple[Floats, Floats]:
+        """(k, J) bin chances and (k,) weights of components that start at `rows[seeds]`.
+
+        Rows are grouped by the attributes in `heeded` only, so that the components are spent on
+        what is likely to be bought. The others are then estimated within each group.
+        """
+        hits = self._evidence.hits[rows]
+        belonging = np.zeros((len(rows), len(seeds)))
+        belonging[seeds, np.arange(len(seeds))] = 1
+        for _ in range(rounds):
+            fit = self._log_chances(belonging.T @ hits, label) * heeded[self._bins.owner]
+            belonging = softmax(hits @ fit.T + np.log(belonging.sum(axis=0) + 0.1))
+        weights = belonging.sum(axis=0) + 0.1
+        return self._chances(belonging.T @ hits, label), weights / weights.sum()
+
+    @abstractmethod
+    def _chances(self, counts: Floats, label: int) -> Floats:
+        """(k, J) each component's chance of each bin, from its rows' counts."""
+
+    def _log_chances(self, counts: Floats, label: int) -> Floats:
+        return np.log(self._chances(counts, label))
+
+    def _shrunk(self, counts: Floats, of_label: Floats, of_all: Floats) -> Floats:
+        broad = self._bins.shares(of_label + _LABEL_TO_ALL * of_all)
+        return self._bins.shares(counts + _COMPONENT_TO_LABEL * broad)
+
+
+class Histograms(Family):
+    def _chances(self, counts: Floats, label: int) -> Floats:
+        smooth = self._smooth_counts
+        return self._shrunk(
+            counts @ self._smoother, smooth[label], self._bins.shares(smooth.sum(axis=0) + 1e-3)
+        )
+
+    @cached_property
+    def _smooth_counts(self) -> Floats:
+        smooth: Floats = self._evidence.counts @ self._smoother
+        return smooth
+
+    @cached_property
+    def _smoother(self) -> Any:
+        """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
+        evidence, blocks = self._evidence, []
+        width = _BANDWIDTH * (150 / len(evidence.labels)) ** 0.2
+        for attribute, is_category in enumerate(evidence.is_category):
+            shares = evidence.shares[self._bins.span(attribute)]
+            place = (8 * (shares.cumsum() - shares / 2) + np.arange(len(shares))) / 2
+            near = np.exp(-(((place[:, None] - place) / width) ** 2) / 2)
+            near *= np.minimum(1, shares / shares[:, None])
+            blocks.append(np.eye(len(shares)) if is_category else near / near.sum(axis=1)[:, None])
+        return sparse.block_diag(blocks, format="csr")
+
+
+class BellCurves(Family):
+    """Numbers are normal on the scale of their ranks. Categories are counted."""
+
+    def _chances(self, counts: Floats, label: int) -> Floats:
+        evidence, owner = self._evidence, self._bins.owner
+        low, high, _, _ = evidence.normal_scores
+        mean, variance = self._moments(counts, label)
+        centre, spread = mean[:, owner], np.sqrt(variance)[:, owner]
+        bell = ndtr((high - centre) / spread) - ndtr((low - centre) / spread)
+        bell = self._bins.shares(bell + 1e-4 * evidence.shares)
+        counted = self._shrunk(counts, evidence.counts[label], evidence.shares)
+        return np.where(evidence.is_category[owner] | (self._bins.sizes[owner] <= 2), counted, bell)
+
+    def _moments(self, counts: Floats, label: int) -> tuple[Floats, Floats]:
+        """(k, A) means and variances."""
+        rows, total, squares = self._sums(self._evidence.counts[label])
+        label_mean = total / (rows + 1)
+        label_variance = (squares - 2 * label_mean * total + rows * label_mean**2 + 3) / (rows + 3)
+        rows, total, squares = self._sums(counts)
+        mean = (total + _MEAN_TO_LABEL * label_mean) / (rows + _MEAN_TO_LABEL)
+        scatter = squares - 2 * mean * total + rows * mean**2
+        within = (scatter.sum(axis=0) + 3 * label_variance) / (rows.sum(axis=0) + 3)
+        pool = 0.7 * within + 0.3 * label_variance
+        variance = (scatter + _VARIANCE_TO_POOL * pool) / (rows + _VARIANCE_TO_POOL)
+        return mean, variance + _LEAST_VARIANCE
+
+    def _sums(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        _, _, mean, square = self._evidence.normal_scores
+        totals = self._bins.totals
+        return totals(counts), totals(counts * mean), totals(counts * square)

@@ -1,0 +1,48 @@
+"""Adds tests to a round while running them now costs less than waiting to see."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from probewise.learn.batch import Batch, Flags, Floats
+from probewise.learn.mixture.belief import drawn
+from probewise.learn.mixture.outlook import Prospects
+from probewise.learn.tariff import Offer, Tariff
+
+_FUTURES = 128
+Savings = Callable[[Floats, Prospects], Floats]
+"""From (n, K) weights to the (n, T) fall in expected error cost that each test alone brings."""
+
+
+def filled_round(
+    case: Batch,
+    weights: Floats,
+    order: Flags,
+    prospects: Prospects,
+    tariff: Tariff,
+    savings: Savings,
+) -> tuple[Flags, float]:
+    """For one case: the larger round, and what the additions save beyond their price.
+
+    The round's results are imagined many times over, with draws that are the same at every call.
+    """
+    offer: Offer = tariff.offer(case)
+    rng = np.random.default_rng(0)
+    sources = drawn(weights[None], (np.arange(_FUTURES) + 0.5) / _FUTURES)
+    futures, order, gained = np.tile(weights, (_FUTURES, 1)), order[None].copy(), 0.0
+    added = order
+    while added.any():
+        for test in added.nonzero()[1]:
+            table = prospects.tables[test]
+            futures *= table.T[drawn(table[sources], rng.random(_FUTURES))] + 1e-300
+            futures /= futures.sum(axis=1, keepdims=True)
+        beside = tariff.offer_beside(case, offer, order)
+        net = savings(futures, prospects) - beside.cost
+        later = np.maximum(net - tariff.round_cost, 0).mean(axis=0) * (offer.rounds_left > 1)
+        merit = (net.mean(axis=0) - later).round(6)[None]
+        repeats = (order @ tariff.yields) @ tariff.yields.T > 0
+        added = tariff.best(
+            merit, tariff.ready(beside.open, beside) & beside.open & ~repeats & (merit > 0)
+        )
+        order, gained = order | added, gained + float((merit * added).sum())
+    return order[0], gained

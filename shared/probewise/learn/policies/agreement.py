@@ -1,0 +1,218 @@
+"""Order tests until the label agrees, with a chosen probability, with a validated classifier."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from probewise.errors import InputError
+from probewise.learn.batch import Batch, Floats, Indices
+from probewise.learn.fitting.features import Features, fit_features
+from probewise.learn.fitting.folds import stratified_folds, stratified_sample
+from probewise.learn.fitting.gaussian import NormalScore, fit_covariance
+from probewise.learn.fitting.linear import linear_form
+from probewise.learn.fitting.probing import ask, own_rows
+from probewise.learn.mixture.belief import Mixture
+from probewise.learn.mixture.outlook import Prospects, partly_known_panels
+from probewise.learn.policies.protocol import Choice, Decider, Policy
+from probewise.learn.tariff import Offer, Tariff
+from probewise.learn.training import Arrays, Training
+
+_CALIBRATION_ROWS = 2000
+_MADE_UP_ROWS = 6000
+_FOLDS = 4
+
+
+class AgreementWarning(UserWarning):
+    """The chosen probability of agreement was not reached on held-out rows."""
+
+
+@dataclass(kw_only=True)
+class Agreement(Policy):
+    """Agree with `classifier`, which is any fitted one, or without it with the labels in `y`.
+
+    A linear classifier is kept exactly. Any other is imitated, since a model file holds no code.
+    """
+
+    name = "agreement"
+    classifier: Any = None
+    probability: float = 0.99
+
+    def _fit(self, training: Training) -> Arrays:
+        if not 0.5 <= self.probability < 1:
+            raise InputError("must be at least 0.5 and less than 1", field="probability")
+        exact = None
+        if self.classifier is not None:
+            exact = linear_form(training, self.classifier)
+            training = replace(training, labels=self._labels_of(training, own_rows(training))[0])
+        fits: list[Callable[[Indices], Arrays]] = [
+            lambda rows: self._fit_score(training, rows, exact)
+        ]
+        if exact is None:
+            fits.append(lambda rows: self._fit_mixture(training, rows))
+        trials = []
+        for fit in fits:
+            trials.append((*self._calibrate(training, fit), fit))
+            training.progress(len(trials) / (len(fits) + 0.2))
+        reached, _, threshold, fit = max(trials, key=lambda t: (min(t[0], self.probability), -t[1]))
+        if reached < self.probability:
+            warnings.warn(
+                f"at best {reached:.1%} of held-out rows agreed, not {self.probability:.1%}; "
+                "more rows help, and so does giving the classifier itself",
+                AgreementWarning,
+                stacklevel=2,
+            )
+        return {**fit(np.arange(len(training.labels))), "threshold": np.array(threshold)}
+
+    @staticmethod
+    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+        return _UntilSure(arrays, tariff)
+
+    def _labels_of(self, training: Training, picks: Indices) -> tuple[Indices, Floats]:
+        answers, values = ask(self.classifier, "predict", training, picks)
+        return np.searchsorted(self.classifier.classes_, answers), values
+
+    def _lessons(self, training: Training, rows: Indices) -> Training:
+        """These rows and, if there is a classifier to label them, blends of them."""
+        values, labels = training.values[rows], training.labels[rows]
+        if self.classifier is not None and len(rows) < _MADE_UP_ROWS:
+            rng, shape = np.random.default_rng(training.seed), (_MADE_UP_ROWS, values.shape[1])
+            picks = np.where(
+                rng.random(shape) < 0.2, rng.choice(rows, shape), rng.choice(rows, (shape[0], 1))
+            )
+            more_labels, more_values = self._labels_of(training, picks)
+            values, labels = np.vstack([values, more_values]), np.concatenate([labels, more_labels])
+        # A label that the classifier never gives gets a row that says nothing else.
+        absent = np.setdiff1d(np.arange(len(training.problem.labels)), labels)
+        values = np.vstack([values, np.full((len(absent), values.shape[1]), np.nan)])
+        return replace(
+            training,
+            values=values,
+            labels=np.concatenate([labels, absent]),
+            progress=lambda share: None,
+        )
+
+    def _fit_score(self, training: Training, rows: Indices, linear: Arrays | None) -> Arrays:
+        from sklearn.linear_model import LogisticRegression
+
+        values = training.values[rows]
+        failed = np.isnan(values)
+        if linear is None:
+            lessons = self._lessons(training, rows)
+            encoding = fit_features(lessons, "deviation")
+            design = np.hstack([Features(encoding).of(lessons.values), np.isnan(lessons.values)])
+            model = LogisticRegression(C=30, max_iter=2000).fit(design, lessons.labels)
+            weights, blank = np.split(model.coef_.T, [len(encoding["owner"])])
+            linear = {**encoding, "weights": weights, "bias": model.intercept_}
+            noise = 1.7**2  # makes the normal curve match the logistic one
+        else:
+            scores, _ = ask(
+                self.classifier, "decision_function", training, own_rows(training)[rows]
+            )
+            rest = scores.reshape(len(rows), -1) - Features(linear).of(values) @ linear["weights"]
+            blank, noise = np.linalg.lstsq(failed.astype(float), rest - linear["bias"])[0], 0.0
+        return {
+            **linear,
+            "blank": blank,
+            "noise": np.array(noise),
+            "covariance": fit_covariance(linear, values),
+        }
+
+    def _fit_mixture(self, training: Training, rows: Indices) -> Arrays:
+        from probewise.learn.mixture.ensemble import fit_mixture
+
+        return fit_mixture(self._lessons(training, rows))
+
+    def _calibrate(
+        self, training: Training, fit: Callable[[Indices], Arrays]
+    ) -> tuple[float, float, float]:
+        """(agreement, spend, threshold) for the lowest threshold that held-out rows bear out."""
+        judged = stratified_sample(training.labels, _CALIBRATION_ROWS, training.seed)
+        grid = np.append(np.geomspace(0.1, 200, 160), np.inf)
+        wrong, spend = np.zeros(len(grid)), np.zeros(len(grid))
+        for rows, held in stratified_folds(training.labels, _FOLDS, training.seed):
+            held = np.intersect1d(held, judged)
+            decider = _UntilSure({**fit(rows), "threshold": np.array(np.inf)}, training.tariff)
+            odds, labels, spent = decider.trace(training.values[held])
+            stops = np.minimum(
+                (np.maximum.accumulate(odds)[..., None] < grid).sum(axis=0), len(odds) - 1
+            )
+            every = np.arange(len(held))[:, None]
+            wrong += (labels[stops, every] != training.labels[held, None]).sum(axis=0)
+            spend += spent[stops, every].sum(axis=0)
+        # One more miss than was seen allows for the next case, as in conformal risk control.
+        allowed = max((1 - self.probability) * (len(judged) + 1) - 1, wrong.min())
+        chosen = int(np.argmax(wrong <= allowed))
+        return 1 - wrong[chosen] / len(judged), spend[chosen] / len(judged), grid[chosen]
+
+
+class _UntilSure:
+    def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
+        self._tariff, self._threshold = tariff, float(arrays["threshold"])
+        if "covariance" in arrays:
+            self._score, self._outlook = NormalScore(arrays), self._by_score
+        else:
+            self._mixture, self._outlook = Mixture(arrays), self._by_mixture
+            self._prospects = lru_cache(16)(
+                lambda known: Prospects(self._mixture, tariff, np.frombuffer(known, bool))
+            )
+
+    def choose(self, cases: Batch, offer: Offer) -> Choice:
+        return self._choice_and_odds(cases, offer)[0]
+
+    def _choice_and_odds(self, cases: Batch, offer: Offer) -> tuple[Choice, Floats]:
+        chances, odds, gains = self._outlook(cases)
+        unsure = odds.round(6) < self._threshold
+        wanted = offer.open & unsure[:, None] & (gains > 1e-14)
+        order = self._tariff.best(np.log(gains.clip(1e-14)) - np.log(offer.cost + 1e-9), wanted)
+        last_round = offer.rounds_left == 1
+        order[last_round] = self._tariff.cover(cases.closed, wanted)[last_round]
+        short = unsure & ~order.any(axis=1) & ~cases.pending.any(axis=1)
+        notes = {"The chosen probability of agreement is not reached for this case.": short}
+        why = "No further test is needed, or of use, for agreement with the classifier."
+        return Choice(
+            order, chances.round(9).argmax(axis=1), chances, notes=notes, why_stop=why
+        ), odds
+
+    def trace(self, values: Floats) -> tuple[Floats, Indices, Floats]:
+        """(steps, n) log odds, labels and spend along the way to testing everything."""
+        tariff, cases, steps = self._tariff, Batch.blank(self._tariff.problem, len(values)), []
+        while True:
+            offer = tariff.offer(cases)
+            choice, odds = self._choice_and_odds(cases, offer)
+            steps.append((odds, choice.label, cases.spent.copy()))
+            order = tariff.within_budget(tariff.ready(choice.order, offer), offer)
+            if not order.any():
+                odds, labels, spent = map(np.array, zip(*steps, strict=True))
+                return odds, labels, spent
+            cases.buy(np.arange(len(cases)), order, tariff.bill(order, offer.fees_due))
+            cases.reveal(np.arange(len(cases)), order @ tariff.yields > 0, values)
+
+    def _by_score(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
+        chances, odds, gains = self._score.outlook(cases)
+        return chances, odds, gains @ self._tariff.yields.T
+
+    def _by_mixture(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
+        """A gain is the expected fall in the root of the impurity, which heeds the tails."""
+        weights = self._mixture.weights(cases)
+        chances = self._mixture.by_label(weights)
+        gains = np.empty(cases.ordered.shape)
+        patterns, which = np.unique(
+            partly_known_panels(self._tariff, cases.closed), axis=0, return_inverse=True
+        )
+        for number, known in enumerate(patterns):
+            prospects, rows = self._prospects(known.tobytes()), which == number
+            after = prospects.by_test(
+                _impurity(self._mixture.joint(weights[rows], prospects.table))
+            )
+            gains[rows] = _impurity(chances[rows].T)[:, None] - after
+        ranked = np.sort(chances, axis=1)
+        return chances, np.log(ranked[:, -1]) - np.log(ranked[:, :-1].sum(axis=1) + 1e-300), gains
+
+
+def _impurity(joint: Floats) -> Floats:
+    impurity: Floats = np.sqrt(np.maximum((joint * (joint.sum(axis=0) - joint)).sum(axis=0), 0))
+    return impurity
