@@ -32,6 +32,18 @@ bench-cost: install ## Score the default policy, and the agreement policy (DATA=
 bench-decide: install ## Time deciding and training
 	$(RUN) python -m benchmarks.decide
 
+bench-throughput: install ## Steps per second and latency, against plain Celery, DBOS and COPY
+	$(RUN) --group bench python -m benchmarks.throughput
+
+bench-scale: install ## The same work with a million waiting cases (needs 15 GB of disk)
+	$(RUN) python -m benchmarks.scale
+
+bench-audit: install ## Verify, replay and export a million events
+	$(RUN) python -m benchmarks.audit
+
+chaos: install ## Inject 200 faults under load, and check that nothing is lost (FAULTS, SEED)
+	$(RUN) python -m tests.chaos.campaign --faults $(or $(FAULTS),200) --seed $(or $(SEED),0)
+
 .tools/bin/uv:
 	$(PYTHON) deploy/get_uv.py .tools
 

@@ -93,7 +93,7 @@ def main() -> None:
         )
     print(
         f"\nScore {gmean(ratios.ravel()):.3f}; worst cell {ratios.max():.3f}; "
-f"mean calibration error {np.mean(gaps):.3f}"
+        f"mean calibration error {np.mean(gaps):.3f}"
     )
 
 

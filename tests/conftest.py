@@ -1,5 +1,7 @@
 import itertools
+import os
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,11 @@ settings.load_profile("seeded")
 _numbers = itertools.count(1)
 
 
+def missing(what):
+    """Skip a test that needs something of the machine. CI may skip nothing."""
+    (pytest.fail if os.environ.get("PROBEWISE_TEST_EVERYTHING") else pytest.skip)(f"needs {what}")
+
+
 def _folder():
     # Not pytest's own folder: it has mode 0700, which as root keeps PostgreSQL's user out.
     return tempfile.TemporaryDirectory(prefix="probewise-test-", dir="/tmp")
@@ -30,15 +37,21 @@ def data_folder():
         yield Path(folder)
 
 
+@contextmanager
+def own_service(workers=1, **settings):
+    settings = {"PROBEWISE_SEAL_SECONDS": "0.5", **settings}
+    with (
+        _folder() as folder,
+        Stack(Path(folder), workers=workers, settings=settings) as stack,
+        Service(stack) as running,
+    ):
+        yield running
+
+
 @pytest.fixture(scope="session")
 def service():
     """One real stack for the tests that leave it running. Each uses a problem of its own."""
-    settings = {"PROBEWISE_SEAL_SECONDS": "0.5"}
-    with (
-        _folder() as folder,
-        Stack(Path(folder), workers=2, settings=settings) as stack,
-        Service(stack) as running,
-    ):
+    with own_service(workers=2) as running:
         yield running
 
 

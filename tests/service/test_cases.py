@@ -327,10 +327,7 @@ def test_a_held_result_can_be_repaired_once_or_discarded(service, problem):
 def test_a_case_that_workers_cannot_read_is_set_aside_and_loses_nothing(service, problem):
     broken, sound = service.open(problem), service.open(problem)
     ((state,),) = service.sql("SELECT state FROM cases WHERE id = %s", broken["id"])
-    service.sql(
-        'UPDATE cases SET state = replace(state, \'"hash"\', \'"retests":{},"sequence":"x","hash"\') WHERE id = %s',
-        broken["id"],
-    )
+    service.sql("UPDATE cases SET state = '{}' WHERE id = %s", broken["id"])
     service.post(
         "/v1/results", items=[{"case_id": case["id"], "values": ROW} for case in (broken, sound)]
     )

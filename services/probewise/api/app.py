@@ -14,12 +14,25 @@ from starlette.exceptions import HTTPException
 
 from probewise.api.call import Backlog
 from probewise.api.failures import Failure, problem_document
-from probewise.api.routes import cases, feed, health, held, keys, orders, problems, reports, results
+from probewise.api.routes import (
+    audit,
+    cases,
+    feed,
+    health,
+    held,
+    keys,
+    orders,
+    problems,
+    reports,
+    results,
+)
 from probewise.api.traffic import Traffic
 from probewise.api.waiting import Waiters
 from probewise.bootstrap import Services
 
-ROUTERS = [m.router for m in (cases, results, orders, held, feed, problems, reports, keys, health)]
+ROUTERS = [
+    m.router for m in (cases, results, orders, held, feed, problems, reports, keys, audit, health)
+]
 
 
 class Api(FastAPI):

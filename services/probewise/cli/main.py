@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from probewise.cli import cases, keys, learning, models, serving
+from probewise.cli import audit, cases, keys, learning, models, serving
 from probewise.cli.output import complain
 from probewise.errors import InputError, ProbewiseError
 
@@ -22,7 +22,7 @@ for command in (serving.demo, serving.up, learning.train, learning.evaluate, mod
     app.command()(command)
 for command in (serving.api, serving.worker, serving.migrate):
     app.command(rich_help_panel="On your own PostgreSQL and Redis")(command)
-for group in (cases.cases, cases.results, models.models, keys.keys):
+for group in (cases.cases, cases.results, models.models, keys.keys, audit.audit):
     app.add_typer(group, no_args_is_help=True, rich_help_panel="Working with a running service")
 
 

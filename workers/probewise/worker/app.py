@@ -13,6 +13,8 @@ from celery.worker.state import maybe_shutdown
 from redis import RedisError
 from threadpoolctl import threadpool_limits
 
+from probewise.audit.checkpoints import signing_key
+from probewise.audit.sealing import seal
 from probewise.bootstrap import Services
 from probewise.broker.bell import Task
 from probewise.errors import UnavailableError
@@ -42,6 +44,10 @@ class Worker:
         self._services = services
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._stopping = Event()
+        key_file = services.settings.signing_key_file
+        self._key = signing_key(key_file) if key_file else None
+        if not self._key:
+            _log.warning("this worker seals no events, since PROBEWISE_SIGNING_KEY_FILE is not set")
 
     def run(self) -> None:
         services = self._services
@@ -103,10 +109,15 @@ class Worker:
 
     def _sweep(self) -> None:
         self._attempt("sweep", lambda: sweep(self._services))
+        self._attempt("seal", self._seal)
         self._decide()
         self._publish()
         with self._services.engine.begin() as connection:
             workers.beat(connection, self._name, swept=True)
+
+    def _seal(self) -> None:
+        if self._key:
+            seal(self._services.engine, self._key, self._services.settings.seal_seconds)
 
     def _tick(self) -> None:
         """Every worker rings the sweep, so there is no scheduler to deploy."""

@@ -16,6 +16,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from redis import RedisError
 
+from probewise.audit.checkpoints import public_key_of, signing_key
 from probewise.broker.clients import redis_client
 from probewise.cli.output import complain
 from probewise.cli.stack import servers
@@ -72,6 +73,10 @@ class Stack:
         return f"redis://:{self._kept['redis_password']}@127.0.0.1:{self._kept['redis_port']}/0"
 
     @property
+    def public_key(self) -> str:
+        return public_key_of(signing_key(self.folder / "signing-key.pem"))
+
+    @property
     def environment(self) -> dict[str, str]:
         """For a `probewise` command that works on this stack."""
         own = {
@@ -79,6 +84,7 @@ class Stack:
             "api_key": self.api_key,
             "database_url": self.database_url,
             "redis_url": self.redis_url,
+            "public_key": self.public_key,
         }
         return {f"PROBEWISE_{name.upper()}": value for name, value in own.items()}
 
@@ -131,6 +137,7 @@ class Stack:
     ) -> Child:
         """Start `probewise ARGUMENTS` on this stack's servers."""
         environment = {**os.environ, **self._settings, **self.environment, **settings}
+        environment["PROBEWISE_SIGNING_KEY_FILE"] = str(self.folder / "signing-key.pem")
         del environment["PROBEWISE_API_KEY"]
         command = [*prefix, sys.executable, "-m", "probewise.cli", *arguments]
         return self._start(Child(name, command, self.folder / f"logs/{name}.log", environment))

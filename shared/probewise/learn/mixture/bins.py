@@ -45,7 +45,8 @@ def _number_cuts(values: Floats, labels: Indices) -> Floats:
         random_state=0,
     )
     nodes = tree.fit(ranks[:, None], labels).tree_
-    return between[np.union1d(even, nodes.threshold[nodes.feature >= 0].astype(int))]
+    chosen: Indices = np.union1d(even, nodes.threshold[nodes.feature >= 0].astype(int))
+    return between[chosen]
 
 
 class Bins:
@@ -85,7 +86,7 @@ class Bins:
         """(J,) each column's group, from 0 in each attribute, with about even `shares` a group."""
         by_share = np.minimum((self.running(shares) - shares / 2) * most, most - 1).astype(np.intp)
         groups = np.arange(len(shares)) - self.starts[self.owner]
-        for attribute in np.flatnonzero(self.sizes > most):
+        for attribute in np.flatnonzero(self.sizes > most).tolist():
             span = self.span(attribute)
             groups[span] = np.unique(by_share[span], return_inverse=True)[1]
         return groups

@@ -69,9 +69,9 @@ class _Planner:
         free = offer.open & (offer.cost == 0)
         if free.any():
             if tariff.rounds_matter:
-                order |= free & order.any(axis=1)[:, None]
+                order |= free & order.any(axis=1, keepdims=True)
             else:
-                order = np.where(free.any(axis=1)[:, None], free, order)
+                order = np.where(free.any(axis=1, keepdims=True), free, order)
         return Choice(
             order, tariff.cheapest_label(probabilities), probabilities, stop_cost, savings
         )

@@ -62,5 +62,5 @@ def _mixed(bits: NDArray[Any]) -> NDArray[Any]:
     """The finaliser of SplitMix64."""
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> 31
-    return bits
+    mixed: NDArray[Any] = bits ^ (bits >> 31)
+    return mixed

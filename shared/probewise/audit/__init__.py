@@ -1,0 +1,1 @@
+"""Tamper evidence: sealing, verifying, replaying and exporting. docs/audit.md has the formats."""

@@ -1,0 +1,110 @@
+"""Runs every recorded decision again, from the stored model, terms and inputs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from probewise.audit.record import Dossier, Source
+from probewise.audit.verify import UNREADABLE, place
+from probewise.cases.decisions import SOFTWARE, answer_of
+from probewise.cases.events import ADMINISTRATION, Event
+from probewise.cases.state import Case
+from probewise.learn.batch import Known
+from probewise.learn.files.model import ModelFile
+from probewise.learn.model import Model
+from probewise.learn.problem import Problem
+from probewise.learn.training import Progress
+
+_BATCH = 2000
+_Basis = tuple[str, int, int]  # problem, model version, revision
+
+
+class Replay:
+    def __init__(self, source: Source) -> None:
+        self.decisions = 0
+        self._source = source
+        self._definitions = {
+            (problem, number): text for problem, number, text in source.revisions()
+        }
+        self._model = lru_cache(16)(self._load)
+        self._waiting: dict[_Basis, list[tuple[Known, Event]]] = defaultdict(list)
+
+    def findings(self, progress: Progress) -> Iterator[str]:
+        total, read, queued = self._source.event_count(), 0, 0
+        for dossier in self._source.dossiers():
+            if dossier.bodies and dossier.case_id != ADMINISTRATION:
+                try:
+                    self._queue(dossier)
+                except UNREADABLE:
+                    yield f"{place(dossier.case_id, 1)}: the history cannot be read; run verify"
+            read += len(dossier.bodies)
+            if self.decisions - queued >= _BATCH:
+                yield from self._decide()
+                queued = self.decisions
+                progress(read / max(total, 1))
+        yield from self._decide()
+
+    def _queue(self, dossier: Dossier) -> None:
+        events = [Event.from_body(body) for body in dossier.bodies]
+        case = Case.from_events(events[:1])
+        for event in events[1:]:
+            if event.type == "decision":
+                known = case.known(without_open_orders=event.data["without_open_orders"])
+                then = replace(
+                    known,
+                    values=dict(known.values),
+                    unavailable=[*known.unavailable],
+                    fees_paid=[*known.fees_paid],
+                )
+                self._waiting[
+                    case.problem, event.data["model_version"], event.data["revision"]
+                ].append((then, event))
+                self.decisions += 1
+            case.apply(event)
+
+    def _load(self, problem: str, version: int, revision: int) -> Model:
+        trained = ModelFile.from_bytes(self._source.model_file(problem, version)).model
+        return trained.under(Problem.model_validate_json(self._definitions[problem, revision]))
+
+    def _decide(self) -> Iterator[str]:
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        for basis, recorded in waiting.items():
+            try:
+                steps = self._model(*basis).decide([known for known, _ in recorded])
+            except UNREADABLE as error:
+                first = recorded[0][1]
+                yield (
+                    f"{place(first.case_id, first.sequence)}: it and {len(recorded) - 1} more "
+                    f"cannot be replayed ({error})"
+                )
+                continue
+            for step, (_, event) in zip(steps, recorded, strict=True):
+                answer, data = answer_of(step), event.data
+                if data.get("software") != SOFTWARE:  # another version may word its reasons anew
+                    del answer["reasons"]
+                if differing := [
+                    key for key, now in answer.items() if not _alike(now, data.get(key))
+                ]:
+                    key = differing[0]
+                    yield (
+                        f"{place(event.case_id, event.sequence)}: {key} was {data.get(key)}, and "
+                        f"is now {answer[key]}"
+                    )
+
+
+def _alike(now: Any, then: Any) -> bool:
+    """Equal, but for the last digit of a number, which another processor may round otherwise."""
+    if now == then:
+        return True
+    if isinstance(now, dict) and isinstance(then, dict):
+        return now.keys() == then.keys() and all(_alike(now[key], then[key]) for key in now)
+    if isinstance(now, list) and isinstance(then, list):
+        return len(now) == len(then) and all(map(_alike, now, then))
+    return (
+        isinstance(now, float)
+        and isinstance(then, int | float)
+        and math.isclose(now, then, abs_tol=1.5e-4)
+    )
