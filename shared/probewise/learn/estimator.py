@@ -28,6 +28,7 @@ from probewise.learn.money import to_money
 from probewise.learn.policies import DEFAULT_POLICY, policy_named
 from probewise.learn.policies.protocol import Choice, Policy
 from probewise.learn.problem import Problem
+from probewise.learn.profile import fit_profile
 from probewise.learn.simulation import Simulation, simulate
 from probewise.learn.step import Step
 from probewise.learn.training import Progress, Training
@@ -90,7 +91,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             source=X,
             progress=progress or (lambda share: None),
         )
-        return self._adopt(Model(problem, policy.name, policy._fit(training)), classes)
+        model = Model(problem, policy.name, policy._fit(training))
+        model.arrays = {**model.arrays, **fit_profile(model, training, policy._rows_to_profile)}
+        return self._adopt(model, classes)
 
     def decide(
         self,

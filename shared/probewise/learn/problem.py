@@ -79,6 +79,8 @@ class Attribute(_Part):
     range: tuple[FiniteFloat, FiniteFloat] | None = None
     unit: Name | None = None
     unit_factors: dict[Name, Annotated[FiniteFloat, Field(gt=0)]] = {}
+    codes: tuple[Name, ...] = ()
+    category_codes: dict[Name, Category] = {}
     retest: Literal["latest", "first"] = "latest"
 
     @model_validator(mode="after")
@@ -107,6 +109,7 @@ class Test(_Part):
     attributes: tuple[Name, ...] = ()
     fees: tuple[Name, ...] = ()
     requires: tuple[Name, ...] = ()
+    code: Name | None = None
     deadline: Duration | None = None
     reorders: Annotated[int, Field(ge=0, le=100)] = 0
 
@@ -196,6 +199,26 @@ class Problem(_Part):
         return Decimal(0) if given == true else cost
 
     @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.attributes)}
+
+    @cached_property
+    def attributes_by_code(self) -> dict[str, str]:
+        """Folded outside codes, and the attributes' own names."""
+        coded: dict[str, str] = {}
+        for name, attribute in self.attributes.items():
+            for code in attribute.codes:
+                if coded.setdefault(folded(code), name) != name:
+                    raise InputError(f"the code {quoted(code)} is given to two attributes")
+        return {folded(name): name for name in self.attributes} | coded
+
+    def code_of(self, name: str) -> str:
+        """A test's code: its own, or that of its one attribute, or its name."""
+        test = self.tests[name]
+        inherited = self.attributes[test.attributes[0]].codes if len(test.attributes) == 1 else ()
+        return test.code or next(iter(inherited), name)
+
+    @cached_property
     def tests_in_turn(self) -> tuple[str, ...]:
         """The tests, each after those that it requires."""
         graph = {name: test.requires for name, test in self.tests.items()}
@@ -245,10 +268,23 @@ class Problem(_Part):
         """Refuse a problem whose parts do not fit each other."""
         enforce("max_attributes", len(self.attributes), "attributes")
         enforce("max_labels", len(self.labels), "labels")
+        self._check_codes()
         self._check_tests()
         self._check_labels()
         self._check_rules()
         return self
+
+    def _check_codes(self) -> None:
+        _ = self.attributes_by_code
+        for name, attribute in self.attributes.items():
+            for category in attribute.category_codes.values():
+                if folded(category) not in attribute.codes_by_spelling:
+                    raise unknown(
+                        "category",
+                        category,
+                        attribute.categories,
+                        f"attributes.{name}.category_codes",
+                    )
 
     def _check_tests(self) -> None:
         for name, test in self.tests.items():

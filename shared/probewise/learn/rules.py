@@ -17,7 +17,7 @@ def applying_rules(problem: Problem, cases: Batch) -> Flags:
 
 
 def _holds(problem: Problem, condition: Condition, cases: Batch) -> Flags:
-    column = list(problem.attributes).index(condition.attribute)
+    column = problem.columns[condition.attribute]
     values, sides = cases.values[:, column], cases.sides[:, column]
     if condition.one_of:
         codes = problem.attributes[condition.attribute].codes_by_spelling

@@ -119,7 +119,14 @@ def _for_a_fold(estimator: AcquisitionClassifier, problem: Problem) -> dict[str,
             if when.attribute == name
             for c in when.one_of
         ]
-        keep = {folded(category) for category in (*stated.get(folded(name), ()), *in_rules)}
+        keep = {
+            folded(category)
+            for category in (
+                *stated.get(folded(name), ()),
+                *in_rules,
+                *attribute.category_codes.values(),
+            )
+        }
         document["attributes"][name]["categories"] = [
             c for c in attribute.categories if folded(c) in keep
         ]

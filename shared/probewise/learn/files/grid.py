@@ -135,10 +135,11 @@ def _workbook_rows(content: bytes, sheet: str | None, wanted: set[str]) -> Itera
         )
     for name in (fitting or filled)[:1]:
         for number, cells in enumerate(sheets[name], start=1):
-            yield number, [_workbook_cell(cell) for cell in cells]
+            yield number, [typed_cell(cell) for cell in cells]
 
 
-def _workbook_cell(cell: object) -> Cell:
+def typed_cell(cell: object) -> Cell:
+    """A cell from a file that knows numbers from text."""
     if isinstance(cell, bool):
         return str(cell).lower()
     return float(cell) if isinstance(cell, int | float) else str(cell)

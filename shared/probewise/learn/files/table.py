@@ -19,6 +19,7 @@ from probewise.learn.files.grid import Grid, read_grid
 from probewise.learn.files.numerals import (
     Mark,
 )
+from probewise.learn.files.openhtf import read_records
 from probewise.learn.values import folded
 
 _ROWS_AT_ONCE = 10_000
@@ -38,7 +39,9 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV or a workbook as people save them. The index is each row's number in the file.
+    """Read a CSV or a workbook as people save them, or a folder of OpenHTF records.
+
+    The index is each row's number in the file.
 
     Args:
         label: The column of labels, which is read as text and helps to find the header.
@@ -52,7 +55,10 @@ def read_table(
         raise InputError('must be "." or ","', field="decimal")
     with naming(Path(path)):
         expect = [label] if label else []
-        grid = read_grid(Path(path), expect=expect, encoding=encoding, sheet=sheet)
+        if Path(path).is_dir():
+            grid = read_records(Path(path))
+        else:
+            grid = read_grid(Path(path), expect=expect, encoding=encoding, sheet=sheet)
         enforce("max_attributes", len(grid.header) - len(ignore) - 1, "attributes")
         dropped = {_column_named(name, grid) for name in ignore}
         label_column = label and _column_named(label, grid)

@@ -7,7 +7,7 @@ import numpy as np
 from probewise.learn.batch import Floats, Indices
 from probewise.learn.problem import Problem
 
-_QUANTILES = 10
+_QUANTILES = 12
 _TREE_LEAVES = 4
 _TREE_EVIDENCE = 8.0  # bits of the label that a tree's cut must explain over all rows
 

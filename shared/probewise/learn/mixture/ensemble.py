@@ -10,8 +10,7 @@ from probewise.learn.mixture.members import BellCurves, Histograms
 from probewise.learn.training import Arrays, Training
 
 _MOST_ROWS = 50_000
-_ROWS_PER_MEMBER = 5_000  # of each label
-_MEMBERS = 8  # of each family
+_MEMBERS = 7  # of each family
 _HEEDED = 10  # attributes by which one member groups the rows
 _MOST_COMPONENTS = 96  # of one member, over all labels
 _COMPONENTS_PER_ROOT = 1.2  # of a label's rows, at most
@@ -29,16 +28,14 @@ def fit_mixture(training: Training) -> Arrays:
     for label, prior in enumerate(training.prior):
         own = np.flatnonzero(labels == label)
         for number, family in enumerate(families, start=1):
-            sample = rng.permutation(own)[:_ROWS_PER_MEMBER]
+            sample = rng.permutation(own)
             most = min(
                 _COMPONENTS_PER_ROOT * np.sqrt(len(sample)), _MOST_COMPONENTS / len(training.prior)
             )
-            size = int(np.clip(round(most * rng.uniform(0.3, 1)), 1, len(sample)))
+            size = int(np.clip(round(most * rng.uniform(0.6, 1)), 1, len(sample)))
             # Adding Gumbel noise to the logs and taking the top draws without replacement.
             heeded = (-np.log(worth) - rng.gumbel(size=len(worth))).argsort().argsort() < _HEEDED
-            # Stopping early keeps a small table from being learned by heart.
-            rounds = int(np.clip(len(sample) // 60, 4, 30))
-            table, shares = family.fit(label, sample, np.arange(size), heeded, rounds)
+            table, shares = family.fit(label, sample, size, heeded)
             chances.append(table)
             weights.append(shares * prior / len(families))
             owners.append(np.full(size, label))

@@ -18,40 +18,39 @@ from probewise.learn.mixture.evidence import Evidence
 # Each of these is a number of made-up rows that pull an estimate toward a broader one.
 _LABEL_TO_ALL = 12.0
 _COMPONENT_TO_LABEL = 2.0
-_MEAN_TO_LABEL = 1.0
-_VARIANCE_TO_POOL = 4.0
+_LABEL_MEAN_TO_ALL = 8.0
+_LABEL_VARIANCE_TO_ALL = 15.0
+_MEAN_TO_LABEL = 0.5
+_VARIANCE_TO_POOL = 10.0
 
-_BANDWIDTH = 0.9  # of the smoothing over neighbouring bins, at 150 rows
+_BANDWIDTH = 1.1  # of the smoothing over neighbouring bins, at 150 rows
 _LEAST_VARIANCE = 0.02
+_ROWS_IN_EARLY_ROUNDS = 1500
 
 
 class Family(ABC):
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._bins = evidence, evidence.bins
 
-    def fit(
-        self, label: int, rows: Indices, seeds: Indices, heeded: Flags, rounds: int
-    ) -> tuple[Floats, Floats]:
-        """(k, J) bin chances and (k,) weights of components that start at `rows[seeds]`.
+    def fit(self, label: int, rows: Indices, size: int, heeded: Flags) -> tuple[Floats, Floats]:
+        """(k, J) bin chances and (k,) weights of components that start at the first `size` rows.
 
         Rows are grouped by the attributes in `heeded` only, so that the components are spent on
         what is likely to be bought. The others are then estimated within each group.
         """
-        hits = self._evidence.hits[rows]
-        belonging = np.zeros((len(rows), len(seeds)))
-        belonging[seeds, np.arange(len(seeds))] = 1
-        for _ in range(rounds):
-            fit = self._log_chances(belonging.T @ hits, label) * heeded[self._bins.owner]
-            belonging = softmax(hits @ fit.T + np.log(belonging.sum(axis=0) + 0.1))
-        weights = belonging.sum(axis=0) + 0.1
-        return self._chances(belonging.T @ hits, label), weights / weights.sum()
+        sample = self._evidence.hits[rows[:_ROWS_IN_EARLY_ROUNDS]]
+        counts, members = sample[:size].toarray(), np.ones(size)
+        # Stopping early keeps a small table from being learned by heart.
+        rounds = int(np.clip(len(rows) // 40, 4, 16))
+        for hits in [sample] * (rounds - 1) + [self._evidence.hits[rows]]:
+            fit = np.log(self._chances(counts, label)) * heeded[self._bins.owner]
+            belonging = softmax(hits @ fit.T + np.log(members))
+            counts, members = belonging.T @ hits, belonging.sum(axis=0) + 0.1
+        return self._chances(counts, label), members / members.sum()
 
     @abstractmethod
     def _chances(self, counts: Floats, label: int) -> Floats:
         """(k, J) each component's chance of each bin, from its rows' counts."""
-
-    def _log_chances(self, counts: Floats, label: int) -> Floats:
-        return np.log(self._chances(counts, label))
 
     def _shrunk(self, counts: Floats, of_label: Floats, of_all: Floats) -> Floats:
         broad = self._bins.shares(of_label + _LABEL_TO_ALL * of_all)
@@ -74,7 +73,7 @@ class Histograms(Family):
     def _smoother(self) -> Any:
         """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
         evidence, blocks = self._evidence, []
-        width = _BANDWIDTH * (150 / len(evidence.labels)) ** 0.2
+        width = _BANDWIDTH * (150 / len(evidence.labels)) ** 0.4
         for attribute, is_category in enumerate(evidence.is_category):
             shares = evidence.shares[self._bins.span(attribute)]
             place = (8 * (shares.cumsum() - shares / 2) + np.arange(len(shares))) / 2
@@ -100,8 +99,9 @@ class BellCurves(Family):
     def _moments(self, counts: Floats, label: int) -> tuple[Floats, Floats]:
         """(k, A) means and variances."""
         rows, total, squares = self._sums(self._evidence.counts[label])
-        label_mean = total / (rows + 1)
-        label_variance = (squares - 2 * label_mean * total + rows * label_mean**2 + 3) / (rows + 3)
+        label_mean = total / (rows + _LABEL_MEAN_TO_ALL)
+        scatter = squares - 2 * label_mean * total + rows * label_mean**2
+        label_variance = (scatter + _LABEL_VARIANCE_TO_ALL) / (rows + _LABEL_VARIANCE_TO_ALL)
         rows, total, squares = self._sums(counts)
         mean = (total + _MEAN_TO_LABEL * label_mean) / (rows + _MEAN_TO_LABEL)
         scatter = squares - 2 * mean * total + rows * mean**2

@@ -34,7 +34,8 @@ class AgreementWarning(UserWarning):
 class Agreement(Policy):
     """Agree with `classifier`, which is any fitted one, or without it with the labels in `y`.
 
-    A linear classifier is kept exactly. Any other is imitated, since a model file holds no code.
+    A model file holds no code, so the classifier is imitated: by a linear score, which is exact for
+    a linear classifier, or by a mixture. Held-out rows choose between the two.
     """
 
     name = "agreement"
@@ -49,10 +50,9 @@ class Agreement(Policy):
             exact = linear_form(training, self.classifier)
             training = replace(training, labels=self._labels_of(training, own_rows(training))[0])
         fits: list[Callable[[Indices], Arrays]] = [
-            lambda rows: self._fit_score(training, rows, exact)
+            lambda rows: self._fit_score(training, rows, exact),
+            lambda rows: self._fit_mixture(training, rows),
         ]
-        if exact is None:
-            fits.append(lambda rows: self._fit_mixture(training, rows))
         trials = []
         for fit in fits:
             trials.append((*self._calibrate(training, fit), fit))

@@ -59,6 +59,10 @@ class SvmLinear(SvmPolicy):
 class _Kernel(SvmPolicy):
     exact: bool = False
 
+    @property
+    def _rows_to_profile(self) -> int:
+        return 0 if self.exact else super()._rows_to_profile
+
     def _fit_kernel(self, training: Training, kernel: str, **choices: Sequence[float]) -> Arrays:
         combinations = product(*map(np.atleast_1d, choices.values()))
         grid = [{"kernel": kernel, **dict(zip(choices, c, strict=True))} for c in combinations]

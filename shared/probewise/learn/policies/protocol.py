@@ -36,6 +36,11 @@ class Policy(ABC):
 
     name: ClassVar[str]
 
+    @property
+    def _rows_to_profile(self) -> int:
+        """How many training rows it is affordable to work up, for measuring drift later."""
+        return 1000
+
     @abstractmethod
     def _fit(self, training: Training) -> Arrays:
         """Learn from past cases. Options that deciding needs go into the arrays too."""

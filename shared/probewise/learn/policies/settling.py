@@ -125,6 +125,10 @@ class Adg(_Settling):
 
     name = "adg"
 
+    @property
+    def _rows_to_profile(self) -> int:
+        return 200
+
     @staticmethod
     def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _DualGreedy(arrays, tariff)

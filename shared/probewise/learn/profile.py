@@ -1,0 +1,60 @@
+"""How each attribute's values were spread in training, so that drift from that can be measured.
+
+A test that is ordered only for doubtful cases sees other values than the whole table has. So there
+are two spreads: of all the rows, and of the rows for which the policy would order the attribute.
+"""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from probewise.learn.batch import Floats, encode_value
+from probewise.learn.model import Model
+from probewise.learn.simulation import simulate
+from probewise.learn.training import Arrays, Training
+from probewise.learn.values import Value
+
+BINS = 5
+_PULL = 10  # rows' worth of the whole table's spread, for an attribute that is seldom ordered
+
+
+def fit_profile(model: Model, training: Training, rows: int) -> Arrays:
+    """`rows` is how many to work up, to see where each attribute is ordered."""
+    values = training.values
+    edges = np.tile(np.arange(BINS - 1) + 0.5, (values.shape[1], 1))  # for category codes
+    for column, attribute in enumerate(training.problem.attributes.values()):
+        present = values[~np.isnan(values[:, column]), column]
+        if attribute.kind == "number" and present.size:
+            edges[column] = np.quantile(present, np.arange(1, BINS) / BINS, method="lower")
+
+    def counts(values: Floats, weights: Floats) -> Floats:
+        bins = (values[:, :, None] > edges).sum(axis=2, dtype=np.int8)
+        return np.stack([weights @ ((bins == b) & ~np.isnan(values)) for b in range(BINS)], axis=1)
+
+    everyone = counts(values, training.weights) + 1e-9
+    everyone /= everyone.sum(axis=1, keepdims=True)
+    ordered = _PULL * everyone
+    sample = np.random.default_rng(training.seed).permutation(len(values))[:rows]
+    if sample.size:
+        run = simulate(model, values[sample], training.labels[sample])
+        revealed = (run.round_ordered > 0) @ model.tariff.yields > 0
+        ordered += counts(np.where(revealed, values[sample], np.nan), training.weights[sample])
+    return {
+        "profile_edges": edges,
+        "profile": np.stack([everyone, ordered / ordered.sum(axis=1)[:, None]]),
+    }
+
+
+def bin_of(model: Model, name: str, value: Value) -> int:
+    column = model.problem.columns[name]
+    number = (
+        value
+        if isinstance(value, float)
+        else encode_value(model.problem.attributes[name], value)[0]
+    )
+    return bisect_left(model.arrays["profile_edges"][column].tolist(), number)
+
+
+def expected_shares(model: Model, name: str, *, ordered: bool) -> Floats:
+    shares: Floats = model.arrays["profile"][int(ordered), model.problem.columns[name]]
+    return shares
