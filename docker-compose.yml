@@ -1,4 +1,4 @@
-# Needs three passwords in .env; docs/operations.md shows how to make them.
+# Needs four passwords in .env; docs/operations.md shows how to make them.
 name: probewise
 
 x-probewise: &probewise
@@ -11,6 +11,7 @@ x-probewise: &probewise
   environment: &settings
     PROBEWISE_DATABASE_URL: postgresql://probewise_service:${SERVICE_PASSWORD:?set it in .env}@postgres/probewise
     PROBEWISE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+    PROBEWISE_WEBHOOK_ALLOW: ${WEBHOOK_ALLOW:-}
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -74,7 +75,37 @@ services:
       <<: *often
       test: [CMD, probewise, worker, --check]
 
+  metrics-key:
+    <<: *probewise
+    command: [sh, -c, "test -s /metrics-key/key || probewise keys create prometheus --role metrics > /metrics-key/key"]
+    restart: "no"
+    volumes: [metrics-key:/metrics-key]
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "metrics-key:/metrics-key:ro", "prometheus:/prometheus"]
+    depends_on:
+      metrics-key: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *often
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in .env}
+    ports: ["127.0.0.1:3000:3000"]
+    volumes: ["./deploy/grafana:/etc/grafana/provisioning:ro", "grafana:/var/lib/grafana"]
+    healthcheck:
+      <<: *often
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+
 volumes:
+  metrics-key:
+  prometheus:
+  grafana:
   postgres:
   redis:
   keys:

@@ -1,0 +1,136 @@
+rule_files:
+- alerts.yml
+tests:
+- name: ProbewiseDown is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: up{job="probewise"}
+    values: 1x10 0x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseDown
+  - eval_time: 30m
+    alertname: ProbewiseDown
+    exp_alerts:
+    - exp_labels:
+        severity: critical
+        job: probewise
+      exp_annotations:
+        summary: The API or its database cannot be reached.
+- name: ProbewiseNoWorkers is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_workers_alive
+    values: 2x10 0x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseNoWorkers
+  - eval_time: 30m
+    alertname: ProbewiseNoWorkers
+    exp_alerts:
+    - exp_labels:
+        severity: critical
+      exp_annotations:
+        summary: No worker is running, so no case is decided.
+- name: ProbewiseInboxStalled is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_inbox_oldest_age_seconds{problem="line"}
+    values: 1x10 90x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseInboxStalled
+  - eval_time: 30m
+    alertname: ProbewiseInboxStalled
+    exp_alerts:
+    - exp_labels:
+        severity: critical
+        problem: line
+      exp_annotations:
+        summary: Inputs wait for more than a minute.
+- name: ProbewiseCasesSetAside is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_cases_set_aside{problem="line"}
+    values: 0x10 1x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseCasesSetAside
+  - eval_time: 30m
+    alertname: ProbewiseCasesSetAside
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+        problem: line
+      exp_annotations:
+        summary: Workers cannot handle some cases; see Review in the console.
+- name: ProbewiseResultsHeld is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_held_results{problem="line"}
+    values: 0x10 3x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseResultsHeld
+  - eval_time: 30m
+    alertname: ProbewiseResultsHeld
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+        problem: line
+      exp_annotations:
+        summary: Messages are held; see Held in the console.
+- name: ProbewiseOrdersOverdue is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_overdue_orders{problem="line"}
+    values: 0x10 3x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseOrdersOverdue
+  - eval_time: 30m
+    alertname: ProbewiseOrdersOverdue
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+        problem: line
+      exp_annotations:
+        summary: Orders stay open past their deadline.
+- name: ProbewiseServerErrors is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_http_requests_total{status="500"}
+    values: 0x10 1+1x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseServerErrors
+  - eval_time: 30m
+    alertname: ProbewiseServerErrors
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+      exp_annotations:
+        summary: Requests fail; see the API's log.
+- name: ProbewiseDrift is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_values_observed_total{problem="line",attribute="x",bin="0"}
+    values: 0+20x10 260+60x20
+  - series: probewise_values_observed_total{problem="line",attribute="x",bin="1"}
+    values: 0+20x10 200x20
+  - series: probewise_values_expected_total{problem="line",attribute="x",bin="0"}
+    values: 0+20x10 230+30x20
+  - series: probewise_values_expected_total{problem="line",attribute="x",bin="1"}
+    values: 0+20x10 230+30x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseDrift
+  - eval_time: 30m
+    alertname: ProbewiseDrift
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+        problem: line
+        attribute: x
+      exp_annotations:
+        summary: An attribute's values are spread unlike those in training.

@@ -1,0 +1,61 @@
+groups:
+- name: probewise
+  rules:
+  - alert: ProbewiseDown
+    expr: up{job="probewise"} == 0
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: The API or its database cannot be reached.
+  - alert: ProbewiseNoWorkers
+    expr: probewise_workers_alive == 0
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: No worker is running, so no case is decided.
+  - alert: ProbewiseInboxStalled
+    expr: probewise_inbox_oldest_age_seconds > 60
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: Inputs wait for more than a minute.
+  - alert: ProbewiseCasesSetAside
+    expr: probewise_cases_set_aside > 0
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: Workers cannot handle some cases; see Review in the console.
+  - alert: ProbewiseResultsHeld
+    expr: probewise_held_results > 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Messages are held; see Held in the console.
+  - alert: ProbewiseOrdersOverdue
+    expr: probewise_overdue_orders > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Orders stay open past their deadline.
+  - alert: ProbewiseServerErrors
+    expr: sum(increase(probewise_http_requests_total{status="500"}[10m])) > 0
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: Requests fail; see the API's log.
+  - alert: ProbewiseDrift
+    expr: sum by (problem, attribute) (abs(increase(probewise_values_observed_total[1d]) - increase(probewise_values_expected_total[1d])))
+      / 2 / sum by (problem, attribute) (increase(probewise_values_observed_total[1d])) > 0.25 and sum
+      by (problem, attribute) (increase(probewise_values_observed_total[1d])) > 200
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: An attribute's values are spread unlike those in training.

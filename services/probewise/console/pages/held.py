@@ -1,0 +1,51 @@
+"""Held messages, and their repair."""
+
+from fastapi import Response
+
+from probewise._wording import validated
+from probewise.api.call import Call
+from probewise.api.guard import READERS, may
+from probewise.api.paging import Position
+from probewise.api.routes.held import Held, HeldId, Repair
+from probewise.api.shapes import Because
+from probewise.console.guard import Form, Submit, console_router
+from probewise.console.render import page, redirect
+from probewise.intake import people
+from probewise.intake.desk import Desk
+from probewise.intake.documents import read_json
+from probewise.store import held
+
+router = console_router()
+_PAGE = 25
+
+
+@router.get("/held", **may(*READERS))
+def list_held(call: Call, after: Position = 0) -> Response:
+    with call.read() as connection:
+        rows = held.listing(connection, call.scope, after=after, limit=_PAGE + 1)
+    messages = [Held.of(row) for row in rows[:_PAGE]]
+    return page(call.request, "held", messages=messages, more=len(rows) > _PAGE)
+
+
+@router.post("/held/{held_id}/resubmit", **may("operator"))
+def resubmit(call: Submit, held_id: HeldId, form: Form) -> Response:
+    repair = validated(
+        Repair, {"message": read_json(form["message"]), "kind": form["kind"] or None}
+    )
+
+    def work(desk: Desk) -> Response:
+        applied = people.resubmit(desk, held_id, repair.message, call.sender, repair.kind)
+        return redirect(f"/cases/{applied.case_id}")
+
+    return call.write(work)
+
+
+@router.post("/held/{held_id}/discard", **may("operator"))
+def discard(call: Submit, held_id: HeldId, form: Form) -> Response:
+    def work(desk: Desk) -> Response:
+        people.discard(
+            desk, held_id, validated(Because, {"reason": form["reason"]}).reason, call.sender
+        )
+        return redirect("/held")
+
+    return call.write(work)
