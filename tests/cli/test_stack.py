@@ -122,4 +122,4 @@ def test_compose_runs_the_commands_that_the_tests_run_and_has_no_default_passwor
         ]
     for command in (services["migrate"]["command"], services["worker"]["healthcheck"]["test"][1:]):
         assert service.command(*command[1:]).returncode == 0
-    assert re.findall(r"\${\w*PASSWORD(..)", text) == [":?"] * text.count("${")
+    assert re.findall(r"\${\w*PASSWORD(..)", text) == [":?"] * text.count("_PASSWORD:?") != []

@@ -9,10 +9,14 @@ from fastapi import APIRouter
 
 from probewise.api.app import ROUTERS
 from probewise.api.guard import GuardedRoute
+from probewise.connectors import routers as connectors
 from tests.service.driver import ROW, until
 
 ROUTES = [
-    (method, route) for router in ROUTERS for route in router.routes for method in route.methods
+    (method, route)
+    for router in [*ROUTERS, *connectors.ROUTERS]
+    for route in router.routes
+    for method in route.methods
 ]
 OPEN = {"/healthz", "/readyz"}
 
@@ -30,7 +34,7 @@ def test_every_route_lets_in_only_the_roles_that_it_declares(service, role):
     allowed = set()
     with service.http_as(service.key(role) if role else "wrong") as client:
         for method, route in ROUTES:
-            status = client.request(method, re.sub(r"{\w+}", "1", route.path)).status_code
+            status = client.request(method, re.sub(r"{[\w:]+}", "1", route.path)).status_code
             expected = route.path in OPEN or role in route.declared["x-roles"]
             assert (status not in (401, 403)) == expected, (method, route.path)
             assert status < 500

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
@@ -25,18 +25,25 @@ from probewise.api.routes import (
     problems,
     reports,
     results,
+    webhooks,
 )
 from probewise.api.traffic import Traffic
 from probewise.api.waiting import Waiters
 from probewise.bootstrap import Services
 
 ROUTERS = [
-    m.router for m in (cases, results, orders, held, feed, problems, reports, keys, audit, health)
+    m.router
+    for m in (cases, results, orders, held, feed, problems, reports, keys, webhooks, audit, health)
 ]
+
+Chore = Callable[[FastAPI], Coroutine[Any, Any, None]]
+"""Runs for as long as the API does."""
 
 
 class Api(FastAPI):
-    def __init__(self, services: Services, routers: Sequence[APIRouter] = ()) -> None:
+    def __init__(
+        self, services: Services, routers: Sequence[APIRouter], chores: Sequence[Chore]
+    ) -> None:
         super().__init__(
             title="Probewise",
             summary="Decides which test is worth running next, and when to give the label.",
@@ -48,6 +55,7 @@ class Api(FastAPI):
         )
         self.state.services, self.state.waiters = services, Waiters()
         self.state.backlog, self.state.traffic = Backlog(services.settings.max_backlog), Traffic()
+        self.state.chores = chores
         self.add_middleware(self.state.traffic.counting)
         self.add_exception_handler(HTTPException, problem_document)
         for router in [*ROUTERS, *routers]:
@@ -67,6 +75,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     chores = [
         asyncio.create_task(app.state.waiters.listen(services.settings.required("database_url"))),
         asyncio.create_task(app.state.traffic.keep_flushing(services)),
+        *(asyncio.create_task(chore(app)) for chore in app.state.chores),
     ]
     yield
     for chore in chores:

@@ -42,7 +42,7 @@ class Backlog:
             )
 
 
-class _Call:
+class Calling:
     def __init__(self, request: Request, idempotency_key: str | None = None) -> None:
         self.request = request
         self.services: Services = request.app.state.services
@@ -99,8 +99,8 @@ def as_json(answer: BaseModel, status: int = 200, without: set[str] | None = Non
     return Response(answer.model_dump_json(exclude=without), status, media_type="application/json")
 
 
-async def _reading(request: Request) -> _Call:
-    return _Call(request)
+async def _reading(request: Request) -> Calling:
+    return Calling(request)
 
 
 async def _writing(
@@ -109,9 +109,9 @@ async def _writing(
         str | None,
         Header(max_length=255, description="A repeat within 30 days gets the first response."),
     ] = None,
-) -> _Call:
-    return _Call(request, idempotency_key)
+) -> Calling:
+    return Calling(request, idempotency_key)
 
 
-Call = Annotated[_Call, Depends(_reading)]
-Post = Annotated[_Call, Depends(_writing)]
+Call = Annotated[Calling, Depends(_reading)]
+Post = Annotated[Calling, Depends(_writing)]

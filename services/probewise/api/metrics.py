@@ -1,10 +1,12 @@
 """The Prometheus metrics. They are read from the database, so no process's death loses a count."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 from prometheus_client.core import CounterMetricFamily as Counter
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily, Metric
@@ -13,7 +15,10 @@ from prometheus_client.utils import floatToGoString
 from sqlalchemy import Connection
 
 from probewise.bootstrap import Services
+from probewise.learn.batch import Floats
+from probewise.learn.profile import BINS, expected_shares
 from probewise.store import held, inbox, orders, problems, totals, workers
+from probewise.store.database import Record
 
 Samples = Mapping[Any, Any]  # label values -> amount
 
@@ -47,13 +52,45 @@ class Metrics(Collector):
     def collect(self) -> Iterable[Metric]:
         with self._services.engine.connect() as connection:
             tallied = totals.read(connection)
-            names = [problem.name for problem in problems.listing(connection)]
-            families = list(self._live(connection, names))
+            listed = problems.listing(connection)
+            names = [problem.name for problem in listed]
+            families = [
+                *self._live(connection, names),
+                *self._drift(connection, listed, tallied["values"]),
+            ]
         for name, (kind, text, labels) in _TALLIED.items():
             zeros = {(problem,): 0 for problem in names if labels == ["problem"]}
             families.append(_family(kind, name, text, labels, zeros | tallied[name]))
         families += (_histogram(name, *about, tallied[name]) for name, about in _HISTOGRAMS.items())
         return families
+
+    def _drift(
+        self, connection: Connection, listed: Sequence[Record], tallied: Samples
+    ) -> Iterator[Metric]:
+        """For active models: values seen in each bin, and as many spread as they were in
+        training."""
+        active = {(problem.name, str(problem.active_model)) for problem in listed}
+        counts: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((2, BINS)))
+        for (problem, version, attribute, source, place), count in tallied.items():
+            if (problem, version) in active:
+                model = self._services.catalog.file(connection, problem, int(version)).model
+                observed, expected = counts[problem, attribute]
+                observed[int(place)] += float(count)
+                expected += float(count) * expected_shares(
+                    model, attribute, ordered=source == "ordered"
+                )
+        labels = ["problem", "attribute"]
+        for row, name in enumerate(("observed", "expected")):
+            samples = {
+                (*key, str(b)): both[row, b] for key, both in counts.items() for b in range(BINS)
+            }
+            yield _family(
+                Counter, f"values_{name}", f"Values {name} in each bin.", [*labels, "bin"], samples
+            )
+        distances = {
+            key: np.abs(seen - due).sum() / 2 / seen.sum() for key, (seen, due) in counts.items()
+        }
+        yield _family(Gauge, "drift", "Total variation distance from training.", labels, distances)
 
     def _live(self, connection: Connection, names: list[str]) -> Iterator[Metric]:
         def by_problem(name: str, text: str, rows: Iterable[Sequence[Any]]) -> Metric:

@@ -54,10 +54,9 @@ def verify(
         check = Verification(source, set(trusted), earlier)
         faults, seconds = _report("Verifying", check.findings)
     say(
-        f"Checked {check.events:,} events of {check.cases:,} cases against {check.checkpoints:,} "(
-            f"checkpoints ({check.events / seconds:,.0f} events a second). {check.unsealed:,} "
-            f"events are not sealed yet."
-        )
+        f"Checked {check.events:,} events of {check.cases:,} cases against {check.checkpoints:,} "
+        f"checkpoints ({check.events / seconds:,.0f} events a second). "
+        f"{check.unsealed:,} events are not sealed yet."
     )
     if not trusted and check.trusted:
         say(f"The key {min(check.trusted)} was taken on trust; give --public-key to be sure of it.")

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
 
 _READING = "If the table is misread"
-Table = Annotated[Path, Argument(help="Past cases, one to a row: CSV or a workbook.")]
+Table = Annotated[
+    Path, Argument(help="Past cases: CSV, a workbook, or a folder of OpenHTF records.")
+]
 Label = Annotated[str, Option(metavar="COLUMN", help="The column of true labels.")]
 Prices = Annotated[
     Path | None, Option(help="CSV of attribute,cost; optionally group,cost_in_group.")

@@ -20,8 +20,8 @@ app = typer.Typer(
 )
 for command in (serving.demo, serving.up, learning.train, learning.evaluate, models.publish):
     app.command()(command)
-for command in (serving.api, serving.worker, serving.migrate):
-    app.command(rich_help_panel="On your own PostgreSQL and Redis")(command)
+for server in (serving.api, serving.worker, serving.migrate):
+    app.command(rich_help_panel="On your own PostgreSQL and Redis")(server)
 for group in (cases.cases, cases.results, models.models, keys.keys, audit.audit):
     app.add_typer(group, no_args_is_help=True, rich_help_panel="Working with a running service")
 

@@ -19,11 +19,18 @@ Port = Annotated[int, Option(min=0, max=65535, help="The API's port.")]
 Host = Annotated[str, Option(help="The address that the API listens on.")]
 
 
-def demo() -> None:
+def demo(
+    serve: Annotated[
+        bool, Option("--serve", help="Then keep the lab running, to watch in the console.")
+    ] = False,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="The API's port; a free one by default.")
+    ] = 0,
+) -> None:
     """Train on a bundled table, and run 200 cases through a real, temporary stack."""
     from probewise.cli.demo.show import run_demo
 
-    run_demo()
+    run_demo(serve, port)
 
 
 def up(
@@ -49,10 +56,20 @@ def up(
 
 
 def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
-    """Serve the HTTP API."""
+    """Serve the HTTP API and the console."""
     from probewise.api.app import Api, serve
+    from probewise.connectors import routers
+    from probewise.connectors.hl7.mllp import Listener
+    from probewise.console import pages
 
-    serve(Api(_services()), host, port)
+    services = _services()
+    settings = services.settings
+    listeners = (
+        [Listener(settings.mllp_host, settings.mllp_port, settings.mllp_problem).serve]
+        if settings.mllp_port
+        else []
+    )
+    serve(Api(services, [*routers.ROUTERS, *pages.ROUTERS], listeners), host, port)
 
 
 def worker(

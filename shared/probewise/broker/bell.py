@@ -7,7 +7,7 @@ import structlog
 from celery import Celery
 from redis import Redis
 
-Task = Literal["decide", "publish", "sweep"]
+Task = Literal["decide", "sweep"]
 _log = structlog.get_logger(__name__)
 _RINGING_MS = 900
 

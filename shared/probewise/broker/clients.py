@@ -25,19 +25,19 @@ def celery_app(url: str) -> Celery:
     app = Celery("probewise", broker=url, set_as_current=False)
     app.conf.update(
         task_default_queue=QUEUE,
-        task_acks_late=True,
-        task_reject_on_worker_lost=True,
         task_ignore_result=True,
         task_publish_retry=False,  # the sweep covers a lost ring
         accept_content=["json"],
-        worker_prefetch_multiplier=1,
+        # With a limit, an acknowledgement that fails in an outage keeps its place for good, and the
+        # worker never fetches again. A worker fetches only between tasks, so it hoards none.
+        worker_prefetch_multiplier=0,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
-        worker_cancel_long_running_tasks_on_connection_loss=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={
             **_TIMEOUTS,
+            "ack_emulation": False,  # a dead worker's ring is replaced by the sweep, not sent again
             "socket_keepalive": True,
             "health_check_interval": 5,
         },

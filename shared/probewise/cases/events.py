@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+import orjson
 import rfc8785
 
 VERSION = 1
@@ -15,6 +17,11 @@ ADMINISTRATION = "00000000-0000-0000-0000-000000000000"
 SYSTEM = "probewise"
 """The actor of what the service does by itself."""
 
+# Runs over strings, punctuation and plain numbers, up to a number that ends in .0 or an exponent.
+_TO_AN_ODD_NUMBER = re.compile(
+    rb'((?:"(?:[^"\\]++|\\.)*+"|[^"\d-]++|-?\d++(?:\.(?!0[^\d])\d++)?(?=[],}]))*+)([\d.e+-]*)'
+)
+
 
 def instant(moment: datetime) -> str:
     """The one spelling of a time. Being of fixed width and in UTC, it sorts as text."""
@@ -22,8 +29,19 @@ def instant(moment: datetime) -> str:
 
 
 def canonical(document: Any) -> bytes:
-    """The RFC 8785 form."""
-    return rfc8785.dumps(document)
+    """The RFC 8785 form.
+
+    The `rfc8785` package alone took a third of a worker's time. orjson writes the same bytes, but
+    for the spelling of some numbers and for the order of keys beyond the Basic Multilingual Plane.
+    """
+    content = orjson.dumps(document, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
+    if not content.isascii() and max(content) >= 0xF0:
+        return rfc8785.dumps(document)
+    return _TO_AN_ODD_NUMBER.sub(_respelled, content)
+
+
+def _respelled(found: re.Match[bytes]) -> bytes:
+    return found[1] + rfc8785.dumps(float(found[2])) if found[2] else found[1]
 
 
 @dataclass(slots=True)

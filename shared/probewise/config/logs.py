@@ -29,7 +29,8 @@ def configure_logging(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(None, render, common))
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
-    for chatty in ("celery.worker.strategy", "celery.app.trace", "httpx"):  # a line per call
+    logging.captureWarnings(True)
+    for chatty in ("celery.worker.strategy", "celery.app.trace", "httpx", "alembic"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     structlog.configure(
         processors=[*common, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],

@@ -1,8 +1,9 @@
 """The service's settings. docs/settings.md describes each."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
 from probewise.config.limits import Environment
 from probewise.errors import InputError
@@ -16,6 +17,10 @@ class Settings(Environment):
     service_password: SecretStr | None = None
     signing_key_file: Path | None = None
     cache_dir: Path | None = None
+    webhook_allow: str = ""
+    mllp_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    mllp_host: str = "127.0.0.1"
+    mllp_problem: str | None = None
     log_level: str = "INFO"
     batch_cases: PositiveInt = 250
     max_backlog: PositiveInt = 100_000

@@ -14,6 +14,7 @@ from probewise.cases.events import instant
 from probewise.cases.state import Case
 from probewise.config.limits import enforce
 from probewise.errors import ConflictError, InputError, NotFoundError
+from probewise.intake.coded import CodedResults
 from probewise.intake.documents import storable
 from probewise.intake.finder import Finder
 from probewise.intake.messages import Address, AddressedResult, Opening
@@ -24,7 +25,10 @@ from probewise.store.catalog import Catalog
 from probewise.store.database import Record
 from probewise.store.ids import digest, new_case_id
 
-SHAPES: dict[str, type[Address]] = {AddressedResult.kind: AddressedResult}
+SHAPES: dict[str, type[Address]] = {
+    AddressedResult.kind: AddressedResult,
+    CodedResults.kind: CodedResults,
+}
 """The shape of a message with results, by its kind."""
 
 
@@ -68,6 +72,12 @@ class Desk:
             else:
                 self._take_results(list(run))
 
+    def accept(self, ticket: Ticket) -> None:
+        """Take one message in, or raise why not."""
+        self.take([ticket])
+        if ticket.error:
+            raise ticket.error
+
     def hold(self, tickets: Sequence[Ticket]) -> None:
         failed = [ticket for ticket in tickets if ticket.status == "held"]
         rows = [
@@ -80,7 +90,7 @@ class Desk:
                 problem=ticket.problem,
                 reference=ticket.reference,
                 case_id=ticket.case_id,
-                unmatched=ticket.unmatched,
+                awaits=ticket.awaits,
             )
             for ticket in failed
         ]

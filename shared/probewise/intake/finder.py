@@ -17,7 +17,7 @@ from probewise.store.ids import as_case_id, split_order_id
 class Finder:
     def __init__(self, connection: Connection, messages: Sequence[Address]) -> None:
         ids = {id for message in messages if (id := as_case_id(_case_named(message) or ""))}
-        references = {m.reference for m in messages if m.reference and not _case_named(m)}
+        references = {r for m in messages if not _case_named(m) for r in m.references}
         self._by_id = {row.id: row for row in cases.targets_by_id(connection, ids)}
         self._by_reference: dict[str, list[Record]] = defaultdict(list)
         for row in cases.targets_by_reference(connection, references):
@@ -31,21 +31,18 @@ class Finder:
         if named := _case_named(message):
             found = [row] if (row := self._by_id.get(named.lower())) else []
         elif message.reference:
-            found = self._by_reference[message.reference]
+            found = [row for each in message.references for row in self._by_reference[each]]
             found = [row for row in found if message.problem in (None, row.problem)]
         else:
             raise InputError("name the case by case_id, order_id or reference", field="case_id")
         found = [row for row in found if scope is None or row.problem in scope]
         if len(found) > 1:
-            raise InputError(
-                f"must be given, since {quoted(message.reference)} is a reference in "
-                f"{listed(sorted(row.problem for row in found))}",
-                field="problem",
-            )
+            matches = sorted(f"{row.reference} in {row.problem}" for row in found)
+            raise InputError(f"more than one case matches: {listed(matches)}", field="problem")
         if not found and named:
             raise cases.missing(named)
         if not found:
-            ticket.unmatched = True
+            ticket.awaits = message.references
             raise NotFoundError(
                 f"no case has the reference {quoted(message.reference)} yet", field="reference"
             )
@@ -66,9 +63,10 @@ def _case_named(message: Address) -> str | None:
 
 def _check_agreement(message: Address, target: Record) -> None:
     """A message whose names point to different cases may be a mix-up of samples."""
-    for name in ("problem", "reference"):
-        if getattr(message, name) not in (None, getattr(target, name)):
-            raise InputError(f"is not that of case {target.id}", field=name)
+    if message.problem not in (None, target.problem):
+        raise InputError(f"is not that of case {target.id}", field="problem")
+    if message.references and target.reference not in message.references:
+        raise InputError(f"is not that of case {target.id}", field="reference")
     if message.order_id is not None:
         order = split_order_id(message.order_id)
         if order is None or order[0] != target.id or order[1] > target.sequence:

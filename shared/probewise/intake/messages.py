@@ -128,6 +128,11 @@ class Address(Message):
     order_id: Name | None = None
     id: Name | None = None
 
+    @property
+    def references(self) -> list[str]:
+        """Any of these may be the case's."""
+        return [self.reference] if self.reference else []
+
     def results(self, problem: Problem) -> list[Result]:
         raise NotImplementedError
 

@@ -26,7 +26,7 @@ class Ticket:
     case_id: str | None = None
     problem: str | None = None
     reference: str | None = None
-    unmatched: bool = False
+    awaits: list[str] | None = None  # references, if it is sound and only lacks a case
     held_id: int | None = None
     results: list[inputs.Result] = field(default_factory=list)
 

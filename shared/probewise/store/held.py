@@ -34,7 +34,7 @@ class Held(TypedDict):
     problem: str | None
     reference: str | None
     case_id: str | None
-    unmatched: bool  # sound, and waiting for a case with its reference
+    awaits: list[str] | None  # it is sound, and waits for a case with one of these references
 
 
 def add(connection: Connection, messages: Sequence[Held]) -> list[int]:
@@ -71,14 +71,16 @@ def waiting_for(
     connection: Connection, problem: str, reference: str, seconds: float
 ) -> Sequence[Record]:
     """Lock the recent results that named this reference before it had a case."""
-    query = _recent(seconds).where(held.c.reference == reference, _may_reach(literal(problem)))
+    query = _recent(seconds).where(
+        held.c.awaits.contains([reference]), _may_reach(literal(problem))
+    )
     return connection.execute(query.with_for_update()).all()
 
 
 def matched_since(connection: Connection, seconds: float) -> Sequence[Record]:
     """Lock those whose case has opened without them, because the two came at the same moment."""
     has_case = exists().where(
-        case_references.c.reference == held.c.reference, _may_reach(case_references.c.problem)
+        case_references.c.reference == any_(held.c.awaits), _may_reach(case_references.c.problem)
     )
     query = _recent(seconds).where(has_case).limit(500)
     return connection.execute(query.with_for_update(skip_locked=True)).all()
@@ -87,7 +89,7 @@ def matched_since(connection: Connection, seconds: float) -> Sequence[Record]:
 def settle(connection: Connection, id: int, status: HeldStatus, **changes: Any) -> None:
     """End the wait for a case: the message is applied, discarded, or held for another reason."""
     connection.execute(
-        update(held).where(held.c.id == id).values(status=status, unmatched=False, **changes)
+        update(held).where(held.c.id == id).values(status=status, awaits=None, **changes)
     )
 
 
@@ -98,7 +100,7 @@ def counts(connection: Connection) -> Sequence[Record]:
 
 def _recent(seconds: float) -> Query:
     fresh = held.c.received_at > func.now() - timedelta(seconds=seconds)
-    return select(held).where(held.c.unmatched, fresh).order_by(held.c.id)
+    return select(held).where(held.c.awaits.is_not(None), fresh).order_by(held.c.id)
 
 
 def _may_reach(problem: ColumnElement[str]) -> ColumnElement[bool]:

@@ -3,18 +3,18 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
-from sqlalchemy import Connection, bindparam, func, or_, select, update
+from sqlalchemy import Connection, bindparam, delete, func, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from probewise._wording import quoted
 from probewise.errors import ConflictError, NotFoundError
 from probewise.store import events
 from probewise.store.database import Record
-from probewise.store.tables import api_keys
+from probewise.store.tables import api_keys, sessions
 
 Role = Literal["admin", "operator", "instrument", "auditor", "metrics"]
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$", max_length=100)]
@@ -24,6 +24,7 @@ _VALID = select(*_SHOWN).where(
     api_keys.c.revoked_at.is_(None),
     or_(api_keys.c.expires_at.is_(None), api_keys.c.expires_at > func.now()),
 )
+_IS_RECENT = sessions.c.created_at > func.now() - timedelta(days=7)
 _BY_HASH = _VALID.where(api_keys.c.sha256 == bindparam("sha256"))
 
 
@@ -75,6 +76,23 @@ def listing(connection: Connection) -> Sequence[Record]:
 def valid(connection: Connection, sha256: str) -> Record | None:
     """The key with this hash, if it is neither expired nor revoked."""
     return connection.execute(_BY_HASH, {"sha256": sha256}).first()
+
+
+def begin_session(connection: Connection, key_name: str) -> str:
+    """A secret for the console's cookie, which stands for the key while both last."""
+    connection.execute(delete(sessions).where(~_IS_RECENT))
+    secret = secrets.token_urlsafe(32)
+    connection.execute(insert(sessions).values(sha256=hashed(secret), key_name=key_name))
+    return secret
+
+
+def of_session(connection: Connection, secret: str) -> Record | None:
+    query = _VALID.join(sessions, sessions.c.key_name == api_keys.c.name)
+    return connection.execute(query.where(sessions.c.sha256 == hashed(secret), _IS_RECENT)).first()
+
+
+def end_session(connection: Connection, secret: str) -> None:
+    connection.execute(delete(sessions).where(sessions.c.sha256 == hashed(secret)))
 
 
 def hashed(secret: str) -> str:

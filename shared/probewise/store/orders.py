@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, case, func, literal, or_, select, tuple_, update
 
-from probewise.cases.state import Case, Order, OrderStatus
+from probewise.cases.state import Case, Order
 from probewise.store import database
 from probewise.store.database import Query, Record
 from probewise.store.problems import in_scope
@@ -49,19 +49,24 @@ def worklist(
     connection: Connection,
     scope: Collection[str] | None,
     *,
-    status: OrderStatus | None = "open",
+    statuses: Collection[str] = ("open",),
     problem: str | None = None,
     tests: Collection[str] = (),
     case_id: str | None = None,
+    reference: str | None = None,
     after: tuple[str, int] | None = None,
     limit: int,
 ) -> Sequence[Record]:
     """Orders of the oldest cases first."""
-    query = _matching(select(*_SHOWN), status, problem, tests).where(
+    query = _matching(select(*_SHOWN), statuses, problem, tests).where(
         in_scope(orders.c.problem, scope)
     )
     if case_id is not None:
         query = query.where(orders.c.case_id == case_id)
+    if reference is not None:
+        query = query.where(
+            orders.c.case_id.in_(select(cases.c.id).where(cases.c.reference == reference))
+        )
     if after is not None:
         query = query.where(
             tuple_(literal(after[0], orders.c.case_id.type), literal(after[1])) < _KEY
@@ -78,7 +83,7 @@ def claim(
     most: int,
 ) -> list[Record]:
     """Lease open orders that no station holds."""
-    free = _matching(select(orders.c.case_id, orders.c.sequence), "open", problem, tests)
+    free = _matching(select(orders.c.case_id, orders.c.sequence), ["open"], problem, tests)
     free = free.where(or_(orders.c.leased_until.is_(None), ~_LEASED)).limit(most)
     chosen = (
         free.with_for_update(skip_locked=True, key_share=True).cte().prefix_with("MATERIALIZED")
@@ -104,17 +109,19 @@ def _lease(connection: Connection, station: str, seconds: float, *where: Any) ->
 
 def overdue(connection: Connection) -> Sequence[Record]:
     """Per problem, the open orders that are past their deadline."""
-    query = _matching(select(orders.c.problem, func.count()), "open", None, ()).order_by(None)
+    query = _matching(select(orders.c.problem, func.count()), ["open"], None, ()).order_by(None)
     return connection.execute(
         query.where(orders.c.deadline < func.now()).group_by(orders.c.problem)
     ).all()
 
 
 def _matching(
-    query: Query, status: OrderStatus | None, problem: str | None, tests: Collection[str]
+    query: Query, statuses: Collection[str], problem: str | None, tests: Collection[str]
 ) -> Query:
-    if status:  # written into the statement, so that its plan can use the partial indexes
-        query = query.where(orders.c.status == literal(status, literal_execute=True))
+    if statuses:  # written into the statement, so that its plan can use the partial indexes
+        query = query.where(
+            orders.c.status.in_([literal(status, literal_execute=True) for status in statuses])
+        )
     if problem:
         query = query.where(orders.c.problem == problem)
     if tests:

@@ -46,10 +46,6 @@ def _now(name: str) -> Column[Any]:
     return Column(name, _TIME, nullable=False, server_default=func.now())
 
 
-def _flag(name: str) -> Column[bool]:
-    return Column(name, Boolean, nullable=False, server_default=text("false"))
-
-
 problems = Table(
     "problems", metadata, _key("name", Text), Column("active_model", Integer), _now("created_at")
 )
@@ -175,10 +171,11 @@ held = Table(
     Column("problem", Text),
     Column("reference", Text),
     Column("case_id", _ID),
-    _flag("unmatched"),
+    Column("awaits", ARRAY(Text)),
     _now("received_at"),
     Index("held_open", "id", postgresql_where=text("status = 'held'")),
-    Index("held_unmatched", "reference", postgresql_where=text("unmatched")),
+    Index("held_awaiting", "awaits", postgresql_using="gin"),
+    Index("held_recent", "received_at", postgresql_where=text("awaits IS NOT NULL")),
 )
 
 idempotency = Table(
@@ -210,6 +207,37 @@ feed = Table(
     "feed", metadata, _key("position", BigInteger), *_message_columns(), _now("created_at")
 )
 
+# `position` is how far the feed has been looked through. Signing needs the secret itself.
+webhooks = Table(
+    "webhooks",
+    metadata,
+    _serial(),
+    _required("url", Text),
+    _required("secret", Text),
+    _required("types", ARRAY(Text)),
+    Column("problems", ARRAY(Text)),
+    _required("position", BigInteger),
+    _now("busy_until"),
+    _now("created_at"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _key("webhook_id", BigInteger, ForeignKey("webhooks.id", ondelete="CASCADE")),
+    _key("position", BigInteger),
+    _required("status", Text),
+    Column("attempts", ARRAY(Text), nullable=False, server_default="{}"),
+    _required("due_at", _TIME),
+    Index(
+        "deliveries_due",
+        "webhook_id",
+        "due_at",
+        "position",
+        postgresql_where=text("status = 'pending'"),
+    ),
+)
+
 api_keys = Table(
     "api_keys",
     metadata,
@@ -220,6 +248,10 @@ api_keys = Table(
     _now("created_at"),
     Column("expires_at", _TIME),
     Column("revoked_at", _TIME),
+)
+
+sessions = Table(
+    "sessions", metadata, _key("sha256", Text), _required("key_name", Text), _now("created_at")
 )
 
 workers = Table("workers", metadata, _key("name", Text), _now("seen_at"), Column("swept_at", _TIME))

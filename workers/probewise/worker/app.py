@@ -1,5 +1,6 @@
 """The Celery tasks, and the worker process that runs them."""
 
+import gc
 import os
 import socket
 import time
@@ -23,6 +24,7 @@ from probewise.worker.decide import decide_batch
 from probewise.worker.intake import StreamReader
 from probewise.worker.publish import publish_waiting
 from probewise.worker.sweep import sweep
+from probewise.worker.webhooks import start_deliveries
 
 _log = structlog.get_logger(__name__)
 _TURN_SECONDS = 1.0  # then a task lets the next one in, which may be the sweep
@@ -54,14 +56,15 @@ class Worker:
         while not self._attempt("start", self._check_schema):
             time.sleep(1)
         threadpool_limits(1)  # the arrays are small, and the other cores have their own workers
-        tasks: dict[Task, Callable[[], None]] = {
-            "decide": self._decide,
-            "publish": self._publish,
-            "sweep": self._sweep,
+        gc.freeze()  # a batch makes many objects, and each collection would scan all the modules
+        gc.set_threshold(50_000)
+        self._register("decide", self._decide)
+        self._register("sweep", self._sweep)
+        loops = {
+            "intake": StreamReader(services).read,
+            "clock": self._tick,
+            "webhooks": self._webhooks,
         }
-        for name, work in tasks.items():
-            self._register(name, work)
-        loops = {"intake": StreamReader(services).read, "clock": self._tick}
         threads = [Thread(target=self._repeat, args=loop, daemon=True) for loop in loops.items()]
         for thread in threads:
             thread.start()
@@ -96,22 +99,19 @@ class Worker:
     def _decide(self) -> None:
         """Drain the inbox. It ends on an empty batch, which finds what came during the last."""
         services, deadline = self._services, time.monotonic() + _TURN_SECONDS
-        while handled := decide_batch(services):
-            if handled >= services.settings.batch_cases:
-                services.bell.ring("decide")  # there is enough for another worker
+        while True:
+            handled = decide_batch(services)
+            is_late = time.monotonic() > deadline
+            if handled >= services.settings.batch_cases or (handled and is_late):
+                services.bell.ring("decide")  # for another worker, or for this one's next turn
             publish_waiting(services)
-            if time.monotonic() > deadline:
-                services.bell.ring("decide")
+            if is_late or not handled:
                 return
-
-    def _publish(self) -> None:
-        publish_waiting(self._services)
 
     def _sweep(self) -> None:
         self._attempt("sweep", lambda: sweep(self._services))
         self._attempt("seal", self._seal)
         self._decide()
-        self._publish()
         with self._services.engine.begin() as connection:
             workers.beat(connection, self._name, swept=True)
 
@@ -125,6 +125,10 @@ class Worker:
         with self._services.engine.begin() as connection:
             workers.beat(connection, self._name)
         self._stopping.wait(1)
+
+    def _webhooks(self) -> None:
+        start_deliveries(self._services)
+        self._stopping.wait(0.5)
 
     def _leave(self) -> None:
         with self._services.engine.begin() as connection:

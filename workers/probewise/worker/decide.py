@@ -16,6 +16,7 @@ from probewise.cases.journal import Journal
 from probewise.cases.machine import Received, Work
 from probewise.cases.state import Case
 from probewise.intake.documents import storable
+from probewise.learn.model import Model
 from probewise.store import cases, database, events, inbox, messages, orders
 from probewise.store.database import Record
 from probewise.worker.tally import Before, Tally
@@ -29,6 +30,7 @@ class _Turn:
     work: Work
     rows: Sequence[Record]
     before: Before
+    model: Model
 
 
 def decide_batch(services: Services) -> int:
@@ -76,7 +78,7 @@ def _turn(
         _set_aside(connection, case.id, error)
         return None
     journal = Journal(state, model.problem, case.revision, instant(rows[0].now))
-    return _Turn(Work(journal, received, model.decide), rows, Before.of(state))
+    return _Turn(Work(journal, received, model.decide), rows, Before.of(state), model)
 
 
 def _set_aside(connection: Connection, case_id: str, error: Exception) -> None:
@@ -114,7 +116,7 @@ def _store(connection: Connection, turns: list[_Turn], seconds: float) -> None:
     cases.notify(connection, [turn.work.journal.case.id for turn in turns])
     tally = Tally(database.now(connection), seconds / max(len(turns), 1))
     for turn in turns:
-        tally.count(turn.work.journal, turn.before)
+        tally.count(turn.work.journal, turn.before, turn.model)
     tally.store(connection)
 
 

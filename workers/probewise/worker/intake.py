@@ -47,7 +47,6 @@ class StreamReader:
     def handle(self, entries: Sequence[Entry]) -> None:
         self._commit(entries)
         self._services.bell.ring("decide")
-        self._services.bell.ring("publish")
         self._acknowledge(entries)
 
     def _hold_lease(self) -> bool:

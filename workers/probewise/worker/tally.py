@@ -10,6 +10,8 @@ from sqlalchemy import Connection
 
 from probewise.cases.journal import Journal
 from probewise.cases.state import Case
+from probewise.learn.model import Model
+from probewise.learn.profile import bin_of
 from probewise.store import totals
 from probewise.store.totals import Sums
 
@@ -41,7 +43,7 @@ class Tally:
         self._sums = Sums()
         self._charges: dict[tuple[str, str, str, str], list[Decimal]] = defaultdict(list)
 
-    def count(self, journal: Journal, before: Before) -> None:
+    def count(self, journal: Journal, before: Before, model: Model) -> None:
         case, sums = journal.case, self._sums
         problem, received_at = case.problem, None
         for event in journal.events:
@@ -52,6 +54,18 @@ class Tally:
                 case "result":
                     sums.add(1, "results", problem, data["status"])
                     received_at = data["received_at"]
+                    if data["status"] == "final" and data["effect"] == "set":
+                        place = str(bin_of(model, data["attribute"], data["value"]))
+                        source = "ordered" if data["answers"] else "given"
+                        sums.add(
+                            1,
+                            "values",
+                            problem,
+                            str(case.model_version),
+                            data["attribute"],
+                            source,
+                            place,
+                        )
                 case "charge":
                     amount = Decimal(data["amount"])
                     self._charges[event.time[:10], problem, data["kind"], data["name"]].append(

@@ -141,7 +141,7 @@ def _create_tables() -> None:
         sa.Column("problem", sa.Text()),
         sa.Column("reference", sa.Text()),
         sa.Column("case_id", sa.Uuid(as_uuid=False)),
-        sa.Column("unmatched", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("awaits", postgresql.ARRAY(sa.Text())),
         sa.Column(
             "received_at",
             sa.DateTime(timezone=True),
@@ -150,8 +150,11 @@ def _create_tables() -> None:
         ),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("held_awaiting", "held", ["awaits"], postgresql_using="gin")
     op.create_index("held_open", "held", ["id"], postgresql_where=sa.text("status = 'held'"))
-    op.create_index("held_unmatched", "held", ["reference"], postgresql_where=sa.text("unmatched"))
+    op.create_index(
+        "held_recent", "held", ["received_at"], postgresql_where=sa.text("awaits IS NOT NULL")
+    )
     op.create_table(
         "idempotency",
         sa.Column("key", sa.Uuid(as_uuid=False), autoincrement=False),
@@ -260,6 +263,18 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_table(
+        "sessions",
+        sa.Column("sha256", sa.Text(), autoincrement=False),
+        sa.Column("key_name", sa.Text(), nullable=False),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("now()"),
+            nullable=False,
+        ),
+        sa.PrimaryKeyConstraint("sha256"),
+    )
+    op.create_table(
         "spend",
         sa.Column("day", sa.Date(), autoincrement=False),
         sa.Column("problem", sa.Text(), autoincrement=False),
@@ -287,6 +302,28 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "webhooks",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("secret", sa.Text(), nullable=False),
+        sa.Column("types", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("problems", postgresql.ARRAY(sa.Text())),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column(
+            "busy_until",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("now()"),
+            nullable=False,
+        ),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("now()"),
+            nullable=False,
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "workers",
         sa.Column("name", sa.Text(), autoincrement=False),
         sa.Column(
@@ -294,6 +331,22 @@ def _create_tables() -> None:
         ),
         sa.Column("swept_at", sa.DateTime(timezone=True)),
         sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("webhook_id", sa.BigInteger(), autoincrement=False),
+        sa.Column("position", sa.BigInteger(), autoincrement=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("attempts", postgresql.ARRAY(sa.Text()), server_default="{}", nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["webhook_id"], ["webhooks.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("webhook_id", "position"),
+    )
+    op.create_index(
+        "deliveries_due",
+        "deliveries",
+        ["webhook_id", "due_at", "position"],
+        postgresql_where=sa.text("status = 'pending'"),
     )
     op.create_table(
         "models",

@@ -40,6 +40,9 @@ class Filters(Body):
     after: str | None = Field(None, description="The `next` of the page before.")
     limit: int = Field(100, ge=1, le=1000)
 
+    def search(self) -> cases.Search:
+        return cases.Search(**self.model_dump(exclude={"after", "limit"}))
+
 
 class NewLabel(Because):
     label: Category
@@ -69,7 +72,7 @@ def open_case(call: Post, opening: Opening) -> Response:
 @router.get("", **may(*READERS))
 def search_cases(call: Call, filters: Annotated[Filters, Query()]) -> Page[Case]:
     """Newest first."""
-    wanted = cases.Search(**filters.model_dump(exclude={"after", "limit"}))
+    wanted = filters.search()
     before = parsed(filters.after, as_case_id)
     with call.read() as connection:
         found = cases.search(connection, wanted, call.scope, before=before, limit=filters.limit + 1)

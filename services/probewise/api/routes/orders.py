@@ -61,7 +61,7 @@ def list_orders(
         rows = orders.worklist(
             connection,
             call.scope,
-            status=None if status == "any" else status,
+            statuses=() if status == "any" else [status],
             problem=problem,
             tests=test or (),
             after=parsed(after, split_order_id),

@@ -47,9 +47,7 @@ def post_result(call: Post, case_id: str, result: ResultMessage) -> Response:
     def work(desk: Desk) -> Answer:
         message = {**result.model_dump(exclude_unset=True), "case_id": case_id}
         ticket = Ticket(AddressedResult.kind, message, call.sender)
-        desk.take([ticket])
-        if ticket.error:
-            raise ticket.error
+        desk.accept(ticket)
         return Answer.of(ticket)
 
     return call.write(work, status=202)

@@ -3,12 +3,15 @@
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from probewise.broker.clients import redis_client
 from probewise.cases.story import told
 from probewise.cli.demo import table
 from probewise.cli.demo.lab import Lab
+from probewise.cli.demo.serve import keep_serving
+from probewise.cli.demo.table import PROBLEM
 from probewise.cli.output import progress, say, say_table
 from probewise.cli.stack.folders import folder_in_the_way
 from probewise.cli.stack.launcher import Stack
@@ -16,11 +19,10 @@ from probewise.cli.stack.processes import stopping_on_signals
 from probewise.client import Case, Client
 from probewise.learn import AcquisitionClassifier
 
-PROBLEM = "breast-cancer"
 _PATIENCE = 60  # seconds without any case finishing
 
 
-def run_demo() -> None:
+def run_demo(serve: bool, port: int) -> None:
     usual = Path(tempfile.gettempdir())
     parent = "/tmp" if folder_in_the_way(usual / "stack") else usual
     with (
@@ -28,12 +30,18 @@ def run_demo() -> None:
         tempfile.TemporaryDirectory(prefix="probewise-demo-", dir=parent) as folder,
     ):
         say("1. Starting PostgreSQL, Redis, the API and two workers in a temporary folder", "bold")
-        with Stack(Path(folder), workers=2) as stack, Client(stack.url, stack.api_key) as client:
+        with (
+            Stack(Path(folder), port=port, workers=2) as stack,
+            Client(stack.url, stack.api_key) as client,
+        ):
             split = table.load()
             model = _train(split, client, stack.folder / "model.probewise")
             cases = _run_cases(split, client, stack)
             _tell_one(cases, client)
             _compare(split, model, cases)
+            if serve:
+                with suppress(KeyboardInterrupt):
+                    keep_serving(split, model, client, stack)
     say("\nThe stack has stopped. To keep one running for your own cases: probewise up")
 
 
@@ -63,7 +71,7 @@ def _run_cases(split: table.Split, client: Client, stack: Stack) -> list[Case]:
     )
     samples = split.unseen.to_dict("index")
     with redis_client(stack.redis_url) as redis, progress("   Labelled") as report:
-        lab = Lab(redis, samples.__getitem__, longest_delay=0.4)
+        lab = Lab(redis, samples.get, longest_delay=0.4)
         labelled: set[str] = set()
         for reference in samples:
             client.open_case(PROBLEM, reference)

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
+PROBLEM = "breast-cancer"
 UNSEEN = 200
 ERROR_COSTS = {"malignant": 600, "benign": 200}
 _BY_SUMMARY = {"mean": 2.0, "error": 3.0, "worst": 4.0}

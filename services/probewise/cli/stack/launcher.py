@@ -153,7 +153,8 @@ class Stack:
         return (
             f"Probewise is running at {self.url}\n"
             f"  Data and logs:  {self.folder}\n"
-            f"  Admin key:      api_key in {self.folder / 'connection.json'}\n"
+            f"  Console:        open that address, and sign in with api_key from "
+            f"{self.folder / 'connection.json'}\n"
             f"  In a shell:     . {shlex.quote(str(self.folder / 'connection.env'))}\n"
             "Ctrl-C stops it."
         )

@@ -1,0 +1,1 @@
+"""FHIR R4: Observation in; ServiceRequest and DiagnosticReport out."""

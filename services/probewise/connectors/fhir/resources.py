@@ -1,0 +1,130 @@
+"""Writes FHIR resources."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from probewise.cases.events import instant
+from probewise.cases.state import Case
+from probewise.connectors.outgoing import CodedOrder
+from probewise.learn.problem import Problem
+from probewise.learn.values import Value, read_number
+
+Resource = dict[str, Any]
+REQUEST_STATUSES = {
+    "open": "active",
+    "fulfilled": "completed",
+    "cancelled": "revoked",
+    "expired": "revoked",
+}
+
+
+def outcome(issues: Iterable[tuple[str, str, str]]) -> Resource:
+    """From (severity, code, text)."""
+    listed = [
+        {"severity": severity, "code": code, "diagnostics": text} for severity, code, text in issues
+    ]
+    return {"resourceType": "OperationOutcome", "issue": listed}
+
+
+def service_request(coded: CodedOrder) -> Resource:
+    order, sample = coded.order, {"identifier": {"value": coded.reference}}
+    due = {"occurrencePeriod": {"end": instant(order.deadline)}} if order.deadline else {}
+    return {
+        "resourceType": "ServiceRequest",
+        "id": order.id,
+        "requisition": {"value": order.case_id},
+        "status": REQUEST_STATUSES[order.status],
+        "intent": "order",
+        "category": [{"text": order.problem}],
+        "code": {"coding": [{"code": coded.code}], "text": order.test},
+        "subject": sample,
+        "specimen": [sample],
+        "authoredOn": instant(order.placed_at),
+        **due,
+    }
+
+
+def diagnostic_report(case: Case, status: str, problem: Problem) -> Resource:
+    """`status` is the case's. The values that count are contained Observations."""
+    sample = {"identifier": {"value": case.reference or case.id}}
+    labelled = "amended" if case.flagged else "final"
+    values = [
+        _observation(f"v{n}", *item, problem) for n, item in enumerate(case.values.items(), 1)
+    ]
+    report = {
+        "resourceType": "DiagnosticReport",
+        "id": case.id,
+        "contained": values,
+        "basedOn": [{"reference": f"ServiceRequest/{order.id}"} for order in case.orders],
+        "status": {"labelled": labelled, "cancelled": "cancelled", "referred": "preliminary"}.get(
+            status, "partial"
+        ),
+        "code": {"text": case.problem},
+        "subject": sample,
+        "issued": case.updated_at,
+        "specimen": [sample],
+        "result": [{"reference": f"#{value['id']}"} for value in values],
+        "conclusion": case.label,
+        "conclusionCode": case.label and [{"text": case.label}],
+    }
+    return {key: value for key, value in report.items() if value}  # FHIR allows nothing empty
+
+
+def _observation(id: str, name: str, value: Value, problem: Problem) -> Resource:
+    attribute = problem.attributes[name]
+    code = {"coding": [{"code": next(iter(attribute.codes), name)}], "text": name}
+    about = {"resourceType": "Observation", "id": id, "status": "final", "code": code}
+    if value is None:
+        return about | {"dataAbsentReason": {"text": "could not be obtained"}}
+    if attribute.kind == "category":
+        return about | {"valueCodeableConcept": {"text": value}}
+    comparator, number = read_number(value)
+    quantity = {"comparator": comparator, "unit": attribute.unit}
+    return about | {"valueQuantity": {"value": number, **{k: v for k, v in quantity.items() if v}}}
+
+
+def search_set(url: str, found: list[Resource], base: str, next_url: str | None) -> Resource:
+    links = [
+        {"relation": relation, "url": to}
+        for relation, to in (("self", url), ("next", next_url))
+        if to
+    ]
+    entries = [{"fullUrl": f"{base}/{r['resourceType']}/{r['id']}", "resource": r} for r in found]
+    return {"resourceType": "Bundle", "type": "searchset", "link": links} | (
+        {"entry": entries} if entries else {}
+    )
+
+
+def capabilities() -> Resource:
+    def resource(kind: str, interactions: list[str], **parameters: str) -> Resource:
+        searches = [{"name": name, "type": type} for name, type in parameters.items()]
+        described = {"type": kind, "interaction": [{"code": code} for code in interactions]}
+        return described | ({"searchParam": searches} if searches else {})
+
+    searchable = dict.fromkeys(("status", "category", "code", "requisition"), "token")
+    resources = [
+        resource("Observation", ["create"]),
+        resource("ServiceRequest", ["read", "search-type"], **searchable, specimen="reference"),
+        resource(
+            "DiagnosticReport", ["read", "search-type"], category="token", specimen="reference"
+        ),
+    ]
+    return {
+        "resourceType": "CapabilityStatement",
+        "status": "active",
+        "date": instant(datetime.now(UTC)),
+        "kind": "instance",
+        "software": {"name": "Probewise", "version": version("probewise")},
+        "implementation": {"description": "Probewise"},
+        "fhirVersion": "4.0.1",
+        "format": ["json"],
+        "rest": [
+            {
+                "mode": "server",
+                "resource": resources,
+                "interaction": [{"code": "batch"}, {"code": "transaction"}],
+            }
+        ],
+    }

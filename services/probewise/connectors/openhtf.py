@@ -1,0 +1,70 @@
+"""OpenHTF test records, posted as they are."""
+
+from datetime import UTC, datetime
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from probewise._wording import validated
+from probewise.api.call import Post
+from probewise.api.guard import SENDERS, GuardedRoute, may
+from probewise.connectors.delivery import Part, deliver
+from probewise.intake.coded import Observation
+from probewise.intake.desk import Desk
+from probewise.intake.documents import read_json
+from probewise.learn.files.openhtf import Attempt, Record
+
+router = APIRouter(tags=["openhtf"], route_class=GuardedRoute)
+_RECORD = {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
+
+
+class RecordAnswer(BaseModel):
+    case_id: str | None
+    accepted: int = Field(description="Measurements, counting each attempt.")
+    repeat: bool
+    skipped: list[str] = Field(description="Measurements that the problem does not use.")
+    held: list[str] = Field(description="Why something is held.")
+
+
+@router.post(
+    "/openhtf", status_code=202, response_model=RecordAnswer, **may(*SENDERS, requestBody=_RECORD)
+)
+def post_record(call: Post, problem: str | None = None) -> Response:
+    """`dut_id` is the reference. `problem` is needed only where problems share references."""
+    record = validated(Record, read_json(call.request.state.content, allow_nan=True))
+    part = Part(
+        [str(record.dut_id)], [_observation(attempt, record) for attempt in record.attempts()]
+    )
+    if record.start_time_millis:
+        part.identity = (
+            "openhtf",
+            str(record.station_id),
+            str(record.dut_id),
+            str(record.start_time_millis),
+        )
+
+    def work(desk: Desk) -> RecordAnswer:
+        deliver(desk, call.sender, [part], problem)
+        return RecordAnswer(
+            case_id=part.case_id,
+            accepted=part.accepted,
+            repeat=part.is_repeat,
+            skipped=sorted(set(part.skipped)),
+            held=[*part.errors, *filter(None, [part.waiting])],
+        )
+
+    return call.write(work, status=202)
+
+
+def _observation(attempt: Attempt, record: Record) -> Observation:
+    is_series = isinstance(attempt.value, list | dict)
+    has_time = attempt.millis and 0 < attempt.millis < 1e14
+    return Observation(
+        codes=[attempt.name, f"{attempt.phase}.{attempt.name}"],
+        value=None if is_series else attempt.value,
+        unit=attempt.unit,
+        status="unobtainable" if attempt.value is None else "final",
+        observed_at=datetime.fromtimestamp((attempt.millis or 0) / 1000, UTC) if has_time else None,
+        instrument=record.station_id or None,
+        unusable="a measurement with dimensions is not one value" if is_series else None,
+    )

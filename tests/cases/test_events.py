@@ -1,0 +1,24 @@
+import rfc8785
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from probewise.cases.events import canonical
+
+texts = st.text() | st.text('"\\1.0e-,]}\x7f\uffff\U0001f600')
+numbers = st.integers(-(2**53) + 1, 2**53 - 1) | st.floats(allow_nan=False, allow_infinity=False)
+scaled = st.builds(
+    lambda digits, power: float(f"{digits}e{power}"), st.integers(-999, 999), st.integers(-12, 25)
+)
+documents = st.recursive(
+    st.none() | st.booleans() | numbers | scaled | texts,
+    lambda inner: st.lists(inner) | st.dictionaries(texts, inner),
+    max_leaves=12,
+)
+
+
+@settings(max_examples=1500)
+@given(documents)
+@example([0.0, -0.0, 1e21, 1e-7, 1e-6, 1e16, 63.0, 1.05, {"\U0001f600": 1, "\uffff": "1.0,"}])
+def test_the_fast_canonical_form_is_that_of_the_reference_library(document):
+    for whole in (document, {"data": document}):
+        assert canonical(whole) == rfc8785.dumps(whole)

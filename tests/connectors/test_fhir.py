@@ -1,0 +1,209 @@
+import json
+
+import pytest
+from fhir.resources.R4B import get_fhir_model_class
+from hypothesis import given, settings
+
+from tests.connectors.conftest import stored_text
+from tests.connectors.fuzzing import mangled
+
+
+def valid(answer):
+    assert answer.headers["content-type"] == "application/fhir+json"
+    get_fhir_model_class(answer.json()["resourceType"]).model_validate(answer.json())
+    return answer.json()
+
+
+def code(name):
+    return {"coding": [{"system": "urn:test", "code": name}]}
+
+
+def observation(case, name="iron", status="final", **more):
+    about = {
+        "specimen": {"identifier": {"value": case["reference"]}},
+        "subject": {"reference": "Patient/77001", "display": "Dulcinea"},
+    }
+    return {"resourceType": "Observation", "status": status, "code": code(name), **about, **more}
+
+
+def send(service, case, **fields):
+    answer = service.http.post("/fhir/Observation", json=observation(case, **fields))
+    valid(answer)
+    return answer.status_code, service.settled(case["id"])["values"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "values"),
+    [
+        (
+            {"name": "2345-7", "valueQuantity": {"value": 5, "unit": "mM", "code": "mmol/L"}},
+            {"glucose": 90},
+        ),
+        ({"valueQuantity": {"value": 0.01, "comparator": "<"}}, {"iron": "<0.01"}),
+        ({"name": "colour", "valueCodeableConcept": code("371240000")}, {"colour": "red"}),
+        ({"dataAbsentReason": code("error")}, {"iron": None}),
+        ({"dataAbsentReason": code("temp-unknown")}, {}),
+        ({"status": "cancelled"}, {"iron": None}),
+        ({"status": "registered"}, {}),
+        ({"status": "preliminary", "valueInteger": 5}, {}),
+        (
+            {
+                "name": "panel",
+                "component": [
+                    {"code": code("age"), "valueInteger": 0},
+                    {"code": code("scan"), "valueString": "2.5"},
+                ],
+            },
+            {"age": 0, "scan": 2.5},
+        ),
+    ],
+)
+def test_each_kind_of_value_is_read(service, case, fields, values):
+    assert send(service, case, **fields) == (201, values)
+
+
+def test_one_observation_goes_through_its_statuses(service, case):
+    steps = [("final", 5), ("final", 5), ("amended", 6), ("corrected", 7), ("entered-in-error", 7)]
+    seen = [
+        send(service, case, id="o1", status=status, valueInteger=value) for status, value in steps
+    ]
+    assert seen == [
+        (201, {"iron": 5}),
+        (200, {"iron": 5}),
+        (201, {"iron": 6}),
+        (201, {"iron": 7}),
+        (201, {}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"status": "done", "valueInteger": 1},
+        {"status": "unknown", "valueInteger": 1},
+        {"valueQuantity": {"value": 1, "comparator": "<>"}},
+        {"valueRatio": {}},
+        {"resourceType": "Patient"},
+    ],
+)
+def test_what_cannot_count_is_an_operation_outcome(service, case, fields):
+    assert send(service, case, **fields) == (422, {})
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "values"), [("batch", 200, {"age": 61}), ("transaction", 422, {})]
+)
+def test_a_bundle_keeps_no_demographics_and_a_transaction_is_all_or_nothing(
+    service, case, kind, status, values
+):
+    entries = [
+        {"resource": {"resourceType": "Patient", "id": "77001", "name": [{"family": "Dulcinea"}]}},
+        {
+            "fullUrl": "urn:uuid:1",
+            "resource": {"resourceType": "Specimen", "identifier": [{"value": case["reference"]}]},
+        },
+        {
+            "resource": observation(
+                case, "age", valueInteger=61, specimen={"reference": "urn:uuid:1"}
+            )
+        },
+        {"resource": observation(case, valueString="high")},
+        {"resource": observation({"reference": "not-yet"}, valueInteger=1)},
+    ]
+    answer = service.http.post(
+        "/fhir", json={"resourceType": "Bundle", "type": kind, "entry": entries}
+    )
+    statuses = [entry["response"]["status"][:3] for entry in valid(answer).get("entry", ())]
+    assert (answer.status_code, service.settled(case["id"])["values"]) == (status, values)
+    assert statuses == (["200", "200", "201", "422", "202"] if kind == "batch" else [])
+    assert not any(word in stored_text(service) for word in ("Dulcinea", "'77001", '"77001'))
+
+
+def test_orders_are_found_and_answered_and_the_finished_case_is_a_report(service, case):
+    query = {
+        "category": case["problem"],
+        "status": "active",
+        "specimen:identifier": case["reference"],
+        "_count": 3,
+    }
+    first = valid(service.http.get("/fhir/ServiceRequest", params=query))
+    second = valid(service.http.get(first["link"][1]["url"]))
+    assert [entry["resource"]["id"] for entry in first["entry"] + second["entry"]] == [
+        order["id"] for order in case["orders"]
+    ]
+    order = valid(
+        service.http.get(
+            "/fhir/ServiceRequest", params={"requisition": case["id"], "code": "2345-7"}
+        )
+    )["entry"][0]["resource"]
+    send(
+        service,
+        case,
+        name="GLU",
+        valueQuantity={"value": 90, "comparator": ">"},
+        specimen={},
+        subject={},
+        basedOn=[{"reference": f"ServiceRequest/{order['id']}"}],
+    )
+    assert valid(service.http.get(f"/fhir/ServiceRequest/{order['id']}"))["status"] == "completed"
+    assert valid(service.http.get(f"/fhir/DiagnosticReport/{case['id']}"))["status"] == "partial"
+    service.finish(service.settled(case["id"]))
+    (entry,) = valid(
+        service.http.get(
+            "/fhir/DiagnosticReport", params={"specimen:identifier": case["reference"]}
+        )
+    )["entry"]
+    report = entry["resource"]
+    assert (report["status"], report["conclusion"], report["contained"][0]["valueQuantity"]) == (
+        "final",
+        "sick",
+        {"value": 90, "comparator": ">", "unit": "mg/dL"},
+    )
+
+
+def test_the_capability_statement_lists_only_what_works(service):
+    for resource in valid(service.http.get("/fhir/metadata"))["rest"][0]["resource"]:
+        for parameter in resource.get("searchParam", ()):
+            name = parameter["name"] + ":identifier" * (parameter["type"] == "reference")
+            assert (
+                valid(
+                    service.http.get(
+                        f"/fhir/{resource['type']}", params={name: "active", "_count": 1}
+                    )
+                )["type"]
+                == "searchset"
+            )
+    for path, status in (("/fhir/Patient", 404), ("/fhir/ServiceRequest?patient=1", 422)):
+        answer = service.http.get(path)
+        assert (answer.status_code, valid(answer)["resourceType"]) == (status, "OperationOutcome")
+
+
+def test_any_json_gets_a_fhir_answer(service, case):
+    parts = {
+        "component": [{"code": code("colour"), "valueCodeableConcept": code("red")}],
+        "effectiveDateTime": "2030-01-01T00:00:00Z",
+        "device": {"reference": "d"},
+    }
+    sound = {
+        "resourceType": "Bundle",
+        "type": "batch",
+        "entry": [
+            {
+                "resource": observation(
+                    case, "GLU", id="1", valueQuantity={"value": 1, "code": "g/L"}, **parts
+                )
+            }
+        ],
+    }
+
+    @settings(max_examples=200)
+    @given(mangled(sound))
+    def fuzz(document):
+        answer = service.http.post("/fhir", content=json.dumps(document))
+        assert (
+            answer.status_code < 500,
+            valid(answer)["resourceType"] in ("Bundle", "OperationOutcome"),
+        ) == (True, True)
+
+    fuzz()
+    assert service.settled(case["id"])["set_aside"] is None

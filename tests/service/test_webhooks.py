@@ -1,0 +1,123 @@
+"""Webhooks, to receivers that the tests start on loopback."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from standardwebhooks import Webhook
+
+from probewise.config.targets import check_target
+from probewise.errors import InputError
+from tests.conftest import own_service
+from tests.service.driver import until
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        calls = self.server.calls.setdefault(self.path, [])
+        calls.append((self.rfile.read(int(self.headers["content-length"])), dict(self.headers)))
+        if self.path == "/hooks/dead":
+            self.server.released.wait()
+        self.send_response(
+            307
+            if self.path == "/hooks/moved"
+            else 500
+            if self.path == "/hooks/flaky" and len(calls) < 3
+            else 204
+        )
+        self.send_header("Location", "/hooks/target")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def receiver():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.calls, server.released, server.url = (
+            {},
+            threading.Event(),
+            f"http://127.0.0.1:{server.server_port}/hooks",
+        )
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.released.set()
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def allowing(receiver):
+    with own_service(PROBEWISE_WEBHOOK_ALLOW=receiver.url) as service:
+        yield service
+
+
+def test_messages_are_signed_retried_under_one_id_and_not_delayed_by_a_dead_receiver(
+    allowing, receiver, name
+):
+    kinds = {
+        "dead": {},
+        "all": {},
+        "changes": {"types": ["probewise.label.changed"]},
+        "other": {"problems": ["other"]},
+    }
+    kinds |= dict.fromkeys(("flaky", "moved"), kinds["changes"])
+    hooks = {
+        path: allowing.post("/v1/webhooks", url=f"{receiver.url}/{path}", **more)
+        for path, more in kinds.items()
+    }
+
+    def received(path):
+        return [
+            Webhook(hooks[path]["secret"]).verify(*call)
+            for call in receiver.calls.get(f"/hooks/{path}", [])
+        ]
+
+    def log(path):
+        return allowing.get(f"/v1/webhooks/{hooks[path]['id']}/deliveries")["items"]
+
+    case = allowing.open(allowing.publish(name))
+    until(lambda: received("dead"))
+    allowing.result(allowing.finish(case), values={"scan": -3, "glucose": 80}, status="corrected")
+    until(lambda: len(received("all")) == 7)
+    assert received("all") == allowing.stream(case=case)
+    assert {delivery["status"] for delivery in log("dead")} == {"pending"}
+    until(lambda: [delivery["status"] for delivery in log("flaky")] == ["delivered"])
+    assert [attempt[-8:] for attempt in log("flaky")[0]["attempts"]] == [
+        "HTTP 500",
+        "HTTP 500",
+        "HTTP 204",
+    ]
+    assert len({headers["webhook-id"] for _, headers in receiver.calls["/hooks/flaky"]}) == 1
+    assert [message["data"]["previous_label"] for message in received("changes")] == ["sick"]
+    assert (
+        log("moved")[0]["attempts"][0][-8:],
+        "/hooks/target" in receiver.calls,
+        received("other"),
+    ) == ("HTTP 307", False, [])
+    assert hooks["all"]["secret"] not in str(allowing.get("/v1/webhooks")) + str(
+        allowing.get("/v1/administration/events")
+    )
+    assert allowing.http.delete(f"/v1/webhooks/{hooks['dead']['id']}").status_code == 204
+
+
+def test_by_default_no_target_is_allowed(service, receiver):
+    refused = service.http.post("/v1/webhooks", json={"url": receiver.url})
+    assert (refused.status_code, "PROBEWISE_WEBHOOK_ALLOW" in refused.text) == (422, True)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "{}0/hooks",
+        "{}/hooksmore",
+        "{}/hooks/../admin",
+        "{}/hooks/%2e%2e/admin",
+        "{}/",
+        "{}@127.0.0.1/hooks",
+        "not a url",
+    ],
+)
+def test_a_target_that_only_looks_like_an_allowed_one_is_refused(receiver, url):
+    with pytest.raises(InputError):
+        check_target(url.format(receiver.url.removesuffix("/hooks")), receiver.url)
