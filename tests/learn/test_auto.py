@@ -223,3 +223,12 @@ def test_the_reasons_weigh_stopping_against_the_best_candidates():
     )
     net = [c["expected_saving"] - float(c["price"]) for c in candidates]
     assert (net, (candidates[0]["test"],)) == (sorted(net, reverse=True), step.order)
+
+
+def test_a_hard_limit_fails_no_good_case_even_when_misses_are_far_dearer():
+    rng = np.random.default_rng(0)
+    fails = np.arange(1200) % 4 == 0
+    table = np.column_stack([rng.normal(20 + 40 * fails, 3), rng.normal(size=1200)])
+    model = AcquisitionClassifier([1, 5], {True: 500, False: 50}, random_state=0)
+    run = model.fit(table[:200], fails[:200]).simulate(table[200:], fails[200:])
+    assert run.mean_total_cost == 1

@@ -9,6 +9,7 @@ from threading import Event, Thread
 from typing import Any
 
 import structlog
+from celery.signals import setup_logging
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 from redis import RedisError
@@ -55,6 +56,7 @@ class Worker:
         services = self._services
         while not self._attempt("start", self._check_schema):
             time.sleep(1)
+        setup_logging.connect(lambda **_: None, weak=False)  # or Celery resets the level
         threadpool_limits(1)  # the arrays are small, and the other cores have their own workers
         gc.freeze()  # a batch makes many objects, and each collection would scan all the modules
         gc.set_threshold(50_000)

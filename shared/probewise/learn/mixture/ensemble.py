@@ -1,6 +1,7 @@
 """Fits the mixture: many small ones, pooled."""
 
 import numpy as np
+from scipy.stats import entropy
 
 from probewise.learn.batch import Floats
 from probewise.learn.fitting.folds import stratified_sample
@@ -10,6 +11,7 @@ from probewise.learn.mixture.members import BellCurves, Histograms
 from probewise.learn.training import Arrays, Training
 
 _MOST_ROWS = 50_000
+_DOUBT = 60  # rows in a bin before its count outweighs the mixture, for a useless attribute
 _MEMBERS = 7  # of each family
 _HEEDED = 10  # attributes by which one member groups the rows
 _MOST_COMPONENTS = 96  # of one member, over all labels
@@ -40,15 +42,31 @@ def fit_mixture(training: Training) -> Arrays:
             weights.append(shares * prior / len(families))
             owners.append(np.full(size, label))
             training.progress((label + number / len(families)) / len(training.prior))
+    pooled, pooled_weights, component_labels = map(np.concatenate, (chances, weights, owners))
+    for label in range(len(training.prior)):
+        its = component_labels == label
+        pooled[its] = _sharpened(pooled[its], pooled_weights[its], evidence, label)
     return {
         "cuts": cuts,
-        "chances": np.concatenate(chances).astype(np.float32),  # (K, J)
-        "weights": np.concatenate(weights),  # (K,)
-        "component_labels": np.concatenate(owners),  # (K,) ascending
+        "chances": pooled.astype(np.float32),  # (K, J)
+        "weights": pooled_weights,  # (K,)
+        "component_labels": component_labels,  # (K,) ascending
         "unobtainable": 1 - evidence.present.mean(axis=0),  # (A,)
         "information": evidence.information,  # (A,)
         "rows": np.array(len(labels)),
     }
+
+
+def _sharpened(chances: Floats, weights: Floats, evidence: Evidence, label: int) -> Floats:
+    """One label's components, pulled back to its counts where an attribute nearly settles the label.
+
+    Smoothing suits noisy attributes, but would blur a hard limit and fail good cases beside it.
+    """
+    bins, counts = evidence.bins, evidence.counts[label]
+    explained = (evidence.alone / entropy(np.bincount(evidence.labels))).clip(0, 1)
+    doubt = (0.1 + _DOUBT * (1 - explained) ** 3)[bins.owner]
+    expected = weights @ chances / weights.sum() * bins.totals(counts)[bins.owner]
+    return bins.shares(chances * (counts + doubt) / (expected + doubt))
 
 
 def _worth(training: Training, information: Floats) -> Floats:
