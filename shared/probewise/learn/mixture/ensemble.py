@@ -58,7 +58,7 @@ def fit_mixture(training: Training) -> Arrays:
 
 
 def _sharpened(chances: Floats, weights: Floats, evidence: Evidence, label: int) -> Floats:
-    """One label's components, pulled back to its counts where an attribute nearly settles the label.
+    """A label's components, pulled back to its counts where an attribute nearly settles it.
 
     Smoothing suits noisy attributes, but would blur a hard limit and fail good cases beside it.
     """
