@@ -26,6 +26,14 @@ class Bell:
             self._wanted.add(task)
         self._woken.set()
 
+    def ring_now(self, task: Task) -> None:
+        """Without the hop to the thread, for a caller that waits on Redis anyway."""
+        try:
+            if self._redis.set(f"probewise:ringing:{task}", 1, nx=True, px=_RINGING_MS):
+                self._celery.send_task(f"probewise.{task}", ignore_result=True)
+        except Exception as error:  # whatever went wrong, the sweep finds the work
+            _log.warning("could not ring the workers", task=task, cause=str(error))
+
     def answer(self, task: Task) -> None:
         """Call before looking for work: from now on, a ring queues another task."""
         self._redis.delete(f"probewise:ringing:{task}")
@@ -36,8 +44,4 @@ class Bell:
             with self._lock:
                 wanted, self._wanted = self._wanted, set()
             for task in wanted:
-                try:
-                    if self._redis.set(f"probewise:ringing:{task}", 1, nx=True, px=_RINGING_MS):
-                        self._celery.send_task(f"probewise.{task}")
-                except Exception as error:  # whatever went wrong, the next ring must still go out
-                    _log.warning("could not ring the workers", task=task, cause=str(error))
+                self.ring_now(task)

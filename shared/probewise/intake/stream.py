@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -15,7 +16,7 @@ from probewise.intake.documents import read_json, storable
 from probewise.intake.messages import AddressedResult, Opening
 from probewise.intake.tickets import Sender, Ticket
 from probewise.learn.problem import Name
-from probewise.store import database, messages
+from probewise.store import messages
 from probewise.store.ids import digest
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]
@@ -47,7 +48,7 @@ def take_entries(
     desk.mark_repeats([(ticket, identity) for ticket, identity, _ in read])
     desk.take(tickets)
     desk.hold(tickets)
-    now = instant(database.now(desk.connection))
+    now = instant(datetime.now(UTC))
     receipts = [
         _receipt(entry[0], ticket, origin, now)
         for entry, (ticket, _, origin) in zip(entries, read, strict=True)

@@ -96,8 +96,11 @@ def save(connection: Connection, changed: Sequence[Case]) -> None:
 
 
 def notify(connection: Connection, case_ids: Sequence[str]) -> None:
-    for start in range(0, len(case_ids), 200):  # a payload holds 8,000 bytes
-        connection.execute(select(func.pg_notify(CHANNEL, ",".join(case_ids[start : start + 200]))))
+    starts = range(0, len(case_ids), 200)  # a payload holds 8,000 bytes
+    sql = f"SELECT pg_notify('{CHANNEL}', value ->> 'ids') FROM json_array_elements(%(rows)s::json)"
+    database.execute_with_rows(
+        connection, sql, [{"ids": ",".join(case_ids[at : at + 200])} for at in starts]
+    )
 
 
 def get(connection: Connection, case_id: str, scope: Collection[str] | None = None) -> Stored:
@@ -179,13 +182,14 @@ _TARGET = select(
     cases.c.sequence,
     _REVISION,
 )
+_TARGET_BY_ID = _TARGET.where(database.among(cases.c.id, ()))
 
 
 def targets_by_id(connection: Connection, case_ids: Collection[str]) -> Sequence[Record]:
     """What intake needs to know of each of these cases."""
     if not case_ids:
         return []
-    return connection.execute(_TARGET.where(database.among(cases.c.id, case_ids))).all()
+    return connection.execute(_TARGET_BY_ID, {"among": list(case_ids)}).all()
 
 
 def targets_by_reference(connection: Connection, references: Collection[str]) -> Sequence[Record]:

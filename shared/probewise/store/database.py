@@ -1,6 +1,7 @@
 """Connections, locks, and the way that many rows travel in one statement."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from enum import IntEnum
 from typing import Any
@@ -16,10 +17,10 @@ from sqlalchemy import (
     Select,
     Table,
     any_,
+    bindparam,
     create_engine,
     exc,
     func,
-    literal,
     make_url,
     select,
 )
@@ -44,6 +45,9 @@ LIVENESS: dict[str, Any] = {
     "keepalives_interval": 1,
     "keepalives_count": 3,
 }
+
+
+_GATHERED = "gathered writes"
 
 
 class Lock(IntEnum):
@@ -92,7 +96,7 @@ def lacks_schema(error: BaseException) -> bool:
 
 
 def lock(connection: Connection, which: Lock) -> None:
-    connection.execute(select(func.pg_advisory_xact_lock(int(which))))
+    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({which:d})")
 
 
 def try_lock(connection: Connection, which: Lock) -> bool:
@@ -119,8 +123,35 @@ def execute_with_rows(connection: Connection, sql: str, rows: Rows) -> list[Any]
     """Run `sql` once for all of `rows`. One JSON parameter is far cheaper than many small ones."""
     if not rows:
         return []
+    if _GATHERED in connection.info and "RETURNING" not in sql:
+        connection.info[_GATHERED].append((sql, rows))
+        return []
     result = connection.exec_driver_sql(sql, {"rows": to_json(rows).decode()})
     return list(result) if result.returns_rows else []
+
+
+@contextmanager
+def together(connection: Connection) -> Iterator[None]:
+    """Send the block's writes of rows as one statement, since round trips are most of an idle
+    step's time. They must not depend on each other, and nothing in the block sees them."""
+    gathered: list[tuple[str, Rows]] = []
+    connection.info[_GATHERED] = gathered
+    try:
+        yield
+    finally:
+        del connection.info[_GATHERED]
+    if gathered:
+        parts = [
+            f"w{n} AS ({sql.replace('%(rows)s', '%s')})" for n, (sql, _) in enumerate(gathered)
+        ]
+        # A part that only selects runs only if its rows are asked for.
+        asked = [
+            f"(SELECT count(*) FROM w{n})"
+            for n, (sql, _) in enumerate(gathered)
+            if sql.startswith("SELECT")
+        ]
+        parameters = tuple(to_json(rows).decode() for _, rows in gathered)
+        connection.exec_driver_sql(f"WITH {', '.join(parts)} SELECT {', '.join(asked)}", parameters)
 
 
 def insert_rows(connection: Connection, table: Table, rows: Rows, then: str = "") -> list[Any]:
@@ -131,5 +162,5 @@ def insert_rows(connection: Connection, table: Table, rows: Rows, then: str = ""
 
 
 def among(column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
-    """`column IN values`, as one parameter, so that the statement is the same for any number."""
-    return column == any_(literal(list(values), ARRAY(column.type)))
+    """`column IN values`, as the one parameter `among`: the statement suits any number."""
+    return column == any_(bindparam("among", list(values), ARRAY(column.type)))

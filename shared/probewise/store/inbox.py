@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from sqlalchemy import Connection, delete, func, select, text, update
+from sqlalchemy import Connection, func, select, text, update
 
 from probewise.cases.events import SYSTEM
 from probewise.cases.inputs import Check, Input
@@ -28,6 +28,12 @@ _CLAIM = text("""
     ) cases
     LIMIT :most
 """)
+
+_INPUTS = (
+    select(inbox, func.statement_timestamp().label("now"))
+    .where(database.among(inbox.c.case_id, ()))
+    .order_by(inbox.c.id)
+)
 
 # These ask for a look at a case as long as there is cause, and the case itself decides. So a
 # deadline fires once, and an order that was placed while its test went down is still found.
@@ -80,13 +86,12 @@ def claim_cases(connection: Connection, most: int) -> Sequence[Record]:
 
 def inputs_of(connection: Connection, case_ids: Collection[str]) -> Sequence[Record]:
     """In order of arrival, each with the time now. Read after the lock, so that none is stale."""
-    query = select(inbox, func.statement_timestamp().label("now"))
-    query = query.where(database.among(inbox.c.case_id, case_ids))
-    return connection.execute(query.order_by(inbox.c.id)).all()
+    return connection.execute(_INPUTS, {"among": list(case_ids)}).all()
 
 
 def remove(connection: Connection, ids: Collection[int]) -> None:
-    connection.execute(delete(inbox).where(database.among(inbox.c.id, ids)))
+    sql = f"DELETE FROM inbox WHERE id = ANY(ARRAY(SELECT id FROM {database.rows_as(inbox)}))"
+    database.execute_with_rows(connection, sql, [{"id": id} for id in ids])
 
 
 def set_aside(connection: Connection, case_id: str, fault: str | None) -> None:

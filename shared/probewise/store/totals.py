@@ -43,7 +43,7 @@ class Sums:
 
 
 def add(connection: Connection, sums: Sums) -> None:
-    """Call this last in a transaction: the rows stay locked until it ends."""
+    """Call this late in a transaction: the rows stay locked until it ends."""
     shard = _shard(connection)
     rows = [
         {"name": name, "labels": labels, "shard": shard, "amount": amount}

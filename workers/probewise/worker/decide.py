@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 import structlog
 from sqlalchemy import Connection
@@ -56,7 +57,9 @@ def decide_batch(services: Services) -> int:
             if turn.work.fault:
                 _set_aside(connection, turn.work.journal.case.id, turn.work.fault)
         turns = [turn for turn in turns if not turn.work.fault]
-        _store(connection, turns, seconds)
+        if turns:
+            with database.together(connection):
+                _store(connection, turns, seconds)
     for turn in turns:
         _log_ending(turn.work.journal)
     return len(claimed)
@@ -114,7 +117,7 @@ def _store(connection: Connection, turns: list[_Turn], seconds: float) -> None:
     messages.add(connection, outgoing)
     inbox.remove(connection, [row.id for turn in turns for row in turn.rows])
     cases.notify(connection, [turn.work.journal.case.id for turn in turns])
-    tally = Tally(database.now(connection), seconds / max(len(turns), 1))
+    tally = Tally(turns[0].rows[0].now + timedelta(seconds=seconds), seconds / len(turns))
     for turn in turns:
         tally.count(turn.work.journal, turn.before, turn.model)
     tally.store(connection)

@@ -46,7 +46,7 @@ class StreamReader:
 
     def handle(self, entries: Sequence[Entry]) -> None:
         self._commit(entries)
-        self._services.bell.ring("decide")
+        self._services.bell.ring_now("decide")
         self._acknowledge(entries)
 
     def _hold_lease(self) -> bool:

@@ -11,7 +11,7 @@ from probewise.learn.batch import Indices
 from probewise.learn.simulation import Simulation
 from probewise.learn.training import Training
 
-_MOST_NODES = 30
+_MOST_NODES = 24
 
 
 def commonest_paths(table: Training, run: Simulation) -> list[dict[str, Any]]:

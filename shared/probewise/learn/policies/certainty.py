@@ -128,8 +128,7 @@ class _Certainty:
                 break
             beside = tariff.offer_beside(cases, offer, order)
             savings = savings_of(order, beside.open)
-        # Tests are no use if even after them a referral is the cheaper way to end.
-        worth = gained - np.maximum(stop_cost - tariff.referral_cost, 0) > tariff.round_cost
+        worth = gained > tariff.round_cost
         return Choice(order & worth[:, None], label, probabilities, stop_cost, first_savings)
 
     def _stake(self, label: Indices, probabilities: Floats) -> Floats:
