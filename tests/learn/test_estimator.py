@@ -113,6 +113,7 @@ def test_prices_change_for_one_decision_or_for_good_without_retraining():
             "require each other",
         ),
         ({}, X, ["sick"] * len(X), "every row has the label 'sick'"),
+        ({}, X.assign(colour="\x1b[32mred"), y, "column 'colour'.*control characters"),
         ({}, X, y[:5], "one label for each"),
         ({}, X, [None, *y[1:]], "row 0 has no label"),
         ({}, X.assign(age=[np.inf, *X["age"][1:]]), y, "column 'age', row 0: inf is not a finite"),

@@ -49,6 +49,7 @@ SAME = {
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "NA": CLEAN.replace("red,,", "red,NA,").replace("\n,red", "\n?,red"),
     "letter case": CLEAN.replace("41,red", "41,RED").replace("7,well", "7,Well"),
+    "full-width letters": CLEAN.replace("41,red", "41,\uff52\uff45\uff44"),
     "repeated header": CLEAN.replace("\n58", "\n" + CLEAN.splitlines()[0] + "\n58"),
     "row index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
 }

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probewise._wording import listed, quoted
+from probewise._wording import listed, quoted, validated
 from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.batch import Floats, encode_value
@@ -55,7 +55,7 @@ def described(name: str, column: pd.Series, declared: Attribute) -> Attribute:
     elif declared.unit or declared.range:
         kind = "number"
     if (kind or _kind_of(column)) == "number":
-        return Attribute.model_validate({**dict(declared), "kind": "number"})
+        return declared.model_copy(update={"kind": "number"})
     counts = column.value_counts()
     seen = [(category_text(raw), count) for raw, count in counts.items() if count]
     spellings = commonest_spellings(pair for pair in seen if pair[0])
@@ -67,8 +67,10 @@ def described(name: str, column: pd.Series, declared: Attribute) -> Attribute:
         f"column {quoted(name)}",
     )
     categories = tuple(spellings[key] for key in sorted(spellings))
-    return Attribute.model_validate(
-        {**dict(declared), "kind": "category", "categories": categories}
+    return validated(
+        Attribute,
+        {**dict(declared), "kind": "category", "categories": categories},
+        [f"column {quoted(name)}"],
     )
 
 

@@ -26,8 +26,8 @@ def tidy(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """What two spellings of one name have in common, whatever their case and spacing."""
-    return tidy(text).casefold()
+    """What two spellings of one name have in common, whatever their case, width and spacing."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
 def category_text(raw: object) -> str:

@@ -1,9 +1,10 @@
 """Connections, locks, and the way that many rows travel in one statement."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from enum import IntEnum
+from threading import Event, Thread
 from typing import Any
 
 import psycopg
@@ -112,6 +113,26 @@ def now(connection: Connection) -> datetime:
 def be_patient(connection: Connection) -> None:
     """Let this transaction pause between statements, as an export does while it writes."""
     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+
+
+@contextmanager
+def kept_alive(connection: Connection, every_seconds: float = 2) -> Iterator[None]:
+    """For a block that computes, and leaves the connection alone. A slow model must not be taken
+    for a frozen process, whose transaction is ended; if the process freezes, so does this."""
+    done, driver = Event(), connection.connection.driver_connection
+
+    def ping() -> None:
+        with suppress(psycopg.Error):  # the block's next statement will say so
+            while driver and not done.wait(every_seconds):
+                driver.execute("SELECT")
+
+    thread = Thread(target=ping, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def rows_as(table: Table) -> str:

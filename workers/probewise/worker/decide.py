@@ -51,7 +51,8 @@ def decide_batch(services: Services) -> int:
             elif rows and (turn := _turn(services, connection, case, rows)):
                 turns.append(turn)
         started = time.perf_counter()
-        machine.run(turn.work for turn in turns)
+        with database.kept_alive(connection):
+            machine.run(turn.work for turn in turns)
         seconds = time.perf_counter() - started
         for turn in turns:
             if turn.work.fault:
