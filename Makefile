@@ -13,7 +13,7 @@ demo: install ## Run 200 cases through a real, temporary stack
 	.venv/bin/probewise demo
 
 test: install ## Run every test; this starts the servers that it needs
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses 2 --dist loadfile
 
 lint: install ## Check style, types and the direction of imports
 	$(RUN) ruff format --check .
