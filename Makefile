@@ -2,6 +2,8 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
+# The stack and the tests start many processes, which should not each compile the libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.*##' Makefile | awk -F ':.*## ' '{printf "make %-18s %s\n", $$1, $$2}'

@@ -17,9 +17,10 @@ ADMINISTRATION = "00000000-0000-0000-0000-000000000000"
 SYSTEM = "probewise"
 """The actor of what the service does by itself."""
 
-# Runs over strings, punctuation and plain numbers, up to a number that ends in .0 or an exponent.
-_TO_AN_ODD_NUMBER = re.compile(
-    rb'((?:"(?:[^"\\]++|\\.)*+"|[^"\d-]++|-?\d++(?:\.(?!0[^\d])\d++)?(?=[],}]))*+)([\d.e+-]*)'
+# No possessive quantifiers here: before Python 3.11.5 they can match wrongly.
+_MAYBE_AN_ODD_NUMBER = re.compile(rb"(?:\.0|e[+-]?\d+)(?:[],}]|$)")
+_STRING_OR_ODD_NUMBER = re.compile(
+    rb'"[^"\\]*(?:\\.[^"\\]*)*"|(?<![\d.])(-?\d+(?:\.0(?![\de])|(?:\.\d+)?e[+-]?\d+))'
 )
 
 
@@ -37,11 +38,13 @@ def canonical(document: Any) -> bytes:
     content = orjson.dumps(document, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
     if not content.isascii() and max(content) >= 0xF0:
         return rfc8785.dumps(document)
-    return _TO_AN_ODD_NUMBER.sub(_respelled, content)
+    if _MAYBE_AN_ODD_NUMBER.search(content):
+        return _STRING_OR_ODD_NUMBER.sub(_respelled, content)
+    return content
 
 
 def _respelled(found: re.Match[bytes]) -> bytes:
-    return found[1] + rfc8785.dumps(float(found[2])) if found[2] else found[1]
+    return rfc8785.dumps(float(found[1])) if found[1] else found[0]
 
 
 @dataclass(slots=True)

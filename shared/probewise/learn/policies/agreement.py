@@ -34,8 +34,7 @@ class AgreementWarning(UserWarning):
 class Agreement(Policy):
     """Agree with `classifier`, which is any fitted one, or without it with the labels in `y`.
 
-    A model file holds no code, so the classifier is imitated: by a linear score, which is exact for
-    a linear classifier, or by a mixture. Held-out rows choose between the two.
+    A linear classifier is kept exactly. Any other is imitated, since a model file holds no code.
     """
 
     name = "agreement"
@@ -50,14 +49,15 @@ class Agreement(Policy):
             exact = linear_form(training, self.classifier)
             training = replace(training, labels=self._labels_of(training, own_rows(training))[0])
         fits: list[Callable[[Indices], Arrays]] = [
-            lambda rows: self._fit_score(training, rows, exact),
-            lambda rows: self._fit_mixture(training, rows),
+            lambda rows: self._fit_score(training, rows, exact)
         ]
+        if exact is None:
+            fits.append(lambda rows: self._fit_mixture(training, rows))
         trials = []
         for fit in fits:
             trials.append((*self._calibrate(training, fit), fit))
             training.progress(len(trials) / (len(fits) + 0.2))
-        reached, _, threshold, fit = max(trials, key=lambda t: (min(t[0], self.probability), -t[1]))
+        reached, _, threshold, fit = max(trials, key=lambda t: (t[0], -t[1]))
         if reached < self.probability:
             warnings.warn(
                 f"at best {reached:.1%} of held-out rows agreed, not {self.probability:.1%}; "
@@ -129,7 +129,7 @@ class Agreement(Policy):
     def _calibrate(
         self, training: Training, fit: Callable[[Indices], Arrays]
     ) -> tuple[float, float, float]:
-        """(agreement, spend, threshold) for the lowest threshold that held-out rows bear out."""
+        """(agreement up to the chosen one, spend, threshold) for the lowest sound threshold."""
         judged = stratified_sample(training.labels, _CALIBRATION_ROWS, training.seed)
         grid = np.append(np.geomspace(0.1, 200, 160), np.inf)
         wrong, spend = np.zeros(len(grid)), np.zeros(len(grid))
@@ -143,10 +143,16 @@ class Agreement(Policy):
             every = np.arange(len(held))[:, None]
             wrong += (labels[stops, every] != training.labels[held, None]).sum(axis=0)
             spend += spent[stops, every].sum(axis=0)
-        # One more miss than was seen allows for the next case, as in conformal risk control.
-        allowed = max((1 - self.probability) * (len(judged) + 1) - 1, wrong.min())
-        chosen = int(np.argmax(wrong <= allowed))
-        return 1 - wrong[chosen] / len(judged), spend[chosen] / len(judged), grid[chosen]
+        # A few hundred rows hold only a miss or two, too few to set a threshold alone. So going
+        # below the model's own odds must allow for one more miss, as in conformal risk control,
+        # and going above them takes more misses than the chosen rate would be expected to give.
+        expected = (1 - self.probability) * len(judged)
+        is_bold = grid < np.log(self.probability / (1 - self.probability))
+        allowed = np.where(is_bold, expected - 1, np.ceil(expected))
+        chosen = int(np.argmax(wrong <= np.maximum(allowed, wrong.min())))
+        is_borne_out = wrong[chosen] <= np.ceil(expected)
+        reached = self.probability if is_borne_out else 1 - wrong[chosen] / len(judged)
+        return reached, spend[chosen] / len(judged), grid[chosen]
 
 
 class _UntilSure:
