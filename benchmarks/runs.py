@@ -36,8 +36,9 @@ def resumable(work: Callable[..., Any], jobs: Sequence[tuple], processes: int) -
         for key, result in track(finished, title, total=len(left), console=console):
             done[key] = result
             print(json.dumps([key, result]), file=file)
-            if not console.is_terminal and len(done) % max(len(jobs) // 10, 1) == 0:
-                console.print(f"{title}: {len(done)} of {len(jobs)}")
+            count = sum(repr(job) in done for job in jobs)
+            if not console.is_terminal and count % max(len(jobs) // 10, 1) == 0:
+                console.print(f"{title}: {count} of {len(jobs)}")
     return [done[repr(job)] for job in jobs]
 
 
