@@ -4,7 +4,10 @@ from pathlib import Path
 from tests.conftest import own_service
 from tests.service.driver import COMMAND
 
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+CHECKS = (
+    "not_a_server_error,status_code_conformance,"
+    "content_type_conformance,response_schema_conformance"
+)
 
 
 def test_generated_requests_get_no_500_and_no_undeclared_response(tmp_path):
