@@ -126,7 +126,7 @@ def test_the_alert_rules_pass_their_unit_tests():
 def test_a_real_prometheus_gets_data_for_every_query_of_the_dashboard(service, name, tmp_path):
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config |= {
-        "global": {"scrape_interval": "500ms"},
+        "global": {"scrape_interval": "3s"},
         "rule_files": [str(DEPLOY / "prometheus/alerts.yml")],
     }
     config["scrape_configs"][0] |= {

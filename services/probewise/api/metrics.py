@@ -16,7 +16,7 @@ from sqlalchemy import Connection
 
 from probewise.bootstrap import Services
 from probewise.learn.batch import Floats
-from probewise.learn.profile import BINS, expected_shares
+from probewise.learn.profile import BINS
 from probewise.store import held, inbox, orders, problems, totals, workers
 from probewise.store.database import Record
 
@@ -73,12 +73,10 @@ class Metrics(Collector):
         counts: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((2, BINS)))
         for (problem, version, attribute, source, place), count in tallied.items():
             if (problem, version) in active:
-                model = self._services.catalog.file(connection, problem, int(version)).model
+                profile = self._services.catalog.profile(connection, problem, int(version))
                 observed, expected = counts[problem, attribute]
                 observed[int(place)] += float(count)
-                expected += float(count) * expected_shares(
-                    model, attribute, ordered=source == "ordered"
-                )
+                expected += float(count) * profile[attribute, source]
         labels = ["problem", "attribute"]
         for row, name in enumerate(("observed", "expected")):
             samples = {

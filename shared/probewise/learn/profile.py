@@ -14,6 +14,9 @@ from probewise.learn.simulation import simulate
 from probewise.learn.training import Arrays, Training
 from probewise.learn.values import Value
 
+Profile = dict[tuple[str, str], Floats]
+"""(attribute, "given" or "ordered") -> the share of its values in each bin."""
+
 BINS = 5
 _PULL = 10  # rows' worth of the whole table's spread, for an attribute that is seldom ordered
 
@@ -55,6 +58,10 @@ def bin_of(model: Model, name: str, value: Value) -> int:
     return bisect_left(model.arrays["profile_edges"][column].tolist(), number)
 
 
-def expected_shares(model: Model, name: str, *, ordered: bool) -> Floats:
-    shares: Floats = model.arrays["profile"][int(ordered), model.problem.columns[name]]
-    return shares
+def expected_shares(model: Model) -> Profile:
+    spreads = model.arrays["profile"]
+    return {
+        (name, source): spreads[row, column].copy()
+        for name, column in model.problem.columns.items()
+        for row, source in enumerate(("given", "ordered"))
+    }

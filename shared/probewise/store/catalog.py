@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from probewise.learn.files.model import ModelFile
 from probewise.learn.model import Model
 from probewise.learn.problem import Problem
+from probewise.learn.profile import Profile, expected_shares
 from probewise.store import problems
 
 _Kept = TypeVar("_Kept")
@@ -20,6 +21,7 @@ class Catalog:
         self._problems: LRUCache[tuple[str, int], Problem] = LRUCache(512)
         self._files: LRUCache[tuple[str, int], ModelFile] = LRUCache(16)
         self._models: LRUCache[tuple[str, int], Model] = LRUCache(16)
+        self._profiles: LRUCache[tuple[str, int], Profile] = LRUCache(4096)
         self._lock = Lock()
 
     def problem(self, connection: Connection, name: str, revision: int) -> Problem:
@@ -38,6 +40,14 @@ class Catalog:
             return trained.under(self.problem(connection, name, revision))
 
         return self._kept(self._models, (name, revision), load)
+
+    def profile(self, connection: Connection, name: str, version: int) -> Profile:
+        """Kept apart from the models, since every scrape of the metrics reads every problem's."""
+
+        def load() -> Profile:
+            return expected_shares(self.file(connection, name, version).model)
+
+        return self._kept(self._profiles, (name, version), load)
 
     def _kept(
         self,

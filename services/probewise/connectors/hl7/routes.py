@@ -67,7 +67,13 @@ class OrderMessage(BaseModel):
 
 
 @router.post(
-    "", response_class=Response, **may(*SENDERS, requestBody={"content": _TEXT}, responses=_ACKS)
+    "",
+    response_class=Response,
+    **may(
+        *SENDERS,
+        requestBody={"content": _TEXT | {"text/plain": _TEXT[MEDIA_TYPE]}},
+        responses=_ACKS,
+    ),
 )
 def post_hl7(call: Post, problem: str | None = None) -> Response:
     """An ORU^R01. `problem` is needed only where several problems share references."""
