@@ -13,6 +13,7 @@ from benchmarks import histories
 from benchmarks.runs import print_table, resumable
 from benchmarks.tables import ERROR_COSTS, Table, load, load_large, parser_with_data
 from probewise.learn import AcquisitionClassifier, Auto
+from probewise.learn.estimator import model_of
 from probewise.learn.evaluation.figures import policy_figures
 from probewise.learn.evaluation.splits import validation_splits
 from probewise.learn.evaluation.today import Today
@@ -102,7 +103,7 @@ def claim(
     """The total cost that `evaluate` gives, without the time that its curve and paths take."""
     trials = Trials(model, X, y, sampled, prefit=prefit)
     if prefit:
-        by_fold = trials.replay([model._model], np.arange(len(y)), unreported)
+        by_fold = trials.replay([model_of(model)], np.arange(len(y)), unreported)
     else:
         splits = validation_splits(trials.table, 5, trials.seed, None, None)
         by_fold = [trials.train_and_replay([Auto()], split, unreported)[0] for split in splits]

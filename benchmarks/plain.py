@@ -15,6 +15,7 @@ from sqlalchemy.exc import NoResultFound
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from probewise.learn import AcquisitionClassifier
+from probewise.learn.estimator import model_of
 
 STREAM = "plain:events"
 app = Celery("plain", broker=os.environ["PLAIN_REDIS_URL"])
@@ -69,7 +70,7 @@ def open_cases(prefix: str, count: int) -> list[str]:
 
 
 def price(test: str) -> Decimal:
-    return parts()[2]._model.problem.tests[test].price
+    return model_of(parts()[2]).problem.tests[test].price
 
 
 def apply_result(case_id: str, attribute: str, value: float) -> bool:

@@ -11,6 +11,7 @@ from scipy.stats import wilcoxon
 from benchmarks.runs import RESULTS, print_table, resumable
 from benchmarks.tables import ERROR_COSTS, TEN, load, parser_with_data
 from probewise.learn import AcquisitionClassifier, RandomShare
+from probewise.learn.estimator import model_of, with_model
 from probewise.learn.fitting.norms import exact_squares
 from probewise.learn.model import Model
 
@@ -27,17 +28,19 @@ def tan_kan(folder: Path, name: str, kernel: str, repeat: int) -> dict:
     fitted = AcquisitionClassifier(
         prices, ERROR_COSTS, f"svm-{kernel}", blank="unobtainable", random_state=repeat
     )
-    svm = fitted.fit(X_train, y_train)._model
+    svm = model_of(fitted.fit(X_train, y_train))
     # Every method labels with the same trained machine, so that only the buying differs.
     models = [svm] + [
-        Model(svm.problem, "random", RandomShare(share=share)._around(svm.arrays, repeat))
+        Model(svm.problem, "random", RandomShare(share=share).with_svm(svm.arrays, repeat))
         for share in (*SHARES, 0)
     ]
     rng = np.random.default_rng(repeat)
     masks = [rng.random(X_test.shape) >= rate for rate in MISSING]
     costs = [
         [
-            fitted._adopt(model, fitted.classes_).simulate(X_test, y_test, known=m).mean_total_cost
+            with_model(fitted, model, fitted.classes_)
+            .simulate(X_test, y_test, known=m)
+            .mean_total_cost
             for m in masks
         ]
         for model in models

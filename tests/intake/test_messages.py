@@ -1,5 +1,7 @@
 """Values and units as instruments send them."""
 
+from itertools import product
+
 import pytest
 
 from probewise.errors import InputError
@@ -76,6 +78,7 @@ def test_the_original_is_kept_only_when_it_differs():
         ("glucose", "<0", None, "outside the possible range"),
         ("glucose", 5, "kg", "'kg' cannot be converted to 'mg/dL'"),
         ("glucose", 5, "furlongs", "'furlongs' cannot be converted to 'mg/dL'"),
+        ("glucose", 5, "mph", "'mph' cannot be converted to 'mg/dL'"),
         ("glucose", 5, "10*999999999/L", "cannot be converted"),
         ("hormone", 5, "[arb'U]/L", "cannot be converted"),
         ("calcium", 5, "meq/L", "cannot be converted"),
@@ -85,3 +88,13 @@ def test_the_original_is_kept_only_when_it_differs():
 def test_what_cannot_be_trusted_is_refused_with_its_cause(attribute, value, unit, cause):
     with pytest.raises(InputError, match=cause):
         read(attribute, value, unit)
+
+
+def test_no_short_spelling_of_a_unit_raises_anything_but_a_refusal():
+    refused = 0
+    for letters in product("mpkdh", "pmahdt", ["h", "a", "d", "t", "m", "in", "2", "/h", ""]):
+        try:
+            read("heat", 5, "".join(letters))
+        except InputError:
+            refused += 1
+    assert refused == 5 * 6 * 9  # none of them is a temperature

@@ -40,7 +40,7 @@ def test_a_fold_is_trained_without_its_rows_and_without_their_categories():
                     "odd" in training.problem.attributes["colour"].categories,
                 )
             )
-            return super()._fit(training)
+            return super().fit(training)
 
     evaluate(ESTIMATOR, X.assign(colour=["odd", *X["colour"][1:]]), y, policies=[Spy()])
     assert sorted(seen[:5]) == [(False, False)] + [(True, True)] * 4

@@ -48,7 +48,10 @@ def test_a_model_decides_as_it_did(path):
     model = AcquisitionClassifier.load(path)
     for line in path.with_suffix(".jsonl").read_text().splitlines():
         recorded = json.loads(line)
-        assert_kept(decision(model.decide(recorded.pop("values"))), recorded)
+        now = decision(model.decide(recorded.pop("values")))
+        if "ruled_out" in now["reasons"]:  # 0.1.0 gave a wrong reason for stopping
+            del recorded["reasons"]["summary"]
+        assert_kept(now, recorded)
 
 
 @each_release

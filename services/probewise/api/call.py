@@ -11,7 +11,6 @@ from fastapi import Depends, Header, Request, Response
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from probewise._wording import quoted
 from probewise.bootstrap import Services
 from probewise.errors import InputError, OverloadedError
 from probewise.intake.desk import Desk
@@ -19,6 +18,7 @@ from probewise.intake.tickets import Sender
 from probewise.store import inbox, repeats
 from probewise.store.database import Record
 from probewise.store.ids import digest
+from probewise.wording import quoted
 
 _BACKLOG_SECONDS = 0.25  # how long a count of the backlog is trusted
 

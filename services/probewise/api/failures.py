@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
 from probewise import errors
-from probewise._wording import invalid
 from probewise.intake.documents import storable
 from probewise.store import database
+from probewise.wording import invalid
 
 MEDIA_TYPE = "application/problem+json"
 _log = structlog.get_logger(__name__)

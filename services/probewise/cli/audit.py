@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from probewise._wording import quoted, validated
 from probewise.cli.database import transaction
 from probewise.cli.output import progress, say
 from probewise.errors import InputError
+from probewise.wording import quoted, validated
 
 if TYPE_CHECKING:
     from probewise.audit.checkpoints import Checkpoint

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from probewise._wording import validated
 from probewise.cli.database import transaction
 from probewise.cli.output import AsJson, complain, say, say_json, say_table
+from probewise.wording import validated
 
 keys = Typer(name="keys", help="Create, list and revoke API keys. Needs PROBEWISE_DATABASE_URL.")
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from probewise._wording import listed, validated
 from probewise.config.limits import enforce
 from probewise.errors import InputError, NotFoundError
 from probewise.intake.coded import CodedResults, Observation
@@ -14,6 +13,7 @@ from probewise.intake.tickets import Sender, Ticket
 from probewise.learn.problem import Problem
 from probewise.store import problems, repeats
 from probewise.store.ids import digest, split_order_id
+from probewise.wording import listed, validated
 
 
 @dataclass

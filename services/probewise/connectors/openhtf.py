@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from probewise._wording import validated
 from probewise.api.call import Post
 from probewise.api.guard import SENDERS, GuardedRoute, may
 from probewise.connectors.delivery import Part, deliver
@@ -13,6 +12,7 @@ from probewise.intake.coded import Observation
 from probewise.intake.desk import Desk
 from probewise.intake.documents import read_json
 from probewise.learn.files.openhtf import Attempt, Record
+from probewise.wording import validated
 
 router = APIRouter(tags=["openhtf"], route_class=GuardedRoute)
 _RECORD = {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}

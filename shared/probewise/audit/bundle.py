@@ -16,7 +16,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from probewise._wording import Shape, validated
 from probewise.audit.database import DatabaseSource
 from probewise.audit.merkle import MerkleTree
 from probewise.audit.record import Dossier, Seal
@@ -26,6 +25,7 @@ from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.spreadsheet import csv_lines
 from probewise.learn.training import Progress
+from probewise.wording import Shape, validated
 
 FORMAT = 1
 _LINES = ("events.jsonl", "proofs.jsonl", "checkpoints.jsonl", "revisions.jsonl")

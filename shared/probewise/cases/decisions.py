@@ -12,10 +12,10 @@ from probewise.cases import orders
 from probewise.cases.events import SYSTEM
 from probewise.cases.journal import Journal
 from probewise.learn.batch import Known
+from probewise.learn.decision import Decision
 from probewise.learn.money import money_text
-from probewise.learn.step import Step
 
-Asking = Generator[Known, Step, None]
+Asking = Generator[Known, Decision, None]
 SOFTWARE = version("probewise")
 
 
@@ -82,7 +82,7 @@ def _reconsider(journal: Journal) -> Asking:
         refer(journal, f"A result has changed, and the model now {wish}.", flagged=True)
 
 
-def answer_of(step: Step) -> dict[str, Any]:
+def answer_of(step: Decision) -> dict[str, Any]:
     """The part of a decision event that a replay must reproduce."""
     return {
         "order": list(step.order),
@@ -93,7 +93,7 @@ def answer_of(step: Step) -> dict[str, Any]:
     }
 
 
-def _record(journal: Journal, step: Step, without_open_orders: bool) -> None:
+def _record(journal: Journal, step: Decision, without_open_orders: bool) -> None:
     basis = {
         "model_version": journal.case.model_version,
         "revision": journal.revision,

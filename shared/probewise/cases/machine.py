@@ -9,9 +9,9 @@ from probewise.cases import decisions, inputs, orders, results
 from probewise.cases.decisions import Asking, DecisionError
 from probewise.cases.journal import Journal
 from probewise.learn.batch import Known
-from probewise.learn.step import Step
+from probewise.learn.decision import Decision
 
-Decide = Callable[[Sequence[Known]], list[Step]]
+Decide = Callable[[Sequence[Known]], list[Decision]]
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ def run(batch: Iterable[Work]) -> None:
 
     So a case's history is the same wherever a batch ends, and whatever else is in it.
     """
-    turns: list[tuple[Work, Asking, Step | DecisionError | None]]
+    turns: list[tuple[Work, Asking, Decision | DecisionError | None]]
     turns = [(work, _handle_all(work), None) for work in batch]
     while turns:
         questions: dict[Decide, list[tuple[Work, Asking, Known]]] = defaultdict(list)
@@ -60,7 +60,7 @@ def run(batch: Iterable[Work]) -> None:
         ]
 
 
-def _answers(decide: Decide, cases: list[Known]) -> Sequence[Step | DecisionError]:
+def _answers(decide: Decide, cases: list[Known]) -> Sequence[Decision | DecisionError]:
     """The model's steps. If it fails, halve the batch until the cases at fault are found."""
     try:
         return decide(cases)

@@ -22,7 +22,7 @@ def place(
     test = problem.tests[name]
     due = test.deadline and datetime.fromisoformat(journal.now) + timedelta(seconds=test.deadline)
     # A value that cannot be had without a fee's set-up shows that the set-up has been done.
-    settled = {*case.fees_paid, *(fee for a in case.values for fee in problem.implied_fees[a])}
+    settled = {*case.fees_paid, *problem.fees_shown_by(case.values)}
     data = {
         "order_id": f"{case.id}.{case.sequence + 1}",
         "test": name,

@@ -5,8 +5,8 @@ from functools import cache
 from pydantic import PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from probewise._wording import invalid
 from probewise.errors import InputError, LimitError
+from probewise.wording import invalid
 
 
 class Environment(BaseSettings):

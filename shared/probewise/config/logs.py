@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from probewise._wording import unknown
+from probewise.wording import unknown
 
 
 def configure_logging(level: str) -> None:

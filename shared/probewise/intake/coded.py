@@ -4,12 +4,12 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from probewise._wording import validated
 from probewise.cases.inputs import Result, ResultStatus
 from probewise.errors import InputError
 from probewise.intake.messages import Address, Message, Moment, Reference, ResultMessage, Sent
 from probewise.learn.problem import Name, Problem
 from probewise.learn.values import category_text, folded
+from probewise.wording import validated
 
 
 class Observation(Message):

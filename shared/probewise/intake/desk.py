@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from probewise._wording import quoted, validated
 from probewise.cases import inputs
 from probewise.cases.events import instant
 from probewise.cases.state import Case
@@ -24,6 +23,7 @@ from probewise.store import cases, held, inbox, problems, repeats
 from probewise.store.catalog import Catalog
 from probewise.store.database import Record
 from probewise.store.ids import digest, new_case_id
+from probewise.wording import quoted, validated
 
 SHAPES: dict[str, type[Address]] = {
     AddressedResult.kind: AddressedResult,

@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from typing import Any
 
-from probewise._wording import quoted
 from probewise.config.limits import enforce, limits
 from probewise.errors import InputError
+from probewise.wording import quoted
 
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from probewise._wording import listed, quoted
 from probewise.errors import InputError, NotFoundError
 from probewise.intake.messages import Address
 from probewise.intake.tickets import Ticket
 from probewise.store import cases
 from probewise.store.database import Record
 from probewise.store.ids import as_case_id, split_order_id
+from probewise.wording import listed, quoted
 
 
 class Finder:

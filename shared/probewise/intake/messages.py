@@ -6,13 +6,13 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
-from probewise._wording import listed, quoted
 from probewise.cases.events import instant
 from probewise.cases.inputs import Result, ResultStatus
 from probewise.errors import InputError
 from probewise.learn.problem import Attribute, Name, Problem
 from probewise.learn.units import converted
 from probewise.learn.values import Value, category_text, folded, number_value, read_number
+from probewise.wording import listed, quoted
 
 
 def _within_the_calendar(moment: datetime) -> datetime:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from probewise._wording import quoted, unknown
 from probewise.cases import inputs
 from probewise.cases.events import instant
 from probewise.config.limits import enforce
@@ -15,6 +14,7 @@ from probewise.intake.tickets import Sender, Ticket
 from probewise.store import cases, events, held, inbox, orders, problems
 from probewise.store.database import Record
 from probewise.store.ids import split_order_id
+from probewise.wording import quoted, unknown
 
 Request = inputs.Label | inputs.AddOrder | inputs.Cancel | inputs.Outcome
 

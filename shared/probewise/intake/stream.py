@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from probewise._wording import validated
 from probewise.cases import announcements
 from probewise.cases.events import instant
 from probewise.errors import InputError, ProbewiseError
@@ -18,6 +17,7 @@ from probewise.intake.tickets import Sender, Ticket
 from probewise.learn.problem import Name
 from probewise.store import messages
 from probewise.store.ids import digest
+from probewise.wording import validated
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]
 UNREADABLE = "unreadable"

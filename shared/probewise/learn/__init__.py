@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from probewise.learn.decision import Decision, Step
     from probewise.learn.estimator import AcquisitionClassifier
     from probewise.learn.evaluation.validation import evaluate
     from probewise.learn.files.table import read_table
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from probewise.learn.policies.random_share import RandomShare
     from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, WeightPerCost
     from probewise.learn.simulation import Simulation
-    from probewise.learn.step import Step
 
 _HOMES = {
     "AcquisitionClassifier": "estimator",
@@ -36,7 +36,8 @@ _HOMES = {
     "IndexOrder": "policies.settling",
     "WeightPerCost": "policies.settling",
     "Simulation": "simulation",
-    "Step": "step",
+    "Decision": "decision",
+    "Step": "decision",
     "evaluate": "evaluation.validation",
     "read_table": "files.table",
 }
@@ -48,6 +49,7 @@ __all__ = [
     "All",
     "Auto",
     "CheapestFirst",
+    "Decision",
     "FixedPanel",
     "IndexOrder",
     "NoTests",

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from probewise._wording import unknown, validated
 from probewise.errors import InputError
 from probewise.learn.problem import Problem
+from probewise.wording import unknown, validated
 
 
 def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:

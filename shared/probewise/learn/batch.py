@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from probewise._wording import unknown
 from probewise.errors import InputError
 from probewise.learn.problem import Attribute, Problem
 from probewise.learn.values import category_text, folded, number_and_side
+from probewise.wording import unknown
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -25,6 +25,7 @@ class Known:
     """One case, by name. `values` are in order of arrival; None could not be obtained.
 
     If `ordered` is None, a test counts as run when its values are there and no other yields them.
+    `free_blanks` are attributes whose None came without a test, and so shows no fee's set-up.
     """
 
     values: Mapping[str, Any]
@@ -35,6 +36,7 @@ class Known:
     rounds: int = 0
     fees_paid: Collection[str] = ()
     wants_everything: bool = False
+    free_blanks: Collection[str] = ()
 
 
 @dataclass(slots=True)
@@ -44,6 +46,7 @@ class Batch:
     values: Floats  # (n, A) numbers and category codes; NaN where there is no usable value
     sides: NDArray[np.int8]  # (n, A) -1 or 1 where the value is only a bound
     arrival: Indices  # (n, A) 0 while an attribute is open, then higher for later results
+    free_blanks: Flags  # (n, A) closed without a value, and without a test
     ordered: Flags  # (n, T) tests that have been run
     pending: Flags  # (n, T) tests whose order is open
     unavailable: Flags  # (n, T)
@@ -51,7 +54,7 @@ class Batch:
     spent: Floats  # (n,) counted against the budget, open orders included
     rounds: Indices  # (n,)
     wants_everything: Flags  # (n,)
-    memo: Floats  # (n, any) the policy's, from its last choice in a simulation; it only saves time
+    memo: Floats  # (n, any) from the policy's last decision in a simulation; it only saves time
 
     @classmethod
     def blank(cls, problem: Problem, size: int) -> Self:
@@ -60,6 +63,7 @@ class Batch:
             values=np.full(by_attribute, np.nan),
             sides=np.zeros(by_attribute, np.int8),
             arrival=np.zeros(by_attribute, np.intp),
+            free_blanks=np.zeros(by_attribute, bool),
             ordered=np.zeros(by_test, bool),
             pending=np.zeros(by_test, bool),
             unavailable=np.zeros(by_test, bool),
@@ -126,6 +130,7 @@ class Encoder:
                 (batch.ordered, case.ordered or (), self._tests, "test"),
                 (batch.pending, case.pending, self._tests, "test"),
                 (batch.unavailable, case.unavailable, self._tests, "test"),
+                (batch.free_blanks, case.free_blanks, self._problem.columns, "attribute"),
                 (batch.fees_paid, case.fees_paid, self._fees, "fee"),
             ):
                 for name in names:

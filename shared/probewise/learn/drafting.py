@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probewise._wording import listed, quoted, unknown, validated
 from probewise.errors import InputError
 from probewise.learn.files.prices import read_prices
 from probewise.learn.files.problem import read_problem
@@ -17,6 +16,7 @@ from probewise.learn.money import to_money
 from probewise.learn.problem import Attribute, Problem
 from probewise.learn.times import is_moment
 from probewise.learn.values import category_text, folded, is_titre
+from probewise.wording import listed, quoted, unknown, validated
 
 
 def declared_problem(problem: Any, prices: Any, settings: Mapping[str, Any]) -> Problem:

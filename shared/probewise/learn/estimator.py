@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from probewise._wording import quoted
-from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.amendment import amended
+from probewise.learn.arguments import TERMS, rows_for_problem, training_rows
 from probewise.learn.batch import Batch, Floats, Known
 from probewise.learn.blanks import NOT_ORDERED, checked_blank
-from probewise.learn.drafting import completed, declared_problem
+from probewise.learn.decision import Decision
 from probewise.learn.evaluation.today import Today, given_labels
 from probewise.learn.files.model import ModelFile, read_model, write_model
 from probewise.learn.frames import as_frame, encode_frame, has_names
@@ -31,15 +30,10 @@ from probewise.learn.model import Model, chunks
 from probewise.learn.money import to_money
 from probewise.learn.past_table import PastTable
 from probewise.learn.policies import DEFAULT_POLICY, policy_named
-from probewise.learn.policies.protocol import Choice, Policy
-from probewise.learn.problem import Problem
+from probewise.learn.policies.protocol import Policy, PolicyDecisions
 from probewise.learn.simulation import Simulation, simulate
-from probewise.learn.step import Step
 from probewise.learn.trainer import Trainer
 from probewise.learn.training import Progress, between, unreported
-from probewise.learn.values import category_text
-
-_TERMS = ("error_costs", "budget", "round_cost", "max_rounds", "referral_cost", "prevalence")
 
 
 class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -60,6 +54,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             "unobtainable": it was paid for, and failed.
         random_state: Seeds training. Deciding is never random.
     """
+
+    _model: Model
+    classes_: NDArray[Any]
 
     def __init__(
         self,
@@ -105,7 +102,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             progress: Is called with the share of the work that is done.
         """
         policy = self.policy if isinstance(self.policy, Policy) else policy_named(self.policy)
-        problem, frame, classes, labels = self._draft(X, y)
+        problem, frame, classes, labels = training_rows(self.get_params(deep=False), X, y)
         table = PastTable.of(problem, frame, labels, checked_blank(self.blank), sampled)
         today = Today(table, given_labels(given, frame, problem)).practice()
         for note in implausible_values(problem, frame):
@@ -113,10 +110,10 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         progress = progress or unreported
         trainer = Trainer(table, X, int(check_random_state(self.random_state).randint(2**31)))
         model = trainer.train(policy, between(progress, 0, 0.7))
-        profile = trainer.profile(model, policy._rows_to_profile, between(progress, 0.7, 1))
+        profile = trainer.profile(model, policy.rows_to_profile, between(progress, 0.7, 1))
         model.arrays, model.today = {**model.arrays, **profile}, today
         progress(1)
-        return self._adopt(model, classes)
+        return with_model(self, model, classes)
 
     def decide(
         self,
@@ -128,7 +125,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         spent: float | Decimal | str | None = None,
         rounds: int = 0,
         prices: Mapping[str, Any] | None = None,
-    ) -> Step:
+    ) -> Decision:
         """Decide one case: which tests to run now, or its label.
 
         Args:
@@ -140,26 +137,26 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             rounds: Rounds of orders so far, counted against `max_rounds`.
             prices: Test -> price, for this decision only.
         """
-        model = self._fitted()
+        model = model_of(self)
         if prices:
             model = model.under(amended(model.problem, {"prices": prices}))
         case = self._known(values, _names(pending), ordered and _names(ordered), spent)
         case.unavailable, case.rounds = _names(unavailable), rounds
         return self._with_classes(model.decide([case]))[0]
 
-    def decide_many(self, cases: Iterable[Mapping[str, Any]]) -> list[Step]:
+    def decide_many(self, cases: Iterable[Mapping[str, Any]]) -> list[Decision]:
         """`decide(values)` for each of many cases, in one array operation."""
-        return self._with_classes(self._fitted().decide([self._known(case) for case in cases]))
+        return self._with_classes(model_of(self).decide([self._known(case) for case in cases]))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Labels from the values given, buying nothing. NaN is unknown."""
-        positions = np.concatenate([choice.label for choice in self._believe(X)])
+        positions = np.concatenate([belief.label for belief in self._believe(X)])
         labels: NDArray[Any] = self.classes_[positions]
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
         """(n, labels) probabilities from the values given, in the order of `classes_`."""
-        return np.concatenate([choice.probabilities for choice in self._believe(X)])
+        return np.concatenate([belief.probabilities for belief in self._believe(X)])
 
     def simulate(self, X: Any, y: Any, *, known: Any = None) -> Simulation:
         """Work up past cases, revealing only what is ordered, and count what that costs.
@@ -170,9 +167,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         `known` marks the values that are there at the start, free: (n, attributes) or
         (attributes,) booleans.
         """
-        model = self._fitted()
+        model = model_of(self)
         names = list(model.problem.attributes)
-        frame, truth = self._matched(X, y)
+        frame, truth = rows_for_problem(model.problem, X, y)
         values, sides, *_ = encode_frame(model.problem, frame)
         if known is not None:
             try:
@@ -183,7 +180,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
                     f"must have the shape of X, {values.shape}", field="known"
                 ) from None
         run = simulate(model, values, truth, known, sides)
-        labels = np.array([self._classes.get(label) for label in run.labels], object)
+        labels = np.array(list(map(self._classes.get, run.labels)), object)
         return replace(
             run, labels=labels if run.referred.any() else labels.astype(self.classes_.dtype)
         )
@@ -198,13 +195,12 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Takes `prices` (by test), `fees`, `error_costs`, `budget`, `round_cost`, `max_rounds`,
         `referral_cost`, `rules` and `unavailable`. None removes a limit.
         """
-        model = self._fitted()
+        model = model_of(self)
         if hasattr(costs := changes.get("error_costs"), "items"):
             changes["error_costs"] = {model.problem.label(k): v for k, v in costs.items()}  # type: ignore[union-attr]
-        twin = copy(self)._adopt(model.under(amended(model.problem, changes)), self.classes_)
-        twin.set_params(
-            problem=twin._model.problem.document(), prices=None, **dict.fromkeys(_TERMS)
-        )
+        revised = model.under(amended(model.problem, changes))
+        twin = with_model(copy(self), revised, self.classes_)
+        twin.set_params(problem=revised.problem.document(), prices=None, **dict.fromkeys(TERMS))
         return twin
 
     def save(
@@ -214,71 +210,23 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
         `evaluation`, from `evaluate`, is kept in the file for the console to show.
         """
-        write_model(Path(path), ModelFile(self._fitted(), self.classes_.tolist(), evaluation))
+        write_model(Path(path), ModelFile(model_of(self), self.classes_.tolist(), evaluation))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         stored = read_model(Path(path))
         estimator = cls(policy=stored.model.policy, problem=stored.model.problem.document())
-        return estimator._adopt(stored.model, np.array(stored.classes))
+        return with_model(estimator, stored.model, np.array(stored.classes))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _declared(self, prices: Any = None) -> Problem:
-        terms = {name: getattr(self, name) for name in _TERMS}
-        return declared_problem(self.problem, prices or self.prices, terms)
-
-    def _draft(
-        self, X: Any, y: Any
-    ) -> tuple[Problem, pd.DataFrame, NDArray[Any], NDArray[np.intp]]:
-        """The complete problem, the table with its column names, the classes and each row's."""
-        declared = self._declared()
-        frame = as_frame(X)
-        enforce("max_attributes", frame.shape[1], "attributes")
-        priced = declared.priced_attributes
-        if len(priced) == frame.shape[1] and set(priced).isdisjoint(frame.columns):
-            if not has_names(X):  # an array takes its column names from the price list
-                frame = as_frame(X, priced)
-            elif isinstance(self.prices, list | tuple | np.ndarray):
-                by_name = dict(zip(frame.columns, self.prices, strict=True))
-                declared = self._declared(by_name)
-        codes, classes = _label_codes(y, frame)
-        enforce("max_labels", len(classes), "different labels")
-        if len(classes) < 2:
-            raise InputError(
-                f"every row has the label {quoted(classes.tolist()[0])}; training needs more "
-                "than one class"
-            )
-        problem = completed(declared, frame, [category_text(label) for label in classes])
-        return problem, frame, classes, codes
-
-    def _matched(self, X: Any, y: Any) -> tuple[pd.DataFrame, NDArray[np.intp]]:
-        """New cases under the model's column names, and the position of each one's label."""
-        problem = self._fitted().problem
-        frame = as_frame(X, list(problem.attributes))
-        codes, distinct = _label_codes(y, frame)
-        positions = [problem.labels.index(problem.label(label, "y")) for label in distinct]
-        return frame, np.array(positions)[codes]
-
-    def _past_table(self, X: Any, y: Any, sampled: Any) -> PastTable:
-        frame, labels = self._matched(X, y)
-        return PastTable.of(self._model.problem, frame, labels, checked_blank(self.blank), sampled)
-
-    def _adopt(self, model: Model, classes: NDArray[Any]) -> Self:
-        self._model = model
-        self._classes = dict(zip(model.problem.labels, classes.tolist(), strict=True))
-        self.classes_ = classes
-        self.feature_names_in_ = np.array(list(model.problem.attributes), object)
-        self.n_features_in_ = len(self.feature_names_in_)
-        return self
-
-    def _fitted(self) -> Model:
-        if not hasattr(self, "_model"):
-            check_is_fitted(self)
-        return self._model
+    @property
+    def _classes(self) -> dict[str, Any]:
+        """The problem's labels, and each as it was in `y`."""
+        return dict(zip(self._model.problem.labels, self.classes_.tolist(), strict=True))
 
     def _known(
         self,
@@ -297,19 +245,23 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         if spent is None and problem.budget is not None:
             bought = {*(problem.cover(values) if ordered is None else ordered), *pending}
             spent = problem.price_of(bought & set(problem.tests))
-        return Known(values, ordered, pending, spent=0.0 if spent is None else to_money(spent))
+        known = Known(values, ordered, pending, spent=0.0 if spent is None else to_money(spent))
+        if ordered is not None:  # the tests in it have their own fees counted
+            known.free_blanks = [name for name, value in values.items() if pd.isna(value)]
+        return known
 
-    def _with_classes(self, steps: list[Step]) -> list[Step]:
-        """`steps` with labels of the type that `y` had."""
-        if any(label != given for label, given in self._classes.items()):
-            for step in steps:
-                step.label = self._classes.get(step.label)
-                chances = step.probabilities.values()
-                step.probabilities = dict(zip(self._classes.values(), chances, strict=True))
-        return steps
+    def _with_classes(self, decisions: list[Decision]) -> list[Decision]:
+        """`decisions` with labels of the type that `y` had."""
+        classes = self._classes
+        if any(label != given for label, given in classes.items()):
+            for decision in decisions:
+                decision.label = classes.get(decision.label)
+                chances = decision.probabilities.values()
+                decision.probabilities = dict(zip(classes.values(), chances, strict=True))
+        return decisions
 
-    def _believe(self, X: Any) -> list[Choice]:
-        model = self._fitted()
+    def _believe(self, X: Any) -> list[PolicyDecisions]:
+        model = model_of(self)
         values, sides, *_ = encode_frame(model.problem, as_frame(X, list(model.problem.attributes)))
         cases = Batch.blank(model.problem, len(values))
         cases.values, cases.sides, cases.arrival = (
@@ -320,20 +272,24 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return [model.believe(cases.take(rows)) for rows in chunks(len(cases))]
 
 
+_Estimator = TypeVar("_Estimator", bound=AcquisitionClassifier)
+
+
+def model_of(estimator: AcquisitionClassifier) -> Model:
+    """A fitted estimator's model. This is for the package's own use, and is not a public name."""
+    if not hasattr(estimator, "_model"):
+        check_is_fitted(estimator)
+    return estimator._model  # noqa: SLF001
+
+
+def with_model(estimator: _Estimator, model: Model, classes: NDArray[Any]) -> _Estimator:
+    """Make `estimator` a fitted one. `classes` are the model's labels, as they were in `y`."""
+    estimator._model = model  # noqa: SLF001
+    estimator.classes_ = classes
+    estimator.feature_names_in_ = np.array(list(model.problem.attributes), object)
+    estimator.n_features_in_ = len(model.problem.attributes)
+    return estimator
+
+
 def _names(tests: Collection[str]) -> Collection[str]:
     return (tests,) if isinstance(tests, str) else tests
-
-
-def _label_codes(y: Any, frame: pd.DataFrame) -> tuple[NDArray[np.intp], NDArray[Any]]:
-    """Each row's position among the sorted distinct labels, and those labels."""
-    labels = np.asarray(y)
-    if labels.shape not in ((len(frame),), (len(frame), 1)):
-        raise InputError(f"y must hold one label for each of the {len(frame)} rows of X")
-    labels = labels.ravel()
-    if (missing := pd.isna(labels)).any():
-        raise InputError(f"row {frame.index[missing.argmax()]} has no label")
-    try:
-        classes, codes = np.unique(labels, return_inverse=True)
-    except TypeError:
-        raise InputError("y mixes text and numbers") from None
-    return codes, classes

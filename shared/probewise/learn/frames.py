@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probewise._wording import listed, quoted, validated
 from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.batch import Flags, Floats, encode_value
 from probewise.learn.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
 from probewise.learn.problem import Attribute, Problem
 from probewise.learn.values import category_text, folded, is_titre, read_number
+from probewise.wording import listed, quoted, validated
 
 _MOST_CODES = 10  # more different whole numbers than this are not codes for categories
 

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probewise._wording import quoted
 from probewise.learn.batch import Flags, Floats
 from probewise.learn.frames import encode_frame
 from probewise.learn.problem import Problem
+from probewise.wording import quoted
 
 _LEAST_DISTINCT = 10
 _MOST_STRAY = 0.02  # of a column's values; more than that are a population, and no slips
 _GAP = 3  # a stray value is this many times as far from the median as the next one in
 _LONG_TAIL = 10  # interquartile ranges; a column that reaches this far by itself has no "far"
-_SHOWN = 4
+_MOST_EXAMPLES = 4
 
 
 class ImplausibleValueWarning(UserWarning):
@@ -48,9 +48,11 @@ def implausible_values(problem: Problem, frame: pd.DataFrame) -> Iterator[str]:
             continue
         rows = np.flatnonzero(found)
         if rows.size:
-            shown = ", ".join(f"{column[r]:g} (row {frame.index[r]})" for r in rows[:_SHOWN])
-            more = f" and {len(rows) - _SHOWN:,} more" * (len(rows) > _SHOWN)
-            yield f"{quoted(name)} has {shown}{more}, {what}. {effect}"
+            examples = ", ".join(
+                f"{column[r]:g} (row {frame.index[r]})" for r in rows[:_MOST_EXAMPLES]
+            )
+            more = f" and {len(rows) - _MOST_EXAMPLES:,} more" * (len(rows) > _MOST_EXAMPLES)
+            yield f"{quoted(name)} has {examples}{more}, {what}. {effect}"
 
 
 def _far_out(column: Floats) -> Flags:

@@ -1,19 +1,23 @@
 """A trained policy with its problem. The library, the evaluation and the worker all decide here."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from probewise.learn.amendment import amended
 from probewise.learn.batch import Batch, Encoder, Known
+from probewise.learn.batch_decisions import BatchDecisions, DecidedBy
+from probewise.learn.decision import Decision
 from probewise.learn.money import PLACES
 from probewise.learn.policies import policy_named
-from probewise.learn.policies.protocol import Choice, Decider
+from probewise.learn.policies.protocol import Decider, PolicyDecisions
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
+from probewise.learn.reasons import Reasons
 from probewise.learn.rules import applying_rules
-from probewise.learn.step import Ground, Step, Verdicts, steps_of
 from probewise.learn.tariff import Tariff
 from probewise.learn.training import Arrays
 
@@ -33,7 +37,7 @@ class Model:
 
     @cached_property
     def _decider(self) -> Decider:
-        return policy_named(self.policy)._bind(self.arrays, self.tariff)
+        return policy_named(self.policy).bind(self.arrays, self.tariff)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For joblib, which sends estimators between processes: leave the caches behind."""
@@ -43,95 +47,126 @@ class Model:
         """The same trained policy under an amended problem."""
         return Model(problem, self.policy, self.arrays, self.today)
 
-    def decide(self, cases: Sequence[Known]) -> list[Step]:
-        steps: list[Step] = []
+    def decide(self, cases: Sequence[Known]) -> list[Decision]:
+        decisions: list[Decision] = []
         for rows in chunks(len(cases)):
-            steps += steps_of(self.judge(self._encoder.batch(cases[rows])))
-        return steps
+            decisions += self._for_each_case(self.decide_batch(self._encoder.batch(cases[rows])))
+        return decisions
 
-    def believe(self, cases: Batch) -> Choice:
+    def believe(self, cases: Batch) -> PolicyDecisions:
         """Labels and probabilities from the values at hand, with nothing on offer."""
         offer = self.tariff.offer(cases)
         offer.open[:] = False
-        choice = self._decider.choose(cases, offer)
+        by_policy = self._decider.decide(cases, offer)
         if self.problem.rules:
             applies = applying_rules(self.problem, cases)
             for index, rule in reversed(list(enumerate(self.problem.rules))):
                 if rule.label is not None:
-                    choice.label[applies[:, index]] = self._position(rule.label)
-        return choice
+                    by_policy.label[applies[:, index]] = self._position(rule.label)
+        return by_policy
 
-    def judge(self, cases: Batch) -> Verdicts:
+    def decide_batch(self, cases: Batch) -> BatchDecisions:
         """Run the policy, then let the switch and the rules overrule it."""
         tariff = self.tariff
         offer = tariff.offer(cases)
         waiting = np.any(cases.pending, axis=1)
         offer.open[waiting] = False
-        choice = self._decider.choose(cases, offer)
-        order = tariff.within_budget(tariff.ready(choice.order & offer.open, offer), offer)
-        risk = (choice.probabilities * tariff.loss.T[choice.label]).sum(axis=1).round(PLACES)
-        verdicts = Verdicts(
-            policy=self.policy,
-            tariff=tariff,
+        by_policy = self._decider.decide(cases, offer)
+        order = tariff.within_budget(tariff.ready(by_policy.order & offer.open, offer), offer)
+        risk = (by_policy.probabilities * tariff.loss.T[by_policy.label]).sum(axis=1).round(PLACES)
+        decisions = BatchDecisions(
             cases=cases,
             offer=offer,
-            choice=choice,
+            by_policy=by_policy,
             order=order,
-            label=choice.label.copy(),
+            label=by_policy.label.copy(),
             risk=risk,
             refer=risk > tariff.referral_cost,
             waiting=waiting,
-            ground=np.full(len(cases), Ground.POLICY),
+            decided_by=np.full(len(cases), DecidedBy.POLICY),
             rules=np.zeros((len(cases), len(self.problem.rules)), bool),
         )
         if self.problem.mode != "model" or cases.wants_everything.any():
-            self._apply_switch(verdicts)
+            self._apply_switch(decisions)
         if self.problem.rules:
-            self._apply_rules(verdicts)
-        verdicts.refer &= verdicts.finished
-        return verdicts
+            self._apply_rules(decisions)
+        decisions.refer &= decisions.finished
+        return decisions
 
-    def _apply_switch(self, verdicts: Verdicts) -> None:
-        cases, offer, tariff = verdicts.cases, verdicts.offer, self.tariff
+    def _apply_switch(self, decisions: BatchDecisions) -> None:
+        cases, offer, tariff = decisions.cases, decisions.offer, self.tariff
         if self.problem.mode == "refer-everything":
-            verdicts.order[:], verdicts.refer[:], verdicts.ground[:] = False, True, Ground.SWITCH
+            decisions.order[:], decisions.refer[:] = False, True
+            decisions.decided_by[:] = DecidedBy.SWITCH
             return
         switched = self.problem.mode == "order-everything"
-        rows = (cases.wants_everything | switched) & ~verdicts.waiting
+        rows = (cases.wants_everything | switched) & ~decisions.waiting
         everything = tariff.ready(tariff.cover(cases.closed, offer.possible), offer)
-        verdicts.order[rows] = everything[rows]
-        verdicts.ground[rows] = Ground.SWITCH if switched else Ground.SAMPLE
+        decisions.order[rows] = everything[rows]
+        decisions.decided_by[rows] = DecidedBy.SWITCH if switched else DecidedBy.SAMPLE
 
-    def _apply_rules(self, verdicts: Verdicts) -> None:
-        cases, offer = verdicts.cases, verdicts.offer
+    def _apply_rules(self, decisions: BatchDecisions) -> None:
+        cases, offer = decisions.cases, decisions.offer
         applies = applying_rules(self.problem, cases)
-        wanted, stuck = np.zeros_like(verdicts.order), np.zeros_like(applies)
+        wanted, stuck = np.zeros_like(decisions.order), np.zeros_like(applies)
         for index, rule in enumerate(self.problem.rules):
             tests = np.array([name in rule.order for name in self.tariff.tests], bool)
             owed = applies[:, [index]] & tests & ~offer.done & ~cases.pending
             ready = self.tariff.ready(owed & offer.possible, offer)
-            verdicts.rules[:, index] = ready.any(axis=1)
+            decisions.rules[:, index] = ready.any(axis=1)
             stuck[:, index] = (owed & ~offer.possible).any(axis=1)
             wanted |= ready
         ordering = wanted.any(axis=1)
         # When everything is being ordered anyway, a rule must not hold the other tests back.
-        verdicts.order[ordering & (verdicts.ground == Ground.POLICY)] = False
-        verdicts.order |= wanted
-        verdicts.ground[ordering] = Ground.RULE
+        decisions.order[ordering & (decisions.decided_by == DecidedBy.POLICY)] = False
+        decisions.order |= wanted
+        decisions.decided_by[ordering] = DecidedBy.RULE
 
-        blocked = stuck.any(axis=1) & verdicts.finished
-        verdicts.refer[blocked], verdicts.ground[blocked] = True, Ground.RULE_BLOCKED
-        verdicts.rules[blocked] = stuck[blocked]
+        blocked = stuck.any(axis=1) & decisions.finished
+        decisions.refer[blocked], decisions.decided_by[blocked] = True, DecidedBy.BLOCKED_RULE
+        decisions.rules[blocked] = stuck[blocked]
 
         for index, rule in reversed(list(enumerate(self.problem.rules))):  # the first one wins
             if rule.label is not None:
                 rows = applies[:, index]
-                verdicts.label[rows], verdicts.ground[rows] = (
-                    self._position(rule.label),
-                    Ground.RULE,
-                )
-                verdicts.order[rows] = verdicts.refer[rows] = verdicts.waiting[rows] = False
-                verdicts.rules[rows] = np.arange(len(self.problem.rules)) == index
+                decisions.label[rows] = self._position(rule.label)
+                decisions.decided_by[rows] = DecidedBy.RULE
+                decisions.order[rows] = decisions.refer[rows] = decisions.waiting[rows] = False
+                decisions.rules[rows] = np.arange(len(self.problem.rules)) == index
+
+    def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
+        labels, tests = self.problem.labels, self.tariff.tests
+        reasons = Reasons(decisions, self.policy, self.tariff, self._decide_without_limits)
+        orders: list[tuple[str, ...]] = [()] * len(decisions.order)
+        for row, test in np.argwhere(decisions.order).tolist():
+            orders[row] += (tests[test],)
+        columns = zip(
+            orders,
+            decisions.label.tolist(),
+            (decisions.finished & ~decisions.refer).tolist(),
+            decisions.refer.tolist(),
+            decisions.by_policy.probabilities.round(9).tolist(),
+            strict=True,
+        )
+        return [
+            Decision(
+                order,
+                labels[label] if is_labelled else None,
+                is_referred,
+                dict(zip(labels, probabilities, strict=True)),
+                _explain=partial(reasons.explain, row),
+            )
+            for row, (order, label, is_labelled, is_referred, probabilities) in enumerate(columns)
+        ]
+
+    def _decide_without_limits(self, cases: Batch) -> BatchDecisions:
+        all_available = replace(cases, unavailable=np.zeros_like(cases.unavailable))
+        return self._without_limits.decide_batch(all_available)
+
+    @cached_property
+    def _without_limits(self) -> "Model":
+        limits = {"unavailable": None, "budget": None, "max_rounds": None}
+        return self.under(amended(self.problem, limits))
 
     def _position(self, label: str) -> int:
         return self.problem.labels.index(self.problem.label(label))

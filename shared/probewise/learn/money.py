@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from probewise._wording import quoted
 from probewise.errors import InputError
+from probewise.wording import quoted
 
 PLACES = 6
 _SMALLEST = Decimal(1).scaleb(-PLACES)

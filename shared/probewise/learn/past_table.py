@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probewise._wording import quoted
 from probewise.errors import InputError
 from probewise.learn.batch import Flags, Floats, Indices
 from probewise.learn.blanks import UNOBTAINABLE, Blank
@@ -18,6 +17,7 @@ from probewise.learn.problem import Problem
 from probewise.learn.tariff import Tariff
 from probewise.learn.training import label_weights
 from probewise.learn.values import category_text, folded
+from probewise.wording import quoted
 
 _YES, _NO = ("yes", "y", "true", "t", "1", "x"), ("no", "n", "false", "f", "0", "")
 

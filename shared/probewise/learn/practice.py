@@ -1,12 +1,13 @@
 """Today's practice: what the table of past cases shows to have been spent, and got wrong."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from decimal import Decimal
 
 from pydantic import BaseModel, ConfigDict
 
 from probewise.learn.money import to_money
 from probewise.learn.problem import Problem
+from probewise.learn.values import Value
 
 
 class Estimate(BaseModel):
@@ -30,9 +31,9 @@ class Practice(BaseModel):
     share_ordered: dict[str, float]  # by test
     share_paying: dict[str, float]  # by fee
 
-    def spend_at(self, problem: Problem, given: Collection[str] = ()) -> Decimal:
+    def spend_at(self, problem: Problem, given: Mapping[str, Value]) -> Decimal:
         """The spend per case at the problem's prices, leaving out attributes `given` for free."""
-        waived = {fee for name in given for fee in problem.implied_fees.get(name, ())}
+        waived = problem.fees_shown_by(given)
         tests = sum(
             self.share_ordered.get(name, 0) * float(test.price)
             for name, test in problem.tests.items()

@@ -1,7 +1,7 @@
 """A problem: attributes, tests, labels, error costs and rules. Also the shape of a problem file."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -19,11 +19,11 @@ from pydantic import (
     model_validator,
 )
 
-from probewise._wording import listed, quoted, unknown
 from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.money import Money, money_text, to_money
-from probewise.learn.values import category_text, folded
+from probewise.learn.values import Value, category_text, folded
+from probewise.wording import listed, quoted, unknown
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -242,6 +242,11 @@ class Problem(_Part):
             for name in test.attributes:
                 implied[name] = implied.get(name, frozenset(test.fees)) & frozenset(test.fees)
         return implied
+
+    def fees_shown_by(self, values: Mapping[str, Value]) -> set[str]:
+        """The fees whose set-up must have been done to obtain these values. None shows nothing."""
+        obtained = (name for name, value in values.items() if value is not None)
+        return {fee for name in obtained for fee in self.implied_fees.get(name, ())}
 
     @cached_property
     def full_price(self) -> Decimal:

@@ -171,5 +171,5 @@ def _similar_cases(
         min_impurity_decrease=(by_chance + _EVIDENCE) / np.log(2) / len(rows),
         random_state=0,
     ).fit(features[rows], has_it[rows])
-    told = tree.tree_.compute_feature_importances(normalize=False)
-    return tree.apply(features), told[: values.shape[1]]
+    importances = tree.tree_.compute_feature_importances(normalize=False)
+    return tree.apply(features), importances[: values.shape[1]]

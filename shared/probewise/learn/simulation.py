@@ -100,6 +100,7 @@ def _work_up(
 ) -> Simulation:
     tariff, size = model.tariff, len(values)
     cases = Batch.blank(model.problem, size)
+    cases.free_blanks = known & np.isnan(values)
     round_ordered = np.zeros(cases.ordered.shape, np.intp)
     label, referred = np.zeros(size, np.intp), np.zeros(size, bool)
     probabilities = np.zeros((size, len(model.problem.labels)))
@@ -108,16 +109,16 @@ def _work_up(
         cases.sides[rows] += cases.reveal(rows, revealed, values) * sides[rows]
         # While nothing is known all cases are alike, and one decision serves them all.
         are_alike = not cases.closed.any()
-        verdicts = model.judge(cases.take(rows[:1] if are_alike else rows))
-        label[rows], referred[rows] = verdicts.label, verdicts.refer
-        probabilities[rows] = verdicts.choice.probabilities
-        if (memo := verdicts.choice.memo) is not None:
+        decisions = model.decide_batch(cases.take(rows[:1] if are_alike else rows))
+        label[rows], referred[rows] = decisions.label, decisions.refer
+        probabilities[rows] = decisions.by_policy.probabilities
+        if (memo := decisions.by_policy.memo) is not None:
             if not cases.memo.size:
                 cases.memo = np.zeros((size, memo.shape[1]))
             cases.memo[rows] = memo
-        cases.buy(rows, verdicts.order, tariff.bill(verdicts.order, verdicts.offer.fees_due))
-        goes_on = np.broadcast_to(~verdicts.finished, rows.shape)
-        order = np.broadcast_to(verdicts.order, (len(rows), len(tariff.tests)))[goes_on]
+        cases.buy(rows, decisions.order, tariff.bill(decisions.order, decisions.offer.fees_due))
+        goes_on = np.broadcast_to(~decisions.finished, rows.shape)
+        order = np.broadcast_to(decisions.order, (len(rows), len(tariff.tests)))[goes_on]
         rows = rows[goes_on]
         round_ordered[rows] += order * cases.rounds[rows, None]
         revealed = order @ tariff.yields > 0

@@ -62,7 +62,9 @@ class Tariff:
         possible = ~(done | cases.pending | cases.unavailable | self._unavailable)
         fees_due = ~cases.fees_paid
         if self.fees.size:
-            fees_due &= closed @ self._implies + (cases.ordered | cases.pending) @ self.incurs == 0
+            set_up_for_values = (closed & ~cases.free_blanks) @ self._implies
+            set_up_for_orders = (cases.ordered | cases.pending) @ self.incurs
+            fees_due &= set_up_for_values + set_up_for_orders == 0
         cost = self.prices + (fees_due * self.fees) @ self.incurs.T
         budget_left = np.round(self.budget - cases.spent, PLACES)
         rounds_left = self.max_rounds - cases.rounds.astype(float)

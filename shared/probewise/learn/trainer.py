@@ -31,11 +31,11 @@ class Trainer:
 
     def train(self, policy: Policy, progress: Progress) -> Model:
         training = self._as_it_is
-        if training.not_ordered is not None and not policy._learns_from_blanks:
+        if training.not_ordered is not None and not policy.learns_from_blanks:
             self._progress, progress = between(progress, 0, 0.3), between(progress, 0.3, 1)
             training = self._completed
         self._progress = progress
-        return Model(training.problem, policy.name, policy._fit(training))
+        return Model(training.problem, policy.name, policy.fit(training))
 
     def profile(self, model: Model, rows: int, progress: Progress) -> Arrays:
         """Live cases get the tests that they need, so this works up completed ones."""

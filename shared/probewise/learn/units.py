@@ -2,11 +2,12 @@
 
 import re
 from functools import cache, lru_cache
+from threading import Lock
 from typing import Any
 
-from probewise._wording import quoted
 from probewise.errors import InputError
 from probewise.learn.problem import Attribute, Problem
+from probewise.wording import quoted
 
 # Spellings that instruments use for UCUM codes.
 _USUAL = {
@@ -21,6 +22,7 @@ _USUAL = {
 }
 # Units that the converter would equate with others, though the factor depends on the substance.
 _OWN_KIND = re.compile(r"\[(?:arb'U|[iI]U|USP'U)\]|eq|osm")
+_LOADING = Lock()
 
 
 def converted(problem: Problem, attribute: Attribute, number: float, unit: str) -> float:
@@ -39,6 +41,16 @@ def converted(problem: Problem, attribute: Attribute, number: float, unit: str) 
     )
 
 
+def is_registry_loaded() -> bool:
+    return _registry.cache_info().currsize > 0
+
+
+def load_registry() -> None:
+    """This takes a second or two. Otherwise the first conversion does it."""
+    with _LOADING:
+        _registry()
+
+
 def _ucum(problem: Problem, unit: str) -> str:
     unit = problem.unit_aliases.get(unit.strip(), unit.strip())
     unit = re.sub(r"(?<!\[)IU", "[IU]", _USUAL.get(unit, unit))
@@ -49,12 +61,14 @@ def _convert(number: float, source: str, target: str) -> float | None:
     if source == target:
         return number
     one, other = _parsed(source), _parsed(target)
-    if one is None or other is None or _kinds(source, one) != _kinds(target, other):
+    if one is None or other is None:
         return None
     try:
+        if _kinds(source, one) != _kinds(target, other):
+            return None
         quantity = _registry().Quantity(number * one.magnitude, one.units)
         return float(quantity.to(other.units).magnitude / other.magnitude)
-    except (TypeError, ArithmeticError, ValueError):
+    except Exception:  # a code may parse and yet name no unit, as "mph" does; see `_parsed`
         return None
 
 

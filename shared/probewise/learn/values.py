@@ -7,8 +7,8 @@ from numbers import Real
 
 import numpy as np
 
-from probewise._wording import quoted
 from probewise.errors import InputError
+from probewise.wording import quoted
 
 Value = float | str | None
 """A number, a bound such as "<0.01", a category, or None for a value that could not be obtained."""

@@ -8,7 +8,6 @@ from typing import Any
 from sqlalchemy import Connection, Engine, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from probewise._wording import quoted
 from probewise.cases.state import Case, Status
 from probewise.errors import NotFoundError
 from probewise.store import database
@@ -16,6 +15,7 @@ from probewise.store.database import Query, Record
 from probewise.store.ids import as_case_id
 from probewise.store.problems import current_revision, in_scope
 from probewise.store.tables import case_references, cases, events, inbox, orders
+from probewise.wording import quoted
 
 CHANNEL = "probewise_cases"
 """Notified, on commit, with the ids of the cases that a worker has handled."""

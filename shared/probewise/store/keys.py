@@ -10,11 +10,11 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, bindparam, delete, func, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from probewise._wording import quoted
 from probewise.errors import ConflictError, NotFoundError
 from probewise.store import events
 from probewise.store.database import Record
 from probewise.store.tables import api_keys, sessions
+from probewise.wording import quoted
 
 Role = Literal["admin", "operator", "instrument", "auditor", "metrics"]
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$", max_length=100)]

@@ -9,7 +9,6 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, select, true, update
 from sqlalchemy.dialects.postgresql import insert
 
-from probewise._wording import quoted
 from probewise.errors import InputError, NotFoundError
 from probewise.learn.amendment import amended
 from probewise.learn.files.model import ModelFile
@@ -17,6 +16,7 @@ from probewise.learn.problem import Problem
 from probewise.store import events
 from probewise.store.database import Record
 from probewise.store.tables import models, problems, revisions
+from probewise.wording import quoted
 
 _SWITCHES = ("mode", "unavailable")
 

@@ -106,7 +106,8 @@ class Tally:
         """Values that came unordered cost the case nothing, so they are left out of today's too."""
         if model.today:
             bought = {name for order in case.orders if order.charged for name in order.attributes}
-            today = model.today.spend_at(model.problem, given=case.values.keys() - bought)
+            given = {name: value for name, value in case.values.items() if name not in bought}
+            today = model.today.spend_at(model.problem, given)
             labels = case.problem, str(case.model_version)
             self._sums.add(1, "compared_cases", *labels)
             self._sums.add(spent, "compared_spend", *labels)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 import typer
 from typer import Argument, Option
 
-from probewise._wording import listed, quoted
 from probewise.cli.output import progress, say
 from probewise.cli.reading import Decimal, Encoding, Sheet
 from probewise.errors import InputError
+from probewise.wording import listed, quoted
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
@@ -103,6 +103,7 @@ class Sources:
 
     def for_training(self) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
+        from probewise.learn.arguments import problem_from_arguments
         from probewise.learn.files.prices import read_prices
         from probewise.learn.values import folded
 
@@ -117,7 +118,7 @@ class Sources:
             blank=self.blank,
             random_state=self.seed,
         )
-        declared = estimator._declared()
+        declared = problem_from_arguments(estimator.get_params(deep=False))
         past = self._read(declared)
         if self.write_prices or not declared.tests:
             self._offer_price_list(past, declared)
@@ -126,12 +127,13 @@ class Sources:
     def for_scoring(self, model: Path) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
         from probewise.learn.drafting import spelled
+        from probewise.learn.estimator import model_of
 
         if self.prices or self.error_costs or self.problem_file or self.write_prices:
             raise InputError("a model brings its own prices and costs; give none", field="--model")
         estimator = AcquisitionClassifier.load(model).set_params(blank=self.blank)
-        attributes = list(estimator._model.problem.attributes)
-        past = self._read(estimator._model.problem, only_priced=True)
+        attributes = list(model_of(estimator).problem.attributes)
+        past = self._read(model_of(estimator).problem, only_priced=True)
         past.rename({column: spelled(column, attributes) for column in past.X})
         if self.long and (absent := [name for name in attributes if name not in past.X]):
             past.notes.append(f"The table has no result of {listed(absent)}.")

@@ -13,10 +13,14 @@ if TYPE_CHECKING:
 def say_trained(
     estimator: "AcquisitionClassifier", past: "PastCases", *, with_blanks: bool
 ) -> None:
+    from probewise.learn.arguments import rows_for_problem
+    from probewise.learn.blanks import checked_blank
+    from probewise.learn.estimator import model_of
     from probewise.learn.evaluation.blanks import blank_figures
     from probewise.learn.evaluation.findings import blank_sentences
+    from probewise.learn.past_table import PastTable
 
-    model = estimator._model
+    model = model_of(estimator)
     assert model.today
     kinds = [attribute.kind for attribute in model.problem.attributes.values()]
     counts = ", ".join(f"{count:,} {name}" for name, count in sorted(past.y.value_counts().items()))
@@ -27,7 +31,9 @@ def say_trained(
         f"{model.problem.full_price:,.2f}."
     )
     if with_blanks:
-        table = estimator._past_table(past.X, past.y, past.about.get("sampled"))
+        frame, labels = rows_for_problem(model.problem, past.X, past.y)
+        blank, sampled = checked_blank(estimator.blank), past.about.get("sampled")
+        table = PastTable.of(model.problem, frame, labels, blank, sampled)
         say(" ".join(blank_sentences(blank_figures(table))))
         if estimator.decide({}).finished:
             say("Warning: at these prices and costs, the model orders no test at all.", "yellow")

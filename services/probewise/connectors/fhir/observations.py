@@ -7,11 +7,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat
 from pydantic.alias_generators import to_camel
 
-from probewise._wording import validated
 from probewise.cases.inputs import ResultStatus
 from probewise.connectors.delivery import Part
 from probewise.errors import InputError
 from probewise.intake import coded
+from probewise.wording import validated
 
 _STATUSES: dict[str, ResultStatus] = {
     "registered": "preliminary",

@@ -8,7 +8,6 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
-from probewise._wording import validated
 from probewise.api.call import Call, Post
 from probewise.api.failures import explained
 from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
@@ -23,6 +22,7 @@ from probewise.errors import InputError, NotFoundError
 from probewise.intake.desk import Desk
 from probewise.store import cases, orders
 from probewise.store.ids import as_case_id, split_order_id
+from probewise.wording import validated
 
 _ISSUES = {
     401: "login",

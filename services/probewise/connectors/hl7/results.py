@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime, tzinfo
 
-from probewise._wording import quoted
 from probewise.cases.inputs import ResultStatus
 from probewise.connectors.delivery import Part
 from probewise.connectors.hl7.syntax import Segment, moment
 from probewise.errors import InputError
 from probewise.intake.coded import Observation
+from probewise.wording import quoted
 
 _STATUSES: dict[str, ResultStatus] = {
     **dict.fromkeys("PIRS", "preliminary"),

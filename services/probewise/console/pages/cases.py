@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 from fastapi import Response
 from starlette.concurrency import run_in_threadpool
 
-from probewise._wording import validated
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.paging import parsed
@@ -20,6 +19,7 @@ from probewise.console.render import page, redirect
 from probewise.intake import people
 from probewise.store import cases, events, problems
 from probewise.store.ids import as_case_id
+from probewise.wording import validated
 
 router = console_router()
 _PAGE = 50

@@ -2,7 +2,6 @@
 
 from fastapi import Response
 
-from probewise._wording import validated
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.paging import Position
@@ -14,6 +13,7 @@ from probewise.intake import people
 from probewise.intake.desk import Desk
 from probewise.intake.documents import read_json
 from probewise.store import held
+from probewise.wording import validated
 
 router = console_router()
 _PAGE = 25

@@ -22,7 +22,7 @@ def policy_figures(evidence: Evidence, today: Today) -> dict[str, Any]:
     if today.recorded:
         then = today.recorded.contributions(today.error_cost.value)
         error_change = sample.interval(errors, less=then)
-    told = sample.weights * ~sample.unknown
+    known_weights = sample.weights * ~sample.unknown
     return {
         "total_cost": total,
         "spend": sample.interval(spend),
@@ -36,8 +36,8 @@ def policy_figures(evidence: Evidence, today: Today) -> dict[str, Any]:
         "share_ordered": {
             test: sample.mean(ordered[:, at]) for at, test in enumerate(sample.table.problem.tests)
         },
-        "calibration": calibration(replay.probabilities, sample.table.labels, told),
-        "replayed_cases": int(np.count_nonzero(told)),
+        "calibration": calibration(replay.probabilities, sample.table.labels, known_weights),
+        "replayed_cases": int(np.count_nonzero(known_weights)),
         "cannot_tell": _cannot_tell(evidence, spend + errors + waiting),
     }
 

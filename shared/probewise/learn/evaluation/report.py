@@ -29,14 +29,14 @@ def render_report(figures: dict[str, Any], title: str, policy: str | None = None
     }
     pages.tests["in_doubt"] = is_in_doubt
     with _DRAWING:
-        drawn = {
+        charts_by_name = {
             "costs": charts.chart(charts.costs, findings, 9, 1.6 + 0.38 * len(figures["policies"])),
             "trade_off": charts.chart(charts.trade_off, findings, 4.8, 4.4),
             "calibration": charts.chart(charts.calibration, findings, 4.8, 4.4),
         }
     return pages.get_template("report.html").render(
         title=title,
-        charts=drawn,
+        charts=charts_by_name,
         figures=figures,
         findings=findings,
         labels=figures["labels"],

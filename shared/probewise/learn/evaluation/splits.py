@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 
-from probewise._wording import listed
 from probewise.errors import InputError
 from probewise.learn.batch import Floats, Indices
 from probewise.learn.fitting.folds import stratified_folds
 from probewise.learn.past_table import PastTable
+from probewise.wording import listed
 
 Split = tuple[Indices, Indices]
 """The rows that train, and the rows that are scored."""

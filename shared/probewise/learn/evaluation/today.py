@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probewise._wording import quoted
 from probewise.learn.batch import Flags, Floats, Indices
 from probewise.learn.evaluation.estimates import Amounts, Sample, counts_by_label
 from probewise.learn.evaluation.replay import error_costs
 from probewise.learn.past_table import PastTable, per_case
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
+from probewise.wording import quoted
 
 NOT_RECORDED = -1
 

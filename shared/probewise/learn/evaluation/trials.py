@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from probewise._wording import validated
+from probewise.learn.arguments import problem_from_arguments, rows_for_problem, training_rows
 from probewise.learn.batch import Indices
 from probewise.learn.blanks import checked_blank
 from probewise.learn.drafting import completed
-from probewise.learn.estimator import AcquisitionClassifier
+from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.parallel import run_jobs
 from probewise.learn.evaluation.replay import Evidence, Replay
 from probewise.learn.evaluation.splits import Split
@@ -21,6 +21,7 @@ from probewise.learn.problem import Problem
 from probewise.learn.trainer import Trainer
 from probewise.learn.training import Progress, between, part_of
 from probewise.learn.values import folded
+from probewise.wording import validated
 
 _CELLS_WORTH_PROCESSES = 20_000  # in a smaller table, starting them takes longer than the work
 
@@ -38,11 +39,12 @@ class Trials:
         self, estimator: AcquisitionClassifier, X: Any, y: Any, sampled: Any, *, prefit: bool
     ) -> None:
         if prefit:
-            problem = estimator._fitted().problem
-            self.frame, labels = estimator._matched(X, y)
+            problem = model_of(estimator).problem
+            self.frame, labels = rows_for_problem(problem, X, y)
         else:
-            problem, self.frame, _, labels = estimator._draft(X, y)
-            self._declared = _without_learned_categories(problem, estimator._declared())
+            arguments = estimator.get_params(deep=False)
+            problem, self.frame, _, labels = training_rows(arguments, X, y)
+            self._declared = _without_learned_categories(problem, problem_from_arguments(arguments))
         self.blank = checked_blank(estimator.blank)
         self.table = PastTable.of(problem, self.frame, labels, self.blank, sampled)
         self.seed = int(check_random_state(estimator.random_state).randint(2**31))

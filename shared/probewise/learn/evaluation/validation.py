@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probewise._wording import quoted
 from probewise.errors import InputError
 from probewise.learn.batch import Indices
-from probewise.learn.estimator import AcquisitionClassifier
+from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.blanks import blank_figures
 from probewise.learn.evaluation.closer_look import closer_look
 from probewise.learn.evaluation.figures import policy_figures, today_figures
@@ -25,6 +24,7 @@ from probewise.learn.policies.protocol import Policy
 from probewise.learn.times import read_times
 from probewise.learn.training import Progress, between, unreported
 from probewise.learn.values import category_text
+from probewise.wording import quoted
 
 FORMAT = 1
 USUAL = (DEFAULT_POLICY, "svm-linear", "adg", "fixed-panel", "random", "all", "none")
@@ -67,7 +67,7 @@ def evaluate(
 
     chosen = [] if prefit else _distinct(policies)
     if prefit:
-        jobs = [partial(trials.replay, [estimator._fitted()], np.arange(len(frame)))]
+        jobs = [partial(trials.replay, [model_of(estimator)], np.arange(len(frame)))]
     else:
         splits = validation_splits(trials.table, folds, trials.seed, times, group_codes)
         jobs = [partial(trials.train_and_replay, chosen, split) for split in splits]
@@ -83,10 +83,10 @@ def evaluate(
         progress(trained + 0.03 * (at + 1) / len(by_policy))
     ranking = sorted(range(len(rows)), key=lambda at: rows[at]["total_cost"]["mean"])
 
-    own = getattr(estimator, "_model", None)
+    own = model_of(estimator) if hasattr(estimator, "classes_") else None
     its_own = [at for at in ranking if own and rows[at]["policy"] == own.policy]
     described = (its_own or ranking)[0]
-    deployed = estimator._fitted() if its_own else chosen[described]
+    deployed = model_of(estimator) if its_own else chosen[described]
     closer = closer_look(
         trials, deployed, by_policy[described], between(progress, trained + 0.03, 0.99)
     )

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probewise._wording import listed, quoted
 from probewise.errors import InputError
 from probewise.learn.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
 from probewise.learn.files.grid import Cell
@@ -26,6 +25,7 @@ from probewise.learn.files.numerals import (
 from probewise.learn.files.spreadsheet import from_text
 from probewise.learn.frames import commonest_spellings, holds_numbers
 from probewise.learn.values import category_text, folded
+from probewise.wording import listed, quoted
 
 Values = NDArray[np.float64] | NDArray[np.object_]
 

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from probewise._wording import quoted
 from probewise.config.limits import enforce
 from probewise.errors import InputError
+from probewise.wording import quoted
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from probewise._wording import listed, quoted, unknown
 from probewise.errors import InputError
 from probewise.learn.files.disk import decode, read_unpacked
 from probewise.learn.files.numerals import MISSING, readings
@@ -17,6 +16,7 @@ from probewise.learn.files.spreadsheet import from_text
 from probewise.learn.times import is_moment
 from probewise.learn.training import Progress
 from probewise.learn.values import folded, tidy
+from probewise.wording import listed, quoted, unknown
 
 Cell = str | float
 """Text as it was written, or a number that a workbook holds as a number."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from probewise._wording import quoted, unknown
 from probewise.errors import InputError
 from probewise.learn.blanks import UNOBTAINABLE
 from probewise.learn.files.column import Column, DecimalMarks, OwnWords, Values
@@ -14,6 +13,7 @@ from probewise.learn.files.numerals import Mark
 from probewise.learn.problem import Attribute, Problem
 from probewise.learn.units import converted
 from probewise.learn.values import folded, number_value, read_number
+from probewise.wording import quoted, unknown
 
 _ROWS_AT_ONCE = 10_000
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probewise._wording import listed, quoted
 from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.batch import Floats, Indices
@@ -19,6 +18,7 @@ from probewise.learn.files.spreadsheet import from_text
 from probewise.learn.frames import commonest_spellings
 from probewise.learn.times import read_times
 from probewise.learn.values import category_text, folded
+from probewise.wording import listed, quoted
 
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 _USUAL_NAMES = {

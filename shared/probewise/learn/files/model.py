@@ -11,7 +11,6 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from probewise._wording import validated
 from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.batch import Known
@@ -20,6 +19,7 @@ from probewise.learn.model import Model
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.training import Arrays
+from probewise.wording import validated
 
 FORMAT = 1
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from probewise._wording import validated
 from probewise.errors import InputError
 from probewise.learn.files.disk import decode, naming, read_bytes
 from probewise.learn.files.grid import Cell, Grid, typed_cell
+from probewise.wording import validated
 
 _NOT_A_NUMBER = ("nan", "inf", "-inf", "infinity", "-infinity")
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from probewise._wording import listed, quoted, unknown
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.grid import Grid
@@ -16,6 +15,7 @@ from probewise.learn.files.table import open_table, read_rows
 from probewise.learn.frames import units_of
 from probewise.learn.training import Progress
 from probewise.learn.values import folded
+from probewise.wording import listed, quoted, unknown
 
 _EXPORTED = ("case_id", "reference", "fully_tested", "given_label", "outcome")
 _GIVEN_LABEL = "given_label"

@@ -6,7 +6,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from probewise._wording import listed, quoted
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming, write_bytes
 from probewise.learn.files.grid import Cell, read_grid
@@ -14,6 +13,7 @@ from probewise.learn.files.numerals import MISSING, Mark, marks_shown, readings,
 from probewise.learn.files.spreadsheet import csv_lines, from_text
 from probewise.learn.money import money_text, to_money
 from probewise.learn.values import category_text, folded, tidy
+from probewise.wording import listed, quoted
 
 _COLUMNS = ("attribute", "cost", "group", "cost_in_group")
 

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from probewise._wording import listed, quoted
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.grid import Cell, read_grid
 from probewise.learn.files.numerals import MISSING, Mark, marks_shown, readings, settled
 from probewise.learn.values import category_text, folded
+from probewise.wording import listed, quoted
 
 _NAMING = ("case_id", "order_id", "reference")
 _ABOUT = ("problem", "status", "id", "observed_at", "instrument")

@@ -27,19 +27,20 @@ class NormalScore:
         self._weights, self._bias = per_label(arrays["weights"]), per_label(arrays["bias"])
         self._blank, self._noise = per_label(arrays["blank"]), float(arrays["noise"])
 
-    def outlook(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
+    def odds_and_gains(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
         """(n, C) chances of the final label, (n,) log odds of the likeliest, and (n, A) gains.
 
         A gain is the variance that the attribute would take out of the contested margins.
         """
         size = _CELLS_AT_ONCE // self._covariance.size + 1
         parts = [
-            self._outlook(cases.take(slice(at, at + size))) for at in range(0, len(cases), size)
+            self._odds_and_gains(cases.take(slice(at, at + size)))
+            for at in range(0, len(cases), size)
         ]
         chances, odds, gains = map(np.concatenate, zip(*parts, strict=True))
         return chances, odds, gains
 
-    def _outlook(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
+    def _odds_and_gains(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
         from scipy.special import log_ndtr, logsumexp
 
         covariance, owner, every = self._covariance, self._features.owner, np.arange(len(cases))

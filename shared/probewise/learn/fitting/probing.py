@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probewise._wording import listed
 from probewise.errors import InputError
 from probewise.learn.batch import Floats, Indices
 from probewise.learn.training import Training
 from probewise.learn.values import category_text
+from probewise.wording import listed
 
 
 def check_classifier(classifier: Any, training: Training) -> None:

@@ -95,7 +95,9 @@ class Mixture:
         rng, components = np.random.default_rng(0), len(self.prior)
         source = np.repeat(np.arange(components), _DRAWS)
         tables = [self._table(attribute, coarse=False) for attribute in attributes]
-        draws = np.column_stack([drawn(table[source], rng.random(len(source))) for table in tables])
+        draws = np.column_stack(
+            [draw_outcomes(table[source], rng.random(len(source))) for table in tables]
+        )
         which = np.zeros(len(draws), np.intp)  # equal draws are worked out once
         for table, outcomes in zip(tables, draws.T, strict=True):
             so_far = which * table.shape[1] + outcomes
@@ -122,7 +124,7 @@ def crossed(one: Floats, other: Floats) -> Floats:
     return (one[:, :, None] * other[:, None, :]).reshape(len(one), -1)
 
 
-def drawn(chances: Floats, uniform: Floats) -> Indices:
+def draw_outcomes(chances: Floats, uniform: Floats) -> Indices:
     """One outcome from each row of `chances`."""
     picks: Indices = (chances.cumsum(axis=1)[:, :-1] < uniform[:, None]).sum(axis=1)
     return picks

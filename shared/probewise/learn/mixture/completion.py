@@ -3,7 +3,7 @@
 import numpy as np
 
 from probewise.learn.batch import Batch, Indices
-from probewise.learn.mixture.belief import Mixture, drawn
+from probewise.learn.mixture.belief import Mixture, draw_outcomes
 from probewise.learn.mixture.bins import Bins
 from probewise.learn.model import chunks
 from probewise.learn.training import Arrays, Training
@@ -29,7 +29,7 @@ def donor_rows(arrays: Arrays, training: Training) -> Indices:
         sizes = np.bincount(in_bin, minlength=bins.sizes[attribute])
         chances = (arrays["chances"][:, bins.span(attribute)] + 1e-12) * (sizes > 0)
         chances /= chances.sum(axis=1, keepdims=True)
-        chosen = drawn(chances[components[blank]], rng.random(len(blank)))
+        chosen = draw_outcomes(chances[components[blank]], rng.random(len(blank)))
         chosen = np.where(sizes[chosen] > 0, chosen, sizes.argmax())  # against rounding
         first = sizes.cumsum() - sizes
         by_bin = donors[in_bin.argsort(kind="stable")]
@@ -46,5 +46,7 @@ def _components(arrays: Arrays, training: Training, rng: np.random.Generator) ->
         cases.values = training.values[rows]
         of_its_label = arrays["component_labels"] == training.labels[rows, None]
         weights = (mixture.weights(cases) + 1e-300) * of_its_label
-        components[rows] = drawn(weights / weights.sum(axis=1)[:, None], rng.random(len(rows)))
+        components[rows] = draw_outcomes(
+            weights / weights.sum(axis=1)[:, None], rng.random(len(rows))
+        )
     return components

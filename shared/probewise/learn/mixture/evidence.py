@@ -94,7 +94,7 @@ class Evidence:
         return information
 
     @cached_property
-    def together(self) -> Floats:
+    def pair_information(self) -> Floats:
         """(A, A) how much more a pair tells than its two attributes do, where beyond chance."""
         count = len(self.alone)
         chosen = np.sort(np.argsort(-self.alone, kind="stable")[:_PAIR_ATTRIBUTES])
@@ -111,14 +111,14 @@ class Evidence:
         freedom = (_PAIR_GROUPS - 1) ** 2 * (self.label_count - 1)
         chance = freedom / 2 + 3 * np.sqrt(freedom / 2) + 2 * np.log(len(chosen))
         beyond = gain - gain.diagonal() - gain.diagonal()[:, None] - chance
-        together = np.zeros((count, count))
-        together[np.ix_(chosen, chosen)] = np.maximum(beyond, 0) / len(rows)
-        return together
+        information = np.zeros((count, count))
+        information[np.ix_(chosen, chosen)] = np.maximum(beyond, 0) / len(rows)
+        return information
 
     @property
     def information(self) -> Floats:
         """(A,) what an attribute tells alone, and with its best partner."""
-        information: Floats = (self.alone + self.together.max(axis=1)) * self._trust
+        information: Floats = (self.alone + self.pair_information.max(axis=1)) * self._trust
         return information
 
 

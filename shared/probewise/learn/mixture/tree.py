@@ -21,7 +21,7 @@ Subset = tuple[int, ...]
 
 
 @dataclass
-class Ground:
+class OutcomeTables:
     """Tests as sets of independent parts, each with a (K, outcomes) table. Panels share parts."""
 
     parts_of: Mapping[int, frozenset[int]]
@@ -44,15 +44,15 @@ class Ground:
 
 
 class Tree:
-    def __init__(self, ground: Ground, depth: int, tariff: Tariff) -> None:
+    def __init__(self, outcomes: OutcomeTables, depth: int, tariff: Tariff) -> None:
         self._tariff, self._depth = tariff, depth
-        self.tests: Indices = np.array(sorted(ground.parts_of))  # also the first of `first_moves`
+        self.tests: Indices = np.array(sorted(outcomes.parts_of))  # also the first of `first_moves`
         subsets = [
-            s for size in range(1, depth + 1) for s in combinations(sorted(ground.parts_of), size)
+            s for size in range(1, depth + 1) for s in combinations(sorted(outcomes.parts_of), size)
         ]
-        blank = np.ones((len(ground.tables[0]), 1))
+        blank = np.ones((len(outcomes.tables[0]), 1))
         tables = [
-            reduce(crossed, (ground.tables[p] for p in ground.parts(s)), blank) for s in subsets
+            reduce(crossed, (outcomes.tables[p] for p in outcomes.parts(s)), blank) for s in subsets
         ]
         self.table = np.concatenate(tables, axis=1)  # (K, states)
         self._sizes = np.array([table.shape[1] for table in tables])
@@ -65,19 +65,19 @@ class Tree:
         self._openings = sum(len(subset) <= self._reach for subset in subsets)
         self.first_moves: Flags = self._members[: self._openings] > 0
         self._opening_needs = np.array([self._needs((), s) for s in subsets[: self._openings]])
-        self._link(ground, subsets)
+        self._link(outcomes, subsets)
 
-    def _link(self, ground: Ground, subsets: list[Subset]) -> None:
+    def _link(self, outcomes: OutcomeTables, subsets: list[Subset]) -> None:
         """List the moves, each from a state to the states that more tests lead to."""
         number = {subset: index for index, subset in enumerate(subsets)}
         children, widths, move_counts, needs, need_of_move = [], [], [], [], []
         for subset in (s for s in subsets if len(s) < self._depth):
-            rest, blocks = [test for test in sorted(ground.parts_of) if test not in subset], []
+            rest, blocks = [test for test in sorted(outcomes.parts_of) if test not in subset], []
             for count in range(1, min(self._reach, self._depth - len(subset)) + 1):
                 for more in combinations(rest, count):
                     target = tuple(sorted(subset + more))
-                    parts, known = ground.parts(target), ground.parts(subset)
-                    states = np.arange(self._sizes[number[target]]).reshape(ground.shape(target))
+                    parts, known = outcomes.parts(target), outcomes.parts(subset)
+                    states = np.arange(self._sizes[number[target]]).reshape(outcomes.shape(target))
                     states = np.moveaxis(states, [parts.index(p) for p in known], range(len(known)))
                     first = self._first_states[number[target]]
                     blocks.append(first + states.reshape(self._sizes[number[subset]], -1))

@@ -1,6 +1,5 @@
 """The policies, by name."""
 
-from probewise._wording import unknown
 from probewise.learn.policies.agreement import Agreement
 from probewise.learn.policies.auto import Auto
 from probewise.learn.policies.baselines import All, FixedPanel, NoTests
@@ -8,6 +7,7 @@ from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
 from probewise.learn.policies.protocol import Policy
 from probewise.learn.policies.random_share import RandomShare
 from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, WeightPerCost
+from probewise.wording import unknown
 
 POLICIES: dict[str, type[Policy]] = {
     policy.name: policy

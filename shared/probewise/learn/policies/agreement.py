@@ -16,8 +16,8 @@ from probewise.learn.fitting.gaussian import NormalScore, fit_covariance
 from probewise.learn.fitting.linear import linear_form
 from probewise.learn.fitting.probing import ask, own_rows
 from probewise.learn.mixture.belief import Mixture
-from probewise.learn.mixture.outlook import Prospects, partly_known_panels
-from probewise.learn.policies.protocol import Choice, Decider, Policy
+from probewise.learn.mixture.lookahead import Prospects, partly_known_panels
+from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training, unreported
 
@@ -41,7 +41,7 @@ class Agreement(Policy):
     classifier: Any = None
     probability: float = 0.99
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         if not 0.5 <= self.probability < 1:
             raise InputError("must be at least 0.5 and less than 1", field="probability")
         exact = None
@@ -68,7 +68,7 @@ class Agreement(Policy):
         return {**fit(np.arange(len(training.labels))), "threshold": np.array(threshold)}
 
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _UntilSure(arrays, tariff)
 
     def _labels_of(self, training: Training, picks: Indices) -> tuple[Indices, Floats]:
@@ -159,18 +159,18 @@ class _UntilSure:
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         self._tariff, self._threshold = tariff, float(arrays["threshold"])
         if "covariance" in arrays:
-            self._score, self._outlook = NormalScore(arrays), self._by_score
+            self._score, self._odds_and_gains = NormalScore(arrays), self._by_score
         else:
-            self._mixture, self._outlook = Mixture(arrays), self._by_mixture
+            self._mixture, self._odds_and_gains = Mixture(arrays), self._by_mixture
             self._prospects = lru_cache(16)(
                 lambda known: Prospects(self._mixture, tariff, np.frombuffer(known, bool))
             )
 
-    def choose(self, cases: Batch, offer: Offer) -> Choice:
-        return self._choice_and_odds(cases, offer)[0]
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
+        return self._decisions_and_odds(cases, offer)[0]
 
-    def _choice_and_odds(self, cases: Batch, offer: Offer) -> tuple[Choice, Floats]:
-        chances, odds, gains = self._outlook(cases)
+    def _decisions_and_odds(self, cases: Batch, offer: Offer) -> tuple[PolicyDecisions, Floats]:
+        chances, odds, gains = self._odds_and_gains(cases)
         unsure = odds.round(6) < self._threshold
         wanted = offer.open & unsure[:, None] & (gains > 1e-14)
         order = self._tariff.best(np.log(gains.clip(1e-14)) - np.log(offer.cost + 1e-9), wanted)
@@ -179,7 +179,7 @@ class _UntilSure:
         short = unsure & ~order.any(axis=1) & ~cases.pending.any(axis=1)
         notes = {"The chosen probability of agreement is not reached for this case.": short}
         why = "No further test is needed, or of use, for agreement with the classifier."
-        return Choice(
+        return PolicyDecisions(
             order, chances.round(9).argmax(axis=1), chances, notes=notes, why_stop=why
         ), odds
 
@@ -188,9 +188,9 @@ class _UntilSure:
         tariff, cases, steps = self._tariff, Batch.blank(self._tariff.problem, len(values)), []
         while True:
             offer = tariff.offer(cases)
-            choice, odds = self._choice_and_odds(cases, offer)
-            steps.append((odds, choice.label, cases.spent.copy()))
-            order = tariff.within_budget(tariff.ready(choice.order, offer), offer)
+            decisions, odds = self._decisions_and_odds(cases, offer)
+            steps.append((odds, decisions.label, cases.spent.copy()))
+            order = tariff.within_budget(tariff.ready(decisions.order, offer), offer)
             if not order.any():
                 odds, labels, spent = map(np.array, zip(*steps, strict=True))
                 return odds, labels, spent
@@ -198,7 +198,7 @@ class _UntilSure:
             cases.reveal(np.arange(len(cases)), order @ tariff.yields > 0, values)
 
     def _by_score(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
-        chances, odds, gains = self._score.outlook(cases)
+        chances, odds, gains = self._score.odds_and_gains(cases)
         return chances, odds, gains @ self._tariff.yields.T
 
     def _by_mixture(self, cases: Batch) -> tuple[Floats, Floats, Floats]:

@@ -8,11 +8,11 @@ import numpy as np
 
 from probewise.learn.batch import Batch, Flags, Floats, Rows
 from probewise.learn.mixture.belief import Mixture
-from probewise.learn.mixture.outlook import Prospects, partly_known_panels, plan_tree
+from probewise.learn.mixture.lookahead import Prospects, partly_known_panels, plan_tree
 from probewise.learn.mixture.rounds import filled_round
 from probewise.learn.mixture.tree import NEVER
 from probewise.learn.money import PLACES
-from probewise.learn.policies.protocol import Choice, Decider, Policy
+from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training
 
@@ -24,19 +24,19 @@ class Auto(Policy):
     """Value of information on an ensemble of mixtures. It has no options to tune."""
 
     name = "auto"
-    _learns_from_blanks = True
+    learns_from_blanks = True
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         from probewise.learn.mixture.ensemble import fit_mixture
 
         return fit_mixture(training)
 
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _Planner(arrays, tariff)
 
 
-class _Outlook:
+class _Lookahead:
     def __init__(self, mixture: Mixture, arrays: Arrays, tariff: Tariff, known: Flags) -> None:
         self.prospects = Prospects(mixture, tariff, known)
         self.tree, self.is_complete = plan_tree(mixture, arrays, tariff, self.prospects)
@@ -52,19 +52,19 @@ class _Planner:
         if tariff.referral_cost < np.inf:
             endings = np.vstack([endings, np.full(len(endings), tariff.referral_cost)])
         self._endings = np.vstack([endings, np.ones(len(tariff.loss))])  # the last sums the chance
-        self._outlook = lru_cache(16)(
-            lambda known: _Outlook(self._mixture, arrays, tariff, np.frombuffer(known, bool))
+        self._lookahead = lru_cache(16)(
+            lambda known: _Lookahead(self._mixture, arrays, tariff, np.frombuffer(known, bool))
         )
         self._nothing = bytes(tariff.yields.shape[1])
 
-    def choose(self, cases: Batch, offer: Offer) -> Choice:
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         tariff, weights = self._tariff, self._mixture.weights(cases)
         probabilities = self._mixture.by_label(weights)
         stop_cost = (probabilities @ self._endings[:-1].T).min(axis=1)
         order, savings = np.zeros_like(offer.open), np.zeros(offer.cost.shape)
-        for outlook, rows in self._groups(cases) if offer.open.any() else ():
+        for lookahead, rows in self._groups(cases) if offer.open.any() else ():
             order[rows], savings[rows] = self._plan(
-                outlook, cases, weights[rows], stop_cost[rows], offer, rows
+                lookahead, cases, weights[rows], stop_cost[rows], offer, rows
             )
         # What is free can only help, unless it takes a round that is not.
         free = offer.open & (offer.cost == 0)
@@ -73,24 +73,24 @@ class _Planner:
                 order |= free & order.any(axis=1, keepdims=True)
             else:
                 order = np.where(free.any(axis=1, keepdims=True), free, order)
-        return Choice(
+        return PolicyDecisions(
             order, tariff.cheapest_label(probabilities), probabilities, stop_cost, savings
         )
 
-    def _groups(self, cases: Batch) -> Iterator[tuple[_Outlook, Rows]]:
-        """The cases, in runs that share an outlook."""
+    def _groups(self, cases: Batch) -> Iterator[tuple[_Lookahead, Rows]]:
+        """The cases, in runs that share a lookahead."""
         if not self._tariff.has_panels:
-            outlook = self._outlook(self._nothing)
-            size = _CELLS_AT_ONCE // outlook.table.shape[1] + 1
-            yield from ((outlook, slice(at, at + size)) for at in range(0, len(cases), size))
+            lookahead = self._lookahead(self._nothing)
+            size = _CELLS_AT_ONCE // lookahead.table.shape[1] + 1
+            yield from ((lookahead, slice(at, at + size)) for at in range(0, len(cases), size))
             return
         patterns, which = np.unique(
             partly_known_panels(self._tariff, cases.closed), axis=0, return_inverse=True
         )
         for number, known in enumerate(patterns):
-            outlook, rows = self._outlook(known.tobytes()), np.flatnonzero(which == number)
-            size = _CELLS_AT_ONCE // outlook.table.shape[1] + 1
-            yield from ((outlook, rows[at : at + size]) for at in range(0, len(rows), size))
+            lookahead, rows = self._lookahead(known.tobytes()), np.flatnonzero(which == number)
+            size = _CELLS_AT_ONCE // lookahead.table.shape[1] + 1
+            yield from ((lookahead, rows[at : at + size]) for at in range(0, len(rows), size))
 
     def _stopping(self, weights: Floats, table: Floats) -> tuple[Floats, Floats]:
         """(n, outcomes) the chance of each outcome, and that times the cost of stopping there."""
@@ -100,18 +100,18 @@ class _Planner:
 
     def _plan(
         self,
-        outlook: _Outlook,
+        lookahead: _Lookahead,
         cases: Batch,
         weights: Floats,
         stop_cost: Floats,
         offer: Offer,
         rows: Rows,
     ) -> tuple[Flags, Floats]:
-        tariff, tree, singles = self._tariff, outlook.tree, outlook.singles
+        tariff, tree, singles = self._tariff, lookahead.tree, lookahead.singles
         price, is_open = offer.cost[rows], offer.open[rows]
-        chance, stopping = self._stopping(weights, outlook.table)
+        chance, stopping = self._stopping(weights, lookahead.table)
         # Any test, and then stopping. The tree adds what may follow the most promising ones.
-        cost = outlook.prospects.by_test(stopping[:, :singles]) + price + tariff.round_cost
+        cost = lookahead.prospects.by_test(stopping[:, :singles]) + price + tariff.round_cost
         for test, need in offer.needs.items():
             cost[:, test] += tariff.round_cost * (need[rows].sum(axis=1) - 1)
         if tree:
@@ -127,18 +127,18 @@ class _Planner:
                     tree.first_moves[move[better]],
                     planned.min(axis=1)[better],
                 )
-            if not outlook.is_complete:
-                self._fill_rounds(outlook, cases.take(rows), weights, order, least)
+            if not lookahead.is_complete:
+                self._fill_rounds(lookahead, cases.take(rows), weights, order, least)
         order &= ((stop_cost - least).round(PLACES) > 0)[:, None]
         return order, stop_cost[:, None] - cost + price
 
     def _fill_rounds(
-        self, outlook: _Outlook, cases: Batch, weights: Floats, order: Flags, cost: Floats
+        self, lookahead: _Lookahead, cases: Batch, weights: Floats, order: Flags, cost: Floats
     ) -> None:
         for row in np.flatnonzero(order.any(axis=1)):
             case = cases.take(slice(row, row + 1))
             order[row], gained = filled_round(
-                case, weights[row], order[row], outlook.prospects, self._tariff, self._savings
+                case, weights[row], order[row], lookahead.prospects, self._tariff, self._savings
             )
             cost[row] -= gained
 

@@ -9,7 +9,7 @@ from probewise.learn.fitting.features import Features, fit_features
 from probewise.learn.fitting.folds import stratified_folds, stratified_sample
 from probewise.learn.fitting.logistic import Logistic, fit_logistic
 from probewise.learn.fitting.platt import softmax
-from probewise.learn.policies.protocol import Choice, Decider, Policy
+from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training
 
@@ -22,9 +22,9 @@ class _Panel:
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         self._panel, self._logistic, self._tariff = arrays["panel"], Logistic(arrays), tariff
 
-    def choose(self, cases: Batch, offer: Offer) -> Choice:
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         probabilities = self._logistic.probabilities(cases.values)
-        return Choice(
+        return PolicyDecisions(
             order=self._tariff.cover(cases.closed, offer.open & self._panel),
             label=self._tariff.cheapest_label(probabilities),
             probabilities=probabilities,
@@ -35,7 +35,7 @@ class _Panel:
 @dataclass
 class _SameForAll(Policy):
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _Panel(arrays, tariff)
 
 
@@ -55,7 +55,7 @@ class All(_SameForAll):
 
     name = "all"
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         tests, attributes = training.tariff.yields.shape
         return _fit_panel(training, np.ones(tests, bool), np.ones(attributes, bool))
 
@@ -66,7 +66,7 @@ class NoTests(_SameForAll):
 
     name = "none"
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         tests, attributes = training.tariff.yields.shape
         return _fit_panel(training, np.zeros(tests, bool), np.ones(attributes, bool))
 
@@ -77,7 +77,7 @@ class FixedPanel(_SameForAll):
 
     name = "fixed-panel"
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         search, tariff = _Search(training), training.tariff
         blank = Batch.blank(training.problem, 1)
         best = panel = np.zeros(len(tariff.tests), bool)

@@ -17,7 +17,7 @@ from probewise.learn.fitting.linear import LINEAR_C, fit_linear
 from probewise.learn.fitting.norms import exact_squares, linear_terms, weak_kernel_terms
 from probewise.learn.fitting.svm import Svm, fit_svm
 from probewise.learn.money import PLACES
-from probewise.learn.policies.protocol import Choice, Decider, Policy
+from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training
 
@@ -38,7 +38,7 @@ class SvmPolicy(Policy):
         return {**svm, **norms, "tests_per_round": np.array(self.tests_per_round or 0)}
 
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _Certainty(arrays, tariff)
 
 
@@ -50,7 +50,7 @@ class SvmLinear(SvmPolicy):
     classifier: Any = None
     C: Sequence[float] = LINEAR_C
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         svm = fit_linear(training, self.classifier, self.C)
         return self._with_norms(svm, linear_terms(svm))
 
@@ -60,8 +60,8 @@ class _Kernel(SvmPolicy):
     exact: bool = False
 
     @property
-    def _rows_to_profile(self) -> int:
-        return 0 if self.exact else super()._rows_to_profile
+    def rows_to_profile(self) -> int:
+        return 0 if self.exact else super().rows_to_profile
 
     def _fit_kernel(self, training: Training, kernel: str, **choices: Sequence[float]) -> Arrays:
         combinations = product(*map(np.atleast_1d, choices.values()))
@@ -78,7 +78,7 @@ class SvmPoly(_Kernel):
     C: Sequence[float] = (0.01, 0.1, 1.0, 10.0)
     degree: Sequence[int] = (2, 3)
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         return self._fit_kernel(training, "poly", degree=self.degree, C=self.C)
 
 
@@ -90,7 +90,7 @@ class SvmRbf(_Kernel):
     C: Sequence[float] = (1.0, 10.0, 100.0)
     gamma: Sequence[float] = (0.05, 0.25, 1.0)
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         return self._fit_kernel(training, "rbf", gamma=self.gamma, C=self.C)
 
 
@@ -101,7 +101,7 @@ class _Certainty:
             len(tariff.tests) if tariff.rounds_matter else 1
         )
 
-    def choose(self, cases: Batch, offer: Offer) -> Choice:
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         tariff = self._tariff
         label, probabilities = self._svm.belief(cases.values)
         sure = probabilities[np.arange(len(cases)), label]
@@ -129,7 +129,9 @@ class _Certainty:
             beside = tariff.offer_beside(cases, offer, order)
             savings = savings_of(order, beside.open)
         worth = gained > tariff.round_cost
-        return Choice(order & worth[:, None], label, probabilities, stop_cost, first_savings)
+        return PolicyDecisions(
+            order & worth[:, None], label, probabilities, stop_cost, first_savings
+        )
 
     def _stake(self, label: Indices, probabilities: Floats) -> Floats:
         """(n,) the cost if `label` is wrong: the mean over the other labels, by probability."""

@@ -5,15 +5,18 @@ from copy import copy
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Protocol, Self
 
-from probewise._wording import unknown
 from probewise.learn.batch import Batch, Flags, Floats, Indices
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training
+from probewise.wording import unknown
 
 
 @dataclass(slots=True)
-class Choice:
-    """A policy's answer for n cases. A case with nothing in `order` stops with `label`."""
+class PolicyDecisions:
+    """A policy's own decisions for n cases, before the rules and the off switch apply.
+
+    A case with nothing in `order` stops with `label`.
+    """
 
     order: Flags  # (n, T) a subset of the offer
     label: Indices  # (n,)
@@ -26,9 +29,9 @@ class Choice:
 
 
 class Decider(Protocol):
-    """A trained policy under one tariff. A case's choice never depends on its batch."""
+    """A trained policy under one tariff. A case's decision never depends on its batch."""
 
-    def choose(self, cases: Batch, offer: Offer) -> Choice: ...
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions: ...
 
 
 @dataclass
@@ -36,21 +39,21 @@ class Policy(ABC):
     """A method, with its options as dataclass fields."""
 
     name: ClassVar[str]
-    _learns_from_blanks: ClassVar[bool] = False
-    """Whether `_fit` heeds `Training.not_ordered`. Otherwise such cells are filled in for it."""
+    learns_from_blanks: ClassVar[bool] = False
+    """Whether `fit` heeds `Training.not_ordered`. Otherwise such cells are filled in for it."""
 
     @property
-    def _rows_to_profile(self) -> int:
+    def rows_to_profile(self) -> int:
         """How many training rows it is affordable to work up, for measuring drift later."""
         return 1000
 
     @abstractmethod
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         """Learn from past cases. Options that deciding needs go into the arrays too."""
 
     @staticmethod
     @abstractmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         """Make the arrays ready to decide, at prices that may differ from those in training."""
 
     # With these three, `GridSearchCV` can vary `policy__option`, and cloning leaves a fitted

@@ -10,7 +10,7 @@ from probewise.errors import InputError
 from probewise.learn.batch import Batch
 from probewise.learn.fitting.svm import Svm
 from probewise.learn.policies.certainty import SvmLinear, SvmPolicy
-from probewise.learn.policies.protocol import Choice, Decider, Policy
+from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training
 
@@ -23,16 +23,16 @@ class RandomShare(Policy):
     share: float = 0.5
     svm: SvmPolicy = field(default_factory=SvmLinear)
 
-    def _fit(self, training: Training) -> Arrays:
-        return self._around(self.svm._fit(training), training.seed)
+    def fit(self, training: Training) -> Arrays:
+        return self.with_svm(self.svm.fit(training), training.seed)
 
-    def _around(self, svm: Arrays, seed: int) -> Arrays:
+    def with_svm(self, svm: Arrays, seed: int) -> Arrays:
         if not 0 <= self.share <= 1:
             raise InputError("must be between 0 and 1", field="share")
         return {**svm, "share": np.array(self.share), "seed": np.array(seed)}
 
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _Draw(arrays, tariff)
 
 
@@ -46,7 +46,7 @@ class _Draw:
             rng.integers(2**63, size=size).astype(np.uint64) for size in tariff.yields.shape
         )
 
-    def choose(self, cases: Batch, offer: Offer) -> Choice:
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         bits = np.nan_to_num(cases.values, nan=-1.5).view(np.uint64)
         draws = _mixed(_mixed(bits ^ self._attribute_salts).sum(axis=1)[:, None] ^ self._test_salts)
         bought = cases.ordered.sum(axis=1)
@@ -55,7 +55,9 @@ class _Draw:
         quota = np.where(cases.closed.any(axis=1), quota, np.minimum(quota, 1))
         rank = np.where(offer.open, draws >> 1, 2**63).argsort(axis=1).argsort(axis=1)
         order = offer.open & (rank < quota[:, None])
-        return Choice(order, *self._svm.belief(cases.values), why_stop="Its share has been tested.")
+        return PolicyDecisions(
+            order, *self._svm.belief(cases.values), why_stop="Its share has been tested."
+        )
 
 
 def _mixed(bits: NDArray[Any]) -> NDArray[Any]:

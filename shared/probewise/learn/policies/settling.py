@@ -18,7 +18,7 @@ from probewise.learn.fitting.linear import LINEAR_C, fit_linear
 from probewise.learn.fitting.margins import Margins, fit_outcomes
 from probewise.learn.fitting.norms import linear_terms
 from probewise.learn.fitting.svm import Svm
-from probewise.learn.policies.protocol import Choice, Decider, Policy
+from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training
 
@@ -38,7 +38,7 @@ class _Settler(ABC):
     def _ranking(self, cases: Batch, offer: Offer) -> Ranking:
         """(n, T) merit, where higher is ordered sooner; and any memo."""
 
-    def choose(self, cases: Batch, offer: Offer) -> Choice:
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         label, probabilities = self._svm.belief(cases.values)
         unsettled = ~self._margins.settled(cases.values, cases.closed)
         useful = self._useful(cases, offer) & unsettled[:, None]
@@ -63,7 +63,7 @@ class _Settler(ABC):
         stuck = unsettled & ~useful.any(axis=1) & ~cases.pending.any(axis=1)
         notes[f"A test that could change the label cannot be had, {_UNCOVERED}"] = stuck
         why = "No test on offer can change it, within the assumed ranges."
-        return Choice(order, label, probabilities, notes=notes, why_stop=why, memo=memo)
+        return PolicyDecisions(order, label, probabilities, notes=notes, why_stop=why, memo=memo)
 
     def _useful(self, cases: Batch, offer: Offer) -> Flags:
         useful: Flags = (~cases.closed & self._margins.matters) @ self._tariff.yields.T > 0
@@ -89,7 +89,7 @@ class _ByWeightPerPrice(_Settler):
 class _DualGreedy(_Settler):
     """What each test has been `paid` follows from the order of arrival, and is rebuilt from it.
 
-    A simulation keeps a memo of the last choice, so that each result is gone over only once:
+    A simulation keeps a memo of the last decisions, so that each result is gone over only once:
     how many results that had, and for each test `paid` and the gain.
     """
 
@@ -137,7 +137,7 @@ class _Settling(Policy):
     classifier: Any = None
     C: Sequence[float] = LINEAR_C
 
-    def _fit(self, training: Training) -> Arrays:
+    def fit(self, training: Training) -> Arrays:
         return {**fit_linear(training, self.classifier, self.C), **fit_outcomes(training)}
 
 
@@ -148,11 +148,11 @@ class Adg(_Settling):
     name = "adg"
 
     @property
-    def _rows_to_profile(self) -> int:
+    def rows_to_profile(self) -> int:
         return 200
 
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _DualGreedy(arrays, tariff)
 
 
@@ -163,7 +163,7 @@ class IndexOrder(_Settling):
     name = "index-order"
 
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _ByIndex(arrays, tariff)
 
 
@@ -174,7 +174,7 @@ class CheapestFirst(_Settling):
     name = "cheapest-first"
 
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _ByPrice(arrays, tariff)
 
 
@@ -185,5 +185,5 @@ class WeightPerCost(_Settling):
     name = "weight-per-cost"
 
     @staticmethod
-    def _bind(arrays: Arrays, tariff: Tariff) -> Decider:
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _ByWeightPerPrice(arrays, tariff)

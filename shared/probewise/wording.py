@@ -13,14 +13,14 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 def quoted(text: object, width: int = 60) -> str:
     """A user's text as it appears in a message: on one line, escaped, and short."""
-    shown = repr(text) if isinstance(text, str) else str(text)
-    return shown if len(shown) <= width else shown[: width - 1] + "…"
+    escaped = repr(text) if isinstance(text, str) else str(text)
+    return escaped if len(escaped) <= width else escaped[: width - 1] + "…"
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    shown = [quoted(name) for name in names]
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    texts = [quoted(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
 
 
 def unknown(kind: str, name: object, known: Iterable[str], field: str | None = None) -> InputError:

@@ -7,7 +7,7 @@ import numpy as np
 
 from probewise.learn.batch import Flags, Floats
 from probewise.learn.mixture.belief import Mixture
-from probewise.learn.mixture.tree import Ground, Tree
+from probewise.learn.mixture.tree import OutcomeTables, Tree
 from probewise.learn.tariff import Tariff
 from probewise.learn.training import Arrays
 
@@ -48,14 +48,14 @@ def plan_tree(
         return None, True
     if len(tests) <= _FEW_TESTS:
         for coarse in (False, True):
-            ground = _ground(mixture, prospects, tests, coarse)
-            depth = ground.deepest(most)
+            outcomes = _outcome_tables(mixture, prospects, tests, coarse)
+            depth = outcomes.deepest(most)
             if depth == len(tests) or (coarse and depth >= 3):
-                return Tree(ground, depth, tariff), depth == len(tests)
+                return Tree(outcomes, depth, tariff), depth == len(tests)
     for size in range(_SHORTLIST, 1, -1):
-        ground = _ground(mixture, prospects, tests[:size], coarse=True)
-        if (depth := ground.deepest(most)) >= 2:
-            return Tree(ground, depth, tariff), False
+        outcomes = _outcome_tables(mixture, prospects, tests[:size], coarse=True)
+        if (depth := outcomes.deepest(most)) >= 2:
+            return Tree(outcomes, depth, tariff), False
     return None, False
 
 
@@ -77,7 +77,9 @@ def _by_promise(information: Floats, tariff: Tariff, prospects: Prospects) -> li
     return list(ordered)
 
 
-def _ground(mixture: Mixture, prospects: Prospects, tests: Sequence[int], coarse: bool) -> Ground:
+def _outcome_tables(
+    mixture: Mixture, prospects: Prospects, tests: Sequence[int], coarse: bool
+) -> OutcomeTables:
     """Attributes that the same tests reveal form one part."""
     sources: dict[int, list[int]] = defaultdict(list)
     for test in tests:
@@ -87,7 +89,7 @@ def _ground(mixture: Mixture, prospects: Prospects, tests: Sequence[int], coarse
     for attribute, by in sorted(sources.items()):
         parts[tuple(by)].append(attribute)
     most = 6 if coarse else _PANEL_OUTCOMES
-    return Ground(
+    return OutcomeTables(
         {test: frozenset(n for n, by in enumerate(parts) if test in by) for test in tests},
         [mixture.outcomes(attributes, most, coarse=coarse) for attributes in parts.values()],
     )
