@@ -49,7 +49,9 @@ bench-scale: install ## The same work with a million waiting cases (needs 15 GB 
 bench-audit: install ## Verify, replay and export a million events
 	$(RUN) python -m benchmarks.audit
 
-chaos: install ## Inject 200 faults under load, and check that nothing is lost (FAULTS, SEED)
+chaos: install ## Check the state machine on a fresh seed; then inject 200 faults under load (FAULTS, SEED)
+	$(RUN) pytest tests/cases/test_ledger.py tests/cases/test_interleavings.py --numprocesses 2 \
+		--hypothesis-profile fresh --hypothesis-seed $(or $(SEED),$(shell date +%s))
 	$(RUN) python -m tests.chaos.campaign --faults $(or $(FAULTS),200) --seed $(or $(SEED),0)
 
 .tools/bin/uv:

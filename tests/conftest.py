@@ -17,6 +17,9 @@ settings.register_profile(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile(
+    "fresh", settings.get_profile("seeded"), derandomize=False, max_examples=2000
+)
 settings.load_profile("seeded")
 _numbers = itertools.count(1)
 

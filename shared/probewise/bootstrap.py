@@ -1,17 +1,29 @@
-"""The one place that builds engines and clients."""
+"""The one place that builds engines, clients and units of work."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from typing import TypeVar
 
 from celery import Celery
 from redis import Redis
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Engine
 
-from probewise.broker.bell import Bell
 from probewise.broker.clients import celery_app, redis_client
+from probewise.broker.tasks import TaskQueue
+from probewise.cases.chain import SYSTEM
 from probewise.config.settings import Settings
-from probewise.intake.desk import Desk
+from probewise.intake.results import UnitsNotLoadedError
+from probewise.learn import units
 from probewise.store import database
+from probewise.store.access import ALL_PROBLEMS, Caller
+from probewise.store.backlog import Backlog
 from probewise.store.catalog import Catalog
+from probewise.store.unit_of_work import UnitOfWork
+
+_Answer = TypeVar("_Answer")
+THE_SERVICE = Caller(SYSTEM, ALL_PROBLEMS)
+"""The caller of what the service does by itself."""
 
 
 class Services:
@@ -21,10 +33,28 @@ class Services:
         self.engine: Engine = database.connect(settings.required("database_url"))
         self.redis: Redis = redis_client(settings.required("redis_url"))
         self.celery: Celery = celery_app(settings.required("redis_url"))
+        self._backlog = Backlog(settings.max_backlog)
 
     @cached_property
-    def bell(self) -> Bell:
-        return Bell(self.redis, self.celery)
+    def tasks(self) -> TaskQueue:
+        return TaskQueue(self.redis, self.celery)
 
-    def desk(self, connection: Connection) -> Desk:
-        return Desk(connection, self.catalog, self.settings.hold_seconds)
+    @contextmanager
+    def read(self, caller: Caller) -> Iterator[UnitOfWork]:
+        """Nothing is committed."""
+        with self.engine.connect() as connection:
+            yield UnitOfWork(connection, self.catalog, caller, self.settings)
+
+    def write(self, caller: Caller, action: Callable[[UnitOfWork], _Answer]) -> _Answer:
+        """Run `action` in a transaction, and commit unless it raises. It may be run twice."""
+        try:
+            return self._write_once(caller, action)
+        except UnitsNotLoadedError:
+            units.load_registry()
+            return self._write_once(caller, action)
+
+    def _write_once(self, caller: Caller, action: Callable[[UnitOfWork], _Answer]) -> _Answer:
+        # What the service has accepted already, such as the stream, cannot be sent back.
+        backlog = None if caller is THE_SERVICE else self._backlog
+        with self.engine.begin() as connection:
+            return action(UnitOfWork(connection, self.catalog, caller, self.settings, backlog))

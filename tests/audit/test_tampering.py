@@ -3,6 +3,7 @@
 import csv
 import json
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -11,7 +12,8 @@ from probewise.audit.checkpoints import Checkpoint
 from probewise.audit.database import DatabaseSource
 from probewise.audit.replay import Replay
 from probewise.audit.verify import Verification
-from probewise.cases.events import Event
+from probewise.cases.administration import KeyRevoked
+from probewise.cases.chain import Event
 from probewise.store import database, events
 from tests.conftest import own_service
 from tests.samples import trained
@@ -54,8 +56,7 @@ def rewrite(connection, case_id, change):
     """Edit a history, and compute its whole chain anew."""
     previous, history = None, events.history(connection, case_id)
     for old in history:
-        change(old)
-        new = Event(case_id, old.sequence, old.type, old.time, old.actor, old.data, previous)
+        new = Event.create(case_id, old.sequence, old.time, old.actor, change(old.data), previous)
         connection.exec_driver_sql(
             "UPDATE events SET body = %s, hash = %s WHERE case_id = %s AND sequence = %s",
             (new.body, new.hash, case_id, new.sequence),
@@ -169,7 +170,7 @@ def test_a_chain_that_was_computed_anew_after_an_edit_is_found_and_replays_diffe
         rewrite(
             connection,
             store.case,
-            lambda event: event.type == "result" and event.data.update(value=None),
+            lambda data: replace(data, value=None) if data.type == "result" else data,
         )
         (finding,) = findings(store, connection)
         replayed = list(Replay(DatabaseSource(connection)).findings(lambda share: None))
@@ -177,6 +178,18 @@ def test_a_chain_that_was_computed_anew_after_an_edit_is_found_and_replays_diffe
     assert "is not the event in checkpoint" in finding
     assert replayed
     assert all(line.startswith(f"case {store.case}, event ") for line in replayed)
+
+
+def test_an_event_that_is_not_in_canonical_form_is_found_though_its_hash_is_right(store):
+    with tampering(store) as connection:
+        connection.exec_driver_sql(
+            "UPDATE events SET body = body || ' ', "
+            "hash = encode(sha256((body || ' ')::bytea), 'hex') "
+            "WHERE case_id = %s AND sequence = 1",
+            (store.case,),
+        )
+        (finding,) = findings(store, connection)
+    assert "event 1: it is not in the form of RFC 8785" in finding
 
 
 def test_checkpoints_signed_anew_with_another_key_are_found(store):
@@ -215,7 +228,7 @@ def test_an_event_that_commits_late_is_sealed_and_does_not_hold_sealing_up(store
     engine = database.connect(store.stack.database_url)
     with engine.begin() as slow:
         database.be_patient(slow)
-        events.record_administration(slow, "key.revoked", "test", {"name": "late"})
+        events.append_administrative(slow, KeyRevoked(name="late"), "test")
         case = store.open("clinic")
         until(lambda: store.sql("SELECT 1 FROM leaves WHERE case_id = %s", case["id"]))
     engine.dispose()

@@ -3,11 +3,12 @@
 from datetime import UTC, datetime, timedelta
 
 from probewise.cases import inputs, machine
-from probewise.cases.events import instant
+from probewise.cases.chain import instant
 from probewise.cases.journal import Journal
 from probewise.cases.state import Case
 from probewise.intake.messages import Opening, ResultMessage
 from probewise.learn.amendment import amended
+from probewise.learn.estimator import model_of
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -18,7 +19,7 @@ def at(minutes):
 
 class Bench:
     def __init__(self, estimator, values=None, reference="S-1", **terms):
-        self.model, self.revision, self.now = estimator._model, 0, START
+        self.model, self.revision, self.now = model_of(estimator), 0, START
         self.amend(**terms)
         self.case, self.events = Case("case", "clinic", reference, 1), []
         self.give(
@@ -43,8 +44,6 @@ class Bench:
             journal, [machine.Received(each, actor, now) for each in given], self.model.decide
         )
         machine.run([work])
-        if work.fault:
-            raise work.fault
         self.case = journal.case
         self.events += journal.events
         return journal.events
@@ -75,7 +74,7 @@ class Bench:
     @property
     def charges(self):
         return [
-            (e.data["kind"], e.data["name"], e.data["amount"])
+            (e.data.kind, e.data.name, e.document()["data"]["amount"])
             for e in self.events
             if e.type == "charge"
         ]

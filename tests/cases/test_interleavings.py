@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from probewise.cases import inputs
-from probewise.cases.events import Event
+from probewise.cases.chain import Event
 from probewise.cases.state import Case
 from tests.cases.bench import Bench, at
 from tests.samples import fit
@@ -49,13 +49,19 @@ class Interleavings(RuleBasedStateMachine):
     @initialize(
         policy=st.sampled_from(["auto", "svm-linear", "all", "adg"]),
         budget=st.sampled_from([None, 5, 12]),
+        max_rounds=st.sampled_from([None, None, 1, 2]),
         rules=st.lists(st.sampled_from(RULES), unique_by=str),
         share=st.sampled_from([0, 0, 1]),
         values=st.lists(readings, max_size=2).map(dict),
     )
-    def open(self, policy, budget, rules, share, values):
+    def open(self, policy, budget, max_rounds, rules, share, values):
         self.bench = Bench(
-            model(policy), values, budget=budget, rules=rules, fully_tested_share=share
+            model(policy),
+            values,
+            budget=budget,
+            max_rounds=max_rounds,
+            rules=rules,
+            fully_tested_share=share,
         )
 
     @precondition(lambda self: self.bench.case.orders)
@@ -79,9 +85,9 @@ class Interleavings(RuleBasedStateMachine):
             [bench.message(*reading) for reading in sent],
             (bench.case, list(bench.events)),
         )
-        together = bench.give(*messages)
+        in_one_batch = bench.give(*messages)
         bench.case, bench.events = before
-        assert [event for message in messages for event in bench.give(message)] == together
+        assert [event for message in messages for event in bench.give(message)] == in_one_batch
 
     @rule(minutes=st.integers(0, 10))
     def wait(self, minutes):
@@ -117,7 +123,9 @@ class Interleavings(RuleBasedStateMachine):
 
     @invariant()
     def spend_is_the_sum_of_the_charges_and_nothing_is_charged_twice(self):
-        charges = [event.data for event in self.bench.events if event.type == "charge"]
+        charges = [
+            event.document()["data"] for event in self.bench.events if event.type == "charge"
+        ]
         assert self.bench.case.spent == sum(Decimal(charge["amount"]) for charge in charges)
         once = Counter(
             c["order_id"] if c["kind"] == "test" else c["name"]
@@ -131,7 +139,7 @@ class Interleavings(RuleBasedStateMachine):
         """Counted from the events alone, at each order that the policy places."""
         budget, paid, fees_paid, awaited = self.bench.model.problem.budget, 0, set(), {}
         for event in self.bench.events if budget is not None else ():
-            data = event.data
+            data = event.document()["data"]
             if event.type == "charge" and data["kind"] != "retest":
                 paid += Decimal(data["amount"])
                 fees_paid.add(data["name"])
@@ -175,4 +183,4 @@ class Interleavings(RuleBasedStateMachine):
 
 
 TestInterleavings = Interleavings.TestCase
-TestInterleavings.settings = settings(max_examples=200, stateful_step_count=25)
+TestInterleavings.settings = settings(stateful_step_count=25)

@@ -55,7 +55,7 @@ def test_a_case_that_waits_for_an_unavailable_test_is_planned_again():
 def test_a_person_can_order_a_test_again_on_a_labelled_case():
     bench = Bench(trained("all")).finish(SICK)
     (order,) = bench.give(inputs.AddOrder(test="scan", reason="blurred"))
-    assert (order.data["reason"], bench.case.status) == ("blurred", "labelled")
+    assert (order.data.reason, bench.case.status) == ("blurred", "labelled")
     bench.send("scan", 2.7)
     assert (bench.case.values["scan"], bench.charges[-1], bench.open_tests) == (
         2.7,
@@ -71,7 +71,7 @@ def test_a_person_can_order_a_test_again_on_a_labelled_case():
 def test_the_off_switch_outranks_the_model(mode, status, orders):
     bench = Bench(trained("none"), mode=mode)
     assert (bench.case.status, len(bench.open_tests)) == (status, orders)
-    assert bench.events[1].data["reasons"]["by"] == "switch"
+    assert bench.events[1].data.reasons["by"] == "switch"
 
 
 def test_the_fully_tested_share_is_reproducible():
@@ -100,7 +100,7 @@ def test_a_fully_tested_case_shows_what_the_policy_saved_and_missed():
     }
 
 
-def test_a_case_whose_decision_raises_is_set_aside_and_its_batch_goes_on():
+def test_a_case_whose_decision_raises_is_referred_and_its_batch_goes_on():
     model = trained()._model
 
     def decide(cases):

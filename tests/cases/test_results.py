@@ -66,7 +66,7 @@ def test_a_correction_replaces_the_value_for_free_and_the_old_one_stays_in_the_h
     bench.send("age", 50)
     bench.send("age", 55, status="corrected")
     assert (bench.case.values, bench.case.spent) == ({"age": 55}, 1)
-    assert [e.data["value"] for e in bench.events if e.type == "result"] == [50, 55]
+    assert [e.data.value for e in bench.events if e.type == "result"] == [50, 55]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_changed_label_is_a_new_event_and_is_flagged(bench):
     assert bench.finish(SICK).case.label == "sick"
     assert types(bench.send("age", 62, status="corrected")) == ["result", "decision"]
     last = bench.send(values={"scan": -3, "glucose": 80}, status="corrected")[-1]
-    assert (last.type, last.data["previous_label"]) == ("label", "sick")
+    assert (last.type, last.data.previous_label) == ("label", "sick")
     assert (bench.case.label, bench.case.flagged, bench.case.automatic) == ("well", True, True)
 
 
@@ -175,3 +175,40 @@ def test_a_cancelled_case_only_logs_results_and_the_cost_of_what_had_been_ordere
     assert types(bench.send("age", 50) + bench.send("age", 51)) == ["result", "charge", "result"]
     assert types(bench.give(inputs.Label(label="well", reason="late"))) == ["ignored"]
     assert (bench.case.status, bench.case.values) == ("cancelled", {})
+
+
+def test_a_message_with_one_order_id_answers_the_other_orders_that_it_has_values_for(bench):
+    bench.send(values=SICK, order_id=bench.case.orders[0].id)
+    assert bench.case.spent == Decimal("43.37")
+    assert {order.status for order in bench.case.orders} == {"fulfilled"}
+
+
+@pytest.mark.parametrize("names", [("glucose", "iron"), ("iron", "glucose")])
+def test_a_panels_values_answer_the_panel_and_not_a_test_that_overlaps_it(names):
+    tests = PANEL["tests"] | {"iron": {"price": 9}}
+    bench = Bench(fit("none", {"tests": tests}))
+    for test in ("iron", "bloods"):
+        bench.give(inputs.AddOrder(test=test, reason="to be sure"))
+    bench.send(values={name: SICK[name] for name in names})
+    assert (bench.charges, bench.open_tests) == ([("test", "bloods", "8.00")], ["iron"])
+
+
+def test_a_panel_with_a_value_withdrawn_before_the_last_one_ends_and_is_ordered_again():
+    bench = Bench(fit("all", PANEL), {"age": 61, "colour": "red", "scan": 2.9})
+    bench.send("glucose", 120)
+    bench.send("glucose", status="withdrawn")
+    assert types(bench.send("iron", 12)) == ["result", "order.fulfilled", "decision", "order"]
+    assert [order.status for order in bench.case.orders] == ["fulfilled", "open"]
+    assert bench.finish(SICK).case.spent == 16
+
+
+def test_a_blank_at_the_opening_waives_no_fee():
+    bench = Bench(trained("all"), {"glucose": None})
+    bench.send("iron", 12)
+    assert bench.charges == [("fee", "blood", "2.10"), ("test", "iron", "3.10")]
+
+
+def test_the_model_counts_that_fee_against_the_budget():
+    given = {"age": 61, "colour": "red", "scan": 2.9, "glucose": None}
+    assert Bench(trained("all"), given, budget="5.19").open_tests == []
+    assert Bench(trained("all"), given, budget="5.20").open_tests == ["iron"]

@@ -119,6 +119,90 @@ def test_a_bundle_keeps_no_demographics_and_a_transaction_is_all_or_nothing(
     assert not any(word in stored_text(service) for word in ("Dulcinea", "'77001", '"77001'))
 
 
+def test_withdrawing_one_observation_leaves_the_other(service, case):
+    steps = [("old", "final", 90), ("new", "final", 95), ("old", "entered-in-error", 90)]
+    for id, status, value in steps:
+        answer = send(service, case, id=id, status=status, valueInteger=value)
+    assert answer == (201, {"iron": 95})
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_correction_back_to_an_earlier_value_counts(service, case, is_early):
+    sample = {"reference": f"{case['reference']}-2"}
+    opened = None if is_early else service.open(case["problem"], **sample)
+    for value in (90, 95, 90):
+        resource = observation(sample, id="o1", status="corrected", valueInteger=value)
+        assert service.http.post("/fhir/Observation", json=resource).status_code == 201 + is_early
+    opened = opened or service.open(case["problem"], **sample)
+    assert service.settled(opened["id"])["values"] == {"iron": 90}
+
+
+def test_a_copy_of_an_earlier_version_is_a_repeat(service, case):
+    answers = [
+        send(service, case, id="o1", status="corrected", valueInteger=value, meta={"versionId": n})
+        for n, value in (("2", 90), ("3", 95), ("2", 90))
+    ]
+    assert answers[-1] == (200, {"iron": 95})
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        {"specimen": {"reference": "Specimen/OWN/_history/OTHER"}},
+        {"specimen": {"reference": "https://lab.example/fhir/Specimen/OWN/_history/OTHER"}},
+        {"specimen": {"reference": "Specimen?identifier=urn:lab|OWN"}},
+        {"specimen": {"reference": "Specimen/OTHER", "identifier": {"value": "OWN"}}},
+        {
+            "specimen": {"reference": "#OTHER"},
+            "contained": [
+                {"resourceType": "Specimen", "id": "OTHER", "identifier": [{"value": "OWN"}]}
+            ],
+        },
+    ],
+)
+def test_a_version_or_a_servers_id_is_not_taken_for_the_sample(service, case, naming):
+    other = service.open(case["problem"], reference=f"{case['reference']}-2")
+    text = json.dumps(naming).replace("OWN", case["reference"]).replace("OTHER", other["reference"])
+    assert send(service, case, valueInteger=5, **json.loads(text)) == (201, {"iron": 5})
+    assert service.settled(other["id"])["values"] == {}
+
+
+def test_our_order_with_another_cases_specimen_is_held(service, case):
+    other = service.open(case["problem"], reference=f"{case['reference']}-2")
+    based_on = [{"reference": f"ServiceRequest/{other['orders'][0]['id']}"}]
+    assert send(service, case, valueInteger=5, basedOn=based_on) == (422, {})
+    assert service.settled(other["id"])["values"] == {}
+
+
+def test_a_problem_can_switch_off_matching_by_subject_for_good(service, case):
+    by_subject = {"specimen": {}, "subject": {"reference": f"Patient/{case['reference']}"}}
+    assert send(service, case, valueInteger=5, **by_subject) == (201, {"iron": 5})
+    service.amend(case["problem"], match_by=["specimen", "order"])
+    assert send(service, case, valueInteger=6, **by_subject) == (422, {"iron": 5})
+    service.publish(case["problem"])
+    assert "subject" not in service.get(f"/v1/problems/{case['problem']}")["definition"]["match_by"]
+
+
+def test_data_that_is_marked_as_a_test_changes_no_case(service, case):
+    assert send(service, case, valueInteger=5, meta={"security": [{"code": "HTEST"}]}) == (422, {})
+
+
+@pytest.mark.parametrize("method", ["DELETE", "PATCH", "GET"])
+def test_an_entry_that_is_not_carried_out_says_so(service, case, method):
+    entry = {"request": {"method": method, "url": "Observation/o1"}}
+    sound = {"resource": observation(case, "age", valueInteger=61)}
+
+    def post(kind, *entries):
+        bundle = {"resourceType": "Bundle", "type": kind, "entry": entries}
+        return service.http.post("/fhir", json=bundle)
+
+    for answer in (post("batch", entry), post("transaction", sound, entry)):
+        assert (answer.status_code, "entered-in-error" in answer.text) == (422, True)
+    assert service.settled(case["id"])["values"] == {}
+    answers = valid(post("batch", sound, entry | sound))["entry"]
+    assert [each["response"]["status"][:3] for each in answers] == ["201", "422"]
+
+
 def test_orders_are_found_and_answered_and_the_finished_case_is_a_report(service, case):
     query = {
         "category": case["problem"],

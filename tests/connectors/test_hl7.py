@@ -9,14 +9,13 @@ from hypothesis import strategies as st
 
 from probewise.cli.stack.processes import free_port
 from tests.connectors.conftest import stored_text
+from tests.service.driver import ROW
 
 PERSON = "PID|1||MRN55555||Quixote^Alonso||15470929|M"
 
 
-def oru(*segments, id=None):
-    header = (
-        f"MSH|^~\\&|LIS|LAB|PW||20300101120000+0100||ORU^R01^ORU_R01|{id or uuid4().hex}|P|2.5.1"
-    )
+def oru(*segments, id=None, sent="20300101120000+0100", processing="P"):
+    header = f"MSH|^~\\&|LIS|LAB|PW||{sent}||ORU^R01^ORU_R01|{id or uuid4().hex}|{processing}|2.5.1"
     return "\r".join([header, PERSON, *segments]) + "\r"
 
 
@@ -24,8 +23,8 @@ def obx(code, value, kind="NM", status="F", unit=""):
     return f"OBX|1|{kind}|{code}||{value}|{unit}|||||{status}"
 
 
-def post(service, message):
-    answer = service.http.post("/hl7", content=message)
+def post(service, message, http=None, **params):
+    answer = (http or service.http).post("/hl7", content=message, params=params)
     assert answer.status_code < 500
     return hl7.parse(answer.text)
 
@@ -139,6 +138,127 @@ def test_a_message_that_comes_early_waits_without_its_demographics(service, case
 )
 def test_a_message_without_a_result_is_not_accepted_silently(service, case, message, code):
     assert post(service, message)["MSA.F1"] == code
+
+
+def values_of(service, *cases):
+    return [service.settled(case["id"])["values"] for case in cases]
+
+
+def test_one_order_id_with_the_values_of_all_orders_pays_for_all(service, case):
+    segments = [obx(name, value, "ST") for name, value in ROW.items()]
+    assert post(service, oru(f"OBR|1|{case['orders'][0]['id']}", *segments))["MSA.F1"] == "AA"
+    done = service.settled(case["id"])
+    assert (done["spent"], {order["status"] for order in done["orders"]}) == (
+        "43.37",
+        {"fulfilled"},
+    )
+
+
+def test_a_correction_without_a_time_of_its_own_replaces_the_final(service, case):
+    obr = f"OBR|1|{case['reference']}|||||20200101080000"
+    post(service, oru(obr, obx("iron", 1.1) + "|||20200101103000"))
+    post(service, oru(obr, obx("iron", 11, status="C")))
+    assert values_of(service, case) == [{"iron": 11}]
+
+
+def test_withdrawing_an_earlier_value_leaves_the_retest(service, case):
+    for value in (50, 52):
+        send(service, case, obx("age", value))
+    assert send(service, case, obx("age", 50, status="W")) == ("AA", {"age": 52})
+
+
+def test_an_ambiguous_message_can_be_sent_again_for_each_problem(service, case, problem):
+    namesake = service.open(problem, reference=case["reference"])
+    message = oru(f"OBR|1|{case['reference']}", obx("age", 61))
+
+    def held():
+        return [each for each in service.held() if each["reference"] == case["reference"]]
+
+    assert [post(service, message)["MSA.F1"] for _ in range(2)] == ["AE", "AE"]
+    assert len(held()) == 1
+    assert post(service, message, problem=case["problem"])["MSA.F1"] == "AA"
+    assert (values_of(service, case, namesake), held()) == ([{"age": 61}, {}], [])
+    with service.http_as(service.key("instrument", problems=[problem])) as limited:
+        assert post(service, message, limited)["MSA.F1"] == "AA"
+    assert values_of(service, namesake) == [{"age": 61}]
+
+
+def test_one_early_message_waits_for_each_problem_that_it_is_sent_for(service, case, problem):
+    early, problems = f"{case['reference']}-2", (case["problem"], problem)
+    message = oru(f"OBR|1|{early}", obx("age", 61))
+    assert {post(service, message, problem=each)["MSA.F1"] for each in problems * 2} == {"AA"}
+    assert [service.open(each, reference=early)["values"] for each in problems] == [{"age": 61}] * 2
+    assert post(service, message, problem=problem)["MSA.F1"] == "AA"
+
+
+def test_an_id_may_come_again_from_a_restarted_counter_or_from_another_key(service, case):
+    other = service.open(case["problem"], reference=f"{case['reference']}-2")
+
+    def result(case, age, http=None, **header):
+        message = oru(f"OBR|1|{case['reference']}", obx("age", age), id="1", **header)
+        return post(service, message, http)["MSA.F1"], values_of(service, case)[0]["age"]
+
+    assert result(case, 61) == ("AA", 61)
+    assert result(other, 62) == ("AA", 62)
+    assert result(case, 63, sent="20300102120000+0100") == ("AA", 63)
+    with service.http_as(service.key("instrument")) as another_sender:
+        assert result(case, 64, another_sender) == ("AA", 64)
+
+
+def test_the_held_part_of_a_message_counts_when_it_is_sent_again_and_has_become_usable(
+    service, case
+):
+    message = oru(f"OBR|1|{case['reference']}", obx("age", 61), obx("GLU", 90, unit="mg%%"))
+    assert [post(service, message)["MSA.F1"] for _ in range(2)] == ["AE", "AE"]
+    assert len(service.held(problem=case["problem"])) == 1
+    service.amend(case["problem"], unit_aliases={"mg%%": "mg/dL"})
+    assert post(service, message)["MSA.F1"] == "AA"
+    assert values_of(service, case) == [{"age": 61, "glucose": 90}]
+    assert (len(service.history(case, "result")), service.held(problem=case["problem"])) == (2, [])
+
+
+@pytest.mark.parametrize(
+    "segments",
+    [
+        ("OBR|1|{order}", "OBX", "SPM|1|{other}"),
+        ("OBR|1|{order}", "OBX", "SPM|1|{unopened}"),
+        ("OBR|1|{order}|{other}", "OBX"),
+        ("ORC|RE|{other_order}", "OBR|1|{order}", "OBX"),
+        ("OBR|1||{own}", "OBX", "SPM|1|{unopened}"),
+        ("OBR|1||{own}", "OBX", "SAC|||{other}"),
+        ("SPM|1|{unopened}", "OBR|1||{own}", "OBX"),
+    ],
+)
+def test_names_that_disagree_are_held_until_a_person_names_the_case(service, case, segments):
+    other = service.open(case["problem"], reference=f"{case['reference']}-2")
+    names = {
+        "order": case["orders"][0]["id"],
+        "own": case["reference"],
+        "other": other["reference"],
+        "other_order": other["orders"][0]["id"],
+        "unopened": f"{case['reference']}-3",
+    }
+    filled = [obx("age", 61) if each == "OBX" else each.format(**names) for each in segments]
+    assert post(service, oru(*filled))["MSA.F1"] == "AE"
+    assert values_of(service, case, other) == [{}, {}]
+    (held,) = service.held(problem=case["problem"])
+    observations = [each | {"order_id": None} for each in held["message"]["observations"]]
+    repaired = {"case_id": other["id"], "observations": observations}
+    service.post(f"/v1/held/{held['id']}/resubmit", message=repaired)
+    assert values_of(service, case, other) == [{}, {"age": 61}]
+
+
+def test_a_problem_whose_references_are_order_numbers_can_ignore_specimens(service, case):
+    service.amend(case["problem"], match_by=["order"])
+    message = oru(f"OBR|1||{case['reference']}", obx("age", 61), "SPM|1|tube-7")
+    assert (post(service, message)["MSA.F1"], values_of(service, case)) == ("AA", [{"age": 61}])
+
+
+@pytest.mark.parametrize("processing", ["T", "D", "T^T"])
+def test_a_training_or_debugging_message_changes_no_case(service, case, processing):
+    ack = post(service, oru(f"OBR|1|{case['reference']}", obx("age", 61), processing=processing))
+    assert (ack["MSA.F1"], "MSH-11" in ack["MSA.F3"]) == ("AR", True)
+    assert values_of(service, case) == [{}]
 
 
 def test_an_order_goes_out_as_oml_with_its_reference_as_text(service, name, coded_model):

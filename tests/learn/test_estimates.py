@@ -186,7 +186,7 @@ def rows_trained_on(X, y, **about):
 
     @dataclass
     class Spy(All):
-        def _fit(self, training):
+        def fit(self, training):
             seen.append(set(training.source.index))
             return super().fit(training)
 

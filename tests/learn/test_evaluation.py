@@ -33,7 +33,7 @@ def test_a_fold_is_trained_without_its_rows_and_without_their_categories():
 
     @dataclass
     class Spy(All):
-        def _fit(self, training):
+        def fit(self, training):
             seen.append(
                 (
                     0 in training.source.index,

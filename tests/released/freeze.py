@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from probewise.cases.decisions import replayed_fields
 from probewise.cli.stack.programs import postgres_folder
 from probewise.learn import AcquisitionClassifier, evaluate
 from probewise.learn.policies import POLICIES
@@ -22,16 +23,6 @@ from tests.samples import ERROR_COSTS, PRICES, clinic, records
 from tests.service.driver import ROW, cloud_event, until
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
-
-
-def decision(step):
-    return {
-        "order": list(step.order),
-        "label": step.label,
-        "referred": step.referred,
-        "probabilities": step.probabilities,
-        "reasons": step.reasons,
-    }
 
 
 def freeze_models(folder):
@@ -53,7 +44,9 @@ def freeze_models(folder):
     for name, model in models.items():
         figures = evaluate(model, X, y, policies=["auto", "all"]) if name == "auto" else None
         model.save(folder / f"models/{name}.probewise", evaluation=figures)
-        lines = [json.dumps({"values": case, **decision(model.decide(case))}) for case in cases]
+        lines = [
+            json.dumps({"values": case, **replayed_fields(model.decide(case))}) for case in cases
+        ]
         (folder / f"models/{name}.jsonl").write_text("\n".join(lines) + "\n")
 
 

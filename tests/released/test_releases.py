@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from probewise.cases.decisions import replayed_fields
 from probewise.cli.stack.launcher import Stack
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.evaluation.report import render_report
 from probewise.learn.files.model import read_model
-from tests.released.freeze import decision
 from tests.samples import clinic
 from tests.service.driver import ROW, Service, run
 
@@ -48,7 +48,7 @@ def test_a_model_decides_as_it_did(path):
     model = AcquisitionClassifier.load(path)
     for line in path.with_suffix(".jsonl").read_text().splitlines():
         recorded = json.loads(line)
-        now = decision(model.decide(recorded.pop("values")))
+        now = replayed_fields(model.decide(recorded.pop("values")))
         if "ruled_out" in now["reasons"]:  # 0.1.0 gave a wrong reason for stopping
             del recorded["reasons"]["summary"]
         assert_kept(now, recorded)

@@ -74,6 +74,32 @@ def test_a_repeated_event_changes_nothing_and_a_reused_id_is_held(service, probl
     ] == [50, 51]
 
 
+def test_a_held_entry_that_is_sent_again_is_held_once_and_then_used(service, name):
+    entry = cloud_event({"problem": name, "reference": "S-1"}, type="probewise.open")
+    pipeline = service.redis.pipeline()
+    for _ in range(2):
+        pipeline.xadd(RESULTS, {"event": json.dumps(entry)})
+    receipts = [*map(service.receipt, pipeline.execute()), service.send(entry)]
+    (held,) = service.held(problem=name)
+    assert [(each["status"], each["held_id"]) for each in receipts] == [("held", held["id"])] * 3
+    service.publish(name)
+    assert [service.send(entry)["status"] for _ in range(2)] == ["accepted", "repeat"]
+    assert (len(list(service.client.cases(problem=name))), service.held(problem=name)) == (1, [])
+
+
+def test_a_result_that_was_held_and_repaired_is_a_repeat_when_it_comes_again(service, problem):
+    case = service.open(problem)
+    message = {"case_id": case["id"], "attribute": "age", "value": "6O", "id": "r1"}
+    first, second = (service.post("/v1/results", items=[message])["items"][0] for _ in range(2))
+    assert first == second
+    service.post(f"/v1/held/{first['held_id']}/resubmit", message=message | {"value": 60})
+    assert service.post("/v1/results", items=[message])["items"][0]["status"] == "repeat"
+    assert (service.settled(case["id"])["values"], service.held(problem=problem)) == (
+        {"age": 60},
+        [],
+    )
+
+
 def test_entries_that_cannot_be_used_are_held_and_block_nothing(service, problem):
     case = service.open(problem)
     result = {"attribute": "age", "value": 50}

@@ -62,6 +62,32 @@ def test_waiting_cases_are_planned_again_when_a_test_goes_down(service, name):
     assert open_orders(service.open(name))[0]["test"] == down
 
 
+def test_marking_one_test_down_brings_no_other_back_on_any_model(service, problem):
+    def down(version):
+        model = service.get(f"/v1/problems/{problem}/models")["items"][version - 1]
+        revision = service.get(f"/v1/problems/{problem}/revisions/{model['revision']}")
+        return sorted(revision["definition"].get("unavailable", []))
+
+    def mark(test, available):
+        service.post(f"/v1/problems/{problem}/availability", test=test, available=available)
+
+    mark("scan", available=False)
+    X, y = clinic()
+    without_scan = AcquisitionClassifier({"age": 1, "iron": 3}, ERROR_COSTS, "all")
+    service.publish(problem, without_scan.fit(X[["age", "iron"]], y))
+    mark("age", available=False)
+    assert (down(1), down(2)) == (["age", "scan"], ["age"])
+    service.amend(problem, unavailable=["iron"])
+    assert (down(1), down(2)) == (["iron", "scan"], ["iron"])
+    service.publish(problem, trained("none"))
+    service.post(f"/v1/problems/{problem}/models/2/activate")
+    service.post(f"/v1/problems/{problem}/models/1/activate")
+    assert down(1) == down(3) == ["iron", "scan"]
+    service.post(f"/v1/problems/{problem}/models/2/activate")
+    mark("scan", available=True)  # which the active model does not have
+    assert down(1) == down(2) == down(3) == ["iron"]
+
+
 def test_a_referred_case_waits_for_a_person_who_may_order_a_test_first(service, problem):
     service.amend(problem, mode="refer-everything")
     case = service.open(problem)

@@ -10,15 +10,121 @@ from fastapi import APIRouter
 from probewise.api.app import ROUTERS
 from probewise.api.guard import GuardedRoute
 from probewise.connectors import routers as connectors
-from tests.service.driver import ROW, until
+from probewise.console import pages
+from tests.service.driver import ROW, cloud_event, until
 
+# Who besides an admin may call each route: (o)perator, (i)nstrument, (a)uditor, (m)etrics.
+# A star means that the key must not be limited to some problems.
+MATRIX = """
+POST    /v1/cases                                       o i
+GET     /v1/cases                                       o   a
+GET     /v1/cases/{case_id}                             o i a
+GET     /v1/cases/{case_id}/events                      o   a
+POST    /v1/cases/{case_id}/results                     o i
+POST    /v1/cases/{case_id}/outcome                     o i
+POST    /v1/cases/{case_id}/label                       o
+POST    /v1/cases/{case_id}/orders                      o
+POST    /v1/cases/{case_id}/cancel                      o
+POST    /v1/cases/{case_id}/retry                       o
+POST    /v1/results                                     o i
+GET     /v1/orders                                      o i a
+POST    /v1/orders/claim                                o i
+POST    /v1/orders/{order_id}/lease                     o i
+GET     /v1/held                                        o   a
+POST    /v1/held/{held_id}/resubmit                     o
+POST    /v1/held/{held_id}/discard                      o
+GET     /v1/events                                      o i a
+GET     /v1/spend                                       o   a
+GET     /v1/problems                                    o i a
+GET     /v1/problems/{name}                             o i a
+PATCH   /v1/problems/{name}
+POST    /v1/problems/{name}/availability                o
+GET     /v1/problems/{name}/revisions/{revision}        o   a
+GET     /v1/problems/{name}/savings                     o   a
+GET     /v1/problems/{name}/training-table              o   a
+GET     /v1/problems/{name}/models                      o   a
+POST    /v1/problems/{name}/models
+POST    /v1/problems/{name}/models/{version}/activate
+GET     /v1/problems/{name}/models/{version}/file           a
+GET     /v1/keys                                            a   *
+POST    /v1/keys                                                *
+POST    /v1/keys/{name}/revoke                                  *
+GET     /v1/webhooks                                            *
+POST    /v1/webhooks                                            *
+DELETE  /v1/webhooks/{webhook_id}                               *
+GET     /v1/webhooks/{webhook_id}/deliveries                a   *
+POST    /v1/webhooks/{webhook_id}/retry                         *
+GET     /v1/administration/events                           a   *
+GET     /v1/checkpoints                                     a
+GET     /v1/checkpoints/latest                              a
+GET     /metrics                                        o   a m *
+POST    /hl7                                            o i
+GET     /hl7/orders                                     o i a
+GET     /hl7/orders/{order_id}                          o i a
+POST    /openhtf                                        o i
+POST    /fhir                                           o i
+POST    /fhir/Bundle                                    o i
+POST    /fhir/Observation                               o i
+GET     /fhir/metadata                                  o i a
+GET     /fhir/ServiceRequest                            o i a
+GET     /fhir/ServiceRequest/{order_id}                 o i a
+GET     /fhir/DiagnosticReport                          o   a
+GET     /fhir/DiagnosticReport/{case_id}                o i a
+GET     /fhir/{rest:path}                               o i
+POST    /fhir/{rest:path}                               o i
+PUT     /fhir/{rest:path}                               o i
+DELETE  /fhir/{rest:path}                               o i
+"""
+CONSOLE_MATRIX = """
+GET     /                                               o i a m
+GET     /cases                                          o   a
+GET     /cases/{case_id}                                o   a
+POST    /cases/{case_id}/{action}                       o
+GET     /review                                         o   a
+GET     /worklist                                       o i a
+POST    /worklist                                       o i
+GET     /held                                           o   a
+POST    /held/{held_id}/resubmit                        o
+POST    /held/{held_id}/discard                         o
+GET     /models                                         o   a
+POST    /models/{name}/{version}/activate
+GET     /models/{name}/{version}/report                 o   a
+GET     /what-if                                        o   a
+POST    /sign-out                                       o i a m
+"""
+WITHOUT_A_KEY = {
+    ("GET", "/healthz"),
+    ("GET", "/readyz"),
+    ("GET", "/sign-in"),
+    ("POST", "/sign-in"),
+    ("GET", "/static/console.{kind}"),
+}
+ROLES = ["admin", "operator", "instrument", "auditor", "metrics"]
 ROUTES = [
-    (method, route)
-    for router in [*ROUTERS, *connectors.ROUTERS]
-    for route in router.routes
-    for method in route.methods
+    route for router in [*ROUTERS, *connectors.ROUTERS, *pages.ROUTERS] for route in router.routes
 ]
-OPEN = {"/healthz", "/readyz"}
+
+
+def rows_of(matrix):
+    lines = map(str.split, matrix.strip().splitlines())
+    return {(method, path): marks for method, path, *marks in lines}
+
+
+def let_in(client, matrix, **options):
+    """The routes that do not turn the client away."""
+    admitted = set()
+    for method, path in rows_of(matrix):
+        status = client.request(method, re.sub(r"{[\w:]+}", "1", path), **options).status_code
+        assert status < 500, (method, path)
+        if status not in (401, 403):
+            admitted.add((method, path))
+    return admitted
+
+
+def allowed(role, matrix):
+    return {
+        route for route, marks in rows_of(matrix).items() if role == "admin" or role[0] in marks
+    }
 
 
 def test_a_route_that_declares_no_roles_cannot_be_added(service):
@@ -26,25 +132,60 @@ def test_a_route_that_declares_no_roles_cannot_be_added(service):
         APIRouter(route_class=GuardedRoute).get("/new")(lambda: None)
     described = service.get("/openapi.json")["paths"]
     assert all("x-roles" in operation for path in described.values() for operation in path.values())
-    assert all(isinstance(route, GuardedRoute) for _, route in ROUTES)
+    assert all(isinstance(route, GuardedRoute) for route in ROUTES)
 
 
-@pytest.mark.parametrize("role", [None, "admin", "operator", "instrument", "auditor", "metrics"])
-def test_every_route_lets_in_only_the_roles_that_it_declares(service, role):
-    allowed = set()
-    with service.http_as(service.key(role) if role else "wrong") as client:
-        for method, route in ROUTES:
-            status = client.request(method, re.sub(r"{[\w:]+}", "1", route.path)).status_code
-            expected = route.path in OPEN or role in route.declared["x-roles"]
-            assert (status not in (401, 403)) == expected, (method, route.path)
-            assert status < 500
-            allowed |= {(method, route.path)} if expected and route.path not in OPEN else set()
-    if role == "auditor":
-        assert {method for method, _ in allowed} == {"GET"}
-    if role == "instrument":
-        assert not {("GET", "/v1/cases/{case_id}/events"), ("GET", "/v1/cases")} & allowed
-    if role in (None, "metrics"):
-        assert allowed == ({("GET", "/metrics")} if role else set())
+def test_the_matrix_has_every_route():
+    served = {(method, route.path) for route in ROUTES for method in route.methods}
+    assert served == {*rows_of(MATRIX), *rows_of(CONSOLE_MATRIX), *WITHOUT_A_KEY}
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_each_role_is_let_in_where_the_matrix_says(service, role):
+    key = service.key(role)
+    with service.http_as(key) as client:
+        assert let_in(client, MATRIX) == allowed(role, MATRIX)
+    with httpx.Client(base_url=service.stack.url) as browser:
+        token = re.compile(r'name="csrf" value="(\w+)"')
+        browser.post(
+            "/sign-in", data={"csrf": token.search(browser.get("/sign-in").text)[1], "key": key}
+        )
+        form = {"csrf": token.search(browser.get("/", follow_redirects=True).text)[1]}
+        assert let_in(browser, CONSOLE_MATRIX, data=form) == allowed(role, CONSOLE_MATRIX)
+
+
+def test_a_wrong_key_is_let_in_nowhere(service):
+    with service.http_as("wrong") as client:
+        assert let_in(client, MATRIX) == set()
+
+
+def test_a_limited_key_is_kept_from_what_is_about_all_problems(service):
+    with service.http_as(service.key("admin", problems=["1"])) as client:
+        kept_out = rows_of(MATRIX).keys() - let_in(client, MATRIX)
+    assert kept_out == {route for route, marks in rows_of(MATRIX).items() if "*" in marks}
+
+
+def test_only_an_operator_cancels_a_case_by_superseding_it_under_another_reference(
+    service, problem
+):
+    named, unnamed = service.open(problem, reference="S-1"), service.open(problem)
+    labelled = service.finish(service.open(problem, reference="S-2"))
+
+    def supersede(client, case, reference):
+        body = {"problem": problem, "reference": reference, "supersedes": case["id"]}
+        status = client.post("/v1/cases", json=body).status_code
+        return status, service.settled(case["id"])["status"]
+
+    on_the_stream = {"problem": problem, "supersedes": named["id"]}
+    assert service.send(cloud_event(on_the_stream, type="probewise.open"))["status"] == "held"
+    with service.http_as(service.key("instrument")) as instrument:
+        assert supersede(instrument, named, "other") == (403, "waiting")
+        assert supersede(instrument, named, None) == (403, "waiting")
+        assert supersede(instrument, unnamed, None) == (403, "waiting")
+        assert supersede(instrument, labelled, "S-2b") == (201, "labelled")
+        assert supersede(instrument, named, "S-1") == (201, "cancelled")
+    with service.http_as(service.key("operator")) as operator:
+        assert supersede(operator, unnamed, "other") == (201, "cancelled")
 
 
 def test_an_instrument_cannot_read_history_through_the_past_of_a_case(service, problem):
@@ -80,6 +221,7 @@ def test_a_key_that_is_limited_to_a_problem_reaches_nothing_of_another(service, 
             "/v1/results", json={"items": [early, early | {"reference": "S-1"}]}
         ).json()["items"]
         assert [(answer["status"], answer["case_id"]) for answer in answers] == [("held", None)] * 2
+    assert (service.held(problem=problem), len(service.held(problem=name))) == ([], 2)
     assert service.open(problem, reference="S-2")["values"] == {}
 
 

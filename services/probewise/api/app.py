@@ -12,7 +12,6 @@ from fastapi import APIRouter, FastAPI
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from probewise.api.call import Backlog
 from probewise.api.failures import Failure, problem_document
 from probewise.api.routes import (
     audit,
@@ -36,13 +35,13 @@ ROUTERS = [
     for m in (cases, results, orders, held, feed, problems, reports, keys, webhooks, audit, health)
 ]
 
-Chore = Callable[[FastAPI], Coroutine[Any, Any, None]]
+BackgroundJob = Callable[[FastAPI], Coroutine[Any, Any, None]]
 """Runs for as long as the API does."""
 
 
 class Api(FastAPI):
     def __init__(
-        self, services: Services, routers: Sequence[APIRouter], chores: Sequence[Chore]
+        self, services: Services, routers: Sequence[APIRouter], jobs: Sequence[BackgroundJob]
     ) -> None:
         super().__init__(
             title="Probewise",
@@ -54,8 +53,8 @@ class Api(FastAPI):
             generate_unique_id_function=lambda route: route.name,
         )
         self.state.services, self.state.waiters = services, Waiters()
-        self.state.backlog, self.state.traffic = Backlog(services.settings.max_backlog), Traffic()
-        self.state.chores = chores
+        self.state.traffic = Traffic()
+        self.state.jobs = jobs
         self.add_middleware(self.state.traffic.counting)
         self.add_exception_handler(HTTPException, problem_document)
         for router in [*ROUTERS, *routers]:
@@ -72,14 +71,14 @@ class Api(FastAPI):
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     services: Services = app.state.services
-    chores = [
+    jobs = [
         asyncio.create_task(app.state.waiters.listen(services.settings.required("database_url"))),
         asyncio.create_task(app.state.traffic.keep_flushing(services)),
-        *(asyncio.create_task(chore(app)) for chore in app.state.chores),
+        *(asyncio.create_task(job(app)) for job in app.state.jobs),
     ]
     yield
-    for chore in chores:
-        chore.cancel()
+    for job in jobs:
+        job.cancel()
     await run_in_threadpool(app.state.traffic.flush, services)
 
 

@@ -1,117 +1,103 @@
-"""What a route gets: who is calling, and a transaction that honours `Idempotency-Key`."""
+"""What a route gets: who is calling, and units of work that honour `Idempotency-Key`."""
 
 import json
-import math
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Annotated
 
 from fastapi import Depends, Header, Request, Response
 from pydantic import BaseModel
-from sqlalchemy import Connection
 
 from probewise.bootstrap import Services
-from probewise.errors import InputError, OverloadedError
-from probewise.intake.desk import Desk
-from probewise.intake.tickets import Sender
-from probewise.store import inbox, repeats
-from probewise.store.database import Record
+from probewise.errors import InputError
+from probewise.store import responses
 from probewise.store.ids import digest
-from probewise.wording import quoted
-
-_BACKLOG_SECONDS = 0.25  # how long a count of the backlog is trusted
-
-
-class Backlog:
-    """Refuses new work for a problem whose inbox is too deep."""
-
-    def __init__(self, most: int) -> None:
-        self._most = most
-        self._counted: dict[str, tuple[float, int]] = {}
-
-    def admit(self, connection: Connection, problem: str) -> None:
-        when, depth = self._counted.get(problem, (-math.inf, 0))
-        if time.monotonic() - when > _BACKLOG_SECONDS:
-            depth = inbox.backlog(connection, problem, self._most)
-            self._counted[problem] = time.monotonic(), depth
-        if depth >= self._most:
-            raise OverloadedError(
-                f"{self._most:,} inputs for {quoted(problem)} are waiting for a worker "
-                "(PROBEWISE_MAX_BACKLOG); send this again shortly"
-            )
+from probewise.store.rows import KeptResponse, KeyRow
+from probewise.store.unit_of_work import UnitOfWork
 
 
-class Calling:
+class RequestContext:
     def __init__(self, request: Request, idempotency_key: str | None = None) -> None:
         self.request = request
         self.services: Services = request.app.state.services
-        self.key: Record = request.state.key
-        self.scope: list[str] | None = self.key.problems
-        self.sender = Sender(f"key:{self.key.name}", self.scope)
+        self.key: KeyRow = request.state.key
         self._idempotency_key = idempotency_key
 
-    def read(self) -> AbstractContextManager[Connection]:
-        return self.services.engine.connect()
+    def read(self) -> AbstractContextManager[UnitOfWork]:
+        return self.services.read(self.key.caller)
 
     def write(
         self,
-        work: Callable[[Desk], BaseModel | Response],
+        action: Callable[[UnitOfWork], BaseModel | Response],
         *,
         status: int = 200,
         secret: set[str] | None = None,
     ) -> Response:
-        """Do `work` and commit, or answer as before if the request is a repeat.
+        """Run `action` and commit, or answer as before if the request is a repeat.
 
         The fields in `secret` are sent once and never stored. A refusal is not remembered.
         """
-        with self.services.engine.begin() as connection:
-            key = self._idempotency_key and digest(
-                self.key.name, self.request.method, self.request.url.path, self._idempotency_key
+
+        def respond(work: UnitOfWork) -> Response:
+            return _as_response(action(work), status)
+
+        def respond_once(work: UnitOfWork) -> Response:
+            key, content = self._request_digests()
+            if first := responses.reserve(work.connection, key, content):
+                return _replayed(first, content)
+            answer = action(work)
+            kept = _as_response(answer, status, secret)
+            headers = {k: v for k, v in kept.headers.items() if k != "content-length"}
+            body = bytes(kept.body)
+            responses.keep(
+                work.connection, key, KeptResponse(content, kept.status_code, headers, body)
             )
-            if key and (first := self._first_response(connection, key)):
-                return first
-            desk = self.services.desk(connection)
-            desk.admit = self.request.app.state.backlog.admit
-            answer = work(desk)
-            response = answer if isinstance(answer, Response) else as_json(answer, status)
-            if key:
-                kept = response if isinstance(answer, Response) else as_json(answer, status, secret)
-                headers = {k: v for k, v in kept.headers.items() if k != "content-length"}
-                repeats.keep_response(connection, key, kept.status_code, headers, bytes(kept.body))
-        self.services.bell.ring("decide")
+            return _as_response(answer, status) if secret else kept
+
+        response = self.services.write(
+            self.key.caller, respond_once if self._idempotency_key else respond
+        )
+        self.services.tasks.request("decide")
         return response
 
-    def _first_response(self, connection: Connection, key: str) -> Response | None:
-        content = self.request.state.content
+    def _request_digests(self) -> tuple[str, str]:
+        """Of the idempotency key with all that it is unique within, and of what is asked."""
+        request, content = self.request, self.request.state.content
         with suppress(ValueError, RecursionError):  # spacing and the order of members are no change
             content = json.dumps(json.loads(content), sort_keys=True)
-        asked = digest(self.request.url.query, content)
-        first = repeats.first_response(connection, key, asked)
-        if first is None:
-            return None
-        if first.content != asked:
-            raise InputError("was used before, for another request", field="Idempotency-Key")
-        return Response(first.body, first.status, {**first.headers, "Idempotent-Replayed": "true"})
+        key = digest(self.key.name, request.method, request.url.path, self._idempotency_key or "")
+        return key, digest(request.url.query, content)
 
 
 def as_json(answer: BaseModel, status: int = 200, without: set[str] | None = None) -> Response:
     return Response(answer.model_dump_json(exclude=without), status, media_type="application/json")
 
 
-async def _reading(request: Request) -> Calling:
-    return Calling(request)
+def _as_response(
+    answer: BaseModel | Response, status: int, without: set[str] | None = None
+) -> Response:
+    return answer if isinstance(answer, Response) else as_json(answer, status, without)
 
 
-async def _writing(
+def _replayed(first: KeptResponse, content: str) -> Response:
+    if first.content != content:
+        raise InputError("was used before, for another request", field="Idempotency-Key")
+    return Response(first.body, first.status, {**first.headers, "Idempotent-Replayed": "true"})
+
+
+async def _for_reading(request: Request) -> RequestContext:
+    return RequestContext(request)
+
+
+async def _for_writing(
     request: Request,
     idempotency_key: Annotated[
         str | None,
         Header(max_length=255, description="A repeat within 30 days gets the first response."),
     ] = None,
-) -> Calling:
-    return Calling(request, idempotency_key)
+) -> RequestContext:
+    return RequestContext(request, idempotency_key)
 
 
-Call = Annotated[Calling, Depends(_reading)]
-Post = Annotated[Calling, Depends(_writing)]
+Call = Annotated[RequestContext, Depends(_for_reading)]
+Post = Annotated[RequestContext, Depends(_for_writing)]

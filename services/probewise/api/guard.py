@@ -13,9 +13,9 @@ from probewise.bootstrap import Services
 from probewise.config.limits import enforce
 from probewise.errors import ForbiddenError, InputError, UnauthenticatedError
 from probewise.intake.documents import check_text, read_json
-from probewise.store import keys
-from probewise.store.database import Record
-from probewise.store.keys import Role
+from probewise.store.access import ANONYMOUS, Role
+from probewise.store.rows import KeyRow
+from probewise.usecases import keys
 
 ANYONE: dict[str, Any] = {"openapi_extra": {"x-roles": ["anyone"]}}
 READERS: tuple[Role, ...] = ("operator", "auditor")
@@ -54,7 +54,7 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             try:
-                return await handler(await self.admitted(request))
+                return await handler(await self.admit(request))
             except Exception as error:
                 return self.refusal(request, error)
 
@@ -63,17 +63,15 @@ class GuardedRoute(APIRoute):
     def refusal(self, request: Request, error: Exception) -> Response:
         return problem_document(request, error)
 
-    async def caller(self, request: Request) -> Record:
+    async def authenticate(self, request: Request) -> KeyRow:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
             raise UnauthenticatedError("send the header Authorization: Bearer KEY")
-        return await run_in_threadpool(
-            valid_key, request.app.state.services, keys.hashed(secret.strip())
-        )
+        return await run_in_threadpool(_valid_key, request.app.state.services, secret.strip())
 
-    async def admitted(self, request: Request) -> Request:
+    async def admit(self, request: Request) -> Request:
         if "anyone" not in self.declared["x-roles"]:
-            request.state.key = key = await self.caller(request)
+            request.state.key = key = await self.authenticate(request)
             require(key, self.declared["x-roles"])
             if self.declared["x-all-problems"] and key.problems is not None:
                 raise ForbiddenError("this needs a key that is not limited to some problems")
@@ -85,15 +83,15 @@ class GuardedRoute(APIRoute):
         return _Read(request, content, as_json=self.body_field is not None)
 
 
-def valid_key(services: Services, sha256: str) -> Record:
-    with services.engine.connect() as connection:
-        key = keys.valid(connection, sha256)
+def _valid_key(services: Services, secret: str) -> KeyRow:
+    with services.read(ANONYMOUS) as work:
+        key = keys.find_by_secret(work, secret)
     if key is None:
         raise UnauthenticatedError("the key is unknown, expired or revoked")
     return key
 
 
-def require(key: Record, roles: Collection[str]) -> None:
+def require(key: KeyRow, roles: Collection[str]) -> None:
     if key.role != "admin" and key.role not in roles:
         allowed = " or ".join(dict.fromkeys(["admin", *roles]))
         raise ForbiddenError(f"this needs the role {allowed}, and the key has the role {key.role}")

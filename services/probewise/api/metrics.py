@@ -12,13 +12,11 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
-from sqlalchemy import Connection
 
-from probewise.bootstrap import Services
 from probewise.learn.batch import Floats
 from probewise.learn.profile import BINS
-from probewise.store import held, inbox, orders, problems, totals, workers
-from probewise.store.database import Record
+from probewise.store.totals import BUCKETS
+from probewise.usecases.monitoring import Snapshot
 
 Samples = Mapping[Any, Any]  # label values -> amount
 
@@ -50,34 +48,29 @@ _HISTOGRAMS = {
 
 
 class Metrics(Collector):
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, snapshot: Snapshot, stall_seconds: float) -> None:
+        self._snapshot, self._stall_seconds = snapshot, stall_seconds
 
     def collect(self) -> Iterable[Metric]:
-        with self._services.engine.connect() as connection:
-            tallied = totals.read(connection)
-            listed = problems.listing(connection)
-            names = [problem.name for problem in listed]
-            families = [
-                *self._live(connection, names),
-                *self._drift(connection, listed, tallied["values"]),
-            ]
+        tallied = self._snapshot.totals
+        names = [problem.name for problem in self._snapshot.problems]
+        families = [*self._live(names), *self._drift()]
         for name, (kind, text, labels) in _TALLIED.items():
             zeros = {(problem,): 0 for problem in names if labels == ["problem"]}
             families.append(_family(kind, name, text, labels, zeros | tallied[name]))
         families += (_histogram(name, *about, tallied[name]) for name, about in _HISTOGRAMS.items())
         return families
 
-    def _drift(
-        self, connection: Connection, listed: Sequence[Record], tallied: Samples
-    ) -> Iterator[Metric]:
-        """For active models: values seen in each bin, and as many spread as they were in
-        training."""
-        active = {(problem.name, str(problem.active_model)) for problem in listed}
+    def _drift(self) -> Iterator[Metric]:
+        """For active models: the values seen in each bin, and those that training would predict."""
+        snapshot = self._snapshot
+        active = {(problem.name, str(problem.active_model)) for problem in snapshot.problems}
         counts: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((2, BINS)))
-        for (problem, version, attribute, source, place), count in tallied.items():
+        for (problem, version, attribute, source, place), count in snapshot.totals[
+            "values"
+        ].items():
             if (problem, version) in active:
-                profile = self._services.catalog.profile(connection, problem, int(version))
+                profile = snapshot.profiles[problem]
                 observed, expected = counts[problem, attribute]
                 observed[int(place)] += float(count)
                 expected += float(count) * profile[attribute, source]
@@ -94,7 +87,7 @@ class Metrics(Collector):
         }
         yield _family(Gauge, "drift", "Total variation distance from training.", labels, distances)
 
-    def _live(self, connection: Connection, names: list[str]) -> Iterator[Metric]:
+    def _live(self, names: list[str]) -> Iterator[Metric]:
         def by_problem(name: str, text: str, rows: Iterable[Sequence[Any]]) -> Metric:
             samples = {(problem,): 0 for problem in names}
             for problem, value in rows:
@@ -103,25 +96,29 @@ class Metrics(Collector):
                 samples[key] = samples.get(key, 0) + value
             return _family(Gauge, name, text, ["problem"], samples)
 
-        depths = inbox.depths(connection)
+        depths = self._snapshot.inbox
         yield by_problem(
-            "inbox_depth", "Inputs that wait for a worker.", ((r.problem, r.depth) for r in depths)
+            "inbox_depth", "Inputs that wait for a worker.", ((r.problem, r.inputs) for r in depths)
         )
         yield by_problem(
             "inbox_oldest_age_seconds",
             "Age of the oldest of them.",
-            ((r.problem, r.age) for r in depths),
+            ((r.problem, r.oldest_seconds) for r in depths),
         )
         yield by_problem(
             "cases_set_aside",
             "Cases that workers cannot handle.",
-            ((r.problem, r.set_aside) for r in depths),
+            ((r.problem, r.cases_set_aside) for r in depths),
         )
-        yield by_problem("held_results", "Messages held with a reason.", held.counts(connection))
         yield by_problem(
-            "overdue_orders", "Open orders past their deadline.", orders.overdue(connection)
+            "held_results", "Messages held with a reason.", self._snapshot.held.items()
         )
-        patience, known = self._services.settings.stall_seconds, workers.listing(connection)
+        yield by_problem(
+            "overdue_orders",
+            "Open orders past their deadline.",
+            self._snapshot.overdue_orders.items(),
+        )
+        patience, known = self._stall_seconds, self._snapshot.workers
         alive = {(): sum(worker.seen_ago < patience for worker in known)}
         yield _family(Gauge, "workers_alive", "Workers heard from lately.", [], alive)
         silences = {(worker.name,): worker.seen_ago for worker in known}
@@ -144,7 +141,7 @@ def _histogram(
 ) -> Metric:
     family, edges = (
         HistogramMetricFamily(f"probewise_{name}", text, labels=[label]),
-        totals.BUCKETS[name],
+        BUCKETS[name],
     )
     for value in sorted({labels[0] for labels in samples}):
         counts = accumulate(float(samples.get((value, str(edge)), 0)) for edge in edges)

@@ -5,19 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from probewise.cases.events import Event
+from probewise.cases.chain import Event
 from probewise.cases.state import OrderStatus, Status
+from probewise.intake.messages import not_blank
 from probewise.learn.money import Money
-from probewise.store.cases import Stored
+from probewise.store.rows import StoredCase
 
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be blank")
-    return text.strip()
-
-
-Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(_not_blank)]
+Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(not_blank)]
 
 
 class Body(BaseModel):
@@ -66,10 +60,10 @@ class Case(BaseModel):
     set_aside: str | None = Field(None, description="Why workers cannot handle the case's inputs.")
 
     @classmethod
-    def of(cls, stored: Stored) -> Self:
-        shown = cls.model_validate(stored.case)
-        shown.status, shown.set_aside = stored.status, stored.fault
-        return shown
+    def of(cls, stored: StoredCase) -> Self:
+        case = cls.model_validate(stored.case)
+        case.status, case.set_aside = stored.status, stored.fault
+        return case
 
 
 class HistoryEvent(BaseModel):

@@ -8,8 +8,9 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from probewise.bootstrap import Services
-from probewise.store import totals
+from probewise.bootstrap import THE_SERVICE, Services
+from probewise.store.totals import Sums
+from probewise.usecases import monitoring
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _FLUSH_SECONDS = 2
@@ -17,7 +18,7 @@ _FLUSH_SECONDS = 2
 
 class Traffic:
     def __init__(self) -> None:
-        self._sums, self._lock = totals.Sums(), Lock()
+        self._sums, self._lock = Sums(), Lock()
 
     def counting(self, app: ASGIApp) -> ASGIApp:
         """ASGI middleware. Labels hold the route's pattern, never the path that was sent."""
@@ -41,12 +42,11 @@ class Traffic:
 
     def flush(self, services: Services) -> None:
         with self._lock:
-            sums, self._sums = self._sums, totals.Sums()
+            sums, self._sums = self._sums, Sums()
         if not sums.amounts:
             return
         try:
-            with services.engine.begin() as connection:
-                totals.add(connection, sums)
+            services.write(THE_SERVICE, lambda work: monitoring.add_to_totals(work, sums))
         except SQLAlchemyError:  # keep the counts until the database is back
             with self._lock:
                 for key, amount in sums.amounts.items():

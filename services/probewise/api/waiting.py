@@ -10,10 +10,10 @@ import structlog
 from starlette.concurrency import run_in_threadpool
 
 from probewise.api.call import Call
-from probewise.store import cases
-from probewise.store.cases import Stored
 from probewise.store.database import OUTAGES
 from probewise.store.notifications import handled_cases
+from probewise.store.rows import StoredCase
+from probewise.usecases import cases
 
 _log = structlog.get_logger(__name__)
 
@@ -56,12 +56,12 @@ class Waiters:
                 woken.set()
 
 
-async def decided(call: Call, case_id: str, seconds: float) -> Stored:
+async def wait_until_decided(call: Call, case_id: str, seconds: float) -> StoredCase:
     """The case, as soon as it is not deciding or the time is up."""
 
-    def read() -> Stored:
-        with call.read() as connection:
-            return cases.get(connection, case_id, call.scope)
+    def read() -> StoredCase:
+        with call.read() as work:
+            return cases.get_case(work, case_id)
 
     waiters: Waiters = call.request.app.state.waiters
     deadline = time.monotonic() + seconds

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from probewise.cli.database import transaction
+from probewise.cli.database import unit_of_work
 from probewise.cli.output import progress, say
 from probewise.errors import InputError
 from probewise.wording import quoted, validated
@@ -24,7 +24,7 @@ audit = Typer(name="audit", help="Verify, replay and export the histories.")
 Bundle = Annotated[
     Path | None, Argument(help="A bundle from export. Without it, PROBEWISE_DATABASE_URL is read.")
 ]
-_SHOWN = 100
+_MOST_FINDINGS = 100
 
 
 @audit.command()
@@ -94,15 +94,16 @@ def export(
     """Write events, models, checkpoints and proofs, to be checked without a database."""
     from probewise.audit.bundle import write_bundle
     from probewise.audit.database import DatabaseSource
-    from probewise.store import cases
     from probewise.store.scans import Selection
 
     if case and (start or end):
         raise InputError("give one case or a period, not both", field="--case")
     period, started = (_moment(start, "--from"), _moment(end, "--before")), time.perf_counter()
-    with transaction(snapshot=True) as connection, progress("Exporting") as report:
-        selection = Selection(case and cases.get(connection, case).case.id, *period)
-        manifest = write_bundle(DatabaseSource(connection, selection), out, report, with_csv=csv)
+    with unit_of_work(snapshot=True) as work, progress("Exporting") as report:
+        selection = Selection(case and work.case(case).case.id, *period)
+        manifest = write_bundle(
+            DatabaseSource(work.connection, selection), out, report, with_csv=csv
+        )
     rate = manifest.events / (time.perf_counter() - started)
     say(
         f"Wrote {manifest.events:,} events of {manifest.cases:,} cases to {out} ({rate:,.0f} "
@@ -118,8 +119,8 @@ def _source(bundle: Path | None) -> Iterator["Source"]:
     if bundle:
         yield BundleSource(bundle)
     else:
-        with transaction(snapshot=True) as connection:
-            yield DatabaseSource(connection)
+        with unit_of_work(snapshot=True) as work:
+            yield DatabaseSource(work.connection)
 
 
 def _report(
@@ -128,7 +129,7 @@ def _report(
     started, count = time.perf_counter(), 0
     with progress(title) as report:
         for count, finding in enumerate(findings(report), start=1):
-            if count <= _SHOWN:
+            if count <= _MOST_FINDINGS:
                 say(finding, "red")
     return count, time.perf_counter() - started
 
@@ -137,7 +138,7 @@ def _conclude(faults: int, if_none: str) -> None:
     if faults:
         say(
             f"FAILED: {faults:,} findings"
-            + f", of which the first {_SHOWN} are shown" * (faults > _SHOWN),
+            + f", of which the first {_MOST_FINDINGS} are shown" * (faults > _MOST_FINDINGS),
             "bold red",
         )
         raise Exit(1)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option, Typer
 
-from probewise.cases.story import told, value_text
+from probewise.cases.story import describe_json, value_text
 from probewise.cli.output import AsJson, say, say_json, say_table
 from probewise.cli.reading import Decimal, Encoding, Sheet
 from probewise.client import Case, Client, Event
@@ -67,14 +67,13 @@ def show(
 
 
 def say_story(case: Case, history: list[Event]) -> None:
-    verdict = " ".join(filter(None, [case.status, case.label]))
-    say(
-        f"Case {case.reference or case.id} of {case.problem}: {verdict}, {case.spent} spent", "bold"
-    )
+    state = " ".join(filter(None, [case.status, case.label]))
+    say(f"Case {case.reference or case.id} of {case.problem}: {state}, {case.spent} spent", "bold")
     if case.values:
         say("; ".join(f"{name}: {value_text(value)}" for name, value in case.values.items()))
     rows = (
-        [e.sequence, f"{e.time:%Y-%m-%d %H:%M:%S}", e.actor, told(e.type, e.data)] for e in history
+        [e.sequence, f"{e.time:%Y-%m-%d %H:%M:%S}", e.actor, describe_json(e.type, e.data)]
+        for e in history
     )
     say_table(["#", "Time (UTC)", "Actor", "What happened"], rows)
 

@@ -1,5 +1,6 @@
 """The database in PROBEWISE_DATABASE_URL, for the commands that work on it directly."""
 
+import getpass
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -9,6 +10,8 @@ from probewise.errors import UnavailableError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Engine
+
+    from probewise.store.unit_of_work import UnitOfWork
 
 
 @contextmanager
@@ -27,7 +30,7 @@ def engine() -> Iterator["Engine"]:
 
 
 @contextmanager
-def transaction(*, snapshot: bool = False) -> Iterator["Connection"]:
+def unit_of_work(*, snapshot: bool = False) -> Iterator["UnitOfWork"]:
     """With `snapshot`, it reads the database as of one moment, for as long as it likes."""
     from probewise.store import database, schema
 
@@ -38,4 +41,20 @@ def transaction(*, snapshot: bool = False) -> Iterator["Connection"]:
         database.be_patient(connection)
         if mismatch := schema.mismatch(connection):
             raise UnavailableError(mismatch)
-        yield connection
+        yield work_on(connection, _actor())
+
+
+def work_on(connection: "Connection", actor: str) -> "UnitOfWork":
+    """Whoever has the database's password may do everything."""
+    from probewise.store.access import ALL_PROBLEMS, Caller
+    from probewise.store.catalog import Catalog
+    from probewise.store.unit_of_work import UnitOfWork
+
+    return UnitOfWork(connection, Catalog(), Caller(actor, ALL_PROBLEMS, "admin"), Settings())
+
+
+def _actor() -> str:
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "cli"

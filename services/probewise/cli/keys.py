@@ -1,12 +1,11 @@
 """`probewise keys`. It works on the database itself, so that it can make the first key."""
 
-import getpass
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from typer import Option, Typer
 
-from probewise.cli.database import transaction
+from probewise.cli.database import unit_of_work
 from probewise.cli.output import AsJson, complain, say, say_json, say_table
 from probewise.wording import validated
 
@@ -21,17 +20,17 @@ def create(
     expires_in_days: Annotated[float | None, Option(min=0, max=36_500)] = None,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
-    from probewise.store import keys as store
+    from probewise.usecases import keys as use_cases
 
     expiry = (
         None if expires_in_days is None else datetime.now(UTC) + timedelta(days=expires_in_days)
     )
-    wish = validated(
-        store.NewKey,
+    new_key = validated(
+        use_cases.NewKey,
         {"name": name, "role": role, "problems": problem or None, "expires_at": expiry},
     )
-    with transaction() as connection:
-        secret = store.create(connection, wish, _actor())
+    with unit_of_work() as work:
+        _, secret = use_cases.create(work, new_key)
     complain(f"Created the {role} key {name}. Keep it now; it is not shown again.")
     print(secret)
 
@@ -41,10 +40,10 @@ def list_keys(as_json: AsJson = False) -> None:
     """The keys' names, roles and limits."""
     from pydantic_core import to_jsonable_python
 
-    from probewise.store import keys as store
+    from probewise.usecases import keys as use_cases
 
-    with transaction() as connection:
-        found = to_jsonable_python([key._asdict() for key in store.listing(connection)])
+    with unit_of_work() as work:
+        found = to_jsonable_python([key._asdict() for key in use_cases.list_keys(work)])
     if as_json:
         return say_json({"items": found})
     rows = (
@@ -63,15 +62,8 @@ def list_keys(as_json: AsJson = False) -> None:
 @keys.command()
 def revoke(name: str) -> None:
     """Stop a key from working, at once."""
-    from probewise.store import keys as store
+    from probewise.usecases import keys as use_cases
 
-    with transaction() as connection:
-        store.revoke(connection, name, _actor())
+    with unit_of_work() as work:
+        use_cases.revoke(work, name)
     say(f"Revoked {name}.")
-
-
-def _actor() -> str:
-    try:
-        return f"cli:{getpass.getuser()}"
-    except (KeyError, OSError):  # a container's user may have no name
-        return "cli"

@@ -86,13 +86,10 @@ def worker(
 
 
 def _check_worker() -> None:
-    from probewise.store import workers
+    from probewise.usecases.monitoring import has_live_worker_on
 
-    here, patience = f"{socket.gethostname()}:", Settings().stall_seconds
-    with database.transaction() as connection:
-        if not any(
-            w.name.startswith(here) and w.seen_ago < patience for w in workers.listing(connection)
-        ):
+    with database.unit_of_work() as work:
+        if not has_live_worker_on(work, socket.gethostname()):
             raise UnavailableError("no worker on this host has been heard from lately")
 
 

@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field
 
 from probewise.api.call import Post
 from probewise.api.guard import SENDERS, GuardedRoute, may
-from probewise.connectors.delivery import Part, deliver
+from probewise.connectors.delivery import Group, deliver
 from probewise.intake.coded import Observation
-from probewise.intake.desk import Desk
 from probewise.intake.documents import read_json
 from probewise.learn.files.openhtf import Attempt, Record
+from probewise.store.ids import split_order_id
+from probewise.store.unit_of_work import UnitOfWork
 from probewise.wording import validated
 
 router = APIRouter(tags=["openhtf"], route_class=GuardedRoute)
@@ -32,28 +33,26 @@ class RecordAnswer(BaseModel):
 def post_record(call: Post, problem: str | None = None) -> Response:
     """`dut_id` is the reference. `problem` is needed only where problems share references."""
     record = validated(Record, read_json(call.request.state.content, allow_nan=True))
-    part = Part(
-        [str(record.dut_id)], [_observation(attempt, record) for attempt in record.attempts()]
+    dut_id = str(record.dut_id)
+    run = record.station_id, record.dut_id, record.start_time_millis
+    group = Group(
+        reference=None if split_order_id(dut_id) else dut_id,
+        names={"order": [dut_id]} if split_order_id(dut_id) else {},
+        observations=[_observation(attempt, record) for attempt in record.attempts()],
+        identity=("openhtf", *map(str, run)) if record.start_time_millis else (),
     )
-    if record.start_time_millis:
-        part.identity = (
-            "openhtf",
-            str(record.station_id),
-            str(record.dut_id),
-            str(record.start_time_millis),
-        )
 
-    def work(desk: Desk) -> RecordAnswer:
-        deliver(desk, call.sender, [part], problem)
+    def post(work: UnitOfWork) -> RecordAnswer:
+        (receipt,) = deliver(work, [group], problem)
         return RecordAnswer(
-            case_id=part.case_id,
-            accepted=part.accepted,
-            repeat=part.is_repeat,
-            skipped=sorted(set(part.skipped)),
-            held=[*part.errors, *filter(None, [part.waiting])],
+            case_id=receipt.case_id,
+            accepted=receipt.accepted,
+            repeat=receipt.is_repeat,
+            skipped=sorted(set(receipt.skipped)),
+            held=[*receipt.errors, *filter(None, [receipt.waiting])],
         )
 
-    return call.write(work, status=202)
+    return call.write(post, status=202)
 
 
 def _observation(attempt: Attempt, record: Record) -> Observation:

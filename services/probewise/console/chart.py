@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from probewise.cases.events import Event
+from probewise.cases.chain import Event
+from probewise.cases.events import Charged, DecisionMade, ResultRecorded
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 650, 20, 190
 _MOST_LINES = 4
@@ -29,20 +30,14 @@ def chart_of(history: Sequence[Event]) -> Chart | None:
     steps: list[tuple[str, float, dict[str, float]]] = []
     results: list[str] = []
     spent = 0.0
-    for event in history:
-        if event.type == "result":
-            results.append(event.data["attribute"])
-        elif event.type == "charge":
-            spent += float(event.data["amount"])
-        elif event.type == "decision" and (results or not steps):
-            after = (
-                results[0]
-                if len(results) == 1
-                else f"{len(results)} results"
-                if results
-                else "start"
-            )
-            steps.append((after, spent, event.data["probabilities"]))
+    for change in (event.data for event in history):
+        if isinstance(change, ResultRecorded):
+            results.append(change.attribute)
+        elif isinstance(change, Charged):
+            spent += float(change.amount)
+        elif isinstance(change, DecisionMade) and (results or not steps):
+            after = f"{len(results)} results" if len(results) > 1 else next(iter(results), "start")
+            steps.append((after, spent, change.probabilities))
             results = []
     if not steps:
         return None

@@ -8,30 +8,31 @@ from urllib.parse import parse_qsl, urlencode
 from fastapi import APIRouter, Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from probewise.api.call import Calling
+from probewise.api.call import RequestContext
 from probewise.api.failures import explained
 from probewise.api.guard import GuardedRoute
 from probewise.console.render import COOKIE, csrf_token, page, redirect
 from probewise.errors import ForbiddenError, UnauthenticatedError
 from probewise.intake.documents import check_text
-from probewise.store import keys
-from probewise.store.database import Record
+from probewise.store.access import ANONYMOUS
 from probewise.store.ids import digest
+from probewise.store.rows import KeyRow
+from probewise.usecases import keys
 
 
 class ConsoleRoute(GuardedRoute):
-    async def caller(self, request: Request) -> Record:
-        def look_up() -> Record | None:
-            with request.app.state.services.engine.connect() as connection:
-                return keys.of_session(connection, request.cookies.get(COOKIE, ""))
+    async def authenticate(self, request: Request) -> KeyRow:
+        def look_up() -> KeyRow | None:
+            with request.app.state.services.read(ANONYMOUS) as work:
+                return keys.find_by_session(work, request.cookies.get(COOKIE, ""))
 
         key = await run_in_threadpool(look_up)
         if key is None:
             raise UnauthenticatedError("sign in")
         return key
 
-    async def admitted(self, request: Request) -> Request:
-        request = await super().admitted(request)
+    async def admit(self, request: Request) -> Request:
+        request = await super().admit(request)
         if request.method == "POST":
             form = dict(
                 parse_qsl(request.state.content.decode(errors="replace"), keep_blank_values=True)
@@ -69,10 +70,10 @@ async def _form(request: Request) -> dict[str, str]:
     return defaultdict(str, form)
 
 
-async def _submission(request: Request) -> Calling:
+async def _submission(request: Request) -> RequestContext:
     """A double click sends the same form twice, which then acts once."""
-    return Calling(request, digest(request.state.content))
+    return RequestContext(request, digest(request.state.content))
 
 
 Form = Annotated[dict[str, str], Depends(_form)]
-Submit = Annotated[Calling, Depends(_submission)]
+Submit = Annotated[RequestContext, Depends(_submission)]

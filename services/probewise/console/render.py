@@ -56,9 +56,8 @@ _TEMPLATES.filters |= {
     "percent": "{:.0%}".format,
     "json": partial(json.dumps, indent=2, ensure_ascii=False),
     "value": story.value_text,
-    "chances": story.chances,
 }
-_TEMPLATES.globals["told"] = story.told
+_TEMPLATES.globals["describe"] = story.describe
 
 
 def page(request: Request, name: str, status: int = 200, /, **context: Any) -> HTMLResponse:

@@ -18,9 +18,10 @@ from pydantic import BaseModel, Field
 
 from probewise.audit.database import DatabaseSource
 from probewise.audit.merkle import MerkleTree
-from probewise.audit.record import Dossier, Seal
-from probewise.cases.events import ADMINISTRATION, Event
-from probewise.cases.story import told
+from probewise.audit.record import Seal, StoredChain
+from probewise.cases.chain import ADMINISTRATION, Event
+from probewise.cases.events import CaseOpened, Charged
+from probewise.cases.story import describe
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.spreadsheet import csv_lines
@@ -69,20 +70,20 @@ def _write(source: DatabaseSource, folder: Path, progress: Progress, with_csv: b
             files.enter_context((folder / name).open("w", encoding="utf-8", newline=""))
             for name in _LINES
         )
-        for dossier in source.dossiers():
-            events.writelines(f"{body}\n" for body in dossier.bodies)
-            for seal in (seal for seal in dossier.seals if seal.checkpoint):
+        for stored in source.chains():
+            events.writelines(f"{body}\n" for body in stored.bodies)
+            for seal in (seal for seal in stored.seals if seal.checkpoint):
                 path = [node.hex() for node in tree(seal.checkpoint).path(seal.position)]
                 print(
-                    json.dumps({"case_id": dossier.case_id, **seal._asdict(), "path": path}),
+                    json.dumps({"case_id": stored.case_id, **seal._asdict(), "path": path}),
                     file=proofs,
                 )
                 needed.add(seal.checkpoint or 0)
-            if dossier.bodies and dossier.case_id != ADMINISTRATION:
-                opening = json.loads(dossier.bodies[0])["data"]
+            if stored.bodies and stored.case_id != ADMINISTRATION:
+                opening = json.loads(stored.bodies[0])["data"]
                 models.add((opening["problem"], opening["model_version"]))
                 cases += 1
-            written += len(dossier.bodies)
+            written += len(stored.bodies)
             progress(written / max(total, 1))
         for text in source.checkpoints():
             if source.is_whole or json.loads(text)["number"] in needed:
@@ -128,28 +129,15 @@ def _csv_rows(events: Path) -> Iterator[list[Any]]:
         "data",
         "hash",
     ]
-    opening: dict[str, Any] = {}
-    for line in _lines(events):
-        event = Event.from_body(line)
-        opening = event.data if event.type == "opened" else opening
-        amount = float(event.data["amount"]) if event.type == "charge" else None
-        about = [
-            event.case_id,
-            opening.get("problem"),
-            opening.get("reference"),
-            event.sequence,
-            event.time,
-        ]
-        data = json.dumps(event.data, ensure_ascii=False)
-        yield [
-            *about,
-            event.actor,
-            event.type,
-            told(event.type, event.data),
-            amount,
-            data,
-            event.hash,
-        ]
+    problem = reference = None
+    for event in map(Event.from_body, _lines(events)):
+        change = event.data
+        if isinstance(change, CaseOpened):
+            problem, reference = change.problem, change.reference
+        amount = float(change.amount) if isinstance(change, Charged) else None
+        data = json.dumps(event.document()["data"], ensure_ascii=False)
+        about = [event.case_id, problem, reference, event.sequence, event.time, event.actor]
+        yield [*about, event.type, describe(change), amount, data, event.hash]
 
 
 def _sha256(path: Path) -> str:
@@ -181,7 +169,7 @@ class BundleSource:
     def event_count(self) -> int:
         return self._manifest.events
 
-    def dossiers(self) -> Iterator[Dossier]:
+    def chains(self) -> Iterator[StoredChain]:
         events = (
             (found[1] if (found := _CASE_ID.search(line)) else "unreadable", line)
             for line in _lines(self._folder / "events.jsonl")
@@ -194,7 +182,7 @@ class BundleSource:
             merge(events, proofs, key=itemgetter(0)), key=itemgetter(0)
         ):
             parts = [part for _, part in found_here]
-            yield Dossier(
+            yield StoredChain(
                 case_id,
                 [p for p in parts if isinstance(p, str)],
                 [p for p in parts if isinstance(p, Seal)],

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
+import rfc8785
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import BaseModel, ConfigDict
 
-from probewise.cases.events import canonical
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming, write_bytes
 
@@ -50,7 +50,7 @@ class Checkpoint(BaseModel):
 
     @property
     def statement(self) -> bytes:
-        return canonical(self.model_dump(exclude={"signature"}))
+        return rfc8785.dumps(self.model_dump(exclude={"signature"}))
 
     @property
     def digest(self) -> str:

@@ -1,15 +1,11 @@
 """The database as a source for an audit. The connection must hold one snapshot."""
 
 from collections.abc import Iterator
-from heapq import merge
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
 
 from sqlalchemy import Connection
 
 from probewise.audit.checkpoints import leaf
-from probewise.audit.record import Dossier, Seal
+from probewise.audit.record import Seal, StoredChain
 from probewise.store import problems, scans, seals
 from probewise.store.scans import Selection
 
@@ -22,15 +18,13 @@ class DatabaseSource:
     def event_count(self) -> int:
         return scans.count_events(self._connection, self.selection)
 
-    def dossiers(self) -> Iterator[Dossier]:
-        streams = [scans.by_case(self._connection, name, self.selection) for name in scans.BY_CASE]
-        for case_id, found in groupby(merge(*streams, key=itemgetter(0)), key=itemgetter(0)):
-            rows: dict[str, list[Any]] = {name: [] for name in scans.BY_CASE}
-            for _, name, row in found:
-                rows[name].append(row)
-            sealed = [Seal(r.sequence, r.hash, r.checkpoint, r.position) for r in rows["leaves"]]
-            marked = [Seal(r.sequence, r.hash) for r in rows["unsealed"]]
-            yield Dossier(case_id, [row.body for row in rows["events"]], sealed + marked, rows)
+    def chains(self) -> Iterator[StoredChain]:
+        for rows in scans.chains(self._connection, self.selection):
+            sealed = [Seal(*each) for each in rows.leaves]
+            marked = [Seal(*each) for each in rows.unsealed]
+            yield StoredChain(
+                rows.case_id, [row.body for row in rows.events], sealed + marked, rows
+            )
 
     def checkpoints(self) -> Iterator[str]:
         number = 0

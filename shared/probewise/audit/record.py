@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+from probewise.store.scans import ChainRows
 
 
 class Seal(NamedTuple):
@@ -16,13 +18,13 @@ class Seal(NamedTuple):
 
 
 @dataclass
-class Dossier:
+class StoredChain:
     """Everything that is stored about one chain."""
 
     case_id: str
     bodies: list[str] = field(default_factory=list)
     seals: list[Seal] = field(default_factory=list)
-    rows: dict[str, list[Any]] | None = None  # by table, if it comes from the database
+    rows: ChainRows | None = None  # if it comes from the database
 
 
 class Source(Protocol):
@@ -30,7 +32,7 @@ class Source(Protocol):
 
     def event_count(self) -> int: ...
 
-    def dossiers(self) -> Iterator[Dossier]:
+    def chains(self) -> Iterator[StoredChain]:
         """In the order of their ids, so the administrative chain comes first."""
 
     def checkpoints(self) -> Iterator[str]:

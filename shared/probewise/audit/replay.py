@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from probewise.audit.record import Dossier, Source
+from probewise.audit.record import Source, StoredChain
 from probewise.audit.verify import UNREADABLE, place
-from probewise.cases.decisions import SOFTWARE, answer_of
-from probewise.cases.events import ADMINISTRATION, Event
+from probewise.cases.chain import ADMINISTRATION, Event
+from probewise.cases.decisions import SOFTWARE, replayed_fields
+from probewise.cases.events import DecisionMade
 from probewise.cases.state import Case
 from probewise.learn.batch import Known
 from probewise.learn.files.model import ModelFile
@@ -34,34 +35,26 @@ class Replay:
 
     def findings(self, progress: Progress) -> Iterator[str]:
         total, read, queued = self._source.event_count(), 0, 0
-        for dossier in self._source.dossiers():
-            if dossier.bodies and dossier.case_id != ADMINISTRATION:
+        for stored in self._source.chains():
+            if stored.bodies and stored.case_id != ADMINISTRATION:
                 try:
-                    self._queue(dossier)
+                    self._queue(stored)
                 except UNREADABLE:
-                    yield f"{place(dossier.case_id, 1)}: the history cannot be read; run verify"
-            read += len(dossier.bodies)
+                    yield f"{place(stored.case_id, 1)}: the history cannot be read; run verify"
+            read += len(stored.bodies)
             if self.decisions - queued >= _BATCH:
                 yield from self._decide()
                 queued = self.decisions
                 progress(read / max(total, 1))
         yield from self._decide()
 
-    def _queue(self, dossier: Dossier) -> None:
-        events = [Event.from_body(body) for body in dossier.bodies]
+    def _queue(self, stored: StoredChain) -> None:
+        events = [Event.from_body(body) for body in stored.bodies]
         case = Case.from_events(events[:1])
         for event in events[1:]:
-            if event.type == "decision":
-                known = case.known(without_open_orders=event.data["without_open_orders"])
-                then = replace(
-                    known,
-                    values=dict(known.values),
-                    unavailable=[*known.unavailable],
-                    fees_paid=[*known.fees_paid],
-                )
-                self._waiting[
-                    case.problem, event.data["model_version"], event.data["revision"]
-                ].append((then, event))
+            if isinstance(made := event.data, DecisionMade):
+                basis = case.problem, made.model_version, made.revision
+                self._waiting[basis].append((_known_for(case, made), event))
                 self.decisions += 1
             case.apply(event)
 
@@ -73,7 +66,7 @@ class Replay:
         waiting, self._waiting = self._waiting, defaultdict(list)
         for basis, recorded in waiting.items():
             try:
-                steps = self._model(*basis).decide([known for known, _ in recorded])
+                decisions = self._model(*basis).decide([known for known, _ in recorded])
             except UNREADABLE as error:
                 first = recorded[0][1]
                 yield (
@@ -81,18 +74,29 @@ class Replay:
                     f"cannot be replayed ({error})"
                 )
                 continue
-            for step, (_, event) in zip(steps, recorded, strict=True):
-                answer, data = answer_of(step), event.data
-                if data.get("software") != SOFTWARE:  # another version may word its reasons anew
-                    del answer["reasons"]
-                if differing := [
-                    key for key, now in answer.items() if not _alike(now, data.get(key))
-                ]:
-                    key = differing[0]
-                    yield (
-                        f"{place(event.case_id, event.sequence)}: {key} was {data.get(key)}, and "
-                        f"is now {answer[key]}"
-                    )
+            for decision, (_, event) in zip(decisions, recorded, strict=True):
+                assert isinstance(event.data, DecisionMade)
+                fields = replayed_fields(decision)
+                if event.data.software != SOFTWARE:  # another version may word its reasons anew
+                    del fields["reasons"]
+                for name, now in fields.items():
+                    if not _alike(now, then := getattr(event.data, name)):
+                        where = place(event.case_id, event.sequence)
+                        yield f"{where}: {name} was {then}, and is now {now}"
+                        break
+
+
+def _known_for(case: Case, made: DecisionMade) -> Known:
+    """A copy of what the release that made the decision told its model."""
+    known = case.known(without_open_orders=made.without_open_orders)
+    if made.software == "0.1.0":  # it counted every round, and let a blank show its fee's set-up
+        known = replace(known, rounds=case.rounds, free_blanks=())
+    return replace(
+        known,
+        values=dict(known.values),
+        unavailable=[*known.unavailable],
+        fees_paid=[*known.fees_paid],
+    )
 
 
 def _alike(now: Any, then: Any) -> bool:

@@ -7,7 +7,7 @@ from sqlalchemy import Engine
 
 from probewise.audit.checkpoints import Checkpoint, leaf
 from probewise.audit.merkle import MerkleTree
-from probewise.cases.events import instant
+from probewise.cases.chain import instant
 from probewise.store import database, seals
 
 _MOST_LEAVES = 4096

@@ -1,6 +1,7 @@
 """Checks that nothing has been changed, removed, inserted or reordered."""
 
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,10 +10,13 @@ from itertools import chain as chained
 from itertools import islice
 from typing import Any
 
+import rfc8785
+
 from probewise.audit.checkpoints import Checkpoint, leaf
 from probewise.audit.merkle import MerkleTree, root_from
-from probewise.audit.record import Dossier, Seal, Source
-from probewise.cases.events import ADMINISTRATION, Event, instant
+from probewise.audit.record import Seal, Source, StoredChain
+from probewise.cases.administration import ModelPublished, ProblemRevised
+from probewise.cases.chain import ADMINISTRATION, Event, instant
 from probewise.cases.state import Case
 from probewise.errors import InputError
 from probewise.learn.files.model import ModelFile
@@ -50,16 +54,16 @@ class Verification:
         yield from self.source.damage()
         yield from self._check_checkpoints()
         total, last_id, administration = self.source.event_count(), "", []
-        for dossier in self.source.dossiers():
-            if dossier.case_id <= last_id:
-                yield f"{place(dossier.case_id, 1)}: the case stands out of order, or twice"
-            last_id = dossier.case_id
+        for stored in self.source.chains():
+            if stored.case_id <= last_id:
+                yield f"{place(stored.case_id, 1)}: the case stands out of order, or twice"
+            last_id = stored.case_id
             chain: list[Event] = []
-            yield from self._check_dossier(dossier, chain)
-            if dossier.case_id == ADMINISTRATION:
+            yield from self._check_chain(stored, chain)
+            if stored.case_id == ADMINISTRATION:
                 administration = chain
-            self.cases += dossier.case_id != ADMINISTRATION and bool(dossier.bodies)
-            self.events += len(dossier.bodies)
+            self.cases += stored.case_id != ADMINISTRATION and bool(stored.bodies)
+            self.events += len(stored.bodies)
             progress(self.events / max(total, 1))
         yield from self._check_models(administration)
         for number, (_, size) in self._roots.items() if self.source.is_whole else ():
@@ -109,28 +113,28 @@ class Verification:
                 f"rolled back"
             )
 
-    def _check_dossier(self, dossier: Dossier, chain: list[Event]) -> Iterator[str]:
+    def _check_chain(self, stored: StoredChain, chain: list[Event]) -> Iterator[str]:
         """The first fault in a chain, since the rest follows from it. Fills `chain`."""
         self._leaves_met.update(
             checkpoint
-            for _, checkpoint in {(s.sequence, s.checkpoint) for s in dossier.seals}
+            for _, checkpoint in {(s.sequence, s.checkpoint) for s in stored.seals}
             if checkpoint
         )
-        sealed = max((seal.sequence for seal in dossier.seals if seal.checkpoint), default=0)
-        self.unsealed += max(len(dossier.bodies) - sealed, 0)
+        sealed = max((seal.sequence for seal in stored.seals if seal.checkpoint), default=0)
+        self.unsealed += max(len(stored.bodies) - sealed, 0)
         faults = chained(
-            _chain_faults(dossier, chain),
-            self._seal_faults(dossier, chain),
-            _row_faults(dossier, chain),
+            _chain_faults(stored, chain),
+            self._seal_faults(stored, chain),
+            _row_faults(stored, chain),
         )
         for sequence, fault in islice(faults, 1):
-            yield f"{place(dossier.case_id, sequence)}: {fault}"
+            yield f"{place(stored.case_id, sequence)}: {fault}"
 
-    def _seal_faults(self, dossier: Dossier, chain: list[Event]) -> Iterator[tuple[int, str]]:
+    def _seal_faults(self, stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int, str]]:
         sound = 0
-        for seal in sorted(dossier.seals, key=lambda seal: seal.sequence):
+        for seal in sorted(stored.seals, key=lambda seal: seal.sequence):
             by = f"checkpoint {seal.checkpoint}" if seal.checkpoint else "the mark for sealing"
-            if seal.checkpoint and not self._is_in_checkpoint(dossier.case_id, seal):
+            if seal.checkpoint and not self._is_in_checkpoint(stored.case_id, seal):
                 yield seal.sequence, f"its seal is not in {by}"
             elif not 0 < seal.sequence <= len(chain):
                 what = "the history's end is cut off" if chain else "the whole case is gone"
@@ -141,7 +145,7 @@ class Verification:
                 )
                 yield seal.sequence, f"it is not the event in {by}{since}"
             sound = seal.sequence
-        if dossier.rows is not None and sound < len(chain):
+        if stored.rows is not None and sound < len(chain):
             yield (
                 sound + 1,
                 "it is neither sealed nor marked for sealing, so the service did not write it",
@@ -159,46 +163,42 @@ class Verification:
 
     def _check_models(self, administration: list[Event]) -> Iterator[str]:
         """Models and revisions are the ones whose hashes the administrative chain records."""
-        recorded = {
-            (
-                event.type,
-                event.data.get("problem"),
-                event.data.get("revision", event.data.get("version")),
-            ): event.data.get("sha256")
-            for event in administration
-            if event.type in ("model.published", "problem.revised")
-        }
+        recorded: dict[tuple[str, str, int], str] = {}
+        for change in (event.data for event in administration):
+            if isinstance(change, ModelPublished):
+                recorded["model", change.problem, change.version] = change.sha256
+            elif isinstance(change, ProblemRevised):
+                recorded["revision", change.problem, change.revision] = change.sha256
         for problem, version in self.source.model_versions():
             try:
                 found = ModelFile.from_bytes(self.source.model_file(problem, version)).content_hash
             except InputError as error:
                 found = str(error)
-            if recorded.pop(("model.published", problem, version), None) != found:
+            if recorded.pop(("model", problem, version), None) != found:
                 yield f"model {version} of {problem}: it is not the one that was published"
         for problem, revision, definition in self.source.revisions():
             found = hashlib.sha256(definition.encode()).hexdigest()
-            if recorded.pop(("problem.revised", problem, revision), None) != found:
+            if recorded.pop(("revision", problem, revision), None) != found:
                 yield f"revision {revision} of {problem}: it is not the one that was recorded"
         for kind, name, number in recorded if self.source.is_whole else ():
-            yield (
-                f"{'model' if kind == 'model.published' else 'revision'} {number} of {name}: it "
-                f"is missing"
-            )
+            yield f"{kind} {number} of {name}: it is missing"
 
 
-def _chain_faults(dossier: Dossier, chain: list[Event]) -> Iterator[tuple[int, str]]:
-    for sequence, body in enumerate(dossier.bodies, start=1):
+def _chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int, str]]:
+    for sequence, body in enumerate(stored.bodies, start=1):
         try:
             event = Event.from_body(body)
-            event.data.keys()
+            is_canonical = _is_canonical(body)
         except UNREADABLE:
             yield sequence, "it cannot be read"
             return
-        row = dossier.rows["events"][sequence - 1] if dossier.rows else None
-        if (event.case_id, event.sequence) != (dossier.case_id, sequence):
+        row = stored.rows.events[sequence - 1] if stored.rows else None
+        if (event.case_id, event.sequence) != (stored.case_id, sequence):
             yield sequence, f"it is missing or moved; event {event.sequence} stands in its place"
         elif row and row.hash != event.hash:
             yield sequence, "its content does not match its hash"
+        elif not is_canonical:
+            yield sequence, "it is not in the form of RFC 8785, so the service did not write it"
         elif event.previous_hash != (chain[-1].hash if chain else None):
             yield (
                 max(sequence - 1, 1),
@@ -214,34 +214,38 @@ def _chain_faults(dossier: Dossier, chain: list[Event]) -> Iterator[tuple[int, s
         chain.append(event)
 
 
-def _row_faults(dossier: Dossier, chain: list[Event]) -> Iterator[tuple[int, str]]:
+def _is_canonical(body: str) -> bool:
+    """By the reference library, and not by the faster code that wrote the event."""
+    document = json.loads(body, parse_int=float)  # in RFC 8785, every number is a double
+    return rfc8785.dumps(document) == body.encode()
+
+
+def _row_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int, str]]:
     """The case and order rows must be what the events add up to."""
-    if dossier.rows is None or dossier.case_id == ADMINISTRATION:
+    if stored.rows is None or stored.case_id == ADMINISTRATION:
         return
-    last, rows = max(len(chain), 1), dossier.rows["cases"]
-    if not rows:
+    last = max(len(chain), 1)
+    if not stored.rows.cases:
         yield last, "the case row is missing"
         return
-    row = rows[0]
+    row = stored.rows.cases[0]
     try:
-        case = (
-            Case.from_events(chain)
-            if chain
-            else Case(row.id, row.problem, row.reference, row.model_version)
-        )
+        stored_state = Case.from_json(row["state"])
+        if chain:
+            case = Case.from_events(chain)
+        else:
+            case = Case(row["id"], row["problem"], row["reference"], row["model_version"])
+        state = case.in_first_format() if stored_state.is_outdated else case
         differing = _differences(
-            cases.row_of(case) | {"state": case},
-            row._asdict() | {"state": Case.from_json(row.state)},
+            cases.row_of(case) | {"state": state}, row | {"state": stored_state}
         )
     except UNREADABLE:
         yield last, "the case row or its events cannot be read"
         return
     if differing:
         yield last, f"the case row disagrees with its events in {', '.join(differing)}"
-    expected, found = [orders.row_of(case, order) for order in case.orders], dossier.rows["orders"]
-    if len(expected) != len(found) or any(
-        _differences(e, f._asdict()) for e, f in zip(expected, found, strict=False)
-    ):
+    expected, found = [orders.row_of(case, order) for order in case.orders], stored.rows.orders
+    if len(expected) != len(found) or any(map(_differences, expected, found)):
         yield last, "the order rows disagree with the events"
 
 

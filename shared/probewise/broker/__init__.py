@@ -1,4 +1,4 @@
-"""Redis: the two public streams, and the Celery queue that rings the workers."""
+"""Redis: the two public streams, and the Celery queue that wakes the workers."""
 
 RESULTS = "probewise:results"
 EVENTS = "probewise:events"

@@ -26,7 +26,7 @@ def celery_app(url: str) -> Celery:
     app.conf.update(
         task_default_queue=QUEUE,
         task_ignore_result=True,
-        task_publish_retry=False,  # the sweep covers a lost ring
+        task_publish_retry=False,  # the sweep covers a lost task
         accept_content=["json"],
         # With a limit, an acknowledgement that fails in an outage keeps its place for good, and the
         # worker never fetches again. A worker fetches only between tasks, so it hoards none.
@@ -37,7 +37,7 @@ def celery_app(url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_transport_options={
             **_TIMEOUTS,
-            "ack_emulation": False,  # a dead worker's ring is replaced by the sweep, not sent again
+            "ack_emulation": False,  # a dead worker's task is replaced by the sweep, not sent again
             "socket_keepalive": True,
             "health_check_interval": 5,
         },

@@ -1,11 +1,16 @@
-"""The CloudEvents that go out on the stream, on the feed and to webhooks."""
+"""The messages that go out on the stream, on the feed and to webhooks.
 
-from typing import Any
+They have shapes of their own, so that a new field in an event does not become public by accident.
+"""
+
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from pydantic_core import to_json
 
-from probewise.cases.events import Event
+from probewise.cases import events
+from probewise.cases.chain import Change, Event
 from probewise.cases.state import Case
+from probewise.learn.money import money_text
 
 SOURCE = "probewise"
 ORDER = "probewise.order"
@@ -14,24 +19,137 @@ LABEL = "probewise.label"
 REFERRAL = "probewise.referral"
 RECEIPT = "probewise.receipt"
 
-ANNOUNCED = {
-    "order": ORDER,
-    "order.cancelled": ORDER_CANCELLED,
-    "order.expired": ORDER_CANCELLED,
-    "label": LABEL,
-    "referral": REFERRAL,
-}
-"""The type of the message for each type of event that has one."""
+
+class OrderData(TypedDict):
+    order_id: str
+    test: str
+    attributes: list[str]
+    price: str
+    fees: dict[str, str]
+    deadline: str | None
+    attempt: int
+    by: str
+    reason: NotRequired[str]
 
 
-def announcement(case: Case, event: Event) -> str:
-    about = {"problem": case.problem, "reference": case.reference, "sequence": event.sequence}
-    data = {"case_id": case.id, **about, **event.data}
-    return cloud_event(event.id, ANNOUNCED[event.type], case.id, event.time, data)
+class OrderCancelledData(TypedDict):
+    order_id: str
+    test: str
+    reason: str
+    given_up: NotRequired[bool]  # if the order has expired
 
 
-def cloud_event(id: str, type: str, subject: str | None, time: str, data: dict[str, Any]) -> str:
-    envelope = {"specversion": "1.0", "id": id, "source": SOURCE, "type": type, "time": time}
-    if subject:
-        envelope["subject"] = subject
-    return to_json({**envelope, "datacontenttype": "application/json", "data": data}).decode()
+class LabelData(TypedDict):
+    label: str
+    previous_label: str | None
+    automatic: bool
+    flagged: bool
+    reason: str
+    probabilities: dict[str, float] | None
+    spent: str
+
+
+class ReferralData(TypedDict):
+    reason: str
+    previous_label: str | None
+    flagged: bool
+
+
+class ReceiptData(TypedDict):
+    source: str | None
+    id: str | None
+    entry: str
+    status: Literal["accepted", "repeat", "held"]
+    reason: str | None
+    held_id: int | None
+
+
+_Data = OrderData | OrderCancelledData | LabelData | ReferralData | ReceiptData
+
+
+class Announcement(NamedTuple):
+    type: str
+    problem: str | None
+    case_id: str | None
+    sequence: int | None  # None for a receipt, which comes before the events
+    body: str  # a CloudEvent
+
+    @staticmethod
+    def create(
+        type: str,
+        id: str,
+        time: str,
+        data: _Data,
+        *,
+        case_id: str | None,
+        problem: str | None,
+        reference: str | None,
+        sequence: int | None = None,
+    ) -> "Announcement":
+        about = {"case_id": case_id, "problem": problem, "reference": reference}
+        envelope: dict[str, Any] = {"specversion": "1.0", "id": id, "source": SOURCE, "type": type}
+        envelope["time"] = time
+        if case_id:
+            envelope["subject"] = case_id
+        envelope["datacontenttype"] = "application/json"
+        envelope["data"] = {**about, "sequence": sequence, **data}
+        return Announcement(type, problem, case_id, sequence, to_json(envelope).decode())
+
+
+def announce(case: Case, event: Event) -> Announcement | None:
+    """None for the types of event that nobody needs to act on."""
+    message = _message_for(event.data)
+    if message is None:
+        return None
+    type, data = message
+    return Announcement.create(
+        type,
+        event.id,
+        event.time,
+        data,
+        case_id=case.id,
+        problem=case.problem,
+        reference=case.reference,
+        sequence=event.sequence,
+    )
+
+
+def _message_for(change: Change) -> tuple[str, _Data] | None:
+    match change:
+        case events.OrderPlaced():
+            order = OrderData(
+                order_id=change.order_id,
+                test=change.test,
+                attributes=change.attributes,
+                price=money_text(change.price),
+                fees={fee: money_text(amount) for fee, amount in change.fees.items()},
+                deadline=change.deadline,
+                attempt=change.attempt,
+                by=change.by,
+            )
+            if change.reason:
+                order["reason"] = change.reason
+            return ORDER, order
+        case events.OrderCancelled() | events.OrderExpired():
+            ended = OrderCancelledData(
+                order_id=change.order_id, test=change.test, reason=change.reason
+            )
+            if isinstance(change, events.OrderExpired):
+                ended["given_up"] = change.given_up
+            return ORDER_CANCELLED, ended
+        case events.Labelled():
+            return LABEL, LabelData(
+                label=change.label,
+                previous_label=change.previous_label,
+                automatic=change.automatic,
+                flagged=change.flagged,
+                reason=change.reason,
+                probabilities=change.probabilities,
+                spent=money_text(change.spent),
+            )
+        case events.Referred():
+            return REFERRAL, ReferralData(
+                reason=change.reason, previous_label=change.previous_label, flagged=change.flagged
+            )
+        case _:
+            return None

@@ -1,124 +1,160 @@
-"""Asks the model about a case, and turns its answer into orders, a label or a referral.
+"""Asks the model about a case, and turns its decision into orders, a label or a referral.
 
-These are generators: they yield what is known and are sent the model's step, so that whoever
+These are generators: they yield what is known and are sent the model's decision, so that whoever
 drives them can put many cases to the model at once.
 """
 
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from importlib.metadata import version
 from typing import Any
 
 from probewise.cases import orders
-from probewise.cases.events import SYSTEM
+from probewise.cases.chain import SYSTEM
+from probewise.cases.events import DecisionMade, Labelled, PolicyLabelled, Referred
 from probewise.cases.journal import Journal
 from probewise.learn.batch import Known
 from probewise.learn.decision import Decision
-from probewise.learn.money import money_text
+from probewise.learn.rules import broken_limits
 
-Asking = Generator[Known, Decision, None]
+Deciding = Generator[Known, Decision, None]
 SOFTWARE = version("probewise")
 
 
 class DecisionError(Exception):
-    """Thrown into a generator in place of a step, when the model fails on its case."""
+    """Thrown into a generator in place of a decision, when the model fails on its case."""
 
 
-def decide(journal: Journal, *, after_unordered_value: bool = False) -> Asking:
+def decide(
+    journal: Journal, changed: Collection[str] = (), *, after_unordered_value: bool = False
+) -> Deciding:
+    """`changed` are the attributes whose values have just changed."""
     case = journal.case
     try:
         if case.status == "waiting":
-            yield from _advance(journal, after_unordered_value)
-        elif case.status == "referred" or case.automatic:
-            yield from _reconsider(journal)
+            yield from _decide_waiting(journal, after_unordered_value)
+        elif case.status == "referred":
+            yield from _decide_referred(journal)
+        elif case.status == "labelled" and case.automatic:
+            yield from _decide_labelled(journal)
+        elif case.status == "labelled":
+            _flag_if_a_limit_is_broken(journal, changed)
     except DecisionError as error:
         orders.cancel(journal, case.open_orders, "The case is set aside.")
-        refer(journal, f"Set aside, because the decision failed: {error}", flagged=True)
+        _refer(journal, f"Set aside, because the decision failed: {error}", flagged=True)
 
 
-def _advance(journal: Journal, after_unordered_value: bool) -> Asking:
-    case = journal.case
-    awaited = case.open_orders
-    step = None
-    if (
-        after_unordered_value
-        and awaited
-        and all(o.by == "policy" and not o.charged for o in awaited)
-    ):
-        without = yield case.known(without_open_orders=True)
-        step = without if without.finished else None
-    disregarded = step is not None
-    if step is None:
-        if awaited and not journal.problem.rules:
-            return  # the policy runs once the round has closed
-        step = yield case.known()
-    if not (step.order or step.finished):
-        return
-    _record(journal, step, disregarded)
-    if step.finished:
-        orders.cancel(journal, awaited, "The case needs no more tests.")
-    if step.finished and case.fully_tested and case.policy_answer is None:
-        journal.write("policy_label", {"label": step.label, "spent": money_text(case.spent)})
-        yield from _advance(journal, after_unordered_value=False)
-    elif step.referred:
-        refer(journal, step.reasons["summary"], flagged=False)
-    elif step.label is not None:
-        label(journal, step.label, step.reasons["summary"])
-    else:
-        for test in step.order:
-            orders.place(journal, test, step.reasons["by"])
-
-
-def _reconsider(journal: Journal) -> Asking:
-    """A finished case never orders by itself, since the unit may have shipped."""
-    case = journal.case
-    step = yield case.known(without_open_orders=True)
-    _record(journal, step, without_open_orders=True)
-    if case.status == "referred" or step.label == case.label:
-        return
-    if step.label is not None:
-        label(journal, step.label, f"A result has changed. {step.reasons['summary']}", flagged=True)
-    else:
-        wish = f"would order {', '.join(step.order)}" if step.order else "would refer the case"
-        refer(journal, f"A result has changed, and the model now {wish}.", flagged=True)
-
-
-def answer_of(step: Decision) -> dict[str, Any]:
-    """The part of a decision event that a replay must reproduce."""
+def replayed_fields(decision: Decision) -> dict[str, Any]:
+    """The fields of a decision event that a replay must reproduce."""
     return {
-        "order": list(step.order),
-        "label": step.label,
-        "referred": step.referred,
-        "probabilities": step.probabilities,
-        "reasons": step.reasons,
+        "order": list(decision.order),
+        "label": decision.label,
+        "referred": decision.referred,
+        "probabilities": decision.probabilities,
+        "reasons": decision.reasons,
     }
 
 
-def _record(journal: Journal, step: Decision, without_open_orders: bool) -> None:
-    basis = {
-        "model_version": journal.case.model_version,
-        "revision": journal.revision,
-        "software": SOFTWARE,
-        "without_open_orders": without_open_orders,
-    }
-    journal.write("decision", answer_of(step) | basis)
-
-
-def label(
-    journal: Journal, given: str, reason: str, *, person: str | None = None, flagged: bool = False
+def give_label(
+    journal: Journal,
+    label: str,
+    reason: str,
+    *,
+    automatic: bool = True,
+    flagged: bool = False,
+    actor: str = SYSTEM,
 ) -> None:
     case = journal.case
-    data = {
-        "label": given,
-        "previous_label": case.label,
-        "automatic": person is None,
-        "flagged": flagged,
-        "reason": reason,
-        "probabilities": case.probabilities,
-        "spent": money_text(case.spent),
-    }
-    journal.write("label", data, person or SYSTEM)
+    labelled = Labelled(
+        label=label,
+        previous_label=case.label,
+        automatic=automatic,
+        flagged=flagged,
+        reason=reason,
+        probabilities=case.probabilities,
+        spent=case.spent,
+    )
+    journal.write(labelled, actor)
 
 
-def refer(journal: Journal, reason: str, *, flagged: bool) -> None:
-    data = {"reason": reason, "previous_label": journal.case.label, "flagged": flagged}
-    journal.write("referral", data)
+def _decide_waiting(journal: Journal, after_unordered_value: bool) -> Deciding:
+    case = journal.case
+    awaited = case.open_orders
+    can_be_taken_back = all(order.by == "policy" and not order.charged for order in awaited)
+    if after_unordered_value and awaited and can_be_taken_back:
+        decision = yield case.known(without_open_orders=True)
+        if decision.finished:
+            yield from _carry_out(journal, decision, without_open_orders=True)
+            return
+    if awaited and not journal.problem.rules:
+        return  # the policy runs once the round has closed
+    decision = yield case.known()
+    if decision.order or decision.finished:
+        yield from _carry_out(journal, decision, without_open_orders=False)
+
+
+def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: bool) -> Deciding:
+    case = journal.case
+    _record(journal, decision, without_open_orders)
+    if not decision.finished:
+        for test in decision.order:
+            orders.place(journal, test, decision.reasons["by"])
+        return
+    orders.cancel(journal, case.open_orders, "The case needs no more tests.")
+    if case.fully_tested and case.policy_answer is None:
+        journal.write(PolicyLabelled(label=decision.label, spent=case.spent))
+        yield from _decide_waiting(journal, after_unordered_value=False)
+    elif decision.referred:
+        _refer(journal, decision.reasons["summary"], flagged=False)
+    else:
+        give_label(journal, decision.label, decision.reasons["summary"])
+
+
+def _decide_referred(journal: Journal) -> Deciding:
+    """The case waits for a person, and only a hard limit takes the label out of their hands."""
+    decision = yield journal.case.known(without_open_orders=True)
+    _record(journal, decision, without_open_orders=True)
+    if decision.label is not None and decision.reasons["by"] == "rule":
+        _change_label(journal, decision)
+
+
+def _decide_labelled(journal: Journal) -> Deciding:
+    """A finished case never orders by itself, since the unit may have shipped."""
+    decision = yield journal.case.known(without_open_orders=True)
+    _record(journal, decision, without_open_orders=True)
+    if decision.label is None:
+        wish = f"order {', '.join(decision.order)}" if decision.order else "refer the case"
+        _refer(journal, f"A result has changed, and the model now would {wish}.", flagged=True)
+    elif decision.label != journal.case.label:
+        _change_label(journal, decision)
+
+
+def _flag_if_a_limit_is_broken(journal: Journal, changed: Collection[str]) -> None:
+    """A person's label stands, but they have not seen the value that has just come."""
+    case, problem = journal.case, journal.problem
+    assert case.label is not None
+    for rule in broken_limits(problem, case.values):
+        is_new = any(condition.attribute in changed for condition in rule.when)
+        if is_new and problem.label(rule.label) != case.label:
+            reason = f"A result has changed, and the rule {rule.name} now requires {rule.label}."
+            give_label(journal, case.label, reason, automatic=False, flagged=True)
+            return
+
+
+def _change_label(journal: Journal, decision: Decision) -> None:
+    reason = f"A result has changed. {decision.reasons['summary']}"
+    give_label(journal, decision.label, reason, flagged=True)
+
+
+def _refer(journal: Journal, reason: str, *, flagged: bool) -> None:
+    journal.write(Referred(reason=reason, previous_label=journal.case.label, flagged=flagged))
+
+
+def _record(journal: Journal, decision: Decision, without_open_orders: bool) -> None:
+    made = DecisionMade(
+        **replayed_fields(decision),
+        model_version=journal.case.model_version,
+        revision=journal.revision,
+        software=SOFTWARE,
+        without_open_orders=without_open_orders,
+    )
+    journal.write(made)

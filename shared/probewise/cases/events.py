@@ -1,87 +1,198 @@
-"""Events, and the hash chain that links those of one case."""
+"""What can be written into a case's history: one class for each type of event.
 
-import hashlib
-import json
-import re
+A class's fields are the members of the stored `data`. A field with a default is stored only when
+it has another value. Stored events never change, so a field can be added, but not renamed.
+"""
+
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar, Literal
 
-import orjson
-import rfc8785
+from pydantic import PlainSerializer
 
-VERSION = 1
-ADMINISTRATION = "00000000-0000-0000-0000-000000000000"
-"""The `case_id` of the chain of administrative events."""
+from probewise.learn.money import money_text
 
-SYSTEM = "probewise"
-"""The actor of what the service does by itself."""
+Amount = Annotated[Decimal, PlainSerializer(money_text, return_type=str, when_used="json")]
+ResultStatus = Literal["final", "preliminary", "corrected", "unobtainable", "withdrawn"]
+Effect = Literal["set", "remove", "restore", "none"]
+"""What a result does to the value that counts. "restore" goes back to another attempt's."""
+ChargeKind = Literal["test", "retest", "fee"]
 
-# No possessive quantifiers here: before Python 3.11.5 they can match wrongly.
-_MAYBE_AN_ODD_NUMBER = re.compile(rb"(?:\.0|e[+-]?\d+)(?:[],}]|$)")
-_STRING_OR_ODD_NUMBER = re.compile(
-    rb'"[^"\\]*(?:\\.[^"\\]*)*"|(?<![\d.])(-?\d+(?:\.0(?![\de])|(?:\.\d+)?e[+-]?\d+))'
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseOpened:
+    type: ClassVar[str] = "opened"
+    problem: str
+    reference: str | None
+    model_version: int
+    supersedes: str | None
+    fully_tested: bool
+    received_at: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResultRecorded:
+    """The fields from `id` to `withdrawn_value` are those of `inputs.Result`."""
+
+    type: ClassVar[str] = "result"
+    attribute: str
+    value: float | str | None
+    status: ResultStatus
+    received_at: str
+    answers: str | None  # an order's id
+    retest: bool
+    effect: Effect
+    id: str | None = None
+    order_id: str | None = None
+    observation_id: str | None = None
+    observed_at: str | None = None
+    instrument: str | None = None
+    original: dict[str, Any] | None = None
+    withdrawn_value: float | str | None = None
+    restored_value: float | str | None = None  # with the effect "restore"
+    note: str | None = None  # why it has no effect
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Charged:
+    type: ClassVar[str] = "charge"
+    kind: ChargeKind
+    name: str  # of the test or the fee
+    amount: Amount
+    order_id: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DecisionMade:
+    type: ClassVar[str] = "decision"
+    order: list[str]
+    label: str | None
+    referred: bool
+    probabilities: dict[str, float]
+    reasons: dict[str, Any]  # as in `Decision.reasons`
+    model_version: int
+    revision: int
+    software: str
+    without_open_orders: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OrderPlaced:
+    type: ClassVar[str] = "order"
+    order_id: str
+    test: str
+    attributes: list[str]
+    price: Amount
+    fees: dict[str, Amount]
+    deadline: str | None
+    attempt: int
+    by: str  # "person", or the `by` of the decision's reasons
+    reason: str | None = None  # a person's
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OrderClaimed:
+    type: ClassVar[str] = "order.claimed"
+    order_id: str
+    station: str
+    until: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OrderFulfilled:
+    """Written only if a value is missing although all results are in. Otherwise they imply it."""
+
+    type: ClassVar[str] = "order.fulfilled"
+    order_id: str
+    test: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OrderCancelled:
+    type: ClassVar[str] = "order.cancelled"
+    order_id: str
+    test: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OrderExpired:
+    type: ClassVar[str] = "order.expired"
+    order_id: str
+    test: str
+    given_up: bool
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PolicyLabelled:
+    """How a fully tested case would have ended. No label stands for a referral."""
+
+    type: ClassVar[str] = "policy_label"
+    label: str | None
+    spent: Amount
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Labelled:
+    type: ClassVar[str] = "label"
+    label: str
+    previous_label: str | None
+    automatic: bool
+    flagged: bool
+    reason: str
+    probabilities: dict[str, float] | None
+    spent: Amount
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Referred:
+    type: ClassVar[str] = "referral"
+    reason: str
+    previous_label: str | None
+    flagged: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseCancelled:
+    type: ClassVar[str] = "cancelled"
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseSuperseded:
+    type: ClassVar[str] = "superseded"
+    by: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OutcomeRecorded:
+    type: ClassVar[str] = "outcome"
+    label: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RequestIgnored:
+    type: ClassVar[str] = "ignored"
+    request: dict[str, Any]
+    reason: str
+
+
+CaseChange = (
+    CaseOpened
+    | ResultRecorded
+    | Charged
+    | DecisionMade
+    | OrderPlaced
+    | OrderClaimed
+    | OrderFulfilled
+    | OrderCancelled
+    | OrderExpired
+    | PolicyLabelled
+    | Labelled
+    | Referred
+    | CaseCancelled
+    | CaseSuperseded
+    | OutcomeRecorded
+    | RequestIgnored
 )
-
-
-def instant(moment: datetime) -> str:
-    """The one spelling of a time. Being of fixed width and in UTC, it sorts as text."""
-    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
-
-
-def canonical(document: Any) -> bytes:
-    """The RFC 8785 form.
-
-    The `rfc8785` package alone took a third of a worker's time. orjson writes the same bytes, but
-    for the spelling of some numbers and for the order of keys beyond the Basic Multilingual Plane.
-    """
-    content = orjson.dumps(document, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
-    if not content.isascii() and max(content) >= 0xF0:
-        return rfc8785.dumps(document)
-    if _MAYBE_AN_ODD_NUMBER.search(content):
-        return _STRING_OR_ODD_NUMBER.sub(_respelled, content)
-    return content
-
-
-def _respelled(found: re.Match[bytes]) -> bytes:
-    return rfc8785.dumps(float(found[1])) if found[1] else found[0]
-
-
-@dataclass(slots=True)
-class Event:
-    case_id: str
-    sequence: int
-    type: str
-    time: str
-    actor: str
-    data: dict[str, Any]
-    previous_hash: str | None
-    body: str = ""  # the canonical form of the fields above: exactly what is hashed and stored
-    hash: str = ""
-
-    def __post_init__(self) -> None:
-        content = self.body.encode() if self.body else canonical(self.document())
-        self.body, self.hash = content.decode(), hashlib.sha256(content).hexdigest()
-
-    @classmethod
-    def from_body(cls, body: str) -> "Event":
-        fields = json.loads(body)
-        del fields["version"]
-        return cls(**fields, body=body)
-
-    @property
-    def id(self) -> str:
-        """Also the id of the order that the event places, and of the message that announces it."""
-        return f"{self.case_id}.{self.sequence}"
-
-    def document(self) -> dict[str, Any]:
-        return {
-            "version": VERSION,
-            "case_id": self.case_id,
-            "sequence": self.sequence,
-            "type": self.type,
-            "time": self.time,
-            "actor": self.actor,
-            "data": self.data,
-            "previous_hash": self.previous_hash,
-        }

@@ -4,20 +4,21 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from probewise.cases.events import ResultStatus
 from probewise.learn.values import Value
-
-ResultStatus = Literal["final", "preliminary", "corrected", "unobtainable", "withdrawn"]
 
 
 class Result(BaseModel):
     attribute: str
     value: Value = None  # in the declared unit and spelling
     status: ResultStatus = "final"
-    id: str | None = None
+    id: str | None = None  # of the message
     order_id: str | None = None
     observed_at: str | None = None
     instrument: str | None = None
     original: dict[str, Any] | None = None  # the value and unit as sent, if they differ
+    observation_id: str | None = None  # the sender's name for the attempt, kept when it corrects it
+    withdrawn_value: Value = None  # the value that a withdrawal quotes
 
 
 class Results(BaseModel):
@@ -41,7 +42,7 @@ class Open(BaseModel):
 
 
 class Check(BaseModel):
-    """Look for orders that are overdue, or whose test has become unavailable."""
+    """Look for orders that are overdue, that cannot be run, or that wait for nothing."""
 
     kind: Literal["check"] = "check"
 

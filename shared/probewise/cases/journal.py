@@ -1,9 +1,9 @@
 """Adds events to one case, keeping its state and its hash chain in step."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from probewise.cases.events import SYSTEM, Event
+from probewise.cases.chain import SYSTEM, Event
+from probewise.cases.events import CaseChange
 from probewise.cases.state import Case
 from probewise.learn.problem import Problem
 
@@ -19,8 +19,8 @@ class Journal:
     def __post_init__(self) -> None:
         self.now = max(self.now, self.case.updated_at)  # a history never runs backwards
 
-    def write(self, type: str, data: dict[str, Any], actor: str = SYSTEM) -> None:
+    def write(self, change: CaseChange, actor: str = SYSTEM) -> None:
         case = self.case
-        event = Event(case.id, case.sequence + 1, type, self.now, actor, data, case.hash)
+        event = Event.create(case.id, case.sequence + 1, self.now, actor, change, case.hash)
         case.apply(event)
         self.events.append(event)

@@ -4,148 +4,180 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
-from probewise.cases import decisions, inputs, orders, results
-from probewise.cases.decisions import Asking, DecisionError
+from probewise.cases import decisions, inputs, orders
+from probewise.cases.decisions import Deciding, DecisionError
+from probewise.cases.events import (
+    CaseCancelled,
+    CaseOpened,
+    CaseSuperseded,
+    OrderClaimed,
+    OutcomeRecorded,
+    RequestIgnored,
+)
 from probewise.cases.journal import Journal
+from probewise.cases.results import record_results
 from probewise.learn.batch import Known
 from probewise.learn.decision import Decision
 
 Decide = Callable[[Sequence[Known]], list[Decision]]
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Received:
     input: inputs.Input
     actor: str
     received_at: str
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Work:
     """One case's waiting inputs, in order, and the model that decides for it."""
 
     journal: Journal
     inputs: Sequence[Received]
     decide: Decide
-    fault: Exception | None = None  # if set, the journal is half written and must be dropped
+
+
+@dataclass(slots=True)
+class _Question:
+    """A case that has stopped in the middle of its inputs to wait for a decision."""
+
+    work: Work
+    rest: Deciding
+    known: Known
 
 
 def run(batch: Iterable[Work]) -> None:
     """Handle each case's inputs one at a time, asking each model about all its cases at once.
 
     So a case's history is the same wherever a batch ends, and whatever else is in it.
+    If this raises, the journals are half written and must be dropped.
     """
-    turns: list[tuple[Work, Asking, Decision | DecisionError | None]]
-    turns = [(work, _handle_all(work), None) for work in batch]
-    while turns:
-        questions: dict[Decide, list[tuple[Work, Asking, Known]]] = defaultdict(list)
-        for work, asking, answer in turns:
-            try:
-                if isinstance(answer, DecisionError):
-                    known = asking.throw(answer)
-                else:
-                    known = next(asking) if answer is None else asking.send(answer)
-                questions[work.decide].append((work, asking, known))
-            except StopIteration:
-                pass
-            except Exception as error:  # one case's trouble must not stop the others
-                work.fault = error
-        turns = [
-            (work, asking, answer)
-            for decide, asked in questions.items()
-            for (work, asking, _), answer in zip(
-                asked, _answers(decide, [known for _, _, known in asked]), strict=True
-            )
-        ]
+    questions = [_resume(work, _handle_all(work), None) for work in batch]
+    while any(questions):
+        by_model: dict[Decide, list[_Question]] = defaultdict(list)
+        for question in filter(None, questions):
+            by_model[question.work.decide].append(question)
+        questions = []
+        for decide, asked in by_model.items():
+            answers = _ask_model(decide, [question.known for question in asked])
+            for question, answer in zip(asked, answers, strict=True):
+                questions.append(_resume(question.work, question.rest, answer))
 
 
-def _answers(decide: Decide, cases: list[Known]) -> Sequence[Decision | DecisionError]:
-    """The model's steps. If it fails, halve the batch until the cases at fault are found."""
+def _resume(
+    work: Work, rest: Deciding, answer: Decision | DecisionError | None
+) -> _Question | None:
+    """Go on with a case until it needs the next decision. None once it needs no more."""
+    try:
+        if isinstance(answer, DecisionError):
+            return _Question(work, rest, rest.throw(answer))
+        return _Question(work, rest, next(rest) if answer is None else rest.send(answer))
+    except StopIteration:
+        return None
+
+
+def _ask_model(decide: Decide, cases: list[Known]) -> Sequence[Decision | DecisionError]:
+    """If the model fails, halve the batch until the cases at fault are found."""
     try:
         return decide(cases)
     except Exception as error:
         if len(cases) == 1:
             return [DecisionError(f"{type(error).__name__}: {error}"[:300])]
         half = len(cases) // 2
-        return [*_answers(decide, cases[:half]), *_answers(decide, cases[half:])]
+        return [*_ask_model(decide, cases[:half]), *_ask_model(decide, cases[half:])]
 
 
-def _handle_all(work: Work) -> Asking:
+def _handle_all(work: Work) -> Deciding:
     for received in work.inputs:
         yield from _handle(work.journal, received)
 
 
-def _handle(journal: Journal, received: Received) -> Asking:
-    case, given, actor = journal.case, received.input, received.actor
+def _handle(journal: Journal, received: Received) -> Deciding:
+    given, actor = received.input, received.actor
     match given:
+        case inputs.Results():
+            yield from _take_results(journal, given, received)
         case inputs.Open():
             _open(journal, given, received)
             yield from decisions.decide(journal)
-        case inputs.Results():
-            values, awaited = dict(case.values), len(case.open_orders)
-            unordered = [
-                results.record(journal, r, actor, received.received_at) for r in given.results
-            ]
-            orders.cancel_needless(journal)
-            round_moved = case.status == "waiting" and len(case.open_orders) < awaited
-            if case.values != values or round_moved:
-                yield from decisions.decide(journal, after_unordered_value=any(unordered))
         case inputs.Check():
-            if orders.check(journal) and case.status == "waiting":
-                yield from decisions.decide(journal)
-        case inputs.Claim():
-            journal.write("order.claimed", given.model_dump(exclude={"kind"}), actor)
+            yield from _check_orders(journal)
+        case inputs.Claim(order_id=order_id, station=station, until=until):
+            journal.write(OrderClaimed(order_id=order_id, station=station, until=until), actor)
         case inputs.Outcome():
-            journal.write("outcome", {"label": given.label}, actor)
+            journal.write(OutcomeRecorded(label=given.label), actor)
         case inputs.Supersede():
-            journal.write("superseded", {"by": given.by}, actor)
-            if case.status in ("waiting", "referred"):
+            journal.write(CaseSuperseded(by=given.by), actor)
+            if journal.case.status in ("waiting", "referred"):
                 _cancel(journal, f"Superseded by case {given.by}.", actor)
+        case inputs.Label() | inputs.AddOrder() | inputs.Cancel():
+            _carry_out_request(journal, given, actor)
         case _:
-            _obey(journal, given, actor)
+            assert_never(given)
 
 
 def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
     case = journal.case
-    draw = hashlib.sha256(f"{case.problem}\n{case.reference or case.id}".encode()).digest()
-    data = {
-        "problem": case.problem,
-        "reference": case.reference,
-        "model_version": case.model_version,
-        "supersedes": given.supersedes,
-        "fully_tested": int.from_bytes(draw[:6]) / 2**48 < journal.problem.fully_tested_share,
-        "received_at": received.received_at,
-    }
-    journal.write("opened", data, received.actor)
+    name_hash = hashlib.sha256(f"{case.problem}\n{case.reference or case.id}".encode()).digest()
+    draw = int.from_bytes(name_hash[:6]) / 2**48
+    opened = CaseOpened(
+        problem=case.problem,
+        reference=case.reference,
+        model_version=case.model_version,
+        supersedes=given.supersedes,
+        fully_tested=draw < journal.problem.fully_tested_share,
+        received_at=received.received_at,
+    )
+    journal.write(opened, received.actor)
     for early in given.early:
-        for result in early.results:
-            results.record(journal, result, early.actor, early.received_at)
-    for result in given.results:
-        results.record(journal, result, received.actor, received.received_at)
+        record_results(journal, early.results, early.actor, early.received_at)
+    record_results(journal, given.results, received.actor, received.received_at)
 
 
-def _obey(
-    journal: Journal, given: inputs.Label | inputs.AddOrder | inputs.Cancel, actor: str
+def _take_results(journal: Journal, given: inputs.Results, received: Received) -> Deciding:
+    case = journal.case
+    values_before, open_before = dict(case.values), len(case.open_orders)
+    has_unordered = record_results(journal, given.results, received.actor, received.received_at)
+    orders.end_those_with_nothing_to_wait_for(journal)
+    changed = {name for name, _ in values_before.items() ^ case.values.items()}
+    has_ended_an_order = case.status == "waiting" and len(case.open_orders) < open_before
+    if changed or has_ended_an_order:
+        yield from decisions.decide(journal, changed, after_unordered_value=has_unordered)
+
+
+def _check_orders(journal: Journal) -> Deciding:
+    sequence_before = journal.case.sequence
+    orders.end_those_with_nothing_to_wait_for(journal)
+    orders.cancel_unavailable(journal)
+    orders.expire_overdue(journal)
+    if journal.case.sequence > sequence_before and journal.case.status == "waiting":
+        yield from decisions.decide(journal)
+
+
+def _carry_out_request(
+    journal: Journal, request: inputs.Label | inputs.AddOrder | inputs.Cancel, actor: str
 ) -> None:
     """Do what a person asked. The case may have moved on since they asked; then say so."""
     case = journal.case
     refusal = None
     if case.status == "cancelled":
         refusal = "The case is cancelled."
-    elif isinstance(given, inputs.Cancel):
-        _cancel(journal, given.reason, actor)
-    elif isinstance(given, inputs.Label):
+    elif isinstance(request, inputs.Cancel):
+        _cancel(journal, request.reason, actor)
+    elif isinstance(request, inputs.Label):
         orders.cancel(journal, case.open_orders, "A person has given the label.", actor)
-        decisions.label(journal, given.label, given.reason, person=actor)
-    elif any(order.test == given.test for order in case.open_orders):
+        decisions.give_label(journal, request.label, request.reason, automatic=False, actor=actor)
+    elif any(order.test == request.test for order in case.open_orders):
         refusal = "The test is already on order."
     else:
-        orders.place(journal, given.test, "person", actor=actor, reason=given.reason)
+        orders.place(journal, request.test, "person", actor=actor, reason=request.reason)
     if refusal:
-        journal.write("ignored", {"request": given.model_dump(), "reason": refusal}, actor)
+        journal.write(RequestIgnored(request=request.model_dump(), reason=refusal), actor)
 
 
 def _cancel(journal: Journal, reason: str, actor: str) -> None:
     orders.cancel(journal, journal.case.open_orders, "The case is cancelled.", actor)
-    journal.write("cancelled", {"reason": reason}, actor)
+    journal.write(CaseCancelled(reason=reason), actor)

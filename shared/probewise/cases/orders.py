@@ -1,75 +1,86 @@
-"""Placing, cancelling and expiring orders."""
+"""Placing orders, and ending them."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from probewise.cases.events import SYSTEM, instant
+from probewise.cases.chain import SYSTEM, instant
+from probewise.cases.charges import fees_due
+from probewise.cases.events import OrderCancelled, OrderExpired, OrderFulfilled, OrderPlaced
 from probewise.cases.journal import Journal
 from probewise.cases.state import Order
-from probewise.learn.money import money_text
 
 
 def place(
     journal: Journal,
-    name: str,
+    test_name: str,
     by: str,
     *,
     attempt: int = 1,
     actor: str = SYSTEM,
     reason: str | None = None,
 ) -> None:
-    case, problem = journal.case, journal.problem
-    test = problem.tests[name]
-    due = test.deadline and datetime.fromisoformat(journal.now) + timedelta(seconds=test.deadline)
-    # A value that cannot be had without a fee's set-up shows that the set-up has been done.
-    settled = {*case.fees_paid, *problem.fees_shown_by(case.values)}
-    data = {
-        "order_id": f"{case.id}.{case.sequence + 1}",
-        "test": name,
-        "attributes": list(test.attributes),
-        "price": money_text(test.price),
-        "fees": {fee: money_text(problem.fees[fee]) for fee in test.fees if fee not in settled},
-        "deadline": instant(due) if due else None,
-        "attempt": attempt,
-        "by": by,
-    }
-    journal.write("order", data | ({"reason": reason} if reason else {}), actor)
+    case, test = journal.case, journal.problem.tests[test_name]
+    deadline = None
+    if test.deadline:
+        deadline = instant(datetime.fromisoformat(journal.now) + timedelta(seconds=test.deadline))
+    placed = OrderPlaced(
+        order_id=f"{case.id}.{case.sequence + 1}",
+        test=test_name,
+        attributes=list(test.attributes),
+        price=test.price,
+        fees=fees_due(case, journal.problem, test_name),
+        deadline=deadline,
+        attempt=attempt,
+        by=by,
+        reason=reason,
+    )
+    journal.write(placed, actor)
 
 
 def cancel(journal: Journal, orders: list[Order], reason: str, actor: str = SYSTEM) -> None:
     for order in orders:
-        data = {"order_id": order.id, "test": order.test, "reason": reason}
-        journal.write("order.cancelled", data, actor)
+        journal.write(OrderCancelled(order_id=order.id, test=order.test, reason=reason), actor)
 
 
-def cancel_needless(journal: Journal) -> None:
-    """Cancel orders whose values have all come by another way. A person's order stands."""
+def end_those_with_nothing_to_wait_for(journal: Journal) -> None:
+    """A person's order stands even if its values are known, since they asked for a new run."""
     case = journal.case
-    needless = [o for o in case.open_orders if o.by != "person" and case.has_all(o.attributes)]
-    cancel(journal, needless, "Its values are already known.")
-
-
-def check(journal: Journal) -> bool:
-    """End the orders that are overdue or cannot be run. True if there were any."""
-    case, problem, before = journal.case, journal.problem, journal.case.sequence
-    halted = [order for order in case.open_orders if order.test in problem.unavailable]
-    cancel(journal, halted, "The test is unavailable.")
     for order in case.open_orders:
-        if order.deadline and order.deadline <= journal.now:
-            again = order.attempt <= problem.tests[order.test].reorders and _fits(journal, order)
-            data = {"order_id": order.id, "test": order.test, "given_up": not again}
-            journal.write("order.expired", data | {"reason": "No result came by the deadline."})
-            if again:
-                place(journal, order.test, order.by, attempt=order.attempt + 1)
-    return case.sequence > before
+        if not order.unanswered:  # one of its values was withdrawn before the last came
+            journal.write(OrderFulfilled(order_id=order.id, test=order.test))
+        elif order.by != "person" and case.has_all(order.attributes):
+            cancel(journal, [order], "Its values are already known.")
 
 
-def _fits(journal: Journal, order: Order) -> bool:
+def cancel_unavailable(journal: Journal) -> None:
+    unavailable = journal.problem.unavailable
+    halted = [order for order in journal.case.open_orders if order.test in unavailable]
+    cancel(journal, halted, "The test is unavailable.")
+
+
+def expire_overdue(journal: Journal) -> None:
+    for order in journal.case.open_orders:
+        if order.deadline is None or order.deadline > journal.now:
+            continue
+        has_attempts_left = order.attempt <= journal.problem.tests[order.test].reorders
+        is_placed_again = has_attempts_left and _fits_budget_again(journal, order)
+        expired = OrderExpired(
+            order_id=order.id,
+            test=order.test,
+            given_up=not is_placed_again,
+            reason="No result came by the deadline.",
+        )
+        journal.write(expired)
+        if is_placed_again:
+            place(journal, order.test, order.by, attempt=order.attempt + 1)
+
+
+def _fits_budget_again(journal: Journal, order: Order) -> bool:
     """Whether the budget allows a second order, at today's price, in place of this one."""
     case, problem = journal.case, journal.problem
     if problem.budget is None or order.by != "policy":
         return True
-    fees = {fee: problem.fees[fee] for fee in order.fees}
-    twin = replace(order, price=problem.tests[order.test].price, fees=fees, charged=False)
+    fees = fees_due(case, problem, order.test)
+    second = replace(order, price=problem.tests[order.test].price, fees=fees, charged=False)
     others = [other for other in case.open_orders if other is not order]
-    return case.committed([*others, twin]) <= problem.budget
+    return case.committed([*others, second]) <= problem.budget

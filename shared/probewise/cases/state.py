@@ -1,20 +1,24 @@
 """A case as it stands: the fold of its events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from hashlib import blake2s
-from typing import Any, Literal
+from typing import Literal, assert_never
 
 from pydantic import TypeAdapter
 
-from probewise.cases.events import Event
+from probewise.cases import events
+from probewise.cases.administration import AdministrativeChange
+from probewise.cases.attempts import Attempts
+from probewise.cases.chain import Event
 from probewise.learn.batch import Known
+from probewise.learn.money import money_text
 from probewise.learn.values import Value
 
 Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled"]
 OrderStatus = Literal["open", "fulfilled", "cancelled", "expired"]
-ANSWERS = ("final", "unobtainable")
-"""The statuses of a result that answer an order, and have it charged."""
+
+STATE_FORMAT = 2
+"""Format 1 lacks `Case.attempts` and `Order.round`. A worker rebuilds it from the events."""
 
 _ZERO = Decimal(0)
 
@@ -33,18 +37,12 @@ class Order:
     deadline: str | None = None
     status: OrderStatus = "open"
     charged: bool = False
+    round: int = 0  # from 1; a person's order belongs to none
 
-
-@dataclass(slots=True)
-class Reading:
-    """What it takes to judge the next result for an attribute."""
-
-    status: str | None = None  # of the result that last set or removed the value
-    observed_at: str | None = None
-    received_at: str = ""
-    attempts: list[Value] = field(default_factory=list)  # values of the answers so far
-    retests: int = 0
-    last: str = ""  # the fingerprint of the latest result
+    @property
+    def sequence(self) -> int:
+        """Of the event that placed it."""
+        return int(self.id.rpartition(".")[2])
 
 
 @dataclass(slots=True)
@@ -53,6 +51,7 @@ class Case:
     problem: str
     reference: str | None
     model_version: int
+    format: int = 1  # the first release stored none
     status: Status = "deciding"
     sequence: int = 0
     hash: str | None = None
@@ -60,10 +59,10 @@ class Case:
     opened_at: str = ""
     finished_at: str | None = None
     values: dict[str, Value] = field(default_factory=dict)  # those that count, in order of arrival
-    readings: dict[str, Reading] = field(default_factory=dict)
+    attempts: dict[str, Attempts] = field(default_factory=dict)
     orders: list[Order] = field(default_factory=list)
     given_up: list[str] = field(default_factory=list)
-    rounds: int = 0
+    rounds: int = 0  # that have been ordered
     spent: Decimal = _ZERO
     spent_on_retests: Decimal = _ZERO
     fees_paid: list[str] = field(default_factory=list)
@@ -87,21 +86,36 @@ class Case:
         return _CASE.validate_json(text)
 
     @staticmethod
-    def from_events(events: list[Event]) -> "Case":
-        opening = events[0].data
+    def from_events(history: list[Event]) -> "Case":
+        first = history[0]
+        if not isinstance(first.data, events.CaseOpened):
+            raise ValueError("a case's history starts with its opening")
         case = Case(
-            events[0].case_id, opening["problem"], opening["reference"], opening["model_version"]
+            first.case_id, first.data.problem, first.data.reference, first.data.model_version
         )
-        for event in events:
+        for event in history:
             case.apply(event)
         return case
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.sequence > 0 and self.format < STATE_FORMAT
+
+    def in_first_format(self) -> "Case":
+        orders = [replace(order, round=0) for order in self.orders]
+        return replace(self, format=1, attempts={}, orders=orders)
 
     @property
     def open_orders(self) -> list[Order]:
         return [order for order in self.orders if order.status == "open"]
 
     def order(self, order_id: str | None) -> Order | None:
+        if order_id is None:
+            return None
         return next((order for order in reversed(self.orders) if order.id == order_id), None)
+
+    def attempts_at(self, attribute: str) -> Attempts:
+        return self.attempts.get(attribute) or Attempts()
 
     def has_all(self, attributes: list[str] | tuple[str, ...]) -> bool:
         return all(name in self.values for name in attributes)
@@ -114,122 +128,126 @@ class Case:
         return self.spent - self.spent_on_retests + sum([*(o.price for o in due), *unpaid], _ZERO)
 
     def known(self, *, without_open_orders: bool = False) -> Known:
-        """All that a decision may depend on."""
+        """All that a decision may depend on.
+
+        `without_open_orders` takes them back, together with the money and the round that they use.
+        """
         awaited = [] if without_open_orders else self.open_orders
+        # A round whose orders were all cancelled unanswered has not been used.
+        rounds = {o.round for o in self.orders if o.charged or o.status != "cancelled"} - {0}
+        if without_open_orders:
+            rounds -= {order.round for order in self.open_orders}
         return Known(
             values=self.values,
             ordered=[o.test for o in self.orders if o.charged and self.has_all(o.attributes)],
             pending=[order.test for order in awaited],
             unavailable=self.given_up,
             spent=self.committed(awaited),
-            rounds=self.rounds,
+            rounds=len(rounds),
             fees_paid=self.fees_paid,
             wants_everything=self.policy_answer is not None,
+            # Where a blank was paid for, so were its fees.
+            free_blanks=[name for name, value in self.values.items() if value is None],
         )
 
     def apply(self, event: Event) -> None:
-        data = event.data
+        """Released histories fold through here too, so it must keep giving what it gave them."""
         self.sequence, self.hash, self.updated_at = event.sequence, event.hash, event.time
-        match event.type:
-            case "opened":
-                self.status, self.opened_at = "waiting", event.time
-                self.fully_tested, self.supersedes = data["fully_tested"], data["supersedes"]
-            case "result":
-                self._apply_result(data)
-            case "charge":
-                self._apply_charge(data)
-            case "decision":
-                self.probabilities = {label: float(p) for label, p in data["probabilities"].items()}
-                self.summary = data["reasons"]["summary"]
-                self.rounds += bool(data["order"]) and self.status == "waiting"
-            case "order":
-                self._apply_order(event)
-            case "order.cancelled" | "order.expired":
-                self._apply_order_end(event)
-            case "policy_label":
-                self.policy_answer = {"label": data["label"], "spent": data["spent"]}
-            case "label":
-                self.status, self.label = "labelled", data["label"]
-                self.automatic, self.flagged = data["automatic"], data["flagged"]
-                self.finished_at, self.summary = self.finished_at or event.time, data["reason"]
-            case "referral":
+        match change := event.data:
+            case events.ResultRecorded():
+                self._apply_result(change, event.sequence)
+            case events.Charged():
+                self._apply_charge(change)
+            case events.DecisionMade():
+                self.probabilities = change.probabilities
+                self.summary = change.reasons["summary"]
+                if change.order and self.status == "waiting":
+                    self.rounds += 1
+            case events.OrderPlaced():
+                self._apply_order(change, event)
+            case events.CaseOpened():
+                self.format, self.status, self.opened_at = STATE_FORMAT, "waiting", event.time
+                self.fully_tested, self.supersedes = change.fully_tested, change.supersedes
+            case events.OrderFulfilled():
+                self._end_order(change.order_id, "fulfilled")
+            case events.OrderCancelled():
+                self._end_order(change.order_id, "cancelled")
+            case events.OrderExpired():
+                self._end_order(change.order_id, "expired")
+                if change.given_up and change.test not in self.given_up:
+                    self.given_up.append(change.test)
+            case events.PolicyLabelled():
+                self.policy_answer = {"label": change.label, "spent": money_text(change.spent)}
+            case events.Labelled():
+                self.status, self.label = "labelled", change.label
+                self.automatic, self.flagged = change.automatic, change.flagged
+                self.finished_at, self.summary = self.finished_at or event.time, change.reason
+            case events.Referred():
                 self.status, self.label, self.automatic = "referred", None, None
-                self.flagged, self.summary = data["flagged"], data["reason"]
-            case "cancelled":
+                self.flagged, self.summary = change.flagged, change.reason
+            case events.CaseCancelled():
                 self.status, self.label, self.automatic = "cancelled", None, None
-                self.flagged, self.summary = False, data["reason"]
-            case "superseded":
-                self.superseded_by = data["by"]
-            case "outcome":
-                self.outcome = data["label"]
+                self.flagged, self.summary = False, change.reason
+            case events.CaseSuperseded():
+                self.superseded_by = change.by
+            case events.OutcomeRecorded():
+                self.outcome = change.label
+            case events.OrderClaimed() | events.RequestIgnored():
+                pass
+            case AdministrativeChange():
+                raise ValueError(f"{change.type} does not belong in a case's history")
+            case _:
+                assert_never(change)
 
-    def _apply_order(self, event: Event) -> None:
-        data = event.data
+    def _apply_order(self, placed: events.OrderPlaced, event: Event) -> None:
         order = Order(
             id=event.id,
-            test=data["test"],
-            attributes=data["attributes"],
-            price=Decimal(data["price"]),
+            test=placed.test,
+            attributes=placed.attributes,
+            price=placed.price,
             placed_at=event.time,
-            unanswered=list(data["attributes"]),
-            fees={fee: Decimal(amount) for fee, amount in sorted(data["fees"].items())},
-            by=data["by"],
-            attempt=data["attempt"],
-            deadline=data["deadline"],
+            unanswered=list(placed.attributes),
+            fees=dict(sorted(placed.fees.items())),
+            by=placed.by,
+            attempt=placed.attempt,
+            deadline=placed.deadline,
+            round=0 if placed.by == "person" else self.rounds,
         )
         self.orders.append(order)
 
-    def _apply_order_end(self, event: Event) -> None:
-        if order := self.order(event.data["order_id"]):
-            order.status = "expired" if event.type == "order.expired" else "cancelled"
-            if event.data.get("given_up") and order.test not in self.given_up:
-                self.given_up.append(order.test)
+    def _end_order(self, order_id: str, status: OrderStatus) -> None:
+        if order := self.order(order_id):
+            order.status = status
 
-    def _apply_result(self, data: dict[str, Any]) -> None:
-        name, value = data["attribute"], data["value"]
-        value = float(value) if isinstance(value, int) else value  # RFC 8785 writes 63.0 as 63
-        reading = self.readings.setdefault(name, Reading())
-        reading.last = fingerprint(data)
-        reading.retests += data["retest"]
-        if data["status"] in ANSWERS and value not in reading.attempts:
-            reading.attempts.append(value)
-        if data["effect"] != "none":
-            reading.status, reading.received_at = data["status"], data["received_at"]
-            kept = None if data["status"] in ANSWERS else reading.observed_at
-            reading.observed_at = data.get("observed_at") or kept
-        if data["effect"] == "set":
-            self.values[name] = value
-        elif data["effect"] == "remove":
-            del self.values[name]
-        if order := self.order(data["answers"]):
-            order.unanswered.remove(name)
-        self._settle_orders()
+    def _apply_result(self, result: events.ResultRecorded, sequence: int) -> None:
+        self.attempts.setdefault(result.attribute, Attempts()).apply(result, sequence)
+        if result.effect == "set":
+            self.values[result.attribute] = result.value
+        elif result.effect == "restore":
+            self.values[result.attribute] = result.restored_value
+        elif result.effect == "remove":
+            del self.values[result.attribute]
+        if order := self.order(result.answers):
+            order.unanswered.remove(result.attribute)
+        self._mark_fulfilled_orders()
 
-    def _apply_charge(self, data: dict[str, Any]) -> None:
-        amount = Decimal(data["amount"])
-        self.spent += amount
-        if data["kind"] == "fee":
-            self.fees_paid.append(data["name"])
-        elif data["kind"] == "retest":
-            self.spent_on_retests += amount
-            self.retests[data["name"]] = self.retests.get(data["name"], 0) + 1
-        elif order := self.order(data["order_id"]):
+    def _apply_charge(self, charge: events.Charged) -> None:
+        self.spent += charge.amount
+        if charge.kind == "fee":
+            self.fees_paid.append(charge.name)
+        elif charge.kind == "retest":
+            self.spent_on_retests += charge.amount
+            self.retests[charge.name] = self.retests.get(charge.name, 0) + 1
+        elif order := self.order(charge.order_id):
             order.charged = True
-            self._settle_orders()
+            self._mark_fulfilled_orders()
 
-    def _settle_orders(self) -> None:
-        for order in self.orders:
-            if order.status == "open" and order.charged and self.has_all(order.attributes):
-                # A person may order a panel again; then the values from before do not fulfil it.
-                order.status = "open" if order.by == "person" and order.unanswered else "fulfilled"
-
-
-def fingerprint(result: dict[str, Any]) -> str:
-    """The same for two deliveries of one result."""
-    value = result.get("value")
-    parts = [float(value) if isinstance(value, int) else value]
-    parts += (result.get(key) for key in ("status", "id", "order_id", "observed_at", "instrument"))
-    return blake2s(repr(parts).encode(), digest_size=8).hexdigest()
+    def _mark_fulfilled_orders(self) -> None:
+        for order in self.open_orders:
+            # A person may order a panel again; then the values from before do not fulfil it.
+            awaits_new_values = order.by == "person" and order.unanswered
+            if order.charged and self.has_all(order.attributes) and not awaits_new_values:
+                order.status = "fulfilled"
 
 
 _CASE = TypeAdapter(Case)

@@ -1,7 +1,12 @@
 """A case's events in plain words, for the command line and the console."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, assert_never
+
+from probewise.cases import events
+from probewise.cases.administration import AdministrativeChange
+from probewise.cases.chain import Change, read_change
+from probewise.learn.money import money_text
 
 
 def value_text(value: object) -> str:
@@ -10,92 +15,105 @@ def value_text(value: object) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def chances(probabilities: Mapping[str, float], most: int = 3) -> str:
+def probabilities_text(probabilities: Mapping[str, float], most: int = 3) -> str:
     likeliest = sorted(probabilities.items(), key=lambda item: -item[1])[:most]
     return ", ".join(f"{label} {p:.1%}" for label, p in likeliest)
 
 
-def told(type: str, data: Mapping[str, Any]) -> str:
+def describe_json(type: str, data: Mapping[str, Any]) -> str:
+    """For an event from a server, which may be newer than this software."""
+    try:
+        return describe(read_change(type, data))
+    except ValueError:
+        return type
+
+
+def describe(change: Change) -> str:
     """One event as a sentence or two."""
-    match type:
-        case "opened":
-            rework = f" It reworks case {data['supersedes']}." if data["supersedes"] else ""
-            return f"Opened with model version {data['model_version']}.{rework}"
-        case "decision":
-            return _decision(data)
-        case "order":
-            again = f" (attempt {data['attempt']})" if data["attempt"] > 1 else ""
-            why = f" Reason: {data['reason']}" if "reason" in data else ""
-            return f"Ordered {data['test']} at {data['price']}{again}.{why}"
-        case "order.claimed":
-            return f"Station {data['station']} holds an order until {data['until'][:19]}."
-        case "order.cancelled":
-            return f"Cancelled the order for {data['test']}. {data['reason']}"
-        case "order.expired":
-            then = " The case goes on without it." if data["given_up"] else ""
-            return f"The order for {data['test']} passed its deadline.{then}"
-        case "result":
-            return _result(data)
-        case "charge":
-            what = {"fee": "the shared fee ", "retest": "a retest of "}.get(data["kind"], "")
-            return f"Charged {data['amount']} for {what}{data['name']}."
-        case "policy_label":
-            answer = f"the label {data['label']}" if data["label"] else "a referral"
-            return f"The policy's own answer is {answer}, for {data['spent']}. Every test follows."
-        case "label":
-            was = (
-                f", in place of {data['previous_label']}"
-                if data["previous_label"] not in (None, data["label"])
-                else ""
-            )
-            why = "" if data["automatic"] else f" A person's reason: {data['reason']}"
-            flag = " Flagged for review." if data["flagged"] else ""
-            return f"Labelled {data['label']}{was}, after spending {data['spent']}.{why}{flag}"
-        case "referral":
-            return f"Referred. {data['reason']}"
-        case "cancelled":
-            return f"Cancelled. Reason: {data['reason']}"
-        case "superseded":
-            return f"Reworked as case {data['by']}."
-        case "outcome":
-            return f"The true label turned out to be {data['label']}."
-        case "ignored":
-            return f"A request ({data['request']['kind']}) was not carried out. {data['reason']}"
-    return type
+    match change:
+        case events.CaseOpened():
+            rework = f" It reworks case {change.supersedes}." if change.supersedes else ""
+            return f"Opened with model version {change.model_version}.{rework}"
+        case events.DecisionMade():
+            return _describe_decision(change)
+        case events.OrderPlaced():
+            again = f" (attempt {change.attempt})" if change.attempt > 1 else ""
+            why = f" Reason: {change.reason}" if change.reason else ""
+            return f"Ordered {change.test} at {money_text(change.price)}{again}.{why}"
+        case events.OrderClaimed():
+            return f"Station {change.station} holds an order until {change.until[:19]}."
+        case events.OrderFulfilled():
+            return f"All results for {change.test} are in, but one has been withdrawn."
+        case events.OrderCancelled():
+            return f"Cancelled the order for {change.test}. {change.reason}"
+        case events.OrderExpired():
+            then = " The case goes on without it." if change.given_up else ""
+            return f"The order for {change.test} passed its deadline.{then}"
+        case events.ResultRecorded():
+            return _describe_result(change)
+        case events.Charged():
+            what = {"fee": "the shared fee ", "retest": "a retest of ", "test": ""}[change.kind]
+            return f"Charged {money_text(change.amount)} for {what}{change.name}."
+        case events.PolicyLabelled():
+            answer = f"the label {change.label}" if change.label else "a referral"
+            spent = money_text(change.spent)
+            return f"The policy's own answer is {answer}, for {spent}. Every test follows."
+        case events.Labelled():
+            return _describe_label(change)
+        case events.Referred():
+            return f"Referred. {change.reason}"
+        case events.CaseCancelled():
+            return f"Cancelled. Reason: {change.reason}"
+        case events.CaseSuperseded():
+            return f"Reworked as case {change.by}."
+        case events.OutcomeRecorded():
+            return f"The true label turned out to be {change.label}."
+        case events.RequestIgnored():
+            return f"A request ({change.request['kind']}) was not carried out. {change.reason}"
+        case AdministrativeChange():
+            return change.type
+        case _:
+            assert_never(change)
 
 
-def _decision(data: Mapping[str, Any]) -> str:
-    reasons = data["reasons"]
+def _describe_decision(decision: events.DecisionMade) -> str:
+    reasons = decision.reasons
+    text = f"At {probabilities_text(decision.probabilities)}: {reasons['summary']}"
     best = next(iter(reasons["candidates"]), None)
-    worth = ""
-    if best and best["expected_saving"] is not None and reasons["by"] == "policy":
-        saves = f"{best['expected_saving']:,.2f} for {best['price']}"
-        worth = (
-            f" {best['test']} should save {saves}."
-            if data["order"]
-            else f" The best, {best['test']}, would save {saves}."
-        )
-    return f"At {chances(data['probabilities'])}: {reasons['summary']}{worth}"
+    has_saving = best is not None and best["expected_saving"] is not None
+    if best is None or not has_saving or reasons["by"] != "policy" or "ruled_out" in reasons:
+        return text
+    saving = f"{best['expected_saving']:,.2f} for {best['price']}"
+    if decision.order:
+        return f"{text} {best['test']} should save {saving}."
+    return f"{text} The best, {best['test']}, would save {saving}."
 
 
-def _result(data: Mapping[str, Any]) -> str:
-    name, status = data["attribute"], data["status"]
-    kind = (
-        "Retest"
-        if data["retest"]
-        else {"preliminary": "Preliminary result", "corrected": "Correction"}.get(status, "Result")
-    )
-    if status == "withdrawn":
-        sentence = f"The value of {name} was withdrawn"
+def _describe_label(change: events.Labelled) -> str:
+    if change.flagged and not change.automatic:
+        return f"{change.reason} A person's label, {change.label}, stands. Flagged for review."
+    text = f"Labelled {change.label}"
+    if change.previous_label not in (None, change.label):
+        text += f", in place of {change.previous_label}"
+    text += f", after spending {money_text(change.spent)}."
+    if not change.automatic:
+        text += f" A person's reason: {change.reason}"
+    return f"{text} Flagged for review." if change.flagged else text
+
+
+def _describe_result(result: events.ResultRecorded) -> str:
+    if result.status == "withdrawn":
+        text = f"The value of {result.attribute} was withdrawn"
     else:
-        sentence = (
-            f"{kind}: {name} {'' if data['value'] is None else '= '}{value_text(data['value'])}"
-        )
-    sent = data.get("original") or {}
-    if sent.get("value") is not None:
-        sentence += (
-            f" (sent as {' '.join(filter(None, [value_text(sent['value']), sent['unit']]))})"
-        )
-    if "instrument" in data:
-        sentence += f", from {data['instrument']}"
-    return f"{sentence}. {data.get('note', '')}".strip()
+        headings = {"preliminary": "Preliminary result", "corrected": "Correction"}
+        heading = "Retest" if result.retest else headings.get(result.status, "Result")
+        equals = "" if result.value is None else "= "
+        text = f"{heading}: {result.attribute} {equals}{value_text(result.value)}"
+    if result.original and result.original["value"] is not None:
+        as_sent = f"{value_text(result.original['value'])} {result.original['unit'] or ''}"
+        text += f" (sent as {as_sent.strip()})"
+    if result.instrument:
+        text += f", from {result.instrument}"
+    if result.effect == "restore":
+        return f"{text}. Another attempt's value, {value_text(result.restored_value)}, counts."
+    return f"{text}. {result.note}" if result.note else f"{text}."

@@ -41,8 +41,11 @@ def limits() -> Limits:
 
 def enforce(limit: str, amount: int, what: str, field: str | None = None) -> None:
     """Refuse an `amount` of `what` (such as "bytes in the table") that is over the named limit."""
-    most: int = getattr(limits(), limit)
-    if amount > most:
-        raise LimitError(
-            f"too many {what}: the limit is {most:,} (PROBEWISE_{limit.upper()})", field=field
-        )
+    if amount > getattr(limits(), limit):
+        raise over_limit(limit, what, field)
+
+
+def over_limit(limit: str, what: str, field: str | None = None) -> LimitError:
+    most = getattr(limits(), limit)
+    message = f"too many {what}: the limit is {most:,} (PROBEWISE_{limit.upper()})"
+    return LimitError(message, field=field)

@@ -1,7 +1,7 @@
-"""The service's settings. docs/settings.md describes each."""
+"""The service's settings. docs/operations.md describes each."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
@@ -21,8 +21,10 @@ class Settings(Environment):
     mllp_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     mllp_host: str = "127.0.0.1"
     mllp_problem: str | None = None
+    hl7_processing_id: Literal["P", "T", "D"] = "P"
     log_level: str = "INFO"
     batch_cases: PositiveInt = 250
+    decision_seconds: PositiveFloat = 15
     max_backlog: PositiveInt = 100_000
     hold_seconds: NonNegativeFloat = 7 * 86_400
     stream_length: PositiveInt = 200_000

@@ -1,14 +1,28 @@
 """Results as the connectors hand them over: under outside codes, each with its own status."""
 
-from typing import ClassVar
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
-from probewise.cases.inputs import Result, ResultStatus
+from probewise.cases.events import ResultStatus
+from probewise.cases.inputs import Result
 from probewise.errors import InputError
-from probewise.intake.messages import Address, Message, Moment, Reference, ResultMessage, Sent
-from probewise.learn.problem import Name, Problem
+from probewise.intake.messages import (
+    Address,
+    Message,
+    Moment,
+    Names,
+    Reference,
+    ResultMessage,
+    Sent,
+    content_digest,
+)
+from probewise.learn.problem import Attribute, Name, NameKind, Problem
 from probewise.learn.values import category_text, folded
+from probewise.store.ids import digest
+from probewise.store.repeats import Identity
+from probewise.store.rows import CaseHeader
 from probewise.wording import validated
 
 
@@ -22,6 +36,8 @@ class Observation(Message):
     observed_at: Moment | None = None
     instrument: str | None = None
     unusable: str | None = Field(None, description="Why it cannot count. Remove it in a repair.")
+    id: Name | None = Field(None, description="The same for a second delivery.")
+    observation_id: Name | None = Field(None, description="The same for a correction of it.")
 
     def attribute(self, problem: Problem) -> str | None:
         known = problem.attributes_by_code
@@ -30,31 +46,99 @@ class Observation(Message):
     def result(self, problem: Problem, name: str) -> Result:
         if self.unusable:
             raise InputError(self.unusable, field=name)
-        attribute, value = problem.attributes[name], self.value
-        for text in (
-            map(category_text, [value, *self.synonyms])
-            if value is not None and attribute.categories
-            else ()
-        ):
-            if text in attribute.category_codes or folded(text) in attribute.codes_by_spelling:
-                value = attribute.category_codes.get(text, text)
-                break
+        value = self._known_spelling(problem.attributes[name])
         if value is None and self.status == "final":
             raise InputError("a final result has no value", field=name)
-        about = self.model_dump(include={"unit", "status", "order_id", "observed_at", "instrument"})
-        return validated(ResultMessage, {"values": {name: value}, **about}).results(problem)[0]
+        fields = self.model_dump(
+            include={"unit", "status", "order_id", "observed_at", "instrument"}
+        )
+        try:
+            (result,) = validated(ResultMessage, {"values": {name: value}, **fields}).results(
+                problem
+            )
+        except InputError as error:
+            field = (error.field or name).removeprefix("values.")
+            raise InputError(error.message, field=field) from None
+        return result.model_copy(update={"observation_id": self.observation_id})
+
+    def _known_spelling(self, attribute: Attribute) -> Any:
+        """The value, or the first of its synonyms that stands for a category."""
+        if self.value is not None and attribute.categories:
+            for text in map(category_text, [self.value, *self.synonyms]):
+                if text in attribute.category_codes or folded(text) in attribute.codes_by_spelling:
+                    return attribute.category_codes.get(text, text)
+        return self.value
 
 
 class CodedResults(Address):
+    """`name_kinds` says what each reference was in the original message.
+
+    A reference that it does not list, such as one given in a repair, outranks the others.
+    """
+
     kind: ClassVar[str] = "coded"
 
     other_references: list[Reference] = Field([])
+    name_kinds: dict[NameKind, list[Reference]] = Field({})
+    other_order_ids: list[Name] = Field([])
     observations: list[Observation]
 
     @property
     def references(self) -> list[str]:
-        return [*super().references, *self.other_references]
+        return list(dict.fromkeys([*super().references, *self.other_references]))
+
+    @property
+    def order_ids(self) -> list[str]:
+        return [*super().order_ids, *self.other_order_ids]
+
+    @property
+    def is_recognisable(self) -> bool:
+        # One observation can be corrected to a value twice, with another correction between.
+        return all(
+            each.id and not (each.observation_id and each.status == "corrected")
+            for each in self.observations
+        )
+
+    def names(self, match_by: Collection[NameKind]) -> Names:
+        def of_kinds(kinds: Collection[NameKind]) -> list[str]:
+            named = {name for kind in kinds for name in self.name_kinds.get(kind, ())}
+            return [reference for reference in self.references if reference in named]
+
+        with_a_kind = of_kinds(self.name_kinds)
+        if stated := [reference for reference in self.references if reference not in with_a_kind]:
+            return Names(stated)
+        specimens = of_kinds(["specimen"]) if "specimen" in match_by else []
+        return Names(specimens, of_kinds(match_by), are_stated_as_references=False)
+
+    def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
+        parts, skipped = [], []
+        for observation in self.observations:
+            if observation.attribute(problem):
+                parts.append(self.model_copy(update={"observations": [observation]}))
+            else:
+                skipped.append(next(iter(observation.codes), ""))
+        return parts, skipped
 
     def results(self, problem: Problem) -> list[Result]:
         named = ((each, each.attribute(problem)) for each in self.observations)
         return [each.result(problem, name) for each, name in named if name]
+
+    def identity(self, case: CaseHeader, results: list[Result]) -> Identity | None:
+        """Unique for the sample, so that a late copy does not land on the case that reworks it."""
+        (observation,) = self.observations
+        if observation.id is None:
+            return None
+        key = digest("observation", case.problem, case.reference or case.id, observation.id)
+        is_revisable = observation.observation_id is not None
+        return Identity(key, content_digest(results), is_revisable)
+
+    def without_derived_id(self) -> Self:
+        observations = [each.model_copy(update={"id": None}) for each in self.observations]
+        return self.model_copy(update={"observations": observations})
+
+    def body_of(self, parts: Sequence[Self]) -> Any:
+        observations = [each for part in parts for each in part.observations]
+        return self.model_copy(update={"observations": observations}).body() if parts else None
+
+    def body(self) -> Any:
+        return self.model_dump(mode="json", exclude_defaults=True)

@@ -1,73 +1,133 @@
-"""Finds the cases that a batch of messages name, in two queries."""
+"""Finds the case that a message names. Names that disagree may be a mix-up of samples."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
-from probewise.errors import InputError, NotFoundError
+from probewise.errors import ForbiddenError, InputError, NotFoundError
 from probewise.intake.messages import Address
-from probewise.intake.tickets import Ticket
+from probewise.intake.stages import Destination, Parsed
 from probewise.store import cases
-from probewise.store.database import Record
+from probewise.store.access import Caller
 from probewise.store.ids import as_case_id, split_order_id
+from probewise.store.rows import CaseHeader
+from probewise.store.unit_of_work import UnitOfWork
 from probewise.wording import listed, quoted
 
 
-class Finder:
-    def __init__(self, connection: Connection, messages: Sequence[Address]) -> None:
-        ids = {id for message in messages if (id := as_case_id(_case_named(message) or ""))}
-        references = {r for m in messages if not _case_named(m) for r in m.references}
-        self._by_id = {row.id: row for row in cases.targets_by_id(connection, ids)}
-        self._by_reference: dict[str, list[Record]] = defaultdict(list)
-        for row in cases.targets_by_reference(connection, references):
-            self._by_reference[row.reference].append(row)
+class NoCaseYetError(NotFoundError):
+    """The message can wait for a case with one of `references` to open."""
 
-    def find(self, message: Address, ticket: Ticket) -> Record:
-        """The message's case, which is also noted on the ticket."""
-        scope = ticket.sender.scope
-        only = next(iter(scope)) if scope and len(scope) == 1 else None
-        ticket.problem, ticket.reference = message.problem or only, message.reference
-        if named := _case_named(message):
-            found = [row] if (row := self._by_id.get(named.lower())) else []
-        elif message.reference:
-            found = [row for each in message.references for row in self._by_reference[each]]
-            found = [row for row in found if message.problem in (None, row.problem)]
+    def __init__(self, references: Sequence[str]) -> None:
+        super().__init__(
+            f"no case has the reference {quoted(references[0])} yet", field="reference"
+        )
+        self.references = tuple(references)
+
+
+class CaseFinder:
+    """Looks up the cases of a whole batch in two queries."""
+
+    def __init__(self, work: UnitOfWork, batch: Sequence[Parsed]) -> None:
+        self._work = work
+        messages = [each.message for each in batch if isinstance(each.message, Address)]
+        ids = {id for message in messages if (id := as_case_id(_id_in(message) or ""))}
+        references = {reference for message in messages for reference in message.references}
+        self._by_id = cases.headers_by_id(work.connection, ids)
+        self._by_reference: dict[str | None, list[CaseHeader]] = defaultdict(list)
+        for case in cases.headers_by_reference(work.connection, references):
+            self._by_reference[case.reference].append(case)
+
+    def find(self, message: Address, sender: Caller) -> CaseHeader:
+        if message.problem is not None and not sender.scope.allows(message.problem):
+            raise ForbiddenError("the key is limited to other problems", field="problem")
+        if case_id := _id_in(message):
+            case = self._with_id(case_id, sender)
+            if case is None:
+                raise cases.not_found(case_id)
+        elif message.references:
+            case = self._with_reference(message, sender)
         else:
             raise InputError("name the case by case_id, order_id or reference", field="case_id")
-        found = [row for row in found if scope is None or row.problem in scope]
-        if len(found) > 1:
-            matches = sorted(f"{row.reference} in {row.problem}" for row in found)
-            raise InputError(f"more than one case matches: {listed(matches)}", field="problem")
-        if not found and named:
-            raise cases.missing(named)
-        if not found:
-            ticket.awaits = message.references
-            raise NotFoundError(
-                f"no case has the reference {quoted(message.reference)} yet", field="reference"
-            )
-        target = found[0]
-        ticket.case_id, ticket.problem, ticket.reference = (
-            target.id,
-            target.problem,
-            target.reference,
+        _check_ids(message, case)
+        if message.references:
+            self._check_references(message, case, sender)
+        return case
+
+    def likely_destination(self, message: Address, sender: Caller) -> Destination:
+        """For a message that `find` has refused, so that the right people see it."""
+        if case := self._with_id(_id_in(message) or "", sender):
+            return Destination.of(case)
+        problems = {case.problem for case in self._matches(message, sender)}
+        problem = problems.pop() if len(problems) == 1 else message.problem
+        return Destination.stated(sender, problem, message.reference)
+
+    def _with_id(self, case_id: str, sender: Caller) -> CaseHeader | None:
+        case = self._by_id.get(case_id.lower())
+        return case if case and sender.scope.allows(case.problem) else None
+
+    def _with_reference(self, message: Address, sender: Caller) -> CaseHeader:
+        matches = self._matches(message, sender)
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            names = sorted(f"{case.reference} in {case.problem}" for case in matches)
+            raise InputError(f"more than one case matches: {listed(names)}", field="problem")
+        taken = {case.reference for case in self._namesakes(message, sender)}
+        if free := [reference for reference in message.references if reference not in taken]:
+            raise NoCaseYetError(free)
+        raise InputError(
+            f"the problem's match_by does not let {listed(message.references)} name a case",
+            field="reference",
         )
-        _check_agreement(message, target)
-        return target
+
+    def _namesakes(self, message: Address, sender: Caller) -> list[CaseHeader]:
+        """The cases within reach whose reference is among the message's."""
+        return [
+            case
+            for reference in message.references
+            for case in self._by_reference.get(reference, ())
+            if message.problem in (None, case.problem) and sender.scope.allows(case.problem)
+        ]
+
+    def _matches(self, message: Address, sender: Caller) -> list[CaseHeader]:
+        """The namesakes whose problem lets that kind of name stand for a case."""
+        matches = []
+        for case in self._namesakes(message, sender):
+            names = message.names(self._work.terms(case.problem, case.revision).match_by)
+            if case.reference in (*names.of_sample, *names.others):
+                matches.append(case)
+        return matches
+
+    def _check_references(self, message: Address, case: CaseHeader, sender: Caller) -> None:
+        names = message.names(self._work.terms(case.problem, case.revision).match_by)
+        # Where a case has no reference, a lab knows its sample by a name that we were never told.
+        can_be_compared = case.reference is not None or names.are_stated_as_references
+        is_named = case.reference in names.of_sample or case.id in names.of_sample
+        if names.of_sample and can_be_compared and not is_named:
+            raise InputError(
+                f"is not that of case {case.id}: the sample is {listed(names.of_sample)}, and the "
+                f"case is {quoted(case.reference)}",
+                field="reference",
+            )
+        for other in self._matches(message, sender):
+            if other.problem == case.problem and other.reference != case.reference:
+                raise InputError(
+                    f"{quoted(other.reference)} is that of case {other.id}, not of case {case.id}",
+                    field="reference",
+                )
 
 
-def _case_named(message: Address) -> str | None:
+def _id_in(message: Address) -> str | None:
+    if message.case_id is not None:
+        return message.case_id
     order = split_order_id(message.order_id or "")
-    return message.case_id or (order[0] if order else None)
+    return order[0] if order else None
 
 
-def _check_agreement(message: Address, target: Record) -> None:
-    """A message whose names point to different cases may be a mix-up of samples."""
-    if message.problem not in (None, target.problem):
-        raise InputError(f"is not that of case {target.id}", field="problem")
-    if message.references and target.reference not in message.references:
-        raise InputError(f"is not that of case {target.id}", field="reference")
-    if message.order_id is not None:
-        order = split_order_id(message.order_id)
-        if order is None or order[0] != target.id or order[1] > target.sequence:
-            raise InputError(f"is not an order of case {target.id}", field="order_id")
+def _check_ids(message: Address, case: CaseHeader) -> None:
+    if message.problem not in (None, case.problem):
+        raise InputError(f"is not that of case {case.id}", field="problem")
+    for order_id in message.order_ids:
+        order = split_order_id(order_id)
+        if order is None or order[0] != case.id or order[1] > case.sequence:
+            raise InputError(f"is not an order of case {case.id}", field="order_id")

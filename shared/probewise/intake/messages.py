@@ -1,17 +1,23 @@
 """What outside systems send, and its translation into inputs under a problem's terms."""
 
 import math
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
-from probewise.cases.events import instant
-from probewise.cases.inputs import Result, ResultStatus
+from probewise.cases.chain import instant
+from probewise.cases.events import ResultStatus
+from probewise.cases.inputs import Result
 from probewise.errors import InputError
-from probewise.learn.problem import Attribute, Name, Problem
+from probewise.learn.problem import Attribute, Name, NameKind, Problem
 from probewise.learn.units import converted
 from probewise.learn.values import Value, category_text, folded, number_value, read_number
+from probewise.store.ids import digest
+from probewise.store.repeats import Identity
+from probewise.store.rows import CaseHeader
 from probewise.wording import listed, quoted
 
 
@@ -21,14 +27,14 @@ def _within_the_calendar(moment: datetime) -> datetime:
     return moment
 
 
-def _trimmed(text: str) -> str:
+def not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be blank")
     return text.strip()
 
 
 Moment = Annotated[AwareDatetime, AfterValidator(_within_the_calendar)]
-Reference = Annotated[Name, AfterValidator(_trimmed)]
+Reference = Annotated[Name, AfterValidator(not_blank)]
 Sent = Annotated[
     Any, Field(json_schema_extra={"type": ["number", "string", "boolean", "null"]}, examples=[7.2])
 ]
@@ -69,9 +75,9 @@ class ResultMessage(Message):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.attribute is None) == (not self.values) or (
-            self.values and self.value is not None
-        ):
+        has_one = self.attribute is not None and not self.values
+        has_many = bool(self.values) and self.attribute is None and self.value is None
+        if not (has_one or has_many):
             raise ValueError("give either attribute and value, or values")
         return self
 
@@ -104,6 +110,10 @@ class ResultMessage(Message):
             except InputError as error:
                 about = "" if self.values else f"{name}: "
                 raise InputError(about + error.message, field=field) from None
+        withdrawn_value: Value = None
+        if raw is not None and status == "withdrawn":
+            with suppress(InputError):  # it only helps to tell which attempt is meant
+                withdrawn_value = _read(problem, attribute, raw, unit)
         as_sent = raw == value and (not unit or unit == attribute.unit)
         # RFC 8785 has no form for an integer that a double cannot hold.
         original = str(raw) if isinstance(raw, int) and abs(raw) >= 2**53 else raw
@@ -116,7 +126,16 @@ class ResultMessage(Message):
             observed_at=self.observed_at and instant(self.observed_at),
             instrument=self.instrument,
             original=None if as_sent else {"value": original, "unit": unit},
+            withdrawn_value=withdrawn_value,
         )
+
+
+class Names(NamedTuple):
+    """A message's references that may stand for a case."""
+
+    of_sample: Sequence[str]  # if there are any, the case's reference must be among them
+    others: Sequence[str] = ()  # such as the sender's order numbers, which may mean nothing here
+    are_stated_as_references: bool = True
 
 
 class Address(Message):
@@ -130,15 +149,50 @@ class Address(Message):
 
     @property
     def references(self) -> list[str]:
-        """Any of these may be the case's."""
         return [self.reference] if self.reference else []
+
+    @property
+    def order_ids(self) -> list[str]:
+        return [self.order_id] if self.order_id else []
+
+    @property
+    def is_recognisable(self) -> bool:
+        """Whether another message with the same content is surely a second delivery."""
+        return self.id is not None
+
+    def names(self, match_by: Collection[NameKind]) -> Names:
+        return Names(self.references)
+
+    def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
+        """The parts that are used or held each on their own, and the codes of those left out."""
+        return [self], []
 
     def results(self, problem: Problem) -> list[Result]:
         raise NotImplementedError
 
+    def identity(self, case: CaseHeader, results: list[Result]) -> Identity | None:
+        """Of one part, given its results. None if a repeat cannot be told by an id."""
+        if self.id is None:
+            return None
+        return Identity(digest("result", case.id, self.id), content_digest(results))
+
+    def without_derived_id(self) -> Self:
+        """Without an id that a connector made up, and that a repair could not know to change."""
+        return self
+
+    def body_of(self, parts: Sequence[Self]) -> Any:
+        """These parts alone, as JSON data. None stands for the whole message, as it was sent."""
+        return None
+
 
 class AddressedResult(ResultMessage, Address):
     kind: ClassVar[str] = "result"
+
+
+def content_digest(results: list[Result]) -> str:
+    """It is stored, so it covers the same fields in every release."""
+    fields = {"attribute", "value", "status", "id", "order_id", "observed_at", "instrument"}
+    return digest(*sorted(result.model_dump_json(include=fields) for result in results))
 
 
 def _read(problem: Problem, attribute: Attribute, raw: object, unit: str | None) -> Value:

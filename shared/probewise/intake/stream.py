@@ -2,25 +2,29 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from probewise.cases import announcements
-from probewise.cases.events import instant
+from probewise.cases.announcements import RECEIPT, Announcement, ReceiptData
+from probewise.cases.chain import instant
 from probewise.errors import InputError, ProbewiseError
-from probewise.intake.desk import Desk
 from probewise.intake.documents import read_json, storable
 from probewise.intake.messages import AddressedResult, Opening
-from probewise.intake.tickets import Sender, Ticket
+from probewise.intake.pipeline import take_in
+from probewise.intake.stages import UNREADABLE, Incoming, Receipt
 from probewise.learn.problem import Name
-from probewise.store import messages
+from probewise.store import outbox
+from probewise.store.access import ALL_PROBLEMS, Caller
 from probewise.store.ids import digest
+from probewise.store.repeats import Identity
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
 from probewise.wording import validated
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]
-UNREADABLE = "unreadable"
 _KINDS = {"probewise.result": AddressedResult.kind, "probewise.open": Opening.kind}
 
 
@@ -33,80 +37,78 @@ class _CloudEvent(BaseModel):
     data: dict[str, Any]
 
 
+class _ReadEntry(NamedTuple):
+    entry_id: bytes
+    source: str | None
+    id: str | None
+    incoming: Incoming
+
+
 def take_entries(
-    desk: Desk, entries: Sequence[Entry], refusal: ProbewiseError | None = None
+    work: UnitOfWork, entries: Sequence[Entry], refusal: ProbewiseError | None = None
 ) -> None:
-    """Put each entry in the inbox or among the held, and queue its receipt.
-
-    With `refusal`, all are held for that reason.
-    """
+    """Take each entry in, and queue its receipt. With `refusal`, all are held for that reason."""
     read = [_read(*entry) for entry in entries]
-    tickets = [ticket for ticket, _, _ in read]
-    if refusal:
-        for ticket in tickets:
-            ticket.fail(refusal)
-    desk.mark_repeats([(ticket, identity) for ticket, identity, _ in read])
-    desk.take(tickets)
-    desk.hold(tickets)
-    now = instant(datetime.now(UTC))
-    receipts = [
-        _receipt(entry[0], ticket, origin, now)
-        for entry, (ticket, _, origin) in zip(entries, read, strict=True)
+    messages = [
+        replace(each.incoming, error=refusal) if refusal else each.incoming for each in read
     ]
-    messages.add(desk.connection, receipts)
+    receipts = take_in(work, messages)
+    now = instant(datetime.now(UTC))
+    batch = WriteBatch(work.connection)
+    outbox.add(batch, [_announce(*pair, now) for pair in zip(read, receipts, strict=True)])
+    batch.send()
 
 
-def _read(
-    entry_id: bytes, fields: Mapping[bytes, bytes]
-) -> tuple[Ticket, tuple[str, str], dict[str, Any]]:
-    """The entry's ticket; the digests that identify a repeat; and its `source` and `id`."""
-    content = fields.get(b"event")
+def _read(entry_id: bytes, fields: Mapping[bytes, bytes]) -> _ReadEntry:
+    if b"event" not in fields:
+        content = json.dumps({storable(k): storable(v) for k, v in fields.items()}).encode()
+        missing = InputError("the entry has no field of this name", field="event")
+        return _unreadable(entry_id, content, None, missing)
     document = None
     try:
-        if content is None:
-            content = json.dumps({storable(k): storable(v) for k, v in fields.items()}).encode()
-            raise InputError("the entry has no field of this name", field="event")
-        document = read_json(content)
+        document = read_json(fields[b"event"])
         event = validated(_CloudEvent, document)
-    except InputError as error:
-        assert content is not None
-        stated = document if isinstance(document, dict) else {}
-        origin = {
-            key: stated.get(key) if isinstance(stated.get(key), str) else None
-            for key in ("source", "id")
-        }
-        ticket = Ticket(UNREADABLE, content, Sender(_actor(origin["source"])))
-        ticket.fail(error)
-        return ticket, (digest("entry", entry_id, content), digest()), origin
-    ticket = Ticket(_KINDS[event.type], event.data, Sender(_actor(event.source)))
-    identity = (
+    except InputError as invalid:
+        return _unreadable(entry_id, fields[b"event"], document, invalid)
+
+    envelope = Identity(
         digest("stream", event.source, event.id),
         digest(event.type, event.subject or "", json.dumps(event.data, sort_keys=True)),
     )
-    names_case = event.subject and ticket.kind == AddressedResult.kind
-    if names_case and event.data.setdefault("case_id", event.subject) != event.subject:
-        ticket.fail(InputError("is not the case in data.case_id", field="subject"))
-    return ticket, identity, {"source": event.source, "id": event.id}
+    kind, body, error = _KINDS[event.type], event.data, None
+    if event.subject and kind == AddressedResult.kind:
+        body = {"case_id": event.subject, **body}
+        if body["case_id"] != event.subject:
+            error = InputError("is not the case in data.case_id", field="subject")
+    incoming = Incoming(kind, body, _sender(event.source), envelope, error)
+    return _ReadEntry(entry_id, event.source, event.id, incoming)
 
 
-def _actor(source: str | None) -> str:
-    return f"stream:{(source or 'unknown')[:200]}"
+def _unreadable(entry_id: bytes, content: bytes, document: Any, error: InputError) -> _ReadEntry:
+    stated = document if isinstance(document, dict) else {}
+    source, id = (
+        text if isinstance(text, str) else None for text in map(stated.get, ("source", "id"))
+    )
+    envelope = Identity(digest("entry", entry_id, content), digest())
+    incoming = Incoming(UNREADABLE, content, _sender(source), envelope, error)
+    return _ReadEntry(entry_id, source, id, incoming)
 
 
-def _receipt(entry_id: bytes, ticket: Ticket, origin: dict[str, Any], now: str) -> messages.Message:
-    data = {
-        **origin,
-        "entry": entry_id.decode(),
-        "status": ticket.status,
-        "reason": ticket.error and storable(str(ticket.error)),
-        "held_id": ticket.held_id,
-        "case_id": ticket.case_id,
-        "problem": ticket.problem,
-        "reference": ticket.reference,
-        "sequence": None,  # a receipt comes before the events
-    }
-    kind, id = announcements.RECEIPT, digest(entry_id, now)
-    body = announcements.cloud_event(id, kind, ticket.case_id, now, data)
-    return messages.Message(
-        type=kind, problem=ticket.problem, case_id=ticket.case_id, sequence=None, body=body
+def _sender(source: str | None) -> Caller:
+    return Caller(f"stream:{(source or 'unknown')[:200]}", ALL_PROBLEMS)
+
+
+def _announce(entry: _ReadEntry, receipt: Receipt, now: str) -> Announcement:
+    data = ReceiptData(
+        source=entry.source,
+        id=entry.id,
+        entry=entry.entry_id.decode(),
+        status=receipt.status,
+        reason=receipt.reason,
+        held_id=receipt.held_id,
+    )
+    case_id, problem, reference = receipt.destination
+    id = digest(entry.entry_id, now)
+    return Announcement.create(
+        RECEIPT, id, now, data, case_id=case_id, problem=problem, reference=reference
     )

@@ -1,6 +1,7 @@
 """Changes to a problem that need no retraining: prices, costs, limits, rules and switches."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from probewise.errors import InputError
@@ -33,6 +34,32 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
             "are fixed in training; train and publish a new model to change them"
         )
     return revised.check()
+
+
+def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+    """Those of another model's changes that suit one with other tests, attributes or labels."""
+    fitting = {}
+    for key, change in changes.items():
+        if key in ("prices", "tests", "fees", "attributes") and change:
+            known = getattr(problem, "tests" if key == "prices" else key)
+            change = {name: value for name, value in change.items() if name in known}
+        elif key == "unavailable" and change:
+            change = [test for test in change if test in problem.tests]
+        with suppress(InputError):
+            amended(problem, {key: change})
+            fitting[key] = change
+    return fitting
+
+
+def merge_patch(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """What changed, as a JSON merge patch (RFC 7396)."""
+    patch = {}
+    for key in {**before, **after}:
+        old, new = before.get(key), after.get(key)
+        if old != new:
+            are_tables = isinstance(old, dict) and isinstance(new, dict)
+            patch[key] = merge_patch(before[key], after[key]) if are_tables else new
+    return patch
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -65,6 +65,8 @@ ErrorCost = Annotated[
     PlainSerializer(_error_cost_text, when_used="json"),
 ]
 Mode = Literal["model", "order-everything", "refer-everything"]
+NameKind = Literal["specimen", "order", "subject"]
+"""What a lab message may call a sample by: its own name, an order's number, or a FHIR subject."""
 
 
 class _Part(BaseModel):
@@ -174,6 +176,7 @@ class Problem(_Part):
     unavailable: tuple[Name, ...] = ()
     mode: Mode = "model"
     fully_tested_share: Share = 0.0
+    match_by: tuple[NameKind, ...] = get_args(NameKind)
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:

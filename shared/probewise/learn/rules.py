@@ -1,10 +1,12 @@
 """Which of a problem's rules apply to which cases."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from probewise.learn.batch import Batch, Flags
-from probewise.learn.problem import Condition, Problem
-from probewise.learn.values import folded
+from probewise.learn.batch import Batch, Encoder, Flags, Known
+from probewise.learn.problem import Condition, Problem, Rule
+from probewise.learn.values import Value, folded
 
 
 def applying_rules(problem: Problem, cases: Batch) -> Flags:
@@ -14,6 +16,16 @@ def applying_rules(problem: Problem, cases: Batch) -> Flags:
         for condition in rule.when:
             applies[:, index] &= _holds(problem, condition, cases)
     return applies
+
+
+def broken_limits(problem: Problem, values: Mapping[str, Value]) -> list[Rule]:
+    """The hard limits, which are the rules that force a label, that apply to one case."""
+    applies = applying_rules(problem, Encoder(problem).batch([Known(values)]))[0]
+    return [
+        rule
+        for index, rule in enumerate(problem.rules)
+        if rule.label is not None and applies[index]
+    ]
 
 
 def _holds(problem: Problem, condition: Condition, cases: Batch) -> Flags:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from probewise.learn.files.model import ModelFile
 from probewise.learn.model import Model
+from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.profile import Profile, expected_shares
 from probewise.store import problems
@@ -16,17 +17,27 @@ from probewise.store import problems
 _Kept = TypeVar("_Kept")
 
 
+class _Summary(NamedTuple):
+    """The small parts of a model that metrics and reports read for every model."""
+
+    profile: Profile
+    practice: Practice | None
+
+
 class Catalog:
     def __init__(self) -> None:
         self._problems: LRUCache[tuple[str, int], Problem] = LRUCache(512)
         self._files: LRUCache[tuple[str, int], ModelFile] = LRUCache(16)
         self._models: LRUCache[tuple[str, int], Model] = LRUCache(16)
-        self._profiles: LRUCache[tuple[str, int], Profile] = LRUCache(4096)
+        self._summaries: LRUCache[tuple[str, int], _Summary] = LRUCache(4096)
         self._lock = Lock()
 
     def problem(self, connection: Connection, name: str, revision: int) -> Problem:
-        key = name, revision
-        return self._kept(self._problems, key, lambda: problems.definition(connection, *key))
+        def load() -> Problem:
+            stored = problems.get_revision(connection, name, revision)
+            return Problem.model_validate_json(stored.definition)
+
+        return self._kept(self._problems, (name, revision), load)
 
     def file(self, connection: Connection, name: str, version: int) -> ModelFile:
         def load() -> ModelFile:
@@ -42,12 +53,17 @@ class Catalog:
         return self._kept(self._models, (name, revision), load)
 
     def profile(self, connection: Connection, name: str, version: int) -> Profile:
-        """Kept apart from the models, since every scrape of the metrics reads every problem's."""
+        return self._summary(connection, name, version).profile
 
-        def load() -> Profile:
-            return expected_shares(self.file(connection, name, version).model)
+    def practice(self, connection: Connection, name: str, version: int) -> Practice | None:
+        return self._summary(connection, name, version).practice
 
-        return self._kept(self._profiles, (name, version), load)
+    def _summary(self, connection: Connection, name: str, version: int) -> _Summary:
+        def load() -> _Summary:
+            model = self.file(connection, name, version).model
+            return _Summary(expected_shares(model), model.today)
+
+        return self._kept(self._summaries, (name, version), load)
 
     def _kept(
         self,

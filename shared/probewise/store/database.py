@@ -1,6 +1,7 @@
-"""Connections, locks, and the way that many rows travel in one statement."""
+"""Connections, locks and the clock."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from enum import IntEnum
@@ -8,30 +9,19 @@ from threading import Event, Thread
 from typing import Any
 
 import psycopg
-from pydantic_core import to_json
 from sqlalchemy import (
     URL,
-    ColumnElement,
     Connection,
     Engine,
-    Row,
-    Select,
-    Table,
-    any_,
-    bindparam,
     create_engine,
     exc,
     func,
     make_url,
     select,
 )
-from sqlalchemy.dialects.postgresql import ARRAY
 
 from probewise.errors import InputError
 
-Record = Row[*tuple[Any, ...]]
-Query = Select[*tuple[Any, ...]]
-Rows = Sequence[Mapping[str, Any]]
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, psycopg.OperationalError)
 """Errors after which the same work will succeed once the database is back."""
 
@@ -48,9 +38,6 @@ LIVENESS: dict[str, Any] = {
 }
 
 
-_GATHERED = "gathered writes"
-
-
 class Lock(IntEnum):
     """Advisory locks, each held until its transaction ends."""
 
@@ -59,6 +46,10 @@ class Lock(IntEnum):
     PUBLISHING = 0x7077_0003
     SWEEPING = 0x7077_0004
     SEALING = 0x7077_0005
+    CASES = 0x7077_0006
+
+
+_CASE_LOCKS = 1024
 
 
 def parse_url(url: str) -> URL:
@@ -89,6 +80,8 @@ def connect(url: str, *, pool_size: int = 10) -> Engine:
 
 
 def is_outage(error: BaseException) -> bool:
+    if (getattr(getattr(error, "orig", None), "sqlstate", None) or "").startswith("54"):
+        return False  # a limit of PostgreSQL's, which the same work will meet again
     return isinstance(error, OUTAGES) or getattr(error, "connection_invalidated", False)
 
 
@@ -104,6 +97,16 @@ def try_lock(connection: Connection, which: Lock) -> bool:
     return bool(connection.scalar(select(func.pg_try_advisory_xact_lock(int(which)))))
 
 
+def lock_for_cases(connection: Connection, case_ids: Collection[str]) -> None:
+    """Take turns with other transactions that call this for any of these cases.
+
+    Cases share a fixed number of locks, since PostgreSQL has room for only a few thousand.
+    """
+    numbers = sorted({int(case_id[-6:], 16) % _CASE_LOCKS for case_id in case_ids})
+    statement = f"SELECT pg_advisory_xact_lock({Lock.CASES:d}, n) FROM unnest(%s::int[]) n"
+    connection.exec_driver_sql(statement, (numbers,))
+
+
 def now(connection: Connection) -> datetime:
     """The database's clock, which all hosts share."""
     moment: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
@@ -116,14 +119,20 @@ def be_patient(connection: Connection) -> None:
 
 
 @contextmanager
-def kept_alive(connection: Connection, every_seconds: float = 2) -> Iterator[None]:
-    """For a block that computes, and leaves the connection alone. A slow model must not be taken
-    for a frozen process, whose transaction is ended; if the process freezes, so does this."""
+def kept_alive(
+    connection: Connection, most_seconds: float, every_seconds: float = 2
+) -> Iterator[None]:
+    """Keep the transaction open while the block computes.
+
+    PostgreSQL ends a silent transaction, so that a frozen process gives up its locks. A slow model
+    must not be taken for one, so a thread makes noise. It stops after `most_seconds`.
+    """
     done, driver = Event(), connection.connection.driver_connection
+    deadline = time.monotonic() + most_seconds
 
     def ping() -> None:
         with suppress(psycopg.Error):  # the block's next statement will say so
-            while driver and not done.wait(every_seconds):
+            while driver and not done.wait(every_seconds) and time.monotonic() < deadline:
                 driver.execute("SELECT")
 
     thread = Thread(target=ping, daemon=True)
@@ -133,55 +142,3 @@ def kept_alive(connection: Connection, every_seconds: float = 2) -> Iterator[Non
     finally:
         done.set()
         thread.join()
-
-
-def rows_as(table: Table) -> str:
-    """SQL for the parameter `rows`, read as rows of `table`."""
-    return f"json_populate_recordset(NULL::{table.name}, %(rows)s::json)"
-
-
-def execute_with_rows(connection: Connection, sql: str, rows: Rows) -> list[Any]:
-    """Run `sql` once for all of `rows`. One JSON parameter is far cheaper than many small ones."""
-    if not rows:
-        return []
-    if _GATHERED in connection.info and "RETURNING" not in sql:
-        connection.info[_GATHERED].append((sql, rows))
-        return []
-    result = connection.exec_driver_sql(sql, {"rows": to_json(rows).decode()})
-    return list(result) if result.returns_rows else []
-
-
-@contextmanager
-def together(connection: Connection) -> Iterator[None]:
-    """Send the block's writes of rows as one statement, since round trips are most of an idle
-    step's time. They must not depend on each other, and nothing in the block sees them."""
-    gathered: list[tuple[str, Rows]] = []
-    connection.info[_GATHERED] = gathered
-    try:
-        yield
-    finally:
-        del connection.info[_GATHERED]
-    if gathered:
-        parts = [
-            f"w{n} AS ({sql.replace('%(rows)s', '%s')})" for n, (sql, _) in enumerate(gathered)
-        ]
-        # A part that only selects runs only if its rows are asked for.
-        asked = [
-            f"(SELECT count(*) FROM w{n})"
-            for n, (sql, _) in enumerate(gathered)
-            if sql.startswith("SELECT")
-        ]
-        parameters = tuple(to_json(rows).decode() for _, rows in gathered)
-        connection.exec_driver_sql(f"WITH {', '.join(parts)} SELECT {', '.join(asked)}", parameters)
-
-
-def insert_rows(connection: Connection, table: Table, rows: Rows, then: str = "") -> list[Any]:
-    """Insert `rows`, in order. `then` holds ON CONFLICT and RETURNING clauses."""
-    columns = ", ".join(rows[0]) if rows else ""
-    sql = f"INSERT INTO {table.name} ({columns}) SELECT {columns} FROM {rows_as(table)} {then}"
-    return execute_with_rows(connection, sql, rows)
-
-
-def among(column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
-    """`column IN values`, as the one parameter `among`: the statement suits any number."""
-    return column == any_(bindparam("among", list(values), ARRAY(column.type)))

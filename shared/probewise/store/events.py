@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import Connection, select
 
-from probewise.cases.events import ADMINISTRATION, Event, instant
+from probewise.cases.administration import AdministrativeChange
+from probewise.cases.chain import ADMINISTRATION, Event, instant
 from probewise.store import database
 from probewise.store.tables import events, unsealed
+from probewise.store.writes import WriteBatch
 
 
-def append(connection: Connection, added: Sequence[Event]) -> None:
+def append(batch: WriteBatch, added: Sequence[Event]) -> None:
     """Store events, and mark the new head of each chain for sealing."""
     rows = [
         {
@@ -25,26 +26,26 @@ def append(connection: Connection, added: Sequence[Event]) -> None:
         }
         for event in added
     ]
-    database.insert_rows(connection, events, rows)
+    batch.insert(events, rows)
     heads = {event.case_id: event for event in added}.values()
     marks = [{"case_id": e.case_id, "sequence": e.sequence, "hash": e.hash} for e in heads]
-    database.insert_rows(connection, unsealed, marks)
+    batch.insert(unsealed, marks)
 
 
-def begin_administration(connection: Connection) -> None:
+def lock_administration(connection: Connection) -> None:
     """Take turns: administrative changes are rare, and their events form one chain."""
     database.lock(connection, database.Lock.ADMINISTRATION)
 
 
-def record_administration(
-    connection: Connection, type: str, actor: str, data: dict[str, Any]
-) -> None:
-    begin_administration(connection)
+def append_administrative(connection: Connection, change: AdministrativeChange, actor: str) -> None:
+    lock_administration(connection)
     chain = select(events.c.sequence, events.c.hash).where(events.c.case_id == ADMINISTRATION)
     head = connection.execute(chain.order_by(events.c.sequence.desc()).limit(1)).first()
-    sequence, previous = head or (0, None)
+    sequence, previous_hash = head or (0, None)
     time = instant(database.now(connection))
-    append(connection, [Event(ADMINISTRATION, sequence + 1, type, time, actor, data, previous)])
+    batch = WriteBatch(connection)
+    append(batch, [Event.create(ADMINISTRATION, sequence + 1, time, actor, change, previous_hash)])
+    batch.send()
 
 
 def history(

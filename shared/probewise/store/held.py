@@ -2,107 +2,121 @@
 
 from collections.abc import Collection, Sequence
 from datetime import timedelta
-from typing import Any, Literal, TypedDict
+from typing import TypedDict
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    any_,
-    exists,
-    func,
-    literal,
-    or_,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, any_, exists, func, literal, or_, select, update
 
 from probewise.errors import NotFoundError
-from probewise.store import database
-from probewise.store.database import Query, Record
-from probewise.store.problems import in_scope
+from probewise.store.access import Scope
+from probewise.store.queries import Query, all_as, among, columns_for, first_as
+from probewise.store.rows import HeldRow, HeldStatus
 from probewise.store.tables import case_references, held
+from probewise.store.writes import insert_returning
 
-HeldStatus = Literal["held", "applied", "discarded"]
+_HELD = select(*columns_for(HeldRow, held)).order_by(held.c.id)
+_BY_FINGERPRINT = _HELD.where(among(held.c.fingerprint, ()), held.c.status != "discarded")
 
 
-class Held(TypedDict):
-    kind: str  # which shape `message` was meant to have
+class HeldContent(TypedDict):
+    """What is written anew each time that a message turns out to be unusable."""
+
     message: str
     reason: str
-    actor: str
-    scope: Collection[str] | None  # the problems that the sender may reach
     problem: str | None
     reference: str | None
     case_id: str | None
-    awaits: list[str] | None  # it is sound, and waits for a case with one of these references
+    awaits: list[str] | None  # it waits for a case with one of these references
 
 
-def add(connection: Connection, messages: Sequence[Held]) -> list[int]:
+class NewHeld(HeldContent):
+    kind: str
+    actor: str
+    scope: Collection[str] | None
+    fingerprint: str | None
+
+
+def add(connection: Connection, messages: Sequence[NewHeld]) -> list[int]:
     rows = [{**message, "status": "held"} for message in messages]
-    return sorted(row.id for row in database.insert_rows(connection, held, rows, "RETURNING id"))
+    return sorted(insert_returning(connection, held, rows, "id"))
+
+
+def hold_again(connection: Connection, id: int, content: HeldContent) -> None:
+    """A message that is told to wait for its case gets the full time to do so."""
+    renewed = {"received_at": func.now()} if content["awaits"] else {}
+    connection.execute(update(held).where(held.c.id == id).values({**content, **renewed}))
+
+
+def mark_applied(connection: Connection, id: int, case_id: str | None, problem: str | None) -> None:
+    changes = {"status": "applied", "awaits": None, "case_id": case_id, "problem": problem}
+    connection.execute(update(held).where(held.c.id == id).values(changes))
+
+
+def mark_discarded(connection: Connection, id: int) -> None:
+    connection.execute(update(held).where(held.c.id == id).values(status="discarded", awaits=None))
 
 
 def listing(
     connection: Connection,
-    scope: Collection[str] | None,
+    scope: Scope,
     *,
-    status: HeldStatus = "held",
-    problem: str | None = None,
-    after: int = 0,
+    status: HeldStatus,
+    problem: str | None,
+    after: int,
     limit: int,
-) -> Sequence[Record]:
-    query = select(held).where(
-        held.c.status == status, held.c.id > after, in_scope(held.c.problem, scope)
-    )
+) -> list[HeldRow]:
+    query = _HELD.where(held.c.status == status, held.c.id > after, scope.filter(held.c.problem))
     if problem:
         query = query.where(held.c.problem == problem)
-    return connection.execute(query.order_by(held.c.id).limit(limit)).all()
+    return all_as(HeldRow, connection.execute(query.limit(limit)))
 
 
-def locked(connection: Connection, id: int, scope: Collection[str] | None) -> Record:
-    query = select(held).where(held.c.id == id, in_scope(held.c.problem, scope))
-    found = connection.execute(query.with_for_update()).first()
+def lock(connection: Connection, scope: Scope, id: int) -> HeldRow:
+    query = _HELD.where(held.c.id == id, scope.filter(held.c.problem))
+    found = first_as(HeldRow, connection.execute(query.with_for_update()))
     if found is None:
         raise NotFoundError(f"there is no held message {id}", field="held_id")
     return found
 
 
-def waiting_for(
+def lock_by_fingerprint(connection: Connection, fingerprints: Collection[str]) -> list[HeldRow]:
+    """Those that are still held, or have been applied since."""
+    if not fingerprints:
+        return []
+    query = _BY_FINGERPRINT.with_for_update()
+    return all_as(HeldRow, connection.execute(query, {"among": list(fingerprints)}))
+
+
+def lock_waiting_for(
     connection: Connection, problem: str, reference: str, seconds: float
-) -> Sequence[Record]:
-    """Lock the recent results that named this reference before it had a case."""
-    query = _recent(seconds).where(
-        held.c.awaits.contains([reference]), _may_reach(literal(problem))
+) -> list[HeldRow]:
+    """The recent results that named this reference before it had a case."""
+    query = _recently_waiting(seconds).where(
+        held.c.awaits.contains([reference]), _could_be_for(literal(problem))
     )
-    return connection.execute(query.with_for_update()).all()
+    return all_as(HeldRow, connection.execute(query.with_for_update()))
 
 
-def matched_since(connection: Connection, seconds: float) -> Sequence[Record]:
-    """Lock those whose case has opened without them, because the two came at the same moment."""
+def lock_missed_by_opening(connection: Connection, seconds: float) -> list[HeldRow]:
+    """Those whose case has opened without them, because the two came at the same moment."""
     has_case = exists().where(
-        case_references.c.reference == any_(held.c.awaits), _may_reach(case_references.c.problem)
+        case_references.c.reference == any_(held.c.awaits), _could_be_for(case_references.c.problem)
     )
-    query = _recent(seconds).where(has_case).limit(500)
-    return connection.execute(query.with_for_update(skip_locked=True)).all()
+    query = _recently_waiting(seconds).where(has_case).limit(500)
+    return all_as(HeldRow, connection.execute(query.with_for_update(skip_locked=True)))
 
 
-def settle(connection: Connection, id: int, status: HeldStatus, **changes: Any) -> None:
-    """End the wait for a case: the message is applied, discarded, or held for another reason."""
-    connection.execute(
-        update(held).where(held.c.id == id).values(status=status, awaits=None, **changes)
-    )
+def count_by_problem(connection: Connection, scope: Scope) -> dict[str | None, int]:
+    query = select(held.c.problem, func.count()).group_by(held.c.problem)
+    query = query.where(held.c.status == "held", scope.filter(held.c.problem))
+    return dict(connection.execute(query).all())
 
 
-def counts(connection: Connection) -> Sequence[Record]:
-    query = select(held.c.problem, func.count()).where(held.c.status == "held")
-    return connection.execute(query.group_by(held.c.problem)).all()
+def _recently_waiting(seconds: float) -> Query:
+    is_recent = held.c.received_at > func.now() - timedelta(seconds=seconds)
+    return _HELD.where(held.c.awaits.is_not(None), is_recent)
 
 
-def _recent(seconds: float) -> Query:
-    fresh = held.c.received_at > func.now() - timedelta(seconds=seconds)
-    return select(held).where(held.c.awaits.is_not(None), fresh).order_by(held.c.id)
-
-
-def _may_reach(problem: ColumnElement[str]) -> ColumnElement[bool]:
+def _could_be_for(problem: ColumnElement[str]) -> ColumnElement[bool]:
+    """This only narrows the search. Intake checks the sender's scope again."""
     named = or_(held.c.problem.is_(None), held.c.problem == problem)
     return named & or_(held.c.scope.is_(None), problem == any_(held.c.scope))

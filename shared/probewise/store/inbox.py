@@ -1,37 +1,43 @@
 """Inputs that have been acknowledged and wait for a worker."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select, text, update
 
-from probewise.cases.events import SYSTEM
+from probewise.cases.chain import SYSTEM
 from probewise.cases.inputs import Check, Input
-from probewise.store import database
-from probewise.store.database import Record
+from probewise.store.queries import all_as, among, columns_for
+from probewise.store.rows import ClaimedCase, InboxDepth, InboxRow
 from probewise.store.tables import inbox
+from probewise.store.writes import WriteBatch, rows_of
 
-# Each problem's oldest inputs take turns, so that a backlog on one does not starve another.
 # FOR UPDATE would block those who only refer to the case.
-_CLAIM = text("""
+_CLAIM = """
     SELECT cases.id::text, cases.problem, cases.model_version, cases.state,
            (SELECT max(revision) FROM revisions
             WHERE problem = cases.problem AND model_version = cases.model_version) AS revision
-    FROM (
+    FROM ({}) waiting, LATERAL (
+        SELECT * FROM cases WHERE id = waiting.case_id FOR NO KEY UPDATE SKIP LOCKED
+    ) cases
+    LIMIT :most
+"""
+# Each problem's oldest inputs take turns, so that a backlog on one does not starve another.
+_CLAIM_IN_TURN = text(
+    _CLAIM.format("""
         SELECT case_id, min(turn) AS turn
         FROM problems, LATERAL (
             SELECT case_id, row_number() OVER (ORDER BY id) AS turn FROM inbox
             WHERE problem = problems.name AND fault IS NULL ORDER BY id LIMIT :look
         ) oldest
         GROUP BY case_id ORDER BY turn
-    ) waiting, LATERAL (
-        SELECT * FROM cases WHERE id = waiting.case_id FOR NO KEY UPDATE SKIP LOCKED
-    ) cases
-    LIMIT :most
-""")
+    """)
+)
+_CLAIM_THESE = text(_CLAIM.format("SELECT unnest(CAST(:ids AS uuid[])) AS case_id"))
 
 _INPUTS = (
-    select(inbox, func.statement_timestamp().label("now"))
-    .where(database.among(inbox.c.case_id, ()))
+    select(*columns_for(InboxRow, inbox, now=func.statement_timestamp()))
+    .where(among(inbox.c.case_id, ()))
     .order_by(inbox.c.id)
 )
 
@@ -59,8 +65,14 @@ _UNAVAILABLE = text(
 )
 
 
-def add(connection: Connection, inputs: Iterable[tuple[str, str, str, Input]]) -> None:
-    """Each is (case id, problem, actor, input)."""
+class NewInput(NamedTuple):
+    case_id: str
+    problem: str
+    actor: str
+    input: Input
+
+
+def add(connection: Connection, inputs: Iterable[NewInput]) -> None:
     rows = [
         {
             "case_id": case_id,
@@ -70,7 +82,9 @@ def add(connection: Connection, inputs: Iterable[tuple[str, str, str, Input]]) -
         }
         for case_id, problem, actor, given in inputs
     ]
-    database.insert_rows(connection, inbox, rows)
+    batch = WriteBatch(connection)
+    batch.insert(inbox, rows)
+    batch.send()
 
 
 def add_checks(connection: Connection) -> int:
@@ -79,19 +93,25 @@ def add_checks(connection: Connection) -> int:
     return sum(connection.execute(query, given).rowcount for query in (_OVERDUE, _UNAVAILABLE))
 
 
-def claim_cases(connection: Connection, most: int) -> Sequence[Record]:
+def claim_cases(connection: Connection, most: int) -> list[ClaimedCase]:
     """Lock up to `most` cases that have inputs and that no other worker holds."""
-    return connection.execute(_CLAIM, {"most": most, "look": 8 * most}).all()
+    return all_as(ClaimedCase, connection.execute(_CLAIM_IN_TURN, {"most": most, "look": 8 * most}))
 
 
-def inputs_of(connection: Connection, case_ids: Collection[str]) -> Sequence[Record]:
-    """In order of arrival, each with the time now. Read after the lock, so that none is stale."""
-    return connection.execute(_INPUTS, {"among": list(case_ids)}).all()
+def claim_again(connection: Connection, case_ids: list[str]) -> list[ClaimedCase]:
+    """Lock those of these cases that no other worker holds."""
+    claimed = connection.execute(_CLAIM_THESE, {"ids": case_ids, "most": len(case_ids)})
+    return all_as(ClaimedCase, claimed)
 
 
-def remove(connection: Connection, ids: Collection[int]) -> None:
-    sql = f"DELETE FROM inbox WHERE id = ANY(ARRAY(SELECT id FROM {database.rows_as(inbox)}))"
-    database.execute_with_rows(connection, sql, [{"id": id} for id in ids])
+def inputs_of(connection: Connection, case_ids: Collection[str]) -> list[InboxRow]:
+    """In order of arrival. A worker reads them after it has the lock, so that none is stale."""
+    return all_as(InboxRow, connection.execute(_INPUTS, {"among": list(case_ids)}))
+
+
+def remove(batch: WriteBatch, ids: Collection[int]) -> None:
+    statement = f"DELETE FROM inbox WHERE id = ANY(ARRAY(SELECT id FROM {rows_of(inbox)}))"
+    batch.change(statement, [{"id": id} for id in ids])
 
 
 def set_aside(connection: Connection, case_id: str, fault: str | None) -> None:
@@ -99,7 +119,7 @@ def set_aside(connection: Connection, case_id: str, fault: str | None) -> None:
     connection.execute(update(inbox).where(inbox.c.case_id == case_id).values(fault=fault))
 
 
-def backlog(connection: Connection, problem: str, most: int) -> int:
+def depth(connection: Connection, problem: str, most: int) -> int:
     """The inputs that wait for a problem, counted up to `most`."""
     waiting = select(inbox.c.id).where(inbox.c.problem == problem, inbox.c.fault.is_(None))
     return connection.execute(
@@ -107,14 +127,14 @@ def backlog(connection: Connection, problem: str, most: int) -> int:
     ).scalar_one()
 
 
-def depths(connection: Connection) -> Sequence[Record]:
-    """Per problem: inputs that wait, the age of the oldest in seconds, and cases set aside."""
-    live = inbox.c.fault.is_(None)
-    oldest = func.extract("epoch", func.now() - func.min(inbox.c.received_at).filter(live))
-    query = select(
-        inbox.c.problem,
-        func.count().filter(live).label("depth"),
-        func.coalesce(oldest, 0).label("age"),
-        func.count(inbox.c.case_id.distinct()).filter(~live).label("set_aside"),
+def depths(connection: Connection) -> list[InboxDepth]:
+    is_live = inbox.c.fault.is_(None)
+    oldest = func.extract("epoch", func.now() - func.min(inbox.c.received_at).filter(is_live))
+    columns = columns_for(
+        InboxDepth,
+        inbox,
+        inputs=func.count().filter(is_live),
+        oldest_seconds=func.coalesce(oldest, 0),
+        cases_set_aside=func.count(inbox.c.case_id.distinct()).filter(~is_live),
     )
-    return connection.execute(query.group_by(inbox.c.problem)).all()
+    return all_as(InboxDepth, connection.execute(select(*columns).group_by(inbox.c.problem)))

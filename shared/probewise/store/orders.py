@@ -1,34 +1,37 @@
 """Order rows: the worklist, and stations' leases."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import Connection, case, func, literal, or_, select, tuple_, update
 
 from probewise.cases.state import Case, Order
-from probewise.store import database
-from probewise.store.database import Query, Record
-from probewise.store.problems import in_scope
+from probewise.errors import NotFoundError
+from probewise.store.access import Scope
+from probewise.store.ids import split_order_id
+from probewise.store.queries import Query, all_as, columns_for, first_as
+from probewise.store.rows import OrderRow, OrderSearch
 from probewise.store.tables import cases, orders
+from probewise.store.writes import WriteBatch
+from probewise.wording import quoted
 
 _KEY = tuple_(orders.c.case_id, orders.c.sequence)
-_LEASED = orders.c.leased_until > func.now()
-_SHOWN = (
-    *(column for column in orders.c if column.name not in ("station", "leased_until")),
-    case((_LEASED, orders.c.station)).label("station"),
-    case((_LEASED, orders.c.leased_until)).label("leased_until"),
-    select(cases.c.reference)
-    .where(cases.c.id == orders.c.case_id)
-    .scalar_subquery()
-    .label("reference"),
+_IS_LEASED = orders.c.leased_until > func.now()
+_IS_FREE = or_(orders.c.leased_until.is_(None), ~_IS_LEASED)
+_COLUMNS = columns_for(
+    OrderRow,
+    orders,
+    station=case((_IS_LEASED, orders.c.station)),
+    leased_until=case((_IS_LEASED, orders.c.leased_until)),
+    reference=select(cases.c.reference).where(cases.c.id == orders.c.case_id).scalar_subquery(),
 )
 
 
 def row_of(owner: Case, order: Order) -> dict[str, Any]:
     return {
         "case_id": owner.id,
-        "sequence": int(order.id.rpartition(".")[2]),
+        "sequence": order.sequence,
         "problem": owner.problem,
         "test": order.test,
         "attributes": order.attributes,
@@ -39,91 +42,93 @@ def row_of(owner: Case, order: Order) -> dict[str, Any]:
     }
 
 
-def save(connection: Connection, changed: Iterable[tuple[Case, Order]]) -> None:
+def save(batch: WriteBatch, changed: Iterable[tuple[Case, Order]]) -> None:
     rows = [row_of(owner, order) for owner, order in changed]
-    then = "ON CONFLICT (case_id, sequence) DO UPDATE SET status = excluded.status"
-    database.insert_rows(connection, orders, rows, then)
+    on_conflict = "ON CONFLICT (case_id, sequence) DO UPDATE SET status = excluded.status"
+    batch.insert(orders, rows, on_conflict)
 
 
-def worklist(
+def get(connection: Connection, scope: Scope, order_id: str) -> OrderRow:
+    found = None
+    if key := split_order_id(order_id):
+        query = select(*_COLUMNS).where(*_is_order(*key), scope.filter(orders.c.problem))
+        found = first_as(OrderRow, connection.execute(query))
+    if found is None:
+        raise NotFoundError(f"there is no order {quoted(order_id)}", field="order_id")
+    return found
+
+
+def search(
     connection: Connection,
-    scope: Collection[str] | None,
+    scope: Scope,
+    wanted: OrderSearch,
     *,
-    statuses: Collection[str] = ("open",),
-    problem: str | None = None,
-    tests: Collection[str] = (),
-    case_id: str | None = None,
-    reference: str | None = None,
-    after: tuple[str, int] | None = None,
+    after: tuple[str, int] | None,
     limit: int,
-) -> Sequence[Record]:
+) -> list[OrderRow]:
     """Orders of the oldest cases first."""
-    query = _matching(select(*_SHOWN), statuses, problem, tests).where(
-        in_scope(orders.c.problem, scope)
-    )
-    if case_id is not None:
-        query = query.where(orders.c.case_id == case_id)
-    if reference is not None:
-        query = query.where(
-            orders.c.case_id.in_(select(cases.c.id).where(cases.c.reference == reference))
-        )
+    query = _matching(select(*_COLUMNS), scope, wanted)
     if after is not None:
-        query = query.where(
-            tuple_(literal(after[0], orders.c.case_id.type), literal(after[1])) < _KEY
-        )
-    return connection.execute(query.limit(limit)).all()
+        last_seen = tuple_(literal(after[0], orders.c.case_id.type), literal(after[1]))
+        query = query.where(last_seen < _KEY)
+    query = query.order_by(orders.c.case_id, orders.c.sequence).limit(limit)
+    return all_as(OrderRow, connection.execute(query))
 
 
-def claim(
+def lease_free(
     connection: Connection,
+    scope: Scope,
+    wanted: OrderSearch,
     station: str,
     seconds: float,
-    problem: str,
-    tests: Collection[str],
     most: int,
-) -> list[Record]:
-    """Lease open orders that no station holds."""
-    free = _matching(select(orders.c.case_id, orders.c.sequence), ["open"], problem, tests)
-    free = free.where(or_(orders.c.leased_until.is_(None), ~_LEASED)).limit(most)
-    chosen = (
-        free.with_for_update(skip_locked=True, key_share=True).cte().prefix_with("MATERIALIZED")
-    )
-    rows = _lease(connection, station, seconds, _KEY.in_(select(chosen)))
-    return sorted(rows, key=lambda row: (row.case_id, row.sequence))
+) -> list[OrderRow]:
+    """Lease orders that no station holds."""
+    free = _matching(select(orders.c.case_id, orders.c.sequence), scope, wanted).where(_IS_FREE)
+    free = free.order_by(orders.c.case_id, orders.c.sequence).limit(most)
+    locked = free.with_for_update(skip_locked=True, key_share=True)
+    chosen = locked.cte().prefix_with("MATERIALIZED")
+    leased = _lease(connection, station, seconds, _KEY.in_(select(chosen)))
+    return sorted(leased, key=lambda row: (row.case_id, row.sequence))
 
 
-def renew(
-    connection: Connection, key: tuple[str, int], station: str, seconds: float
-) -> Record | None:
-    """Lease one open order, unless another station holds it. Zero seconds gives it back."""
-    free = or_(orders.c.leased_until.is_(None), ~_LEASED, orders.c.station == station)
-    this = orders.c.case_id == key[0], orders.c.sequence == key[1], orders.c.status == "open"
-    return next(iter(_lease(connection, station, seconds, free, *this)), None)
+def lease(connection: Connection, order: OrderRow, station: str, seconds: float) -> OrderRow | None:
+    """None if it is not open, or another station holds it. Zero seconds gives it back."""
+    is_open = orders.c.status == "open"
+    may_have_it = or_(_IS_FREE, orders.c.station == station)
+    this = _is_order(order.case_id, order.sequence)
+    return next(iter(_lease(connection, station, seconds, *this, is_open, may_have_it)), None)
 
 
-def _lease(connection: Connection, station: str, seconds: float, *where: Any) -> Sequence[Record]:
+def count_overdue(connection: Connection, scope: Scope) -> dict[str | None, int]:
+    """By problem, the open orders that are past their deadline."""
+    query = _matching(select(orders.c.problem, func.count()), scope, OrderSearch())
+    query = query.where(orders.c.deadline < func.now()).group_by(orders.c.problem)
+    return dict(connection.execute(query).all())
+
+
+def _is_order(case_id: str, sequence: int) -> tuple[Any, Any]:
+    return orders.c.case_id == case_id, orders.c.sequence == sequence
+
+
+def _lease(connection: Connection, station: str, seconds: float, *where: Any) -> list[OrderRow]:
     until = func.now() + timedelta(seconds=seconds)
-    query = update(orders).where(*where).values(station=station, leased_until=until)
-    return connection.execute(query.returning(*_SHOWN, orders.c.leased_until.label("until"))).all()
+    statement = update(orders).where(*where).values(station=station, leased_until=until)
+    return all_as(OrderRow, connection.execute(statement.returning(*_COLUMNS)))
 
 
-def overdue(connection: Connection) -> Sequence[Record]:
-    """Per problem, the open orders that are past their deadline."""
-    query = _matching(select(orders.c.problem, func.count()), ["open"], None, ()).order_by(None)
-    return connection.execute(
-        query.where(orders.c.deadline < func.now()).group_by(orders.c.problem)
-    ).all()
-
-
-def _matching(
-    query: Query, statuses: Collection[str], problem: str | None, tests: Collection[str]
-) -> Query:
-    if statuses:  # written into the statement, so that its plan can use the partial indexes
-        query = query.where(
-            orders.c.status.in_([literal(status, literal_execute=True) for status in statuses])
-        )
-    if problem:
-        query = query.where(orders.c.problem == problem)
-    if tests:
-        query = query.where(orders.c.test.in_(tests))
-    return query.order_by(orders.c.case_id, orders.c.sequence)
+def _matching(query: Query, scope: Scope, wanted: OrderSearch) -> Query:
+    query = query.where(scope.filter(orders.c.problem))
+    if wanted.statuses:  # written into the statement, so that its plan can use the partial indexes
+        statuses = [literal(status, literal_execute=True) for status in wanted.statuses]
+        query = query.where(orders.c.status.in_(statuses))
+    if wanted.problem:
+        query = query.where(orders.c.problem == wanted.problem)
+    if wanted.tests:
+        query = query.where(orders.c.test.in_(wanted.tests))
+    if wanted.case_id is not None:
+        query = query.where(orders.c.case_id == wanted.case_id)
+    if wanted.reference is not None:
+        with_reference = select(cases.c.id).where(cases.c.reference == wanted.reference)
+        query = query.where(orders.c.case_id.in_(with_reference))
+    return query

@@ -2,36 +2,37 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, select
 
-from probewise.store import database
-from probewise.store.database import Record
+from probewise.store.queries import all_as, among, columns_for
+from probewise.store.rows import ChainHead, CheckpointRow
 from probewise.store.tables import checkpoints, leaves, unsealed
+from probewise.store.writes import WriteBatch
 
 
 def has_marks(connection: Connection, count: int) -> bool:
     return connection.scalar(select(unsealed.c.id).offset(count - 1).limit(1)) is not None
 
 
-def take_marks(connection: Connection, most: int) -> list[Record]:
-    """(case id, sequence, hash) of the oldest marks, sorted."""
+def take_marks(connection: Connection, most: int) -> list[ChainHead]:
+    """Remove the oldest marks, and return them sorted."""
     ids = connection.scalars(select(unsealed.c.id).order_by(unsealed.c.id).limit(most)).all()
-    taking = delete(unsealed).where(database.among(unsealed.c.id, ids))
-    return sorted(
-        connection.execute(
-            taking.returning(unsealed.c.case_id, unsealed.c.sequence, unsealed.c.hash)
-        )
-    )
+    statement = delete(unsealed).where(among(unsealed.c.id, ids))
+    taken = connection.execute(statement.returning(*columns_for(ChainHead, unsealed)))
+    return sorted(all_as(ChainHead, taken))
 
 
 def add_checkpoint(
-    connection: Connection, number: int, signed: str, heads: Sequence[Record]
+    connection: Connection, number: int, signed: str, heads: Sequence[ChainHead]
 ) -> None:
-    connection.execute(insert(checkpoints).values(number=number, signed=signed))
     rows = [
-        {"checkpoint": number, "position": at, **head._asdict()} for at, head in enumerate(heads)
+        {"checkpoint": number, "position": position, **head._asdict()}
+        for position, head in enumerate(heads)
     ]
-    database.insert_rows(connection, leaves, rows)
+    batch = WriteBatch(connection)
+    batch.insert(checkpoints, [{"number": number, "signed": signed}])
+    batch.insert(leaves, rows)
+    batch.send()
 
 
 def last_checkpoint(connection: Connection) -> str | None:
@@ -41,14 +42,13 @@ def last_checkpoint(connection: Connection) -> str | None:
     return signed
 
 
-def checkpoints_after(connection: Connection, number: int, limit: int) -> Sequence[Record]:
-    query = select(checkpoints).where(checkpoints.c.number > number)
-    return connection.execute(query.order_by(checkpoints.c.number).limit(limit)).all()
+def checkpoints_after(connection: Connection, number: int, limit: int) -> list[CheckpointRow]:
+    query = select(*columns_for(CheckpointRow, checkpoints)).where(checkpoints.c.number > number)
+    query = query.order_by(checkpoints.c.number).limit(limit)
+    return all_as(CheckpointRow, connection.execute(query))
 
 
-def leaves_of(connection: Connection, checkpoint: int) -> Sequence[Record]:
-    """(case id, sequence, hash), in the tree's order."""
-    query = select(leaves.c.case_id, leaves.c.sequence, leaves.c.hash).where(
-        leaves.c.checkpoint == checkpoint
-    )
-    return connection.execute(query.order_by(leaves.c.position)).all()
+def leaves_of(connection: Connection, checkpoint: int) -> list[ChainHead]:
+    """In the tree's order."""
+    query = select(*columns_for(ChainHead, leaves)).where(leaves.c.checkpoint == checkpoint)
+    return all_as(ChainHead, connection.execute(query.order_by(leaves.c.position)))

@@ -173,6 +173,8 @@ held = Table(
     Column("case_id", _ID),
     Column("awaits", ARRAY(Text)),
     _now("received_at"),
+    Column("fingerprint", _ID),
+    Index("held_by_fingerprint", "fingerprint", postgresql_where=text("fingerprint IS NOT NULL")),
     Index("held_open", "id", postgresql_where=text("status = 'held'")),
     Index("held_awaiting", "awaits", postgresql_using="gin"),
     Index("held_recent", "received_at", postgresql_where=text("awaits IS NOT NULL")),

@@ -3,17 +3,18 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from probewise.store import database
-from probewise.store.database import Record
-from probewise.store.problems import in_scope
+from probewise.store.access import Scope
+from probewise.store.queries import all_as, columns_for
+from probewise.store.rows import SpendRow, Totals
 from probewise.store.tables import spend, tallies
+from probewise.store.writes import WriteBatch
 
 _SHARDS = 8
 _FAST = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, math.inf)
@@ -42,25 +43,25 @@ class Sums:
         self.amounts[name, *labels, "sum"] += value
 
 
-def add(connection: Connection, sums: Sums) -> None:
+def add(batch: WriteBatch, sums: Sums) -> None:
     """Call this late in a transaction: the rows stay locked until it ends."""
-    shard = _shard(connection)
+    shard = _shard(batch.connection)
     rows = [
         {"name": name, "labels": labels, "shard": shard, "amount": amount}
         for (name, *labels), amount in sorted(sums.amounts.items())  # one order, so no deadlock
         if amount
     ]
-    then = (
+    on_conflict = (
         "ON CONFLICT (name, labels, shard) DO UPDATE SET amount = tallies.amount + excluded.amount"
     )
-    database.insert_rows(connection, tallies, rows, then)
+    batch.insert(tallies, rows, on_conflict)
 
 
 def add_charges(
-    connection: Connection, charges: Mapping[tuple[str, str, str, str], list[Decimal]]
+    batch: WriteBatch, charges: Mapping[tuple[str, str, str, str], list[Decimal]]
 ) -> None:
     """`charges` maps (day, problem, kind, name) to amounts."""
-    shard, keys = _shard(connection), ("day", "problem", "kind", "name")
+    shard, keys = _shard(batch.connection), ("day", "problem", "kind", "name")
     rows = [
         {
             **dict(zip(keys, key, strict=True)),
@@ -70,15 +71,16 @@ def add_charges(
         }
         for key, each in sorted(charges.items())
     ]
-    then = """ON CONFLICT (day, problem, kind, name, shard) DO UPDATE
+    on_conflict = """ON CONFLICT (day, problem, kind, name, shard) DO UPDATE
         SET amount = spend.amount + excluded.amount, charges = spend.charges + excluded.charges"""
-    database.insert_rows(connection, spend, rows, then)
+    batch.insert(spend, rows, on_conflict)
 
 
-def read(connection: Connection) -> dict[str, dict[tuple[str, ...], Decimal]]:
-    """Name -> labels -> total."""
+def read(connection: Connection, scope: Scope) -> Totals:
+    """A total about a problem has that as its first label."""
     query = select(tallies.c.name, tallies.c.labels, func.sum(tallies.c.amount))
-    totals: dict[str, dict[tuple[str, ...], Decimal]] = defaultdict(dict)
+    query = query.where(scope.filter(tallies.c.labels[1]))
+    totals: Totals = defaultdict(dict)
     for name, labels, amount in connection.execute(
         query.group_by(tallies.c.name, tallies.c.labels)
     ):
@@ -87,19 +89,17 @@ def read(connection: Connection) -> dict[str, dict[tuple[str, ...], Decimal]]:
 
 
 def spend_by_day(
-    connection: Connection,
-    scope: Collection[str] | None,
-    problem: str | None = None,
-    first: date | None = None,
-    last: date | None = None,
-) -> Sequence[Record]:
+    connection: Connection, scope: Scope, problem: str | None, first: date | None, last: date | None
+) -> list[SpendRow]:
     keys = spend.c.day, spend.c.problem, spend.c.kind, spend.c.name
-    sums = (func.sum(spend.c[name]).label(name) for name in ("amount", "charges"))
-    query = select(*keys, *sums).where(in_scope(spend.c.problem, scope))
+    columns = columns_for(
+        SpendRow, spend, amount=func.sum(spend.c.amount), charges=func.sum(spend.c.charges)
+    )
+    query = select(*columns).where(scope.filter(spend.c.problem))
     query = query.where(spend.c.day.between(first or date.min, last or date.max))
     if problem:
         query = query.where(spend.c.problem == problem)
-    return connection.execute(query.group_by(*keys).order_by(*keys)).all()
+    return all_as(SpendRow, connection.execute(query.group_by(*keys).order_by(*keys)))
 
 
 def _shard(connection: Connection) -> int:

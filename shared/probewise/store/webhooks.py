@@ -1,15 +1,13 @@
 """Webhook subscriptions, and the log of their deliveries."""
 
-import base64
-import secrets
-from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, text, update
 
 from probewise.errors import NotFoundError
-from probewise.store import events, messages
-from probewise.store.database import Record
+from probewise.store import outbox
+from probewise.store.queries import all_as, columns_for, first_as
+from probewise.store.rows import DeliveryRow, DeliveryStatus, WebhookRow
 from probewise.store.tables import deliveries, feed, webhooks
 
 LABEL_CHANGED = "probewise.label.changed"
@@ -33,48 +31,54 @@ _ENQUEUE = text("""
     UPDATE webhooks SET position = last FROM behind WHERE webhooks.id = behind.id
 """)
 _DUE = (deliveries.c.status == "pending") & (deliveries.c.due_at <= func.now())
-
-
-def subscribe(
-    connection: Connection, url: str, types: Collection[str], problems: list[str] | None, actor: str
-) -> Record:
-    secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
-    about = {"url": url, "types": sorted(set(types)), "problems": problems}
-    wish = insert(webhooks).values(
-        **about, secret=secret, position=messages.last_position(connection)
+_WEBHOOKS = select(*columns_for(WebhookRow, webhooks))
+_DELIVERIES = select(
+    *columns_for(
+        DeliveryRow,
+        deliveries,
+        type=feed.c.type,
+        case_id=feed.c.case_id,
+        sequence=feed.c.sequence,
+        body=feed.c.body,
     )
-    made = connection.execute(wish.returning(webhooks)).one()
-    about |= {"id": made.id, "url": url.partition("?")[0]}  # a query may hold a token
-    events.record_administration(connection, "webhook.created", actor, about)
-    return made
+).join_from(deliveries, feed, feed.c.position == deliveries.c.position)
 
 
-def unsubscribe(connection: Connection, id: int, actor: str) -> None:
-    connection.execute(delete(webhooks).where(webhooks.c.id == get(connection, id).id))
-    events.record_administration(connection, "webhook.deleted", actor, {"id": id})
+def add(
+    connection: Connection, url: str, secret: str, types: list[str], problems: list[str] | None
+) -> WebhookRow:
+    """It gets the messages that reach the feed from now on."""
+    position = outbox.last_position(connection)
+    statement = insert(webhooks).values(
+        url=url, secret=secret, types=types, problems=problems, position=position
+    )
+    added = connection.execute(statement.returning(*columns_for(WebhookRow, webhooks)))
+    return WebhookRow(*added.one())
 
 
-def get(connection: Connection, id: int) -> Record:
-    found = connection.execute(select(webhooks).where(webhooks.c.id == id)).first()
+def remove(connection: Connection, id: int) -> None:
+    connection.execute(delete(webhooks).where(webhooks.c.id == id))
+
+
+def get(connection: Connection, id: int) -> WebhookRow:
+    found = first_as(WebhookRow, connection.execute(_WEBHOOKS.where(webhooks.c.id == id)))
     if found is None:
         raise NotFoundError(f"there is no webhook {id}", field="webhook_id")
     return found
 
 
-def listing(connection: Connection) -> Sequence[Record]:
-    return connection.execute(select(webhooks).order_by(webhooks.c.id)).all()
+def listing(connection: Connection) -> list[WebhookRow]:
+    return all_as(WebhookRow, connection.execute(_WEBHOOKS.order_by(webhooks.c.id)))
 
 
-def log(
-    connection: Connection, id: int, *, status: str | None, after: int, limit: int
-) -> Sequence[Record]:
-    query = select(deliveries, feed.c.type, feed.c.case_id, feed.c.sequence).join(
-        feed, feed.c.position == deliveries.c.position
-    )
-    query = query.where(deliveries.c.webhook_id == id, deliveries.c.position > after)
+def deliveries_of(
+    connection: Connection, id: int, *, status: DeliveryStatus | None, after: int, limit: int
+) -> list[DeliveryRow]:
+    query = _DELIVERIES.where(deliveries.c.webhook_id == id, deliveries.c.position > after)
     if status:
         query = query.where(deliveries.c.status == status)
-    return connection.execute(query.order_by(deliveries.c.position).limit(limit)).all()
+    query = query.order_by(deliveries.c.position).limit(limit)
+    return all_as(DeliveryRow, connection.execute(query))
 
 
 def try_again(connection: Connection, id: int) -> None:
@@ -85,7 +89,7 @@ def try_again(connection: Connection, id: int) -> None:
     )
 
 
-def lease_those_with_work(connection: Connection, seconds: float) -> Sequence[Record]:
+def lease_those_with_work(connection: Connection, seconds: float) -> list[WebhookRow]:
     """Queue deliveries for new messages, and lease the webhooks that have one due."""
     connection.execute(_ENQUEUE, {"changed": LABEL_CHANGED})
     has_work = exists().where(deliveries.c.webhook_id == webhooks.c.id, _DUE)
@@ -104,14 +108,10 @@ def keep_busy(connection: Connection, id: int, seconds: float) -> None:
     )
 
 
-def next_due(connection: Connection, id: int) -> Record | None:
-    query = select(deliveries.c.position, deliveries.c.attempts, feed.c.body).join(
-        feed, feed.c.position == deliveries.c.position
-    )
-    query = query.where(deliveries.c.webhook_id == id, _DUE)
-    return connection.execute(
-        query.order_by(deliveries.c.due_at, deliveries.c.position).limit(1)
-    ).first()
+def next_due(connection: Connection, id: int) -> DeliveryRow | None:
+    query = _DELIVERIES.where(deliveries.c.webhook_id == id, _DUE)
+    query = query.order_by(deliveries.c.due_at, deliveries.c.position).limit(1)
+    return first_as(DeliveryRow, connection.execute(query))
 
 
 def note_attempt(

@@ -1,12 +1,12 @@
 """Which workers are alive, and whether any is getting work done."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import Connection, delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
-from probewise.store.database import Record
+from probewise.store.queries import all_as, columns_for
+from probewise.store.rows import WorkerRow
 from probewise.store.tables import workers
 
 
@@ -30,10 +30,11 @@ def forget_all(connection: Connection) -> None:
     connection.execute(delete(workers))
 
 
-def listing(connection: Connection) -> Sequence[Record]:
-    """Each worker's name, and the seconds since it was last seen and since it last swept."""
-    ages = [
-        func.extract("epoch", func.now() - workers.c[f"{what}_at"]).label(f"{what}_ago")
-        for what in ("seen", "swept")
-    ]
-    return connection.execute(select(workers.c.name, *ages).order_by(workers.c.name)).all()
+def listing(connection: Connection) -> list[WorkerRow]:
+    columns = columns_for(
+        WorkerRow,
+        workers,
+        seen_ago=func.extract("epoch", func.now() - workers.c.seen_at),
+        swept_ago=func.extract("epoch", func.now() - workers.c.swept_at),
+    )
+    return all_as(WorkerRow, connection.execute(select(*columns).order_by(workers.c.name)))

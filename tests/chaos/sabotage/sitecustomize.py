@@ -1,25 +1,47 @@
-"""Python loads this into the campaign's processes, so that the product needs no test hooks."""
+"""Python loads this into the tests' own servers, so that the product needs no test hooks."""
 
 import os
 import sys
 import time
+from functools import cache
 
 if "worker" in sys.orig_argv:
     from probewise.learn.model import Model
     from probewise.worker.intake import StreamReader
+    from probewise.worker.tally import Tally
 
-    _decide = Model.decide
+    _decide, _count = Model.decide, Tally.count
 
     def decide(self, cases):
-        if any(case.values.get("age") == -13 for case in cases):
+        ages = [case.values.get("age") for case in cases]
+        if -13 in ages:
             raise ArithmeticError("this case is poisoned")
+        while -14 in ages:
+            pass
         return _decide(self, cases)
+
+    def count(self, journal, *more):
+        if journal.case.values.get("age") == -15:
+            raise ArithmeticError("this case cannot be tallied")
+        _count(self, journal, *more)
 
     def acknowledge_before_commit(self, entries):
         self._acknowledge(entries)
         time.sleep(0.5)
         self._commit(entries)
 
-    Model.decide = decide
+    Model.decide, Tally.count = decide, count
     if os.environ.get("CHAOS_ACKNOWLEDGE_FIRST"):
         StreamReader.handle = acknowledge_before_commit
+
+if "api" in sys.orig_argv and os.environ.get("CHAOS_SLOW_UNITS"):
+    from probewise.learn import units
+
+    _registry = units._registry
+
+    @cache
+    def slow_registry():
+        time.sleep(6)  # PostgreSQL ends a transaction that is silent for so long
+        return _registry()
+
+    units._registry = slow_registry

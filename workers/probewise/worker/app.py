@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from probewise.audit.checkpoints import signing_key
 from probewise.audit.sealing import seal
 from probewise.bootstrap import Services
-from probewise.broker.bell import Task
+from probewise.broker.tasks import Task
 from probewise.errors import UnavailableError
 from probewise.store import database, schema, workers
 from probewise.worker.decide import decide_batch
@@ -89,12 +89,12 @@ class Worker:
             self._attempt("leave", self._leave)
 
     def _register(self, name: Task, work: Callable[[], None]) -> None:
-        def answered() -> None:
-            self._services.bell.answer(name)
+        def start() -> None:
+            self._services.tasks.mark_started(name)
             work()
 
         def task() -> None:
-            self._attempt(name, answered)
+            self._attempt(name, start)
 
         self._services.celery.task(name=f"probewise.{name}", shared=False)(task)
 
@@ -105,7 +105,7 @@ class Worker:
             handled = decide_batch(services)
             is_late = time.monotonic() > deadline
             if handled >= services.settings.batch_cases or (handled and is_late):
-                services.bell.ring("decide")  # for another worker, or for this one's next turn
+                services.tasks.request("decide")  # for another worker, or for this one's next turn
             publish_waiting(services)
             if is_late or not handled:
                 return
@@ -122,8 +122,8 @@ class Worker:
             seal(self._services.engine, self._key, self._services.settings.seal_seconds)
 
     def _tick(self) -> None:
-        """Every worker rings the sweep, so there is no scheduler to deploy."""
-        self._services.bell.ring("sweep")
+        """Every worker requests the sweep, so there is no scheduler to deploy."""
+        self._services.tasks.request("sweep")
         with self._services.engine.begin() as connection:
             workers.beat(connection, self._name)
         self._stopping.wait(1)

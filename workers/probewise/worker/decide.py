@@ -5,132 +5,173 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import NoReturn
 
 import structlog
 from sqlalchemy import Connection
 
 from probewise.bootstrap import Services
-from probewise.cases import announcements, machine
-from probewise.cases.events import instant
+from probewise.cases import machine
+from probewise.cases.announcements import announce
+from probewise.cases.chain import instant
+from probewise.cases.events import CaseCancelled, Labelled, Referred
 from probewise.cases.inputs import INPUT
 from probewise.cases.journal import Journal
-from probewise.cases.machine import Received, Work
+from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.state import Case
 from probewise.intake.documents import storable
 from probewise.learn.model import Model
-from probewise.store import cases, database, events, inbox, messages, orders
-from probewise.store.database import Record
+from probewise.store import cases, database, events, inbox, orders, outbox
+from probewise.store.rows import ClaimedCase, InboxRow
+from probewise.store.writes import WriteBatch
 from probewise.worker.tally import Before, Tally
+from probewise.worker.time_limit import TimeLimitExceeded, time_limit
 
 _log = structlog.get_logger(__name__)
 _INPUTS_PER_CASE = 100  # so that one case's flood cannot make a batch long
+_LOADING_SECONDS = 30  # allowed for loading models, besides the time limit on deciding
 
 
-@dataclass(slots=True)
-class _Turn:
-    work: Work
-    rows: Sequence[Record]
+@dataclass(frozen=True, slots=True)
+class _LoadedCase:
+    journal: Journal
+    inputs: Sequence[InboxRow]
     before: Before
     model: Model
 
 
 def decide_batch(services: Services) -> int:
     """The number of cases handled."""
-    with services.engine.begin() as connection:
-        claimed = inbox.claim_cases(connection, services.settings.batch_cases)
-        if not claimed:
-            return 0
-        waiting: dict[str, list[Record]] = defaultdict(list)
-        for row in inbox.inputs_of(connection, [case.id for case in claimed]):
-            waiting[row.case_id].append(row)
-        turns = []
-        for case in claimed:
-            rows = waiting[case.id][:_INPUTS_PER_CASE]
-            if rows and rows[0].fault:  # later inputs wait behind the one at fault
-                inbox.set_aside(connection, case.id, rows[0].fault)
-            elif rows and (turn := _turn(services, connection, case, rows)):
-                turns.append(turn)
-        started = time.perf_counter()
-        with database.kept_alive(connection):
-            machine.run(turn.work for turn in turns)
-        seconds = time.perf_counter() - started
-        for turn in turns:
-            if turn.work.fault:
-                _set_aside(connection, turn.work.journal.case.id, turn.work.fault)
-        turns = [turn for turn in turns if not turn.work.fault]
-        if turns:
-            with database.together(connection):
-                _store(connection, turns, seconds)
-    for turn in turns:
-        _log_ending(turn.work.journal)
+    claimed: list[ClaimedCase] = []
+    try:
+        with services.engine.begin() as connection:
+            claimed = inbox.claim_cases(connection, services.settings.batch_cases)
+            journals = _handle(services, connection, claimed, _INPUTS_PER_CASE) if claimed else []
+    except (Exception, TimeLimitExceeded) as error:
+        if not claimed or database.is_outage(error):
+            raise
+        _log.warning("a batch failed, and is tried case by case", cause=_cause(error))
+        journals = _handle_one_by_one(services, [case.id for case in claimed])
+    for journal in journals:
+        _log_ending(journal)
     return len(claimed)
 
 
-def _turn(
-    services: Services, connection: Connection, case: Record, rows: list[Record]
-) -> _Turn | None:
+def _handle_one_by_one(services: Services, case_ids: list[str]) -> list[Journal]:
+    """Find the cases at fault, and let the others through. Each gets its first input only."""
+    journals: list[Journal] = []
+    stuck_models: set[tuple[str, int]] = set()
+    with services.engine.begin() as connection:
+        for case in inbox.claim_again(connection, case_ids):
+            if (case.problem, case.model_version) in stuck_models:
+                continue  # left for a later batch, so that the locks are not held for long
+            try:
+                journals += _handle_alone(services, connection, case)
+            except TimeLimitExceeded:
+                stuck_models.add((case.problem, case.model_version))
+                journals += _handle_alone(services, connection, case, _fail_for_lack_of_time)
+    return journals
+
+
+def _handle_alone(
+    services: Services, connection: Connection, case: ClaimedCase, decide: Decide | None = None
+) -> list[Journal]:
     try:
-        model = services.catalog.model(connection, case.problem, case.model_version, case.revision)
-        state = Case.from_json(case.state)
-        received = [
-            Received(INPUT.validate_json(row.input), row.actor, instant(row.received_at))
-            for row in rows
-        ]
+        with connection.begin_nested():
+            return _handle(services, connection, [case], 1, decide)
     except Exception as error:
         if database.is_outage(error):
             raise
-        _set_aside(connection, case.id, error)
-        return None
-    journal = Journal(state, model.problem, case.revision, instant(rows[0].now))
-    return _Turn(Work(journal, received, model.decide), rows, Before.of(state), model)
+        _log.error("case set aside", case_id=case.id, exc_info=error)
+        inbox.set_aside(connection, case.id, _cause(error))
+        return []
 
 
-def _set_aside(connection: Connection, case_id: str, error: Exception) -> None:
-    _log.error("case set aside", case_id=case_id, exc_info=error)
-    inbox.set_aside(connection, case_id, storable(f"{type(error).__name__}: {error}"[:300]))
+def _fail_for_lack_of_time(_: object) -> NoReturn:
+    raise TimeoutError("the model did not answer within PROBEWISE_DECISION_SECONDS")
 
 
-def _store(connection: Connection, turns: list[_Turn], seconds: float) -> None:
-    journals = [turn.work.journal for turn in turns if turn.work.journal.events]
-    events.append(connection, [event for journal in journals for event in journal.events])
-    cases.save(connection, [journal.case for journal in journals])
-    orders.save(
-        connection,
-        (
-            (turn.work.journal.case, order)
-            for turn in turns
-            for order in turn.work.journal.case.orders
-            if turn.before.orders.get(order.id) != order.status
-        ),
+def _cause(error: BaseException) -> str:
+    error = getattr(error, "orig", None) or error  # SQLAlchemy's own text is the whole statement
+    return storable(f"{type(error).__name__}: {error}"[:300])
+
+
+def _handle(
+    services: Services,
+    connection: Connection,
+    claimed: Sequence[ClaimedCase],
+    most_inputs: int,
+    decide: Decide | None = None,
+) -> list[Journal]:
+    """`decide` stands in for the cases' own models."""
+    waiting: dict[str, list[InboxRow]] = defaultdict(list)
+    for row in inbox.inputs_of(connection, [case.id for case in claimed]):
+        waiting[row.case_id].append(row)
+    seconds_allowed = services.settings.decision_seconds
+    with database.kept_alive(connection, seconds_allowed + _LOADING_SECONDS):
+        loaded = []
+        for case in claimed:
+            rows = waiting[case.id][:most_inputs]
+            if rows and rows[0].fault:  # later inputs wait behind the one at fault
+                inbox.set_aside(connection, case.id, rows[0].fault)
+            elif rows:
+                loaded.append(_load(services, connection, case, rows))
+        started = time.perf_counter()
+        with time_limit(seconds_allowed):
+            machine.run(
+                Work(each.journal, list(map(_received, each.inputs)), decide or each.model.decide)
+                for each in loaded
+            )
+    if loaded:
+        _store(connection, loaded, time.perf_counter() - started)
+    return [each.journal for each in loaded]
+
+
+def _load(
+    services: Services, connection: Connection, claimed: ClaimedCase, rows: list[InboxRow]
+) -> _LoadedCase:
+    model = services.catalog.model(
+        connection, claimed.problem, claimed.model_version, claimed.revision
     )
-    outgoing = [
-        messages.Message(
-            type=announcements.ANNOUNCED[event.type],
-            problem=journal.case.problem,
-            case_id=event.case_id,
-            sequence=event.sequence,
-            body=announcements.announcement(journal.case, event),
-        )
-        for journal in journals
-        for event in journal.events
-        if event.type in announcements.ANNOUNCED
+    case = Case.from_json(claimed.state)
+    if case.is_outdated:
+        case = Case.from_events(events.history(connection, case.id))
+    journal = Journal(case, model.problem, claimed.revision, instant(rows[0].now))
+    return _LoadedCase(journal, rows, Before.of(case), model)
+
+
+def _received(row: InboxRow) -> Received:
+    return Received(INPUT.validate_json(row.input), row.actor, instant(row.received_at))
+
+
+def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) -> None:
+    changed = [each.journal for each in loaded if each.journal.events]
+    changed_orders = [
+        (each.journal.case, order)
+        for each in loaded
+        for order in each.journal.case.orders
+        if each.before.orders.get(order.id) != order.status
     ]
-    messages.add(connection, outgoing)
-    inbox.remove(connection, [row.id for turn in turns for row in turn.rows])
-    cases.notify(connection, [turn.work.journal.case.id for turn in turns])
-    tally = Tally(turns[0].rows[0].now + timedelta(seconds=seconds), seconds / len(turns))
-    for turn in turns:
-        tally.count(turn.work.journal, turn.before, turn.model)
-    tally.store(connection)
+    announcements = (announce(each.case, event) for each in changed for event in each.events)
+    tally = Tally(loaded[0].inputs[0].now + timedelta(seconds=seconds), seconds / len(loaded))
+    for each in loaded:
+        tally.count(each.journal, each.before, each.model)
+
+    batch = WriteBatch(connection)
+    events.append(batch, [event for journal in changed for event in journal.events])
+    cases.save(batch, [journal.case for journal in changed])
+    orders.save(batch, changed_orders)
+    outbox.add(batch, filter(None, announcements))
+    inbox.remove(batch, [row.id for each in loaded for row in each.inputs])
+    cases.notify(batch, [each.journal.case.id for each in loaded])
+    tally.store(batch)
+    batch.send()
 
 
 def _log_ending(journal: Journal) -> None:
-    for event in journal.events:
-        if event.type in ("label", "referral", "cancelled"):
-            note = _log.warning if event.data.get("flagged") else _log.info
-            note(
-                event.type,
-                case_id=event.case_id,
-                problem=journal.case.problem,
-                reason=event.data["reason"],
-            )
+    for change in (event.data for event in journal.events):
+        if isinstance(change, Labelled | Referred | CaseCancelled):
+            is_flagged = not isinstance(change, CaseCancelled) and change.flagged
+            log = _log.warning if is_flagged else _log.info
+            case = journal.case
+            log(change.type, case_id=case.id, problem=case.problem, reason=change.reason)

@@ -9,7 +9,7 @@ import structlog
 from redis import ResponseError
 from redis.exceptions import LockError
 
-from probewise.bootstrap import Services
+from probewise.bootstrap import THE_SERVICE, Services
 from probewise.broker import RESULTS
 from probewise.errors import InputError
 from probewise.intake.stream import Entry, take_entries
@@ -46,7 +46,7 @@ class StreamReader:
 
     def handle(self, entries: Sequence[Entry]) -> None:
         self._commit(entries)
-        self._services.bell.ring_now("decide")
+        self._services.tasks.request_now("decide")
         self._acknowledge(entries)
 
     def _hold_lease(self) -> bool:
@@ -72,8 +72,7 @@ class StreamReader:
     def _commit(self, entries: Sequence[Entry], refusal: InputError | None = None) -> None:
         """An entry that breaks intake itself is found by halving, and held like any other."""
         try:
-            with self._services.engine.begin() as connection:
-                take_entries(self._services.desk(connection), entries, refusal)
+            self._services.write(THE_SERVICE, lambda work: take_entries(work, entries, refusal))
         except Exception as error:
             if database.is_outage(error) or refusal:
                 raise

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from probewise.bootstrap import Services
 from probewise.broker import EVENTS
-from probewise.store import messages
+from probewise.store import outbox
 
 _BATCH = 2000
 _STRETCH = 20_000  # feed positions looked at in one transaction when publishing again
@@ -16,7 +16,7 @@ def publish_waiting(services: Services) -> None:
     """The commit follows the `XADD`, so a failure between them repeats messages, but loses none."""
     while True:
         with services.engine.begin() as connection:
-            waiting = messages.move_to_feed(connection, _BATCH)
+            waiting = outbox.move_to_feed(connection, _BATCH)
             _add(services, (message.body for message in waiting))
         if len(waiting) < _BATCH:
             return
@@ -34,14 +34,14 @@ def restore_stream(services: Services) -> None:
         done, last = map(int, noted[1:])
     else:
         with services.engine.begin() as connection:
-            done, last = 0, messages.last_position(connection)
+            done, last = 0, outbox.last_position(connection)
         redis.set(_RESTORED, f"{run_id} {done} {last}")
     for _ in range(_STRETCHES_PER_SWEEP):
         if done >= last:
             return
         reached = min(done + _STRETCH, last)
         with services.engine.connect() as connection:
-            _add(services, messages.still_current(connection, done, reached, window))
+            _add(services, outbox.still_current(connection, done, reached, window))
         done = reached
         if not redis.set(_RESTORED, f"{run_id} {done} {last}", xx=True):
             return  # emptied again

@@ -1,15 +1,18 @@
-"""What must happen even though nobody rings: deadlines, held results, and housekeeping."""
+"""What must happen although no task announces it: deadlines, held results, and housekeeping."""
 
-from probewise.bootstrap import Services
-from probewise.store import database, inbox, repeats
+from probewise.bootstrap import THE_SERVICE, Services
+from probewise.store import database, inbox, responses
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import held
 from probewise.worker.publish import restore_stream
 
 
 def sweep(services: Services) -> None:
-    with services.engine.begin() as connection:
-        if not database.try_lock(connection, database.Lock.SWEEPING):
-            return
-        inbox.add_checks(connection)
-        services.desk(connection).apply_matched()
-        repeats.forget_old_responses(connection)
-        restore_stream(services)
+    def sweep_unless_another_does(work: UnitOfWork) -> None:
+        if database.try_lock(work.connection, database.Lock.SWEEPING):
+            inbox.add_checks(work.connection)
+            responses.forget_old(work.connection)
+            restore_stream(services)
+
+    services.write(THE_SERVICE, sweep_unless_another_does)
+    services.write(THE_SERVICE, held.apply_those_missed_by_opening)

@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from sqlalchemy import Connection
-
+from probewise.cases import events
 from probewise.cases.journal import Journal
 from probewise.cases.state import Case
 from probewise.learn.model import Model
 from probewise.learn.profile import bin_of
 from probewise.store import totals
 from probewise.store.totals import Sums
+from probewise.store.writes import WriteBatch
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Before:
     """A case as it was at the start of the batch."""
 
     status: str | None
-    verdict: tuple[str, str] | None
+    outcome_and_label: tuple[str, str] | None
     was_labelled: bool
     orders: dict[str, str]
 
@@ -29,11 +29,14 @@ class Before:
     def of(cls, case: Case) -> "Before":
         orders: dict[str, str] = {order.id: order.status for order in case.orders}
         return cls(
-            case.status if case.sequence else None, _verdict(case), bool(case.finished_at), orders
+            case.status if case.sequence else None,
+            _outcome_and_label(case),
+            bool(case.finished_at),
+            orders,
         )
 
 
-def _verdict(case: Case) -> tuple[str, str] | None:
+def _outcome_and_label(case: Case) -> tuple[str, str] | None:
     return (case.outcome, case.label) if case.outcome and case.label else None
 
 
@@ -45,54 +48,47 @@ class Tally:
 
     def count(self, journal: Journal, before: Before, model: Model) -> None:
         case, sums = journal.case, self._sums
-        problem, received_at = case.problem, None
+        problem, result_received_at, was_labelled = case.problem, None, before.was_labelled
         for event in journal.events:
-            data = event.data
-            match event.type:
-                case "opened":
-                    sums.add(1, "cases_opened", problem)
-                case "result":
-                    sums.add(1, "results", problem, data["status"])
-                    received_at = data["received_at"]
-                    if data["status"] == "final" and data["effect"] == "set":
-                        place = str(bin_of(model, data["attribute"], data["value"]))
-                        source = "ordered" if data["answers"] else "given"
-                        sums.add(
-                            1,
-                            "values",
-                            problem,
-                            str(case.model_version),
-                            data["attribute"],
-                            source,
-                            place,
-                        )
-                case "charge":
-                    amount = Decimal(data["amount"])
-                    self._charges[event.time[:10], problem, data["kind"], data["name"]].append(
-                        amount
-                    )
-                    sums.add(amount, "spend", problem, data["kind"], data["name"])
-                case "decision":
+            match change := event.data:
+                case events.ResultRecorded():
+                    self._count_result(case, model, change)
+                    result_received_at = change.received_at
+                case events.Charged():
+                    day = event.time[:10]
+                    self._charges[day, problem, change.kind, change.name].append(change.amount)
+                    sums.add(change.amount, "spend", problem, change.kind, change.name)
+                case events.DecisionMade():
                     sums.observe(self._decision_seconds, "decision_seconds", problem)
-                    if received_at and data["order"]:
-                        sums.observe(self._since(received_at), "result_to_order_seconds", problem)
-                    received_at = None
-                case "order":
-                    sums.add(1, "orders", problem, data["test"])
-                case "order.expired":
-                    sums.add(1, "orders_expired", problem, data["test"])
-                case "referral":
+                    if result_received_at and change.order:
+                        seconds = self._since(result_received_at)
+                        sums.observe(seconds, "result_to_order_seconds", problem)
+                    result_received_at = None
+                case events.OrderPlaced():
+                    sums.add(1, "orders", problem, change.test)
+                case events.CaseOpened():
+                    sums.add(1, "cases_opened", problem)
+                case events.OrderExpired():
+                    sums.add(1, "orders_expired", problem, change.test)
+                case events.Referred():
                     sums.add(1, "referrals", problem)
-                case "label" if not before.was_labelled:
-                    before.was_labelled = True
-                    self._count_first_label(journal, data["label"], Decimal(data["spent"]))
-                    self._compare_with_today(case, model, Decimal(data["spent"]))
+                case events.Labelled() if not was_labelled:
+                    was_labelled = True
+                    self._count_first_label(journal, change.label, change.spent)
+                    self._compare_with_today(case, model, change.spent)
         self._move("cases", problem, before.status and (before.status,), (case.status,))
-        self._move("outcomes", problem, before.verdict, _verdict(case))
+        self._move("outcomes", problem, before.outcome_and_label, _outcome_and_label(case))
 
-    def store(self, connection: Connection) -> None:
-        totals.add_charges(connection, self._charges)
-        totals.add(connection, self._sums)
+    def store(self, batch: WriteBatch) -> None:
+        totals.add_charges(batch, self._charges)
+        totals.add(batch, self._sums)
+
+    def _count_result(self, case: Case, model: Model, result: events.ResultRecorded) -> None:
+        self._sums.add(1, "results", case.problem, result.status)
+        if result.status == "final" and result.effect == "set":
+            version, source = str(case.model_version), "ordered" if result.answers else "given"
+            bin_number = str(bin_of(model, result.attribute, result.value))
+            self._sums.add(1, "values", case.problem, version, result.attribute, source, bin_number)
 
     def _count_first_label(self, journal: Journal, label: str, spent: Decimal) -> None:
         case, sums, full_price = journal.case, self._sums, journal.problem.full_price

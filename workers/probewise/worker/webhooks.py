@@ -9,11 +9,11 @@ import structlog
 from standardwebhooks import Webhook
 
 from probewise.bootstrap import Services
-from probewise.cases.events import instant
+from probewise.cases.chain import instant
 from probewise.config.targets import check_target
 from probewise.errors import InputError
 from probewise.store import database, webhooks
-from probewise.store.database import Record
+from probewise.store.rows import WebhookRow
 
 _log = structlog.get_logger(__name__)
 _TIMEOUT_SECONDS = 10
@@ -29,7 +29,7 @@ def start_deliveries(services: Services) -> None:
         Thread(target=_deliver_due, args=(services, webhook), daemon=True).start()
 
 
-def _deliver_due(services: Services, webhook: Record) -> None:
+def _deliver_due(services: Services, webhook: WebhookRow) -> None:
     """Until none is due, or one fails: a receiver that is down gets one attempt a second."""
     engine = services.engine
     try:
@@ -65,7 +65,7 @@ def _deliver_due(services: Services, webhook: Record) -> None:
 
 
 def _send(
-    http: httpx.Client, webhook: Record, body: str, now: datetime, allowed: str
+    http: httpx.Client, webhook: WebhookRow, body: str, now: datetime, allowed: str
 ) -> tuple[bool, str]:
     message_id = json.loads(body)["id"].replace(".", "_")  # the signed text is split at dots
     headers = {

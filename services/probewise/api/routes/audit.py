@@ -7,9 +7,7 @@ from probewise.api.guard import GuardedRoute, may
 from probewise.api.paging import Limit, Page, Position, page_of
 from probewise.api.shapes import HistoryEvent
 from probewise.audit.checkpoints import Checkpoint
-from probewise.cases.events import ADMINISTRATION
-from probewise.errors import NotFoundError
-from probewise.store import events, seals
+from probewise.usecases import audit
 
 router = APIRouter(prefix="/v1", tags=["audit"], route_class=GuardedRoute)
 
@@ -17,25 +15,20 @@ router = APIRouter(prefix="/v1", tags=["audit"], route_class=GuardedRoute)
 @router.get("/administration/events", **may("auditor", all_problems=True))
 def get_administration(call: Call, after: Position = 0, limit: Limit = 100) -> Page[HistoryEvent]:
     """Changes to problems, prices, models, keys, switches and held messages."""
-    with call.read() as connection:
-        found = events.history(connection, ADMINISTRATION, after=after, limit=limit + 1)
+    with call.read() as work:
+        found = audit.administrative_history(work, after=after, limit=limit + 1)
     return page_of([HistoryEvent.of(event) for event in found], limit, lambda event: event.sequence)
 
 
 @router.get("/checkpoints", **may("auditor"))
 def list_checkpoints(call: Call, after: Position = 0, limit: Limit = 100) -> Page[Checkpoint]:
-    with call.read() as connection:
-        rows = seals.checkpoints_after(connection, after, limit + 1)
-    return page_of(
-        [Checkpoint.model_validate_json(row.signed) for row in rows], limit, lambda c: c.number
-    )
+    with call.read() as work:
+        found = audit.list_checkpoints(work, after=after, limit=limit + 1)
+    return page_of(found, limit, lambda checkpoint: checkpoint.number)
 
 
 @router.get("/checkpoints/latest", **may("auditor"))
 def get_latest_checkpoint(call: Call) -> Checkpoint:
     """Keep it where the operator cannot reach, and give it to `probewise audit verify`."""
-    with call.read() as connection:
-        text = seals.last_checkpoint(connection)
-    if text is None:
-        raise NotFoundError("nothing is sealed yet; does a worker have PROBEWISE_SIGNING_KEY_FILE?")
-    return Checkpoint.model_validate_json(text)
+    with call.read() as work:
+        return audit.latest_checkpoint(work)

@@ -11,11 +11,9 @@ from probewise.api.call import Call, Post
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Limit, Page, Position, page_of
 from probewise.api.shapes import Because, Body
-from probewise.intake import people
-from probewise.intake.stream import UNREADABLE
-from probewise.store import held
-from probewise.store.database import Record
-from probewise.store.held import HeldStatus
+from probewise.intake.stages import UNREADABLE
+from probewise.store.rows import HeldRow, HeldStatus
+from probewise.usecases import held
 
 router = APIRouter(prefix="/v1/held", tags=["held"], route_class=GuardedRoute)
 HeldId = Annotated[int, Path(ge=1, le=2**62)]
@@ -34,7 +32,7 @@ class Held(BaseModel):
     received_at: datetime
 
     @classmethod
-    def of(cls, row: Record) -> Self:
+    def of(cls, row: HeldRow) -> Self:
         message = row.message if row.kind == UNREADABLE else json.loads(row.message)
         return cls(**{**row._asdict(), "message": message})
 
@@ -54,10 +52,8 @@ def list_held(
     after: Position = 0,
     limit: Limit = 100,
 ) -> Page[Held]:
-    with call.read() as connection:
-        rows = held.listing(
-            connection, call.scope, status=status, problem=problem, after=after, limit=limit + 1
-        )
+    with call.read() as work:
+        rows = held.list_held(work, status=status, problem=problem, after=after, limit=limit + 1)
     return page_of([Held.of(row) for row in rows], limit, lambda message: message.id)
 
 
@@ -65,13 +61,9 @@ def list_held(
 def resubmit_held(call: Post, held_id: HeldId, repair: Repair | None = None) -> Response:
     """If it still cannot be used, this fails with the reason, and the message stays held."""
     given = repair or Repair()
-    return call.write(
-        lambda desk: Held.of(people.resubmit(desk, held_id, given.message, call.sender, given.kind))
-    )
+    return call.write(lambda work: Held.of(held.resubmit(work, held_id, given.message, given.kind)))
 
 
 @router.post("/{held_id}/discard", response_model=Held, **may("operator"))
 def discard_held(call: Post, held_id: HeldId, given: Because) -> Response:
-    return call.write(
-        lambda desk: Held.of(people.discard(desk, held_id, given.reason, call.sender))
-    )
+    return call.write(lambda work: Held.of(held.discard(work, held_id, given.reason)))

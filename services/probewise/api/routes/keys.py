@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 from probewise.api.call import Call, Post
 from probewise.api.guard import GuardedRoute, may
 from probewise.api.paging import Page
-from probewise.intake.desk import Desk
-from probewise.store import keys
-from probewise.store.keys import NewKey, Role
+from probewise.store.access import Role
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import keys
+from probewise.usecases.keys import NewKey
 
 router = APIRouter(prefix="/v1/keys", tags=["keys"], route_class=GuardedRoute)
 
@@ -30,23 +31,19 @@ class CreatedKey(Key):
 
 @router.get("", **may("auditor", all_problems=True))
 def list_keys(call: Call) -> Page[Key]:
-    with call.read() as connection:
-        return Page(items=[Key(**row._asdict()) for row in keys.listing(connection)])
+    with call.read() as work:
+        return Page(items=[Key(**row._asdict()) for row in keys.list_keys(work)])
 
 
 @router.post("", status_code=201, response_model=CreatedKey, **may(all_problems=True))
-def create_key(call: Post, wish: NewKey) -> Response:
-    def work(desk: Desk) -> CreatedKey:
-        secret = keys.create(desk.connection, wish, call.sender.actor)
-        return CreatedKey(**keys.named(desk.connection, wish.name)._asdict(), key=secret)
+def create_key(call: Post, new_key: NewKey) -> Response:
+    def create(work: UnitOfWork) -> CreatedKey:
+        row, secret = keys.create(work, new_key)
+        return CreatedKey(**row._asdict(), key=secret)
 
-    return call.write(work, status=201, secret={"key"})
+    return call.write(create, status=201, secret={"key"})
 
 
 @router.post("/{name}/revoke", response_model=Key, **may(all_problems=True))
 def revoke_key(call: Post, name: str) -> Response:
-    def work(desk: Desk) -> Key:
-        keys.revoke(desk.connection, name, call.sender.actor)
-        return Key(**keys.named(desk.connection, name)._asdict())
-
-    return call.write(work)
+    return call.write(lambda work: Key(**keys.revoke(work, name)._asdict()))

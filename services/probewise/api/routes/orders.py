@@ -1,7 +1,7 @@
 """The worklist, and stations' claims on it."""
 
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
@@ -11,12 +11,11 @@ from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
 from probewise.api.paging import Cursor, Limit, Page, page_of, parsed
 from probewise.api.shapes import Body, Order
 from probewise.cases.state import OrderStatus
-from probewise.intake import people
-from probewise.intake.desk import Desk
 from probewise.learn.problem import Name
-from probewise.store import orders
-from probewise.store.database import Record
 from probewise.store.ids import split_order_id
+from probewise.store.rows import OrderSearch
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import orders
 
 router = APIRouter(prefix="/v1/orders", tags=["orders"], route_class=GuardedRoute)
 _WEEK = 604_800
@@ -28,10 +27,6 @@ class ListedOrder(Order):
     reference: str | None
     station: str | None = Field(description="Who holds the lease now.")
     leased_until: datetime | None
-
-    @classmethod
-    def of(cls, row: Record) -> Self:
-        return cls(id=f"{row.case_id}.{row.sequence}", **row._asdict())
 
 
 class Lease(Body):
@@ -57,43 +52,32 @@ def list_orders(
     limit: Limit = 100,
 ) -> Page[ListedOrder]:
     """The oldest cases' orders first."""
-    with call.read() as connection:
-        rows = orders.worklist(
-            connection,
-            call.scope,
-            statuses=() if status == "any" else [status],
-            problem=problem,
-            tests=test or (),
-            after=parsed(after, split_order_id),
-            limit=limit + 1,
-        )
-    return page_of([ListedOrder.of(row) for row in rows], limit, lambda order: order.id)
+    statuses = () if status == "any" else [status]
+    wanted = OrderSearch(statuses=statuses, problem=problem, tests=test or ())
+    with call.read() as work:
+        rows = orders.search(work, wanted, after=parsed(after, split_order_id), limit=limit + 1)
+    return page_of([ListedOrder.model_validate(row) for row in rows], limit, lambda order: order.id)
 
 
 @router.post("/claim", response_model=Page[ListedOrder], **may(*SENDERS))
 def claim_orders(call: Post, claim: Claim) -> Response:
     """Lease open orders that no other station holds."""
 
-    def work(desk: Desk) -> Page[ListedOrder]:
-        rows = people.claim(
-            desk,
-            claim.station,
-            claim.lease_seconds,
-            claim.problem,
-            claim.tests,
-            claim.limit,
-            call.sender,
+    def lease_free(work: UnitOfWork) -> Page[ListedOrder]:
+        rows = orders.claim(
+            work, claim.problem, claim.tests, claim.station, claim.lease_seconds, claim.limit
         )
-        return Page(items=[ListedOrder.of(row) for row in rows])
+        return Page(items=[ListedOrder.model_validate(row) for row in rows])
 
-    return call.write(work)
+    return call.write(lease_free)
 
 
 @router.post("/{order_id}/lease", response_model=ListedOrder, **may(*SENDERS))
 def lease_order(call: Post, order_id: str, lease: Lease) -> Response:
     """Claim this order, extend the lease on it, or give it back."""
-    return call.write(
-        lambda desk: ListedOrder.of(
-            people.lease(desk, order_id, lease.station, lease.lease_seconds, call.sender)
-        )
-    )
+
+    def lease_this(work: UnitOfWork) -> ListedOrder:
+        row = orders.lease(work, order_id, lease.station, lease.lease_seconds)
+        return ListedOrder.model_validate(row)
+
+    return call.write(lease_this)

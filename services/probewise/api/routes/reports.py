@@ -1,9 +1,7 @@
 """Figures over many cases: spend, real savings, and a training table."""
 
-from collections.abc import Iterator, Mapping
 from datetime import date
-from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal
 
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
@@ -12,12 +10,10 @@ from pydantic import BaseModel, Field
 from probewise.api.call import Call
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Page
-from probewise.cases.savings import savings
-from probewise.learn.blanks import UNOBTAINABLE
 from probewise.learn.files.spreadsheet import csv_lines
 from probewise.learn.money import money_text
-from probewise.learn.practice import Estimate, Practice
-from probewise.store import cases, problems, totals
+from probewise.learn.practice import Estimate
+from probewise.usecases import reports
 
 router = APIRouter(prefix="/v1", tags=["reports"], route_class=GuardedRoute)
 _CSV = {"200": {"content": {"text/csv": {"schema": {"type": "string"}}}}}
@@ -70,8 +66,8 @@ def get_spend(
     last_day: date | None = None,
 ) -> Page[Spend]:
     """The charges, added up by day, problem and test."""
-    with call.read() as connection:
-        rows = totals.spend_by_day(connection, call.scope, problem, first_day, last_day)
+    with call.read() as work:
+        rows = reports.spend_by_day(work, problem, first_day, last_day)
     return Page(items=[Spend(**row._asdict() | {"amount": money_text(row.amount)}) for row in rows])
 
 
@@ -79,36 +75,7 @@ def get_spend(
 def get_savings(call: Call, name: str) -> Page[Savings]:
     """Per model, the policy's own answer against every test, on the fully tested cases; and
     the spend on all its cases against today's practice."""
-    with call.read() as connection:
-        models = problems.models_of(connection, problems.named(connection, name, call.scope).name)
-        terms = {
-            m.version: call.services.catalog.problem(connection, name, m.revision) for m in models
-        }
-        practices = {v: call.services.catalog.file(connection, name, v).model.today for v in terms}
-        tallied = totals.read(connection)
-    items = []
-    for version, problem in terms.items():
-        wanted = cases.Search(problem=name, model_version=version, fully_tested=True)
-        figures = savings(cases.all_matching(call.services.engine, wanted), problem)
-        practice = practices[version]
-        today = _against_today(practice, tallied, (name, str(version))) if practice else None
-        items.append(Savings(model_version=version, today=today, **figures))
-    return Page(items=items)
-
-
-def _against_today(
-    practice: Practice, tallied: Mapping[str, Mapping[Any, Decimal]], labels: tuple[str, str]
-) -> AgainstToday:
-    count, spend, today_spend = (
-        tallied[name].get(labels, 0)
-        for name in ("compared_cases", "compared_spend", "compared_today_spend")
-    )
-    return AgainstToday(
-        spend=practice.spend,
-        error_cost=practice.error_cost,
-        cases=int(count),
-        spend_saved=round(float((today_spend - spend) / count), 6) if count else None,
-    )
+    return Page(items=[Savings(**each) for each in reports.savings_by_model(call.read, name)])
 
 
 @router.get(
@@ -127,31 +94,12 @@ def get_training_table(
 
     With `mark_unobtainable`, a test that failed says so, and is not empty like one not ordered.
     """
-    with call.read() as connection:
-        models = problems.models_of(connection, problems.named(connection, name, call.scope).name)
-        terms = [call.services.catalog.problem(connection, name, m.revision) for m in models]
-    attributes = list(dict.fromkeys(a for problem in reversed(terms) for a in problem.attributes))
-    about = [
-        f"case_{column}" if column in attributes else column
-        for column in ("case_id", "reference", "fully_tested", "given_label", "outcome")
-    ]
-
-    def rows() -> Iterator[list[Any]]:
-        yield [*attributes, *about]
-        wanted = cases.Search(problem=name, fully_tested=fully_tested)
-        for case in cases.all_matching(call.services.engine, wanted):
-            if case.status in ("labelled", "referred") and (case.outcome or not with_outcome):
-                mark = "yes" if case.fully_tested else "no"
-                failed = UNOBTAINABLE if mark_unobtainable else None
-                values = {name: failed if v is None else v for name, v in case.values.items()}
-                yield [
-                    *map(values.get, attributes),
-                    case.id,
-                    case.reference,
-                    mark,
-                    case.label,
-                    case.outcome,
-                ]
-
+    rows = reports.training_table(
+        call.read,
+        name,
+        fully_tested=fully_tested,
+        with_outcome=with_outcome,
+        mark_unobtainable=mark_unobtainable,
+    )
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return StreamingResponse(csv_lines(rows()), media_type="text/csv", headers=headers)
+    return StreamingResponse(csv_lines(rows), media_type="text/csv", headers=headers)

@@ -8,10 +8,10 @@ from pydantic import BaseModel, SkipValidation
 from probewise.api.call import Post
 from probewise.api.guard import SENDERS, GuardedRoute, may
 from probewise.api.shapes import Body
-from probewise.config.limits import enforce
-from probewise.intake.desk import Desk
 from probewise.intake.messages import AddressedResult, ResultMessage
-from probewise.intake.tickets import Ticket
+from probewise.intake.stages import Receipt
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import results
 
 router = APIRouter(prefix="/v1", tags=["results"], route_class=GuardedRoute)
 
@@ -28,10 +28,12 @@ class Answer(BaseModel):
     reason: str | None
 
     @classmethod
-    def of(cls, ticket: Ticket) -> "Answer":
-        reason = ticket.error and str(ticket.error)
+    def of(cls, receipt: Receipt) -> "Answer":
         return cls(
-            status=ticket.status, case_id=ticket.case_id, held_id=ticket.held_id, reason=reason
+            status=receipt.status,
+            case_id=receipt.destination.case_id,
+            held_id=receipt.held_id,
+            reason=receipt.reason,
         )
 
 
@@ -43,25 +45,15 @@ class Answers(BaseModel):
 @router.post("/cases/{case_id}/results", status_code=202, response_model=Answer, **may(*SENDERS))
 def post_result(call: Post, case_id: str, result: ResultMessage) -> Response:
     """Once this is answered, the result is safe, and the case reads `deciding` until it is used."""
-
-    def work(desk: Desk) -> Answer:
-        message = {**result.model_dump(exclude_unset=True), "case_id": case_id}
-        ticket = Ticket(AddressedResult.kind, message, call.sender)
-        desk.accept(ticket)
-        return Answer.of(ticket)
-
-    return call.write(work, status=202)
+    message = {**result.model_dump(exclude_unset=True), "case_id": case_id}
+    return call.write(lambda work: Answer.of(results.post_result(work, message)), status=202)
 
 
 @router.post("/results", status_code=202, response_model=Answers, **may(*SENDERS))
 def post_results(call: Post, batch: Batch) -> Response:
     """An item that matches no case, or cannot be used, is held with its reason."""
-    enforce("max_batch_results", len(batch.items), "results in one batch", "items")
 
-    def work(desk: Desk) -> Answers:
-        tickets = [Ticket(AddressedResult.kind, item, call.sender) for item in batch.items]
-        desk.take(tickets)
-        desk.hold(tickets)
-        return Answers(items=[Answer.of(ticket) for ticket in tickets])
+    def post(work: UnitOfWork) -> Answers:
+        return Answers(items=[Answer.of(each) for each in results.post_results(work, batch.items)])
 
-    return call.write(work, status=202)
+    return call.write(post, status=202)

@@ -10,10 +10,10 @@ from probewise.api.call import Call, Post
 from probewise.api.guard import GuardedRoute, may
 from probewise.api.paging import Limit, Number, Page, Position, page_of
 from probewise.api.shapes import Body
-from probewise.config.targets import check_target
-from probewise.intake.desk import Desk
-from probewise.store import webhooks
-from probewise.store.keys import Slug
+from probewise.store.rows import DeliveryStatus
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import webhooks
+from probewise.usecases.keys import Slug
 
 router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"], route_class=GuardedRoute)
 Kind = Literal[
@@ -23,7 +23,6 @@ Kind = Literal[
     "probewise.label.changed",
     "probewise.referral",
 ]
-DeliveryStatus = Literal["pending", "delivered", "failed"]
 _ADMIN = may(all_problems=True)
 
 
@@ -56,32 +55,29 @@ class Delivery(BaseModel):
 
 
 @router.post("", status_code=201, response_model=CreatedWebhook, **_ADMIN)
-def subscribe(call: Post, wish: Subscription) -> Response:
+def subscribe(call: Post, wanted: Subscription) -> Response:
     """From now on, matching messages are posted to the URL at least once."""
-    check_target(wish.url, call.services.settings.webhook_allow)
 
-    def work(desk: Desk) -> CreatedWebhook:
-        made = webhooks.subscribe(
-            desk.connection, wish.url, wish.types, wish.problems, call.sender.actor
-        )
-        return CreatedWebhook(**made._asdict())
+    def add(work: UnitOfWork) -> CreatedWebhook:
+        added = webhooks.subscribe(work, wanted.url, wanted.types, wanted.problems)
+        return CreatedWebhook(**added._asdict())
 
-    return call.write(work, status=201, secret={"secret"})
+    return call.write(add, status=201, secret={"secret"})
 
 
 @router.get("", **_ADMIN)
 def list_webhooks(call: Call) -> Page[Webhook]:
-    with call.read() as connection:
-        return Page(items=[Webhook(**row._asdict()) for row in webhooks.listing(connection)])
+    with call.read() as work:
+        return Page(items=[Webhook(**row._asdict()) for row in webhooks.list_webhooks(work)])
 
 
 @router.delete("/{webhook_id}", status_code=204, **_ADMIN)
 def unsubscribe(call: Post, webhook_id: Number) -> Response:
-    def work(desk: Desk) -> Response:
-        webhooks.unsubscribe(desk.connection, webhook_id, call.sender.actor)
+    def remove(work: UnitOfWork) -> Response:
+        webhooks.unsubscribe(work, webhook_id)
         return Response(status_code=204)
 
-    return call.write(work)
+    return call.write(remove)
 
 
 @router.get("/{webhook_id}/deliveries", **may("auditor", all_problems=True))
@@ -92,13 +88,9 @@ def list_deliveries(
     after: Position = 0,
     limit: Limit = 100,
 ) -> Page[Delivery]:
-    with call.read() as connection:
-        rows = webhooks.log(
-            connection,
-            webhooks.get(connection, webhook_id).id,
-            status=status,
-            after=after,
-            limit=limit + 1,
+    with call.read() as work:
+        rows = webhooks.list_deliveries(
+            work, webhook_id, status=status, after=after, limit=limit + 1
         )
     return page_of([Delivery(**row._asdict()) for row in rows], limit, lambda each: each.position)
 
@@ -106,9 +98,6 @@ def list_deliveries(
 @router.post("/{webhook_id}/retry", status_code=202, response_model=Webhook, **_ADMIN)
 def retry_deliveries(call: Post, webhook_id: Number) -> Response:
     """Try now what is pending or has failed."""
-
-    def work(desk: Desk) -> Webhook:
-        webhooks.try_again(desk.connection, webhook_id)
-        return Webhook(**webhooks.get(desk.connection, webhook_id)._asdict())
-
-    return call.write(work, status=202)
+    return call.write(
+        lambda work: Webhook(**webhooks.retry_deliveries(work, webhook_id)._asdict()), status=202
+    )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from probewise.broker.clients import redis_client
-from probewise.cases.story import told
+from probewise.cases.story import describe_json
 from probewise.cli.demo import table
 from probewise.cli.demo.lab import Lab
 from probewise.cli.demo.serve import keep_serving
@@ -92,7 +92,7 @@ def _tell_one(cases: list[Case], client: Client) -> None:
     case = min(cases, key=lambda case: abs(len(case.orders) - 3))
     say(f"\nThe story of case {case.reference}, from its history in PostgreSQL", "bold")
     for event in client.history(case.id):
-        say(f"  {event.sequence:>2}  {told(event.type, event.data)}")
+        say(f"  {event.sequence:>2}  {describe_json(event.type, event.data)}")
 
 
 def _compare(split: table.Split, model: AcquisitionClassifier, cases: list[Case]) -> None:

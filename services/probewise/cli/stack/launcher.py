@@ -18,13 +18,15 @@ from redis import RedisError
 
 from probewise.audit.checkpoints import public_key_of, signing_key
 from probewise.broker.clients import redis_client
+from probewise.cli.database import work_on
 from probewise.cli.output import complain
 from probewise.cli.stack import servers
 from probewise.cli.stack.folders import postgres_user
 from probewise.cli.stack.processes import Child, free_port, undisturbed
 from probewise.errors import InputError, UnavailableError
 from probewise.learn.files.disk import write_bytes
-from probewise.store import database, keys, schema, workers
+from probewise.store import database, schema, workers
+from probewise.usecases import keys
 
 _FORMAT = 1
 _STOP_SECONDS = 15
@@ -242,12 +244,13 @@ class Stack:
             schema.migrate(engine, self._kept["service_password"])
             with engine.begin() as connection:
                 workers.forget_all(connection)
-                if not keys.valid(connection, keys.hashed(self._kept.get("api_key", ""))):
-                    count = len(keys.listing(connection))
-                    wish = keys.NewKey(
-                        name=f"admin-{count + 1}" if count else "admin", role="admin"
+                work = work_on(connection, "cli:up")
+                if not keys.find_by_secret(work, self._kept.get("api_key", "")):
+                    count = len(keys.list_keys(work))
+                    name = f"admin-{count + 1}" if count else "admin"
+                    _, self._kept["api_key"] = keys.create(
+                        work, keys.NewKey(name=name, role="admin")
                     )
-                    self._kept["api_key"] = keys.create(connection, wish, "cli:up")
             self._keep()
         finally:
             engine.dispose()

@@ -1,17 +1,22 @@
 """Reads Observations. These shapes hold only what is used, so nothing else can be stored."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal
+from urllib.parse import parse_qs
 
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat
 from pydantic.alias_generators import to_camel
 
-from probewise.cases.inputs import ResultStatus
-from probewise.connectors.delivery import Part
+from probewise.cases.events import ResultStatus
+from probewise.connectors.delivery import Group
 from probewise.errors import InputError
 from probewise.intake import coded
-from probewise.wording import validated
+from probewise.learn.problem import NameKind
+from probewise.store.ids import digest
+from probewise.wording import quoted, validated
 
 _STATUSES: dict[str, ResultStatus] = {
     "registered": "preliminary",
@@ -49,6 +54,17 @@ class _Concept(_Element):
     text: str = ""
 
 
+class _Meta(_Element):
+    version_id: str | int = ""
+    last_updated: str = ""
+    security: list[_Coding] = []
+    tag: list[_Coding] = []
+
+    @property
+    def is_test_data(self) -> bool:
+        return any(label.code == "HTEST" for label in [*self.security, *self.tag])
+
+
 class _Quantity(_Element):
     value: StrictFloat | None = None
     comparator: Literal["<", "<=", ">=", ">"] | None = None
@@ -75,7 +91,7 @@ class _Observation(_Component):
     resource_type: Literal["Observation"]
     id: str = ""
     identifier: list[_Identifier] = []
-    meta: dict[str, Any] = {}
+    meta: _Meta = _Meta()
     status: Literal[
         "registered",
         "preliminary",
@@ -97,16 +113,27 @@ class _Observation(_Component):
     contained: list[dict[str, Any]] = []
 
 
-class _Entry(_Element):
+class _Request(_Element):
+    method: str = "POST"
+
+
+class Entry(_Element):
     full_url: str = ""
     resource: dict[str, Any] = {}
+    request: _Request = _Request()
+
+    @property
+    def is_observation(self) -> bool:
+        return self.resource.get("resourceType") == "Observation"
 
 
 class Bundle(_Element):
     resource_type: Literal["Bundle"]
     type: Literal["batch", "transaction", "collection", "searchset", "message"]
-    entry: list[_Entry] = []
+    meta: _Meta = _Meta()
+    entry: list[Entry] = []
 
+    @cached_property
     def specimens(self) -> dict[str, Any]:
         """By each name under which an Observation may point to them."""
         found = [each for each in self.entry if each.resource.get("resourceType") == "Specimen"]
@@ -118,42 +145,80 @@ class Bundle(_Element):
         }
 
 
-def part_of(resource: object, specimens: Mapping[str, Any]) -> Part:
+def group_of_entry(entry: Entry, bundle: Bundle) -> Group | None:
+    """None for another kind of resource."""
+    if entry.request.method.upper() not in ("POST", "PUT"):
+        raise InputError(
+            f"{quoted(entry.request.method)} is not supported; to withdraw an Observation, send it "
+            "with the status entered-in-error",
+            field="request.method",
+        )
+    if not entry.is_observation:
+        return None
+    _refuse_test_data(bundle.meta, "Bundle.meta")
+    return group_of(entry.resource, bundle.specimens)
+
+
+def group_of(resource: object, specimens: Mapping[str, Any]) -> Group:
     sent = validated(_Observation, resource, ["Observation"])
-    # An Observation that has components may have no value of its own.
-    own = (
-        [sent]
-        if not sent.component or sent.model_fields_set & set(_Component.model_fields) - {"code"}
-        else []
+    _refuse_test_data(sent.meta, "Observation.meta")
+    has_own_value = bool(sent.model_fields_set & set(_Component.model_fields) - {"code"})
+    measured = [sent, *sent.component] if has_own_value or not sent.component else sent.component
+    observation_id = _observation_id(sent)
+    version = str(sent.meta.version_id), sent.meta.last_updated, sent.issued
+    return Group(
+        observations=[_observation(each, sent) for each in measured],
+        names=_names(sent, specimens),
+        identity=("fhir", observation_id, *version) if observation_id else (),
     )
-    part = Part(
-        _names(sent, specimens), [_observation(each, sent) for each in [*own, *sent.component]]
-    )
-    if name := sent.id or next((f"{i.system}|{i.value}" for i in sent.identifier), ""):
-        # An Observation keeps its id as its status changes, so only the same content is a repeat.
-        content = [*part.names, *(each.model_dump_json() for each in part.observations)]
-        part.identity = "fhir", name, str(sent.meta.get("versionId")), sent.issued, *content
-    return part
 
 
-def _names(sent: _Observation, specimens: Mapping[str, Any]) -> list[str]:
-    def of(link: _Link) -> list[str]:
-        return [
-            name
-            for name in (link.identifier.value, link.reference.rpartition("/")[2].lstrip("#"))
-            if name
-        ]
+def _refuse_test_data(meta: _Meta, field: str) -> None:
+    if meta.is_test_data:
+        raise InputError(
+            "marks this as test data (HTEST), which must not change a case", field=field
+        )
 
+
+def _observation_id(sent: _Observation) -> str | None:
+    """A digest, since an identifier can be of any length, and may tell who the patient is."""
+    name = sent.id or next((f"{i.system}|{i.value}" for i in sent.identifier if i.value), "")
+    return digest(name) if name else None
+
+
+def _names(sent: _Observation, specimens: Mapping[str, Any]) -> dict[NameKind, list[str]]:
     contained = {
         f"#{r.get('id')}": r for r in sent.contained if r.get("resourceType") == "Specimen"
     }
+    pointer = _without_version(sent.specimen.reference)
     specimen = validated(
-        _Specimen, {**specimens, **contained}.get(sent.specimen.reference, {}), ["Specimen"]
+        _Specimen, contained.get(pointer) or specimens.get(pointer, {}), ["Specimen"]
     )
-    labelled = [i.value for i in [*specimen.identifier, specimen.accession_identifier] if i.value]
-    # The subject may be a person, so it serves only where no specimen is named.
-    sample = [*labelled, *of(sent.specimen)] or of(sent.subject)
-    return [*sample, *(name for link in sent.based_on for name in of(link))]
+    identifiers = [*specimen.identifier, specimen.accession_identifier]
+    on_its_label = [each.value for each in identifiers if each.value]
+    return {
+        "specimen": _names_in(sent.specimen, on_its_label),
+        "subject": _names_in(sent.subject),
+        "order": [name for link in sent.based_on for name in _ids_in(link)],
+    }
+
+
+def _names_in(link: _Link, known: Sequence[str] = ()) -> list[str]:
+    """A resource's id is only a server's number for it, so it serves where nothing else does."""
+    return list(filter(None, [*known, link.identifier.value])) or _ids_in(link)
+
+
+def _ids_in(link: _Link) -> list[str]:
+    path, _, query = _without_version(link.reference).partition("?")
+    if query:  # a conditional reference, such as Specimen?identifier=SYSTEM|VALUE
+        ids = [token.rpartition("|")[2] for token in parse_qs(query).get("identifier", ())]
+    else:  # "#1" is a place in this resource, and no name
+        ids = [] if path.startswith("#") else [path.rpartition("/")[2]]
+    return list(filter(None, [link.identifier.value, *ids]))
+
+
+def _without_version(reference: str) -> str:
+    return re.sub(r"/_history/[^/]*$", "", reference)
 
 
 def _observation(each: _Component, sent: _Observation) -> coded.Observation:
@@ -163,6 +228,7 @@ def _observation(each: _Component, sent: _Observation) -> coded.Observation:
         status=_STATUSES.get(sent.status, "preliminary"),
         observed_at=_moment(sent.effective_date_time or sent.effective_instant),
         instrument=sent.device.identifier.value or sent.device.reference or None,
+        observation_id=_observation_id(sent),
         unusable="the status is unknown" if sent.status == "unknown" else None,
     )
     if (quantity := each.value_quantity) and quantity.value is not None:

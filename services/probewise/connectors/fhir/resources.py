@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from probewise.cases.events import instant
+from probewise.cases.chain import instant
 from probewise.cases.state import Case
 from probewise.connectors.outgoing import CodedOrder
 from probewise.learn.problem import Problem

@@ -6,22 +6,22 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Connection
 
 from probewise.api.call import Call, Post
 from probewise.api.failures import explained
 from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
 from probewise.api.paging import parsed
-from probewise.cases.events import ADMINISTRATION
+from probewise.cases.chain import ADMINISTRATION
 from probewise.connectors import outgoing
-from probewise.connectors.delivery import Part, deliver, skipped_note
+from probewise.connectors.delivery import Group, GroupReceipt, deliver, skipped_note
 from probewise.connectors.fhir import resources
-from probewise.connectors.fhir.observations import Bundle, part_of
+from probewise.connectors.fhir.observations import Bundle, Entry, group_of, group_of_entry
 from probewise.connectors.fhir.resources import Resource
 from probewise.errors import InputError, NotFoundError
-from probewise.intake.desk import Desk
-from probewise.store import cases, orders
 from probewise.store.ids import as_case_id, split_order_id
+from probewise.store.rows import CaseSearch, OrderSearch, StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases, orders
 from probewise.wording import validated
 
 _ISSUES = {
@@ -85,14 +85,13 @@ def get_capabilities() -> Response:
 @router.post("/Observation", **may(*SENDERS, **_ANSWERS))
 def post_observation(call: Post, resource: Sent, problem: str | None = None) -> Response:
     """201 if it is stored for its case, 200 for a repeat, 202 if it waits for its case."""
-    part = part_of(resource, {})
+    group = group_of(resource, {})
 
-    def work(desk: Desk) -> Response:
-        deliver(desk, call.sender, [part], problem)
-        status, outcome = _outcome(part)
+    def post(work: UnitOfWork) -> Response:
+        status, outcome = _outcome(deliver(work, [group], problem)[0])
         return Fhir(outcome, status)
 
-    return call.write(work)
+    return call.write(post)
 
 
 @router.post("", **may(*SENDERS, **_ANSWERS))
@@ -100,54 +99,52 @@ def post_observation(call: Post, resource: Sent, problem: str | None = None) -> 
 def post_bundle(call: Post, resource: Sent, problem: str | None = None) -> Response:
     """Each entry gets an answer. A transaction with an unusable Observation stores nothing."""
     bundle = validated(Bundle, resource, ["Bundle"])
-    specimens = bundle.specimens()
-    parts = [_entry_part(entry.resource, specimens) for entry in bundle.entry]
-    if not any(parts):
-        raise InputError("there is no Observation among the entries", field="Bundle.entry")
+    read = [_read_entry(entry, bundle) for entry in bundle.entry]
+    if not any(entry.is_observation for entry in bundle.entry):
+        refused = (each.errors[0] for each in read if isinstance(each, GroupReceipt))
+        cause = next(refused, "there is no Observation among the entries")
+        raise InputError(cause, field="Bundle.entry")
 
-    def work(desk: Desk) -> Response:
-        deliver(desk, call.sender, [part for part in parts if part], problem)
-        for index, part in enumerate(parts):
-            if bundle.type == "transaction" and part and part.errors:
-                raise InputError(part.errors[0], field=f"Bundle.entry.{index}")
-        answers = [
-            {"status": f"{s} {HTTPStatus(s).phrase}", "outcome": o} for s, o in map(_outcome, parts)
+    def post(work: UnitOfWork) -> Response:
+        delivered = iter(deliver(work, [each for each in read if isinstance(each, Group)], problem))
+        receipts = [next(delivered) if isinstance(each, Group) else each for each in read]
+        for index, receipt in enumerate(receipts):
+            if bundle.type == "transaction" and receipt and receipt.errors:
+                raise InputError(receipt.errors[0], field=f"Bundle.entry.{index}")
+        entries = [
+            {"response": {"status": f"{status} {HTTPStatus(status).phrase}", "outcome": outcome}}
+            for status, outcome in map(_outcome, receipts)
         ]
         kind = "transaction-response" if bundle.type == "transaction" else "batch-response"
-        return Fhir(
-            {"resourceType": "Bundle", "type": kind, "entry": [{"response": a} for a in answers]}
-        )
+        return Fhir({"resourceType": "Bundle", "type": kind, "entry": entries})
 
-    return call.write(work)
+    return call.write(post)
 
 
-def _entry_part(resource: Resource, specimens: Resource) -> Part | None:
+def _read_entry(entry: Entry, bundle: Bundle) -> Group | GroupReceipt | None:
+    """A receipt if the entry is refused, and None if it holds another kind of resource."""
     try:
-        return (
-            part_of(resource, specimens) if resource.get("resourceType") == "Observation" else None
-        )
+        return group_of_entry(entry, bundle)
     except InputError as error:
-        return Part([], [], errors=[str(error)])
+        return GroupReceipt(errors=[str(error)])
 
 
-def _outcome(part: Part | None) -> tuple[int, Resource]:
-    if part is None:
-        return 200, resources.outcome(
-            [("information", "not-supported", "not an Observation; nothing is kept")]
-        )
-    issues = [("error", "value", error) for error in part.errors]
-    issues += [("warning", "not-found", f"held: {part.waiting}")] if part.waiting else []
-    issues += [("warning", "not-supported", note)] if (note := skipped_note([part])) else []
-    issues += (
-        [("information", "informational", f"stored for case {part.case_id}")]
-        if part.accepted
-        else []
-    )
-    is_new = part.accepted and not part.is_repeat
-    return (
-        422 if part.errors else 202 if part.waiting else 201 if is_new else 200,
-        resources.outcome(issues),
-    )
+def _outcome(receipt: GroupReceipt | None) -> tuple[int, Resource]:
+    if receipt is None:
+        issue = "information", "not-supported", "not an Observation; nothing is kept"
+        return 200, resources.outcome([issue])
+    issues = [("error", "value", error) for error in receipt.errors]
+    if receipt.waiting:
+        issues.append(("warning", "not-found", f"held: {receipt.waiting}"))
+    if note := skipped_note([receipt]):
+        issues.append(("warning", "not-supported", note))
+    if receipt.accepted:
+        issues.append(("information", "informational", f"stored for case {receipt.case_id}"))
+    elif receipt.is_repeat:
+        issues.append(("information", "duplicate", "this was held, and has been applied since"))
+    if receipt.errors or receipt.waiting:
+        return 422 if receipt.errors else 202, resources.outcome(issues)
+    return 201 if receipt.accepted and not receipt.is_repeat else 200, resources.outcome(issues)
 
 
 @router.get("/ServiceRequest", **_READ)
@@ -155,18 +152,17 @@ def search_service_requests(call: Call, search: Annotated[_OrderSearch, Query()]
     statuses = [
         ours for ours, theirs in resources.REQUEST_STATUSES.items() if theirs == search.status
     ]
-    with call.read() as connection:
-        rows = orders.worklist(
-            connection,
-            call.scope,
-            statuses=statuses,
-            problem=search.category,
-            reference=search.reference,
-            case_id=search.requisition and (as_case_id(search.requisition) or ADMINISTRATION),
-            after=parsed(search.after, split_order_id),
-            limit=search.count,
-        )
-        found = outgoing.coded(call, connection, rows)
+    searched = OrderSearch(
+        statuses=statuses,
+        problem=search.category,
+        reference=search.reference,
+        # An id that is not ours matches nothing, as that of the administrative chain does.
+        case_id=search.requisition and (as_case_id(search.requisition) or ADMINISTRATION),
+    )
+    after = parsed(search.after, split_order_id)
+    with call.read() as work:
+        rows = orders.search(work, searched, after=after, limit=search.count)
+        found = outgoing.with_codes(work, rows)
     wanted = [each for each in found if search.code in (None, each.code, each.order.test)]
     last = found[-1].order.id if len(found) == search.count else None
     return _search_set(call, [resources.service_request(each) for each in wanted], last)
@@ -174,29 +170,25 @@ def search_service_requests(call: Call, search: Annotated[_OrderSearch, Query()]
 
 @router.get("/ServiceRequest/{order_id}", **_READ)
 def read_service_request(call: Call, order_id: str) -> Response:
-    return Fhir(resources.service_request(outgoing.one_order(call, order_id)))
+    with call.read() as work:
+        return Fhir(resources.service_request(outgoing.coded_order(work, order_id)))
 
 
 @router.get("/DiagnosticReport", **may(*READERS, **_ANSWERS))
 def search_reports(call: Call, search: Annotated[_Search, Query()]) -> Response:
-    wanted = cases.Search(problem=search.category, reference=search.reference)
-    with call.read() as connection:
-        found = cases.search(
-            connection,
-            wanted,
-            call.scope,
-            before=parsed(search.after, as_case_id),
-            limit=search.count,
-        )
-        reports = [_report(call, connection, stored) for stored in found]
+    wanted = CaseSearch(problem=search.category, reference=search.reference)
+    before = parsed(search.after, as_case_id)
+    with call.read() as work:
+        found = cases.search(work, wanted, before=before, limit=search.count)
+        reports = [_report(work, stored) for stored in found]
     return _search_set(call, reports, found[-1].case.id if len(found) == search.count else None)
 
 
 @router.get("/DiagnosticReport/{case_id}", **_READ)
 def read_report(call: Call, case_id: str) -> Response:
     """`final` once the case is labelled."""
-    with call.read() as connection:
-        return Fhir(_report(call, connection, cases.get(connection, case_id, call.scope)))
+    with call.read() as work:
+        return Fhir(_report(work, cases.get_case(work, case_id)))
 
 
 @router.api_route(
@@ -209,9 +201,8 @@ def unsupported() -> Response:
     raise NotFoundError("this is not supported; /fhir/metadata lists what is")
 
 
-def _report(call: Call, connection: Connection, stored: cases.Stored) -> Resource:
-    problem = call.services.catalog.problem(connection, stored.case.problem, stored.revision)
-    return resources.diagnostic_report(stored.case, stored.status, problem)
+def _report(work: UnitOfWork, stored: StoredCase) -> Resource:
+    return resources.diagnostic_report(stored.case, stored.status, cases.terms_of(work, stored))
 
 
 def _search_set(call: Call, found: list[Resource], last: str | None) -> Response:

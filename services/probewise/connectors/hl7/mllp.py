@@ -7,10 +7,11 @@ from contextlib import closing, suppress
 from fastapi import FastAPI
 from starlette.concurrency import run_in_threadpool
 
+from probewise.bootstrap import Services
 from probewise.config.limits import enforce, limits
 from probewise.connectors.hl7.routes import rejection_of, take_message
 from probewise.connectors.hl7.syntax import segments_of
-from probewise.intake.tickets import Sender
+from probewise.store.access import Caller, Scope
 
 _START, _END = b"\x0b", b"\x1c\r"
 
@@ -42,27 +43,22 @@ class Listener:
         while True:
             try:
                 frame = await reader.readuntil(_END)
-            except (
-                asyncio.LimitOverrunError
-            ) as overrun:  # read on to its end, keeping only its start
+            except asyncio.LimitOverrunError as overrun:
+                # Read on to the frame's end, and keep only its start.
                 dropped = await reader.readexactly(overrun.consumed)
                 head, size = head or dropped[:2000], size + len(dropped)
             else:
                 return await run_in_threadpool(self._answer, app, head or frame, size + len(frame))
 
     def _answer(self, app: FastAPI, frame: bytes, size: int) -> str:
-        services, content = app.state.services, frame.removesuffix(_END).rpartition(_START)[2]
+        services: Services = app.state.services
+        content = frame.removesuffix(_END).rpartition(_START)[2]
         try:
             enforce("max_request_bytes", size, "bytes in the message")
-            sender = Sender(
-                f"mllp:{segments_of(content)[0].get(3)[:200]}",
-                [self._problem] if self._problem else None,
-            )
-            with services.engine.begin() as connection:
-                desk = services.desk(connection)
-                desk.admit = app.state.backlog.admit
-                answer = take_message(desk, content, sender, self._problem)
+            scope = Scope.of([self._problem] if self._problem else None)
+            caller = Caller(f"mllp:{segments_of(content)[0].get(3)[:200]}", scope)
+            answer = services.write(caller, lambda work: take_message(work, content, self._problem))
         except Exception as error:
             return rejection_of(content, error)
-        services.bell.ring("decide")
+        services.tasks.request("decide")
         return answer

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from probewise.connectors.delivery import Part, skipped_note
+from probewise.connectors.delivery import GroupReceipt, skipped_note
 from probewise.connectors.hl7.syntax import Segment, stamp, written
 from probewise.connectors.outgoing import CodedOrder
 
@@ -13,15 +13,14 @@ _Fields = list[str | list[str]]
 _VERSION = "2.5.1"
 
 
-def acknowledgement(header: Segment, parts: Sequence[Part]) -> str:
+def acknowledgement(header: Segment, receipts: Sequence[GroupReceipt]) -> str:
     """AA if everything that the problem uses is stored for its case, or waits for it; else AE."""
-    errors = [error for part in parts for error in part.errors]
-    if not errors and not any(part.accepted or part.waiting for part in parts):
+    errors = [error for each in receipts for error in each.errors]
+    if not errors and not any(each.accepted or each.waiting or each.is_repeat for each in receipts):
         errors = ["no OBX has a code that the problem uses"]
-    warnings = [f"held: {part.waiting}" for part in parts if part.waiting]
-    return _ack(
-        header, "AE" if errors else "AA", errors, [*warnings, *filter(None, [skipped_note(parts)])]
-    )
+    warnings = [f"held: {each.waiting}" for each in receipts if each.waiting]
+    warnings += filter(None, [skipped_note(receipts)])
+    return _ack(header, "AE" if errors else "AA", errors, warnings)
 
 
 def rejection(header: Segment | None, reason: str) -> str:
@@ -55,7 +54,7 @@ def _ack(header: Segment | None, code: str, errors: list[str], warnings: list[st
     )
 
 
-def order_message(coded: CodedOrder) -> str:
+def order_message(coded: CodedOrder, processing_id: str) -> str:
     """A new order or, once it is cancelled or has expired, its cancellation."""
     order, placed = coded.order, stamp(coded.order.placed_at)
     control = "CA" if order.status in ("cancelled", "expired") else "NW"
@@ -72,7 +71,7 @@ def order_message(coded: CodedOrder) -> str:
             "",
             ["OML", "O21", "OML_O21"],
             message_id,
-            "P",
+            processing_id,
             _VERSION,
             *[""] * 5,
             "UNICODE UTF-8",

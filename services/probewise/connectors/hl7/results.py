@@ -1,9 +1,10 @@
 """Reads an ORU^R01. Only MSH, ORC, OBR, OBX, SPM and SAC are looked at."""
 
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 
-from probewise.cases.inputs import ResultStatus
-from probewise.connectors.delivery import Part
+from probewise.cases.events import ResultStatus
+from probewise.connectors.delivery import Group
 from probewise.connectors.hl7.syntax import Segment, moment
 from probewise.errors import InputError
 from probewise.intake.coded import Observation
@@ -18,39 +19,69 @@ _STATUSES: dict[str, ResultStatus] = {
 }
 
 
-def parts_of(segments: list[Segment]) -> list[Part]:
+@dataclass
+class _ObrGroup:
+    order_numbers: list[str] = field(default_factory=list)
+    specimens: list[str] = field(default_factory=list)
+    observations: list[Observation] = field(default_factory=list)
+
+
+def groups_of(segments: list[Segment], processing_id: str) -> list[Group]:
     """One for each OBR group with an OBX."""
     header, *body = segments
+    _check_header(header, processing_id)
+    sent = moment(header.get(7))
+    read = [each for each in _read_groups(body, (sent and sent.tzinfo) or UTC) if each.observations]
+    if not read:
+        raise InputError("no OBX segment was found")
+    # MSH-7 is part of it, since a sender's counter for MSH-10 may start again.
+    identity = "hl7", header.raw(3), header.raw(4), header.get(7), header.get(10)
+    return [
+        Group(
+            observations=group.observations,
+            names={"specimen": group.specimens, "order": group.order_numbers},
+            identity=(*identity, str(number)),
+        )
+        for number, group in enumerate(read)
+    ]
+
+
+def _check_header(header: Segment, processing_id: str) -> None:
     if header.components(9)[:2] != ["ORU", "R01"]:
         raise InputError("only ORU^R01 is supported", field="MSH-9")
     if not header.get(10):
         raise InputError("the message control id is missing", field="MSH-10")
-    sent = moment(header.get(7))
-    zone = (sent and sent.tzinfo) or UTC
-    parts = [Part([], [])]
-    placed: list[str] = []
+    if (header.get(11).upper() or "P") != processing_id:
+        raise InputError(
+            f"is {quoted(header.get(11))}, and this service takes only {processing_id} "
+            "(PROBEWISE_HL7_PROCESSING_ID)",
+            field="MSH-11",
+        )
+
+
+def _read_groups(body: list[Segment], zone: tzinfo) -> list[_ObrGroup]:
+    groups = [_ObrGroup()]  # for what comes before the first OBR
+    from_orc: list[str] = []
     collected = None
     for segment in body:
         match segment.name:
             case "MSH":
                 raise InputError("send one message at a time")
             case "ORC":
-                placed = [segment.get(2), segment.get(3)]
+                from_orc = [segment.get(2), segment.get(3)]
             case "OBR":
-                parts.append(Part([segment.get(2), segment.get(3), *placed], []))
-                placed, collected = [], moment(segment.get(7), zone)
+                named_ahead = groups[0].specimens if len(groups) == 1 else []
+                groups.append(
+                    _ObrGroup([segment.get(2), segment.get(3), *from_orc], [*named_ahead])
+                )
+                from_orc, collected = [], moment(segment.get(7), zone)
             case "SPM":
-                parts[-1].names += segment.components(2)[:2]
+                groups[-1].specimens += segment.components(2)[:2]
             case "SAC":
-                parts[-1].names.append(segment.get(3))
+                groups[-1].specimens.append(segment.get(3))
             case "OBX":
-                parts[-1].observations.append(_observation(segment, collected, zone))
-    parts = [part for part in parts if part.observations]
-    if not parts:
-        raise InputError("no OBX segment was found")
-    for number, part in enumerate(parts):
-        part.identity = "hl7", header.raw(3), header.raw(4), header.get(10), str(number)
-    return parts
+                groups[-1].observations.append(_observation(segment, collected, zone))
+    return groups
 
 
 def _observation(obx: Segment, collected: datetime | None, zone: tzinfo) -> Observation:
@@ -62,8 +93,10 @@ def _observation(obx: Segment, collected: datetime | None, zone: tzinfo) -> Obse
         observed_at=moment(obx.get(14), zone) or collected,
         instrument=obx.get(18) or None,
     )
-    if status not in ("unobtainable", "withdrawn") and any(obx.components(5)):
+    if status != "unobtainable" and any(obx.components(5)):
         _read_value(obx, observation)
+    if status == "withdrawn" and observation.unusable:  # the value only tells which one is meant
+        observation.value, observation.unusable = None, None
     if status is None:
         observation.unusable = (
             f"the status in OBX-11 is {quoted(obx.get(11))}, not one of P, I, F, C, X, W and D"

@@ -13,25 +13,24 @@ from probewise.api.paging import Cursor, Limit, Page, page_of, parsed
 from probewise.connectors import outgoing
 from probewise.connectors.delivery import deliver
 from probewise.connectors.hl7 import replies
-from probewise.connectors.hl7.results import parts_of
+from probewise.connectors.hl7.results import groups_of
 from probewise.connectors.hl7.syntax import segments_of
 from probewise.errors import InputError
-from probewise.intake.desk import Desk
-from probewise.intake.tickets import Sender
-from probewise.store import orders
 from probewise.store.ids import split_order_id
+from probewise.store.rows import OrderSearch
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import orders
 
 MEDIA_TYPE = "application/hl7-v2"
 _TEXT = {MEDIA_TYPE: {"schema": {"type": "string"}}}
 _ACKS = {code: {"description": "An ACK.", "content": _TEXT} for code in ("200", "4XX", "503")}
 
 
-def take_message(desk: Desk, content: bytes, sender: Sender, problem: str | None) -> str:
+def take_message(work: UnitOfWork, content: bytes, problem: str | None) -> str:
     """The ACK, to be sent once the transaction has committed."""
     segments = segments_of(content)
-    parts = parts_of(segments)
-    deliver(desk, sender, parts, problem)
-    return replies.acknowledgement(segments[0], parts)
+    groups = groups_of(segments, work.settings.hl7_processing_id)
+    return replies.acknowledgement(segments[0], deliver(work, groups, problem))
 
 
 def rejection_of(content: bytes, error: Exception) -> str:
@@ -77,9 +76,7 @@ class OrderMessage(BaseModel):
 )
 def post_hl7(call: Post, problem: str | None = None) -> Response:
     """An ORU^R01. `problem` is needed only where several problems share references."""
-    return call.write(
-        lambda desk: _hl7(take_message(desk, call.request.state.content, call.sender, problem))
-    )
+    return call.write(lambda work: _hl7(take_message(work, call.request.state.content, problem)))
 
 
 @router.get("/orders", **may(*READERS, "instrument"))
@@ -91,18 +88,14 @@ def list_hl7_orders(
     limit: Limit = 100,
 ) -> Page[OrderMessage]:
     """The open orders, each as an OML^O21."""
-    with call.read() as connection:
-        rows = orders.worklist(
-            connection,
-            call.scope,
-            problem=problem,
-            tests=test or (),
-            after=parsed(after, split_order_id),
-            limit=limit + 1,
-        )
-        found = outgoing.coded(call, connection, rows)
+    wanted = OrderSearch(problem=problem, tests=test or ())
+    with call.read() as work:
+        rows = orders.search(work, wanted, after=parsed(after, split_order_id), limit=limit + 1)
+        found = outgoing.with_codes(work, rows)
+    processing_id = work.settings.hl7_processing_id
     items = [
-        OrderMessage(order_id=each.order.id, message=replies.order_message(each)) for each in found
+        OrderMessage(order_id=each.order.id, message=replies.order_message(each, processing_id))
+        for each in found
     ]
     return page_of(items, limit, lambda item: item.order_id)
 
@@ -114,4 +107,6 @@ def list_hl7_orders(
 )
 def get_hl7_order(call: Call, order_id: str) -> Response:
     """One order as an OML^O21, or its cancellation."""
-    return _hl7(replies.order_message(outgoing.one_order(call, order_id)))
+    with call.read() as work:
+        order = outgoing.coded_order(work, order_id)
+    return _hl7(replies.order_message(order, work.settings.hl7_processing_id))

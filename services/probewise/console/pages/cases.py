@@ -11,23 +11,18 @@ from probewise.api.guard import READERS, may
 from probewise.api.paging import parsed
 from probewise.api.routes.cases import Filters, NewLabel, NewOrder
 from probewise.api.shapes import Because
-from probewise.api.waiting import decided
-from probewise.cases import inputs
+from probewise.api.waiting import wait_until_decided
 from probewise.console.chart import chart_of
 from probewise.console.guard import Form, Submit, console_router
 from probewise.console.render import page, redirect
-from probewise.intake import people
-from probewise.store import cases, events, problems
 from probewise.store.ids import as_case_id
-from probewise.wording import validated
+from probewise.store.rows import CaseSearch, StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases, problems
+from probewise.wording import Shape, validated
 
 router = console_router()
 _PAGE = 50
-_ASKS: dict[str, tuple[type[Because], type[people.Request]]] = {
-    "label": (NewLabel, inputs.Label),
-    "order": (NewOrder, inputs.AddOrder),
-    "cancel": (Because, inputs.Cancel),
-}
 
 
 @router.get("/cases", **may(*READERS))
@@ -36,12 +31,10 @@ def search(call: Call) -> Response:
     filters = validated(Filters, given)
     if case_id := as_case_id(filters.reference or ""):
         return redirect(f"/cases/{case_id}")
-    with call.read() as connection:
-        names = [problem.name for problem in problems.listing(connection, call.scope)]
+    with call.read() as work:
+        names = [problem.name for problem in problems.list_problems(work)]
         before = parsed(filters.after, as_case_id)
-        found = cases.search(
-            connection, filters.search(), call.scope, before=before, limit=_PAGE + 1
-        )
+        found = cases.search(work, filters.search(), before=before, limit=_PAGE + 1)
     older = urlencode({**given, "after": found[_PAGE - 1].case.id}) if len(found) > _PAGE else None
     return page(
         call.request, "cases", found=found[:_PAGE], filters=filters, problems=names, older=older
@@ -51,44 +44,46 @@ def search(call: Call) -> Response:
 @router.get("/review", **may(*READERS))
 def review(call: Call) -> Response:
     wanted = {
-        "referred": cases.Search(status="referred"),
-        "flagged": cases.Search(flagged=True, status="labelled"),
-        "set_aside": cases.Search(set_aside=True),
+        "referred": CaseSearch(status="referred"),
+        "flagged": CaseSearch(flagged=True, status="labelled"),
+        "set_aside": CaseSearch(set_aside=True),
     }
-    with call.read() as connection:
-        queues = {
-            name: cases.search(connection, each, call.scope, limit=_PAGE)
-            for name, each in wanted.items()
-        }
+    with call.read() as work:
+        queues = {name: cases.search(work, each, limit=_PAGE) for name, each in wanted.items()}
     return page(call.request, "review", most=_PAGE, **queues)
 
 
 @router.get("/cases/{case_id}", **may(*READERS))
 async def show_case(call: Call, case_id: str) -> Response:
-    return await run_in_threadpool(_case_page, call, await decided(call, case_id, 2))
+    return await run_in_threadpool(_case_page, call, await wait_until_decided(call, case_id, 2))
 
 
-def _case_page(call: Call, stored: cases.Stored) -> Response:
+def _case_page(call: Call, stored: StoredCase) -> Response:
     case = stored.case
-    with call.read() as connection:
-        history = events.history(connection, case.id, limit=case.sequence)
-        problem = call.services.catalog.problem(connection, case.problem, stored.revision)
-    shown = {"stored": stored, "case": case, "problem": problem, "history": history}
-    return page(call.request, "case", chart=chart_of(history), **shown)
+    with call.read() as work:
+        history = cases.history(work, case.id, limit=case.sequence)
+        problem = cases.terms_of(work, stored)
+    context = {"stored": stored, "case": case, "problem": problem, "history": history}
+    return page(call.request, "case", chart=chart_of(history), **context)
 
 
 @router.post("/cases/{case_id}/{action}", **may("operator"))
 def act(
     call: Submit, case_id: str, action: Literal["label", "order", "cancel", "retry"], form: Form
 ) -> Response:
-    if action == "retry":
-        return call.write(
-            lambda desk: redirect(f"/cases/{people.retry_case(desk, case_id, call.sender)}")
-        )
-    shape, kind = _ASKS[action]
-    request = kind(
-        **validated(shape, {name: form[name] for name in shape.model_fields}).model_dump()
-    )
-    return call.write(
-        lambda desk: redirect(f"/cases/{people.ask(desk, case_id, request, call.sender)}")
-    )
+    def fields(shape: type[Shape]) -> Shape:
+        return validated(shape, {name: form[name] for name in shape.model_fields})
+
+    def act_and_show(work: UnitOfWork) -> Response:
+        match action:
+            case "label":
+                stored = cases.give_label(work, case_id, **fields(NewLabel).model_dump())
+            case "order":
+                stored = cases.add_order(work, case_id, **fields(NewOrder).model_dump())
+            case "cancel":
+                stored = cases.cancel(work, case_id, fields(Because).reason)
+            case "retry":
+                stored = cases.retry(work, case_id)
+        return redirect(f"/cases/{stored.case.id}")
+
+    return call.write(act_and_show)

@@ -9,10 +9,9 @@ from probewise.api.routes.held import Held, HeldId, Repair
 from probewise.api.shapes import Because
 from probewise.console.guard import Form, Submit, console_router
 from probewise.console.render import page, redirect
-from probewise.intake import people
-from probewise.intake.desk import Desk
 from probewise.intake.documents import read_json
-from probewise.store import held
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import held
 from probewise.wording import validated
 
 router = console_router()
@@ -21,8 +20,8 @@ _PAGE = 25
 
 @router.get("/held", **may(*READERS))
 def list_held(call: Call, after: Position = 0) -> Response:
-    with call.read() as connection:
-        rows = held.listing(connection, call.scope, after=after, limit=_PAGE + 1)
+    with call.read() as work:
+        rows = held.list_held(work, after=after, limit=_PAGE + 1)
     messages = [Held.of(row) for row in rows[:_PAGE]]
     return page(call.request, "held", messages=messages, more=len(rows) > _PAGE)
 
@@ -33,19 +32,19 @@ def resubmit(call: Submit, held_id: HeldId, form: Form) -> Response:
         Repair, {"message": read_json(form["message"]), "kind": form["kind"] or None}
     )
 
-    def work(desk: Desk) -> Response:
-        applied = people.resubmit(desk, held_id, repair.message, call.sender, repair.kind)
+    def resubmit_and_show(work: UnitOfWork) -> Response:
+        applied = held.resubmit(work, held_id, repair.message, repair.kind)
         return redirect(f"/cases/{applied.case_id}")
 
-    return call.write(work)
+    return call.write(resubmit_and_show)
 
 
 @router.post("/held/{held_id}/discard", **may("operator"))
 def discard(call: Submit, held_id: HeldId, form: Form) -> Response:
-    def work(desk: Desk) -> Response:
-        people.discard(
-            desk, held_id, validated(Because, {"reason": form["reason"]}).reason, call.sender
-        )
+    reason = validated(Because, {"reason": form["reason"]}).reason
+
+    def discard_and_list(work: UnitOfWork) -> Response:
+        held.discard(work, held_id, reason)
         return redirect("/held")
 
-    return call.write(work)
+    return call.write(discard_and_list)

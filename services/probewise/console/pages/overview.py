@@ -9,7 +9,8 @@ from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.console.guard import console_router
 from probewise.console.render import page, redirect
-from probewise.store import held, problems, totals
+from probewise.store.rows import Totals
+from probewise.usecases import held, problems, reports
 
 router = console_router()
 
@@ -18,20 +19,16 @@ router = console_router()
 def overview(call: Call) -> Response:
     if call.key.role == "instrument":
         return redirect("/worklist")
-    with call.read() as connection:
-        listed, tallied = problems.listing(connection, call.scope), totals.read(connection)
-        waiting = sum(
-            count
-            for name, count in held.counts(connection)
-            if call.scope is None or name in call.scope
-        )
+    with call.read() as work:
+        listed, tallied = problems.list_problems(work), reports.running_totals(work)
+        waiting = held.count_held(work)
     figures = [
         {"name": p.name, "version": p.active_model, **_figures(p.name, tallied)} for p in listed
     ]
     return page(call.request, "overview", problems=figures, held=waiting)
 
 
-def _figures(problem: str, tallied: dict[str, dict[tuple[str, ...], Decimal]]) -> dict[str, Any]:
+def _figures(problem: str, tallied: Totals) -> dict[str, Any]:
     def of(name: str) -> dict[Any, Decimal]:
         """The problem's totals, by their other labels."""
         own = {

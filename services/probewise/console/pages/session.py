@@ -9,9 +9,11 @@ from fastapi import Request, Response
 
 from probewise.api.call import Call
 from probewise.api.guard import ANYONE, READERS, may
+from probewise.bootstrap import Services
 from probewise.console.guard import Form, console_router
 from probewise.console.render import COOKIE, page, redirect
-from probewise.store import keys
+from probewise.store.access import ANONYMOUS
+from probewise.usecases import keys
 
 router = console_router()
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -27,19 +29,18 @@ def show_sign_in(request: Request, next: str = "/") -> Response:
 
 @router.post("/sign-in", **ANYONE)
 def sign_in(request: Request, form: Form) -> Response:
-    with request.app.state.services.engine.begin() as connection:
-        key = keys.valid(connection, keys.hashed(form["key"]))
-        if key is None:
-            return page(request, "sign_in", 401, next=form["next"], wrong=True)
-        cookie = keys.begin_session(connection, key.name)
+    services: Services = request.app.state.services
+    cookie = services.write(ANONYMOUS, lambda work: keys.sign_in(work, form["key"]))
+    if cookie is None:
+        return page(request, "sign_in", 401, next=form["next"], wrong=True)
     is_here = re.fullmatch(r"/([\w-][\w/?&=%.+-]*)?", form["next"], re.ASCII)
     return _with_cookie(request, redirect(form["next"] if is_here else "/"), cookie)
 
 
 @router.post("/sign-out", **may(*READERS, "instrument", "metrics"))
 def sign_out(call: Call) -> Response:
-    with call.services.engine.begin() as connection:
-        keys.end_session(connection, call.request.cookies[COOKIE])
+    cookie = call.request.cookies[COOKIE]
+    call.services.write(call.key.caller, lambda work: keys.sign_out(work, cookie))
     return redirect("/sign-in")
 
 

@@ -9,15 +9,14 @@ from starlette.concurrency import run_in_threadpool
 from probewise.api.call import Call
 from probewise.api.guard import READERS, SENDERS, may
 from probewise.api.paging import parsed
-from probewise.api.waiting import decided
+from probewise.api.waiting import wait_until_decided
 from probewise.console.guard import Form, Submit, console_router
 from probewise.console.render import page, redirect
 from probewise.errors import InputError
-from probewise.intake.desk import Desk
-from probewise.intake.messages import AddressedResult
-from probewise.intake.tickets import Ticket
-from probewise.store import cases, orders, problems
 from probewise.store.ids import split_order_id
+from probewise.store.rows import OrderSearch, StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import orders, problems, results
 
 router = console_router()
 _PAGE = 30
@@ -28,32 +27,21 @@ async def worklist(
     call: Call, problem: str = "", test: str = "", case: str = "", after: str = ""
 ) -> Response:
     """`case` is the one that has just had a result. Its orders come first."""
-    latest = await decided(call, case, 5) if case else None
+    latest = await wait_until_decided(call, case, 5) if case else None
     return await run_in_threadpool(_worklist, call, problem, test, latest, after)
 
 
 def _worklist(
-    call: Call, problem: str, test: str, latest: cases.Stored | None, after: str
+    call: Call, problem: str, test: str, latest: StoredCase | None, after: str
 ) -> Response:
-    with call.read() as connection:
-        rows = orders.worklist(
-            connection,
-            call.scope,
-            problem=problem,
-            tests=[test] if test else (),
-            after=parsed(after, split_order_id),
-            limit=_PAGE + 1,
-        )
-        first = (
-            orders.worklist(connection, call.scope, case_id=latest.case.id, limit=_PAGE)
-            if latest
-            else []
-        )
-        terms = {
-            target.id: call.services.catalog.problem(connection, target.problem, target.revision)
-            for target in cases.targets_by_id(connection, {row.case_id for row in [*first, *rows]})
-        }
-        names = [each.name for each in problems.listing(connection, call.scope)]
+    wanted = OrderSearch(problem=problem, tests=[test] if test else ())
+    with call.read() as work:
+        rows = orders.search(work, wanted, after=parsed(after, split_order_id), limit=_PAGE + 1)
+        first = []
+        if latest:
+            first = orders.search(work, OrderSearch(case_id=latest.case.id), limit=_PAGE)
+        terms = orders.terms_by_case(work, [*first, *rows])
+        names = [each.name for each in problems.list_problems(work)]
     filters = {"problem": problem, "test": test}
     last = rows[_PAGE - 1] if len(rows) > _PAGE else None
     return page(
@@ -65,7 +53,7 @@ def _worklist(
         terms=terms,
         problems=names,
         filters=filters,
-        more=last and urlencode({**filters, "after": f"{last.case_id}.{last.sequence}"}),
+        more=last and urlencode({**filters, "after": last.id}),
     )
 
 
@@ -82,12 +70,10 @@ def enter_result(call: Submit, form: Form) -> Response:
     if not values:
         raise InputError("type a value, or choose Unobtainable")
 
-    def work(desk: Desk) -> Response:
-        ticket = Ticket(
-            AddressedResult.kind, {"order_id": form["order_id"], "values": values}, call.sender
-        )
-        desk.accept(ticket)
-        query = {"problem": form["problem"], "test": form["test"], "case": ticket.case_id}
+    def post(work: UnitOfWork) -> Response:
+        receipt = results.post_result(work, {"order_id": form["order_id"], "values": values})
+        case_id = receipt.destination.case_id
+        query = {"problem": form["problem"], "test": form["test"], "case": case_id}
         return redirect(f"/worklist?{urlencode(query)}")
 
-    return call.write(work)
+    return call.write(post)

@@ -1,16 +1,18 @@
 """Outgoing messages: the outbox, and the feed that numbers them after their commit."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import TypedDict
 
 from sqlalchemy import Connection, and_, exists, func, or_, select, text
 
 from probewise.cases import announcements
+from probewise.cases.announcements import Announcement
 from probewise.store import database
-from probewise.store.database import Record
-from probewise.store.problems import in_scope
+from probewise.store.access import Scope
+from probewise.store.queries import all_as, columns_for
+from probewise.store.rows import FeedRow
 from probewise.store.tables import feed, orders, outbox
+from probewise.store.writes import WriteBatch
 
 _NUMBER = text("""
     WITH taken AS (
@@ -27,29 +29,20 @@ _NUMBER = text("""
 """)
 
 
-class Message(TypedDict):
-    type: str
-    problem: str | None
-    case_id: str | None
-    sequence: int | None
-    body: str
+def add(batch: WriteBatch, messages: Iterable[Announcement]) -> None:
+    batch.insert(outbox, [message._asdict() for message in messages])
 
 
-def add(connection: Connection, messages: Sequence[Message]) -> None:
-    database.insert_rows(connection, outbox, messages)
-
-
-def move_to_feed(connection: Connection, most: int) -> Sequence[Record]:
+def move_to_feed(connection: Connection, most: int) -> list[FeedRow]:
     """The oldest waiting messages, numbered. One at a time does this, so the feed has no gaps."""
     database.lock(connection, database.Lock.PUBLISHING)
-    return connection.execute(_NUMBER, {"most": most}).all()
+    return all_as(FeedRow, connection.execute(_NUMBER, {"most": most}))
 
 
-def read_feed(
-    connection: Connection, scope: Collection[str] | None, *, after: int, limit: int
-) -> Sequence[Record]:
-    query = select(feed).where(feed.c.position > after, in_scope(feed.c.problem, scope))
-    return connection.execute(query.order_by(feed.c.position).limit(limit)).all()
+def read_feed(connection: Connection, scope: Scope, *, after: int, limit: int) -> list[FeedRow]:
+    query = select(*columns_for(FeedRow, feed)).order_by(feed.c.position).limit(limit)
+    query = query.where(feed.c.position > after, scope.filter(feed.c.problem))
+    return all_as(FeedRow, connection.execute(query))
 
 
 def last_position(connection: Connection) -> int:
@@ -57,7 +50,7 @@ def last_position(connection: Connection) -> int:
 
 
 def still_current(connection: Connection, after: int, up_to: int, seconds: float) -> Sequence[str]:
-    """Of a stretch of the feed: open orders, and what else was announced of late but receipts."""
+    """Of a stretch of the feed: open orders, and recent labels, referrals and cancellations."""
     is_open = exists().where(
         orders.c.case_id == feed.c.case_id,
         orders.c.sequence == feed.c.sequence,

@@ -1,0 +1,57 @@
+"""What an answered order and a retest cost."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+from probewise.cases.attempts import Attempt
+from probewise.cases.events import Charged
+from probewise.cases.journal import Journal
+from probewise.cases.state import Case, Order
+from probewise.learn.problem import Problem
+
+
+def fees_due(case: Case, problem: Problem, test: str) -> dict[str, Decimal]:
+    """A fee is not due if it is paid, or if the case has a value that needed the same set-up."""
+    fees = problem.tests[test].fees
+    settled = {*case.fees_paid, *problem.fees_shown_by(case.values)} if fees else set()
+    return {fee: problem.fees[fee] for fee in fees if fee not in settled}
+
+
+def charge_order(journal: Journal, order: Order) -> None:
+    """Once, at the quoted price."""
+    if not order.charged:
+        _charge_fees(journal, order.fees, order.id)
+        journal.write(Charged(kind="test", name=order.test, amount=order.price, order_id=order.id))
+
+
+def retested_test(case: Case, problem: Problem, attribute: str) -> str:
+    """The test that was last run for the attribute; or else the cheapest that yields it."""
+    attempts = case.attempts_at(attribute).all
+    if ordered := _ordered_test(case, attempts[-1]):
+        return ordered
+    sources = [name for name, test in problem.tests.items() if attribute in test.attributes]
+    return min(sources, key=lambda name: (problem.tests[name].price, name))
+
+
+def charge_retest(journal: Journal, attribute: str, test: str, fees: Mapping[str, Decimal]) -> None:
+    """At today's price. The nth retests of a panel's attributes are one run, charged once."""
+    case = journal.case
+    runs = sum(
+        attempt.is_retest and _ordered_test(case, attempt) in (test, None)
+        for attempt in case.attempts_at(attribute).all
+    )
+    if runs > case.retests.get(test, 0):
+        _charge_fees(journal, fees, None)
+        price = journal.problem.tests[test].price
+        journal.write(Charged(kind="retest", name=test, amount=price, order_id=None))
+
+
+def _ordered_test(case: Case, attempt: Attempt) -> str | None:
+    order = case.order(attempt.order_id)
+    return order.test if order else None
+
+
+def _charge_fees(journal: Journal, fees: Mapping[str, Decimal], order_id: str | None) -> None:
+    for fee, amount in fees.items():
+        if fee not in journal.case.fees_paid:
+            journal.write(Charged(kind="fee", name=fee, amount=amount, order_id=order_id))

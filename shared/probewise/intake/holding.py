@@ -1,0 +1,120 @@
+"""The last step: brings the held list up to date, and writes the receipts."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from probewise.intake.documents import storable
+from probewise.intake.messages import Address
+from probewise.intake.stages import Handled, Receipt
+from probewise.store import held
+from probewise.store.held import HeldContent, NewHeld
+from probewise.store.ids import digest
+from probewise.store.repeats import Identity
+from probewise.store.rows import HeldRow
+from probewise.store.unit_of_work import UnitOfWork
+
+
+def settle(work: UnitOfWork, messages: Sequence[Handled]) -> list[Receipt]:
+    """Hold what is unusable. A message that was held before keeps its place on the list."""
+    copies = _held_copies(work, messages)
+    pairs = list(zip(messages, copies, strict=True))
+    new_rows = [_new_row(each) for each, copy in pairs if each.errors and copy is None]
+    new_ids = iter(held.add(work.connection, new_rows))
+    receipts = []
+    for each, copy in pairs:
+        held_id = None
+        if copy is None:
+            held_id = next(new_ids) if each.errors else None
+        elif copy.status == "applied":
+            pass  # an operator has repaired it since, so nothing is left to hold
+        elif each.errors:
+            held.hold_again(work.connection, copy.id, _content(each))
+            held_id = copy.id
+        else:
+            case_id, problem, _ = each.destination
+            held.mark_applied(work.connection, copy.id, case_id, problem)
+        receipts.append(_receipt(each, held_id))
+    return receipts
+
+
+def message_text(body: Any) -> str:
+    return storable(body if isinstance(body, bytes) else json.dumps(body))
+
+
+def envelope_fingerprint(envelope: Identity) -> str:
+    return digest(envelope.key, envelope.content)
+
+
+def _fingerprint(handled: Handled) -> str | None:
+    """The same for a second delivery, also if that names the problem. None if it has no id."""
+    incoming, message = handled.incoming, handled.message
+    if incoming.envelope:
+        return envelope_fingerprint(incoming.envelope)
+    if isinstance(message, Address) and message.is_recognisable:
+        return digest(incoming.sender.actor, message.model_dump_json(exclude={"problem"}))
+    return None
+
+
+def _held_copies(work: UnitOfWork, messages: Sequence[Handled]) -> list[HeldRow | None]:
+    """Where there is an envelope, the copy has been looked for already."""
+    fingerprints = [
+        None if each.incoming.held or each.incoming.envelope else _fingerprint(each)
+        for each in messages
+    ]
+    rows = held.lock_by_fingerprint(work.connection, set(filter(None, fingerprints)))
+
+    def copy_of(handled: Handled, fingerprint: str | None) -> HeldRow | None:
+        problem = handled.destination.problem
+        for row in rows:
+            is_for_another = None not in (row.problem, problem) and row.problem != problem
+            if row.fingerprint == fingerprint and not is_for_another:
+                return row
+        return handled.incoming.held
+
+    return list(map(copy_of, messages, fingerprints))
+
+
+def _content(handled: Handled) -> HeldContent:
+    case_id, problem, reference = handled.destination
+    return HeldContent(
+        message=message_text(handled.unusable_part or handled.incoming.body),
+        reason=storable(str(handled.error)),
+        problem=problem,
+        reference=reference,
+        case_id=case_id,
+        awaits=list(handled.awaits) or None,
+    )
+
+
+def _new_row(handled: Handled) -> NewHeld:
+    sender = handled.incoming.sender
+    return NewHeld(
+        **_content(handled),
+        kind=handled.incoming.kind,
+        actor=sender.actor,
+        scope=sender.scope.problems,
+        fingerprint=_fingerprint(handled),
+    )
+
+
+def _receipt(handled: Handled, held_id: int | None) -> Receipt:
+    usable = len(handled.results) + handled.repeats
+    if held_id is not None:
+        return Receipt(
+            "held",
+            handled.destination,
+            usable=usable,
+            skipped=handled.skipped,
+            reasons=tuple(storable(str(error)) for error in handled.errors),
+            held_id=held_id,
+            awaits_case=bool(handled.awaits),
+        )
+    is_repeat = not handled.results and bool(handled.repeats or handled.errors)
+    return Receipt(
+        "repeat" if is_repeat else "accepted",
+        handled.destination,
+        handled.opened,
+        usable,
+        handled.skipped,
+    )

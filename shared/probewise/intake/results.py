@@ -1,0 +1,157 @@
+"""The steps for a message with results, once it is parsed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from probewise.cases import inputs
+from probewise.errors import ConflictError, InputError, ProbewiseError
+from probewise.intake import capacity
+from probewise.intake.finder import CaseFinder, NoCaseYetError
+from probewise.intake.messages import Address
+from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed
+from probewise.learn import units
+from probewise.store import inbox, repeats
+from probewise.store.inbox import NewInput
+from probewise.store.repeats import Identity, Novelty
+from probewise.store.rows import CaseHeader
+from probewise.store.unit_of_work import UnitOfWork
+
+
+class UnitsNotLoadedError(Exception):
+    """Loading them is too slow for a transaction. End it, load them, and do the work again."""
+
+
+class _Usable(NamedTuple):
+    part: Address
+    results: list[inputs.Result]
+    identity: Identity | None
+
+
+class _Unusable(NamedTuple):
+    part: Address
+    error: ProbewiseError
+
+
+@dataclass(frozen=True, slots=True)
+class _Converted:
+    incoming: Incoming
+    message: Address
+    case: CaseHeader
+    usable: list[_Usable]
+    unusable: list[_Unusable]
+    skipped: tuple[str, ...]
+
+    @property
+    def identities(self) -> list[Identity]:
+        return [each.identity for each in self.usable if each.identity]
+
+    @property
+    def result_count(self) -> int:
+        return sum(len(each.results) for each in self.usable)
+
+
+def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Handled]:
+    """Every step but storing. What is `Handled` already passes through."""
+    finder = CaseFinder(work, [each for each in messages if isinstance(each, Parsed)])
+    converted = [
+        _find_and_convert(work, finder, each) if isinstance(each, Parsed) else each
+        for each in messages
+    ]
+    admitted = _check_capacity(work, converted)
+    identities = [i for each in admitted if isinstance(each, _Converted) for i in each.identities]
+    novelties = iter(repeats.register(work.connection, identities))
+    return [
+        _without_repeats(each, novelties) if isinstance(each, _Converted) else each
+        for each in admitted
+    ]
+
+
+def store(work: UnitOfWork, messages: Sequence[Handled], *, as_one_input: bool = False) -> None:
+    grouped: dict[tuple[int, Destination, str], list[inputs.Result]] = defaultdict(list)
+    for position, each in enumerate(messages):
+        if each.results:
+            input_number = 0 if as_one_input else position
+            grouped[input_number, each.destination, each.incoming.sender.actor] += each.results
+    new_inputs = []
+    for (_, (case_id, problem, _), actor), results in grouped.items():
+        assert case_id and problem  # noqa: PT018 - results are converted only once their case is found
+        new_inputs.append(NewInput(case_id, problem, actor, inputs.Results(results=results)))
+    inbox.add(work.connection, new_inputs)
+
+
+def _find_and_convert(work: UnitOfWork, finder: CaseFinder, parsed: Parsed) -> _Converted | Handled:
+    incoming, message = parsed.incoming, parsed.message
+    assert isinstance(message, Address)
+    try:
+        case = finder.find(message, incoming.sender)
+    except UNUSABLE as error:
+        awaits = error.references if isinstance(error, NoCaseYetError) else ()
+        destination = finder.likely_destination(message, incoming.sender)
+        return Handled(incoming, message, destination, errors=(error,), awaits=awaits)
+    work.check_backlog(case.problem)
+    problem = work.terms(case.problem, case.revision)
+    if not units.is_registry_loaded() and any(each.unit for each in problem.attributes.values()):
+        raise UnitsNotLoadedError
+
+    parts, skipped = message.parts(problem)
+    usable, unusable = [], []
+    for part in parts:
+        try:
+            results = part.results(problem)
+        except InputError as error:
+            unusable.append(_Unusable(part, error))
+        else:
+            usable.append(_Usable(part, results, part.identity(case, results)))
+    if unusable and incoming.held:  # a held message is applied whole, or stays held
+        errors = tuple(each.error for each in unusable)
+        return Handled(incoming, message, Destination.of(case), errors=errors)
+    return _Converted(incoming, message, case, usable, unusable, tuple(skipped))
+
+
+def _check_capacity(
+    work: UnitOfWork, messages: Sequence[_Converted | Handled]
+) -> list[_Converted | Handled]:
+    wanted = [(each.case, each.result_count) for each in messages if isinstance(each, _Converted)]
+    has_room = iter(capacity.reserve(work, wanted))
+    return [
+        each if isinstance(each, Handled) or next(has_room) else _for_a_full_case(work, each)
+        for each in messages
+    ]
+
+
+def _for_a_full_case(work: UnitOfWork, converted: _Converted) -> _Converted | Handled:
+    """A repeat needs no room."""
+    identities = converted.identities
+    contents = repeats.contents_of(work.connection, [each.key for each in identities])
+    are_repeats = all(contents.get(each.key) == each.content for each in identities)
+    if are_repeats and len(identities) == len(converted.usable):
+        return converted
+    destination, error = Destination.of(converted.case), capacity.case_is_full()
+    return Handled(converted.incoming, converted.message, destination, errors=(error,))
+
+
+def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Handled:
+    """Takes one novelty for each part that has an identity."""
+    results: list[inputs.Result] = []
+    repeated, unusable = 0, list(converted.unusable)
+    for each in converted.usable:
+        novelty = next(novelties) if each.identity else "new"
+        if novelty == "new":
+            results += each.results
+        elif novelty == "repeat":
+            repeated += len(each.results)
+        else:
+            error = ConflictError("was used before, for other content", field="id")
+            unusable.append(_Unusable(each.part.without_derived_id(), error))
+    return Handled(
+        converted.incoming,
+        converted.message,
+        Destination.of(converted.case),
+        results=tuple(results),
+        repeats=repeated,
+        skipped=converted.skipped,
+        errors=tuple(each.error for each in unusable),
+        unusable_part=converted.message.body_of([each.part for each in unusable]),
+    )

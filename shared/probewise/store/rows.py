@@ -1,0 +1,224 @@
+"""What the queries return, and what they search by. A field is named after its column."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from probewise.cases.events import ChargeKind
+from probewise.cases.state import Case, OrderStatus, Status
+from probewise.store.access import Caller, Role, Scope
+
+HeldStatus = Literal["held", "applied", "discarded"]
+DeliveryStatus = Literal["pending", "delivered", "failed"]
+Totals = dict[str, dict[tuple[str, ...], Decimal]]
+"""A running total's name -> its labels -> its amount."""
+
+
+class ProblemRow(NamedTuple):
+    name: str
+    active_model: int
+    revision: int  # the active model's current one
+
+
+class ModelRow(NamedTuple):
+    problem: str
+    version: int
+    policy: str
+    sha256: str
+    published_at: datetime
+    revision: int  # its current one
+    active: bool
+
+
+class RevisionRow(NamedTuple):
+    problem: str
+    revision: int
+    model_version: int
+    definition: str  # JSON, in the shape of a problem file
+
+
+class CaseHeader(NamedTuple):
+    """What can be known of a case without reading its state."""
+
+    id: str
+    problem: str
+    reference: str | None
+    model_version: int
+    sequence: int
+    revision: int  # the current one for its model
+    waiting_results: int  # in the inbox; any other input counts as one
+
+
+@dataclass(frozen=True, slots=True)
+class StoredCase:
+    """A case with what the inbox says of it, read in one snapshot."""
+
+    case: Case
+    deciding: bool = False
+    fault: str | None = None
+    revision: int = 0  # the current one for its model
+
+    @property
+    def status(self) -> Status:
+        return "deciding" if self.deciding else self.case.status
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseSearch:
+    problem: str | None = None
+    reference: str | None = None
+    status: Status | None = None
+    label: str | None = None
+    model_version: int | None = None
+    test: str | None = None
+    actor: str | None = None
+    flagged: bool | None = None
+    fully_tested: bool | None = None
+    set_aside: bool | None = None
+    opened_from: datetime | None = None
+    opened_before: datetime | None = None
+
+
+class ClaimedCase(NamedTuple):
+    id: str
+    problem: str
+    model_version: int
+    state: str
+    revision: int  # the current one for its model
+
+
+class InboxRow(NamedTuple):
+    id: int
+    case_id: str
+    actor: str
+    received_at: datetime
+    input: str
+    fault: str | None
+    now: datetime  # when it was read
+
+
+class InboxDepth(NamedTuple):
+    problem: str
+    inputs: int
+    oldest_seconds: Decimal
+    cases_set_aside: int
+
+
+class OrderRow(NamedTuple):
+    case_id: str
+    sequence: int
+    problem: str
+    test: str
+    attributes: list[str]
+    price: Decimal
+    status: OrderStatus
+    placed_at: datetime
+    deadline: datetime | None
+    station: str | None  # while its lease lasts
+    leased_until: datetime | None
+    reference: str | None
+
+    @property
+    def id(self) -> str:
+        return f"{self.case_id}.{self.sequence}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OrderSearch:
+    statuses: Collection[str] = ("open",)  # empty for any
+    problem: str | None = None
+    tests: Collection[str] = ()
+    case_id: str | None = None
+    reference: str | None = None
+
+
+class HeldRow(NamedTuple):
+    id: int
+    status: HeldStatus
+    kind: str  # which shape `message` was meant to have
+    message: str
+    reason: str
+    actor: str
+    scope: list[str] | None  # the problems that its sender may reach
+    problem: str | None
+    reference: str | None
+    case_id: str | None
+    fingerprint: str | None  # the same for a second delivery
+    received_at: datetime
+
+    @property
+    def sender(self) -> Caller:
+        return Caller(self.actor, Scope.of(self.scope))
+
+
+class KeyRow(NamedTuple):
+    name: str
+    role: Role
+    problems: list[str] | None
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(f"key:{self.name}", Scope.of(self.problems), self.role)
+
+
+class KeptResponse(NamedTuple):
+    content: str  # a digest of the request
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+
+class FeedRow(NamedTuple):
+    position: int
+    body: str
+
+
+class WebhookRow(NamedTuple):
+    id: int
+    url: str
+    secret: str
+    types: list[str]
+    problems: list[str] | None
+    created_at: datetime
+
+
+class DeliveryRow(NamedTuple):
+    position: int
+    status: DeliveryStatus
+    attempts: list[str]
+    due_at: datetime
+    type: str
+    case_id: str
+    sequence: int
+    body: str
+
+
+class SpendRow(NamedTuple):
+    day: date
+    problem: str
+    kind: ChargeKind
+    name: str
+    amount: Decimal
+    charges: int
+
+
+class WorkerRow(NamedTuple):
+    name: str
+    seen_ago: Decimal  # seconds
+    swept_ago: Decimal | None
+
+
+class ChainHead(NamedTuple):
+    case_id: str
+    sequence: int
+    hash: str
+
+
+class CheckpointRow(NamedTuple):
+    number: int
+    signed: str

@@ -1,0 +1,40 @@
+"""What every use case works on: one transaction, on behalf of one caller."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from probewise.cases.administration import AdministrativeChange
+from probewise.config.settings import Settings
+from probewise.learn.problem import Problem
+from probewise.store import cases, events, problems
+from probewise.store.access import Caller
+from probewise.store.backlog import Backlog
+from probewise.store.catalog import Catalog
+from probewise.store.rows import ProblemRow, StoredCase
+
+
+@dataclass(frozen=True, slots=True)
+class UnitOfWork:
+    connection: Connection
+    catalog: Catalog
+    caller: Caller
+    settings: Settings
+    backlog: Backlog | None = None  # if the caller can be told to come back later
+
+    def problem(self, name: str) -> ProblemRow:
+        """What is out of the caller's reach is not found, just like what does not exist."""
+        return problems.get(self.connection, self.caller.scope, name)
+
+    def case(self, case_id: str) -> StoredCase:
+        return cases.get(self.connection, self.caller.scope, case_id)
+
+    def terms(self, problem: str, revision: int) -> Problem:
+        return self.catalog.problem(self.connection, problem, revision)
+
+    def check_backlog(self, problem: str) -> None:
+        if self.backlog:
+            self.backlog.check(self.connection, problem)
+
+    def record(self, change: AdministrativeChange) -> None:
+        events.append_administrative(self.connection, change, self.caller.actor)

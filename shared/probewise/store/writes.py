@@ -1,0 +1,68 @@
+"""Writes many rows in one statement. They travel as one JSON parameter, which is far cheaper than
+many small ones."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import Connection, Table
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+class WriteBatch:
+    """Gathers writes to several tables, to send them in one round trip.
+
+    They must not depend on each other: PostgreSQL runs them in no set order, on one snapshot.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._statements: list[str] = []
+        self._parameters: list[str] = []
+        self._results: list[str] = []
+
+    def insert(self, table: Table, rows: Rows, on_conflict: str = "") -> None:
+        if rows:
+            self.change(f"{_insert_statement(table, rows)} {on_conflict}", rows)
+
+    def change(self, statement: str, rows: Rows) -> None:
+        """`statement` reads `rows` through `rows_of`."""
+        if rows:
+            self._statements.append(f"write_{len(self._statements)} AS ({statement})")
+            self._parameters.append(to_json(rows).decode())
+
+    def notify(self, channel: str, payloads: Sequence[str]) -> None:
+        if payloads:
+            self._parameters.append(to_json(payloads).decode())
+            name = f"notify_{len(self._statements)}"
+            self._statements.append(
+                f"{name} AS (SELECT pg_notify('{channel}', value) "
+                "FROM json_array_elements_text(%s::json))"
+            )
+            self._results.append(f"(SELECT count(*) FROM {name})")  # or it would not run
+
+    def send(self) -> None:
+        if self._statements:
+            statement = f"WITH {', '.join(self._statements)} SELECT {', '.join(self._results)}"
+            self.connection.exec_driver_sql(statement, tuple(self._parameters))
+
+
+def rows_of(table: Table) -> str:
+    """SQL that reads the statement's parameter as rows of `table`."""
+    return f"json_populate_recordset(NULL::{table.name}, %s::json)"
+
+
+def insert_returning(
+    connection: Connection, table: Table, rows: Rows, column: str, on_conflict: str = ""
+) -> list[Any]:
+    """Insert at once, in order, and return `column` of the rows that were added."""
+    if not rows:
+        return []
+    statement = f"{_insert_statement(table, rows)} {on_conflict} RETURNING {column}"
+    return list(connection.exec_driver_sql(statement, (to_json(rows).decode(),)).scalars())
+
+
+def _insert_statement(table: Table, rows: Rows) -> str:
+    columns = ", ".join(rows[0])
+    return f"INSERT INTO {table.name} ({columns}) SELECT {columns} FROM {rows_of(table)}"

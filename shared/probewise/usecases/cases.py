@@ -1,0 +1,122 @@
+"""Opening, reading and searching cases, and what people do to them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
+
+from probewise.cases import inputs
+from probewise.cases.administration import CaseRetried
+from probewise.cases.chain import Event
+from probewise.cases.state import Case
+from probewise.errors import ConflictError, NotFoundError
+from probewise.intake import capacity
+from probewise.intake.messages import Opening
+from probewise.intake.openings import is_cancelled
+from probewise.intake.pipeline import take_in_or_refuse
+from probewise.intake.stages import Incoming
+from probewise.learn.problem import Problem
+from probewise.store import cases, events, inbox
+from probewise.store.inbox import NewInput
+from probewise.store.rows import CaseSearch, StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.wording import quoted
+
+BeginWork = Callable[[], AbstractContextManager[UnitOfWork]]
+_PAGE = 1000
+
+
+def open_case(work: UnitOfWork, opening: Opening) -> StoredCase:
+    receipt = take_in_or_refuse(work, Incoming(Opening.kind, opening, work.caller))
+    assert receipt.opened
+    return StoredCase(receipt.opened)
+
+
+def get_case(work: UnitOfWork, case_id: str) -> StoredCase:
+    return work.case(case_id)
+
+
+def terms_of(work: UnitOfWork, stored: StoredCase) -> Problem:
+    return work.terms(stored.case.problem, stored.revision)
+
+
+def case_as_it_stood(work: UnitOfWork, case_id: str, moment: datetime) -> StoredCase:
+    until_then = events.history(work.connection, work.case(case_id).case.id, until=moment)
+    if not until_then:
+        raise NotFoundError("the case had not been opened by then", field="at")
+    return StoredCase(Case.from_events(until_then))
+
+
+def history(work: UnitOfWork, case_id: str, *, after: int = 0, limit: int) -> list[Event]:
+    return events.history(work.connection, work.case(case_id).case.id, after=after, limit=limit)
+
+
+def search(
+    work: UnitOfWork, wanted: CaseSearch, *, before: str | None = None, limit: int
+) -> list[StoredCase]:
+    """Newest first. `before` is the id of the last case of the page before."""
+    return cases.search(work.connection, work.caller.scope, wanted, before=before, limit=limit)
+
+
+def all_matching(begin: BeginWork, wanted: CaseSearch) -> Iterator[Case]:
+    """Each page is read in a unit of work of its own, so a slow reader holds no connection."""
+    before = None
+    while True:
+        with begin() as work:
+            page = search(work, wanted, before=before, limit=_PAGE)
+        if not page:
+            return
+        yield from (stored.case for stored in page)
+        before = page[-1].case.id
+
+
+def give_label(work: UnitOfWork, case_id: str, label: str, reason: str) -> StoredCase:
+    stored = _not_cancelled(work, case_id)
+    label = terms_of(work, stored).label(label, "label")
+    return _queue(work, stored, inputs.Label(label=label, reason=reason))
+
+
+def add_order(work: UnitOfWork, case_id: str, test: str, reason: str) -> StoredCase:
+    stored = _not_cancelled(work, case_id)
+    problem, case = terms_of(work, stored), stored.case
+    problem.test(test, "test")
+    if test in problem.unavailable:
+        raise ConflictError(f"{quoted(test)} is marked unavailable", field="test")
+    if not stored.deciding and test in (order.test for order in case.open_orders):
+        raise ConflictError(f"{quoted(test)} is already on order", field="test")
+    header = cases.headers_by_id(work.connection, [case.id])[case.id]
+    if not all(capacity.reserve(work, [(header, 1)])):
+        raise capacity.case_is_full()
+    return _queue(work, stored, inputs.AddOrder(test=test, reason=reason))
+
+
+def cancel(work: UnitOfWork, case_id: str, reason: str) -> StoredCase:
+    return _queue(work, _not_cancelled(work, case_id), inputs.Cancel(reason=reason))
+
+
+def record_outcome(work: UnitOfWork, case_id: str, label: str) -> StoredCase:
+    stored = work.case(case_id)
+    label = terms_of(work, stored).label(label, "label")
+    return _queue(work, stored, inputs.Outcome(label=label))
+
+
+def retry(work: UnitOfWork, case_id: str) -> StoredCase:
+    """Give the inputs of a case that was set aside back to the workers."""
+    stored = work.case(case_id)
+    if stored.fault is None:
+        raise ConflictError("the case is not set aside")
+    inbox.set_aside(work.connection, stored.case.id, None)
+    work.record(CaseRetried(case_id=stored.case.id, fault=stored.fault))
+    return work.case(case_id)
+
+
+def _not_cancelled(work: UnitOfWork, case_id: str) -> StoredCase:
+    stored = work.case(case_id)
+    if is_cancelled(work, work.caller, stored.case.id):
+        raise ConflictError("the case is cancelled")
+    return stored
+
+
+def _queue(work: UnitOfWork, stored: StoredCase, request: inputs.Input) -> StoredCase:
+    case = stored.case
+    inbox.add(work.connection, [NewInput(case.id, case.problem, work.caller.actor, request)])
+    return work.case(case.id)

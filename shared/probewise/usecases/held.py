@@ -1,0 +1,69 @@
+"""Messages that could not be used: listing, repairing and discarding them."""
+
+import json
+from typing import Any
+
+from probewise.cases.administration import HeldDiscarded, HeldResubmitted
+from probewise.errors import ConflictError, InputError
+from probewise.intake.holding import message_text
+from probewise.intake.pipeline import take_in, take_in_or_refuse
+from probewise.intake.stages import UNREADABLE, Incoming
+from probewise.store import held
+from probewise.store.rows import HeldRow, HeldStatus
+from probewise.store.unit_of_work import UnitOfWork
+
+
+def list_held(
+    work: UnitOfWork,
+    *,
+    status: HeldStatus = "held",
+    problem: str | None = None,
+    after: int,
+    limit: int,
+) -> list[HeldRow]:
+    return held.listing(
+        work.connection, work.caller.scope, status=status, problem=problem, after=after, limit=limit
+    )
+
+
+def count_held(work: UnitOfWork) -> int:
+    return sum(held.count_by_problem(work.connection, work.caller.scope).values())
+
+
+def resubmit(
+    work: UnitOfWork, held_id: int, repaired: dict[str, Any] | None, kind: str | None
+) -> HeldRow:
+    """Take a held message in again, as it is or repaired. If it still fails, nothing changes."""
+    row = _lock_still_held(work, held_id)
+    if row.kind == UNREADABLE and not (kind and repaired):
+        raise InputError("and kind are needed, since the held one cannot be read", field="message")
+    body = json.loads(row.message) if repaired is None else repaired
+    receipt = take_in_or_refuse(work, Incoming(kind or row.kind, body, work.caller, held=row))
+    resubmitted = HeldResubmitted(
+        held_id=row.id,
+        case_id=receipt.destination.case_id,
+        repaired=None if repaired is None else message_text(repaired),
+    )
+    work.record(resubmitted)
+    return held.lock(work.connection, work.caller.scope, held_id)
+
+
+def discard(work: UnitOfWork, held_id: int, reason: str) -> HeldRow:
+    """Take a held message off the list. It stays stored."""
+    row = _lock_still_held(work, held_id)
+    held.mark_discarded(work.connection, row.id)
+    work.record(HeldDiscarded(held_id=row.id, reason=reason))
+    return row._replace(status="discarded")
+
+
+def apply_those_missed_by_opening(work: UnitOfWork) -> None:
+    """A result and its case's opening that come at the same moment cannot see each other."""
+    rows = held.lock_missed_by_opening(work.connection, work.settings.hold_seconds)
+    take_in(work, [Incoming.from_held(row) for row in rows])
+
+
+def _lock_still_held(work: UnitOfWork, held_id: int) -> HeldRow:
+    row = held.lock(work.connection, work.caller.scope, held_id)
+    if row.status != "held":
+        raise ConflictError(f"the message has been {row.status}")
+    return row

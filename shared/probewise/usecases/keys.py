@@ -1,0 +1,81 @@
+"""API keys, and the console's sessions."""
+
+import hashlib
+import secrets
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from probewise.cases.administration import KeyCreated, KeyRevoked
+from probewise.errors import ConflictError
+from probewise.store import keys
+from probewise.store.access import Role
+from probewise.store.rows import KeyRow
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.wording import quoted
+
+Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$", max_length=100)]
+_Expiry = Annotated[
+    AwareDatetime, Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
+]
+
+
+class NewKey(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Slug = Field(description="Shown as the actor `key:NAME` in histories; never reused.")
+    role: Role
+    problems: Annotated[list[Slug], Field(min_length=1)] | None = Field(
+        None, description="The problems that the key may reach; all by default."
+    )
+    expires_at: _Expiry | None = None
+
+
+def create(work: UnitOfWork, key: NewKey) -> tuple[KeyRow, str]:
+    """The key, and its secret, which is not stored."""
+    secret = f"pw_{secrets.token_urlsafe(32)}"
+    if not keys.add(
+        work.connection, key.name, _hash(secret), key.role, key.problems, key.expires_at
+    ):
+        raise ConflictError(f"there is or was a key called {quoted(key.name)}", field="name")
+    work.record(KeyCreated(**key.model_dump(mode="json")))
+    return keys.get(work.connection, key.name), secret
+
+
+def revoke(work: UnitOfWork, name: str) -> KeyRow:
+    if keys.revoke(work.connection, name):
+        work.record(KeyRevoked(name=name))
+    return keys.get(work.connection, name)
+
+
+def list_keys(work: UnitOfWork) -> list[KeyRow]:
+    return keys.listing(work.connection)
+
+
+def find_by_secret(work: UnitOfWork, secret: str) -> KeyRow | None:
+    """None if the key is unknown, expired or revoked."""
+    return keys.find_valid(work.connection, _hash(secret))
+
+
+def sign_in(work: UnitOfWork, secret: str) -> str | None:
+    """A secret for the console's cookie, which stands for the key while both last."""
+    key = find_by_secret(work, secret)
+    if key is None:
+        return None
+    cookie = secrets.token_urlsafe(32)
+    keys.add_session(work.connection, _hash(cookie), key.name)
+    return cookie
+
+
+def find_by_session(work: UnitOfWork, cookie: str) -> KeyRow | None:
+    return keys.find_valid_by_session(work.connection, _hash(cookie))
+
+
+def sign_out(work: UnitOfWork, cookie: str) -> None:
+    keys.remove_session(work.connection, _hash(cookie))
+
+
+def _hash(secret: str) -> str:
+    """With 256 random bits in the secret, a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,67 @@
+"""Whether the service works, and what its metrics are made from."""
+
+from dataclasses import dataclass
+
+from probewise.learn.profile import Profile
+from probewise.store import held, inbox, orders, problems, schema, totals, workers
+from probewise.store.rows import InboxDepth, ProblemRow, Totals, WorkerRow
+from probewise.store.totals import Sums
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
+
+OK = "ok"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    totals: Totals
+    problems: list[ProblemRow]
+    profiles: dict[str, Profile]  # of the active models that have seen values
+    inbox: list[InboxDepth]
+    held: dict[str | None, int]
+    overdue_orders: dict[str | None, int]
+    workers: list[WorkerRow]
+
+
+def snapshot(work: UnitOfWork) -> Snapshot:
+    connection, scope = work.connection, work.caller.scope
+    tallied, listed = totals.read(connection, scope), problems.listing(connection, scope)
+    with_values = {labels[:2] for labels in tallied["values"]}
+    return Snapshot(
+        totals=tallied,
+        problems=listed,
+        profiles={
+            problem.name: work.catalog.profile(connection, problem.name, problem.active_model)
+            for problem in listed
+            if (problem.name, str(problem.active_model)) in with_values
+        },
+        inbox=inbox.depths(connection),
+        held=held.count_by_problem(connection, scope),
+        overdue_orders=orders.count_overdue(connection, scope),
+        workers=workers.listing(connection),
+    )
+
+
+def add_to_totals(work: UnitOfWork, sums: Sums) -> None:
+    batch = WriteBatch(work.connection)
+    totals.add(batch, sums)
+    batch.send()
+
+
+def check_schema(work: UnitOfWork) -> str:
+    return schema.mismatch(work.connection) or OK
+
+
+def check_workers(work: UnitOfWork) -> str:
+    """A sweep goes through Celery and drains the inbox, so a recent one shows that both work."""
+    known, patience = workers.listing(work.connection), work.settings.stall_seconds
+    if any(each.swept_ago is not None and each.swept_ago < patience for each in known):
+        return OK
+    return "stalled" if any(each.seen_ago < patience for each in known) else "none is running"
+
+
+def has_live_worker_on(work: UnitOfWork, host: str) -> bool:
+    return any(
+        each.name.startswith(f"{host}:") and each.seen_ago < work.settings.stall_seconds
+        for each in workers.listing(work.connection)
+    )

@@ -1,0 +1,98 @@
+"""Problems and their terms. Each of a problem's models has terms of its own, in revisions."""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from probewise.cases.administration import ProblemRevised
+from probewise.learn.amendment import amended, changes_that_fit, merge_patch
+from probewise.learn.problem import Problem
+from probewise.store import events, inbox, problems
+from probewise.store.rows import ModelRow, ProblemRow, RevisionRow
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.wording import unknown
+
+
+def list_problems(work: UnitOfWork) -> list[ProblemRow]:
+    return problems.listing(work.connection, work.caller.scope)
+
+
+def get_revision(work: UnitOfWork, name: str, revision: int | None = None) -> RevisionRow:
+    """By default, the active model's current one."""
+    problem = work.problem(name)
+    return problems.get_revision(work.connection, name, revision or problem.revision)
+
+
+def terms_of_every_model(work: UnitOfWork, name: str | None) -> dict[ModelRow, Problem]:
+    """Of one problem, or of all that the caller may reach. Oldest model first."""
+    if name is not None:
+        work.problem(name)
+    models = problems.models_of(work.connection, work.caller.scope, name)
+    return {model: work.terms(model.problem, model.revision) for model in models}
+
+
+def check_tests(work: UnitOfWork, name: str, tests: Collection[str], field: str) -> None:
+    """Open cases keep their model, so a test of any model can still be on order."""
+    known = {test for terms in terms_of_every_model(work, name).values() for test in terms.tests}
+    for test in tests:
+        if test not in known:
+            raise unknown("test", test, sorted(known), field)
+
+
+def amend(work: UnitOfWork, name: str, changes: Mapping[str, Any]) -> RevisionRow:
+    """Change the active model's terms, and those of the other models as far as they fit."""
+    events.lock_administration(work.connection)
+    others = terms_of_every_model(work, name)
+    active = next(model for model in others if model.active)
+    active_terms = others.pop(active)
+    revise(work, active, active_terms, changes)
+    for model, terms in others.items():
+        fitting = changes_that_fit(changes, terms)
+        if "unavailable" in fitting:  # the list says nothing of tests that the active model lacks
+            unlisted = [test for test in terms.unavailable if test not in active_terms.tests]
+            fitting["unavailable"] = list(
+                dict.fromkeys([*(fitting["unavailable"] or ()), *unlisted])
+            )
+        revise(work, model, terms, fitting)
+    inbox.add_checks(work.connection)
+    return get_revision(work, name)
+
+
+def set_availability(work: UnitOfWork, name: str, test: str, available: bool) -> RevisionRow:
+    """Mark one test as down or as back, in every model that has it."""
+    events.lock_administration(work.connection)
+    check_tests(work, name, [test], "test")
+    for model, terms in terms_of_every_model(work, name).items():
+        if test in terms.tests:
+            others = set(terms.unavailable) - {test}
+            revise(
+                work,
+                model,
+                terms,
+                {"unavailable": sorted(others if available else {*others, test})},
+            )
+    inbox.add_checks(work.connection)
+    return get_revision(work, name)
+
+
+def revise(work: UnitOfWork, model: ModelRow, terms: Problem, changes: Mapping[str, Any]) -> None:
+    """Give a model a new revision, unless `changes` leave its `terms` as they are."""
+    revised = amended(terms, changes)
+    if patch := merge_patch(terms.document(), revised.document()):
+        add_revision(work, model.problem, model.version, revised, patch)
+
+
+def add_revision(
+    work: UnitOfWork, name: str, version: int, terms: Problem, patch: dict[str, Any]
+) -> None:
+    definition = json.dumps(terms.document())
+    number = problems.add_revision(work.connection, name, version, definition, [*terms.unavailable])
+    revised = ProblemRevised(
+        problem=name,
+        revision=number,
+        model_version=version,
+        sha256=hashlib.sha256(definition.encode()).hexdigest(),
+        changes=patch,
+    )
+    work.record(revised)

@@ -1,0 +1,85 @@
+"""Figures over many cases: spend, real savings, and a table to train on."""
+
+from collections.abc import Iterator
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from probewise.cases.savings import savings
+from probewise.learn.blanks import UNOBTAINABLE
+from probewise.learn.practice import Practice
+from probewise.store import totals
+from probewise.store.rows import CaseSearch, ModelRow, SpendRow, Totals
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases.cases import BeginWork, all_matching
+from probewise.usecases.problems import terms_of_every_model
+
+_CASE_COLUMNS = ("case_id", "reference", "fully_tested", "given_label", "outcome")
+
+
+def spend_by_day(
+    work: UnitOfWork, problem: str | None, first_day: date | None, last_day: date | None
+) -> list[SpendRow]:
+    return totals.spend_by_day(work.connection, work.caller.scope, problem, first_day, last_day)
+
+
+def running_totals(work: UnitOfWork) -> Totals:
+    return totals.read(work.connection, work.caller.scope)
+
+
+def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
+    with begin() as work:
+        terms = terms_of_every_model(work, name)
+        practices = {m: work.catalog.practice(work.connection, name, m.version) for m in terms}
+        tallied = running_totals(work)
+    figures = []
+    for model, problem in terms.items():
+        wanted = CaseSearch(problem=name, model_version=model.version, fully_tested=True)
+        practice = practices[model]
+        figures.append(
+            {
+                "model_version": model.version,
+                "today": _against_today(practice, model, tallied) if practice else None,
+                **savings(all_matching(begin, wanted), problem),
+            }
+        )
+    return figures
+
+
+def training_table(
+    begin: BeginWork,
+    name: str,
+    *,
+    fully_tested: bool | None,
+    with_outcome: bool,
+    mark_unobtainable: bool,
+) -> Iterator[list[Any]]:
+    """A header, and a row for each finished case. An unknown problem raises before the first."""
+    with begin() as work:
+        newest_first = reversed(terms_of_every_model(work, name).values())
+    attributes = list(dict.fromkeys(each for terms in newest_first for each in terms.attributes))
+    failed = UNOBTAINABLE if mark_unobtainable else None
+
+    def rows() -> Iterator[list[Any]]:
+        yield [*attributes, *(f"case_{c}" if c in attributes else c for c in _CASE_COLUMNS)]
+        for case in all_matching(begin, CaseSearch(problem=name, fully_tested=fully_tested)):
+            if case.status in ("labelled", "referred") and (case.outcome or not with_outcome):
+                cells = {k: failed if value is None else value for k, value in case.values.items()}
+                mark = "yes" if case.fully_tested else "no"
+                about = [case.id, case.reference, mark, case.label, case.outcome]
+                yield [*map(cells.get, attributes), *about]
+
+    return rows()
+
+
+def _against_today(practice: Practice, model: ModelRow, tallied: Totals) -> dict[str, Any]:
+    cases, spend, today_spend = (
+        tallied[name].get((model.problem, str(model.version)), Decimal(0))
+        for name in ("compared_cases", "compared_spend", "compared_today_spend")
+    )
+    return {
+        "spend": practice.spend,
+        "error_cost": practice.error_cost,
+        "cases": int(cases),
+        "spend_saved": round(float((today_spend - spend) / cases), 6) if cases else None,
+    }

@@ -1,0 +1,28 @@
+"""Posting results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from probewise.config.limits import enforce
+from probewise.intake.coded import CodedResults
+from probewise.intake.messages import AddressedResult
+from probewise.intake.pipeline import take_in, take_in_or_refuse
+from probewise.intake.stages import Incoming, Receipt
+from probewise.store.unit_of_work import UnitOfWork
+
+
+def post_result(work: UnitOfWork, message: dict[str, Any]) -> Receipt:
+    """Raises if the result cannot be used."""
+    return take_in_or_refuse(work, Incoming(AddressedResult.kind, message, work.caller))
+
+
+def post_results(work: UnitOfWork, messages: Sequence[Any]) -> list[Receipt]:
+    """Holds those that cannot be used."""
+    enforce("max_batch_results", len(messages), "results in one batch", "items")
+    return take_in(work, [Incoming(AddressedResult.kind, each, work.caller) for each in messages])
+
+
+def post_coded_results(work: UnitOfWork, groups: Sequence[CodedResults]) -> list[Receipt]:
+    """The groups of one message from a connector."""
+    messages = [Incoming(CodedResults.kind, each.body(), work.caller) for each in groups]
+    return take_in(work, messages, as_one_input=True)
