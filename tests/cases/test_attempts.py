@@ -63,6 +63,14 @@ def test_the_same_value_at_another_time_is_a_retest(bench):
     assert bench.case.spent == 2
 
 
+def test_a_record_with_times_repeats_what_was_posted_without_and_adds_the_rest(bench):
+    for value in (50, 52):
+        bench.send("age", value)
+    for minute, value in enumerate((50, 52, 50)):
+        bench.send("age", value, observed_at=at(minute))
+    assert (bench.case.values, bench.case.spent) == ({"age": 50}, 3)
+
+
 @pytest.mark.parametrize("first", [{}, {"observed_at": at(1)}, {"id": "a"}])
 def test_a_stale_copy_without_an_id_does_not_overwrite_a_retest(bench, first):
     bench.send("age", 50, **first)

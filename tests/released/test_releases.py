@@ -122,3 +122,23 @@ def test_a_database_answers_as_it_did_and_its_cases_go_on(release, data_folder):
         replayed = service.command("audit", "replay")
         assert "Nothing has been changed." in verified.stdout, verified.stdout + verified.stderr
         assert "All came out as recorded." in replayed.stdout, replayed.stdout + replayed.stderr
+
+
+def test_histories_that_the_first_release_got_wrong_still_hold_and_can_be_put_right(data_folder):
+    """Release 0.1.0 wrote this database. Each case's reference says what went wrong with it."""
+    folder = Path(__file__).with_name("0.1.0-faults")
+    with restored(folder, data_folder) as service:
+        cases = {case["reference"]: case for case in service.get("/v1/cases")["items"]}
+        assert (cases["blind"]["status"], cases["blind"]["spent"]) == ("labelled", "0.00")
+        stuck = service.settled(cases["stuck"]["id"])
+        assert [order["status"] for order in stuck["orders"]] == ["fulfilled", "open"]
+        ignored = cases["correction ignored"]
+        correction = {"value": 11, "status": "corrected", "observed_at": "2020-01-01T08:00:00Z"}
+        assert ignored["values"] == {"iron": 1.1}
+        assert service.result(ignored, attribute="iron", **correction)["values"] == {"iron": 11}
+
+        keys = (folder / "public-key.txt").read_text(), service.stack.public_key
+        verified = service.command("audit", "verify", *(f"--public-key={key}" for key in keys))
+        replayed = service.command("audit", "replay")
+        assert "Nothing has been changed." in verified.stdout, verified.stdout + verified.stderr
+        assert "All came out as recorded." in replayed.stdout, replayed.stdout + replayed.stderr

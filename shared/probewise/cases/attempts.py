@@ -81,7 +81,9 @@ class Attempts:
         for attempt in reversed(self.all):
             if attempt.is_same_observation(final):
                 return attempt
-        return next((each for each in reversed(self.all) if self._could_be(each, final)), None)
+        # A record with times may follow results without, and then gives them their times in turn.
+        in_turn = self.all if final.observed_at else reversed(self.all)
+        return next((each for each in in_turn if self._could_be(each, final)), None)
 
     def corrected_by(self, correction: AnyResult) -> Attempt | None:
         candidates = self._named_by(correction)
@@ -134,6 +136,8 @@ class Attempts:
             return False
         if final.observed_at in attempt.times:
             return True
+        if final.observed_at and any(later.times for later in self.all[attempt.number :]):
+            return False
         if attempt.status == "withdrawn" and attempt.was_known_before(final):
             return False
         # A report may list the latest value again under a new id, but not an older value.
