@@ -6,14 +6,12 @@ from typing import Any
 import orjson
 import rfc8785
 
-# No possessive quantifiers here: before Python 3.11.5 they can match wrongly.
-_MAYBE_AN_ODD_NUMBER = re.compile(rb"(?:\.0|e[+-]?\d+)(?:[],}]|$)")
-_STRING_OR_ODD_NUMBER = re.compile(
-    rb'"[^"\\]*(?:\\.[^"\\]*)*"|(?<![\d.])(-?\d+(?:\.0(?![\de])|(?:\.\d+)?e[+-]?\d+))'
-)
+# The ends of the numbers that orjson may spell otherwise. One pattern for both is far slower.
+_WHOLE_FLOAT_END = re.compile(rb"\.0(?=[],}])")
+_EXPONENT = re.compile(rb"e[+-]?\d+(?=[],}])")
 
 
-def canonical(document: Any) -> bytes:
+def canonical(document: dict[str, Any]) -> bytes:
     """The RFC 8785 form.
 
     orjson is many times faster than the `rfc8785` package, and writes the same bytes, except for
@@ -21,12 +19,18 @@ def canonical(document: Any) -> bytes:
     audit checks these bytes with the package itself.
     """
     content = orjson.dumps(document, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
-    if not content.isascii() and max(content) >= 0xF0:
+    is_beyond_the_plane = not content.isascii() and max(content) >= 0xF0
+    if is_beyond_the_plane or b'\\"' in content:
         return rfc8785.dumps(document)
-    if _MAYBE_AN_ODD_NUMBER.search(content):
-        return _STRING_OR_ODD_NUMBER.sub(_respelled, content)
+    for ending in (_WHOLE_FLOAT_END, _EXPONENT):
+        for found in reversed(list(ending.finditer(content))):
+            content = _respelled(content, found.start(), found.end())
     return content
 
 
-def _respelled(found: re.Match[bytes]) -> bytes:
-    return rfc8785.dumps(float(found[1])) if found[1] else found[0]
+def _respelled(content: bytes, ending: int, end: int) -> bytes:
+    """No quote is escaped here, so their count tells whether the number is inside a string."""
+    if content.count(b'"', 0, ending) % 2:
+        return content
+    before = content[:ending].rstrip(b"-.0123456789")
+    return before + rfc8785.dumps(float(content[len(before) : end])) + content[end:]

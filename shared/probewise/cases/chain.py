@@ -3,9 +3,8 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 from pydantic import TypeAdapter
 
@@ -38,8 +37,7 @@ def read_change(type: str, data: Mapping[str, Any]) -> Change:
     return _ADAPTERS[type].validate_python(data)
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(NamedTuple):
     version: int
     case_id: str
     sequence: int

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from probewise.cases import decisions, inputs, orders
 from probewise.cases.decisions import Deciding, DecisionError
@@ -24,8 +24,7 @@ from probewise.learn.decision import Decision
 Decide = Callable[[Sequence[Known]], list[Decision]]
 
 
-@dataclass(frozen=True, slots=True)
-class Received:
+class Received(NamedTuple):
     input: inputs.Input
     actor: str
     received_at: str

@@ -55,11 +55,10 @@ def _check(node: Any, path: list[str | int], allow_nan: bool) -> None:
         if len(path) >= limits().max_json_depth:
             raise _too_deep(_field(path[:1]))
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            path.append(key)
-            if isinstance(key, str):
-                _check(key, path, allow_nan)
-            _check(child, path, allow_nan)
-            path.pop()
+            if isinstance(key, str) and not key.isprintable():
+                _check(key, [*path, key], allow_nan)
+            if not (isinstance(child, str) and child.isprintable()):  # most are, and need no more
+                _check(child, [*path, key], allow_nan)
     elif isinstance(node, float) and not (allow_nan or math.isfinite(node)):
         raise InputError("must be a finite number", field=_field(path))
     elif isinstance(node, int) and node.bit_length() > 1000:

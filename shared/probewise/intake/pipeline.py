@@ -4,7 +4,6 @@ The steps are: parse, find the case, convert, recognise a repeat, and store.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 
 from probewise.errors import ConflictError
@@ -29,7 +28,7 @@ def take_in(
         key = each.envelope or position
         in_order.append(receipts[key])
         if receipts[key].status == "accepted" and len(distinct) < len(messages):
-            receipts[key] = replace(receipts[key], status="repeat")  # for its twins in this batch
+            receipts[key] = receipts[key]._replace(status="repeat")  # for its twins in this batch
     return in_order
 
 
@@ -88,5 +87,5 @@ def _seen_before(incoming: Incoming, novelty: Novelty, copy: HeldRow | None) -> 
         return Handled(incoming, repeats=1)
     if novelty == "conflict":
         error = ConflictError("was used before, for other content", field="id")
-        return replace(incoming, error=error, held=copy)
-    return replace(incoming, held=copy)
+        return incoming._replace(error=error, held=copy)
+    return incoming._replace(held=copy)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from probewise.cases import inputs
@@ -34,8 +33,7 @@ class _Unusable(NamedTuple):
     error: ProbewiseError
 
 
-@dataclass(frozen=True, slots=True)
-class _Converted:
+class _Converted(NamedTuple):
     incoming: Incoming
     message: Address
     case: CaseHeader
@@ -92,7 +90,7 @@ def _find_and_convert(work: UnitOfWork, finder: CaseFinder, parsed: Parsed) -> _
         return Handled(incoming, message, destination, errors=(error,), awaits=awaits)
     work.check_backlog(case.problem)
     problem = work.terms(case.problem, case.revision)
-    if not units.is_registry_loaded() and any(each.unit for each in problem.attributes.values()):
+    if problem.has_units and not units.is_registry_loaded():
         raise UnitsNotLoadedError
 
     parts, skipped = message.parts(problem)

@@ -1,7 +1,6 @@
 """What a message becomes on its way in. Each step makes a new one of these, and changes none."""
 
 import json
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from probewise.cases.inputs import Result
@@ -33,8 +32,7 @@ _SHAPES: dict[str, type[Opening | Address]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Incoming:
+class Incoming(NamedTuple):
     """A message as its transport hands it over."""
 
     kind: str
@@ -68,14 +66,12 @@ class Destination(NamedTuple):
         return Destination(None, problem, reference)
 
 
-@dataclass(frozen=True, slots=True)
-class Parsed:
+class Parsed(NamedTuple):
     incoming: Incoming
     message: Opening | Address
 
 
-@dataclass(frozen=True, slots=True)
-class Handled:
+class Handled(NamedTuple):
     """A message that has been through the steps, as far as it got.
 
     A connector's message can be used in part, and then has both `results` and `errors`.
@@ -83,7 +79,7 @@ class Handled:
 
     incoming: Incoming
     message: Opening | Address | None = None  # None if it was not parsed
-    destination: Destination = Destination()  # noqa: RUF009 - it is immutable
+    destination: Destination = Destination()
     opened: Case | None = None
     results: tuple[Result, ...] = ()  # those that are new
     repeats: int = 0  # how many others there were
@@ -99,8 +95,7 @@ class Handled:
         return next(iter(self.errors), None)
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
+class Receipt(NamedTuple):
     """What the sender is told. "held" is for a message of which any part is held."""
 
     status: Literal["accepted", "repeat", "held"]

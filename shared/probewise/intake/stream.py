@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -50,7 +49,7 @@ def take_entries(
     """Take each entry in, and queue its receipt. With `refusal`, all are held for that reason."""
     read = [_read(*entry) for entry in entries]
     messages = [
-        replace(each.incoming, error=refusal) if refusal else each.incoming for each in read
+        each.incoming._replace(error=refusal) if refusal else each.incoming for each in read
     ]
     receipts = take_in(work, messages)
     now = instant(datetime.now(UTC))

@@ -1,6 +1,7 @@
 """Amounts of money: decimal, never negative, up to six places, a string in JSON."""
 
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from numbers import Real
 from typing import Annotated
 
@@ -34,6 +35,7 @@ def to_money(raw: object) -> Decimal:
     return rounded
 
 
+@lru_cache(maxsize=4096)  # a few prices are written very often
 def money_text(amount: Decimal | float) -> str:
     """The one spelling of an amount: two places, and up to six where they are needed."""
     whole, _, fraction = f"{amount:.{PLACES}f}".partition(".")

@@ -206,6 +206,10 @@ class Problem(_Part):
     def columns(self) -> dict[str, int]:
         return {name: column for column, name in enumerate(self.attributes)}
 
+    @cached_property
+    def has_units(self) -> bool:
+        return any(attribute.unit for attribute in self.attributes.values())
+
     @property
     def priced_attributes(self) -> list[str]:
         """What the tests yield, also while the problem is not complete."""

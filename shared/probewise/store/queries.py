@@ -1,9 +1,9 @@
 """Small builders that the queries share."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Select, Table, any_, bindparam
+from sqlalchemy import ColumnElement, Result, Select, Table, any_, bindparam
 from sqlalchemy.dialects.postgresql import ARRAY
 
 Query = Select[*tuple[Any, ...]]
@@ -17,11 +17,11 @@ def columns_for(
     return [others[name].label(name) if name in others else table.c[name] for name in shape._fields]
 
 
-def all_as(shape: type[_Row], result: Iterable[Sequence[Any]]) -> list[_Row]:
-    return list(map(shape._make, result))
+def all_as(shape: type[_Row], result: Result[*tuple[Any, ...]]) -> list[_Row]:
+    return list(map(shape._make, result.all()))
 
 
-def first_as(shape: type[_Row], result: Iterable[Sequence[Any]]) -> _Row | None:
+def first_as(shape: type[_Row], result: Result[*tuple[Any, ...]]) -> _Row | None:
     return next(iter(all_as(shape, result)), None)
 
 

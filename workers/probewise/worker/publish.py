@@ -1,6 +1,6 @@
 """Puts messages on the outgoing stream, at least once."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from probewise.bootstrap import Services
 from probewise.broker import EVENTS
@@ -10,6 +10,12 @@ _BATCH = 2000
 _STRETCH = 20_000  # feed positions looked at in one transaction when publishing again
 _STRETCHES_PER_SWEEP = 5
 _RESTORED = "probewise:restored"
+# One script costs the client far less than a command for each message.
+_ADD_ALL = """
+    for i = 2, #ARGV do
+        redis.call('XADD', KEYS[1], 'MAXLEN', '~', ARGV[1], '*', 'event', ARGV[i])
+    end
+"""
 
 
 def publish_waiting(services: Services) -> None:
@@ -17,7 +23,7 @@ def publish_waiting(services: Services) -> None:
     while True:
         with services.engine.begin() as connection:
             waiting = outbox.move_to_feed(connection, _BATCH)
-            _add(services, (message.body for message in waiting))
+            _add(services, [message.body for message in waiting])
         if len(waiting) < _BATCH:
             return
 
@@ -47,8 +53,6 @@ def restore_stream(services: Services) -> None:
             return  # emptied again
 
 
-def _add(services: Services, bodies: Iterable[str]) -> None:
-    pipeline = services.redis.pipeline(transaction=False)
-    for body in bodies:
-        pipeline.xadd(EVENTS, {"event": body}, maxlen=services.settings.stream_length)
-    pipeline.execute()
+def _add(services: Services, bodies: Sequence[str]) -> None:
+    if bodies:
+        services.redis.eval(_ADD_ALL, 1, EVENTS, services.settings.stream_length, *bodies)

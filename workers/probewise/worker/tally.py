@@ -1,7 +1,7 @@
 """What a batch adds to the running totals behind the metrics and the spend report."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -45,6 +45,7 @@ class Tally:
         self._now, self._decision_seconds = now, decision_seconds
         self._sums = Sums()
         self._charges: dict[tuple[str, str, str, str], list[Decimal]] = defaultdict(list)
+        self._today_spend: dict[Hashable, Decimal] = {}  # most cases of a batch share one
 
     def count(self, journal: Journal, before: Before, model: Model) -> None:
         case, sums = journal.case, self._sums
@@ -103,11 +104,13 @@ class Tally:
         if model.today:
             bought = {name for order in case.orders if order.charged for name in order.attributes}
             given = {name: value for name, value in case.values.items() if name not in bought}
-            today = model.today.spend_at(model.problem, given)
+            key = model, frozenset((name, value is None) for name, value in given.items())
+            if key not in self._today_spend:
+                self._today_spend[key] = model.today.spend_at(model.problem, given)
             labels = case.problem, str(case.model_version)
             self._sums.add(1, "compared_cases", *labels)
             self._sums.add(spent, "compared_spend", *labels)
-            self._sums.add(today, "compared_today_spend", *labels)
+            self._sums.add(self._today_spend[key], "compared_today_spend", *labels)
 
     def _move(
         self, name: str, problem: str, old: Sequence[str] | None, new: Sequence[str] | None
