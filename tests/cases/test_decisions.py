@@ -33,6 +33,13 @@ def test_a_round_whose_tests_all_went_down_is_given_back():
     assert (bench.case.status, bool(bench.open_tests)) == ("waiting", True)
 
 
+def test_a_label_that_loses_its_value_is_referred_though_no_round_is_left():
+    bench = Bench(trained("all"), max_rounds=1).finish(SICK)
+    bench.send("scan", status="withdrawn")
+    assert (bench.case.status, bench.case.flagged) == ("referred", True)
+    assert bench.case.summary == "A result has changed, and the model now would order scan."
+
+
 def test_the_history_names_the_test_that_could_not_be_had():
     bench = Bench(trained("auto"), budget=0)
     decision, label = bench.events[-2:]

@@ -172,6 +172,8 @@ def test_our_order_with_another_cases_specimen_is_held(service, case):
     based_on = [{"reference": f"ServiceRequest/{other['orders'][0]['id']}"}]
     assert send(service, case, valueInteger=5, basedOn=based_on) == (422, {})
     assert service.settled(other["id"])["values"] == {}
+    send(service, case, valueInteger=5, basedOn=based_on, specimen={"reference": "Specimen/789"})
+    assert service.settled(other["id"])["values"] == {"iron": 5}
 
 
 def test_a_problem_can_switch_off_matching_by_subject_for_good(service, case):

@@ -222,6 +222,7 @@ def test_the_held_part_of_a_message_counts_when_it_is_sent_again_and_has_become_
     [
         ("OBR|1|{order}", "OBX", "SPM|1|{other}"),
         ("OBR|1|{order}", "OBX", "SPM|1|{unopened}"),
+        ("OBR|1|{order}", "OBX", "SPM|1|^{other}"),
         ("OBR|1|{order}|{other}", "OBX"),
         ("ORC|RE|{other_order}", "OBR|1|{order}", "OBX"),
         ("OBR|1||{own}", "OBX", "SPM|1|{unopened}"),
@@ -246,6 +247,12 @@ def test_names_that_disagree_are_held_until_a_person_names_the_case(service, cas
     repaired = {"case_id": other["id"], "observations": observations}
     service.post(f"/v1/held/{held['id']}/resubmit", message=repaired)
     assert values_of(service, case, other) == [{}, {"age": 61}]
+
+
+def test_beside_our_order_id_the_labs_own_names_mean_nothing(service, case):
+    obr = f"OBR|1|{case['orders'][0]['id']}|run-5"
+    message = oru(obr, obx("age", 61), "SPM|1|^tube-7", "SAC|||rack-9")
+    assert (post(service, message)["MSA.F1"], values_of(service, case)) == ("AA", [{"age": 61}])
 
 
 def test_a_problem_whose_references_are_order_numbers_can_ignore_specimens(service, case):

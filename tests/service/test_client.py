@@ -94,3 +94,16 @@ def test_cases_are_listed_and_told_with_their_text_as_text(service, problem):
         ]
         == "label"
     )
+
+
+def test_a_file_whose_value_comes_back_after_a_retest_counts_each_row_once(
+    service, problem, tmp_path
+):
+    case = service.open(problem, reference="S-1")
+    (tmp_path / "run.csv").write_text(
+        "reference,attribute,value\nS-1,age,50\nS-1,age,52\nS-1,age,50\n"
+    )
+    for _ in range(2):
+        service.command("results", "post", tmp_path / "run.csv", "--problem", problem)
+    done = service.settled(case["id"])
+    assert (done["values"], done["spent"]) == ({"age": 50}, "3.00")

@@ -22,6 +22,7 @@ class Group:
     observations: Sequence[Observation]
     reference: str | None = None  # if the format has one field for it
     names: Mapping[NameKind, Sequence[str]] = field(default_factory=dict)  # or else all that may be
+    specimen_is_senders_own: bool = False  # it has only names that the sender made up
     identity: Sequence[str] = ()  # the same for a second delivery; empty if there is no telling
 
 
@@ -76,6 +77,7 @@ def _translate(
         "reference": next(iter(references), None),
         "other_references": references[1:],
         "name_kinds": name_kinds,
+        "specimen_is_senders_own": group.specimen_is_senders_own,
         "observations": kept,
     }
     try:

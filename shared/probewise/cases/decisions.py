@@ -35,7 +35,7 @@ def decide(
         elif case.status == "referred":
             yield from _decide_referred(journal)
         elif case.status == "labelled" and case.automatic:
-            yield from _decide_labelled(journal)
+            yield from _decide_labelled(journal, changed)
         elif case.status == "labelled":
             _flag_if_a_limit_is_broken(journal, changed)
     except DecisionError as error:
@@ -117,12 +117,16 @@ def _decide_referred(journal: Journal) -> Deciding:
         _change_label(journal, decision)
 
 
-def _decide_labelled(journal: Journal) -> Deciding:
+def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
     """A finished case never orders by itself, since the unit may have shipped."""
     decision = yield journal.case.known(without_open_orders=True)
     _record(journal, decision, without_open_orders=True)
-    if decision.label is None:
-        wish = f"order {', '.join(decision.order)}" if decision.order else "refer the case"
+    wanted = list(decision.order)
+    if any(name not in journal.case.values for name in changed):
+        # The label has lost a value that it rested on, and a limit must not hide that.
+        wanted += (each["test"] for each in decision.reasons.get("ruled_out", ()))
+    if wanted or decision.referred:
+        wish = f"order {', '.join(wanted)}" if wanted else "refer the case"
         _refer(journal, f"A result has changed, and the model now would {wish}.", flagged=True)
     elif decision.label != journal.case.label:
         _change_label(journal, decision)

@@ -80,6 +80,9 @@ class CodedResults(Address):
 
     other_references: list[Reference] = Field([])
     name_kinds: dict[NameKind, list[Reference]] = Field({})
+    specimen_is_senders_own: bool = Field(
+        False, description="Its names are of the sender's making, and need not be the reference."
+    )
     other_order_ids: list[Name] = Field([])
     observations: list[Observation]
 
@@ -107,7 +110,8 @@ class CodedResults(Address):
         with_a_kind = of_kinds(self.name_kinds)
         if stated := [reference for reference in self.references if reference not in with_a_kind]:
             return Names(stated)
-        specimens = of_kinds(["specimen"]) if "specimen" in match_by else []
+        must_agree = "specimen" in match_by and not (self.order_id and self.specimen_is_senders_own)
+        specimens = of_kinds(["specimen"]) if must_agree else []
         return Names(specimens, of_kinds(match_by), are_stated_as_references=False)
 
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:

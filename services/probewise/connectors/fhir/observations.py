@@ -1,7 +1,7 @@
 """Reads Observations. These shapes hold only what is used, so nothing else can be stored."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
@@ -14,7 +14,6 @@ from probewise.cases.events import ResultStatus
 from probewise.connectors.delivery import Group
 from probewise.errors import InputError
 from probewise.intake import coded
-from probewise.learn.problem import NameKind
 from probewise.store.ids import digest
 from probewise.wording import quoted, validated
 
@@ -164,11 +163,16 @@ def group_of(resource: object, specimens: Mapping[str, Any]) -> Group:
     _refuse_test_data(sent.meta, "Observation.meta")
     has_own_value = bool(sent.model_fields_set & set(_Component.model_fields) - {"code"})
     measured = [sent, *sent.component] if has_own_value or not sent.component else sent.component
-    observation_id = _observation_id(sent)
+    observation_id, labels = _observation_id(sent), _specimen_labels(sent, specimens)
     version = str(sent.meta.version_id), sent.meta.last_updated, sent.issued
     return Group(
         observations=[_observation(each, sent) for each in measured],
-        names=_names(sent, specimens),
+        names={
+            "specimen": labels or _ids_in(sent.specimen),
+            "subject": _ids_in(sent.subject),
+            "order": [name for link in sent.based_on for name in _ids_in(link)],
+        },
+        specimen_is_senders_own=not labels,
         identity=("fhir", observation_id, *version) if observation_id else (),
     )
 
@@ -186,7 +190,8 @@ def _observation_id(sent: _Observation) -> str | None:
     return digest(name) if name else None
 
 
-def _names(sent: _Observation, specimens: Mapping[str, Any]) -> dict[NameKind, list[str]]:
+def _specimen_labels(sent: _Observation, specimens: Mapping[str, Any]) -> list[str]:
+    """Its identifiers. Its id is only a server's number, which serves where there are none."""
     contained = {
         f"#{r.get('id')}": r for r in sent.contained if r.get("resourceType") == "Specimen"
     }
@@ -194,18 +199,8 @@ def _names(sent: _Observation, specimens: Mapping[str, Any]) -> dict[NameKind, l
     specimen = validated(
         _Specimen, contained.get(pointer) or specimens.get(pointer, {}), ["Specimen"]
     )
-    identifiers = [*specimen.identifier, specimen.accession_identifier]
-    on_its_label = [each.value for each in identifiers if each.value]
-    return {
-        "specimen": _names_in(sent.specimen, on_its_label),
-        "subject": _names_in(sent.subject),
-        "order": [name for link in sent.based_on for name in _ids_in(link)],
-    }
-
-
-def _names_in(link: _Link, known: Sequence[str] = ()) -> list[str]:
-    """A resource's id is only a server's number for it, so it serves where nothing else does."""
-    return list(filter(None, [*known, link.identifier.value])) or _ids_in(link)
+    identifiers = [*specimen.identifier, specimen.accession_identifier, sent.specimen.identifier]
+    return [each.value for each in identifiers if each.value]
 
 
 def _ids_in(link: _Link) -> list[str]:

@@ -22,7 +22,8 @@ _STATUSES: dict[str, ResultStatus] = {
 @dataclass
 class _ObrGroup:
     order_numbers: list[str] = field(default_factory=list)
-    specimens: list[str] = field(default_factory=list)
+    placer_specimens: list[str] = field(default_factory=list)  # as whoever ordered calls them
+    filler_specimens: list[str] = field(default_factory=list)  # as the lab does
     observations: list[Observation] = field(default_factory=list)
 
 
@@ -39,7 +40,11 @@ def groups_of(segments: list[Segment], processing_id: str) -> list[Group]:
     return [
         Group(
             observations=group.observations,
-            names={"specimen": group.specimens, "order": group.order_numbers},
+            names={
+                "specimen": [*group.placer_specimens, *group.filler_specimens],
+                "order": group.order_numbers,
+            },
+            specimen_is_senders_own=not any(group.placer_specimens),
             identity=(*identity, str(number)),
         )
         for number, group in enumerate(read)
@@ -60,7 +65,7 @@ def _check_header(header: Segment, processing_id: str) -> None:
 
 
 def _read_groups(body: list[Segment], zone: tzinfo) -> list[_ObrGroup]:
-    groups = [_ObrGroup()]  # for what comes before the first OBR
+    groups = [_ObrGroup()]  # a specimen may come before the first OBR
     from_orc: list[str] = []
     collected = None
     for segment in body:
@@ -70,15 +75,15 @@ def _read_groups(body: list[Segment], zone: tzinfo) -> list[_ObrGroup]:
             case "ORC":
                 from_orc = [segment.get(2), segment.get(3)]
             case "OBR":
-                named_ahead = groups[0].specimens if len(groups) == 1 else []
-                groups.append(
-                    _ObrGroup([segment.get(2), segment.get(3), *from_orc], [*named_ahead])
-                )
+                if groups[-1].order_numbers or groups[-1].observations:
+                    groups.append(_ObrGroup())
+                groups[-1].order_numbers += [segment.get(2), segment.get(3), *from_orc]
                 from_orc, collected = [], moment(segment.get(7), zone)
             case "SPM":
-                groups[-1].specimens += segment.components(2)[:2]
+                groups[-1].placer_specimens.append(segment.get(2))
+                groups[-1].filler_specimens.append(segment.get(2, 2))
             case "SAC":
-                groups[-1].specimens.append(segment.get(3))
+                groups[-1].filler_specimens.append(segment.get(3))
             case "OBX":
                 groups[-1].observations.append(_observation(segment, collected, zone))
     return groups

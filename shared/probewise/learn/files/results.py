@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,7 @@ def read_results(
         marks = given or marks_shown(readings(category_text(text)) for text in texts)
 
         messages = []
+        occurrences: Counter[bytes] = Counter()
         for number, row in rows:
             message: dict[str, Any] = {
                 fields[name]: category_text(row[name])
@@ -73,6 +75,9 @@ def read_results(
             elif not (is_long and message.get("status") in ("unobtainable", "withdrawn")):
                 continue  # nothing has been measured yet
             content = json.dumps(message, sort_keys=True).encode()
+            occurrences[content] += 1
+            if occurrences[content] > 1:  # a value can come back, after another attempt
+                content += f" {occurrences[content]}".encode()
             messages.append((number, {"id": hashlib.sha256(content).hexdigest()[:32], **message}))
     return messages
 
