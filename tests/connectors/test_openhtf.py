@@ -75,6 +75,16 @@ def test_only_good_measurements_count_and_a_repeated_phase_is_a_retest(
     ] == [("test", "age"), ("retest", "age")]
 
 
+def test_a_record_is_read_in_any_letter_case_and_once_for_each_problem(service, case, problem):
+    namesake = service.open(problem, reference=case["reference"])
+    phase = {"outcome": "pass", "measurements": {"age": {"outcome": "Pass", "measured_value": 61}}}
+    record = {"dut_id": case["reference"], "start_time_millis": 1, "phases": [phase]}
+    for each in (case, namesake):
+        answers = [service.post(f"/openhtf?problem={each['problem']}", **record) for _ in range(2)]
+        assert [answer["repeat"] for answer in answers] == [False, True]
+        assert service.settled(each["id"])["values"] == {"age": 61}
+
+
 def test_any_json_gets_an_answer(service, case):
     measured = {"outcome": "PASS", "measured_value": 1.5, "units": {"suffix": "g/L"}}
     phase = {

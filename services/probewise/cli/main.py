@@ -1,5 +1,6 @@
 """The command's table of contents, and the one mapping from errors to exit codes."""
 
+import io
 import signal
 import sys
 import warnings
@@ -47,6 +48,8 @@ def main() -> None:
     """Exits with 2 for bad input, 1 for another failure, and 130 after Ctrl-C."""
     # Started in the background by a shell, a process inherits "ignore Ctrl-C".
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' names may not fit the locale's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: complain(f"note: {message}")
     try:
         app(prog_name="probewise")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from probewise.cases import charges
 from probewise.cases.attempts import fingerprint
-from probewise.cases.classification import Answer, Preliminary, Repeat, Retest, classify
+from probewise.cases.classification import Answer, Retest, classify
 from probewise.cases.effects import effect_of
 from probewise.cases.events import ResultRecorded
 from probewise.cases.inputs import Result
@@ -25,13 +25,13 @@ def _record(
 ) -> ResultRecorded | None:
     case, problem, attribute = journal.case, journal.problem, result.attribute
     classed = classify(case, result, in_message)
-    says_nothing_new = isinstance(classed, Repeat | Preliminary)
-    if says_nothing_new and fingerprint(result) == case.attempts_at(attribute).last_fingerprint:
-        return None  # the very same message again, which is not worth a line of the history
-
     order = classed.order if isinstance(classed, Answer) else None
     is_retest = isinstance(classed, Retest) and case.status != "cancelled"
     change = effect_of(case, result, classed, problem.attributes[attribute].retest)
+    does_nothing = change.effect == "none" and not (order or is_retest)
+    if does_nothing and fingerprint(result) == case.attempts_at(attribute).last_fingerprint:
+        return None  # the very same message again, which is not worth a line of the history
+
     recorded = ResultRecorded(
         **vars(result),
         received_at=received_at,

@@ -104,9 +104,10 @@ class CaseFinder:
         can_be_compared = case.reference is not None or names.are_stated_as_references
         is_named = case.reference in names.of_sample or case.id in names.of_sample
         if names.of_sample and can_be_compared and not is_named:
+            hint = "" if names.are_stated_as_references else "; if that is right, set match_by"
             raise InputError(
                 f"is not that of case {case.id}: the sample is {listed(names.of_sample)}, and the "
-                f"case is {quoted(case.reference)}",
+                f"case is {quoted(case.reference)}{hint}",
                 field="reference",
             )
         for other in self._matches(message, sender):

@@ -5,16 +5,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from probewise.errors import InputError
 from probewise.learn.files.disk import decode, naming, read_bytes
 from probewise.learn.files.grid import Cell, Grid, typed_cell
+from probewise.learn.values import folded
 from probewise.wording import validated
 
 _NOT_A_NUMBER = ("nan", "inf", "-inf", "infinity", "-infinity")
+_Outcome = Annotated[str, AfterValidator(lambda text: folded(text).upper())]
 
 
 class _Units(BaseModel):
@@ -22,14 +24,14 @@ class _Units(BaseModel):
 
 
 class _Measurement(BaseModel):
-    outcome: str | None = None
+    outcome: _Outcome | None = None
     measured_value: Any = None
     units: _Units | None = None
 
 
 class _Phase(BaseModel):
     name: str = ""
-    outcome: str | None = None
+    outcome: _Outcome | None = None
     result: dict[str, Any] | None = None
     end_time_millis: float | None = None
     measurements: dict[str, _Measurement] | None = None
@@ -50,7 +52,7 @@ class Record(BaseModel):
     dut_id: str | int
     station_id: str | None = None
     start_time_millis: float | None = None
-    outcome: str | None = None
+    outcome: _Outcome | None = None
     phases: list[_Phase]
 
     def attempts(self) -> Iterator[Attempt]:
