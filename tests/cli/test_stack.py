@@ -14,6 +14,8 @@ import psutil
 import pytest
 import yaml
 
+from probewise.cli.stack.processes import stopping_on_signals
+from tests.chaos.campaign import is_alive
 from tests.samples import clinic, records, trained
 from tests.service.driver import COMMAND, Service, open_orders, run, until
 
@@ -21,7 +23,7 @@ ELSEWHERE = {"PROBEWISE_DATABASE_URL": "not a URL", "PROBEWISE_REDIS_URL": "not 
 
 
 def alive(processes):
-    return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    return [process for process in processes if process.is_running() and is_alive(process)]
 
 
 @contextmanager
@@ -109,6 +111,19 @@ def test_the_demo_leaves_nothing_behind(data_folder, interrupted):
         }
         assert totals["Probewise"] < min(totals["Test everything"], totals["Test nothing"])
         assert "probewise up" in printed
+
+
+def test_an_interrupt_that_strikes_inside_a_finalizer_is_not_lost():
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def work():
+        Interrupted()
+        until(lambda: False)
+
+    with pytest.raises(KeyboardInterrupt), stopping_on_signals():
+        work()
 
 
 def test_compose_runs_the_commands_that_the_tests_run_and_has_no_default_password(service):

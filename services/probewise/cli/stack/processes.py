@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Timer
 from typing import Any
 
 from probewise.errors import UnavailableError
@@ -85,9 +86,22 @@ class Child:
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """Make SIGTERM and SIGHUP act as Ctrl-C does."""
-    with _handling(signal.default_int_handler):
-        yield
+    """Make SIGTERM and SIGHUP act as Ctrl-C does, and let none of them get lost."""
+    report = sys.unraisablehook
+
+    def interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
+        # Python drops an exception that is raised while a finalizer happens to be running.
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        else:
+            report(unraisable)
+
+    sys.unraisablehook = interrupt_again
+    try:
+        with _handling(signal.default_int_handler):
+            yield
+    finally:
+        sys.unraisablehook = report
 
 
 @contextmanager
