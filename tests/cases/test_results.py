@@ -212,3 +212,20 @@ def test_the_model_counts_that_fee_against_the_budget():
     given = {"age": 61, "colour": "red", "scan": 2.9, "glucose": None}
     assert Bench(trained("all"), given, budget="5.19").open_tests == []
     assert Bench(trained("all"), given, budget="5.20").open_tests == ["iron"]
+
+
+def test_a_panels_last_value_answers_it_though_known_before_so_that_a_retest_is_not_taken_for_it():
+    bench = Bench(fit("all", PANEL), {"age": 61, "colour": "red", "scan": 2.9, "iron": 12})
+    for name, value in (("glucose", 120), ("iron", 12), ("iron", 13)):
+        bench.send(name, value)
+    assert bench.charges == [("test", "bloods", "8.00"), ("retest", "bloods", "8.00")]
+
+
+def test_a_late_rerun_with_a_time_of_its_own_is_charged_though_its_value_was_known():
+    bench = Bench(trained("none"), {"age": 50}, tests={"age": {"deadline": "5m"}})
+    bench.give(inputs.AddOrder(test="age", reason="to be sure"))
+    bench.wait(5)
+    bench.send("age", 50)
+    assert bench.charges == []
+    bench.send("age", 50, observed_at=at(4))
+    assert bench.charges == [("test", "age", "1.00")]

@@ -98,7 +98,10 @@ def _classify_final(
     if order is None and (earlier is None or is_withdrawn):
         order = _open_order(case, result, in_message) or _ended_order(case, result)
     elif order is None and earlier and not _is_certainly(earlier, result):
-        order = _open_order(case, result, in_message)  # a rerun may well give the same value
+        # It may be a copy, but a rerun may well give the same value.
+        order = _open_order(case, result, in_message) or _ended_order_run_anyway(
+            case, result, earlier
+        )
     if order:
         return Answer(order, is_withdrawn)
     if earlier:
@@ -144,3 +147,11 @@ def _ended_order(case: Case, result: Result) -> Order | None:
     return next(
         (each for each in reversed(case.orders) if result.attribute in each.unanswered), None
     )
+
+
+def _ended_order_run_anyway(case: Case, result: Result, earlier: Attempt) -> Order | None:
+    """A value seen before is a late answer only with some sign that the order was carried out."""
+    order = _ended_order(case, result)
+    if order is None or order.charged:
+        return order
+    return order if result.observed_at and order.sequence > earlier.sequence else None
