@@ -63,7 +63,7 @@ def _translate(
         if any(map(observation.attribute, terms)):
             kept.append(observation.model_copy(update={"id": id, "order_id": order_id}))
         else:
-            skipped.append(next(iter(observation.codes), ""))
+            skipped.append(observation.first_code)
     if not kept:
         return None, GroupReceipt(skipped=skipped)
 
@@ -90,7 +90,7 @@ def _observation_ids(group: Group, actor: str) -> Iterator[str | None]:
     """Each has its own, since some of a group may be taken in while others are held."""
     occurrences: Counter[str] = Counter()
     for observation in group.observations:
-        code = next(iter(observation.codes), "")
+        code = observation.first_code
         occurrences[code] += 1
         parts = actor, *group.identity, code, str(occurrences[code])
         yield digest(*parts) if group.identity else None

@@ -39,6 +39,10 @@ class Observation(Message):
     id: Name | None = Field(None, description="The same for a second delivery.")
     observation_id: Name | None = Field(None, description="The same for a correction of it.")
 
+    @property
+    def first_code(self) -> str:
+        return next(iter(self.codes), "")
+
     def attribute(self, problem: Problem) -> str | None:
         known = problem.attributes_by_code
         return next((known[folded(code)] for code in self.codes if folded(code) in known), None)
@@ -120,7 +124,7 @@ class CodedResults(Address):
             if observation.attribute(problem):
                 parts.append(self.model_copy(update={"observations": [observation]}))
             else:
-                skipped.append(next(iter(observation.codes), ""))
+                skipped.append(observation.first_code)
         return parts, skipped
 
     def results(self, problem: Problem) -> list[Result]:

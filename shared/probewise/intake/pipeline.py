@@ -6,7 +6,6 @@ The steps are: parse, find the case, convert, recognise a repeat, and store.
 from collections.abc import Sequence
 from itertools import groupby
 
-from probewise.errors import ConflictError
 from probewise.intake import holding, openings, results
 from probewise.intake.messages import Opening
 from probewise.intake.stages import Handled, Incoming, Parsed, Receipt, parse
@@ -27,7 +26,7 @@ def take_in(
     for position, each in enumerate(messages):
         key = each.envelope or position
         in_order.append(receipts[key])
-        if receipts[key].status == "accepted" and len(distinct) < len(messages):
+        if receipts[key].status == "accepted":
             receipts[key] = receipts[key]._replace(status="repeat")  # for its twins in this batch
     return in_order
 
@@ -86,6 +85,6 @@ def _seen_before(incoming: Incoming, novelty: Novelty, copy: HeldRow | None) -> 
     if was_applied:
         return Handled(incoming, repeats=1)
     if novelty == "conflict":
-        error = ConflictError("was used before, for other content", field="id")
+        error = repeats.id_conflict()
         return incoming._replace(error=error, held=copy)
     return incoming._replace(held=copy)

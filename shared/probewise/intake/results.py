@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from probewise.cases import inputs
-from probewise.errors import ConflictError, InputError, ProbewiseError
+from probewise.errors import InputError, ProbewiseError
 from probewise.intake import capacity
 from probewise.intake.finder import CaseFinder, NoCaseYetError
 from probewise.intake.messages import Address
@@ -141,7 +141,7 @@ def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Han
         elif novelty == "repeat":
             repeated += len(each.results)
         else:
-            error = ConflictError("was used before, for other content", field="id")
+            error = repeats.id_conflict()
             unusable.append(_Unusable(each.part.without_derived_id(), error))
     return Handled(
         converted.incoming,

@@ -34,8 +34,7 @@ class Catalog:
 
     def problem(self, connection: Connection, name: str, revision: int) -> Problem:
         def load() -> Problem:
-            stored = problems.get_revision(connection, name, revision)
-            return Problem.model_validate_json(stored.definition)
+            return problems.get_terms(connection, name, revision)
 
         return self._kept(self._problems, (name, revision), load)
 

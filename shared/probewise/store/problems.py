@@ -6,6 +6,7 @@ from sqlalchemy import Connection, ScalarSelect, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from probewise.errors import NotFoundError
+from probewise.learn.problem import Problem
 from probewise.store.access import Scope
 from probewise.store.queries import all_as, columns_for, first_as
 from probewise.store.rows import ModelRow, ProblemRow, RevisionRow
@@ -96,3 +97,7 @@ def get_revision(connection: Connection, problem: str, revision: int) -> Revisio
     if found is None:
         raise NotFoundError(f"{quoted(problem)} has no revision {revision}", field="revision")
     return found
+
+
+def get_terms(connection: Connection, problem: str, revision: int) -> Problem:
+    return Problem.model_validate_json(get_revision(connection, problem, revision).definition)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, select, update
 
+from probewise.errors import ConflictError
 from probewise.store.queries import among
 from probewise.store.tables import seen
 from probewise.store.writes import insert_returning
@@ -18,6 +19,10 @@ class Identity(NamedTuple):
     key: str
     content: str
     is_revisable: bool = False  # other content under this key is news, and not a conflict
+
+
+def id_conflict() -> ConflictError:
+    return ConflictError("was used before, for other content", field="id")
 
 
 def register(connection: Connection, identities: Sequence[Identity]) -> list[Novelty]:

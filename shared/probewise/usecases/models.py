@@ -68,7 +68,10 @@ def activate(work: UnitOfWork, name: str, version: int) -> ModelRow:
     if model.active:
         return model
     # Not through the catalog, which must not keep a revision that has not been committed.
-    terms = {each: _read_terms(work, each) for each in list_models(work, name)}
+    terms = {
+        each: problems.get_terms(work.connection, each.problem, each.revision)
+        for each in list_models(work, name)
+    }
     previous = next((each for each in terms if each.active), None)
     if previous:
         revise(work, model, terms[model], _switches(terms[model], terms[previous], terms))
@@ -76,11 +79,6 @@ def activate(work: UnitOfWork, name: str, version: int) -> ModelRow:
     previous_version = previous.version if previous else None
     work.record(ModelActivated(problem=name, version=version, previous_version=previous_version))
     return get_model(work, name, version)
-
-
-def _read_terms(work: UnitOfWork, model: ModelRow) -> Problem:
-    revision = problems.get_revision(work.connection, model.problem, model.revision)
-    return Problem.model_validate_json(revision.definition)
 
 
 def _switches(
