@@ -31,7 +31,7 @@ def tan_kan(folder: Path, name: str, kernel: str, repeat: int) -> dict:
     svm = model_of(fitted.fit(X_train, y_train))
     # Every method labels with the same trained machine, so that only the buying differs.
     models = [svm] + [
-        Model(svm.problem, "random", RandomShare(share=share).with_svm(svm.arrays, repeat))
+        Model(svm.problem, RandomShare, RandomShare(share=share).with_svm(svm.arrays, repeat))
         for share in (*SHARES, 0)
     ]
     rng = np.random.default_rng(repeat)

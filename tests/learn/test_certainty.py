@@ -44,7 +44,7 @@ def by_hand(prices, bias=0.0, **terms):
         "bias": np.array([bias]),
         "sigmoid": np.array([[1.0], [0.0]]),
     }
-    return Model(problem, "svm-linear", SvmLinear()._with_norms(svm, linear_terms(svm)))
+    return Model(problem, SvmLinear, SvmLinear()._with_norms(svm, linear_terms(svm)))
 
 
 def test_algorithm_1_on_a_case_worked_out_on_paper():

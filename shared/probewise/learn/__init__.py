@@ -8,17 +8,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from probewise.learn.batch import Batch
     from probewise.learn.decision import Decision, Step
     from probewise.learn.estimator import AcquisitionClassifier
     from probewise.learn.evaluation.validation import evaluate
     from probewise.learn.files.table import read_table
+    from probewise.learn.policies import register_policy
     from probewise.learn.policies.agreement import Agreement
     from probewise.learn.policies.auto import Auto
     from probewise.learn.policies.baselines import All, FixedPanel, NoTests
     from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
+    from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
     from probewise.learn.policies.random_share import RandomShare
     from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, WeightPerCost
     from probewise.learn.simulation import Simulation
+    from probewise.learn.tariff import Offer, Tariff
+    from probewise.learn.training import Training
 
 _HOMES = {
     "AcquisitionClassifier": "estimator",
@@ -38,6 +43,14 @@ _HOMES = {
     "Simulation": "simulation",
     "Decision": "decision",
     "Step": "decision",
+    "Batch": "batch",
+    "Decider": "policies.protocol",
+    "Policy": "policies.protocol",
+    "PolicyDecisions": "policies.protocol",
+    "Offer": "tariff",
+    "Tariff": "tariff",
+    "Training": "training",
+    "register_policy": "policies",
     "evaluate": "evaluation.validation",
     "read_table": "files.table",
 }
@@ -48,20 +61,28 @@ __all__ = [
     "Agreement",
     "All",
     "Auto",
+    "Batch",
     "CheapestFirst",
+    "Decider",
     "Decision",
     "FixedPanel",
     "IndexOrder",
     "NoTests",
+    "Offer",
+    "Policy",
+    "PolicyDecisions",
     "RandomShare",
     "Simulation",
     "Step",
     "SvmLinear",
     "SvmPoly",
     "SvmRbf",
+    "Tariff",
+    "Training",
     "WeightPerCost",
     "evaluate",
     "read_table",
+    "register_policy",
 ]
 
 

@@ -12,8 +12,7 @@ from probewise.learn.batch import Batch, Encoder, Known
 from probewise.learn.batch_decisions import BatchDecisions, DecidedBy
 from probewise.learn.decision import Decision
 from probewise.learn.money import PLACES
-from probewise.learn.policies import policy_named
-from probewise.learn.policies.protocol import Decider, PolicyDecisions
+from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.reasons import Reasons
@@ -26,10 +25,10 @@ _CHUNK = 1024  # cases per array operation: bounds memory, and keeps the arrays 
 
 class Model:
     def __init__(
-        self, problem: Problem, policy: str, arrays: Arrays, today: Practice | None = None
+        self, problem: Problem, policy: type[Policy], arrays: Arrays, today: Practice | None = None
     ) -> None:
         self.problem = problem
-        self.policy = policy
+        self.policy_class, self.policy = policy, policy.name
         self.arrays = arrays
         self.today = today
         self.tariff = Tariff(problem)
@@ -37,15 +36,15 @@ class Model:
 
     @cached_property
     def _decider(self) -> Decider:
-        return policy_named(self.policy).bind(self.arrays, self.tariff)
+        return self.policy_class.bind(self.arrays, self.tariff)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For joblib, which sends estimators between processes: leave the caches behind."""
-        return Model, (self.problem, self.policy, dict(self.arrays), self.today)
+        return Model, (self.problem, self.policy_class, dict(self.arrays), self.today)
 
     def under(self, problem: Problem) -> "Model":
         """The same trained policy under an amended problem."""
-        return Model(problem, self.policy, self.arrays, self.today)
+        return Model(problem, self.policy_class, self.arrays, self.today)
 
     def decide(self, cases: Sequence[Known]) -> list[Decision]:
         decisions: list[Decision] = []

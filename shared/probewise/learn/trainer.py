@@ -1,11 +1,14 @@
 """Trains policies on one table of past cases, sharing the work that they have in common."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from probewise.errors import InputError
+from probewise.learn.batch import Batch
 from probewise.learn.fitting.probing import pieced_together
 from probewise.learn.mixture.completion import donor_rows
 from probewise.learn.mixture.ensemble import fit_mixture
@@ -14,6 +17,7 @@ from probewise.learn.past_table import PastTable
 from probewise.learn.policies.protocol import Policy
 from probewise.learn.profile import fit_profile
 from probewise.learn.training import Arrays, Progress, Training, between, unreported
+from probewise.wording import quoted
 
 
 class Trainer:
@@ -35,7 +39,9 @@ class Trainer:
             self._progress, progress = between(progress, 0, 0.3), between(progress, 0.3, 1)
             training = self._completed
         self._progress = progress
-        return Model(training.problem, policy.name, policy.fit(training))
+        model = Model(training.problem, type(policy), _checked_arrays(policy, training))
+        _check_decisions(model)
+        return model
 
     def profile(self, model: Model, rows: int, progress: Progress) -> Arrays:
         """Live cases get the tests that they need, so this works up completed ones."""
@@ -58,3 +64,37 @@ class Trainer:
             source=pieced_together(training.source, picks),
             not_ordered=None,
         )
+
+
+def _checked_arrays(policy: Policy, training: Training) -> Arrays:
+    """So that a user's own policy fails here, and not when its model is saved."""
+    fitted = policy.fit(training)
+    if not isinstance(fitted, Mapping):
+        raise InputError(f"{type(policy).__name__}.fit must return a dict of arrays")
+    arrays = {name: np.asarray(array) for name, array in fitted.items()}
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise InputError(
+                f"{type(policy).__name__}.fit returned {quoted(name)}, which is not an array of "
+                "numbers or booleans; a model holds data only"
+            )
+    return arrays
+
+
+def _check_decisions(model: Model) -> None:
+    """NumPy would stretch some wrong shapes to fit, without a word."""
+    size, problem = 2, model.problem
+    decisions = model.believe(Batch.blank(problem, size))
+    for name, kinds, what, shape in (
+        ("order", "b", "booleans", (size, len(problem.tests))),
+        ("label", "iu", "positions in problem.labels", (size,)),
+        ("probabilities", "f", "floats", (size, len(problem.labels))),
+    ):
+        array = getattr(decisions, name, None)
+        if not (
+            isinstance(array, np.ndarray) and array.dtype.kind in kinds and array.shape == shape
+        ):
+            raise InputError(
+                f"the policy {quoted(model.policy)} must decide with PolicyDecisions whose {name} "
+                f"is an array of {what}, of shape {shape} for {size} cases"
+            )

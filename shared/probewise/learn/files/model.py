@@ -16,6 +16,7 @@ from probewise.errors import InputError
 from probewise.learn.batch import Known
 from probewise.learn.files.disk import naming, read_bytes, write_bytes
 from probewise.learn.model import Model
+from probewise.learn.policies import POLICIES, name_taken, policy_class
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.training import Arrays
@@ -47,6 +48,9 @@ class ModelFile:
         return _content_hash(self._header, self.model.arrays)
 
     def to_bytes(self) -> bytes:
+        policy = self.model.policy_class
+        if POLICIES.get(policy.name, policy).bind != policy.bind:
+            raise name_taken(policy)  # the file would open as the other, and decide otherwise
         header = json.dumps({**self._header, "sha256": self.content_hash})
         arrays = {name: np.array(array, order="C") for name, array in self.model.arrays.items()}
         return safetensors.numpy.save(arrays, {"probewise": header})
@@ -72,7 +76,7 @@ class ModelFile:
         try:
             problem = validated(Problem, header["problem"]).check()
             today = validated(Practice, header["today"], ["today"]) if "today" in header else None
-            model = Model(problem, header["policy"], arrays, today)
+            model = Model(problem, policy_class(header["policy"]), arrays, today)
             model.decide([Known({})])
             stored = cls(model, list(header["classes"]), header["evaluation"])
         except InputError:

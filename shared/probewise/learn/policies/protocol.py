@@ -1,4 +1,4 @@
-"""What a policy must provide. A new policy is one file and one line in the registry."""
+"""What a policy must provide, whether it is one of ours or a user's own."""
 
 from abc import ABC, abstractmethod
 from copy import copy
@@ -36,11 +36,28 @@ class Decider(Protocol):
 
 @dataclass
 class Policy(ABC):
-    """A method, with its options as dataclass fields."""
+    """A method of choosing tests, with its options as dataclass fields.
+
+    `fit` learns arrays from past cases, and `bind` turns those into a `Decider`.
+    """
 
     name: ClassVar[str]
+    """What model files and reports call it. A class with its own `bind` has its own name."""
     learns_from_blanks: ClassVar[bool] = False
     """Whether `fit` heeds `Training.not_ordered`. Otherwise such cells are filled in for it."""
+
+    def __init_subclass__(cls) -> None:
+        own = vars(cls)
+        for method in ("fit", "bind"):
+            if f"_{method}" in own and method not in own:
+                raise TypeError(f"{cls.__name__}._{method} would never be called; name it {method}")
+        if "bind" in own and not isinstance(own["bind"], staticmethod | classmethod):
+            raise TypeError(
+                f"{cls.__name__}.bind must be a static method, since a saved model has only its "
+                "arrays; let fit put the options that deciding needs into them"
+            )
+        if "name" not in own and ("bind" in own or not hasattr(cls, "name")):
+            cls.name = cls.__name__
 
     @property
     def rows_to_profile(self) -> int:
