@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from probewise.errors import InputError
+from probewise.learn.auto.mixture.completion import donor_rows
+from probewise.learn.auto.mixture.ensemble import fit_mixture
 from probewise.learn.batch import Batch
 from probewise.learn.fitting.probing import pieced_together
-from probewise.learn.mixture.completion import donor_rows
-from probewise.learn.mixture.ensemble import fit_mixture
 from probewise.learn.model import Model
 from probewise.learn.past_table import PastTable
 from probewise.learn.policies.protocol import Policy

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from probewise.errors import InputError
+from probewise.learn.auto.lookahead.prospects import Prospects, partly_known_panels
+from probewise.learn.auto.mixture.belief import Mixture
 from probewise.learn.batch import Batch, Floats, Indices
 from probewise.learn.fitting.features import Features, fit_features
 from probewise.learn.fitting.folds import stratified_folds, stratified_sample
 from probewise.learn.fitting.gaussian import NormalScore, fit_covariance
 from probewise.learn.fitting.linear import linear_form
 from probewise.learn.fitting.probing import ask, own_rows
-from probewise.learn.mixture.belief import Mixture
-from probewise.learn.mixture.lookahead import Prospects, partly_known_panels
 from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training, unreported
@@ -122,7 +122,7 @@ class Agreement(Policy):
         }
 
     def _fit_mixture(self, training: Training, rows: Indices) -> Arrays:
-        from probewise.learn.mixture.ensemble import fit_mixture
+        from probewise.learn.auto.mixture.ensemble import fit_mixture
 
         return fit_mixture(self._lessons(training, rows))
 

@@ -7,14 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from probewise.learn.auto import constants
+from probewise.learn.auto.mixture.bins import Bins
 from probewise.learn.batch import Batch, Floats, Indices
 from probewise.learn.fitting.platt import softmax
-from probewise.learn.mixture.bins import Bins
 from probewise.learn.training import Arrays
 
-_RARELY = 0.02  # planning disregards an attribute's being unobtainable less often than this
-_COARSE = 4  # groups of bins, when planning several tests ahead
-_DRAWS = 24  # per component, to summarise a large panel
 _SUMMARIES_KEPT = 1024
 _CELLS_AT_ONCE = 15_000  # small enough to stay in the processor's cache
 
@@ -36,7 +34,7 @@ class Mixture:
         self._summaries = lru_cache(_SUMMARIES_KEPT)(self._summary)
 
     def weights(self, cases: Batch) -> Floats:
-        """(n, K) the chance of each component, given each case's values."""
+        """(n, K) the chance of each component, given each case's values (2)."""
         from_each = np.ones((len(cases), cases.values.shape[1] + 1), bool)  # first, the prior
         from_each[:, 1:] = ~np.isnan(cases.values)
         rows, attributes = from_each[:, 1:].nonzero()
@@ -58,7 +56,7 @@ class Mixture:
         return np.add.reduceat(weights, self._starts, axis=1)
 
     def joint(self, weights: Floats, table: Floats) -> Floats:
-        """(C, n, outcomes) the chance of each label with each outcome in a (K, outcomes) table."""
+        """(C, n, outcomes) the chance of each label with each outcome in a (K, outcomes) table (3)."""
         joint = np.empty((len(self._by_label), len(weights), table.shape[1]))
         for label, own in enumerate(self._by_label):
             np.matmul(weights[:, own], table[own], out=joint[label])
@@ -71,11 +69,11 @@ class Mixture:
         tables = [self._table(attribute, coarse) for attribute in attributes]
         if len(tables) == 1 or math.prod(table.shape[1] for table in tables) <= most:
             return reduce(crossed, tables)
-        return self._summaries(tuple(attributes), min(most, 12))
+        return self._summaries(tuple(attributes), min(most, constants.SUMMARY_OUTCOMES))
 
     @cached_property
     def _groups(self) -> Indices:
-        return self.bins.coarse(self.prior @ self._chances, _COARSE)
+        return self.bins.coarse(self.prior @ self._chances, constants.COARSE)
 
     def _table(self, attribute: int, coarse: bool) -> Floats:
         table = self._chances[:, self.bins.span(attribute)]
@@ -83,7 +81,7 @@ class Mixture:
             groups = self._groups[self.bins.span(attribute)]
             table = table @ np.eye(groups.max() + 1)[groups]
         failing = self._unobtainable[attribute]
-        if failing < _RARELY:
+        if failing < constants.RARELY:
             return table
         return np.column_stack([table * (1 - failing), np.full(len(table), failing)])
 
@@ -93,7 +91,7 @@ class Mixture:
         Grouping only loses information, so the panel's value is not overrated.
         """
         rng, components = np.random.default_rng(0), len(self.prior)
-        source = np.repeat(np.arange(components), _DRAWS)
+        source = np.repeat(np.arange(components), constants.SUMMARY_DRAWS)
         tables = [self._table(attribute, coarse=False) for attribute in attributes]
         draws = np.column_stack(
             [draw_outcomes(table[source], rng.random(len(source))) for table in tables]
@@ -115,7 +113,9 @@ class Mixture:
         levels = max(size // labels.shape[1], 1)
         edges = np.quantile(sure, np.arange(1, levels) / levels)
         counts = np.zeros((components, labels.shape[1] * levels))
-        np.add.at(counts, (source, top * levels + edges.searchsorted(sure)), 1 / _DRAWS)
+        np.add.at(
+            counts, (source, top * levels + edges.searchsorted(sure)), 1 / constants.SUMMARY_DRAWS
+        )
         return counts
 
 

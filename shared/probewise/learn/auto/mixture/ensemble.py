@@ -3,21 +3,14 @@
 import numpy as np
 from scipy.stats import entropy
 
+from probewise.learn.auto import constants
+from probewise.learn.auto.mixture.bins import fit_cuts
+from probewise.learn.auto.mixture.evidence import Evidence
+from probewise.learn.auto.mixture.members import BellCurves, Histograms, Member
 from probewise.learn.batch import Floats
 from probewise.learn.fitting.folds import stratified_sample
-from probewise.learn.mixture.bins import fit_cuts
-from probewise.learn.mixture.evidence import Evidence
-from probewise.learn.mixture.members import BellCurves, Histograms, Member
 from probewise.learn.selection import Selection, Testing
 from probewise.learn.training import Arrays, Training
-
-_MOST_ROWS = 50_000
-_DOUBT = 60  # rows in a bin before its count outweighs the mixture, for a useless attribute
-_MEMBERS = 7  # of each family
-_HEEDED = 10  # attributes by which one member groups the rows, that a row has on average
-_LEAST_TO_SHAPE = 20  # well-tested rows of a label, to shape its components without the others
-_MOST_COMPONENTS = 96  # of one member, over all labels
-_COMPONENTS_PER_ROOT = 1.2  # of a label's rows, at most
 
 
 def fit_mixture(training: Training) -> Arrays:
@@ -26,7 +19,7 @@ def fit_mixture(training: Training) -> Arrays:
 
 def _fit_mixture(training: Training) -> Arrays:
     rng = np.random.default_rng(training.seed)
-    rows = stratified_sample(training.labels, _MOST_ROWS, training.seed)
+    rows = stratified_sample(training.labels, constants.MOST_ROWS, training.seed)
     values, labels = training.values[rows], training.labels[rows]
     testing = Testing.complete(*values.shape)
     if training.not_ordered is not None:
@@ -34,18 +27,24 @@ def _fit_mixture(training: Training) -> Arrays:
     cuts = fit_cuts(training.problem, values, labels, testing.weights)
     evidence = Evidence(training.problem, cuts, values, labels, testing)
     worth = _worth(training, evidence.information)
-    families = [Histograms(evidence), BellCurves(evidence)] * _MEMBERS
-    most_heeded = _HEEDED / max(evidence.ordered.mean(), 0.01)
+    families = [Histograms(evidence), BellCurves(evidence)] * constants.MEMBERS
+    most_heeded = constants.HEEDED / max(evidence.ordered.mean(), 0.01)
     chances, weights = [], []
     for label, prior in enumerate(training.prior):
         own, members = np.flatnonzero(labels == label), []
         # If tests went by chance alone, the well-tested rows are typical, and show more.
-        if not testing.drivers.any() and evidence.well_tested[own].sum() >= _LEAST_TO_SHAPE:
+        if (
+            not testing.drivers.any()
+            and evidence.well_tested[own].sum() >= constants.LEAST_TO_SHAPE
+        ):
             own = own[evidence.well_tested[own]]
-        most = min(_COMPONENTS_PER_ROOT * np.sqrt(len(own)), _MOST_COMPONENTS / len(training.prior))
+        most = min(
+            constants.COMPONENTS_PER_ROOT * np.sqrt(len(own)),
+            constants.MOST_COMPONENTS / len(training.prior),
+        )
         for number, family in enumerate(families, start=1):
             sample = rng.permutation(own)
-            size = int(np.clip(round(most * rng.uniform(0.6, 1)), 1, len(own)))
+            size = int(np.clip(round(most * rng.uniform(*constants.MEMBER_SIZES)), 1, len(own)))
             # Adding Gumbel noise to the logs and taking the top draws without replacement.
             heeded = (
                 -np.log(worth) - rng.gumbel(size=len(worth))
@@ -68,14 +67,14 @@ def _fit_mixture(training: Training) -> Arrays:
 
 
 def _sharpened(pooled: Member, evidence: Evidence, label: int) -> Floats:
-    """A label's components, pulled back to its counts where an attribute nearly settles it.
+    """A label's components, pulled back to its counts where an attribute nearly settles it (5).
 
     Smoothing suits noisy attributes, but would blur a hard limit and fail good cases beside it.
     The counts are compared with what the components expect of the rows that were tested.
     """
     bins, counts = evidence.bins, evidence.seen_counts[label]
     explained = (evidence.alone / entropy(np.bincount(evidence.labels))).clip(0, 1)
-    doubt = (0.1 + _DOUBT * (1 - explained) ** 3)[bins.owner]
+    doubt = (0.1 + constants.COUNTS_TO_MIXTURE * (1 - explained) ** 3)[bins.owner]
     tested = pooled.weights[:, None]
     if evidence.is_selective:
         tested = pooled.values_seen[:, bins.owner] + 1e-12
@@ -89,5 +88,5 @@ def _worth(training: Training, information: Floats) -> Floats:
     tariff = training.tariff
     per_attribute = (tariff.prices + tariff.incurs @ tariff.fees) / tariff.yields.sum(axis=1)
     price = np.where(tariff.yields > 0, per_attribute[:, None], np.inf).min(axis=0)
-    worth: Floats = (information + 0.01) / (price + tariff.small_price)
+    worth: Floats = (information + constants.LEAST_INFORMATION) / (price + tariff.small_price)
     return worth

@@ -4,12 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from probewise.learn.auto import constants
 from probewise.learn.batch import Floats, Indices
 from probewise.learn.problem import Problem
-
-_QUANTILES = 12
-_TREE_LEAVES = 4
-_TREE_EVIDENCE = 8.0  # bits of the label that a tree's cut must explain over all rows
 
 
 def fit_cuts(problem: Problem, values: Floats, labels: Indices, weights: Floats) -> Floats:
@@ -35,15 +32,17 @@ def _number_cuts(values: Floats, labels: Indices, weights: Floats) -> Floats:
 
     distinct, ranks = np.unique(values, return_inverse=True)
     between: Floats = distinct[1:] / 2 + distinct[:-1] / 2
-    if len(distinct) <= _QUANTILES:
+    if len(distinct) <= constants.QUANTILES:
         return between
     below = np.bincount(ranks, weights).cumsum()[:-1] / weights.sum()
-    even = np.abs(below[:, None] - np.arange(1, _QUANTILES) / _QUANTILES).argmin(axis=0)
+    even = np.abs(below[:, None] - np.arange(1, constants.QUANTILES) / constants.QUANTILES).argmin(
+        axis=0
+    )
     tree = DecisionTreeClassifier(
         criterion="entropy",
-        max_leaf_nodes=_TREE_LEAVES,
+        max_leaf_nodes=constants.CUT_TREE_LEAVES,
         min_samples_leaf=5,
-        min_impurity_decrease=_TREE_EVIDENCE / len(values),
+        min_impurity_decrease=constants.CUT_TREE_EVIDENCE / len(values),
         random_state=0,
     )
     nodes = tree.fit(ranks[:, None], labels).tree_

@@ -11,21 +11,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
+from probewise.learn.auto import constants
+from probewise.learn.auto.mixture.evidence import Evidence
 from probewise.learn.batch import Flags, Floats, Indices
 from probewise.learn.fitting.platt import softmax
-from probewise.learn.mixture.evidence import Evidence
 
-# Each of these is a number of made-up rows that pull an estimate toward a broader one.
-_LABEL_TO_ALL = 12.0
-_COMPONENT_TO_LABEL = 2.0
-_LABEL_MEAN_TO_ALL = 8.0
-_LABEL_VARIANCE_TO_ALL = 15.0
-_MEAN_TO_LABEL = 0.5
-_VARIANCE_TO_POOL = 10.0
-
-_BANDWIDTH = 1.1  # of the smoothing over neighbouring bins, at 150 rows
-_LEAST_VARIANCE = 0.02
-_ROWS_IN_EARLY_ROUNDS = 1500
 _BARRED = -1e4  # a log chance; finite, so that a stratum without a component can join any
 
 
@@ -59,9 +49,9 @@ class Family(ABC):
         evidence = self._evidence
         counts, members = evidence.hits[rows[:size]].toarray(), np.ones(size)
         # Stopping early keeps a small table from being learned by heart.
-        rounds = int(np.clip(len(rows) // 40, 4, 16))
+        rounds = int(np.clip(len(rows) // constants.ROWS_PER_EM_ROUND, *constants.EM_ROUNDS))
         everyone = np.flatnonzero(evidence.labels == label)
-        for part, repeats in ((rows[:_ROWS_IN_EARLY_ROUNDS], rounds - 1), (everyone, 1)):
+        for part, repeats in ((rows[: constants.ROWS_IN_EARLY_ROUNDS], rounds - 1), (everyone, 1)):
             hits = evidence.hits[part]
             # Within a stratum, testing was left to chance, so its tested rows are typical of it.
             is_alike = evidence.strata[part, None] == evidence.strata[rows[:size]]
@@ -69,7 +59,7 @@ class Family(ABC):
             for _ in range(repeats):
                 chances = self._chances(counts, self._background(counts, members, label))
                 fit = np.log(chances) * heeded[self._bins.owner]
-                belonging = softmax(hits @ fit.T + np.log(members) + barred)
+                belonging = softmax(hits @ fit.T + np.log(members) + barred)  # (2)
                 counts, members = belonging.T @ hits, belonging.sum(axis=0) + 0.1
         chances = self._chances(counts, self._background(counts, members, label))
         return Member(chances, members / members.sum(), self._bins.totals(counts))
@@ -100,8 +90,9 @@ class Family(ABC):
         """(k, J) each component's chance of each bin, from its rows' counts."""
 
     def _shrunk(self, counts: Floats, of_label: Floats, of_all: Floats) -> Floats:
-        broad = self._bins.shares(of_label + _LABEL_TO_ALL * of_all)
-        return self._bins.shares(counts + _COMPONENT_TO_LABEL * broad)
+        """Equation 4."""
+        broad = self._bins.shares(of_label + constants.LABEL_TO_ALL * of_all)
+        return self._bins.shares(counts + constants.COMPONENT_TO_LABEL * broad)
 
 
 class Histograms(Family):
@@ -113,7 +104,10 @@ class Histograms(Family):
     def _smoother(self) -> Any:
         """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
         evidence, blocks = self._evidence, []
-        width = _BANDWIDTH * (150 / len(evidence.labels)) ** 0.4
+        width = (
+            constants.BANDWIDTH
+            * (constants.BANDWIDTH_ROWS / len(evidence.labels)) ** constants.BANDWIDTH_POWER
+        )
         for attribute, is_category in enumerate(evidence.is_category):
             shares = evidence.shares[self._bins.span(attribute)]
             place = (8 * (shares.cumsum() - shares / 2) + np.arange(len(shares))) / 2
@@ -141,16 +135,21 @@ class BellCurves(Family):
     def _moments(self, counts: Floats, of_label: Floats) -> tuple[Floats, Floats]:
         """(k, A) means and variances."""
         rows, total, squares = self._sums(of_label)
-        label_mean = total / (rows + _LABEL_MEAN_TO_ALL)
+        label_mean = total / (rows + constants.LABEL_MEAN_TO_ALL)
         scatter = squares - 2 * label_mean * total + rows * label_mean**2
-        label_variance = (scatter + _LABEL_VARIANCE_TO_ALL) / (rows + _LABEL_VARIANCE_TO_ALL)
+        label_variance = (scatter + constants.LABEL_VARIANCE_TO_ALL) / (
+            rows + constants.LABEL_VARIANCE_TO_ALL
+        )
         rows, total, squares = self._sums(counts)
-        mean = (total + _MEAN_TO_LABEL * label_mean) / (rows + _MEAN_TO_LABEL)
+        mean = (total + constants.MEAN_TO_LABEL * label_mean) / (rows + constants.MEAN_TO_LABEL)
         scatter = squares - 2 * mean * total + rows * mean**2
-        within = (scatter.sum(axis=0) + 3 * label_variance) / (rows.sum(axis=0) + 3)
-        pool = 0.7 * within + 0.3 * label_variance
-        variance = (scatter + _VARIANCE_TO_POOL * pool) / (rows + _VARIANCE_TO_POOL)
-        return mean, variance + _LEAST_VARIANCE
+        made_up = constants.WITHIN_TO_LABEL
+        within = (scatter.sum(axis=0) + made_up * label_variance) / (rows.sum(axis=0) + made_up)
+        pool = label_variance + constants.POOLED_WITHIN * (within - label_variance)
+        variance = (scatter + constants.VARIANCE_TO_POOL * pool) / (
+            rows + constants.VARIANCE_TO_POOL
+        )
+        return mean, variance + constants.LEAST_VARIANCE
 
     def _sums(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
         _, _, mean, square = self._evidence.normal_scores

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from probewise.learn.auto import constants
+from probewise.learn.auto.lookahead.prospects import Prospects
+from probewise.learn.auto.mixture.belief import draw_outcomes
 from probewise.learn.batch import Batch, Flags, Floats
-from probewise.learn.mixture.belief import draw_outcomes
-from probewise.learn.mixture.lookahead import Prospects
 from probewise.learn.tariff import Offer, Tariff
 
-_FUTURES = 128
 Savings = Callable[[Floats, Prospects], Floats]
 """From (n, K) weights to the (n, T) fall in expected error cost that each test alone brings."""
 
@@ -28,13 +28,23 @@ def filled_round(
     """
     offer: Offer = tariff.offer(case)
     rng = np.random.default_rng(0)
-    sources = draw_outcomes(weights[None], (np.arange(_FUTURES) + 0.5) / _FUTURES)
-    futures, order, gained = np.tile(weights, (_FUTURES, 1)), order[None].copy(), 0.0
+    sources = draw_outcomes(
+        weights[None],
+        (np.arange(constants.FIRST_VERSION_FUTURES) + 0.5) / constants.FIRST_VERSION_FUTURES,
+    )
+    futures, order, gained = (
+        np.tile(weights, (constants.FIRST_VERSION_FUTURES, 1)),
+        order[None].copy(),
+        0.0,
+    )
     added = order
     while added.any():
         for test in added.nonzero()[1]:
             table = prospects.tables[test]
-            futures *= table.T[draw_outcomes(table[sources], rng.random(_FUTURES))] + 1e-300
+            futures *= (
+                table.T[draw_outcomes(table[sources], rng.random(constants.FIRST_VERSION_FUTURES))]
+                + 1e-300
+            )
             futures /= futures.sum(axis=1, keepdims=True)
         beside = tariff.offer_beside(case, offer, order)
         net = savings(futures, prospects) - beside.cost

@@ -1,7 +1,8 @@
 """Looks ahead: the least expected cost over every way of running a few tests, one after another.
 
 A state is a set of tests that have been run, with their results. Its cost is worked out for all
-cases at once, weighted by the chance of reaching it, from the last states back to the first.
+cases at once, weighted by the chance of reaching it, from the last states back to the first. That
+is Equation 7 multiplied through by the chance, with the prices so far moved into the state's cost.
 """
 
 import math
@@ -12,8 +13,8 @@ from itertools import combinations
 
 import numpy as np
 
+from probewise.learn.auto.mixture.belief import crossed
 from probewise.learn.batch import Flags, Floats, Indices, Rows
-from probewise.learn.mixture.belief import crossed
 from probewise.learn.tariff import Offer, Tariff
 
 NEVER = 1e30  # the cost of what cannot be done; infinity would give NaN where the chance is zero
@@ -104,7 +105,7 @@ class Tree:
         return needs
 
     def costs(self, chance: Floats, stopping: Floats, offer: Offer, rows: Rows) -> Floats:
-        """(n, first moves) the expected cost of each first move, going on in the best way.
+        """(n, first moves) the expected cost of each first move, going on in the best way (8).
 
         `chance` and `stopping` are (n, states); the cost of stopping is weighted by the chance.
         """

@@ -7,15 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri, xlogy
 
+from probewise.learn.auto import constants
+from probewise.learn.auto.mixture.bins import Bins
 from probewise.learn.batch import Flags, Floats, Indices
-from probewise.learn.mixture.bins import Bins
 from probewise.learn.problem import Problem
 from probewise.learn.selection import Testing
-
-_DOUBTED_ROWS = 1000  # effective rows (Kish's) at which an attribute's worth is trusted by half
-_WELL_TESTED = 0.7  # of the tests that the best tested rows have
-_PAIR_GROUPS = 3
-_PAIR_ATTRIBUTES = 200  # pairs are looked for among this many
 
 
 class Evidence:
@@ -67,7 +63,9 @@ class Evidence:
     def well_tested(self) -> Flags:
         """(n,) has about as many tests as the best tested rows."""
         tests = self.ordered.sum(axis=1)
-        well_tested: Flags = tests >= _WELL_TESTED * np.quantile(tests, 0.97)
+        well_tested: Flags = tests >= constants.WELL_TESTED * np.quantile(
+            tests, constants.BEST_TESTED
+        )
         return well_tested
 
     @cached_property
@@ -97,18 +95,20 @@ class Evidence:
     def pair_information(self) -> Floats:
         """(A, A) how much more a pair tells than its two attributes do, where beyond chance."""
         count = len(self.alone)
-        chosen = np.sort(np.argsort(-self.alone, kind="stable")[:_PAIR_ATTRIBUTES])
+        chosen = np.sort(np.argsort(-self.alone, kind="stable")[: constants.PAIR_ATTRIBUTES])
         rows = np.flatnonzero(self.well_tested)  # a pair and its parts need the same rows
         cells, labels = np.ix_(rows, chosen), self.labels[rows]
-        groups = self.bins.coarse(self.shares, _PAIR_GROUPS)[self.columns[cells]]
-        hot = (groups[..., None] == np.arange(_PAIR_GROUPS)) & self.present[cells][..., None]
+        groups = self.bins.coarse(self.shares, constants.PAIR_GROUPS)[self.columns[cells]]
+        hot = (groups[..., None] == np.arange(constants.PAIR_GROUPS)) & self.present[cells][
+            ..., None
+        ]
         hot = hot.reshape(len(hot), -1).astype(np.float32)
         pairs = np.stack([hot[labels == c].T @ hot[labels == c] for c in range(self.label_count)])
-        pairs = pairs.reshape(-1, len(chosen), _PAIR_GROUPS, len(chosen), _PAIR_GROUPS).astype(
-            float
-        )
+        pairs = pairs.reshape(
+            -1, len(chosen), constants.PAIR_GROUPS, len(chosen), constants.PAIR_GROUPS
+        ).astype(float)
         gain = _entropy_terms(pairs).sum(axis=(1, 3)) - _entropy_terms(pairs.sum(axis=(2, 4)))
-        freedom = (_PAIR_GROUPS - 1) ** 2 * (self.label_count - 1)
+        freedom = (constants.PAIR_GROUPS - 1) ** 2 * (self.label_count - 1)
         chance = freedom / 2 + 3 * np.sqrt(freedom / 2) + 2 * np.log(len(chosen))
         beyond = gain - gain.diagonal() - gain.diagonal()[:, None] - chance
         information = np.zeros((count, count))
@@ -125,8 +125,8 @@ class Evidence:
 def _trust(weights: Floats) -> Floats:
     """(A,) 1 for an attribute that every row has, and less the fewer rows bear its worth out."""
     effective = weights.sum(axis=0) ** 2 / np.maximum(np.einsum("na,na->a", weights, weights), 1)
-    if_all = len(weights) / (len(weights) + _DOUBTED_ROWS)
-    trust: Floats = effective / (effective + _DOUBTED_ROWS) / if_all
+    if_all = len(weights) / (len(weights) + constants.DOUBTED_ROWS)
+    trust: Floats = effective / (effective + constants.DOUBTED_ROWS) / if_all
     return trust
 
 

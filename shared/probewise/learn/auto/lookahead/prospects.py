@@ -5,17 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from probewise.learn.auto import constants
+from probewise.learn.auto.lookahead.tree import OutcomeTables, Tree
+from probewise.learn.auto.mixture.belief import Mixture
 from probewise.learn.batch import Flags, Floats
-from probewise.learn.mixture.belief import Mixture
-from probewise.learn.mixture.tree import OutcomeTables, Tree
 from probewise.learn.tariff import Tariff
 from probewise.learn.training import Arrays
-
-_PANEL_OUTCOMES = 128
-_SHORTLIST = 8
-_FEW_TESTS = 12
-_STATES_PER_ROW = 2  # a deeper look is only as good as the rows behind it
-_STATES = (800, 8000)
 
 
 class Prospects:
@@ -23,7 +18,9 @@ class Prospects:
 
     def __init__(self, mixture: Mixture, tariff: Tariff, known: Flags) -> None:
         self.reveals = [np.flatnonzero((yields > 0) & ~known).tolist() for yields in tariff.yields]
-        self.tables = [mixture.outcomes(attributes, _PANEL_OUTCOMES) for attributes in self.reveals]
+        self.tables = [
+            mixture.outcomes(attributes, constants.PANEL_OUTCOMES) for attributes in self.reveals
+        ]
         self.table = np.concatenate(self.tables, axis=1)
         self._starts = np.cumsum([0, *(table.shape[1] for table in self.tables[:-1])])
 
@@ -42,17 +39,17 @@ def plan_tree(
     mixture: Mixture, arrays: Arrays, tariff: Tariff, prospects: Prospects
 ) -> tuple[Tree | None, bool]:
     """The largest tree that is affordable, and whether it covers every way to test a case."""
-    most = int(np.clip(_STATES_PER_ROW * arrays["rows"], *_STATES))
+    most = int(np.clip(constants.STATES_PER_ROW * arrays["rows"], *constants.STATES))
     tests = _by_promise(arrays["information"], tariff, prospects)
     if not tests:
         return None, True
-    if len(tests) <= _FEW_TESTS:
+    if len(tests) <= constants.FEW_TESTS:
         for coarse in (False, True):
             outcomes = _outcome_tables(mixture, prospects, tests, coarse)
             depth = outcomes.deepest(most)
             if depth == len(tests) or (coarse and depth >= 3):
                 return Tree(outcomes, depth, tariff), depth == len(tests)
-    for size in range(_SHORTLIST, 1, -1):
+    for size in range(constants.SHORTLIST, 1, -1):
         outcomes = _outcome_tables(mixture, prospects, tests[:size], coarse=True)
         if (depth := outcomes.deepest(most)) >= 2:
             return Tree(outcomes, depth, tariff), False
@@ -61,7 +58,7 @@ def plan_tree(
 
 def _by_promise(information: Floats, tariff: Tariff, prospects: Prospects) -> list[int]:
     """Tests by information for the money, with fees shared out, each after those it requires."""
-    sharing = np.clip(tariff.incurs.sum(axis=0), 1, 3)
+    sharing = np.clip(tariff.incurs.sum(axis=0), 1, constants.MOST_SHARING_A_FEE)
     price = tariff.prices + tariff.incurs @ (tariff.fees / sharing) + tariff.small_price
     promise = np.array([information[reveals].sum() for reveals in prospects.reveals]) / price
     ordered: dict[int, None] = {}
@@ -88,7 +85,7 @@ def _outcome_tables(
     parts: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for attribute, by in sorted(sources.items()):
         parts[tuple(by)].append(attribute)
-    most = 6 if coarse else _PANEL_OUTCOMES
+    most = constants.COARSE_PANEL_OUTCOMES if coarse else constants.PANEL_OUTCOMES
     return OutcomeTables(
         {test: frozenset(n for n, by in enumerate(parts) if test in by) for test in tests},
         [mixture.outcomes(attributes, most, coarse=coarse) for attributes in parts.values()],

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from probewise.learn.auto.mixture.belief import Mixture, draw_outcomes
+from probewise.learn.auto.mixture.bins import Bins
 from probewise.learn.batch import Batch, Indices
-from probewise.learn.mixture.belief import Mixture, draw_outcomes
-from probewise.learn.mixture.bins import Bins
 from probewise.learn.model import chunks
 from probewise.learn.training import Arrays, Training
 

@@ -1,0 +1,132 @@
+"""Orders what most lowers the expected total cost, looking ahead (Equations 6 to 8)."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from probewise.learn.auto.lookahead.first_rounds import filled_round
+from probewise.learn.auto.lookahead.prospects import Prospects, partly_known_panels, plan_tree
+from probewise.learn.auto.lookahead.tree import NEVER
+from probewise.learn.auto.mixture.belief import Mixture
+from probewise.learn.batch import Batch, Flags, Floats, Rows
+from probewise.learn.money import PLACES
+from probewise.learn.policies.protocol import PolicyDecisions
+from probewise.learn.tariff import Offer, Tariff
+from probewise.learn.training import Arrays
+
+_CELLS_AT_ONCE = 60_000  # cases times outcomes; small enough to stay in the processor's cache
+
+
+class _Lookahead:
+    def __init__(self, mixture: Mixture, arrays: Arrays, tariff: Tariff, known: Flags) -> None:
+        self.prospects = Prospects(mixture, tariff, known)
+        self.tree, self.is_complete = plan_tree(mixture, arrays, tariff, self.prospects)
+        tables = [self.prospects.table, *([self.tree.table] if self.tree else [])]
+        self.table = np.ascontiguousarray(np.concatenate(tables, axis=1))
+        self.singles = self.prospects.table.shape[1]
+
+
+class LookaheadPlanner:
+    def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
+        self._mixture, self._tariff = Mixture(arrays), tariff
+        endings = tariff.loss.T  # a row for each way to end: each label, and perhaps a referral
+        if tariff.referral_cost < np.inf:
+            endings = np.vstack([endings, np.full(len(endings), tariff.referral_cost)])
+        self._endings = np.vstack([endings, np.ones(len(tariff.loss))])  # the last sums the chance
+        self._lookahead = lru_cache(16)(
+            lambda known: _Lookahead(self._mixture, arrays, tariff, np.frombuffer(known, bool))
+        )
+        self._nothing = bytes(tariff.yields.shape[1])
+
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
+        tariff, weights = self._tariff, self._mixture.weights(cases)
+        probabilities = self._mixture.by_label(weights)
+        stop_cost = (probabilities @ self._endings[:-1].T).min(axis=1)
+        order, savings = np.zeros_like(offer.open), np.zeros(offer.cost.shape)
+        for lookahead, rows in self._groups(cases) if offer.open.any() else ():
+            order[rows], savings[rows] = self._plan(
+                lookahead, cases, weights[rows], stop_cost[rows], offer, rows
+            )
+        # What is free can only help, unless it takes a round that is not.
+        free = offer.open & (offer.cost == 0)
+        if free.any():
+            if tariff.rounds_matter:
+                order |= free & order.any(axis=1, keepdims=True)
+            else:
+                order = np.where(free.any(axis=1, keepdims=True), free, order)
+        return PolicyDecisions(
+            order, tariff.cheapest_label(probabilities), probabilities, stop_cost, savings
+        )
+
+    def _groups(self, cases: Batch) -> Iterator[tuple[_Lookahead, Rows]]:
+        """The cases, in runs that share a lookahead."""
+        if not self._tariff.has_panels:
+            lookahead = self._lookahead(self._nothing)
+            size = _CELLS_AT_ONCE // lookahead.table.shape[1] + 1
+            yield from ((lookahead, slice(at, at + size)) for at in range(0, len(cases), size))
+            return
+        patterns, which = np.unique(
+            partly_known_panels(self._tariff, cases.closed), axis=0, return_inverse=True
+        )
+        for number, known in enumerate(patterns):
+            lookahead, rows = self._lookahead(known.tobytes()), np.flatnonzero(which == number)
+            size = _CELLS_AT_ONCE // lookahead.table.shape[1] + 1
+            yield from ((lookahead, rows[at : at + size]) for at in range(0, len(rows), size))
+
+    def _stopping(self, weights: Floats, table: Floats) -> tuple[Floats, Floats]:
+        """(n, outcomes) the chance of each outcome, and that times the cost of stopping there."""
+        joint = self._mixture.joint(weights, table)
+        ends = (self._endings @ joint.reshape(len(joint), -1)).reshape(-1, *joint.shape[1:])
+        return ends[-1], ends[:-1].min(axis=0)
+
+    def _plan(
+        self,
+        lookahead: _Lookahead,
+        cases: Batch,
+        weights: Floats,
+        stop_cost: Floats,
+        offer: Offer,
+        rows: Rows,
+    ) -> tuple[Flags, Floats]:
+        tariff, tree, singles = self._tariff, lookahead.tree, lookahead.singles
+        price, is_open = offer.cost[rows], offer.open[rows]
+        chance, stopping = self._stopping(weights, lookahead.table)
+        # Any test, and then stopping. The tree adds what may follow the most promising ones.
+        cost = lookahead.prospects.by_test(stopping[:, :singles]) + price + tariff.round_cost
+        for test, need in offer.needs.items():
+            cost[:, test] += tariff.round_cost * (need[rows].sum(axis=1) - 1)
+        if tree:
+            planned = tree.costs(chance[:, singles:], stopping[:, singles:], offer, rows)
+            cost[:, tree.tests] = np.minimum(cost[:, tree.tests], planned[:, : len(tree.tests)])
+        order = tariff.best(-cost, is_open)
+        least = np.where(is_open, cost, NEVER).min(axis=1)
+        if tariff.rounds_matter:
+            if tree:
+                move = planned.round(PLACES).argmin(axis=1)
+                better = (planned.min(axis=1) - least).round(PLACES) < 0
+                order[better], least[better] = (
+                    tree.first_moves[move[better]],
+                    planned.min(axis=1)[better],
+                )
+            if not lookahead.is_complete:
+                self._fill_rounds(lookahead, cases.take(rows), weights, order, least)
+        order &= ((stop_cost - least).round(PLACES) > 0)[:, None]
+        return order, stop_cost[:, None] - cost + price
+
+    def _fill_rounds(
+        self, lookahead: _Lookahead, cases: Batch, weights: Floats, order: Flags, cost: Floats
+    ) -> None:
+        for row in np.flatnonzero(order.any(axis=1)):
+            case = cases.take(slice(row, row + 1))
+            order[row], gained = filled_round(
+                case, weights[row], order[row], lookahead.prospects, self._tariff, self._savings
+            )
+            cost[row] -= gained
+
+    def _savings(self, weights: Floats, prospects: Prospects) -> Floats:
+        now = (self._mixture.by_label(weights) @ self._endings[:-1].T).min(axis=1)
+        savings: Floats = now[:, None] - prospects.by_test(
+            self._stopping(weights, prospects.table)[1]
+        )
+        return savings
