@@ -69,8 +69,7 @@ def _cautious_amendments(problem: Problem) -> dict[float, dict[str, Any]]:
 def _paths(trials: Trials, deployed: Model | Policy, progress: Progress) -> list[dict[str, Any]]:
     labels = trials.table.labels
     if isinstance(deployed, Policy):
-        trainer = trials.trainer(np.arange(len(labels)))
-        deployed = trainer.train(deployed, between(progress, 0, 0.7))
+        deployed = trials.train_on_all(deployed, between(progress, 0, 0.7))
     rows = stratified_sample(labels, _MOST_ROWS, trials.seed)
     table = trials.as_seen_under(deployed.problem, rows)
     return commonest_paths(Evidence(Replay.of(deployed, table, between(progress, 0.7, 1)), table))

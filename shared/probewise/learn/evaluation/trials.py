@@ -59,6 +59,9 @@ class Trials:
         seed = int(check_random_state(self.seed).randint(2**31))
         return Trainer(self.as_seen_under(problem, rows), frame, seed)
 
+    def train_on_all(self, policy: Policy, progress: Progress) -> Model:
+        return self.trainer(np.arange(len(self.frame))).train(policy, progress)
+
     def train_and_replay(
         self, policies: Sequence[Policy], split: Split, progress: Progress
     ) -> list[Trial]:

@@ -1,6 +1,6 @@
 """What each policy would cost per case, measured on rows that it was not trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -66,13 +66,20 @@ def evaluate(
     given_codes = given_labels(given, frame, problem)
 
     chosen = [] if prefit else _distinct(policies)
+    own = model_of(estimator) if hasattr(estimator, "classes_") else None
+    jobs: list[Callable[[Progress], Any]]
     if prefit:
         jobs = [partial(trials.replay, [model_of(estimator)], np.arange(len(frame)))]
     else:
         splits = validation_splits(trials.table, folds, trials.seed, times, group_codes)
         jobs = [partial(trials.train_and_replay, chosen, split) for split in splits]
+    folds_run = len(jobs)
+    if own is None:
+        # The report mostly describes the first policy, and the last fold leaves a core idle.
+        jobs.append(partial(trials.train_on_all, chosen[0]))
     trained = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
-    by_policy = list(zip(*trials.run(jobs, between(progress, 0, trained)), strict=True))
+    results = trials.run(jobs, between(progress, 0, trained))
+    by_policy = list(zip(*results[:folds_run], strict=True))
 
     scored = np.concatenate([trial.rows for trial in by_policy[0]])
     today = Today(trials.table, given_codes, group_codes).take(scored)
@@ -83,10 +90,11 @@ def evaluate(
         progress(trained + 0.03 * (at + 1) / len(by_policy))
     ranking = sorted(range(len(rows)), key=lambda at: rows[at]["total_cost"]["mean"])
 
-    own = model_of(estimator) if hasattr(estimator, "classes_") else None
     its_own = [at for at in ranking if own and rows[at]["policy"] == own.policy]
     described = (its_own or ranking)[0]
     deployed = model_of(estimator) if its_own else chosen[described]
+    if own is None and described == 0:
+        deployed = results[-1]
     closer = closer_look(
         trials, deployed, by_policy[described], between(progress, trained + 0.03, 0.99)
     )
@@ -95,7 +103,7 @@ def evaluate(
     return {
         "format": FORMAT,
         "cases": len(frame),
-        "folds": len(jobs),
+        "folds": folds_run,
         "validation": _validation(prefit, scored, moments, times, today.groups),
         "labels": list(problem.labels),
         "full_price": money_text(problem.full_price),
