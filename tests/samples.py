@@ -1,11 +1,12 @@
 """Small made-up tables and models that many tests share."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from probewise.learn import AcquisitionClassifier
+from probewise.learn import AcquisitionClassifier, Auto
 
 ERROR_COSTS = {"sick": 600, "well": 200}
 PRICE_FILE = """attribute,cost,group,cost_in_group
@@ -25,6 +26,13 @@ PRICES = {
     },
     "fees": {"blood": "2.10"},
 }
+
+
+@dataclass(unsafe_hash=True)
+class Blend(Auto):
+    """`auto` as it is on a large table. It can be hashed, so its models can be shared."""
+
+    method: str = "blend"
 
 
 def clinic(size=300, seed=0, blanks=0.0):

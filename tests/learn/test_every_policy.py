@@ -8,10 +8,10 @@ import pytest
 
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.policies import POLICIES
-from tests.samples import ERROR_COSTS, PRICES, clinic, fit, records, trained, work_up
+from tests.samples import ERROR_COSTS, PRICES, Blend, clinic, fit, records, trained, work_up
 
 pytestmark = [
-    pytest.mark.parametrize("policy", POLICIES),
+    pytest.mark.parametrize("policy", [*POLICIES, Blend()], ids=str),
     pytest.mark.filterwarnings("ignore:at best"),
 ]
 X, y = clinic(40, seed=1, blanks=0.1)

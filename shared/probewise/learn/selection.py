@@ -123,12 +123,24 @@ class Selection:
         chance = having / np.maximum(among, 1)
         return chance[groups], ((chance >= _SELDOM) | (having >= _ENOUGH_CASES))[groups]
 
+    @cached_property
+    def _is_usual(self) -> Flags:
+        """(A,) nearly all cases have it."""
+        is_usual: Flags = self._blank.mean(axis=0)[self._block_of] <= _NEARLY_ALL
+        return is_usual
+
+    def weights_of(self, chosen: Flags) -> Floats:
+        """(n,) for how many cases each would speak, if only those in `chosen` were looked at."""
+        everyone = np.ones(len(chosen), bool)
+        groups, _ = _similar_cases(self._values[:, self._is_usual], self._labels, chosen, everyone)
+        chance = np.bincount(groups, chosen) / np.maximum(np.bincount(groups), 1)
+        return 1 / np.maximum(chance[groups], _SELDOM)
+
     def testing(self) -> Testing:
         """Judging by the label, and by the attributes that nearly all cases have."""
-        is_usual = self._blank.mean(axis=0)[self._block_of] <= _NEARLY_ALL
-        chances, influence = np.ones(self._values.shape), np.zeros(len(is_usual))
+        chances, influence = np.ones(self._values.shape), np.zeros(len(self._is_usual))
         for attributes, blank in zip(self._blocks, self._blank.T, strict=True):
-            columns = is_usual.copy()
+            columns = self._is_usual.copy()
             columns[attributes] = False
             everyone = np.ones(len(blank), bool)
             groups, used = _similar_cases(self._values[:, columns], self._labels, ~blank, everyone)

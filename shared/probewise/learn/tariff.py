@@ -52,6 +52,10 @@ class Tariff:
         self.referral_cost = (
             np.inf if problem.referral_cost is None else float(problem.referral_cost)
         )
+        # A row for each way to end a case: each label, and perhaps a referral; by true label.
+        self.endings: Floats = self.loss.T
+        if self.referral_cost < np.inf:
+            self.endings = np.vstack([self.endings, np.full(len(self.loss), self.referral_cost)])
         self.by_name: Indices = np.array([column[name] for name in sorted(self.tests)], np.intp)
         self.has_panels = bool((self.yields.sum(axis=1) > 1).any())
         self._unavailable = np.array([name in problem.unavailable for name in self.tests], bool)
@@ -144,6 +148,20 @@ class Tariff:
             chosen |= picked
             wanted = wanted & (picked @ self.yields == 0)
         return chosen
+
+    def with_free_tests(self, order: Flags, offer: Offer) -> Flags:
+        """What is free can only help, so it comes first; but it takes no round that is not free."""
+        free = offer.open & (offer.cost == 0)
+        if not free.any():
+            return order
+        if self.rounds_matter:
+            return np.where(order.any(axis=1, keepdims=True), order | free, order)
+        return np.where(free.any(axis=1, keepdims=True), free, order)
+
+    def stop_cost(self, probabilities: Floats) -> Floats:
+        """(n,) the expected cost of the best label, or that of a referral if it is less."""
+        cost: Floats = (probabilities @ self.endings.T).min(axis=1)
+        return cost
 
     def cheapest_label(self, probabilities: Floats) -> Indices:
         """(n,) the label of least expected error cost."""

@@ -1,7 +1,7 @@
 """What a policy learns from, and the form of what it has learned."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probewise.learn.batch import Flags, Floats, Indices
+from probewise.learn.fitting.folds import stratified_sample
 from probewise.learn.problem import Problem
 from probewise.learn.tariff import Tariff
 
@@ -60,6 +61,17 @@ class Training:
     @cached_property
     def weights(self) -> Floats:
         return label_weights(self.problem, self.labels)
+
+    def take(self, rows: Indices) -> "Training":
+        """These rows, among which every label must occur. `source` stays whole."""
+        not_ordered = None if self.not_ordered is None else self.not_ordered[rows]
+        return replace(
+            self, values=self.values[rows], labels=self.labels[rows], not_ordered=not_ordered
+        )
+
+    def sample(self, most: int) -> "Training":
+        """About `most` rows at most, with the labels in proportion."""
+        return self.take(stratified_sample(self.labels, most, self.seed))
 
     def once(self, name: Hashable, fit: Callable[[], Arrays]) -> Arrays:
         """`fit()`, kept under `name` for the other policies that train on these same cases."""

@@ -1,8 +1,10 @@
 """Every tuned constant of `auto`. One set serves all tables.
 
 Those of training may be tuned again. Those of deciding, at the end, may not: a stored model must
-decide as it did, so a change there needs a new planner version in `policies/auto.py`.
+decide as it did, so a change there needs a new planner version in `planners.py`.
 """
+
+from typing import NamedTuple
 
 # Training: bins
 
@@ -46,6 +48,102 @@ VARIANCE_TO_POOL = 10.0
 WITHIN_TO_LABEL = 3
 COUNTS_TO_MIXTURE = 60  # for a useless attribute
 
+# Training: choosing the method
+
+LARGE_ROWS = 800  # distinct and well tested; a smaller table gets the mixture
+FOLDS = 5  # one of which is held out,
+HELD_OUT_ROWS = 2000  # or fewer of them where that leaves this many rows
+SHARE_WORTH_A_REFIT = 0.07  # of the rows, held out
+MOSTLY_TESTED = 0.9  # of the cells; with fewer, the blend is the challenger, and not the mixture
+CONTEST_ROWS = (150, 400, 1000)  # the challenger must be ahead after each of these,
+CONTEST_MARGIN = 1.5  # and at the end by this many standard errors
+
+# Training: the blend's bins
+
+MOST_ATTRIBUTES = 150  # those that tell least for their price are left out
+FINE_QUANTILES = (16, 40)  # of one attribute; within this range, as many as the next two allow
+ALL_QUANTILES = 700  # of all the attributes together
+ROWS_PER_QUANTILE = 80
+ROWS_FOR_TREES = 12_000
+LIMIT_TREE_LEAVES = 64
+LIMIT_TREE_EVIDENCE = 12.0  # bits, as above
+MOST_LIMITS = 4  # of one attribute
+
+# Training: the blend's mixtures. A strength is a number of made-up rows of the background, and a
+# bandwidth is a share of an attribute's range.
+
+LABEL_STRENGTHS, LABEL_BANDWIDTH = (2, 16, 128, 1024), 0.02
+CLUSTER_STRENGTHS, CLUSTER_BANDWIDTH = (1, 8, 64), 0.0625
+LEAF_STRENGTHS, LEAF_BANDWIDTH = (8, 64), 0.044
+ODDS_OF_NO_DIFFERENCE = 1.0  # in nats, beside each strength
+TIE_RATIO = 3  # a bin that is heavier than its neighbour by more than this spreads less to it
+MOST_CLUSTERS = 300  # of one clustering, over all labels
+MOST_CLUSTERS_OF_A_LABEL = 70
+CLUSTERING_SIZES = (0.15, 0.3, 0.6, 1, 1)  # as shares of the most
+CLUSTER_PULLS = (2,) * 7 + (4,) * 4 + (None,) * 4  # the strength in each round; None: by likelihood
+ROWS_IN_EARLY_CLUSTERING = 3000
+TREES = 5
+COMPONENTS_PER_TREE = 250
+FEATURES_PER_SPLIT = 0.4
+LEAST_ROW_WEIGHT = 0.3  # added to a Bayesian bootstrap's
+LEAK = 1e-3  # how much of a parent's chances beyond the split a child keeps
+SPILL = 0.03  # how much is kept of what smoothing has put there
+
+# Training: the blend's networks
+
+
+class NetworkRecipe(NamedTuple):
+    width: int
+    rate: float  # of learning, at its highest
+    decay: float  # of all weights, at NETWORK_ROWS
+    lasso: float  # of each input's weights, at NETWORK_ROWS
+    epochs: float  # at most
+    work: float  # weights times steps at most, at NETWORK_ROWS
+
+
+NETWORKS = (
+    NetworkRecipe(width=128, rate=0.008, decay=0.3, lasso=2.5, epochs=80, work=0.9e8),
+    NetworkRecipe(width=128, rate=0.01, decay=0.2, lasso=0.6, epochs=150, work=1.8e8),
+    NetworkRecipe(width=128, rate=0.015, decay=0.1, lasso=0.1, epochs=150, work=1.8e8),
+    NetworkRecipe(width=256, rate=0.012, decay=0.1, lasso=0, epochs=300, work=5.5e8),
+)
+PROMISING = 0.03  # of the log loss that a network must save, for the next one to be tried
+MOST_NETWORKS = 2
+RESUMED_SHARE = 0.35  # of its steps again, when a network goes on to all the rows
+NETWORK_ROWS = 5000  # penalties fall with the square root of the rows beside this many,
+WORK_POWER = 0.25  # and work grows with this power
+WORK_PER_STEP = 20_000  # besides that for the weights
+BATCH = 256
+WARM_UP = 50  # steps
+MOMENTA = (0.9, 0.99)
+INITIAL_SCALES = (1, 1.4, 0.3)  # of each layer's weights
+KNOWN_LOG_ODDS = (0.6, 2)  # the mean and deviation, over cases, of a value's being known
+FULLY_KNOWN = 0.2  # of the cases
+BUMPS, BUMP_WIDTH = 3, 0.83  # in normal scores
+ROWS_FOR_IMPORTANCE = 2500
+IMPORTANCE_TO_ALL = 5  # made-up rows
+
+# Training: the blend's trust and stopping rule
+
+MASKS_PER_CASE = 3
+MOST_STATES = 12_000
+TRUST_AND_BIAS_PULLS = (4, 20)  # toward equal trust, and toward no bias
+LEAST_TRUST = 0.03  # of the whole, for a base model to be kept
+# The shares of Equation 13 that are tried: the usual, for noisy labels, and for interactions.
+GAIN_SHARES = ((0.5, 0.25), (0.9, 0.05), (0.5, 0.5))
+EAGERNESS = tuple(2 ** (power / 2) for power in range(-2, 9))  # the rules that are tried
+REDUNDANCY = (0, 0.1, 0.25, 0.6, 1.5, 4)
+USUAL_RULE = (2.8, 0.4)
+RULE_OFFSETS = (0, 0.1)  # added before two rules are compared by their ratio
+RULE_PULLS = (0.003, 0.0015)  # of the cost, for each squared doubling away from the usual rule
+HASTE_PULL = 0.15  # errors, for each squared halving of the usual value of a gain,
+HASTE_AT = 2  # when this many values are known
+EXPECTED_SHARE = 0.65  # of an error's cost is the expected one, and the rest the one suffered
+# Multiplications or their like, after which no more held-out cases are worked up.
+PILOT_WORK, PATH_WORK = 5e9, 1.2e10
+PILOT_ROWS = 250
+PILOT_MARGIN = 0.15  # a rule that is dearer than the best by more is dropped
+
 # Deciding: the lookahead planner
 
 RARELY = 0.02  # planning disregards an attribute's being unobtainable less often than this
@@ -60,6 +158,19 @@ STATES_PER_ROW = 2  # a deeper look is only as good as the rows behind it
 STATES = (800, 8000)
 MOST_SHARING_A_FEE = 3  # tests, when judging whether the first of them is worth it
 
+# Deciding: the blend and the greedy planner
+
+SURPRISE = 6.0  # nats, beyond which a base model's certainty counts less and less
+HALF_WAY = 5.0  # known values, at which the trust is half-way from early to late
+LEAST_FAMILY_WEIGHT = 0.05
+PLANNING_OUTCOMES = 6  # of a number
+LEAST_GAIN_VALUE = 0.08
+
 # Deciding: rounds
 
+FUTURES = 48
+SAMPLED_COMPONENTS = 192
+CANDIDATES = 12  # tests that are looked at in the futures, besides as many as may be added
+ADDITIONS = (1, 3, 9, 48)  # at most, after each look at the futures
+PATIENCE_POWER = 0.3  # how soon waiting loses its worth as the rounds run out
 FIRST_VERSION_FUTURES = 128

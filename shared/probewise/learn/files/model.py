@@ -22,7 +22,7 @@ from probewise.learn.problem import Problem
 from probewise.learn.training import Arrays
 from probewise.wording import validated
 
-FORMAT = 1
+FORMAT = 2  # in which `auto` names its planner; a reader of format 1 would take the wrong one
 
 
 @dataclass

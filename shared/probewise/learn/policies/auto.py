@@ -1,25 +1,39 @@
-"""The default policy: order what most lowers the expected total cost, looking ahead."""
+"""The default policy. docs/auto.md describes it, and its parts are in `learn/auto`."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from probewise.learn.auto.lookahead.planner import LookaheadPlanner
+from probewise.learn.auto.planners import planner_of
 from probewise.learn.policies.protocol import Decider, Policy
 from probewise.learn.tariff import Tariff
 from probewise.learn.training import Arrays, Training
+from probewise.wording import unknown
+
+_METHODS = ("mixture", "blend")
 
 
 @dataclass
 class Auto(Policy):
-    """Value of information on an ensemble of mixtures. It has no options to tune."""
+    """Orders a test while what it is expected to save is more than its price.
+
+    Args:
+        method: "mixture" suits small tables and trains quickly; "blend" suits large ones. By
+            default the table's size decides, and then the cost on held-out rows.
+    """
 
     name = "auto"
     learns_from_blanks = True
 
-    def fit(self, training: Training) -> Arrays:
-        from probewise.learn.auto.mixture.ensemble import fit_mixture
+    method: str | None = None
 
-        return fit_mixture(training)
+    def fit(self, training: Training) -> Arrays:
+        from probewise.learn.auto.choice import fit_auto
+        from probewise.learn.model import Model
+
+        if self.method is not None and self.method not in _METHODS:
+            raise unknown("method", self.method, _METHODS)
+        return fit_auto(training, self.method, partial(Model, training.problem, Auto))
 
     @staticmethod
     def bind(arrays: Arrays, tariff: Tariff) -> Decider:
-        return LookaheadPlanner(arrays, tariff)
+        return planner_of(arrays, tariff)

@@ -1,58 +1,53 @@
-"""Adds tests to a round while running them now costs less than waiting to see."""
-
-from collections.abc import Callable
+"""The planner of release 0.1.0's models. It differs only in how it fills a round, far slower."""
 
 import numpy as np
 
 from probewise.learn.auto import constants
-from probewise.learn.auto.lookahead.prospects import Prospects
+from probewise.learn.auto.lookahead.planner import Lookahead, LookaheadPlanner
 from probewise.learn.auto.mixture.belief import draw_outcomes
 from probewise.learn.batch import Batch, Flags, Floats
-from probewise.learn.tariff import Offer, Tariff
-
-Savings = Callable[[Floats, Prospects], Floats]
-"""From (n, K) weights to the (n, T) fall in expected error cost that each test alone brings."""
+from probewise.learn.tariff import Offer
 
 
-def filled_round(
-    case: Batch,
-    weights: Floats,
-    order: Flags,
-    prospects: Prospects,
-    tariff: Tariff,
-    savings: Savings,
-) -> tuple[Flags, float]:
-    """For one case: the larger round, and what the additions save beyond their price.
-
-    The round's results are imagined many times over, with draws that are the same at every call.
-    """
-    offer: Offer = tariff.offer(case)
-    rng = np.random.default_rng(0)
-    sources = draw_outcomes(
-        weights[None],
-        (np.arange(constants.FIRST_VERSION_FUTURES) + 0.5) / constants.FIRST_VERSION_FUTURES,
-    )
-    futures, order, gained = (
-        np.tile(weights, (constants.FIRST_VERSION_FUTURES, 1)),
-        order[None].copy(),
-        0.0,
-    )
-    added = order
-    while added.any():
-        for test in added.nonzero()[1]:
-            table = prospects.tables[test]
-            futures *= (
-                table.T[draw_outcomes(table[sources], rng.random(constants.FIRST_VERSION_FUTURES))]
-                + 1e-300
-            )
-            futures /= futures.sum(axis=1, keepdims=True)
-        beside = tariff.offer_beside(case, offer, order)
-        net = savings(futures, prospects) - beside.cost
-        later = np.maximum(net - tariff.round_cost, 0).mean(axis=0) * (offer.rounds_left > 1)
-        merit = (net.mean(axis=0) - later).round(6)[None]
-        repeats = (order @ tariff.yields) @ tariff.yields.T > 0
-        added = tariff.best(
-            merit, tariff.ready(beside.open, beside) & beside.open & ~repeats & (merit > 0)
+class FirstLookaheadPlanner(LookaheadPlanner):
+    def _filled_round(
+        self,
+        lookahead: Lookahead,
+        cases: Batch,
+        offer: Offer,
+        row: int,
+        weights: Floats,
+        first: Flags,
+        savings: Floats,
+    ) -> tuple[Flags, float]:
+        """The round's results are imagined many times over, with the same draws at every call."""
+        tariff, prospects, case = self._tariff, lookahead.prospects, cases.take(slice(row, row + 1))
+        offer = tariff.offer(case)
+        rng, count = np.random.default_rng(0), constants.FIRST_VERSION_FUTURES
+        sources = draw_outcomes(
+            weights[None],
+            (np.arange(count) + 0.5) / count,
         )
-        order, gained = order | added, gained + float((merit * added).sum())
-    return order[0], gained
+        futures, order, gained = (
+            np.tile(weights, (count, 1)),
+            first[None].copy(),
+            0.0,
+        )
+        added = order
+        while added.any():
+            for test in added.nonzero()[1]:
+                table = prospects.tables[test]
+                futures *= table.T[draw_outcomes(table[sources], rng.random(count))] + 1e-300
+                futures /= futures.sum(axis=1, keepdims=True)
+            beside = tariff.offer_beside(case, offer, order)
+            now = tariff.stop_cost(self._mixture.by_label(futures))
+            after = prospects.by_test(self._stopping(futures, prospects.table)[1])
+            net = now[:, None] - after - beside.cost
+            later = np.maximum(net - tariff.round_cost, 0).mean(axis=0) * (offer.rounds_left > 1)
+            merit = (net.mean(axis=0) - later).round(6)[None]
+            repeats = (order @ tariff.yields) @ tariff.yields.T > 0
+            added = tariff.best(
+                merit, tariff.ready(beside.open, beside) & beside.open & ~repeats & (merit > 0)
+            )
+            order, gained = order | added, gained + float((merit * added).sum())
+        return order[0], gained

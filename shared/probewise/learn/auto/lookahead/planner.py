@@ -5,10 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from probewise.learn.auto.lookahead.first_rounds import filled_round
 from probewise.learn.auto.lookahead.prospects import Prospects, partly_known_panels, plan_tree
 from probewise.learn.auto.lookahead.tree import NEVER
 from probewise.learn.auto.mixture.belief import Mixture
+from probewise.learn.auto.outcomes import Outcomes, least_cost
+from probewise.learn.auto.rounds import Forecast, filled_round
 from probewise.learn.batch import Batch, Flags, Floats, Rows
 from probewise.learn.money import PLACES
 from probewise.learn.policies.protocol import PolicyDecisions
@@ -18,48 +19,42 @@ from probewise.learn.training import Arrays
 _CELLS_AT_ONCE = 60_000  # cases times outcomes; small enough to stay in the processor's cache
 
 
-class _Lookahead:
+class Lookahead:
     def __init__(self, mixture: Mixture, arrays: Arrays, tariff: Tariff, known: Flags) -> None:
         self.prospects = Prospects(mixture, tariff, known)
         self.tree, self.is_complete = plan_tree(mixture, arrays, tariff, self.prospects)
         tables = [self.prospects.table, *([self.tree.table] if self.tree else [])]
         self.table = np.ascontiguousarray(np.concatenate(tables, axis=1))
+        sizes = np.array([table.shape[1] for table in self.prospects.tables])
+        self.outcomes = Outcomes.whole(self.prospects.table, sizes, mixture.label_sizes)
         self.singles = self.prospects.table.shape[1]
 
 
 class LookaheadPlanner:
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         self._mixture, self._tariff = Mixture(arrays), tariff
-        endings = tariff.loss.T  # a row for each way to end: each label, and perhaps a referral
-        if tariff.referral_cost < np.inf:
-            endings = np.vstack([endings, np.full(len(endings), tariff.referral_cost)])
-        self._endings = np.vstack([endings, np.ones(len(tariff.loss))])  # the last sums the chance
+        self._endings = np.vstack([tariff.endings, np.ones(len(tariff.loss))])  # the last: chance
         self._lookahead = lru_cache(16)(
-            lambda known: _Lookahead(self._mixture, arrays, tariff, np.frombuffer(known, bool))
+            lambda known: Lookahead(self._mixture, arrays, tariff, np.frombuffer(known, bool))
         )
+        self._each_test = np.eye(len(tariff.tests))  # is one part of its own
         self._nothing = bytes(tariff.yields.shape[1])
 
     def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         tariff, weights = self._tariff, self._mixture.weights(cases)
         probabilities = self._mixture.by_label(weights)
-        stop_cost = (probabilities @ self._endings[:-1].T).min(axis=1)
+        stop_cost = tariff.stop_cost(probabilities)
         order, savings = np.zeros_like(offer.open), np.zeros(offer.cost.shape)
         for lookahead, rows in self._groups(cases) if offer.open.any() else ():
             order[rows], savings[rows] = self._plan(
                 lookahead, cases, weights[rows], stop_cost[rows], offer, rows
             )
-        # What is free can only help, unless it takes a round that is not.
-        free = offer.open & (offer.cost == 0)
-        if free.any():
-            if tariff.rounds_matter:
-                order |= free & order.any(axis=1, keepdims=True)
-            else:
-                order = np.where(free.any(axis=1, keepdims=True), free, order)
+        order = tariff.with_free_tests(order, offer)
         return PolicyDecisions(
             order, tariff.cheapest_label(probabilities), probabilities, stop_cost, savings
         )
 
-    def _groups(self, cases: Batch) -> Iterator[tuple[_Lookahead, Rows]]:
+    def _groups(self, cases: Batch) -> Iterator[tuple[Lookahead, Rows]]:
         """The cases, in runs that share a lookahead."""
         if not self._tariff.has_panels:
             lookahead = self._lookahead(self._nothing)
@@ -82,7 +77,7 @@ class LookaheadPlanner:
 
     def _plan(
         self,
-        lookahead: _Lookahead,
+        lookahead: Lookahead,
         cases: Batch,
         weights: Floats,
         stop_cost: Floats,
@@ -93,7 +88,8 @@ class LookaheadPlanner:
         price, is_open = offer.cost[rows], offer.open[rows]
         chance, stopping = self._stopping(weights, lookahead.table)
         # Any test, and then stopping. The tree adds what may follow the most promising ones.
-        cost = lookahead.prospects.by_test(stopping[:, :singles]) + price + tariff.round_cost
+        after_each = lookahead.prospects.by_test(stopping[:, :singles])
+        cost = after_each + price + tariff.round_cost
         for test, need in offer.needs.items():
             cost[:, test] += tariff.round_cost * (need[rows].sum(axis=1) - 1)
         if tree:
@@ -110,23 +106,36 @@ class LookaheadPlanner:
                     planned.min(axis=1)[better],
                 )
             if not lookahead.is_complete:
-                self._fill_rounds(lookahead, cases.take(rows), weights, order, least)
+                for at in np.flatnonzero(order.any(axis=1)).tolist():
+                    row = int(np.arange(len(cases))[rows][at])
+                    order[at], gained = self._filled_round(
+                        lookahead,
+                        cases,
+                        offer,
+                        row,
+                        weights[at],
+                        order[at],
+                        stop_cost[at] - after_each[at],
+                    )
+                    least[at] -= gained
         order &= ((stop_cost - least).round(PLACES) > 0)[:, None]
         return order, stop_cost[:, None] - cost + price
 
-    def _fill_rounds(
-        self, lookahead: _Lookahead, cases: Batch, weights: Floats, order: Flags, cost: Floats
-    ) -> None:
-        for row in np.flatnonzero(order.any(axis=1)):
-            case = cases.take(slice(row, row + 1))
-            order[row], gained = filled_round(
-                case, weights[row], order[row], lookahead.prospects, self._tariff, self._savings
-            )
-            cost[row] -= gained
+    def _filled_round(
+        self,
+        lookahead: Lookahead,
+        cases: Batch,
+        offer: Offer,
+        row: int,
+        weights: Floats,
+        first: Flags,
+        savings: Floats,
+    ) -> tuple[Flags, float]:
+        """For one case: the larger round, and what the additions save beyond their price."""
+        forecast = Forecast(weights, lookahead.outcomes, self._each_test, self._savings)
+        return filled_round(first, savings, forecast, self._tariff, offer, row)
 
-    def _savings(self, weights: Floats, prospects: Prospects) -> Floats:
-        now = (self._mixture.by_label(weights) @ self._endings[:-1].T).min(axis=1)
-        savings: Floats = now[:, None] - prospects.by_test(
-            self._stopping(weights, prospects.table)[1]
-        )
-        return savings
+    def _savings(self, weights: Floats, outcomes: Outcomes, seen: int) -> tuple[Floats, Floats]:
+        joint = outcomes.joint(weights)
+        now = self._tariff.stop_cost(outcomes.by_label(joint))
+        return now[:, None] - outcomes.by_part(least_cost(self._tariff.endings, joint)), now

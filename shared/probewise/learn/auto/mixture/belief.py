@@ -25,6 +25,7 @@ class Mixture:
         self._unobtainable = arrays["unobtainable"]
         labels = arrays["component_labels"]
         self._starts: Indices = np.flatnonzero(np.diff(labels, prepend=-1))
+        self.label_sizes: Indices = np.bincount(labels)
         self._by_label = [slice(a, b) for a, b in pairwise([*self._starts, len(labels)])]
         at_most = self.bins.running(self._chances)
         # Rows for "this bin or lower", "this bin" and "this bin or higher"; and last, the prior.
@@ -56,7 +57,7 @@ class Mixture:
         return np.add.reduceat(weights, self._starts, axis=1)
 
     def joint(self, weights: Floats, table: Floats) -> Floats:
-        """(C, n, outcomes) the chance of each label with each outcome in a (K, outcomes) table (3)."""
+        """(C, n, outcomes) the chance of each label with each outcome of a (K, outcomes) table."""
         joint = np.empty((len(self._by_label), len(weights), table.shape[1]))
         for label, own in enumerate(self._by_label):
             np.matmul(weights[:, own], table[own], out=joint[label])

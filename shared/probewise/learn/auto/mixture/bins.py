@@ -1,6 +1,8 @@
 """Cuts attributes into bins. The bins of all attributes are numbered in one row of J columns."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from probewise.learn.problem import Problem
 
 def fit_cuts(problem: Problem, values: Floats, labels: Indices, weights: Floats) -> Floats:
     """(A, B - 1) ascending cuts, padded with infinity. Each cell counts by its `weights`."""
-    each = []
+    each: list[Any] = []
     for attribute, column, own in zip(
         problem.attributes.values(), values.T, weights.T, strict=True
     ):
@@ -20,10 +22,21 @@ def fit_cuts(problem: Problem, values: Floats, labels: Indices, weights: Floats)
             each.append(np.arange(len(attribute.categories) - 1) + 0.5)
         else:
             each.append(_number_cuts(column[present], labels[present], own[present]))
+    return padded(each)
+
+
+def padded(each: Sequence[Floats]) -> Floats:
     cuts = np.full((len(each), max(map(len, each))), np.inf)
     for row, own in zip(cuts, each, strict=True):
         row[: len(own)] = own
     return cuts
+
+
+def cuts_at_shares(ranks: Indices, weights: Floats, shares: Floats) -> Indices:
+    """For each share, the rank up to which the values come closest to having it."""
+    below = np.bincount(ranks, weights).cumsum()[:-1] / weights.sum()
+    closest: Indices = np.abs(below[:, None] - shares).argmin(axis=0)
+    return closest
 
 
 def _number_cuts(values: Floats, labels: Indices, weights: Floats) -> Floats:
@@ -34,10 +47,7 @@ def _number_cuts(values: Floats, labels: Indices, weights: Floats) -> Floats:
     between: Floats = distinct[1:] / 2 + distinct[:-1] / 2
     if len(distinct) <= constants.QUANTILES:
         return between
-    below = np.bincount(ranks, weights).cumsum()[:-1] / weights.sum()
-    even = np.abs(below[:, None] - np.arange(1, constants.QUANTILES) / constants.QUANTILES).argmin(
-        axis=0
-    )
+    even = cuts_at_shares(ranks, weights, np.arange(1, constants.QUANTILES) / constants.QUANTILES)
     tree = DecisionTreeClassifier(
         criterion="entropy",
         max_leaf_nodes=constants.CUT_TREE_LEAVES,

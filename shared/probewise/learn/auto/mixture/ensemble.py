@@ -8,25 +8,32 @@ from probewise.learn.auto.mixture.bins import fit_cuts
 from probewise.learn.auto.mixture.evidence import Evidence
 from probewise.learn.auto.mixture.members import BellCurves, Histograms, Member
 from probewise.learn.batch import Floats
-from probewise.learn.fitting.folds import stratified_sample
 from probewise.learn.selection import Selection, Testing
-from probewise.learn.training import Arrays, Training
+from probewise.learn.tariff import Tariff
+from probewise.learn.training import Arrays, Progress, Training
 
 
-def fit_mixture(training: Training) -> Arrays:
-    return training.once("mixture", lambda: _fit_mixture(training))
+def fit_mixture(training: Training, progress: Progress | None = None) -> Arrays:
+    def fit() -> Arrays:
+        sample = training.sample(constants.MOST_ROWS)
+        problem, testing = sample.problem, testing_of(sample)
+        cuts = fit_cuts(problem, sample.values, sample.labels, testing.weights)
+        evidence = Evidence(problem, cuts, sample.values, sample.labels, testing)
+        return fit_ensemble(training, evidence, progress or training.progress)
+
+    return training.once("mixture", fit)
 
 
-def _fit_mixture(training: Training) -> Arrays:
-    rng = np.random.default_rng(training.seed)
-    rows = stratified_sample(training.labels, constants.MOST_ROWS, training.seed)
-    values, labels = training.values[rows], training.labels[rows]
-    testing = Testing.complete(*values.shape)
-    if training.not_ordered is not None:
-        testing = Selection(values, training.not_ordered[rows], labels).testing()
-    cuts = fit_cuts(training.problem, values, labels, testing.weights)
-    evidence = Evidence(training.problem, cuts, values, labels, testing)
-    worth = _worth(training, evidence.information)
+def testing_of(training: Training) -> Testing:
+    if training.not_ordered is None:
+        return Testing.complete(*training.values.shape)
+    return Selection(training.values, training.not_ordered, training.labels).testing()
+
+
+def fit_ensemble(training: Training, evidence: Evidence, progress: Progress) -> Arrays:
+    """The rows are those of `evidence`."""
+    rng, labels = np.random.default_rng(training.seed), evidence.labels
+    worth = worth_of(training.tariff, evidence.information)
     families = [Histograms(evidence), BellCurves(evidence)] * constants.MEMBERS
     most_heeded = constants.HEEDED / max(evidence.ordered.mean(), 0.01)
     chances, weights = [], []
@@ -34,7 +41,7 @@ def _fit_mixture(training: Training) -> Arrays:
         own, members = np.flatnonzero(labels == label), []
         # If tests went by chance alone, the well-tested rows are typical, and show more.
         if (
-            not testing.drivers.any()
+            not evidence.drivers.any()
             and evidence.well_tested[own].sum() >= constants.LEAST_TO_SHAPE
         ):
             own = own[evidence.well_tested[own]]
@@ -49,18 +56,17 @@ def _fit_mixture(training: Training) -> Arrays:
             heeded = (
                 -np.log(worth) - rng.gumbel(size=len(worth))
             ).argsort().argsort() < most_heeded
-            members.append(family.fit(label, sample, size, heeded | testing.drivers))
-            training.progress((label + number / len(families)) / len(training.prior))
+            members.append(family.fit(label, sample, size, heeded | evidence.drivers))
+            progress((label + number / len(families)) / len(training.prior))
         pooled = Member(*map(np.concatenate, zip(*members, strict=True)))
         chances.append(_sharpened(pooled, evidence, label))
         weights.append(pooled.weights * prior / len(families))
-    ordered = evidence.ordered.sum(axis=0)
     return {
-        "cuts": cuts,
+        "cuts": evidence.cuts,
         "chances": np.concatenate(chances).astype(np.float32),  # (K, J)
         "weights": np.concatenate(weights),  # (K,)
         "component_labels": np.repeat(np.arange(len(weights)), list(map(len, weights))),  # (K,)
-        "unobtainable": 1 - evidence.present.sum(axis=0) / np.maximum(ordered, 1),  # (A,)
+        "unobtainable": evidence.unobtainable,  # (A,)
         "information": evidence.information,  # (A,)
         "rows": np.array(len(labels)),
     }
@@ -83,9 +89,8 @@ def _sharpened(pooled: Member, evidence: Evidence, label: int) -> Floats:
     return bins.shares(pooled.chances * (counts + doubt) / (expected + doubt))
 
 
-def _worth(training: Training, information: Floats) -> Floats:
+def worth_of(tariff: Tariff, information: Floats) -> Floats:
     """(A,) information for the money. Prices far below the cost of an error count alike."""
-    tariff = training.tariff
     per_attribute = (tariff.prices + tariff.incurs @ tariff.fees) / tariff.yields.sum(axis=1)
     price = np.where(tariff.yields > 0, per_attribute[:, None], np.inf).min(axis=0)
     worth: Floats = (information + constants.LEAST_INFORMATION) / (price + tariff.small_price)

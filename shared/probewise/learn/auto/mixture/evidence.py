@@ -18,9 +18,10 @@ class Evidence:
     def __init__(
         self, problem: Problem, cuts: Floats, values: Floats, labels: Indices, testing: Testing
     ) -> None:
+        self.cuts = cuts
         self.bins, self.labels, self.label_count = Bins(cuts), labels, len(problem.labels)
         self.ordered: Flags = testing.weights > 0
-        self.strata = testing.strata
+        self.strata, self.drivers = testing.strata, testing.drivers
         self.is_selective = not self.ordered.all()
         self.present: Flags = ~np.isnan(values)
         self.columns = np.zeros(values.shape, np.intp)  # (n, A), where present
@@ -59,14 +60,15 @@ class Evidence:
         sums: Floats = np.eye(self.label_count)[self.labels].T @ amounts
         return sums
 
+    @property
+    def unobtainable(self) -> Floats:
+        """(A,) how often a test that was ordered gave no value."""
+        failing: Floats = 1 - self.present.sum(axis=0) / np.maximum(self.ordered.sum(axis=0), 1)
+        return failing
+
     @cached_property
     def well_tested(self) -> Flags:
-        """(n,) has about as many tests as the best tested rows."""
-        tests = self.ordered.sum(axis=1)
-        well_tested: Flags = tests >= constants.WELL_TESTED * np.quantile(
-            tests, constants.BEST_TESTED
-        )
-        return well_tested
+        return well_tested(self.ordered)
 
     @cached_property
     def normal_scores(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -120,6 +122,15 @@ class Evidence:
         """(A,) what an attribute tells alone, and with its best partner."""
         information: Floats = (self.alone + self.pair_information.max(axis=1)) * self._trust
         return information
+
+
+def well_tested(ordered: Flags) -> Flags:
+    """(n,) has about as many tests as the best tested rows."""
+    tests = ordered.sum(axis=1)
+    is_well_tested: Flags = tests >= constants.WELL_TESTED * np.quantile(
+        tests, constants.BEST_TESTED
+    )
+    return is_well_tested
 
 
 def _trust(weights: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""The model for large tables: mixtures and neural networks, blended, with a greedy planner."""
