@@ -31,6 +31,9 @@ bench-cost: install ## Score the default policy, and the agreement policy (DATA=
 	$(RUN) python -m benchmarks.agreement --data "$(DATA)"
 	$(RUN) python -m benchmarks.cost --data "$(DATA)"
 
+bench-large: install ## Score the default policy against a cascade of boosted trees (DATA=folder)
+	$(RUN) --group bench python -m benchmarks.large --data "$(DATA)"
+
 bench-history: install ## Train and estimate on selectively tested histories (DATA=folder)
 	$(RUN) python -m benchmarks.history --data "$(DATA)"
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import gmean
 
 from benchmarks.runs import print_table, resumable
+from benchmarks.scores import score_of_seeds
 from benchmarks.tables import ERROR_COSTS, TEN, load, parser_with_data
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.evaluation.figures import calibration
@@ -51,15 +51,18 @@ def main() -> None:
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + SEEDS)
 
-    cells = list(product(TEN, SCALES))
-    results = resumable(
-        cost, [(given.data, given.policy, *c, s) for c in cells for s in seeds], given.jobs
-    )
-    costs = np.reshape([result["cost"] for result in results], (len(TEN), len(SCALES), SEEDS)).mean(
-        axis=2
-    )
-    reference = pd.read_csv(given.data / "reference-costs.csv", index_col=["set", "scale"])
-    ratios = costs / reference.loc[cells, "fixed_panel"].to_numpy().reshape(costs.shape)
+    def costs_of(policy: str) -> tuple[list[dict], np.ndarray]:
+        jobs = [
+            (given.data, policy, *cell, seed) for cell in product(TEN, SCALES) for seed in seeds
+        ]
+        results = resumable(cost, jobs, given.jobs)
+        return results, np.reshape(
+            [each["cost"] for each in results], (len(TEN), len(SCALES), SEEDS)
+        )
+
+    (results, by_seed), (_, panel) = costs_of(given.policy), costs_of("fixed-panel")
+    costs = by_seed.mean(axis=2)
+    ratios = costs / panel.mean(axis=2)
     each = len(SCALES) * SEEDS
     gaps = [calibration_error(results[at : at + each]) for at in range(0, len(results), each)]
     header = [
@@ -94,9 +97,14 @@ def main() -> None:
             "Real prices, and seven labels", ["Set", "Prices", *(f"`{p}`" for p in COMPARED)], rows
         )
     print(
-        f"\nScore {gmean(ratios.ravel()):.3f}; worst cell {ratios.max():.3f}; "
-        f"mean calibration error {np.mean(gaps):.3f}"
+        f"\nScore {score_of_seeds(by_seed, panel)} against `fixed-panel` on the same seeds; "
+        f"worst cell {ratios.max():.2f}; mean calibration error {np.mean(gaps):.3f}"
     )
+    if given.first_seed == 0:  # the supplied figures are of these seeds, and say nothing of others
+        supplied = pd.read_csv(given.data / "reference-costs.csv", index_col=["set", "scale"])
+        means = supplied.loc[list(product(TEN, SCALES)), "fixed_panel"].to_numpy()
+        reference = np.broadcast_to(means.reshape(*costs.shape, 1), by_seed.shape)
+        print(f"Score {score_of_seeds(by_seed, reference)} against the supplied fixed panel")
 
 
 if __name__ == "__main__":

@@ -4,9 +4,11 @@ import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from multiprocessing import get_context
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_breast_cancer, make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -18,6 +20,8 @@ from probewise.learn import AcquisitionClassifier
 
 COSTS = {0: 600, 1: 200}
 BATCH = 1000
+CASES = 20
+ROUNDS = ({"max_rounds": 1}, {"max_rounds": 2}, {"round_cost": 5})
 
 
 def wdbc() -> tuple[AcquisitionClassifier, list[dict]]:
@@ -29,21 +33,47 @@ def wdbc() -> tuple[AcquisitionClassifier, list[dict]]:
     return model, X_test.to_dict("records")
 
 
-def deciding() -> None:
-    model, rows = wdbc()
-    states = []  # every state that the held-out cases pass through
+def states_of(model: AcquisitionClassifier, rows: list[dict]) -> list[tuple[dict, int]]:
+    """Every state that the cases pass through: the values known, and the rounds taken."""
+    states = []
     for row in rows:
-        states.append(known := {})
-        while order := model.decide(known).order:
-            states.append(known := known | {test: row[test] for test in order})
-    states = [states[i] for i in np.random.default_rng(0).integers(len(states), size=BATCH)]
+        known, rounds = {}, 0
+        states.append((known, rounds))
+        while order := model.decide(known, rounds=rounds).order:
+            known, rounds = known | {test: row[test] for test in order}, rounds + 1
+            states.append((known, rounds))
+    return states
+
+
+@cache
+def yardstick() -> Callable[[], object]:
     X, y = load_breast_cancer(return_X_y=True)
     X = scale(X)
-    yardstick = LogisticRegression().fit(X, y)
+    return partial(LogisticRegression().fit(X, y).predict_proba, X[:1])
+
+
+def decision_times(model: AcquisitionClassifier, X: pd.DataFrame) -> list[float]:
+    """A decision over the yardstick. Then, over that decision and under the slowest of the terms
+    in ROUNDS: a decision, and the first one of a case, which has the largest round to fill."""
+
+    def each(model: AcquisitionClassifier, states: list[tuple[dict, int]]) -> Callable[[], float]:
+        return lambda: timed(lambda: [model.decide(k, rounds=n) for k, n in states]) / len(states)
+
+    rows = X[:CASES].astype(object).where(X.notna(), None).to_dict("records")
+    models = [model, *(model.amend(**terms) for terms in ROUNDS)]
+    trials = [lambda: timed(lambda: [yardstick()() for _ in range(100)]) / 100]
+    trials += [each(one, states_of(one, rows)) for one in models]
+    trials += [each(one, [({}, 0)] * 5) for one in models[1:]]
+    unit, plain, *others = np.median([[trial() for trial in trials] for _ in range(5)], axis=0)
+    return [plain / unit, max(others[: len(ROUNDS)]) / plain, max(others[len(ROUNDS) :]) / plain]
+
+
+def deciding() -> None:
+    model, rows = wdbc()
+    states = [known for known, _ in states_of(model, rows)]
+    states = [states[i] for i in np.random.default_rng(0).integers(len(states), size=BATCH)]
     trials: dict[str, Callable[[], object]] = {
-        "`predict_proba`, one row of an array": lambda: [
-            yardstick.predict_proba(X[:1]) for _ in states
-        ],
+        "`predict_proba`, one row of an array": lambda: [yardstick()() for _ in states],
         "`decide`": lambda: [model.decide(known) for known in states],
         "`decide`, reading its reasons": lambda: [model.decide(known).reasons for known in states],
         "`decide_many`, 1,000 cases": lambda: model.decide_many(states),
@@ -59,6 +89,8 @@ def deciding() -> None:
         for name, each in zip(trials, seconds, strict=True)
     ]
     print_table("Deciding, on wdbc", ["Call", "µs per case", "Ratio"], rows)
+    _, any_round, first_round = decision_times(model, pd.DataFrame(rows))
+    print(f"\nWith rounds, {any_round:.1f} times as long; a case's first round, {first_round:.1f}.")
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -44,9 +44,12 @@ def load(folder: Path, name: str) -> Table:
 
 
 @cache
-def load_large(folder: Path, name: str, positive: tuple[str, ...]) -> Table:
+def load_large(folder: Path, name: str, positive: tuple[str, ...] = ()) -> Table:
     X = read_table(folder / f"large/{name}.csv.gz", label="label")
-    return Table(X, X.pop("label").isin(positive).to_numpy(int), None, [])
+    labels = X.pop("label")
+    return Table(
+        X, labels.isin(positive).to_numpy(int) if positive else labels.to_numpy(str), None, []
+    )
 
 
 def parser_with_data(description: str | None) -> argparse.ArgumentParser:

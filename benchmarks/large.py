@@ -1,0 +1,112 @@
+"""The large-table benchmark: `auto` against a cascade of boosted trees, which it builds itself."""
+
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from benchmarks.cascade import Cascade
+from benchmarks.decide import decision_times
+from benchmarks.generated import GENERATED
+from benchmarks.runs import RESULTS, print_table, resumable
+from benchmarks.scores import score_of_cases
+from benchmarks.tables import Table, load_large, parser_with_data
+from probewise.learn import AcquisitionClassifier
+from probewise.learn.evaluation.figures import calibration
+
+SIX = ("physionet", "satimage", "splice", "ada", "digits", "cube-nm")
+SCALES = (0.01, 0.1)
+
+
+class Cell:
+    """One table at one scale of prices."""
+
+    def __init__(self, folder: Path, name: str, scale: float, seed: int) -> None:
+        if name in GENERATED:
+            table = Table(*GENERATED[name](np.random.default_rng(seed)), None, [])
+        else:
+            table = load_large(folder, name)
+        self.X, self.X_new, self.y, self.y_new = table.halves(seed)
+        self.prices, labels = table.random_prices(seed, scale), set(table.y.tolist())
+        self.errors = {"pos": 600, "neg": 200} if len(labels) == 2 else dict.fromkeys(labels, 400)
+        self.model_file = RESULTS / f"{name}-{scale:g}-{seed}.probewise"
+
+
+def cascade(folder: Path, name: str, scale: float, seed: int) -> list[float]:
+    cell = Cell(folder, name, scale, seed)
+    fitted = Cascade(cell.prices, cell.errors, seed).fit(cell.X, cell.y)
+    return fitted.costs(cell.X_new, cell.y_new).round(4).tolist()
+
+
+def auto(folder: Path, name: str, scale: float, seed: int) -> dict:
+    cell, started = Cell(folder, name, scale, seed), time.perf_counter()
+    model = AcquisitionClassifier(cell.prices, cell.errors, blank="unobtainable", random_state=seed)
+    model.fit(cell.X, cell.y).save(cell.model_file)
+    seconds, run = time.perf_counter() - started, model.simulate(cell.X_new, cell.y_new)
+    truth = model.classes_.searchsorted(cell.y_new)
+    return {
+        "costs": run.total_cost.round(4).tolist(),
+        "seconds": seconds,
+        "calibration": calibration(run.probabilities, truth, np.ones(len(truth)))["error"],
+    }
+
+
+def compare(title: str, names: tuple[str, ...], folder: Path, seed: int, processes: int) -> dict:
+    jobs = [(folder, name, scale, seed) for name, scale in product(names, SCALES)]
+    ours, theirs = resumable(auto, jobs, processes), resumable(cascade, jobs, processes)
+    tables = [slice(at, at + len(SCALES)) for at in range(0, len(jobs), len(SCALES))]
+    costs = [np.array([result["costs"] for result in ours[table]]) for table in tables]
+    baseline = [np.array(theirs[table]) for table in tables]
+    rows, ratios = [], []
+    for name, table, own, others in zip(names, tables, costs, baseline, strict=True):
+        means = own.mean(axis=1), others.mean(axis=1)
+        ratios += list(means[0] / means[1])
+        gap = np.mean([result["calibration"] for result in ours[table]])
+        seconds = max(result["seconds"] for result in ours[table])
+        figures = np.column_stack([*means, means[0] / means[1]]).ravel()
+        rows.append([name, *figures, f"{gap:.3f}", f"{seconds:.0f}"])
+    columns = [f"{what} at {s:g}" for s in SCALES for what in ("`auto`", "Cascade", "Ratio")]
+    print_table(title, ["Table", *columns, "Calibration error", "Training, s"], rows)
+    print(f"\nScore {score_of_cases(costs, baseline)}; worst cell {max(ratios):.2f}")
+    return dict(zip(names, costs, strict=True))
+
+
+def against_the_reference(costs: dict[str, np.ndarray], folder: Path) -> None:
+    """Another cascade's costs on these same splits, which were supplied with the tables."""
+    supplied = pd.read_csv(folder / "large/reference-costs.csv", index_col=["set", "scale"])
+    own = list(costs.values())
+    means = supplied.loc[list(product(costs, SCALES)), "boosted_cascade"].to_numpy()
+    means = means.reshape(len(own), -1)
+    baseline = [np.broadcast_to(m[:, None], c.shape) for m, c in zip(means, own, strict=True)]
+    worst = (np.array([each.mean(axis=1) for each in own]) / means).max()
+    print(f"Against the supplied cascade: {score_of_cases(own, baseline)}; worst cell {worst:.2f}")
+
+
+def speed(names: tuple[str, ...], folder: Path, seed: int) -> None:
+    rows = []
+    for name in names:
+        cell = Cell(folder, name, SCALES[0], seed)
+        with threadpool_limits(1):
+            rows.append(
+                [name, *decision_times(AcquisitionClassifier.load(cell.model_file), cell.X_new)]
+            )
+    header = ["Table", "Over `predict_proba`", "Rounds, over plain", "The first round, over plain"]
+    print_table("The time of one decision", header, rows)
+
+
+def main() -> None:
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="the benchmark is 0")
+    given = parser.parse_args()
+    costs = compare("Public tables: cost per case", SIX, given.data, given.seed, given.jobs)
+    if given.seed == 0 and (given.data / "large/reference-costs.csv").is_file():
+        against_the_reference(costs, given.data)
+    compare("Generated tables: cost per case", tuple(GENERATED), given.data, given.seed, given.jobs)
+    speed((*SIX, *GENERATED), given.data, given.seed)
+
+
+if __name__ == "__main__":
+    main()
