@@ -16,7 +16,7 @@ import numpy as np
 
 from probewise.cases.decisions import replayed_fields
 from probewise.cli.stack.programs import postgres_folder
-from probewise.learn import AcquisitionClassifier, evaluate
+from probewise.learn import AcquisitionClassifier, Auto, evaluate
 from probewise.learn.policies import POLICIES
 from tests.conftest import own_service
 from tests.samples import ERROR_COSTS, PRICES, clinic, records
@@ -32,6 +32,9 @@ def freeze_models(folder):
         policy: AcquisitionClassifier(PRICES, ERROR_COSTS, policy, random_state=0).fit(X, y)
         for policy in POLICIES
     }
+    blend = AcquisitionClassifier(PRICES, ERROR_COSTS, Auto("blend"), random_state=0).fit(X, y)
+    models |= {"auto-blend": blend, "auto-blend-in-rounds": blend.amend(round_cost=6, max_rounds=2)}
+    models["auto-in-rounds"] = models["auto"].amend(round_cost=6, max_rounds=2)
     with_terms = AcquisitionClassifier(problem=folder / "problem.toml", random_state=0)
     models["auto-with-terms"] = with_terms.fit(X.replace("jaune pâle", "yellow"), y)
     rng = np.random.default_rng(0)
