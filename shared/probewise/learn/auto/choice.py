@@ -26,7 +26,7 @@ def fit_auto(training: Training, method: str | None, as_model: Callable[[Arrays]
         fitted, held_out = split_off(sample)
         tuned = tune_blend(fitted, held_out, between(progress, 0, 0.65))
         blend, mixture = for_planner(GREEDY, tuned.arrays), for_planner(LOOKAHEAD, tuned.ensemble)
-        contest = partial(_is_clearly_cheaper, held_out, between(progress, 0.65, 0.75))
+        contest = partial(is_clearly_cheaper, held_out, between(progress, 0.65, 0.75))
         if method is None and (
             contest(as_model(mixture), as_model(blend))
             if _is_mostly_tested(sample)
@@ -50,7 +50,7 @@ def _is_mostly_tested(training: Training) -> bool:
     return blanks is None or 1 - float(blanks.mean()) >= constants.MOSTLY_TESTED
 
 
-def _is_clearly_cheaper(held_out: HeldOut, progress: Progress, one: Model, other: Model) -> bool:
+def is_clearly_cheaper(held_out: HeldOut, progress: Progress, one: Model, other: Model) -> bool:
     """By more than chance would explain. Most contests are settled by the first rows."""
     gaps = np.zeros(0)
     for number, end in enumerate(constants.CONTEST_ROWS):

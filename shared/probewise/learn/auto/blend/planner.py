@@ -23,6 +23,7 @@ class Appraisal(NamedTuple):
 
     belief: Belief
     stop_cost: Floats  # (n,)
+    partners: Floats  # (n, A) how much of the other attributes' importance is within reach
     gains: Floats  # (n, T)
     prices: Floats  # (n, T) with a share of each fee that other useful tests would bear too
     best: Flags  # (n, T) the test of most gain for its price, if any could pay at all
@@ -40,6 +41,7 @@ class GreedyPlanner:
         self._blend, self._tariff = Blend(arrays), tariff
         self._stopping, self._obtainable = arrays["stopping"], 1 - arrays["unobtainable"]
         self._myopic_share, self._importance_share = arrays["gain_shares"].tolist()
+        self._blind_cost = tariff.stop_cost(arrays["prior"][None])
         self._stakes = tariff.loss.max(axis=1)
 
     @property
@@ -55,13 +57,13 @@ class GreedyPlanner:
             nothing = np.zeros(offer.cost.shape)
             label, stop_cost = tariff.cheapest_label(chances), tariff.stop_cost(chances)
             return PolicyDecisions(nothing > 0, label, chances, stop_cost, nothing)
-        belief, stop_cost, gains, prices, order = self.appraise(cases, offer)
+        belief, stop_cost, partners, gains, prices, order = self.appraise(cases, offer)
         savings = gains * gain_value(self._stopping, belief.votes.known)[:, None]
         merit = ((savings - prices) * order).sum(axis=1)
         if tariff.rounds_matter:
             could_pay = order.any(axis=1) & (merit > 0) & (stop_cost > tariff.round_cost)
             for row in np.flatnonzero(could_pay).tolist():
-                forecast = self._forecast(belief, row, cases.closed[row])
+                forecast = self._forecast(belief, row, cases.closed[row], partners[row])
                 order[row], gained = filled_round(
                     order[row], savings[row], forecast, tariff, offer, row
                 )
@@ -79,18 +81,29 @@ class GreedyPlanner:
     def appraise(self, cases: Batch, offer: Offer) -> Appraisal:
         tariff, blend = self._tariff, self._blend
         belief = blend.belief(cases)
+        importance = belief.weights @ blend.importance
+        partners = self._partners(importance, cases, offer)
+        importance *= partners
         gains, doubt = np.empty(cases.values.shape), np.empty(len(cases))
         size = _CELLS_AT_ONCE // (len(self._stakes) * blend.outcomes.table.shape[1]) + 1
         for rows in (slice(at, at + size) for at in range(0, len(cases), size)):
             gains[rows], doubt[rows] = self._gains(
-                belief.weights[rows], blend.outcomes, blend.importance
+                belief.weights[rows], blend.outcomes, importance[rows]
             )
         gains *= ~cases.closed
         gains = together(gains, doubt, tariff.yields) * offer.open
         stop_cost, prices = tariff.stop_cost(belief.probabilities), self._prices(gains, offer)
         could_pay = offer.open & ((stop_cost[:, None] - offer.cost).round(PLACES) > 0)
         best = tariff.best(np.log((gains + 1e-9) / (prices + 1e-9)), could_pay)
-        return Appraisal(belief, stop_cost, gains, prices, best)
+        return Appraisal(belief, stop_cost, partners, gains, prices, best)
+
+    def _partners(self, importance: Floats, cases: Batch, offer: Offer) -> Floats:
+        """A gate is worth nothing if what lies behind it is unavailable, or dearer than a guess."""
+        is_affordable = offer.open & (offer.cost < self._blind_cost)
+        beyond = importance * ~(cases.closed | (is_affordable @ self._tariff.yields > 0))
+        others = importance.sum(axis=1, keepdims=True) - importance
+        share: Floats = 1 - (beyond.sum(axis=1, keepdims=True) - beyond) / (others + 1e-12)
+        return share
 
     def _gains(
         self, weights: Floats, outcomes: Outcomes, importance: Floats
@@ -105,7 +118,7 @@ class GreedyPlanner:
             share = stop_cost / ((chances @ tariff.loss).min(axis=1) + 1e-12)
             learned, doubt = learned * share[:, None], doubt * share
         direct = self._myopic_share * saved + (1 - self._myopic_share) * learned
-        indirect = doubt[:, None] * (weights @ importance)
+        indirect = doubt[:, None] * importance
         gains = np.maximum(direct + self._importance_share * (indirect - direct), 0)
         return gains * self._obtainable[outcomes.parts], doubt
 
@@ -126,15 +139,16 @@ class GreedyPlanner:
             prices[:, tests] -= borne_by_others * tariff.fees[fee] * offer.fees_due[:, [fee]]
         return prices
 
-    def _forecast(self, belief: Belief, row: int, closed: Flags) -> Forecast:
-        savings = partial(self._savings, belief.votes.known[row])
+    def _forecast(self, belief: Belief, row: int, closed: Flags, partners: Floats) -> Forecast:
+        savings = partial(self._savings, belief.votes.known[row], partners)
         reveals = self._tariff.yields * ~closed
         return Forecast(belief.weights[row], self._blend.outcomes, reveals, savings)
 
     def _savings(
-        self, known: Indices, weights: Floats, outcomes: Outcomes, seen: int
+        self, known: Indices, partners: Floats, weights: Floats, outcomes: Outcomes, seen: int
     ) -> tuple[Floats, Floats]:
         importance = self._blend.importance[outcomes.components[:, None], outcomes.parts]
+        importance = weights @ importance * partners[outcomes.parts]
         gains, doubt = self._gains(weights, outcomes, importance)
         value = gain_value(self._stopping, known + seen)
         return gains * value, doubt * value

@@ -101,7 +101,7 @@ def work_up(
         rows = np.arange(start, min(start + _CASES_AT_ONCE, size))
         while rows.size:
             offer = tariff.offer(some := cases.take(rows))
-            belief, stop_cost, gains, prices, best = planner.appraise(some, offer)
+            belief, stop_cost, _, gains, prices, best = planner.appraise(some, offer)
             ending = (belief.probabilities @ tariff.endings.T).argmin(axis=1)
             suffered = tariff.endings[ending, held_out.labels[rows]]
             # The expected cost is far less noisy than the one suffered, but trusts the model.
