@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -34,20 +34,12 @@ class Outcomes:
         return firsts
 
     @cached_property
-    def _of_label(self) -> list[slice]:
-        return [slice(*pair) for pair in pairwise([0, *self.label_sizes.cumsum().tolist()])]
-
-    @cached_property
     def labels(self) -> Indices:
         """(K,) of the components."""
         return np.arange(len(self.label_sizes)).repeat(self.label_sizes)
 
     def joint(self, weights: Floats) -> Floats:
-        """(C, n, outcomes) the chance of each label with each outcome (3)."""
-        joint = np.empty((len(self._of_label), len(weights), self.table.shape[1]))
-        for label, own in enumerate(self._of_label):
-            np.matmul(weights[:, own], self.table[own], out=joint[label])
-        return joint
+        return joint_chances(weights, self.table, self.label_sizes)
 
     def by_label(self, joint: Floats) -> Floats:
         """(n, C) the chance of each label, from what `joint` gave."""
@@ -75,6 +67,14 @@ class Outcomes:
         ).repeat(sizes)
         table = self.table.take(columns, axis=1)
         return replace(self, table=table, part_sizes=sizes, parts=self.parts[parts])
+
+
+def joint_chances(weights: Floats, table: Floats, label_sizes: Indices) -> Floats:
+    """(C, n, outcomes) the chance of each label with each outcome in a (K, outcomes) table (3)."""
+    joint = np.empty((len(label_sizes), len(weights), table.shape[1]))
+    for label, (start, end) in enumerate(pairwise([0, *accumulate(label_sizes.tolist())])):
+        np.matmul(weights[:, start:end], table[start:end], out=joint[label])
+    return joint
 
 
 def least_cost(endings: Floats, joint: Floats) -> Floats:

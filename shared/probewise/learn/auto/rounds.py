@@ -44,6 +44,7 @@ def filled_round(
     basket, futures = _Basket(tariff, offer, row), _Futures(forecast, tariff)
     for test in np.flatnonzero(first).tolist():
         basket.add(test)
+    # Waiting is worth nothing in the last round, and less the fewer rounds are left.
     patience = (1 - 1 / offer.rounds_left[row]) ** constants.PATIENCE_POWER
     promise, gained = savings / (offer.cost[row] + 1e-9), 0.0
     for most_added in constants.ADDITIONS:
@@ -59,11 +60,8 @@ def filled_round(
             costs = basket.costs[tests]
             merit = futures.chances @ savings - costs
             if patience:
-                merit -= (
-                    patience
-                    * futures.chances
-                    @ np.maximum(savings - (costs + tariff.round_cost), 0)
-                )
+                if_later = np.maximum(savings - (costs + tariff.round_cost), 0)
+                merit -= patience * (futures.chances @ if_later)
             merit = merit.round(PLACES) * basket.could_take[tests]
             best = (merit / (costs + 1e-9)).argmax()
             if merit[best] <= 0:

@@ -210,10 +210,8 @@ class _UntilSure:
             partly_known_panels(self._tariff, cases.closed), axis=0, return_inverse=True
         )
         for number, known in enumerate(patterns):
-            prospects, rows = self._prospects(known.tobytes()), which == number
-            after = prospects.by_test(
-                _impurity(self._mixture.joint(weights[rows], prospects.table))
-            )
+            outcomes, rows = self._prospects(known.tobytes()).outcomes, which == number
+            after = outcomes.by_part(_impurity(outcomes.joint(weights[rows])))
             gains[rows] = _impurity(chances[rows].T)[:, None] - after
         ranked = np.sort(chances, axis=1)
         return chances, np.log(ranked[:, -1]) - np.log(ranked[:, :-1].sum(axis=1) + 1e-300), gains

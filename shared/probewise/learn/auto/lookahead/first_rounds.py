@@ -3,24 +3,18 @@
 import numpy as np
 
 from probewise.learn.auto import constants
-from probewise.learn.auto.lookahead.planner import Lookahead, LookaheadPlanner
+from probewise.learn.auto.lookahead.planner import Lookahead, LookaheadPlanner, RoundStart
 from probewise.learn.auto.mixture.belief import draw_outcomes
-from probewise.learn.batch import Batch, Flags, Floats
+from probewise.learn.batch import Batch, Flags
 from probewise.learn.tariff import Offer
 
 
 class FirstLookaheadPlanner(LookaheadPlanner):
     def _filled_round(
-        self,
-        lookahead: Lookahead,
-        cases: Batch,
-        offer: Offer,
-        row: int,
-        weights: Floats,
-        first: Flags,
-        savings: Floats,
+        self, lookahead: Lookahead, cases: Batch, offer: Offer, start: RoundStart
     ) -> tuple[Flags, float]:
         """The round's results are imagined many times over, with the same draws at every call."""
+        row, weights, first, _ = start
         tariff, prospects, case = self._tariff, lookahead.prospects, cases.take(slice(row, row + 1))
         offer = tariff.offer(case)
         rng, count = np.random.default_rng(0), constants.FIRST_VERSION_FUTURES
@@ -41,7 +35,7 @@ class FirstLookaheadPlanner(LookaheadPlanner):
                 futures /= futures.sum(axis=1, keepdims=True)
             beside = tariff.offer_beside(case, offer, order)
             now = tariff.stop_cost(self._mixture.by_label(futures))
-            after = prospects.by_test(self._stopping(futures, prospects.table)[1])
+            after = lookahead.outcomes.by_part(self._stopping(futures, lookahead.outcomes.table)[1])
             net = now[:, None] - after - beside.cost
             later = np.maximum(net - tariff.round_cost, 0).mean(axis=0) * (offer.rounds_left > 1)
             merit = (net.mean(axis=0) - later).round(6)[None]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from probewise.learn.auto.lookahead.prospects import Prospects, partly_known_panels, plan_tree
 from probewise.learn.auto.lookahead.tree import NEVER
 from probewise.learn.auto.mixture.belief import Mixture
-from probewise.learn.auto.outcomes import Outcomes, least_cost
+from probewise.learn.auto.outcomes import Outcomes, joint_chances, least_cost
 from probewise.learn.auto.rounds import Forecast, filled_round
 from probewise.learn.batch import Batch, Flags, Floats, Rows
 from probewise.learn.money import PLACES
@@ -23,11 +24,19 @@ class Lookahead:
     def __init__(self, mixture: Mixture, arrays: Arrays, tariff: Tariff, known: Flags) -> None:
         self.prospects = Prospects(mixture, tariff, known)
         self.tree, self.is_complete = plan_tree(mixture, arrays, tariff, self.prospects)
-        tables = [self.prospects.table, *([self.tree.table] if self.tree else [])]
-        self.table = np.ascontiguousarray(np.concatenate(tables, axis=1))
-        sizes = np.array([table.shape[1] for table in self.prospects.tables])
-        self.outcomes = Outcomes.whole(self.prospects.table, sizes, mixture.label_sizes)
-        self.singles = self.prospects.table.shape[1]
+        self.outcomes = self.prospects.outcomes
+        tables = [self.outcomes.table, *([self.tree.table] if self.tree else [])]
+        self.table = np.ascontiguousarray(np.hstack(tables))
+        self.singles = self.outcomes.table.shape[1]
+
+
+class RoundStart(NamedTuple):
+    """One case, whose round may take more tests."""
+
+    row: int  # in the batch
+    weights: Floats  # (K,)
+    first: Flags  # (T,) the best move
+    savings: Floats  # (T,) of each test alone
 
 
 class LookaheadPlanner:
@@ -71,7 +80,7 @@ class LookaheadPlanner:
 
     def _stopping(self, weights: Floats, table: Floats) -> tuple[Floats, Floats]:
         """(n, outcomes) the chance of each outcome, and that times the cost of stopping there."""
-        joint = self._mixture.joint(weights, table)
+        joint = joint_chances(weights, table, self._mixture.label_sizes)
         ends = (self._endings @ joint.reshape(len(joint), -1)).reshape(-1, *joint.shape[1:])
         return ends[-1], ends[:-1].min(axis=0)
 
@@ -88,7 +97,7 @@ class LookaheadPlanner:
         price, is_open = offer.cost[rows], offer.open[rows]
         chance, stopping = self._stopping(weights, lookahead.table)
         # Any test, and then stopping. The tree adds what may follow the most promising ones.
-        after_each = lookahead.prospects.by_test(stopping[:, :singles])
+        after_each = lookahead.outcomes.by_part(stopping[:, :singles])
         cost = after_each + price + tariff.round_cost
         for test, need in offer.needs.items():
             cost[:, test] += tariff.round_cost * (need[rows].sum(axis=1) - 1)
@@ -106,34 +115,20 @@ class LookaheadPlanner:
                     planned.min(axis=1)[better],
                 )
             if not lookahead.is_complete:
-                for at in np.flatnonzero(order.any(axis=1)).tolist():
-                    row = int(np.arange(len(cases))[rows][at])
-                    order[at], gained = self._filled_round(
-                        lookahead,
-                        cases,
-                        offer,
-                        row,
-                        weights[at],
-                        order[at],
-                        stop_cost[at] - after_each[at],
-                    )
+                alone, in_batch = stop_cost[:, None] - after_each, np.arange(len(cases))[rows]
+                for at in np.flatnonzero(order.any(axis=1)):
+                    start = RoundStart(int(in_batch[at]), weights[at], order[at], alone[at])
+                    order[at], gained = self._filled_round(lookahead, cases, offer, start)
                     least[at] -= gained
         order &= ((stop_cost - least).round(PLACES) > 0)[:, None]
         return order, stop_cost[:, None] - cost + price
 
     def _filled_round(
-        self,
-        lookahead: Lookahead,
-        cases: Batch,
-        offer: Offer,
-        row: int,
-        weights: Floats,
-        first: Flags,
-        savings: Floats,
+        self, lookahead: Lookahead, cases: Batch, offer: Offer, start: RoundStart
     ) -> tuple[Flags, float]:
         """For one case: the larger round, and what the additions save beyond their price."""
-        forecast = Forecast(weights, lookahead.outcomes, self._each_test, self._savings)
-        return filled_round(first, savings, forecast, self._tariff, offer, row)
+        forecast = Forecast(start.weights, lookahead.outcomes, self._each_test, self._savings)
+        return filled_round(start.first, start.savings, forecast, self._tariff, offer, start.row)
 
     def _savings(self, weights: Floats, outcomes: Outcomes, seen: int) -> tuple[Floats, Floats]:
         joint = outcomes.joint(weights)

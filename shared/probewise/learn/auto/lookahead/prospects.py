@@ -8,6 +8,7 @@ import numpy as np
 from probewise.learn.auto import constants
 from probewise.learn.auto.lookahead.tree import OutcomeTables, Tree
 from probewise.learn.auto.mixture.belief import Mixture
+from probewise.learn.auto.outcomes import Outcomes
 from probewise.learn.batch import Flags, Floats
 from probewise.learn.tariff import Tariff
 from probewise.learn.training import Arrays
@@ -21,12 +22,8 @@ class Prospects:
         self.tables = [
             mixture.outcomes(attributes, constants.PANEL_OUTCOMES) for attributes in self.reveals
         ]
-        self.table = np.concatenate(self.tables, axis=1)
-        self._starts = np.cumsum([0, *(table.shape[1] for table in self.tables[:-1])])
-
-    def by_test(self, amounts: Floats) -> Floats:
-        """(n, T) sums over each test's outcomes."""
-        return np.add.reduceat(amounts, self._starts, axis=1)
+        sizes = np.array([table.shape[1] for table in self.tables])
+        self.outcomes = Outcomes.whole(np.hstack(self.tables), sizes, mixture.label_sizes)
 
 
 def partly_known_panels(tariff: Tariff, closed: Flags) -> Flags:

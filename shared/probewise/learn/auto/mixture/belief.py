@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, reduce
-from itertools import pairwise
 
 import numpy as np
 
@@ -26,7 +25,6 @@ class Mixture:
         labels = arrays["component_labels"]
         self._starts: Indices = np.flatnonzero(np.diff(labels, prepend=-1))
         self.label_sizes: Indices = np.bincount(labels)
-        self._by_label = [slice(a, b) for a, b in pairwise([*self._starts, len(labels)])]
         at_most = self.bins.running(self._chances)
         # Rows for "this bin or lower", "this bin" and "this bin or higher"; and last, the prior.
         rows = [at_most.T, self._chances.T, (1 - at_most + self._chances).T, self.prior[None]]
@@ -55,13 +53,6 @@ class Mixture:
     def by_label(self, weights: Floats) -> Floats:
         """(n, C) sums of (n, K)."""
         return np.add.reduceat(weights, self._starts, axis=1)
-
-    def joint(self, weights: Floats, table: Floats) -> Floats:
-        """(C, n, outcomes) the chance of each label with each outcome of a (K, outcomes) table."""
-        joint = np.empty((len(self._by_label), len(weights), table.shape[1]))
-        for label, own in enumerate(self._by_label):
-            np.matmul(weights[:, own], table[own], out=joint[label])
-        return joint
 
     def outcomes(self, attributes: Sequence[int], most: int, *, coarse: bool = False) -> Floats:
         """(K, outcomes) for observing these attributes together, in about `most` at most."""
