@@ -31,6 +31,7 @@ POSITIVE = {
 }
 KINDS = ("reflex", "crude reflex", "sparse", "own")
 FIRST_MODELS_ROWS = 300
+MIXTURE = Auto("mixture")
 
 
 def table_named(folder: Path, name: str) -> Table:
@@ -47,7 +48,10 @@ class Run:
         self.prices = table.random_prices(seed, 0.1)
 
     def estimator(self, **options: str) -> AcquisitionClassifier:
-        return AcquisitionClassifier(self.prices, ERROR_COSTS, random_state=self.seed, **options)
+        """Always the mixture, or the ratios would mix the blanks' cost with a change of method."""
+        return AcquisitionClassifier(
+            self.prices, ERROR_COSTS, MIXTURE, random_state=self.seed, **options
+        )
 
     def history(self, kind: str) -> tuple[pd.DataFrame, np.ndarray]:
         """The first half with its blanks, and which of its rows were fully tested at random."""
@@ -106,7 +110,7 @@ def claim(
         by_fold = trials.replay([model_of(model)], np.arange(len(y)), unreported)
     else:
         splits = validation_splits(trials.table, 5, trials.seed, None, None)
-        by_fold = [trials.train_and_replay([Auto()], split, unreported)[0] for split in splits]
+        by_fold = [trials.train_and_replay([MIXTURE], split, unreported)[0] for split in splits]
     evidence = trials.evidence(by_fold)
     return policy_figures(evidence, Today(evidence.table))["total_cost"]
 
@@ -136,7 +140,7 @@ def cross_validation(kind: str, seed: int) -> dict:
     else:
         measured, sampled = histories.reflex(X, y, seed)
         X = X.where(measured)
-    estimator = AcquisitionClassifier([4, 4, 12, 8, 2, 3], ERROR_COSTS, random_state=seed)
+    estimator = AcquisitionClassifier([4, 4, 12, 8, 2, 3], ERROR_COSTS, MIXTURE, random_state=seed)
     marks = sampled if kind == "reflex, marked" else None
     return {
         "truth": estimator.fit(X, y).simulate(*source(10_000, rng)).mean_total_cost,

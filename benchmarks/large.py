@@ -1,6 +1,7 @@
 """The large-table benchmark: `auto` against a cascade of boosted trees, which it builds itself."""
 
 import time
+import warnings
 from itertools import product
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class Cell:
     """One table at one scale of prices."""
 
     def __init__(self, folder: Path, name: str, scale: float, seed: int) -> None:
+        warnings.simplefilter("ignore", UserWarning)  # about the tables' far-out values
         if name in GENERATED:
             table = Table(*GENERATED[name](np.random.default_rng(seed)), None, [])
         else:
