@@ -1,7 +1,7 @@
 """What users stored with each release still opens, decides the same, verifies and replays.
 
-Every expected value here was written by the release itself; see freeze.py. `0.1.0-rounds` has a model
-with too many tests for the lookahead to cover, so that its rounds are filled.
+Every expected value here was written by the release itself; see freeze.py. `0.1.0-rounds` has a
+model with too many tests for the lookahead to cover, so that its rounds are filled.
 """
 
 import gzip
