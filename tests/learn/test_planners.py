@@ -168,7 +168,7 @@ def test_a_tree_that_is_cut_short_gives_the_recursion_to_its_depth(terms, depth)
 @pytest.mark.parametrize("seen", [{}, {"b": 2}, {"a": 1, "d": 0}, {"a": 0, "b": ">1"}], ids=str)
 def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations(seen):
     mixture, rng = Mixture(1), np.random.default_rng(2)
-    prior, bias, trust = [0.2, 0.5, 0.3], [0.1, -0.2, 0], [[0.8, 0.3], [0.4, 0.6]]
+    prior, bias, trust = [0.2, 0.5, 0.3], [0.1, -0.2, 0], [[0.5, 0.1, 0.3, 0.2], [0, 0.4, 0.4, 0.3]]
     shapes = {"inputs": (10, 5), "first_bias": 5, "second": (5, 5), "second_bias": 5}
     shapes |= {"output": (5, 3), "output_bias": 3}
     net = {name: rng.normal(size=shape) for name, shape in shapes.items()}
@@ -199,7 +199,7 @@ def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations
             first += shares @ net["inputs"][sum(SIZES[: NAMES.index(name)]) + np.array(bins)]
         second = (first.clip(0) @ net["second"] + net["second_bias"]).clip(0)
         odds = [np.array(by_label(weights)), np.exp(second @ net["output"] + net["output_bias"])]
-        return weights, [-6 * np.log(1 - np.log(each / each.sum()) / 6) for each in odds]
+        return weights, [-s * np.log(1 - np.log(p / p.sum()) / s) for s in (2, 30) for p in odds]
 
     def doubt(chances):
         staked = [p * max(row) for p, row in zip(chances, LOSS, strict=True)]
@@ -211,7 +211,7 @@ def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations
         len(seen) / (len(seen) + 5),
     )
     logs = np.log(prior) + late * np.array(bias)
-    for m in range(2):
+    for m in range(4):
         logs += ((1 - late) * trust[0][m] + late * trust[1][m]) * (votes[m] - at_first[m])
     q = np.exp(logs) / np.exp(logs).sum()  # (11)
     assert list(decision.probabilities.values()) == pytest.approx(q, abs=1e-6)

@@ -33,7 +33,7 @@ def fit_auto(training: Training, method: str | None, as_model: Callable[[Arrays]
             else not contest(as_model(blend), as_model(mixture))
         ):
             return for_planner(LOOKAHEAD, fit_mixture(training, between(progress, 0.75, 1)))
-        if len(held_out.labels) < constants.SHARE_WORTH_A_REFIT * len(sample.labels):
+        if 1 - len(fitted.labels) / len(sample.labels) < constants.SHARE_WORTH_A_REFIT:
             return blend
         return for_planner(GREEDY, tuned.refitted(sample, between(progress, 0.75, 1)))
 

@@ -126,8 +126,9 @@ IMPORTANCE_TO_ALL = 5  # made-up rows
 # Training: the blend's trust and stopping rule
 
 MASKS_PER_CASE = 3
+RANDOM_STATES_WEIGHT = 0.5  # of a case that is not worked up, beside one that is
 MOST_STATES = 12_000
-TRUST_AND_BIAS_PULLS = (4, 20)  # toward equal trust, and toward no bias
+TRUST_PULLS = (3, 2, 20)  # toward equal trust, toward a total of 1, and toward no bias
 LEAST_TRUST = 0.03  # of the whole, for a base model to be kept
 # The shares of Equation 13 that are tried: the usual, for noisy labels, and for interactions.
 GAIN_SHARES = ((0.5, 0.25), (0.9, 0.05), (0.5, 0.5))
@@ -138,7 +139,7 @@ RULE_OFFSETS = (0, 0.1)  # added before two rules are compared by their ratio
 RULE_PULLS = (0.003, 0.0015)  # of the cost, for each squared doubling away from the usual rule
 HASTE_PULL = 0.15  # errors, for each squared halving of the usual value of a gain,
 HASTE_AT = 2  # when this many values are known
-EXPECTED_SHARE = 0.65  # of an error's cost is the expected one, and the rest the one suffered
+EXPECTED_ROWS = 800  # held-out cases at which the errors suffered count as much as those expected
 # Multiplications or their like, after which no more held-out cases are worked up.
 PILOT_WORK, PATH_WORK = 5e9, 1.2e10
 PILOT_ROWS = 250
@@ -160,7 +161,7 @@ MOST_SHARING_A_FEE = 3  # tests, when judging whether the first of them is worth
 
 # Deciding: the blend and the greedy planner
 
-SURPRISE = 6.0  # nats, beyond which a base model's certainty counts less and less
+SURPRISES = (2.0, 30.0)  # nats beyond which certainty counts less: a cautious vote, and a bold one
 HALF_WAY = 5.0  # known values, at which the trust is half-way from early to late
 LEAST_FAMILY_WEIGHT = 0.05
 PLANNING_OUTCOMES = 6  # of a number

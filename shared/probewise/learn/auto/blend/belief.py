@@ -22,7 +22,7 @@ _LEAST_LOG = -60.0  # of a component's weight beside the best; so no label's wei
 class Votes(NamedTuple):
     """What the M base models make of n cases."""
 
-    shifts: Floats  # (n, M, C) how far each has moved each label from where it began
+    shifts: Floats  # (n, 2 M, C) how far each label has moved; all cautious votes, then all bold
     known: Indices  # (n,) usable values
     weights: Floats  # (n, K) of the components, adding up to 1 in each family of mixtures
 
@@ -82,7 +82,8 @@ class BaseModels:
         for network, units in zip(self._networks, self._units, strict=True):
             chances.append(network.probabilities(sums[:, units]))
         surprise = -np.log(np.hstack(chances) + 1e-30).reshape(len(sums), -1, self._label_count)
-        return -constants.SURPRISE * np.log1p(surprise / constants.SURPRISE), weights
+        votes = [-limit * np.log1p(surprise / limit) for limit in constants.SURPRISES]
+        return np.concatenate(votes, axis=1), weights
 
 
 class Belief(NamedTuple):
@@ -100,7 +101,7 @@ class Blend:
         self._label_sizes = np.bincount(labels)
         self._label_firsts = self._label_sizes.cumsum() - self._label_sizes
         families = arrays["component_families"][self._by_label]
-        self._family_weights = self._trust.sum(axis=0)[families] + constants.LEAST_FAMILY_WEIGHT
+        self._family_weights = total_trust(self._trust)[families] + constants.LEAST_FAMILY_WEIGHT
 
     def belief(self, cases: Batch) -> Belief:
         votes = self._models.votes(cases.values, cases.sides)
@@ -138,10 +139,16 @@ def lateness(known: Indices) -> Floats:
 
 
 def blended(shifts: Floats, known: Indices, trust: Floats, bias: Floats) -> Floats:
-    """(n, C) the logarithm of Equation 11, less the prior's. `trust` is (2, M): early, late."""
+    """(n, C) the logarithm of Equation 11, less the prior's. `trust` has rows early, late."""
     late = lateness(known)
     scores: Floats = np.einsum("nm,nmc->nc", (1 - late) * trust[0] + late * trust[1], shifts)
     return scores + late * bias
+
+
+def total_trust(trust: Floats) -> Floats:
+    """(M,) in each base model: early and late, in its cautious vote and in its bold one."""
+    total: Floats = trust.reshape(2 * len(constants.SURPRISES), -1).sum(axis=0)
+    return total
 
 
 def network_arrays(number: int, network: Network) -> Arrays:

@@ -9,7 +9,7 @@ import numpy as np
 from probewise.learn.amendment import amended
 from probewise.learn.auto import constants
 from probewise.learn.auto.blend.base_fit import FAMILIES, BaseFit, Family
-from probewise.learn.auto.blend.belief import BaseModels
+from probewise.learn.auto.blend.belief import BaseModels, total_trust
 from probewise.learn.auto.blend.cuts import FineCuts
 from probewise.learn.auto.blend.network import Network
 from probewise.learn.auto.blend.network_fit import draw_known
@@ -63,20 +63,24 @@ def tune_blend(training: Training, held_out: HeldOut, progress: Progress) -> Tun
 
     # The states that a policy reaches depend on the trust, so that starts from random ones.
     arrays = base.arrays(families, networks)
-    arrays = with_trust(arrays, _states(BaseModels(arrays), samples))
+    at_random = _states(BaseModels(arrays), samples)
+    arrays = with_trust(arrays, at_random)
     planner = GreedyPlanner(arrays, tariff)
     rules = plausible_rules(planner, tariff, held_out, between(progress, 0.55, 0.6))
     paths = work_up(
         planner, tariff, held_out, rules, between(progress, 0.6, 0.72), constants.PATH_WORK
     )
-    states = paths.states()
+    rest = len(paths.held_out.labels) * constants.MASKS_PER_CASE  # the cases not worked up
+    both = zip(paths.states(), at_random, strict=True)
+    states = States(*(np.concatenate([on_path, others[rest:]]) for on_path, others in both))
 
     is_used = _worth_keeping(with_trust(arrays, states)["trust"])
     of_families, of_networks = np.split(is_used, [len(FAMILIES)])
     arrays = base.arrays(
         list(compress(families, of_families)), list(compress(networks, of_networks))
     )
-    arrays = with_trust(arrays, states._replace(shifts=states.shifts[:, is_used]))
+    shifts = states.shifts[:, np.tile(is_used, len(constants.SURPRISES))]
+    arrays = with_trust(arrays, states._replace(shifts=shifts))
     return TunedBlend(
         _with_cheapest_rule(arrays, tariff, paths, between(progress, 0.72, 1)),
         base.ensemble,
@@ -140,12 +144,12 @@ def _states(models: BaseModels, samples: HeldOut) -> States:
         for rows in chunks(len(samples.labels))
     ]
     shifts, known = map(np.concatenate, zip(*votes, strict=True))
-    return States(shifts, known, samples.labels, samples.in_table)
+    return States(shifts, known, samples.labels, constants.RANDOM_STATES_WEIGHT * samples.in_table)
 
 
 def _worth_keeping(trust: Floats) -> Flags:
     """(M,) planning needs one family of mixtures and the best network, however little trusted."""
-    total = trust.sum(axis=0)
+    total = total_trust(trust)
     is_kept: Flags = total >= constants.LEAST_TRUST * total.sum()
     is_kept[[total[: len(FAMILIES)].argmax(), len(FAMILIES)]] = True
     return is_kept

@@ -28,7 +28,8 @@ class _Step(NamedTuple):
     known: Indices
     shifts: Floats
     gain_for_price: Floats  # of the next test
-    cost: Floats  # of having stopped here
+    expected_cost: Floats  # of having stopped here
+    suffered_cost: Floats
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,20 @@ class Paths:
         """(rules,) the mean cost, with a small penalty for being far from the usual rule."""
         size, rules = len(self.held_out.labels), self.rules[:, :, None]
         costs, goes_on = np.zeros((rules.shape[1], size)), np.ones((rules.shape[1], size), bool)
+        # The expected cost is far less noisy than the one suffered, but trusts the model.
+        share = constants.EXPECTED_ROWS / (constants.EXPECTED_ROWS + size)
         for step in self.steps:
-            costs[:, step.rows] = np.where(goes_on[:, step.rows], step.cost, costs[:, step.rows])
+            cost = share * step.expected_cost + (1 - share) * step.suffered_cost
+            costs[:, step.rows] = np.where(goes_on[:, step.rows], cost, costs[:, step.rows])
             goes_on[:, step.rows] &= gain_value(rules, step.known) * step.gain_for_price > 1
         means = costs @ self.held_out.in_practice / size
         scores: Floats = means * (1 + _oddness(self.rules)) + _haste(self.rules) * self.stake / size
         return scores
 
     def states(self) -> States:
-        """A sample of the moments on the paths."""
+        """A sample of the moments on the paths. Later ones, at which labels are given, weigh more."""
         rows, known, shifts, *_ = map(np.concatenate, zip(*self.steps, strict=True))
-        weights = (self.held_out.in_table / np.bincount(rows))[rows]
+        weights = (self.held_out.in_table / np.bincount(rows, known + 1))[rows] * (known + 1)
         stride = len(rows) // constants.MOST_STATES + 1
         some = np.random.default_rng(0).permutation(len(rows))[::stride]
         return States(
@@ -104,11 +108,10 @@ def work_up(
             belief, stop_cost, _, gains, prices, best = planner.appraise(some, offer)
             ending = (belief.probabilities @ tariff.endings.T).argmin(axis=1)
             suffered = tariff.endings[ending, held_out.labels[rows]]
-            # The expected cost is far less noisy than the one suffered, but trusts the model.
-            cost = some.spent + suffered + constants.EXPECTED_SHARE * (stop_cost - suffered)
+            costs = some.spent + stop_cost, some.spent + suffered
             gain_for_price = ((gains + 1e-9) / (prices + 1e-12) * best).sum(axis=1)
             known = belief.votes.known
-            steps.append(_Step(rows, known, belief.votes.shifts, gain_for_price, cost))
+            steps.append(_Step(rows, known, belief.votes.shifts, gain_for_price, *costs))
             goes_on = gain_value(rules[:, :, None], known).max(axis=0) * gain_for_price > 1
             order = tariff.ready(best, offer)
             bill = tariff.bill(order, offer.fees_due)

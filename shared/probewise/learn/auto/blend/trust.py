@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
@@ -14,22 +15,26 @@ from probewise.learn.batch import Floats, Indices
 class States(NamedTuple):
     """Held-out cases at moments when part of their values were known."""
 
-    shifts: Floats  # (n, M, C) as in `Votes`
+    shifts: Floats  # (n, votes, C) as in `Votes`
     known: Indices  # (n,)
     labels: Indices  # (n,)
     weights: Floats  # (n,) adding up to about 1 for each case
 
 
 def fit_trust(states: States, label_shares: Floats) -> tuple[Floats, Floats]:
-    """The (2, M) trust in each model, early and late, and a (C,) bias for each label."""
+    """The (2, votes) trust in each vote, early and late, and a (C,) bias for each label."""
     shifts, known, labels, weights = states
-    models, late = shifts.shape[1], lateness(known)
+    votes, late = shifts.shape[1], lateness(known)
     targets, phases = np.eye(len(label_shares))[labels], np.hstack([1 - late, late])
-    start = np.concatenate([np.full(2 * models, 1 / models), np.zeros(len(label_shares))])
-    pull = np.where(np.arange(len(start)) < 2 * models, *constants.TRUST_AND_BIAS_PULLS)
+    start = np.concatenate([np.full(2 * votes, 1 / votes), np.zeros(len(label_shares))])
+    # A few rows can tell how sure the blend should be, but hardly which model is best.
+    to_equal, to_usual_total, to_no_bias = constants.TRUST_PULLS
+    mean = np.full((votes, votes), 1 / votes)
+    of_phase = to_equal * (np.eye(votes) - mean) + to_usual_total * mean
+    pull = block_diag(of_phase, of_phase, to_no_bias * np.eye(len(label_shares)))
 
     def unpacked(parameters: Floats) -> tuple[Floats, Floats]:
-        return parameters[: 2 * models].reshape(2, models), parameters[2 * models :]
+        return parameters[: 2 * votes].reshape(2, votes), parameters[2 * votes :]
 
     def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
         scores = np.log(label_shares) + blended(shifts, known, *unpacked(parameters))
@@ -38,8 +43,9 @@ def fit_trust(states: States, label_shares: Floats) -> tuple[Floats, Floats]:
         by_trust = phases.T @ np.einsum("nc,nmc->nm", slopes, shifts)
         gradient = np.concatenate([by_trust.ravel(), (late * slopes).sum(axis=0)])
         away = parameters - start
-        return pull @ away**2 - weights @ (logs * targets).sum(axis=1), gradient + 2 * pull * away
+        loss = away @ pull @ away - weights @ (logs * targets).sum(axis=1)
+        return loss, gradient + 2 * pull @ away
 
-    bounds = [(0, None)] * 2 * models + [(None, None)] * len(label_shares)
+    bounds = [(0, None)] * 2 * votes + [(None, None)] * len(label_shares)
     found = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"maxiter": 40})
     return unpacked(found.x)
