@@ -70,9 +70,8 @@ def tune_blend(training: Training, held_out: HeldOut, progress: Progress) -> Tun
     paths = work_up(
         planner, tariff, held_out, rules, between(progress, 0.6, 0.72), constants.PATH_WORK
     )
-    rest = len(paths.held_out.labels) * constants.MASKS_PER_CASE  # the cases not worked up
-    both = zip(paths.states(), at_random, strict=True)
-    states = States(*(np.concatenate([on_path, others[rest:]]) for on_path, others in both))
+    worked_up = len(paths.held_out.labels) * constants.MASKS_PER_CASE
+    states = paths.states().with_those_of(at_random, slice(worked_up, None))
 
     is_used = _worth_keeping(with_trust(arrays, states)["trust"])
     of_families, of_networks = np.split(is_used, [len(FAMILIES)])
@@ -128,9 +127,8 @@ def _climb(
     hits[present.nonzero()[0], bins.columns(present.nonzero()[1], samples.values[present])] = 1
     for at, recipe in enumerate(constants.NETWORKS):
         network = base.network(recipe, part_of(progress, at, len(constants.NETWORKS)))
-        of_truth = network.probabilities(hits @ network.inputs)[
-            np.arange(len(hits)), samples.labels
-        ]
+        chances = network.probabilities(hits @ network.inputs)
+        of_truth = chances[np.arange(len(hits)), samples.labels]
         fitted.append((-float(samples.in_table @ np.log(of_truth + 1e-3)), recipe, network))
         if at and fitted[-1][0] > (1 - constants.PROMISING) * fitted[-2][0]:
             break
@@ -151,5 +149,5 @@ def _worth_keeping(trust: Floats) -> Flags:
     """(M,) planning needs one family of mixtures and the best network, however little trusted."""
     total = total_trust(trust)
     is_kept: Flags = total >= constants.LEAST_TRUST * total.sum()
-    is_kept[[total[: len(FAMILIES)].argmax(), len(FAMILIES)]] = True
+    is_kept[total[: len(FAMILIES)].argmax()] = is_kept[len(FAMILIES)] = True
     return is_kept

@@ -54,7 +54,7 @@ class Paths:
         return scores
 
     def states(self) -> States:
-        """A sample of the moments on the paths. Later ones, at which labels are given, weigh more."""
+        """A sample of the moments on the paths. Later ones weigh more, as labels are given then."""
         rows, known, shifts, *_ = map(np.concatenate, zip(*self.steps, strict=True))
         weights = (self.held_out.in_table / np.bincount(rows, known + 1))[rows] * (known + 1)
         stride = len(rows) // constants.MOST_STATES + 1

@@ -1,6 +1,6 @@
 """Fits how far each base model is trusted (Equation 11), by likelihood on held-out rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -19,6 +19,10 @@ class States(NamedTuple):
     known: Indices  # (n,)
     labels: Indices  # (n,)
     weights: Floats  # (n,) adding up to about 1 for each case
+
+    def with_those_of(self, other: "States", rows: slice) -> "States":
+        parts: list[Any] = [np.concatenate([a, b[rows]]) for a, b in zip(self, other, strict=True)]
+        return States(*parts)
 
 
 def fit_trust(states: States, label_shares: Floats) -> tuple[Floats, Floats]:
