@@ -155,7 +155,7 @@ def test_a_bad_value_is_refused_with_its_cause(values, cause):
         (lambda content: content[:-40], "cut short"),
         (lambda content: pickle.dumps({"a": 1}), "not a Probewise model"),
         (
-            lambda content: content.replace(b'"format\\": 1', b'"format\\": 2', 1),
+            lambda content: content.replace(b'"format\\": 2', b'"format\\": 3', 1),
             "upgrade Probewise",
         ),
     ],
