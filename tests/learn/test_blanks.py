@@ -8,12 +8,13 @@ import pytest
 from scipy.stats import norm
 
 from probewise.errors import InputError
-from probewise.learn import AcquisitionClassifier
+from probewise.learn import AcquisitionClassifier, Auto
 from probewise.learn.implausible import ImplausibleValueWarning
 from tests.samples import ERROR_COSTS, PRICES, clinic
 
 RELEASED = Path(__file__).parents[1] / "released/0.1.0/models"
 COSTS = {0: 100, 1: 1000}
+MIXTURE = Auto("mixture")  # which trains quickly
 
 
 def screening(size, seed=0):
@@ -44,7 +45,7 @@ def test_a_test_that_mostly_fails_is_not_worth_its_price():
     is_kept = X.index < 750
     blank = X.assign(marker=X["marker"].where(is_kept))
     failed = X.assign(marker=X["marker"].astype(object).where(is_kept, "QNS"))
-    models = trained(blank, y), trained(blank, y, blank="unobtainable"), trained(failed, y)
+    models = trained(blank, y), trained(blank, y, MIXTURE, blank="unobtainable"), trained(failed, y)
     assert [model.decide({"age": 50}).order for model in models] == [("marker",), (), ()]
 
 
@@ -74,7 +75,7 @@ def test_values_that_were_seen_mostly_on_suspects_are_learned_as_they_are_in_eve
         return np.abs(stated.to_numpy() - sick / (sick + well)).max()
 
     assert worst_gap(trained(X, y)) < 0.06
-    assert worst_gap(trained(X, y, blank="unobtainable")) > 0.15
+    assert worst_gap(trained(X, y, MIXTURE, blank="unobtainable")) > 0.15
 
 
 def test_a_blank_in_a_panel_that_was_run_is_a_failure_and_in_a_sampled_case_too():
