@@ -69,8 +69,8 @@ def decision_times(model: AcquisitionClassifier, X: pd.DataFrame) -> list[float]
 
 
 def deciding() -> None:
-    model, rows = wdbc()
-    states = [known for known, _ in states_of(model, rows)]
+    model, cases = wdbc()
+    states = [known for known, _ in states_of(model, cases)]
     states = [states[i] for i in np.random.default_rng(0).integers(len(states), size=BATCH)]
     trials: dict[str, Callable[[], object]] = {
         "`predict_proba`, one row of an array": lambda: [yardstick()() for _ in states],
@@ -89,7 +89,7 @@ def deciding() -> None:
         for name, each in zip(trials, seconds, strict=True)
     ]
     print_table("Deciding, on wdbc", ["Call", "µs per case", "Ratio"], rows)
-    _, any_round, first_round = decision_times(model, pd.DataFrame(rows))
+    _, any_round, first_round = decision_times(model, pd.DataFrame(cases))
     print(f"\nWith rounds, {any_round:.1f} times as long; a case's first round, {first_round:.1f}.")
 
 
