@@ -1,4 +1,4 @@
-"""How names, users' text and validation failures are worded in error messages."""
+"""How names, shares, users' text and validation failures are worded in messages."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -21,6 +21,11 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     texts = [quoted(name) for name in names]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def percent(share: float) -> str:
+    """With three significant digits at most, as in 2%, 1.73% or 0.005%."""
+    return f"{float(f'{100 * share:.3g}'):.7f}".rstrip("0").removesuffix(".") + "%"
 
 
 def unknown(kind: str, name: object, known: Iterable[str], field: str | None = None) -> InputError:

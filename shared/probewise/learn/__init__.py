@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from probewise.learn.estimator import AcquisitionClassifier
     from probewise.learn.evaluation.validation import evaluate
     from probewise.learn.files.table import read_table
+    from probewise.learn.miss_limit.evidence import FalseAlarmWarning
     from probewise.learn.policies import register_policy
     from probewise.learn.policies.agreement import Agreement
     from probewise.learn.policies.auto import Auto
@@ -51,6 +52,7 @@ _HOMES = {
     "Tariff": "tariff",
     "Training": "training",
     "register_policy": "policies",
+    "FalseAlarmWarning": "miss_limit.evidence",
     "evaluate": "evaluation.validation",
     "read_table": "files.table",
 }
@@ -65,6 +67,7 @@ __all__ = [
     "CheapestFirst",
     "Decider",
     "Decision",
+    "FalseAlarmWarning",
     "FixedPanel",
     "IndexOrder",
     "NoTests",

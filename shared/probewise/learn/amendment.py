@@ -18,6 +18,8 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
     for part in ("prices", "tests", "attributes", "fees"):
         if not isinstance(changes.get(part, {}), Mapping):
             raise InputError("must map names to their changes", field=part)
+    if "mode" in changes:  # an earlier switch's end time must not end this one
+        changes.setdefault("mode_until", None)
     prices = {name: {"price": price} for name, price in changes.pop("prices", {}).items()}
     for name in prices:
         problem.test(name, "prices")
@@ -33,12 +35,17 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
             "labels, prevalence, what a test yields, and an attribute's kind, categories and unit "
             "are fixed in training; train and publish a new model to change them"
         )
+    if (revised.max_miss, revised.confidence) != (problem.max_miss, problem.confidence):
+        raise InputError(
+            "a model is tuned to its limit on misses in training; train and publish a new model "
+            "to change max_miss or confidence"
+        )
     return revised.check()
 
 
 def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
     """Those of another model's changes that suit one with other tests, attributes or labels."""
-    fitting = {}
+    fitting: dict[str, Any] = {}
     for key, change in changes.items():
         if key in ("prices", "tests", "fees", "attributes") and change:
             known = getattr(problem, "tests" if key == "prices" else key)
@@ -46,7 +53,8 @@ def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, 
         elif key == "unavailable" and change:
             change = [test for test in change if test in problem.tests]
         with suppress(InputError):
-            amended(problem, {key: change})
+            mode = {"mode": changes["mode"]} if key == "mode_until" and "mode" in changes else {}
+            amended(problem, {**mode, key: change})
             fitting[key] = change
     return fitting
 

@@ -16,7 +16,16 @@ from probewise.learn.problem import Problem
 from probewise.learn.values import category_text
 from probewise.wording import quoted
 
-TERMS = ("error_costs", "budget", "round_cost", "max_rounds", "referral_cost", "prevalence")
+TERMS = (
+    "error_costs",
+    "budget",
+    "round_cost",
+    "max_rounds",
+    "referral_cost",
+    "prevalence",
+    "max_miss",
+    "confidence",
+)
 """The arguments that outrank the fields of the same name in a problem file."""
 
 

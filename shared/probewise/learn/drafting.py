@@ -29,7 +29,7 @@ def declared_problem(problem: Any, prices: Any, settings: Mapping[str, Any]) -> 
     for name, test in price_list.get("tests", {}).items():
         tests[name] = _table(tests, name) | test
     given = {key: value for key, value in settings.items() if value is not None}
-    for key in ("error_costs", "prevalence"):
+    for key in ("error_costs", "prevalence", "max_miss"):
         if key in given:
             if not hasattr(given[key], "items"):
                 raise InputError("must map each label to a number", field=key)
@@ -115,6 +115,7 @@ def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> 
         "labels": labels,
         "error_costs": error_costs,
         "prevalence": {spelled(label, labels): p for label, p in declared.prevalence.items()},
+        "max_miss": {spelled(label, labels): rate for label, rate in declared.max_miss.items()},
     }
     return validated(Problem, dict(declared) | complete).check()
 

@@ -26,14 +26,16 @@ from probewise.learn.evaluation.today import Today, given_labels
 from probewise.learn.files.model import ModelFile, read_model, write_model
 from probewise.learn.frames import as_frame, encode_frame, has_names
 from probewise.learn.implausible import ImplausibleValueWarning, implausible_values
+from probewise.learn.miss_limit.evidence import FalseAlarmWarning
 from probewise.learn.model import Model, chunks
+from probewise.learn.model_fit import ModelFit
 from probewise.learn.money import to_money
-from probewise.learn.past_table import PastTable
+from probewise.learn.past_table import PastTable, group_codes, marks, per_case
 from probewise.learn.policies import DEFAULT_POLICY, policy_named
 from probewise.learn.policies.protocol import Policy, PolicyDecisions
 from probewise.learn.simulation import Simulation, simulate
-from probewise.learn.trainer import Trainer
-from probewise.learn.training import Progress, between, unreported
+from probewise.learn.times import read_times
+from probewise.learn.training import Progress, unreported
 
 
 class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -50,6 +52,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         max_rounds: The most rounds that the policy may take.
         referral_cost: The cost of having a person give the label. None never refers.
         prevalence: Label -> its share of real cases, if the training table was enriched.
+        max_miss: Label -> the highest share of its cases that may get another label. Training
+            holds cases out to show that, and raises an `InputError` if they cannot.
+        confidence: At which `max_miss` is shown; 0.95 unless the problem says otherwise.
         blank: What an empty cell of past cases means. "not-ordered": nobody ran the test.
             "unobtainable": it was paid for, and failed.
         random_state: Seeds training. Deciding is never random.
@@ -70,6 +75,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         max_rounds: int | None = None,
         referral_cost: float | Decimal | None = None,
         prevalence: Mapping[Any, float] | None = None,
+        max_miss: Mapping[Any, float | str] | None = None,
+        confidence: float | str | None = None,
         blank: str = NOT_ORDERED,
         random_state: Any = None,
     ) -> None:
@@ -82,6 +89,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self.max_rounds = max_rounds
         self.referral_cost = referral_cost
         self.prevalence = prevalence
+        self.max_miss = max_miss
+        self.confidence = confidence
         self.blank = blank
         self.random_state = random_state
 
@@ -92,6 +101,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         *,
         sampled: Any = None,
         given: Any = None,
+        time: Any = None,
+        groups: Any = None,
+        fit_only: Any = None,
         progress: Progress | None = None,
     ) -> Self:
         """Train on past cases.
@@ -99,21 +111,41 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Args:
             sampled: Whether each case was chosen at random to get every test.
             given: The label that each case was given at the time, for today's errors.
+            time: Each case's date or running number. The latest cases show `max_miss`.
+            groups: Each case's lot or patient. No group both fits the model and shows `max_miss`.
+            fit_only: Whether each case must be kept from those that show `max_miss`.
             progress: Is called with the share of the work that is done.
         """
         policy = self.policy if isinstance(self.policy, Policy) else policy_named(self.policy)
         problem, frame, classes, labels = training_rows(self.get_params(deep=False), X, y)
         table = PastTable.of(problem, frame, labels, checked_blank(self.blank), sampled)
-        today = Today(table, given_labels(given, frame, problem)).practice()
         for note in implausible_values(problem, frame):
             warnings.warn(note, ImplausibleValueWarning, stacklevel=2)
-        progress = progress or unreported
-        trainer = Trainer(table, X, int(check_random_state(self.random_state).randint(2**31)))
-        model = trainer.train(policy, between(progress, 0, 0.7))
-        profile = trainer.profile(model, policy.rows_to_profile, between(progress, 0.7, 1))
-        model.arrays, model.today = {**model.arrays, **profile}, today
-        progress(1)
+        has_limit = bool(problem.max_miss)  # nothing else in training needs a split
+        fit = ModelFit(
+            today=Today(table, given_labels(given, frame, problem)),
+            source=X,
+            seed=int(check_random_state(self.random_state).randint(2**31)),
+            times=read_times(per_case(time, frame, "time"))
+            if has_limit and time is not None
+            else None,
+            groups=group_codes(groups, frame) if has_limit else None,
+            fit_only=marks(fit_only, frame, "fit_only"),
+        )
+        if fit.shortage:
+            raise InputError(fit.shortage, field="max_miss")
+        model, refusal = fit.fit(policy, progress or unreported)
+        if refusal:
+            raise InputError(refusal, field="max_miss")
+        for note in model.limit_evidence.warnings if model.limit_evidence else ():
+            warnings.warn(note, FalseAlarmWarning, stacklevel=2)
         return with_model(self, model, classes)
+
+    @property
+    def miss_limit_(self) -> dict[str, Any] | None:
+        """The limit on misses and its evidence, as docs/limits.md describes; None without one."""
+        model = model_of(self)
+        return model.limit_evidence.document(model.problem) if model.limit_evidence else None
 
     def decide(
         self,

@@ -11,13 +11,15 @@ from probewise.learn.amendment import amended
 from probewise.learn.batch import Batch, Encoder, Known
 from probewise.learn.batch_decisions import BatchDecisions, DecidedBy
 from probewise.learn.decision import Decision
+from probewise.learn.miss_limit.evidence import LimitEvidence
+from probewise.learn.miss_limit.surcharges import SURCHARGES, cautious_labels, with_surcharges
 from probewise.learn.money import PLACES
 from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.reasons import Reasons
 from probewise.learn.rules import applying_rules
-from probewise.learn.tariff import Tariff
+from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays
 
 _CHUNK = 1024  # cases per array operation: bounds memory, and keeps the arrays in cache
@@ -25,26 +27,39 @@ _CHUNK = 1024  # cases per array operation: bounds memory, and keeps the arrays 
 
 class Model:
     def __init__(
-        self, problem: Problem, policy: type[Policy], arrays: Arrays, today: Practice | None = None
+        self,
+        problem: Problem,
+        policy: type[Policy],
+        arrays: Arrays,
+        today: Practice | None = None,
+        limit_evidence: LimitEvidence | None = None,
     ) -> None:
         self.problem = problem
         self.policy_class, self.policy = policy, policy.name
         self.arrays = arrays
         self.today = today
-        self.tariff = Tariff(problem)
+        self.limit_evidence = limit_evidence
+        self.tariff = self._policy_tariff = Tariff(problem)
+        if SURCHARGES in arrays:
+            self._policy_tariff = Tariff(with_surcharges(problem, arrays[SURCHARGES]))
         self._encoder = Encoder(problem)
 
     @cached_property
     def _decider(self) -> Decider:
-        return self.policy_class.bind(self.arrays, self.tariff)
+        return self.policy_class.bind(self.arrays, self._policy_tariff)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For joblib, which sends estimators between processes: leave the caches behind."""
-        return Model, (self.problem, self.policy_class, dict(self.arrays), self.today)
+        parts = self.policy_class, dict(self.arrays), self.today, self.limit_evidence
+        return Model, (self.problem, *parts)
 
     def under(self, problem: Problem) -> "Model":
         """The same trained policy under an amended problem."""
-        return Model(problem, self.policy_class, self.arrays, self.today)
+        return Model(problem, self.policy_class, self.arrays, self.today, self.limit_evidence)
+
+    def with_arrays(self, more: Arrays) -> "Model":
+        arrays = {**self.arrays, **more}
+        return Model(self.problem, self.policy_class, arrays, self.today, self.limit_evidence)
 
     def decide(self, cases: Sequence[Known]) -> list[Decision]:
         decisions: list[Decision] = []
@@ -56,7 +71,7 @@ class Model:
         """Labels and probabilities from the values at hand, with nothing on offer."""
         offer = self.tariff.offer(cases)
         offer.open[:] = False
-        by_policy = self._decider.decide(cases, offer)
+        by_policy = self._ask_policy(cases, offer)
         if self.problem.rules:
             applies = applying_rules(self.problem, cases)
             for index, rule in reversed(list(enumerate(self.problem.rules))):
@@ -66,11 +81,11 @@ class Model:
 
     def decide_batch(self, cases: Batch) -> BatchDecisions:
         """Run the policy, then let the switch and the rules overrule it."""
-        tariff = self.tariff
+        tariff = self._policy_tariff
         offer = tariff.offer(cases)
         waiting = np.any(cases.pending, axis=1)
         offer.open[waiting] = False
-        by_policy = self._decider.decide(cases, offer)
+        by_policy = self._ask_policy(cases, offer)
         order = tariff.within_budget(tariff.ready(by_policy.order & offer.open, offer), offer)
         risk = (by_policy.probabilities * tariff.loss.T[by_policy.label]).sum(axis=1).round(PLACES)
         decisions = BatchDecisions(
@@ -91,6 +106,13 @@ class Model:
             self._apply_rules(decisions)
         decisions.refer &= decisions.finished
         return decisions
+
+    def _ask_policy(self, cases: Batch, offer: Offer) -> PolicyDecisions:
+        by_policy = self._decider.decide(cases, offer)
+        if SURCHARGES in self.arrays:
+            surcharges = self.arrays[SURCHARGES]
+            by_policy.label = cautious_labels(by_policy, self._policy_tariff, surcharges)
+        return by_policy
 
     def _apply_switch(self, decisions: BatchDecisions) -> None:
         cases, offer, tariff = decisions.cases, decisions.offer, self.tariff

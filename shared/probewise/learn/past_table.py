@@ -43,7 +43,7 @@ class PastTable:
         blank: Blank,
         sampled: Any = None,
     ) -> Self:
-        cells, is_sampled = encode_frame(problem, frame), _marks(sampled, frame)
+        cells, is_sampled = encode_frame(problem, frame), marks(sampled, frame, "sampled")
         paid_for = ~cells.empty | (blank == UNOBTAINABLE)
         # A value that only one test yields shows that it ran, so that test's other blanks failed.
         yields = Tariff(problem).yields
@@ -75,15 +75,28 @@ def per_case(given: Any, frame: pd.DataFrame, field: str) -> pd.Series:
     return pd.Series(entries, frame.index, object, getattr(given, "name", None) or field)
 
 
-def _marks(sampled: Any, frame: pd.DataFrame) -> Flags:
-    if sampled is None:
+def group_codes(groups: Any, frame: pd.DataFrame) -> Indices | None:
+    if groups is None:
+        return None
+    column = per_case(groups, frame, "groups")
+    if (unnamed := column.isna()).any():
+        raise InputError(
+            "has no group", field=f"row {unnamed.idxmax()}, column {quoted(column.name)}"
+        )
+    codes: Indices = pd.factorize(column.map(category_text))[0]
+    return codes
+
+
+def marks(given: Any, frame: pd.DataFrame, field: str) -> Flags:
+    """(n,) from a user's column of yes and no. None says no for all."""
+    if given is None:
         return np.zeros(len(frame), bool)
-    column = per_case(sampled, frame, "sampled")
+    column = per_case(given, frame, field)
     words = column.fillna("").map(lambda mark: folded(category_text(mark)))
     if (unclear := ~words.isin([*_YES, *_NO])).any():
         raise InputError(
             f"{quoted(column[unclear].iloc[0])} is neither yes nor no",
             field=f"row {unclear.idxmax()}, column {quoted(column.name)}",
         )
-    marks: Flags = words.isin(_YES).to_numpy(bool)
-    return marks
+    is_yes: Flags = words.isin(_YES).to_numpy(bool)
+    return is_yes

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
+    AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -43,6 +44,20 @@ def _seconds(raw: object) -> object:
     return float(match[1]) * _SECONDS[match[2]]
 
 
+def _fraction(raw: object) -> object:
+    """Reads "2%" as 0.02. A bare 2 could be either, and is refused."""
+    if not isinstance(raw, str | int | float):
+        return raw
+    text = str(raw).strip()
+    try:
+        share = float(Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
+    except (InvalidOperation, ValueError):
+        share = -1
+    if not 0 <= share <= 1:
+        raise ValueError(f"{quoted(raw)} is not a share such as 2% or 0.02")
+    return share
+
+
 def _error_cost(raw: object) -> Decimal | dict[str, Decimal]:
     if isinstance(raw, dict):
         return {category_text(given): to_money(cost) for given, cost in raw.items()}
@@ -58,7 +73,7 @@ def _error_cost_text(cost: Decimal | dict[str, Decimal]) -> str | dict[str, str]
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
 Category = Annotated[Name, BeforeValidator(category_text)]
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=520 * _SECONDS["w"])]
-Share = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_fraction)]
 ErrorCost = Annotated[
     Decimal | dict[str, Decimal],
     PlainValidator(_error_cost, json_schema_input_type=Money | dict[str, Money]),
@@ -177,6 +192,10 @@ class Problem(_Part):
     mode: Mode = "model"
     fully_tested_share: Share = 0.0
     match_by: tuple[NameKind, ...] = get_args(NameKind)
+    mode_until: AwareDatetime | None = None
+    max_miss: dict[Category, Annotated[Share, Field(gt=0, lt=1)]] = {}
+    confidence: Annotated[Share, Field(ge=0.5, lt=1)] = 0.95
+    fallback: Literal["order-everything"] | None = None
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:
@@ -291,6 +310,10 @@ class Problem(_Part):
         self._check_tests()
         self._check_labels()
         self._check_rules()
+        if self.mode_until and self.mode == "model":
+            raise InputError("is the end of another mode than model", field="mode_until")
+        if self.fallback and not self.max_miss:
+            raise InputError("needs a limit on misses (max_miss) to watch", field="fallback")
         return self
 
     def _check_codes(self) -> None:
@@ -338,9 +361,10 @@ class Problem(_Part):
                     f"no error cost for giving {listed(sorted(left))} when the truth is "
                     f"{quoted(true)}"
                 )
-        for label in self.prevalence:
-            if label not in self.labels:
-                raise unknown("label", label, self.labels, "prevalence")
+        for field in ("prevalence", "max_miss"):
+            for label in getattr(self, field):
+                if label not in self.labels:
+                    raise unknown("label", label, self.labels, field)
         total, whole = sum(self.prevalence.values()), len(self.prevalence) == len(self.labels)
         if abs(total - 1) > 1e-6 if whole else total >= 1:
             raise InputError(

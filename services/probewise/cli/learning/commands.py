@@ -1,13 +1,15 @@
 """The two commands."""
 
-import warnings
+import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from probewise.cli.learning.sources import Sources, with_sources
-from probewise.cli.learning.summary import say_figures, say_trained
+from probewise.cli.learning.fitting import fit
+from probewise.cli.learning.options import refuse_to_overwrite, with_options
+from probewise.cli.learning.sources import Sources
+from probewise.cli.learning.summary import say_figures, say_limit, say_notes, say_trained
 from probewise.cli.output import AsJson, complain, progress, say, say_json
 from probewise.errors import InputError
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from probewise.learn.files.past_cases import PastCases
 
 
-@with_sources
+@with_options(Sources)
 def train(
     sources: Sources,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
@@ -28,24 +30,28 @@ def train(
     ] = False,
 ) -> None:
     """Train a model from past cases, a price list and the cost of each error."""
-    sources.refuse_to_overwrite(out, "--out")
+    from probewise.learn.files.model import read_model
+
+    refuse_to_overwrite(out, "--out", *sources.files)
     estimator, past = sources.for_training()
     estimator.set_params(policy=policy or estimator.policy)
-    about = {role: past.about.get(role) for role in ("sampled", "given")}
-    with progress("Training") as report, warnings.catch_warnings(record=True) as caught:
-        estimator.fit(past.X, past.y, **about, progress=report)
+    fit(estimator, past)
     figures = None
     if with_evaluation:
         figures = _evaluated(estimator, past, policies=[estimator.policy, "all", "none"])
+        figures |= {"source": _source(sources.table), "model_sha256": None}  # they change the hash
     estimator.save(out, evaluation=figures)
-    _say_notes([*past.notes, *(str(warning.message) for warning in caught)])
     say_trained(estimator, past, with_blanks=figures is None)
     if figures:
         say_figures(figures)
+    else:
+        say_limit(estimator)
+    if estimator.miss_limit_:
+        say(f"The model's SHA-256 is {read_model(out).content_hash}.")
     say(f"Wrote {out}. Next: probewise publish {out} --problem NAME")
 
 
-@with_sources
+@with_options(Sources)
 def evaluate(
     sources: Sources,
     policy: Annotated[
@@ -61,15 +67,20 @@ def evaluate(
     ] = None,
 ) -> None:
     """Estimate what each policy would cost per case, beside what your table shows for today."""
+    from probewise.learn.files.model import read_model
+
     if report:
-        sources.refuse_to_overwrite(report, "--report", model)
+        refuse_to_overwrite(report, "--report", model, *sources.files)
     if model and policy:
         raise InputError("a model brings its own policy; give none", field="--model")
     estimator, past = sources.for_scoring(model) if model else sources.for_training()
     chosen = {"policies": [*policy, "all", "none"]} if policy else {}
     figures = _evaluated(estimator, past, folds=folds, prefit=bool(model), **chosen)
     figures["notes"] = [*past.notes, *figures["notes"]]
-    _say_notes(figures["notes"])
+    figures["source"] = _source(sources.table)
+    if model:
+        figures["model_sha256"] = read_model(model).content_hash
+    say_notes(figures["notes"])
     if as_json:
         say_json(figures)
     else:
@@ -102,6 +113,9 @@ def _evaluated(
         )
 
 
-def _say_notes(notes: list[str]) -> None:
-    for note in dict.fromkeys(notes):
-        complain(f"note: {note}")
+def _source(table: Path) -> dict[str, str | None]:
+    """What a validation report says of the data. A folder or a pipe has no hash."""
+    if not table.is_file():
+        return {"name": table.name, "sha256": None}
+    with table.open("rb") as file:
+        return {"name": table.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}

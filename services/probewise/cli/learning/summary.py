@@ -1,13 +1,29 @@
-"""What the two commands print."""
+"""What the commands that learn print."""
 
 from typing import TYPE_CHECKING, Any
 
-from probewise.cli.output import say, say_table
+from probewise.cli.output import complain, say, say_table
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
     from probewise.learn.evaluation.findings import Figures, Findings
     from probewise.learn.files.past_cases import PastCases
+
+
+def say_notes(notes: list[str]) -> None:
+    for note in dict.fromkeys(notes):
+        complain(f"note: {note}")
+
+
+def say_limit(estimator: "AcquisitionClassifier") -> None:
+    from probewise.learn.estimator import model_of
+
+    model = model_of(estimator)
+    if evidence := model.limit_evidence:
+        say("\n".join(evidence.sentences(model.problem)), "bold")
+        say(evidence.held_out.sentence)
+        for warning in evidence.warnings:
+            say(f"Warning: {warning}", "yellow")
 
 
 def say_trained(
@@ -61,6 +77,8 @@ def say_figures(figures: "Figures") -> None:
     )
     say()
     say(" ".join([findings.method, *findings.blanks]))
+    if figures.get("limit") and figures["model_sha256"]:
+        say(f"The model's SHA-256 is {figures['model_sha256']}.")
 
 
 def _cost_row(row: "Figures", in_doubt: bool) -> list[str]:
@@ -70,7 +88,7 @@ def _cost_row(row: "Figures", in_doubt: bool) -> list[str]:
         for label, counts in (row["errors_by_label"] or {}).items()
     ]
     return [
-        row["policy"] + "*" * in_doubt,
+        row["policy"] + "*" * in_doubt + " (limit not shown)" * bool(row.get("limit_refusal")),
         *(_interval(row[key], ",.2f") for key in ("spend", "error_cost", "total_cost")),
         f"{row['tests_per_case']:.1f}",
         ", ".join(wrong),

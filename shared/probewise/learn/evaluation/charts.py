@@ -9,8 +9,11 @@ from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from probewise.learn.evaluation.findings import Findings
+from probewise.learn.miss_limit.bounds import upper_bound
+from probewise.wording import percent
 
 _SPEND, _ERRORS, _WAITING, _INK = "#1d6a96", "#d9822b", "#9aa7b1", "#1c2b36"
 _STYLE: Any = {
@@ -24,11 +27,11 @@ _STYLE: Any = {
 
 
 def chart(
-    draw: Callable[[Axes, Findings], None], findings: Findings, width: float, height: float
+    draw: Callable[..., None], findings: Findings, width: float, height: float, *about: str
 ) -> Markup:
-    with rc_context({**_STYLE, "svg.hashsalt": draw.__name__}):
+    with rc_context({**_STYLE, "svg.hashsalt": " ".join([draw.__name__, *about])}):
         figure, text = Figure((width, height), layout="constrained"), io.StringIO()
-        draw(figure.subplots(), findings)
+        draw(figure.subplots(), findings, *about)
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
         )
@@ -62,7 +65,7 @@ def costs(axes: Axes, findings: Findings) -> None:
 
 def trade_off(axes: Axes, findings: Findings) -> None:
     figures, own, today = findings.figures, findings.row, findings.today
-    if findings.has_curve_and_paths:
+    if findings.has_curve_and_paths and figures["trade_off"]:
         curve = [(point["spend"], point["error_cost"]) for point in figures["trade_off"]]
         curve = sorted([*curve, (own["spend"]["mean"], own["error_cost"]["mean"])])
         label = f"{findings.name}, more or less cautious"
@@ -77,6 +80,50 @@ def trade_off(axes: Axes, findings: Findings) -> None:
         axes.axvline(today["spend"]["mean"], color=_INK, linestyle=":", label="today's spend")
     axes.set(xlabel="Spend on tests per case", ylabel="Error cost per case", ylim=0)
     axes.legend(fontsize=8, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+
+
+def limit_spend(axes: Axes, findings: Findings, label: str) -> None:
+    assert findings.limit
+    points = [(limit, spend) for limit, spend, _ in findings.limit.curve(label)]
+    own = findings.limit.figures["scored"]["spend"]
+    _against_limit(axes, findings, label, points, own, findings.figures["today"]["spend"]["mean"])
+    axes.set(ylabel="Spend on tests per case")
+
+
+def limit_false_alarms(axes: Axes, findings: Findings, label: str) -> None:
+    assert findings.limit
+    points = [(limit, alarms) for limit, _, alarms in findings.limit.curve(label)]
+    today = (findings.limit.figures["today_false_alarms"] or {}).get(label)
+    _against_limit(axes, findings, label, points, findings.limit.scored[label].false_alarms, today)
+    axes.set(ylabel="False alarms")
+    axes.yaxis.set_major_formatter(lambda share, _: percent(share))
+
+
+def _against_limit(
+    axes: Axes,
+    findings: Findings,
+    label: str,
+    points: list[tuple[float, float]],
+    own: float,
+    today: float | None,
+) -> None:
+    assert findings.limit
+    scored = findings.limit.scored[label]
+    axes.plot(*zip(*points, strict=True), ".-", color=_WAITING, label="other settings")
+    axes.scatter(scored.bound, own, 60, _SPEND, label=findings.name, zorder=3)
+    axes.axvline(scored.limit, color=_ERRORS, label="the limit")
+    if today is not None:
+        axes.axhline(today, color=_INK, linestyle=":", label="today")
+    counts = (findings.figures["today"]["errors_by_label"] or {}).get(label)
+    if counts and today is not None:
+        bound = upper_bound(counts["wrong"], counts["cases"], findings.limit.figures["confidence"])
+        axes.scatter(bound, today, 130, _INK, marker="*", zorder=3)
+    axes.set(xlabel=f"Limit on missed {label} cases that can be shown", xscale="log")
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.1)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(lambda share, _: percent(share))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.legend(fontsize=8, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def calibration(axes: Axes, findings: Findings) -> None:

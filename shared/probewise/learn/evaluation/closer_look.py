@@ -35,8 +35,8 @@ def closer_look(
     in_sample = [(trial, np.flatnonzero(np.isin(trial.rows, sample))) for trial in by_fold]
     usual = [Trial(t.model, t.rows[at], t.replay.take(at)) for t, at in in_sample if at.size]
     amendments = _cautious_amendments(trials.table.problem)
-    jobs: list[Callable[[Progress], Any]] = [partial(_paths, trials, deployed)]
-    for model, rows, _ in usual:
+    jobs: list[Callable[[Progress], Any]] = [partial(paths_of, trials, deployed)]
+    for model, rows, *_ in usual:
         variants = [model.under(amended(model.problem, each)) for each in amendments.values()]
         jobs.append(partial(trials.replay, variants, rows))
     paths, *cautious = trials.run(jobs, progress)
@@ -66,7 +66,7 @@ def _cautious_amendments(problem: Problem) -> dict[float, dict[str, Any]]:
     return amendments
 
 
-def _paths(trials: Trials, deployed: Model | Policy, progress: Progress) -> list[dict[str, Any]]:
+def paths_of(trials: Trials, deployed: Model | Policy, progress: Progress) -> list[dict[str, Any]]:
     labels = trials.table.labels
     if isinstance(deployed, Policy):
         deployed = trials.train_on_all(deployed, between(progress, 0, 0.7))

@@ -87,25 +87,30 @@ class Sample:
         return np.where(self.counts > 0, values + self._extra * (values - stood_for), stood_for)
 
     def rate(self, among: Flags, hits: Flags) -> Interval | None:
-        """The share of `hits`, with the exact interval of C. Clopper and E. Pearson.
-
-        Weights and groups lower the effective number of cases, as in E. Korn and B. Graubard,
-        "Confidence Intervals for Proportions with Small Expected Number of Positive Counts
-        Estimated from Survey Data".
-        """
+        """The share of `hits`, with the exact interval of C. Clopper and E. Pearson."""
         weights = self.weights * among
         if not weights.any():
             return None
         weights = weights / weights.sum()
-        share, size = float(weights @ hits), 1 / float(weights @ weights)
-        if self.groups is not None and (spread := self._variance(weights * (hits - share))) > 1e-15:
-            size = min(size, share * (1 - share) / spread * (1.96 / self._quantile) ** 2)
+        share, size = float(weights @ hits), self.effective_cases(among, hits)
         fewest, most = (
             size * float(weights @ h) for h in (hits & ~self.unknown, hits | self.unknown)
         )
         low = betaincinv(fewest, size - fewest + 1, 0.025) if fewest > 1e-9 else 0
         high = betaincinv(most + 1, size - most, 0.975) if size - most > 1e-9 else 1
         return _rounded(share, low, high)
+
+    def effective_cases(self, among: Flags, values: Floats | Flags) -> float:
+        """How many independent cases of equal weight would tell as much about the mean of `values`.
+
+        See E. Korn and B. Graubard, "Confidence Intervals for Proportions with Small Expected
+        Number of Positive Counts Estimated from Survey Data".
+        """
+        weights = self.weights * among / (self.weights @ among)
+        size, deviations = 1 / float(weights @ weights), values - float(weights @ values)
+        if self.groups is not None and (spread := self._variance(weights * deviations)) > 1e-15:
+            size = min(size, float(weights @ deviations**2) / spread * (1.96 / self._quantile) ** 2)
+        return size
 
     @cached_property
     def _extra(self) -> Floats:

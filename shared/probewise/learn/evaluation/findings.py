@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from probewise.learn.evaluation.limit_findings import LimitFindings
+
 Figures = dict[str, Any]
 
 _NOTICEABLE = 0.005  # an amount that shows with two decimals
@@ -36,6 +38,13 @@ class Findings:
         return bool(self.figures.get("described", self.figures["best"]) == self.name)
 
     @property
+    def limit(self) -> LimitFindings | None:
+        if "limit" not in self.figures or not self.has_curve_and_paths:
+            return None
+        is_saved = self.figures["validation"]["method"] == "saved model"
+        return LimitFindings(self.figures["limit"], self.row["limit_refusal"], is_saved)
+
+    @property
     def method(self) -> str:
         cases, folds = self.figures["cases"], self.figures["folds"]
         how = self.figures.get("validation", {"method": "random"})
@@ -44,6 +53,13 @@ class Findings:
         if how["method"] == "saved model":
             return (
                 f"A saved model, scored on {cases:,} cases" + f" of {period}" * bool(period) + "."
+            )
+        if "limit" in self.figures:
+            which = f"the latest, {period}" if period else "chosen at random"
+            which += f", in {groups:,} whole groups" if groups else ""
+            return (
+                f"Of {cases:,} past cases, {how['scored_cases']:,} ({which}) were held out from "
+                "fitting. They show the limit, and give the figures."
             )
         if how["method"] == "time":
             return (
@@ -60,7 +76,7 @@ class Findings:
 
     @property
     def headline(self) -> list[str]:
-        return [*self._money(), *self._misses()]
+        return [*(self.limit.sentences if self.limit else ()), *self._money(), *self._misses()]
 
     def _misses(self) -> list[str]:
         """For a few labels, the rarest first; more are left to the table."""
@@ -105,7 +121,8 @@ class Findings:
     @property
     def warnings(self) -> list[str]:
         unknown = self._unknown() if is_in_doubt(self.row) else None
-        return [text for text in (self._loss(), self._no_tests(), unknown) if text]
+        on_limit = self.limit.warnings if self.limit else []
+        return [*on_limit, *filter(None, (self._loss(), self._no_tests(), unknown))]
 
     def _loss(self) -> str | None:
         # The table does not show how long cases wait today, so waiting is left out on all sides.
@@ -114,9 +131,9 @@ class Findings:
         if today and today["error_cost"]:
             rivals["today's practice"] = _spend_and_errors(today)
         for row in self.figures["policies"]:
-            if row["policy"] == "all" and not is_in_doubt(row):
+            if row["policy"] == "all" and not is_in_doubt(row) and not row.get("limit_refusal"):
                 rivals["testing everything"] = _spend_and_errors(row)
-        if "blind_cost" in self.figures:
+        if "blind_cost" in self.figures and "limit" not in self.figures:
             rivals["one label for all, without any test"] = self.figures["blind_cost"]
         claim = f"its spend and errors come to {own:,.2f} a case"
         if cheaper := [

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from probewise.learn.evaluation import charts
 from probewise.learn.evaluation.findings import Findings, is_in_doubt, share_text
+from probewise.wording import percent
 
 _DRAWING = Lock()  # matplotlib's style is global
 
@@ -26,6 +27,7 @@ def render_report(figures: dict[str, Any], title: str, policy: str | None = None
         "number": "{:,}".format,
         "rate": "{:.1%}".format,
         "share": share_text,
+        "percent": percent,
     }
     pages.tests["in_doubt"] = is_in_doubt
     with _DRAWING:
@@ -34,9 +36,16 @@ def render_report(figures: dict[str, Any], title: str, policy: str | None = None
             "trade_off": charts.chart(charts.trade_off, findings, 4.8, 4.4),
             "calibration": charts.chart(charts.calibration, findings, 4.8, 4.4),
         }
+        limit_charts = [
+            charts.chart(draw, findings, 4.8, 3.4, label)
+            for label in (findings.limit.scored if findings.limit else ())
+            for draw in (charts.limit_spend, charts.limit_false_alarms)
+        ]
     return pages.get_template("report.html").render(
         title=title,
         charts=charts_by_name,
+        limit_charts=limit_charts,
+        limit=findings.limit,
         figures=figures,
         findings=findings,
         labels=figures["labels"],

@@ -15,6 +15,7 @@ from probewise.learn.evaluation.parallel import run_jobs
 from probewise.learn.evaluation.replay import Evidence, Replay
 from probewise.learn.evaluation.splits import Split
 from probewise.learn.model import Model
+from probewise.learn.model_fit import ModelFit
 from probewise.learn.past_table import PastTable
 from probewise.learn.policies.protocol import Policy
 from probewise.learn.problem import Problem
@@ -32,6 +33,7 @@ class Trial(NamedTuple):
     model: Model
     rows: Indices
     replay: Replay
+    refusal: str | None = None  # why the model is not within its problem's limit on misses
 
 
 class Trials:
@@ -41,9 +43,10 @@ class Trials:
         if prefit:
             problem = model_of(estimator).problem
             self.frame, labels = rows_for_problem(problem, X, y)
+            self.classes = estimator.classes_
         else:
             arguments = estimator.get_params(deep=False)
-            problem, self.frame, _, labels = training_rows(arguments, X, y)
+            problem, self.frame, self.classes, labels = training_rows(arguments, X, y)
             self._declared = _without_learned_categories(problem, problem_from_arguments(arguments))
         self.blank = checked_blank(estimator.blank)
         self.table = PastTable.of(problem, self.frame, labels, self.blank, sampled)
@@ -70,6 +73,19 @@ class Trials:
             own = part_of(progress, at, len(policies))
             model = trainer.train(policy, between(own, 0, 0.6))
             trials += self.replay([model], split[1], between(own, 0.6, 1))
+        return trials
+
+    def tune_and_replay(
+        self, fit: ModelFit, policies: Sequence[Policy], progress: Progress
+    ) -> list[Trial]:
+        """Each model is the one that training gives under the limit, on its held-out rows."""
+        assert fit.split
+        trials, held = [], fit.split.held
+        for at, policy in enumerate(policies):
+            own = part_of(progress, at, len(policies))
+            model, refusal = fit.fit(policy, between(own, 0, 0.9))
+            [trial] = self.replay([model], held, between(own, 0.9, 1))
+            trials.append(trial._replace(refusal=refusal))
         return trials
 
     def replay(self, models: Sequence[Model], rows: Indices, progress: Progress) -> list[Trial]:

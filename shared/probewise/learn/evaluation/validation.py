@@ -1,6 +1,7 @@
 """What each policy would cost per case, measured on rows that it was not trained on."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,20 +12,23 @@ from probewise.errors import InputError
 from probewise.learn.batch import Indices
 from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.blanks import blank_figures
-from probewise.learn.evaluation.closer_look import closer_look
+from probewise.learn.evaluation.closer_look import closer_look, paths_of
 from probewise.learn.evaluation.figures import policy_figures, today_figures
-from probewise.learn.evaluation.splits import validation_splits
+from probewise.learn.evaluation.limit import limit_figures
+from probewise.learn.evaluation.splits import Split, validation_splits
 from probewise.learn.evaluation.today import Today, given_labels
-from probewise.learn.evaluation.trials import Trials
+from probewise.learn.evaluation.trials import Trial, Trials
+from probewise.learn.files.model import ModelFile
 from probewise.learn.implausible import implausible_values
+from probewise.learn.model import Model
+from probewise.learn.model_fit import ModelFit
 from probewise.learn.money import money_text
-from probewise.learn.past_table import per_case
+from probewise.learn.past_table import group_codes, per_case
 from probewise.learn.policies import DEFAULT_POLICY, policy_named
 from probewise.learn.policies.protocol import Policy
 from probewise.learn.times import read_times
 from probewise.learn.training import Progress, between, unreported
 from probewise.learn.values import category_text
-from probewise.wording import quoted
 
 FORMAT = 1
 USUAL = (DEFAULT_POLICY, "svm-linear", "adg", "fixed-panel", "random", "all", "none")
@@ -50,6 +54,9 @@ def evaluate(
     describe one policy closely: that of a fitted `estimator` if it is among them, or else the
     cheapest.
 
+    Under a limit on misses there are no folds: each policy is trained as `fit` would train it, and
+    is scored on the cases that were held out. Those that cannot show the limit come last.
+
     Args:
         time: Each case's date or running number. Earlier cases train, and later ones are scored.
         groups: Each case's lot or patient. A group never both trains a model and scores it.
@@ -60,51 +67,63 @@ def evaluate(
     progress = progress or unreported
     trials = Trials(estimator, X, y, sampled, prefit=prefit)
     frame, problem = trials.frame, trials.table.problem
-    group_codes = None if groups is None else _group_codes(per_case(groups, frame, "groups"))
+    codes = group_codes(groups, frame)
     moments = None if time is None else per_case(time, frame, "time")
     times = None if moments is None else read_times(moments)
-    given_codes = given_labels(given, frame, problem)
+    practice = Today(trials.table, given_labels(given, frame, problem), codes)
 
     chosen = [] if prefit else _distinct(policies)
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
-    jobs: list[Callable[[Progress], Any]]
-    if prefit:
-        jobs = [partial(trials.replay, [model_of(estimator)], np.arange(len(frame)))]
-    else:
-        splits = validation_splits(trials.table, folds, trials.seed, times, group_codes)
-        jobs = [partial(trials.train_and_replay, chosen, split) for split in splits]
-    folds_run = len(jobs)
-    if own is None:
-        # The report mostly describes the first policy, and the last fold leaves a core idle.
-        jobs.append(partial(trials.train_on_all, chosen[0]))
     trained = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
-    results = trials.run(jobs, between(progress, 0, trained))
-    by_policy = list(zip(*results[:folds_run], strict=True))
+    training, on_all = between(progress, 0, trained), None
+    if prefit:
+        by_policy = [trials.replay([model_of(estimator)], np.arange(len(frame)), training)]
+    elif problem.max_miss:
+        table_only = replace(practice, groups=None)
+        fit = ModelFit(table_only, X, trials.seed, times, codes, np.zeros(len(frame), bool))
+        by_policy = _under_limit(trials, fit, chosen, training)
+    else:
+        splits = validation_splits(trials.table, folds, trials.seed, times, codes)
+        by_policy, on_all = _cross_validated(trials, splits, chosen, training, with_first=not own)
 
     scored = np.concatenate([trial.rows for trial in by_policy[0]])
-    today = Today(trials.table, given_codes, group_codes).take(scored)
-    rows = []
+    today, rows = practice.take(scored), []
     for at, by_fold in enumerate(by_policy):
-        figures = policy_figures(trials.evidence(by_fold, group_codes), today)
-        rows.append({"policy": by_fold[0].model.policy, **figures})
+        figures = policy_figures(trials.evidence(by_fold, codes), today)
+        refusal = {"limit_refusal": by_fold[0].refusal} if problem.max_miss else {}
+        rows.append({"policy": by_fold[0].model.policy, **figures, **refusal})
         progress(trained + 0.03 * (at + 1) / len(by_policy))
-    ranking = sorted(range(len(rows)), key=lambda at: rows[at]["total_cost"]["mean"])
+    ranking = sorted(
+        range(len(rows)),
+        key=lambda at: (bool(by_policy[at][0].refusal), rows[at]["total_cost"]["mean"]),
+    )
 
     its_own = [at for at in ranking if own and rows[at]["policy"] == own.policy]
     described = (its_own or ranking)[0]
-    deployed = model_of(estimator) if its_own else chosen[described]
-    if own is None and described == 0:
-        deployed = results[-1]
-    closer = closer_look(
-        trials, deployed, by_policy[described], between(progress, trained + 0.03, 0.99)
-    )
+    trial, looking = by_policy[described][0], between(progress, trained + 0.03, 0.99)
+    closer: dict[str, Any]
+    if problem.max_miss:
+        closer = {
+            "limit": limit_figures(trials, trial, today.groups, today, between(looking, 0, 0.9)),
+            "trade_off": [],
+            "paths": paths_of(trials, trial.model, between(looking, 0.9, 1)),
+        }
+    else:
+        deployed = model_of(estimator) if its_own else chosen[described]
+        deployed = on_all if on_all and described == 0 else deployed
+        closer = closer_look(trials, deployed, by_policy[described], looking)
+    is_one_model = prefit or (problem.max_miss and not trial.refusal)
+    stored = ModelFile(trial.model, trials.classes.tolist())
     progress(1)
+    counts = np.bincount(trials.table.labels, minlength=len(problem.labels))
     blind_costs = map(today.sample.mean, today.table.tariff.loss[today.table.labels].T)
     return {
         "format": FORMAT,
         "cases": len(frame),
-        "folds": folds_run,
+        "cases_by_label": dict(zip(problem.labels, counts.tolist(), strict=True)),
+        "folds": len(by_policy[0]),
         "validation": _validation(prefit, scored, moments, times, today.groups),
+        "model_sha256": stored.content_hash if is_one_model else None,
         "labels": list(problem.labels),
         "full_price": money_text(problem.full_price),
         "blind_cost": min(blind_costs),
@@ -125,13 +144,33 @@ def _distinct(policies: Sequence[str | Policy]) -> list[Policy]:
     return [policy for at, policy in enumerate(chosen) if policy not in chosen[:at]]
 
 
-def _group_codes(groups: pd.Series) -> Indices:
-    if (unnamed := groups.isna()).any():
-        raise InputError(
-            "has no group", field=f"row {unnamed.idxmax()}, column {quoted(groups.name)}"
-        )
-    codes: Indices = pd.factorize(groups.map(category_text))[0]
-    return codes
+def _cross_validated(
+    trials: Trials,
+    splits: list[Split],
+    policies: list[Policy],
+    progress: Progress,
+    *,
+    with_first: bool,
+) -> tuple[list[list[Trial]], Model | None]:
+    """Each policy's trials; and `with_first`, the first policy trained on the whole table."""
+    jobs: list[Callable[[Progress], Any]]
+    jobs = [partial(trials.train_and_replay, policies, split) for split in splits]
+    if with_first:  # the report mostly describes that one, and the last fold leaves a core idle
+        jobs.append(partial(trials.train_on_all, policies[0]))
+    results = trials.run(jobs, progress)
+    by_policy = [list(each) for each in zip(*results[: len(splits)], strict=True)]
+    return by_policy, results[-1] if with_first else None
+
+
+def _under_limit(
+    trials: Trials, fit: ModelFit, policies: list[Policy], progress: Progress
+) -> list[list[Trial]]:
+    """The first policy is mostly the slowest, and gets a core of its own."""
+    if fit.split and not fit.split.held.size:
+        raise InputError(str(fit.shortage), field="max_miss")
+    shares = [some for some in (policies[:1], policies[1:]) if some]
+    results = trials.run([partial(trials.tune_and_replay, fit, some) for some in shares], progress)
+    return [[trial] for some in results for trial in some]
 
 
 def _validation(

@@ -15,6 +15,7 @@ from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.batch import Known
 from probewise.learn.files.disk import naming, read_bytes, write_bytes
+from probewise.learn.miss_limit.evidence import LimitEvidence
 from probewise.learn.model import Model
 from probewise.learn.policies import POLICIES, name_taken, policy_class
 from probewise.learn.practice import Practice
@@ -33,7 +34,7 @@ class ModelFile:
 
     @cached_property
     def _header(self) -> dict[str, Any]:
-        today = self.model.today
+        today, evidence = self.model.today, self.model.limit_evidence
         return {
             "format": FORMAT,
             "policy": self.model.policy,
@@ -41,6 +42,7 @@ class ModelFile:
             "classes": self.classes,
             "evaluation": self.evaluation,
             **({"today": today.model_dump()} if today else {}),
+            **({"miss_limit": evidence.model_dump()} if evidence else {}),
         }
 
     @cached_property
@@ -76,7 +78,11 @@ class ModelFile:
         try:
             problem = validated(Problem, header["problem"]).check()
             today = validated(Practice, header["today"], ["today"]) if "today" in header else None
-            model = Model(problem, policy_class(header["policy"]), arrays, today)
+            evidence = None
+            if problem.max_miss:
+                evidence = validated(LimitEvidence, header["miss_limit"], ["miss_limit"])
+                evidence.changed_terms(problem)
+            model = Model(problem, policy_class(header["policy"]), arrays, today, evidence)
             model.decide([Known({})])
             stored = cls(model, list(header["classes"]), header["evaluation"])
         except InputError:

@@ -1,0 +1,143 @@
+"""The options that say how to read a table of past cases, for every command that takes one."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from probewise.cli.output import progress
+from probewise.cli.reading import Decimal, Encoding, Sheet
+from probewise.errors import InputError
+from probewise.wording import listed
+
+if TYPE_CHECKING:
+    from probewise.learn.files.past_cases import PastCases
+    from probewise.learn.problem import Problem
+
+TERMS, _TABLE = "Prices, costs and limits", "What the table holds"
+Words = list[str] | None
+Command = Callable[..., None]
+
+
+def option(panel: str, metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+MaxMiss = Annotated[
+    Words, option(TERMS, "LABEL=RATE", "Miss at most this share of the label, as in sick=2%.")
+]
+Confidence = Annotated[
+    str | None, option(TERMS, "SHARE", "At which the limit must be shown; 95% by default.")
+]
+
+
+@dataclass(kw_only=True)
+class TableOptions:
+    long: Annotated[
+        str | None,
+        option(_TABLE, "COLUMNS", "For one row per result: CASE,ATTRIBUTE,VALUE and perhaps UNIT."),
+    ] = None
+    labels: Annotated[
+        Path | None, option(_TABLE, "FILE", "A second table, with each case's id and label.")
+    ] = None
+    blank: Annotated[
+        Literal["not-ordered", "unobtainable"],
+        option(
+            _TABLE, "MEANING", "not-ordered; or unobtainable, if a blank was paid for and failed."
+        ),
+    ] = "not-ordered"
+    missing: Annotated[Words, option(_TABLE, "WORD", "A further word for a blank. Repeat it.")] = (
+        None
+    )
+    unobtainable: Annotated[
+        Words, option(_TABLE, "WORD", "A further word for a test that failed. Repeat it.")
+    ] = None
+    time: Annotated[
+        str | None, option(_TABLE, "COLUMN", "Dates or times: validate on the later cases.")
+    ] = None
+    group: Annotated[
+        str | None, option(_TABLE, "COLUMN", "Lots or patients: keep each together in validation.")
+    ] = None
+    sampled: Annotated[
+        str | None,
+        option(_TABLE, "COLUMN", "Says yes for cases that were fully tested at random."),
+    ] = None
+    given_label: Annotated[
+        str | None, option(_TABLE, "COLUMN", "The labels given at the time, for today's errors.")
+    ] = None
+    positive: Annotated[
+        Words, option(_TABLE, "LABEL", "Merge these labels into positive, the rest into negative.")
+    ] = None
+    ignore: Annotated[Words, option(_TABLE, "COLUMN", "Leave this column or test out.")] = None
+    seed: Annotated[
+        int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
+    ] = 0
+    decimal: Decimal = None
+    encoding: Encoding = None
+    sheet: Sheet = None
+
+    def read(
+        self, table: Path, label: str, problem: "Problem", *, only_priced: bool = False
+    ) -> "PastCases":
+        from probewise.learn.files.layout import Layout
+        from probewise.learn.files.past_cases import Roles, read_past_cases
+
+        layout = Layout(
+            long=None if self.long is None else self.long.split(","),
+            ignore=self.ignore or (),
+            missing=self.missing or (),
+            unobtainable=self.unobtainable or (),
+            problem=problem,
+            only_priced=only_priced,
+            decimal=self.decimal,
+            encoding=self.encoding,
+            sheet=self.sheet,
+        )
+        roles = Roles(label, self.time, self.group, self.sampled, self.given_label)
+        with progress("Reading") as report:
+            past = read_past_cases(table, roles, layout, self.labels, report)
+        if self.positive:
+            past.merge_labels(self.positive)
+        return past
+
+    def read_for_model(self, table: Path, label: str, problem: "Problem") -> "PastCases":
+        """Only the attributes of a trained model's `problem`, as it spells them."""
+        from probewise.learn.drafting import spelled
+
+        attributes = list(problem.attributes)
+        past = self.read(table, label, problem, only_priced=True)
+        past.rename({column: spelled(column, attributes) for column in past.X})
+        if self.long and (absent := [name for name in attributes if name not in past.X]):
+            past.notes.append(f"The table has no result of {listed(absent)}.")
+            past.X = past.X.reindex(columns=attributes)
+        return past
+
+
+def refuse_to_overwrite(path: Path, field: str, *inputs: Path | None) -> None:
+    if path.is_dir() or any(path.resolve() == given.resolve() for given in inputs if given):
+        raise InputError(f"{path} is a folder or one of the inputs", field=field)
+
+
+def with_options(kind: type[TableOptions]) -> Callable[[Command], Command]:
+    """Shows Typer the fields of `kind` as parameters, in place of the command's first."""
+
+    def decorate(command: Command) -> Command:
+        own = list(inspect.signature(command).parameters.values())[1:]
+        shared = inspect.signature(kind).parameters.values()
+        of_tables = [each for each in shared if each.kind == each.KEYWORD_ONLY]
+        leading = [each for each in shared if each not in of_tables]
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*leading, *own, *of_tables)]
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            command(kind(**{field.name: given.pop(field.name) for field in fields(kind)}), **given)
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate

@@ -1,0 +1,135 @@
+"""What a model file records of its limit on misses, and whether that still describes the model."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from probewise.learn.problem import Problem
+from probewise.wording import percent
+
+MANY_FALSE_ALARMS = 0.5
+_DECIDING_TERMS = (
+    "fees",
+    "error_costs",
+    "referral_cost",
+    "budget",
+    "round_cost",
+    "max_rounds",
+    "rules",
+    "unavailable",
+    "mode",
+)
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class LabelEvidence(_Record):
+    """What some cases of one label show. A case that stands in for others counts for them too."""
+
+    limit: float
+    cases: int
+    missed: int
+    referred: int
+    unknown: int  # the table cannot tell how they would end, so the bound counts them as missed
+    effective_cases: float  # fewer than `cases` if they are weighted, or alike within groups
+    bound: float  # the miss rate is at most this, at the stated confidence
+    false_alarms: float  # the share of the other cases that are given the label, or referred
+
+    @property
+    def is_within(self) -> bool:
+        return self.bound <= self.limit
+
+
+class HeldOutCases(_Record):
+    """How a table was split into the cases that fit a model and those that show its limit."""
+
+    method: Literal["random", "group", "time"]
+    fitted_cases: int
+    cases: int
+
+    @property
+    def sentence(self) -> str:
+        how = {"random": "chosen at random", "group": "in whole groups", "time": "the latest"}
+        return (
+            f"The model was fitted to {self.fitted_cases:,} cases. Another {self.cases:,}, "
+            f"{how[self.method]}, were held out to show the limit."
+        )
+
+
+class LimitEvidence(_Record):
+    confidence: float
+    labels: dict[str, LabelEvidence]
+    held_out: HeldOutCases
+    miss_costs: dict[str, float]  # what the policy takes a miss of each label to cost, at most
+    terms: dict[str, Any]  # as `deciding_terms` gave them then
+
+    def changed_terms(self, problem: Problem) -> list[str]:
+        """The evidence is current while there are none."""
+        return [name for name, term in deciding_terms(problem).items() if term != self.terms[name]]
+
+    def document(self, problem: Problem) -> dict[str, Any]:
+        """As the API and the evaluation give it, for a model that now runs under `problem`."""
+        changed = self.changed_terms(problem)
+        return {
+            **self.model_dump(exclude={"terms"}),
+            "current": not changed,
+            "changed_terms": changed,
+            "summary": self.sentences(problem),
+        }
+
+    def sentences(self, problem: Problem) -> list[str]:
+        said = [
+            f"Limit: at most {percent(each.limit)} of {label} cases are missed. "
+            + evidence_text(label, each, self.confidence, "held-out")
+            for label, each in self.labels.items()
+        ]
+        if changed := self.changed_terms(problem):
+            said.append(
+                f"This evidence is no longer current: {', '.join(changed)} changed since training."
+            )
+        return said
+
+    @property
+    def warnings(self) -> list[str]:
+        return false_alarm_warnings(self.labels)
+
+
+class FalseAlarmWarning(UserWarning):
+    """A model keeps its limit only by raising an alarm for most cases."""
+
+
+def false_alarm_warnings(labels: Mapping[str, LabelEvidence]) -> list[str]:
+    return [
+        f"To keep its limit, the model gives {label} to, or refers, {each.false_alarms:.0%} "
+        "of the other cases. A higher limit, or better tests, would lower that."
+        for label, each in labels.items()
+        if each.false_alarms > MANY_FALSE_ALARMS
+    ]
+
+
+def evidence_text(label: str, shown: LabelEvidence, confidence: float, which: str) -> str:
+    referred = f" and referred {shown.referred:,}" * bool(shown.referred)
+    unknown = f" ({shown.unknown:,} more may be missed)" * bool(shown.unknown)
+    worth = f", worth {shown.effective_cases:,.0f} independent ones" * (
+        round(shown.effective_cases) < shown.cases
+    )
+    return (
+        f"Of {shown.cases:,} {which} {label} cases{worth}, the model missed {shown.missed:,}"
+        f"{unknown}{referred}: a miss rate of at most {percent(shown.bound)}, at "
+        f"{percent(confidence)} confidence. False alarms: {shown.false_alarms:.1%}."
+    )
+
+
+def deciding_terms(problem: Problem) -> dict[str, Any]:
+    """All that an amendment can change and that a decision depends on."""
+    document = problem.document()
+    tests = document["tests"]
+    return {
+        "prices": {name: [test["price"], test.get("fees")] for name, test in tests.items()},
+        "requires": {name: test["requires"] for name, test in tests.items() if "requires" in test},
+        "ranges": {name: list(a.range) for name, a in problem.attributes.items() if a.range},
+        **{name: document.get(name) for name in _DECIDING_TERMS},
+    }

@@ -1,0 +1,89 @@
+"""Chooses the cases that show a limit. They take no part in fitting the model."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from probewise.errors import InputError
+from probewise.learn.batch import Flags, Floats, Indices
+from probewise.learn.miss_limit.bounds import cases_needed, upper_bound
+from probewise.learn.past_table import PastTable
+from probewise.wording import listed, percent
+
+_USUAL_SHARE, _MOST_SHARE = 1 / 2, 2 / 3
+_AMPLE_MISSES = 60  # with this many at the limit, more cases would hardly make the policy cheaper
+
+
+class HoldOut(NamedTuple):
+    method: Literal["random", "group", "time"]
+    fitted: Indices
+    held: Indices
+
+
+def hold_out(
+    table: PastTable, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
+) -> HoldOut:
+    """The latest cases if there are `times`, and otherwise a random choice of cases or groups."""
+    rng, labels = np.random.default_rng(seed), table.labels
+    if times is not None:
+        place = -times  # cases of one moment stay together
+    elif groups is not None:
+        place = rng.permutation(groups.max() + 1)[groups].astype(float)
+    else:
+        place = np.empty(len(labels))
+        for label in np.unique(labels):
+            rows = rng.permutation(np.flatnonzero((labels == label) & ~fit_only))
+            place[rows] = (np.arange(len(rows)) + 0.5) / max(len(rows), 1)
+    ends = [
+        _last_place(np.sort(place[(labels == at) & ~fit_only]), limit, table.problem.confidence)
+        for at, limit in limits_by_position(table).items()
+    ]
+    end = min(max(ends), np.unique(place[~fit_only])[-2:].min(initial=np.inf))
+    is_held = ~fit_only & (place <= end)
+    is_fitted = ~is_held if groups is None else ~np.isin(groups, groups[is_held])
+    method: Literal["random", "group", "time"] = (
+        "time" if times is not None else "random" if groups is None else "group"
+    )
+    if absent := list(np.delete(np.array(table.problem.labels, object), labels[is_fitted])):
+        raise InputError(
+            f"once cases are held out to show the limit ({method} split), no case of "
+            f"{listed(absent)} is left to learn from. {shortage(table, None, fit_only) or ''}",
+            field="max_miss",
+        )
+    return HoldOut(method, np.flatnonzero(is_fitted), np.flatnonzero(is_held))
+
+
+def limits_by_position(table: PastTable) -> dict[int, float]:
+    problem = table.problem
+    return {problem.labels.index(label): limit for label, limit in problem.max_miss.items()}
+
+
+def _last_place(places: Floats, limit: float, confidence: float) -> float:
+    """Up to where cases are held out for one label, whose own cases have the sorted `places`."""
+    wanted = min(_AMPLE_MISSES / limit, _USUAL_SHARE * len(places))
+    if wanted < 2 * cases_needed(limit, confidence):  # so that one or two misses do not fail it
+        wanted = min(2 * cases_needed(limit, confidence), _MOST_SHARE * len(places))
+    return float(places[int(wanted) - 1]) if wanted >= 1 else -np.inf
+
+
+def shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | None:
+    """Why the cases are too few to show the limit, even if the model misses none of them."""
+    confidence = table.problem.confidence
+    for at, limit in limits_by_position(table).items():
+        label, needed = table.problem.labels[at], cases_needed(limit, confidence)
+        usable = int(((table.labels == at) & ~fit_only).sum())
+        have = int(_MOST_SHARE * usable if held is None else (table.labels[held] == at).sum())
+        if have < needed:
+            which = "that may be held out" if fit_only.any() else "in the table"
+            in_all = math.ceil(needed / _MOST_SHARE)
+            rows = math.ceil(in_all * len(table.labels) / max(usable, 1))
+            best = percent(upper_bound(0, have, confidence))
+            return (
+                f"Too few cases: showing a limit of {percent(limit)} at {percent(confidence)} "
+                f"confidence takes at least {needed:,} {label} cases that the model is not fitted "
+                f"to, and so {in_all:,} {which} (about {rows:,} rows). There are {usable:,}."
+                + f" The best limit that these could show is {best}."
+                * bool(have)
+            )
+    return None

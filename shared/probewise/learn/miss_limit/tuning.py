@@ -1,0 +1,128 @@
+"""Finds the cheapest setting at which held-out cases show a model to be within its limit.
+
+Settings are tested in a fixed order, from the safest down, and the first that fails ends the
+search. So all that pass are within the limit at the stated confidence, however many were tried.
+See A. Angelopoulos, S. Bates, E. Candès, M. Jordan and L. Lei, "Learn then Test", and X. Tong,
+Y. Feng and J. Li, "Neyman-Pearson Classification Algorithms and NP Receiver Operating
+Characteristics".
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from probewise.learn.amendment import amended
+from probewise.learn.batch import Indices
+from probewise.learn.fitting.folds import stratified_sample
+from probewise.learn.miss_limit.bounds import cases_needed
+from probewise.learn.miss_limit.evidence import (
+    MANY_FALSE_ALARMS,
+    HeldOutCases,
+    LimitEvidence,
+    deciding_terms,
+)
+from probewise.learn.miss_limit.holding_out import HoldOut
+from probewise.learn.miss_limit.scoring import Scorer
+from probewise.learn.miss_limit.settings import set_to, settings_to_try
+from probewise.learn.model import Model
+from probewise.learn.past_table import PastTable
+from probewise.learn.training import Progress
+from probewise.wording import percent
+
+_COMPARED_BY_COST = 4  # the least safe of the settings that pass
+_LEAST_SKILL = 0.1  # sensitivity plus specificity less 1, which is 0 for labels given by lot
+_MOST_FITTED_ROWS = 10_000  # for choosing the settings
+
+
+class Tuning:
+    def __init__(
+        self, model: Model, table: PastTable, split: HoldOut, groups: Indices | None
+    ) -> None:
+        self._problem, self._split = model.problem, split
+        self._model = model = model.under(amended(model.problem, {"mode": None}))
+        self._held = Scorer(table.take(split.held), None if groups is None else groups[split.held])
+        some = split.fitted[stratified_sample(table.labels[split.fitted], _MOST_FITTED_ROWS, 0)]
+        counts = np.bincount(self._held.table.labels, minlength=len(model.problem.labels))
+        settings = settings_to_try(model, Scorer(table.take(some), None), counts.astype(float))
+        self._settings = settings
+        self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
+        self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
+
+    def cheapest_within_limit(self, progress: Progress) -> Model | None:
+        passed: list[int] = []
+        for at in range(len(self._settings)):
+            progress(at / len(self._settings))
+            if any(bound > self._held.limits[label] for label, bound in self._bounds(at).items()):
+                break
+            passed.insert(0, at)
+        candidates = list(filter(self._is_better_than_chance, passed[:_COMPARED_BY_COST]))
+        if not candidates:
+            return None
+        return self._with_evidence(min(candidates, key=lambda at: self._costs(at).total))
+
+    def refusal(self) -> str:
+        """Why there is no such setting, and what can be had."""
+        problem, limits = self._problem, self._held.limits
+        asked = ", ".join(f"{percent(limit)} of {name}" for name, limit in problem.max_miss.items())
+        said = (
+            f"A limit of {asked} cases cannot be shown for {self._model.policy} at "
+            f"{percent(problem.confidence)} confidence"
+        )
+        is_met_blindly = all(bound <= limits[label] for label, bound in self._bounds(0).items())
+        said += ", short of raising an alarm for nearly every case." if is_met_blindly else "."
+        bounds = dict.fromkeys(limits, 0.0)
+        for at in range(len(self._settings)):
+            bounds = {label: max(bounds[label], new) for label, new in self._bounds(at).items()}
+            if self._costs(at).false_alarms[list(limits)].max() <= MANY_FALSE_ALARMS:
+                return " ".join([said, *(self._best(at, *each) for each in bounds.items())])
+        return f"{said} At every setting, most of the other cases get the label or are referred."
+
+    def _best(self, at: int, label: int, bound: float) -> str:
+        problem, misses = self._problem, self._misses(at)[label]
+        name, limit = problem.labels[label], self._held.limits[label]
+        alarms = self._costs(at).false_alarms[label]
+        said = (
+            f"The best limit that can be shown for {name} is about "
+            f"{percent(math.ceil(bound * 1000) / 1000)}, with {alarms:.0%} false alarms: "
+            f"{misses.missed:,} of {misses.cases:,} held-out cases are then missed."
+        )
+        if misses.unknown:
+            said += (
+                f" Another {misses.unknown:,} count as missed, since they never got a test that the "
+                "model would order; cases that are fully tested at random would settle that."
+            )
+        if misses.rate < limit < bound:
+            needed = max(misses.effective_cases, cases_needed(limit, problem.confidence))
+            while misses._replace(effective_cases=needed).bound(problem.confidence) > limit:
+                needed *= 1.05
+            rows = (len(self._split.fitted) + len(self._split.held)) / misses.effective_cases
+            said += (
+                f" They are worth {misses.effective_cases:,.0f} independent cases. At that rate, "
+                f"{percent(limit)} takes {needed:,.0f}, or about {needed * rows:,.0f} rows."
+            )
+        return said
+
+    def _bounds(self, at: int) -> dict[int, float]:
+        confidence = self._problem.confidence
+        return {label: each.bound(confidence) for label, each in self._misses(at).items()}
+
+    def _is_better_than_chance(self, at: int) -> bool:
+        alarms = self._costs(at).false_alarms
+        misses = self._misses(at).items()
+        return all(1 - each.rate - alarms[label] >= _LEAST_SKILL for label, each in misses)
+
+    def _with_evidence(self, at: int) -> Model:
+        split, problem, surcharges = self._split, self._problem, self._settings[at]
+        miss_costs = (self._model.tariff.loss.max(axis=1) + surcharges).round(2)
+        tuned = set_to(self._model, surcharges).under(problem)
+        tuned.limit_evidence = LimitEvidence(
+            confidence=problem.confidence,
+            labels=self._held.by_label(self._misses(at), self._costs(at)),
+            held_out=HeldOutCases(
+                method=split.method, fitted_cases=len(split.fitted), cases=len(split.held)
+            ),
+            miss_costs={problem.labels[label]: miss_costs[label] for label in self._held.limits},
+            terms=deciding_terms(self._model.problem),
+        )
+        return tuned

@@ -1,0 +1,71 @@
+"""From a table of past cases to a finished model: train, tune to the limit, and describe."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from probewise.learn.batch import Flags, Floats, Indices
+from probewise.learn.evaluation.today import Today
+from probewise.learn.miss_limit.holding_out import HoldOut, hold_out, shortage
+from probewise.learn.miss_limit.tuning import Tuning
+from probewise.learn.model import Model
+from probewise.learn.policies.protocol import Policy
+from probewise.learn.provenance import LAST_CASE, provenance
+from probewise.learn.trainer import Trainer
+from probewise.learn.training import Progress, between
+
+
+class Fitted(NamedTuple):
+    model: Model
+    refusal: str | None = None  # why the limit cannot be shown; the model is then not tuned to it
+
+
+@dataclass(frozen=True)
+class ModelFit:
+    """Policies that are fitted here share their split, and the work that they have in common."""
+
+    today: Today  # the table, with the labels then given
+    source: Any  # the table as the user gave it
+    seed: int
+    times: Floats | None
+    groups: Indices | None
+    fit_only: Flags  # (n,) must not be held out
+
+    @cached_property
+    def split(self) -> HoldOut | None:
+        """Only a limit on misses needs one."""
+        table = self.today.table
+        if not table.problem.max_miss:
+            return None
+        return hold_out(table, self.seed, self.times, self.groups, self.fit_only)
+
+    @property
+    def shortage(self) -> str | None:
+        return shortage(self.today.table, self.split.held, self.fit_only) if self.split else None
+
+    def fit(self, policy: Policy, progress: Progress) -> Fitted:
+        table, trained = self.today.table, 0.5 if self.split else 0.7
+        model, refusal = self._trainer.train(policy, between(progress, 0, trained)), self.shortage
+        if self.split and not refusal:
+            tuning = Tuning(model, table, self.split, self.groups)
+            tuned = tuning.cheapest_within_limit(between(progress, 0.6, 0.8))
+            model, refusal = tuned or model, None if tuned else tuning.refusal()
+            trained = 0.85
+        profile = self._trainer.profile(
+            model, policy.rows_to_profile, between(progress, trained, 1)
+        )
+        last_case = getattr(self.source, "attrs", {}).get(LAST_CASE)
+        model.arrays = {**model.arrays, **profile, **provenance(table.values, last_case)}
+        model.today = self.today.practice()
+        progress(1)
+        return Fitted(model, refusal)
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        if self.split is None:
+            return Trainer(self.today.table, self.source, self.seed)
+        rows = self.split.fitted
+        source = pd.DataFrame(self.source).iloc[rows]
+        return Trainer(self.today.table.take(rows), source, self.seed)
