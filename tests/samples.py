@@ -59,6 +59,12 @@ def trained(policy="svm-linear"):
     return fit(policy)
 
 
+@cache
+def with_limit():
+    """Misses at most 10% of the sick."""
+    return fit(max_miss={"sick": 0.1})
+
+
 def fit(policy="svm-linear", prices=PRICES, **terms):
     return AcquisitionClassifier(prices, ERROR_COSTS, policy, random_state=0, **terms).fit(
         *clinic()

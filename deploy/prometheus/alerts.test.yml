@@ -134,3 +134,24 @@ tests:
         attribute: x
       exp_annotations:
         summary: An attribute's values are spread unlike those in training.
+- name: ProbewiseMissLimitBroken is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_miss_rate_low{problem="lab",outcome="sick"}
+    values: 0.01x10 0.03x20
+  - series: probewise_miss_rate_low{problem="lab",outcome="well"}
+    values: 0.2x31
+  - series: probewise_miss_limit{problem="lab",outcome="sick"}
+    values: 0.02x31
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseMissLimitBroken
+  - eval_time: 30m
+    alertname: ProbewiseMissLimitBroken
+    exp_alerts:
+    - exp_labels:
+        severity: critical
+        problem: lab
+        outcome: sick
+      exp_annotations:
+        summary: Outcomes show that the model misses more cases than its limit allows.

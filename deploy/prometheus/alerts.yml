@@ -59,3 +59,9 @@ groups:
       severity: warning
     annotations:
       summary: An attribute's values are spread unlike those in training.
+  - alert: ProbewiseMissLimitBroken
+    expr: probewise_miss_rate_low > probewise_miss_limit
+    labels:
+      severity: critical
+    annotations:
+      summary: Outcomes show that the model misses more cases than its limit allows.

@@ -6,12 +6,16 @@ model with too many tests for the lookahead to cover, so that its rounds are fil
 
 import gzip
 import json
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from probewise.cases.answers import ending_of
+from probewise.cases.chain import Event
 from probewise.cases.decisions import replayed_fields
+from probewise.cases.state import Case
 from probewise.cli.stack.launcher import Stack
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.evaluation.report import render_report
@@ -34,6 +38,21 @@ def assert_kept(now, then):
             assert_kept(one, other)
     else:
         assert now == (pytest.approx(then, abs=1e-8) if isinstance(then, float) else then)
+
+
+def assert_endings_are_those_of_the_histories(service):
+    """The migration counts in SQL what the workers then go on counting in Python."""
+    expected = Counter()
+    histories = (
+        "SELECT array_agg(body ORDER BY e.sequence) FROM events e JOIN cases ON id = case_id"
+    )
+    for (bodies,) in service.sql(f"{histories} GROUP BY id"):
+        case = Case.from_events(list(map(Event.from_body, bodies)))
+        if ending := ending_of(case):
+            expected[case.problem, str(case.model_version), *ending] += 1
+    tallies = "SELECT labels, sum(amount) FROM tallies WHERE name = 'endings' GROUP BY labels"
+    assert expected
+    assert {tuple(labels): count for labels, count in service.sql(tallies) if count} == expected
 
 
 def answers_of(release):
@@ -103,6 +122,7 @@ def test_a_database_answers_as_it_did_and_its_cases_go_on(release, data_folder):
         assert_kept(service.held(), answers["held"])
         assert_kept(service.get("/v1/spend")["items"], answers["spend"])
         assert_kept(service.get("/v1/problems/clinic/savings")["items"], answers["savings"])
+        assert_endings_are_those_of_the_histories(service)
 
         cases = {stored["case"]["reference"]: stored["case"] for stored in answers["cases"]}
         assert [cases[name]["status"] for name in ("waiting", "labelled", "referred")] == [
@@ -137,6 +157,7 @@ def test_histories_that_the_first_release_got_wrong_still_hold_and_can_be_put_ri
         correction = {"value": 11, "status": "corrected", "observed_at": "2020-01-01T08:00:00Z"}
         assert ignored["values"] == {"iron": 1.1}
         assert service.result(ignored, attribute="iron", **correction)["values"] == {"iron": 11}
+        assert_endings_are_those_of_the_histories(service)
 
         keys = (folder / "public-key.txt").read_text(), service.stack.public_key
         verified = service.command("audit", "verify", *(f"--public-key={key}" for key in keys))

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from probewise.cli.stack.processes import Child, free_port
 from tests.conftest import missing
-from tests.samples import clinic, records, trained
+from tests.samples import clinic, records, trained, with_limit
 from tests.service.driver import ROW, until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -149,7 +149,7 @@ def test_a_real_prometheus_gets_data_for_every_query_of_the_dashboard(service, n
         for panel in panels
         for t in panel["targets"]
     }
-    service.publish(name, trained())
+    service.publish(name, with_limit())
 
     def all_answered():
         service.client.run(name, None, ROW.get)

@@ -27,6 +27,8 @@ POST    /v1/cases/{case_id}/orders                      o
 POST    /v1/cases/{case_id}/cancel                      o
 POST    /v1/cases/{case_id}/retry                       o
 POST    /v1/results                                     o i
+POST    /v1/outcomes                                    o i
+GET     /v1/outcomes                                    o   a
 GET     /v1/orders                                      o i a
 POST    /v1/orders/claim                                o i
 POST    /v1/orders/{order_id}/lease                     o i
@@ -46,6 +48,7 @@ GET     /v1/problems/{name}/models                      o   a
 POST    /v1/problems/{name}/models
 POST    /v1/problems/{name}/models/{version}/activate
 GET     /v1/problems/{name}/models/{version}/file           a
+GET     /v1/problems/{name}/models/{version}/comparison o   a
 GET     /v1/keys                                            a   *
 POST    /v1/keys                                                *
 POST    /v1/keys/{name}/revoke                                  *

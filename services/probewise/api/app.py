@@ -20,7 +20,9 @@ from probewise.api.routes import (
     health,
     held,
     keys,
+    models,
     orders,
+    outcomes,
     problems,
     reports,
     results,
@@ -30,10 +32,8 @@ from probewise.api.traffic import Traffic
 from probewise.api.waiting import Waiters
 from probewise.bootstrap import Services
 
-ROUTERS = [
-    m.router
-    for m in (cases, results, orders, held, feed, problems, reports, keys, webhooks, audit, health)
-]
+_OF_CASES = (cases, results, outcomes, orders, held, feed)
+ROUTERS = [m.router for m in (*_OF_CASES, problems, models, reports, keys, webhooks, audit, health)]
 
 BackgroundJob = Callable[[FastAPI], Coroutine[Any, Any, None]]
 """Runs for as long as the API does."""

@@ -39,6 +39,12 @@ _TALLIED: dict[str, tuple[type[Counter | Gauge], str, Sequence[str]]] = {
     "compared_today_spend": (Counter, "What today's practice would spend on them.", _BY_MODEL),
     "http_requests": (Counter, "HTTP requests.", ["method", "route", "status"]),
 }
+_MISSES = {  # by the field of a `MissRate`
+    "miss_limit": ("limit", "The highest miss rate that the model was trained to."),
+    "miss_rate_low": ("low", "The live miss rate is at least this."),
+    "miss_rate_high": ("high", "The live miss rate is at most this."),
+    "known_misses": ("known_misses", "Cases with this outcome and another label."),
+}
 _HISTOGRAMS = {
     "decision_seconds": ("A case's share of its batch's time to decide.", "problem"),
     "result_to_order_seconds": ("From a result's receipt to the order after it.", "problem"),
@@ -54,7 +60,7 @@ class Metrics(Collector):
     def collect(self) -> Iterable[Metric]:
         tallied = self._snapshot.totals
         names = [problem.name for problem in self._snapshot.problems]
-        families = [*self._live(names), *self._drift()]
+        families = [*self._live(names), *self._drift(), *self._misses()]
         for name, (kind, text, labels) in _TALLIED.items():
             zeros = {(problem,): 0 for problem in names if labels == ["problem"]}
             families.append(_family(kind, name, text, labels, zeros | tallied[name]))
@@ -86,6 +92,20 @@ class Metrics(Collector):
             key: np.abs(seen - due).sum() / 2 / seen.sum() for key, (seen, due) in counts.items()
         }
         yield _family(Gauge, "drift", "Total variation distance from training.", labels, distances)
+
+    def _misses(self) -> Iterator[Metric]:
+        """For active models."""
+        for name, (field, text) in _MISSES.items():
+            samples = {
+                (problem, rate.outcome): value
+                for problem, rates in self._snapshot.miss_rates.items()
+                for rate in rates
+                if (value := getattr(rate, field)) is not None
+            }
+            yield _family(Gauge, name, text, ["problem", "outcome"], samples)
+        current = {(name,): e["current"] for name, e in self._snapshot.evidence.items() if e}
+        text = "Whether the evidence for the limit on misses is for the terms in force."
+        yield _family(Gauge, "miss_limit_evidence_current", text, ["problem"], current)
 
     def _live(self, names: list[str]) -> Iterator[Metric]:
         def by_problem(name: str, text: str, rows: Iterable[Sequence[Any]]) -> Metric:

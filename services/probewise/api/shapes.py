@@ -12,6 +12,12 @@ from probewise.learn.money import Money
 from probewise.store.rows import StoredCase
 
 Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(not_blank)]
+LimitEvidence = Annotated[
+    dict[str, Any] | None,
+    Field(
+        description="The limit on misses, its evidence from training, and whether it is current."
+    ),
+]
 
 
 class Body(BaseModel):

@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from probewise.cli import audit, cases, keys, models, serving
+from probewise.cli import audit, cases, keys, models, outcomes, problems, serving
 from probewise.cli.learning.commands import evaluate, train
+from probewise.cli.learning.retrain import retrain
 from probewise.cli.output import complain
 from probewise.errors import InputError, ProbewiseError
 
@@ -20,11 +21,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serving.demo, serving.up, train, evaluate, models.publish):
+for command in (serving.demo, serving.up, train, evaluate, models.publish, retrain):
     app.command()(command)
 for server in (serving.api, serving.worker, serving.migrate):
     app.command(rich_help_panel="On your own PostgreSQL and Redis")(server)
-for group in (cases.cases, cases.results, models.models, keys.keys, audit.audit):
+for group in (
+    cases.cases,
+    cases.results,
+    outcomes.outcomes,
+    problems.problems,
+    models.models,
+    keys.keys,
+    audit.audit,
+):
     app.add_typer(group, no_args_is_help=True, rich_help_panel="Working with a running service")
 
 

@@ -1,37 +1,57 @@
 """`probewise publish` and `probewise models`."""
 
+import json
 from pathlib import Path
-from typing import Annotated
-from urllib.parse import quote
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from probewise.cli.comparison import comparison, say_comparison
 from probewise.cli.output import AsJson, say, say_json, say_table
+from probewise.cli.reading import ProblemName
 from probewise.client import Client
+from probewise.client._paths import problem_path
+from probewise.errors import InputError
+from probewise.wording import percent
 
-models = Typer(name="models", help="List a problem's models, or go back to one.")
-Problem = Annotated[str, Option(metavar="NAME", help="The problem's name.")]
+models = Typer(name="models", help="List, compare and activate a problem's models.")
+KeepTerms = Annotated[
+    bool, Option("--keep-terms", help="Carry amendments over, unless it changes the same term.")
+]
+IfBetter = Annotated[
+    bool, Option("--if-better", help="Activate it only if it is shown to beat the active model.")
+]
+PATIENCE = 300  # seconds; a comparison works up thousands of cases
 
 
 def publish(
     model: Annotated[Path, Argument(help="A model file from `probewise train`.")],
-    problem: Problem,
+    problem: ProblemName,
     activate: Annotated[bool, Option(help="Open new cases with it from now on.")] = True,
+    keep_terms: KeepTerms = False,
+    if_better: IfBetter = False,
 ) -> None:
     """Make a model the active one of a problem, which is created if it is new."""
     from probewise.learn.files.model import read_model
 
+    if not activate and (keep_terms or if_better):
+        raise InputError("--keep-terms and --if-better are about activating", field="--no-activate")
     read_model(model)  # so that a wrong file is named before anything is sent
-    with Client(retries=3) as client:
-        version = client.publish(problem, model, activate=activate)
-    say(f"Published {problem} version {version}." + " New cases open with it." * activate)
+    with Client(retries=3, timeout=PATIENCE) as client:
+        version = client.publish(problem, model, activate=False)
+        is_better = say_verdict(client, problem, version, keep_terms=keep_terms)
+        is_active = activate and (is_better or not if_better)
+        if is_active:
+            _activate(client, problem, version, keep_terms)
+    ending = " New cases open with it." if is_active else " It is not activated." * activate
+    say(f"Published {problem} version {version}.{ending}")
 
 
 @models.command("list")
-def list_models(problem: Problem, as_json: AsJson = False) -> None:
+def list_models(problem: ProblemName, as_json: AsJson = False) -> None:
     """The versions of a problem's model."""
     with Client(retries=3) as client:
-        found = list(client.items(_path(problem)))
+        found = list(client.items(problem_path(problem, "models")))
     if as_json:
         return say_json({"items": found})
     rows = (
@@ -40,20 +60,104 @@ def list_models(problem: Problem, as_json: AsJson = False) -> None:
             m["policy"],
             m["published_at"][:19],
             m["sha256"][:12],
+            _limit_text(m["miss_limit"]),
             "active" * m["active"],
         ]
         for m in found
     )
-    return say_table(["Version", "Policy", "Published (UTC)", "SHA-256", ""], rows)
+    return say_table(["Version", "Policy", "Published (UTC)", "SHA-256", "Miss limit", ""], rows)
 
 
 @models.command()
-def activate(version: int, problem: Problem) -> None:
+def compare(
+    problem: ProblemName,
+    versions: Annotated[
+        list[int] | None,
+        Argument(metavar="[OLD] [NEW]", help="By default, the active version and the latest."),
+    ] = None,
+    keep_terms: KeepTerms = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two versions on the cases with an outcome that neither trained on."""
+    if len(versions or ()) > 2:
+        raise InputError("give at most two versions")
+    with Client(retries=3, timeout=PATIENCE) as client:
+        *old, new = versions or _latest_pair(client, problem)
+        found = comparison(client, problem, new, *old, keep_terms=keep_terms)
+    if found["verdict"] is None:
+        raise InputError(found["reason"])
+    return say_json(found) if as_json else say_comparison(found)
+
+
+@models.command()
+def activate(
+    version: int, problem: ProblemName, keep_terms: KeepTerms = False, if_better: IfBetter = False
+) -> None:
     """Open new cases with this version. An earlier one rolls back; open cases keep theirs."""
-    with Client(retries=3) as client:
-        client.request("POST", f"{_path(problem)}/{version}/activate")
-    say(f"New cases of {problem} open with version {version}.")
+    with Client(retries=3, timeout=PATIENCE) as client:
+        if not say_verdict(client, problem, version, keep_terms=keep_terms) and if_better:
+            return say(f"Version {version} of {problem} is not activated.")
+        _activate(client, problem, version, keep_terms)
+    return say(f"New cases of {problem} open with version {version}.")
 
 
-def _path(problem: str) -> str:
-    return f"/v1/problems/{quote(problem, safe='')}/models"
+def say_verdict(client: Client, problem: str, version: int, *, keep_terms: bool) -> bool:
+    """Against the active model. Returns whether `version` is better, or is that one itself."""
+    found = comparison(client, problem, version, keep_terms=keep_terms)
+    if found["old_version"] == version:
+        return True
+    say_comparison(found)
+    return bool(found["verdict"] == "better")
+
+
+def say_evidence(client: Client, problem: str, version: int) -> None:
+    for model in client.items(problem_path(problem, "models")):
+        if model["version"] == version and (evidence := model["miss_limit"]):
+            say("\n".join(evidence["summary"]), "" if evidence["current"] else "yellow")
+
+
+def say_switch(terms: dict[str, Any]) -> None:
+    if "mode" in terms:
+        end = terms.get("mode_until", "`probewise problems set --mode model`")
+        say(f"The off switch is set to {terms['mode']}, until {end}.", "yellow")
+
+
+def _activate(client: Client, problem: str, version: int, keep_terms: bool) -> None:
+    before = client.request("GET", problem_path(problem))["definition"]
+    path = problem_path(problem, "models", version, "activate")
+    activated = client.request("POST", path, params={"keep_terms": keep_terms})
+    for each in activated["kept"]:
+        say(f"Kept the amendment {each['term']} = {_term_text(each['value'])}.")
+    for each in activated["dropped"]:
+        say(
+            f"Dropped the amendment {each['term']} = {_term_text(each['value'])}; this model has "
+            f"{_term_text(each['new_value'])}." + " --keep-terms keeps it." * each["can_be_kept"],
+            "yellow",
+        )
+    terms = client.request("GET", problem_path(problem))["definition"]
+    for label in before.get("max_miss", {}).keys() - terms.get("max_miss", {}).keys():
+        say(f"This model has no limit on missed {label} cases; the last had one.", "yellow")
+    say_switch(terms)
+    say_evidence(client, problem, version)
+
+
+def _latest_pair(client: Client, problem: str) -> list[int]:
+    """The active version and the latest; or, if those are the same, the last two."""
+    found = list(client.items(problem_path(problem, "models")))
+    if len(found) < 2:
+        raise InputError("the problem has only one model")
+    old = next((model for model in found[:-1] if model["active"]), found[-2])
+    return [old["version"], found[-1]["version"]]
+
+
+def _term_text(value: Any) -> str:
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _limit_text(evidence: dict[str, Any] | None) -> str:
+    if not evidence:
+        return ""
+    limits = (f"{label} {percent(each['limit'])}" for label, each in evidence["labels"].items())
+    return ", ".join(limits) + " (evidence no longer current)" * (not evidence["current"])

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from datetime import datetime
 from typing import Annotated
 
 from typer import Option
@@ -27,3 +28,11 @@ def pairs(given: list[str] | None, option: str, form: str) -> dict[str, str]:
             raise InputError(f"{quoted(pair)} {why}", field=option)
         found[name] = value
     return found
+
+
+def moment(text: str, option: str, example: str = "2027-03-01 or 2027-03-01T06:00") -> datetime:
+    """Without a zone, it is in this machine's."""
+    try:
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise InputError(f"{quoted(text)} is not a time such as {example}", field=option) from None

@@ -39,6 +39,21 @@ class ProblemRevised(AdministrativeChange):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class LimitBroken(AdministrativeChange):
+    """Outcomes have shown a model's miss rate to be above its limit."""
+
+    type = "limit.broken"
+    problem: str
+    model_version: int
+    label: str
+    limit: float
+    cases: int
+    missed: int
+    low: float
+    fallback: str | None  # the mode that the service has switched to
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class KeyCreated(AdministrativeChange):
     type = "key.created"
     name: str
@@ -94,6 +109,7 @@ ADMINISTRATIVE_CHANGES = (
     ModelPublished,
     ModelActivated,
     ProblemRevised,
+    LimitBroken,
     KeyCreated,
     KeyRevoked,
     WebhookCreated,

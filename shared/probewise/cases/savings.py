@@ -54,7 +54,8 @@ _FIGURES = (
 def savings(cases: Iterable[Case], problem: Problem) -> dict[str, Any]:
     """Compare, on one model's fully tested cases, the policy's own answer with the final one.
 
-    A case counts once its tests are in. The figures on errors use those that have an outcome.
+    A case counts once its tests are in, unless the off switch ordered them. The figures on errors
+    use those that have an outcome.
     """
     means = {name: _Mean() for name in _FIGURES}
     outcomes: Counter[str] = Counter()
@@ -65,7 +66,8 @@ def savings(cases: Iterable[Case], problem: Problem) -> dict[str, Any]:
         return float(problem.error_cost(outcome, label) if label else problem.referral_cost or 0)
 
     for case in cases:
-        if case.policy_answer is None or case.status not in ("labelled", "referred"):
+        is_finished = case.status in ("labelled", "referred")
+        if case.policy_answer is None or case.switched or not is_finished:
             continue
         own_label, own_spend = case.policy_answer["label"], float(case.policy_answer["spent"] or 0)
         full_spend = float(case.spent)

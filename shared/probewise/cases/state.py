@@ -18,7 +18,7 @@ Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled"]
 OrderStatus = Literal["open", "fulfilled", "cancelled", "expired"]
 
 STATE_FORMAT = 2
-"""Format 1 lacks `Case.attempts` and `Order.round`. A worker rebuilds it from the events."""
+"""Format 1 lacks what `Case.in_first_format` removes. A worker rebuilds it from the events."""
 
 _ZERO = Decimal(0)
 
@@ -43,6 +43,21 @@ class Order:
     def sequence(self) -> int:
         """Of the event that placed it."""
         return int(self.id.rpartition(".")[2])
+
+
+@dataclass(slots=True)
+class Start:
+    """How things stood at a case's first decision."""
+
+    revision: int
+    attributes: list[str]  # those that were known
+
+
+@dataclass(slots=True)
+class Answer:
+    """The first decision that would end the case. A later result or a person may overturn it."""
+
+    label: str | None  # None for a referral
 
 
 @dataclass(slots=True)
@@ -74,6 +89,9 @@ class Case:
     summary: str | None = None
     fully_tested: bool = False
     policy_answer: dict[str, str | None] | None = None  # label and spend before the other tests
+    start: Start | None = None
+    answer: Answer | None = None
+    switched: bool = False  # the off switch made a decision, up to the answer
     outcome: str | None = None
     supersedes: str | None = None
     superseded_by: str | None = None
@@ -103,7 +121,9 @@ class Case:
 
     def in_first_format(self) -> "Case":
         orders = [replace(order, round=0) for order in self.orders]
-        return replace(self, format=1, attempts={}, orders=orders)
+        return replace(
+            self, format=1, attempts={}, orders=orders, start=None, answer=None, switched=False
+        )
 
     @property
     def open_orders(self) -> list[Order]:
@@ -159,10 +179,7 @@ class Case:
             case events.Charged():
                 self._apply_charge(change)
             case events.DecisionMade():
-                self.probabilities = change.probabilities
-                self.summary = change.reasons["summary"]
-                if change.order and self.status == "waiting":
-                    self.rounds += 1
+                self._apply_decision(change)
             case events.OrderPlaced():
                 self._apply_order(change, event)
             case events.CaseOpened():
@@ -198,6 +215,16 @@ class Case:
                 raise ValueError(f"{change.type} does not belong in a case's history")
             case _:
                 assert_never(change)
+
+    def _apply_decision(self, decision: events.DecisionMade) -> None:
+        self.probabilities, self.summary = decision.probabilities, decision.reasons["summary"]
+        if self.status != "waiting":
+            return
+        self.rounds += bool(decision.order)
+        self.start = self.start or Start(decision.revision, list(self.values))
+        if self.answer is None:
+            self.switched |= decision.reasons["by"] == "switch"
+            self.answer = None if decision.order else Answer(decision.label)
 
     def _apply_order(self, placed: events.OrderPlaced, event: Event) -> None:
         order = Order(

@@ -9,13 +9,13 @@ from itertools import islice
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
-from urllib.parse import quote
 from uuid import uuid4
 
 import httpx
 
 from probewise import errors
-from probewise.client._shapes import Answer, Case, Event, ListedOrder, Order
+from probewise.client._paths import case_path, problem_path
+from probewise.client._shapes import Answer, Case, Event, ListedOrder, Order, OutcomeAnswer
 
 _ERRORS: dict[int, type[errors.ProbewiseError]] = {
     401: errors.UnauthenticatedError,
@@ -113,28 +113,41 @@ class Client:
 
     def get_case(self, case_id: str, *, wait: float = 0) -> Case:
         """The case, waiting up to `wait` seconds while it is deciding."""
-        return Case(**self.request("GET", _case_path(case_id), params={"wait": wait}))
+        return Case(**self.request("GET", case_path(case_id), params={"wait": wait}))
 
     def cases(self, **filters: Any) -> Iterator[Case]:
         """Newest first. Takes the filters of `GET /v1/cases`."""
         return (Case(**item) for item in self.items("/v1/cases", **filters))
 
     def history(self, case_id: str) -> list[Event]:
-        return [Event(**item) for item in self.items(f"{_case_path(case_id)}/events")]
+        return [Event(**item) for item in self.items(f"{case_path(case_id)}/events")]
 
     def post_result(
         self, case_id: str, attribute: str | None = None, value: Any = None, **more: Any
     ) -> Answer:
         """`more` takes the other fields of a result, such as `values`, `unit` and `status`."""
         body = {"attribute": attribute, "value": value, **more}
-        return Answer(**self.request("POST", f"{_case_path(case_id)}/results", body))
+        return Answer(**self.request("POST", f"{case_path(case_id)}/results", body))
 
     def post_results(self, results: Iterable[Mapping[str, Any]]) -> list[Answer]:
         """Any number of results, each naming its case, with an answer for each."""
-        answers, rest = [], iter(results)
+        return [Answer(**answer) for answer in self._post_in_batches("/v1/results", results)]
+
+    def post_outcome(self, case_id: str, label: Any) -> Case:
+        """Record a case's true label."""
+        return Case(**self.request("POST", f"{case_path(case_id)}/outcome", {"label": label}))
+
+    def post_outcomes(self, outcomes: Iterable[Mapping[str, Any]]) -> list[OutcomeAnswer]:
+        """Any number of true labels, with an answer for each.
+
+        Each has `label`, and `case_id` or `reference` (and `problem`, if needed).
+        """
+        return [OutcomeAnswer(**each) for each in self._post_in_batches("/v1/outcomes", outcomes)]
+
+    def _post_in_batches(self, path: str, items: Iterable[Mapping[str, Any]]) -> Iterator[Any]:
+        rest = iter(items)
         while batch := list(islice(rest, _BATCH)):
-            answers += self.request("POST", "/v1/results", {"items": batch})["items"]
-        return [Answer(**answer) for answer in answers]
+            yield from self.request("POST", path, {"items": batch})["items"]
 
     def orders(self, **filters: Any) -> Iterator[ListedOrder]:
         """Open orders, by `problem` and `test`."""
@@ -161,14 +174,20 @@ class Client:
         ]
 
     def publish(
-        self, problem: str, model_file: str | os.PathLike[str], *, activate: bool = True
+        self,
+        problem: str,
+        model_file: str | os.PathLike[str],
+        *,
+        activate: bool = True,
+        keep_terms: bool = False,
     ) -> int:
-        """Upload a model file, and return its version."""
-        path, content = (
-            f"/v1/problems/{quote(problem, safe='')}/models",
-            Path(model_file).read_bytes(),
-        )
-        return int(self.request("POST", path, content, params={"activate": activate})["version"])
+        """Upload a model file, and return its version.
+
+        With `keep_terms`, amendments carry over to it, unless it changes the same term.
+        """
+        path, content = problem_path(problem, "models"), Path(model_file).read_bytes()
+        params = {"activate": activate, "keep_terms": keep_terms}
+        return int(self.request("POST", path, content, params=params)["version"])
 
     def items(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
         """Every item of any list, page by page."""
@@ -235,10 +254,6 @@ class Client:
         trace: TracebackType | None,
     ) -> None:
         self.close()
-
-
-def _case_path(case_id: str) -> str:
-    return f"/v1/cases/{quote(case_id, safe='').replace('.', '%2E') or '-'}"
 
 
 def _values(order: Order, performed: Any) -> dict[str, Any]:

@@ -72,3 +72,12 @@ class Answer(_Shape):
     case_id: str | None
     held_id: int | None
     reason: str | None
+
+
+class OutcomeAnswer(_Shape):
+    """What became of an outcome: `accepted`, a `repeat`, or `refused` for `reason`."""
+
+    status: str
+    case_id: str | None
+    replaces: str | None  # the other outcome that the case had
+    reason: str | None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from probewise.errors import ForbiddenError, InputError, NotFoundError
 from probewise.intake.messages import Address
-from probewise.intake.stages import Destination, Parsed
+from probewise.intake.stages import Destination
 from probewise.store import cases
 from probewise.store.access import Caller
 from probewise.store.ids import as_case_id, split_order_id
@@ -27,9 +27,8 @@ class NoCaseYetError(NotFoundError):
 class CaseFinder:
     """Looks up the cases of a whole batch in two queries."""
 
-    def __init__(self, work: UnitOfWork, batch: Sequence[Parsed]) -> None:
+    def __init__(self, work: UnitOfWork, messages: Sequence[Address]) -> None:
         self._work = work
-        messages = [each.message for each in batch if isinstance(each.message, Address)]
         ids = {id for message in messages if (id := as_case_id(_id_in(message) or ""))}
         references = {reference for message in messages for reference in message.references}
         self._by_id = cases.headers_by_id(work.connection, ids)

@@ -52,7 +52,8 @@ class _Converted(NamedTuple):
 
 def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Handled]:
     """Every step but storing. What is `Handled` already passes through."""
-    finder = CaseFinder(work, [each for each in messages if isinstance(each, Parsed)])
+    parsed = (each.message for each in messages if isinstance(each, Parsed))
+    finder = CaseFinder(work, [each for each in parsed if isinstance(each, Address)])
     converted = [
         _find_and_convert(work, finder, each) if isinstance(each, Parsed) else each
         for each in messages

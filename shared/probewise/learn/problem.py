@@ -36,8 +36,10 @@ def _printable(text: str) -> str:
 
 
 def _seconds(raw: object) -> object:
-    if not isinstance(raw, str):
-        return raw
+    return seconds_in(raw) if isinstance(raw, str) else raw
+
+
+def seconds_in(raw: str) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", raw.strip())
     if not match:
         raise ValueError(f'{quoted(raw)} is not a duration such as "90s", "30m", "4h" or "2d"')
@@ -297,6 +299,14 @@ class Problem(_Part):
             chosen.append(min(new, key=lambda name: (self.tests[name].price / new[name], name)))
             wanted -= fitting[chosen[-1]]
         return chosen
+
+    def reads_values_like(self, other: "Problem") -> bool:
+        """Whether the attributes that both have are of the same kind, and in the same unit."""
+        shared = ((a, other.attributes.get(name, a)) for name, a in self.attributes.items())
+        return all(
+            own.kind == its.kind and (own.unit == its.unit or not (own.unit and its.unit))
+            for own, its in shared
+        )
 
     def document(self) -> dict[str, Any]:
         """The JSON form, without what is at its default."""

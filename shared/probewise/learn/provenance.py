@@ -4,6 +4,8 @@ Both marks are arrays of the model. A model of the first release has neither.
 """
 
 import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 from uuid import UUID
 
 import numpy as np
@@ -32,6 +34,15 @@ def provenance(values: Floats, last_case: str | None) -> Arrays:
     if last_case:
         return {**arrays, LAST_CASE: np.frombuffer(UUID(last_case).bytes, np.uint8)}
     return arrays
+
+
+def newest_of(case_ids: Iterable[object]) -> str | None:
+    """What is not an id is passed over, such as a row that someone added to an export."""
+    ids = []
+    for each in case_ids:
+        with suppress(ValueError):
+            ids.append(str(UUID(str(each))))
+    return max(ids, default=None)
 
 
 def has_provenance(arrays: Arrays) -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 from sqlalchemy import JSON, Connection, cast, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
+from probewise.cases.events import OutcomeRecorded
+from probewise.cases.inputs import INPUT, Input
 from probewise.cases.state import Case
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
@@ -90,6 +92,18 @@ def get(connection: Connection, scope: Scope, case_id: str) -> StoredCase:
     return _stored(*found)
 
 
+def states_and_inputs(
+    connection: Connection, case_ids: Collection[str]
+) -> list[tuple[Case, list[Input]]]:
+    """Each case with the inputs that wait for it, in order, from one snapshot."""
+    waiting = select(inbox.c.input).where(inbox.c.case_id == cases.c.id).order_by(inbox.c.id)
+    query = select(cases.c.state, func.array(waiting.scalar_subquery()))
+    return [
+        (Case.from_json(state), list(map(INPUT.validate_json, inputs)))
+        for state, inputs in connection.execute(query.where(among(cases.c.id, case_ids)))
+    ]
+
+
 def not_found(case_id: str) -> NotFoundError:
     return NotFoundError(f"there is no case {quoted(case_id)}", field="case_id")
 
@@ -123,6 +137,10 @@ def _matching(query: Query, wanted: CaseSearch) -> Query:
     if wanted.actor:
         query = query.where(
             exists().where(events.c.case_id == cases.c.id, events.c.actor == wanted.actor)
+        )
+    if wanted.with_outcome:
+        query = query.where(
+            exists().where(events.c.case_id == cases.c.id, events.c.type == OutcomeRecorded.type)
         )
     if wanted.opened_from:
         query = query.where(cases.c.opened_at >= wanted.opened_from)

@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from probewise.learn.files.model import ModelFile
+from probewise.learn.miss_limit.evidence import LimitEvidence
 from probewise.learn.model import Model
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
@@ -22,6 +23,7 @@ class _Summary(NamedTuple):
 
     profile: Profile
     practice: Practice | None
+    limit_evidence: LimitEvidence | None
 
 
 class Catalog:
@@ -57,10 +59,13 @@ class Catalog:
     def practice(self, connection: Connection, name: str, version: int) -> Practice | None:
         return self._summary(connection, name, version).practice
 
+    def evidence(self, connection: Connection, name: str, version: int) -> LimitEvidence | None:
+        return self._summary(connection, name, version).limit_evidence
+
     def _summary(self, connection: Connection, name: str, version: int) -> _Summary:
         def load() -> _Summary:
             model = self.file(connection, name, version).model
-            return _Summary(expected_shares(model), model.today)
+            return _Summary(expected_shares(model), model.today, model.limit_evidence)
 
         return self._kept(self._summaries, (name, version), load)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from sqlalchemy import Connection, select
 
@@ -10,6 +11,8 @@ from probewise.cases.chain import ADMINISTRATION, Event, instant
 from probewise.store import database
 from probewise.store.tables import events, unsealed
 from probewise.store.writes import WriteBatch
+
+_Change = TypeVar("_Change", bound=AdministrativeChange)
 
 
 def append(batch: WriteBatch, added: Sequence[Event]) -> None:
@@ -46,6 +49,12 @@ def append_administrative(connection: Connection, change: AdministrativeChange, 
     batch = WriteBatch(connection)
     append(batch, [Event.create(ADMINISTRATION, sequence + 1, time, actor, change, previous_hash)])
     batch.send()
+
+
+def administrative(connection: Connection, kind: type[_Change]) -> list[_Change]:
+    query = select(events.c.body).where(events.c.case_id == ADMINISTRATION)
+    bodies = connection.scalars(query.where(events.c.type == kind.type).order_by(events.c.sequence))
+    return [change for body in bodies if isinstance(change := Event.from_body(body).data, kind)]
 
 
 def history(

@@ -99,5 +99,12 @@ def get_revision(connection: Connection, problem: str, revision: int) -> Revisio
     return found
 
 
+def first_revisions(connection: Connection, problem: str) -> dict[int, int]:
+    """By model version. A model's first revision holds the terms of its file."""
+    query = select(revisions.c.model_version, func.min(revisions.c.revision))
+    query = query.where(revisions.c.problem == problem).group_by(revisions.c.model_version)
+    return dict(connection.execute(query).tuples().all())
+
+
 def get_terms(connection: Connection, problem: str, revision: int) -> Problem:
     return Problem.model_validate_json(get_revision(connection, problem, revision).definition)

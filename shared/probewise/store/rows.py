@@ -77,6 +77,7 @@ class CaseSearch:
     flagged: bool | None = None
     fully_tested: bool | None = None
     set_aside: bool | None = None
+    with_outcome: bool = False
     opened_from: datetime | None = None
     opened_before: datetime | None = None
 

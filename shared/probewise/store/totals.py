@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
+from probewise.learn.miss_limit.watch import Ending, Endings
 from probewise.store.access import Scope
 from probewise.store.queries import all_as, columns_for
 from probewise.store.rows import SpendRow, Totals
@@ -86,6 +87,16 @@ def read(connection: Connection, scope: Scope) -> Totals:
     ):
         totals[name][tuple(labels)] = amount
     return totals
+
+
+def endings(connection: Connection, problem: str) -> dict[int, Endings]:
+    """How a problem's cases have ended, by the version of their model."""
+    query = select(tallies.c.labels, func.sum(tallies.c.amount)).group_by(tallies.c.labels)
+    query = query.where(tallies.c.name == "endings", tallies.c.labels[1] == problem)
+    by_version: dict[int, Any] = defaultdict(dict)
+    for (_, version, *ending), count in connection.execute(query):
+        by_version[int(version)][Ending(*ending)] = int(count)
+    return by_version
 
 
 def spend_by_day(

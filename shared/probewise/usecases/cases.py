@@ -57,16 +57,24 @@ def search(
     return cases.search(work.connection, work.caller.scope, wanted, before=before, limit=limit)
 
 
-def all_matching(begin: BeginWork, wanted: CaseSearch) -> Iterator[Case]:
-    """Each page is read in a unit of work of its own, so a slow reader holds no connection."""
+def all_matching(begin: BeginWork, wanted: CaseSearch, *, rebuilt: bool = False) -> Iterator[Case]:
+    """Each page is read in a unit of work of its own, so a slow reader holds no connection.
+
+    `rebuilt` is for a reader who needs what the states of an earlier release lack.
+    """
     before = None
     while True:
         with begin() as work:
-            page = search(work, wanted, before=before, limit=_PAGE)
+            page = [each.case for each in search(work, wanted, before=before, limit=_PAGE)]
+            page = [up_to_date(work, case) for case in page] if rebuilt else page
         if not page:
             return
-        yield from (stored.case for stored in page)
-        before = page[-1].case.id
+        yield from page
+        before = page[-1].id
+
+
+def up_to_date(work: UnitOfWork, case: Case) -> Case:
+    return Case.from_events(events.history(work.connection, case.id)) if case.is_outdated else case
 
 
 def give_label(work: UnitOfWork, case_id: str, label: str, reason: str) -> StoredCase:

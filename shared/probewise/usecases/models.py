@@ -1,10 +1,12 @@
 """A problem's models: publishing them, choosing the active one, and reading them."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from probewise.cases.administration import ModelActivated, ModelPublished
 from probewise.errors import ForbiddenError, NotFoundError
+from probewise.learn.amendment import amended, merge_patch
+from probewise.learn.carry_over import Amendment, amendments_lacking
 from probewise.learn.files.model import ModelFile
 from probewise.learn.model import Model
 from probewise.learn.problem import Problem
@@ -40,9 +42,13 @@ def active_model(work: UnitOfWork, name: str) -> Model:
     return work.catalog.model(work.connection, name, problem.active_model, problem.revision)
 
 
-def publish(
-    work: UnitOfWork, name: str, file: ModelFile, content: bytes, *, make_active: bool
-) -> ModelRow:
+class Activation(NamedTuple):
+    model: ModelRow
+    kept: Sequence[Amendment] = ()
+    dropped: Sequence[Amendment] = ()
+
+
+def publish(work: UnitOfWork, name: str, file: ModelFile, content: bytes) -> ModelRow:
     """Store a model, unless the problem has this very one. A problem's first is always active."""
     if not work.caller.scope.allows(name):
         raise ForbiddenError("the key is limited to other problems")
@@ -56,29 +62,57 @@ def publish(
         problems.add_model(work.connection, name, version, policy, sha256, content)
         work.record(ModelPublished(problem=name, version=version, policy=policy, sha256=sha256))
         add_revision(work, name, version, file.model.problem, {})
-    if make_active or not earlier:
-        return activate(work, name, version)
-    return get_model(work, name, version)
+    return get_model(work, name, version) if earlier else activate(work, name, version).model
 
 
-def activate(work: UnitOfWork, name: str, version: int) -> ModelRow:
+def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = False) -> Activation:
     """New cases open with this model. What the operators have switched off stays off."""
     events.lock_administration(work.connection)
     model = get_model(work, name, version)
     if model.active:
-        return model
-    # Not through the catalog, which must not keep a revision that has not been committed.
-    terms = {
-        each: problems.get_terms(work.connection, each.problem, each.revision)
-        for each in list_models(work, name)
-    }
+        return Activation(model)
+    terms = _terms_by_model(work, name)
     previous = next((each for each in terms if each.active), None)
+    kept: list[Amendment] = []
+    dropped: list[Amendment] = []
     if previous:
-        revise(work, model, terms[model], _switches(terms[model], terms[previous], terms))
+        revised, kept, dropped = terms_if_activated(work, model, keep_terms=keep_terms)
+        revised = amended(revised, _switches(revised, terms[previous], terms))
+        revise(work, model, terms[model], merge_patch(terms[model].document(), revised.document()))
     problems.set_active_model(work.connection, name, version)
     previous_version = previous.version if previous else None
     work.record(ModelActivated(problem=name, version=version, previous_version=previous_version))
-    return get_model(work, name, version)
+    return Activation(get_model(work, name, version), kept, dropped)
+
+
+def terms_if_activated(
+    work: UnitOfWork, model: ModelRow, *, keep_terms: bool
+) -> tuple[Problem, list[Amendment], list[Amendment]]:
+    """Apart from the switches; with the amendments in force that it keeps, and that it drops."""
+    terms = _terms_by_model(work, model.problem)
+    first = problems.first_revisions(work.connection, model.problem)
+    others = [
+        (problems.get_terms(work.connection, each.problem, first[each.version]), standing)
+        for each, standing in terms.items()
+        if each != model
+    ]
+    revised, in_force = terms[model], next(terms[each] for each in terms if each.active)
+    kept, dropped = [], []
+    for amendment in amendments_lacking(revised, in_force, others):
+        if keep_terms and amendment.can_be_kept:
+            revised = amended(revised, amendment.patch)
+            kept.append(amendment)
+        elif amendment.term != "match_by" or "match_by" in revised.document():  # see `_switches`
+            dropped.append(amendment)
+    return revised, kept, dropped
+
+
+def _terms_by_model(work: UnitOfWork, name: str) -> dict[ModelRow, Problem]:
+    """Not through the catalog, which must not keep a revision that has not been committed."""
+    return {
+        each: problems.get_terms(work.connection, name, each.revision)
+        for each in list_models(work, name)
+    }
 
 
 def _switches(
@@ -87,7 +121,11 @@ def _switches(
     """What carries over to a model that becomes active."""
     down_elsewhere = {test for terms in every_model.values() for test in terms.unavailable}
     down = {*active.unavailable, *(down_elsewhere - active.tests.keys())}
-    switches = {"mode": active.mode, "unavailable": sorted(down & new.tests.keys())}
+    switches = {
+        "mode": active.mode,
+        "mode_until": active.mode_until,
+        "unavailable": sorted(down & new.tests.keys()),
+    }
     if "match_by" not in new.document():
         return {**switches, "match_by": active.match_by}
     return switches

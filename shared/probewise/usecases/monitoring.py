@@ -1,13 +1,16 @@
 """Whether the service works, and what its metrics are made from."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from probewise.learn.miss_limit.watch import MissRate
 from probewise.learn.profile import Profile
 from probewise.store import held, inbox, orders, problems, schema, totals, workers
 from probewise.store.rows import InboxDepth, ProblemRow, Totals, WorkerRow
 from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.usecases.watch import limit_evidence, live_miss_rates
 
 OK = "ok"
 
@@ -17,6 +20,8 @@ class Snapshot:
     totals: Totals
     problems: list[ProblemRow]
     profiles: dict[str, Profile]  # of the active models that have seen values
+    miss_rates: dict[str, list[MissRate]]  # of the active models
+    evidence: dict[str, dict[str, Any] | None]  # for their limits on misses
     inbox: list[InboxDepth]
     held: dict[str | None, int]
     overdue_orders: dict[str | None, int]
@@ -35,6 +40,8 @@ def snapshot(work: UnitOfWork) -> Snapshot:
             for problem in listed
             if (problem.name, str(problem.active_model)) in with_values
         },
+        miss_rates={problem.name: live_miss_rates(work, *problem) for problem in listed},
+        evidence={problem.name: limit_evidence(work, *problem) for problem in listed},
         inbox=inbox.depths(connection),
         held=held.count_by_problem(connection, scope),
         overdue_orders=orders.count_overdue(connection, scope),

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from probewise.cases.administration import ProblemRevised
+from probewise.errors import InputError
 from probewise.learn.amendment import amended, changes_that_fit, merge_patch
 from probewise.learn.problem import Problem
-from probewise.store import events, inbox, problems
+from probewise.store import database, events, inbox, problems
 from probewise.store.rows import ModelRow, ProblemRow, RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.wording import unknown
@@ -46,6 +47,9 @@ def amend(work: UnitOfWork, name: str, changes: Mapping[str, Any]) -> RevisionRo
     others = terms_of_every_model(work, name)
     active = next(model for model in others if model.active)
     active_terms = others.pop(active)
+    until = amended(active_terms, changes).mode_until
+    if changes.get("mode_until") and until and until <= database.now(work.connection):
+        raise InputError("has passed already", field="mode_until")
     revise(work, active, active_terms, changes)
     for model, terms in others.items():
         fitting = changes_that_fit(changes, terms)

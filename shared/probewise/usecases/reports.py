@@ -13,6 +13,7 @@ from probewise.store.rows import CaseSearch, ModelRow, SpendRow, Totals
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases.cases import BeginWork, all_matching
 from probewise.usecases.problems import terms_of_every_model
+from probewise.usecases.watch import limit_evidence, live_miss_rates
 
 _CASE_COLUMNS = ("case_id", "reference", "fully_tested", "given_label", "outcome")
 
@@ -32,6 +33,13 @@ def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
         terms = terms_of_every_model(work, name)
         practices = {m: work.catalog.practice(work.connection, name, m.version) for m in terms}
         tallied = running_totals(work)
+        watched = {
+            model: {
+                "misses": live_miss_rates(work, name, model.version, model.revision),
+                "miss_limit": limit_evidence(work, name, model.version, model.revision),
+            }
+            for model in terms
+        }
     figures = []
     for model, problem in terms.items():
         wanted = CaseSearch(problem=name, model_version=model.version, fully_tested=True)
@@ -40,7 +48,8 @@ def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
             {
                 "model_version": model.version,
                 "today": _against_today(practice, model, tallied) if practice else None,
-                **savings(all_matching(begin, wanted), problem),
+                **savings(all_matching(begin, wanted, rebuilt=True), problem),
+                **watched[model],
             }
         )
     return figures

@@ -1,9 +1,9 @@
-"""What must happen although no task announces it: deadlines, held results, and housekeeping."""
+"""What must happen although no task announces it: deadlines, held results, and the like."""
 
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.store import database, inbox, responses
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import held
+from probewise.usecases import held, watch
 from probewise.worker.publish import restore_stream
 
 
@@ -16,3 +16,4 @@ def sweep(services: Services) -> None:
 
     services.write(THE_SERVICE, sweep_unless_another_does)
     services.write(THE_SERVICE, held.apply_those_missed_by_opening)
+    services.write(THE_SERVICE, watch.act_on_what_is_due)

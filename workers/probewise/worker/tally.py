@@ -7,8 +7,10 @@ from datetime import datetime
 from decimal import Decimal
 
 from probewise.cases import events
+from probewise.cases.answers import ending_of
 from probewise.cases.journal import Journal
 from probewise.cases.state import Case
+from probewise.learn.miss_limit.watch import Ending
 from probewise.learn.model import Model
 from probewise.learn.profile import bin_of
 from probewise.store import totals
@@ -22,6 +24,7 @@ class Before:
 
     status: str | None
     outcome_and_label: tuple[str, str] | None
+    ending: Ending | None
     was_labelled: bool
     orders: dict[str, str]
 
@@ -31,6 +34,7 @@ class Before:
         return cls(
             case.status if case.sequence else None,
             _outcome_and_label(case),
+            ending_of(case),
             bool(case.finished_at),
             orders,
         )
@@ -79,6 +83,9 @@ class Tally:
                     self._compare_with_today(case, model, change.spent)
         self._move("cases", problem, before.status and (before.status,), (case.status,))
         self._move("outcomes", problem, before.outcome_and_label, _outcome_and_label(case))
+        version = str(case.model_version)
+        old, new = (ending and (version, *ending) for ending in (before.ending, ending_of(case)))
+        self._move("endings", problem, old, new)
 
     def store(self, batch: WriteBatch) -> None:
         totals.add_charges(batch, self._charges)

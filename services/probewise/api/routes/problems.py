@@ -1,7 +1,6 @@
-"""Problems: their terms, their models, and which model is active."""
+"""Problems and their terms."""
 
 import json
-from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
@@ -12,19 +11,11 @@ from probewise.api.call import Call, Post
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Number, Page
 from probewise.api.shapes import Body
-from probewise.learn.files.model import ModelFile
 from probewise.learn.problem import Name
 from probewise.store.rows import RevisionRow
-from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import models, problems
-from probewise.usecases.keys import Slug
+from probewise.usecases import problems
 
 router = APIRouter(prefix="/v1/problems", tags=["problems"], route_class=GuardedRoute)
-_BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_UPLOAD: dict[str, Any] = {
-    "x-limit": "max_model_bytes",
-    "requestBody": {"required": True, "content": _BINARY},
-}
 
 
 class Revision(BaseModel):
@@ -41,16 +32,6 @@ class Revision(BaseModel):
             revision=row.revision,
             definition=json.loads(row.definition),
         )
-
-
-class Model(BaseModel):
-    problem: str
-    version: int
-    policy: str
-    sha256: str
-    published_at: datetime
-    revision: int
-    active: bool
 
 
 class Availability(Body):
@@ -94,38 +75,3 @@ def set_availability(call: Post, name: str, given: Availability) -> Response:
 def get_revision(call: Call, name: str, revision: Number) -> Revision:
     with call.read() as work:
         return Revision.of(problems.get_revision(work, name, revision))
-
-
-@router.get("/{name}/models", **may(*READERS))
-def list_models(call: Call, name: str) -> Page[Model]:
-    with call.read() as work:
-        return Page(items=[Model(**row._asdict()) for row in models.list_models(work, name)])
-
-
-@router.post("/{name}/models", status_code=201, response_model=Model, **may(**_UPLOAD))
-def publish_model(call: Post, name: Slug, activate: bool = True) -> Response:
-    """The body is a model file. A problem's first model creates it, and is always active."""
-    content = call.request.state.content
-    file = ModelFile.from_bytes(content)
-
-    def publish(work: UnitOfWork) -> Model:
-        return Model(**models.publish(work, name, file, content, make_active=activate)._asdict())
-
-    return call.write(publish, status=201)
-
-
-@router.post("/{name}/models/{version}/activate", response_model=Model, **may())
-def activate_model(call: Post, name: str, version: Number) -> Response:
-    """New cases open with this model; an earlier version rolls back. Open cases keep theirs."""
-    return call.write(lambda work: Model(**models.activate(work, name, version)._asdict()))
-
-
-@router.get(
-    "/{name}/models/{version}/file",
-    response_class=Response,
-    **may("auditor", responses={"200": {"content": _BINARY}}),
-)
-def download_model(call: Call, name: str, version: Number) -> Response:
-    with call.read() as work:
-        content = models.model_bytes(work, name, version)
-    return Response(content, media_type="application/octet-stream")

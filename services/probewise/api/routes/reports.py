@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 from probewise.api.call import Call
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Page
+from probewise.api.shapes import LimitEvidence
 from probewise.learn.files.spreadsheet import csv_lines
+from probewise.learn.miss_limit.watch import MissRate
 from probewise.learn.money import money_text
 from probewise.learn.practice import Estimate
 from probewise.usecases import reports
@@ -55,6 +57,8 @@ class Savings(BaseModel):
     full_error_cost: Estimate | None
     net_saving: Estimate | None
     by_outcome: list[Misses]
+    misses: list[MissRate] = Field(description="From all of the model's cases with an outcome.")
+    miss_limit: LimitEvidence
     today: AgainstToday | None = Field(description="Null for a model from the first release.")
 
 
@@ -74,7 +78,7 @@ def get_spend(
 @router.get("/problems/{name}/savings", **may(*READERS))
 def get_savings(call: Call, name: str) -> Page[Savings]:
     """Per model, the policy's own answer against every test, on the fully tested cases; and
-    the spend on all its cases against today's practice."""
+    on all its cases, the spend against today's practice, and the miss rate."""
     return Page(items=[Savings(**each) for each in reports.savings_by_model(call.read, name)])
 
 

@@ -1,1 +1,1 @@
-"""`probewise train` and `probewise evaluate`."""
+"""`probewise train`, `evaluate` and `retrain`."""

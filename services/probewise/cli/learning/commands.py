@@ -1,4 +1,4 @@
-"""The two commands."""
+"""`probewise train` and `probewise evaluate`."""
 
 import hashlib
 from pathlib import Path

@@ -15,6 +15,7 @@ from probewise.errors import InputError
 from probewise.wording import listed
 
 if TYPE_CHECKING:
+    from probewise.learn.files.layout import Layout
     from probewise.learn.files.past_cases import PastCases
     from probewise.learn.problem import Problem
 
@@ -80,13 +81,10 @@ class TableOptions:
     encoding: Encoding = None
     sheet: Sheet = None
 
-    def read(
-        self, table: Path, label: str, problem: "Problem", *, only_priced: bool = False
-    ) -> "PastCases":
+    def layout(self, problem: "Problem", *, only_priced: bool = False) -> "Layout":
         from probewise.learn.files.layout import Layout
-        from probewise.learn.files.past_cases import Roles, read_past_cases
 
-        layout = Layout(
+        return Layout(
             long=None if self.long is None else self.long.split(","),
             ignore=self.ignore or (),
             missing=self.missing or (),
@@ -97,6 +95,13 @@ class TableOptions:
             encoding=self.encoding,
             sheet=self.sheet,
         )
+
+    def read(
+        self, table: Path, label: str, problem: "Problem", *, only_priced: bool = False
+    ) -> "PastCases":
+        from probewise.learn.files.past_cases import Roles, read_past_cases
+
+        layout = self.layout(problem, only_priced=only_priced)
         roles = Roles(label, self.time, self.group, self.sampled, self.given_label)
         with progress("Reading") as report:
             past = read_past_cases(table, roles, layout, self.labels, report)

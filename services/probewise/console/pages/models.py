@@ -12,7 +12,7 @@ from probewise.errors import InputError, NotFoundError
 from probewise.intake.messages import Opening
 from probewise.learn.batch import Known
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import models, problems
+from probewise.usecases import models, problems, watch
 
 router = console_router()
 
@@ -21,13 +21,15 @@ router = console_router()
 def list_models(call: Call) -> Response:
     with call.read() as work:
         listed = [(p, models.list_models(work, p.name)) for p in problems.list_problems(work)]
-    return page(call.request, "models", problems=listed)
+        rows = [row for _, its_rows in listed for row in its_rows]
+        evidence = {m: watch.limit_evidence(work, m.problem, m.version, m.revision) for m in rows}
+    return page(call.request, "models", problems=listed, evidence=evidence)
 
 
 @router.post("/models/{name}/{version}/activate", **may())
 def activate(call: Submit, name: str, version: Number) -> Response:
     def activate_and_list(work: UnitOfWork) -> Response:
-        models.activate(work, name, version)
+        models.activate(work, name, version, keep_terms=True)
         return redirect("/models")
 
     return call.write(activate_and_list)
@@ -38,14 +40,18 @@ def report(call: Call, name: str, version: Number) -> Response:
     from probewise.learn.evaluation.report import render_report
 
     with call.read() as work:
-        stored = models.model_file(work, name, version)
+        stored, row = models.model_file(work, name, version), models.get_model(work, name, version)
+        evidence = watch.limit_evidence(work, name, version, row.revision)
     if stored.evaluation is None:
         raise NotFoundError("this model has no report; `probewise train --evaluate` adds one")
     inline_styles = {
         "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
         "frame-ancestors 'none'"
     }
-    html = render_report(stored.evaluation, f"{name}, version {version}", stored.model.policy)
+    figures = {**stored.evaluation, "model_sha256": row.sha256}
+    if "limit" in figures:
+        figures["limit"] = {**figures["limit"], "evidence": evidence}
+    html = render_report(figures, f"{name}, version {version}", stored.model.policy)
     return HTMLResponse(html, headers=HEADERS | inline_styles)
 
 

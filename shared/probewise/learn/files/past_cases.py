@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -13,12 +14,14 @@ from probewise.learn.files.layout import Layout, column_named
 from probewise.learn.files.long import case_ids
 from probewise.learn.files.table import open_table, read_rows
 from probewise.learn.frames import units_of
+from probewise.learn.provenance import LAST_CASE, newest_of
 from probewise.learn.training import Progress
-from probewise.learn.values import folded
+from probewise.learn.values import category_text, folded
 from probewise.wording import listed, quoted, unknown
 
 _EXPORTED = ("case_id", "reference", "fully_tested", "given_label", "outcome")
 _GIVEN_LABEL = "given_label"
+_ROWS_TO_FIND_LABELS = 2000
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Roles:
     group: str | None = None
     sampled: str | None = None
     given: str | None = None
+    case_id: str | None = None  # in the service's own export
 
     @property
     def named(self) -> dict[str, str]:
@@ -95,7 +99,26 @@ def read_past_cases(
     about = {role: table[name] for role, name in columns.items()}
     case = [column_named(layout.long[0], grid.header)] if layout.long else []
     X = table.drop(columns=list({*columns.values(), *case} & set(table)))
+    if "case_id" in about:
+        X.attrs[LAST_CASE] = newest_of(about["case_id"])
     return PastCases(X, about.pop("label"), about, [f"{path.name}: {note}" for note in grid.notes])
+
+
+def label_column(path: Path, layout: Layout) -> str:
+    """The one column, other than an attribute, that holds only labels of the layout's problem."""
+    with naming(path):
+        grid = open_table(path, layout)
+        labels = set(map(folded, layout.problem.labels))
+        rows = (cells for _, cells in islice(grid.rows, _ROWS_TO_FIND_LABELS))
+        found = [
+            name
+            for name, *cells in zip(grid.header, *rows, strict=True)
+            if folded(name) not in {*layout.priced, *layout.ignored, _GIVEN_LABEL}
+            and set() < {folded(category_text(cell)) for cell in cells} - {""} <= labels
+        ]
+        if len(found) != 1:
+            raise InputError("name its column of true labels with --label")
+    return str(found[0])
 
 
 def _exported_columns(header: list[str]) -> dict[str, str]:
@@ -120,6 +143,7 @@ def _with_usual_columns(
         roles,
         sampled=roles.sampled or if_free(exported.get("fully_tested")),
         given=roles.given or if_free(exported.get(_GIVEN_LABEL, _GIVEN_LABEL)),
+        case_id=if_free(exported.get("case_id")),
     )
     return roles, [n for n in exported.values() if n in free and n not in roles.named.values()]
 

@@ -1,9 +1,10 @@
-"""Confidence bounds on a rate, from so many misses in so many cases."""
+"""Confidence bounds on a rate, from so many misses in so many cases.
+
+SciPy is imported on first use, since most processes of the service never need it.
+"""
 
 import math
 from collections.abc import Callable
-
-from scipy.special import betainc, betaincinv, betaln
 
 _PRIOR = (0.5, 5.0)  # any gives valid bounds, and this one sharp ones for rates under 20%
 _HALVINGS = 40
@@ -11,6 +12,8 @@ _HALVINGS = 40
 
 def upper_bound(misses: float, cases: float, confidence: float) -> float:
     """The one-sided exact bound of C. Clopper and E. Pearson, for a number of cases fixed ahead."""
+    from scipy.special import betaincinv
+
     if cases - misses < 1e-9:
         return 1.0
     return float(betaincinv(misses + 1, cases - misses, confidence))
@@ -56,6 +59,8 @@ def _highest_rejected(
 
 def _log_mass_above(rate: float, a: float, b: float) -> float:
     """The logarithm of the integral of q^(a-1) (1-q)^(b-1) from `rate` to 1."""
+    from scipy.special import betainc, betaln
+
     return float(betaln(a, b)) + math.log(max(betainc(b, a, 1 - rate), 1e-300))
 
 

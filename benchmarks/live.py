@@ -1,0 +1,39 @@
+"""Stands in for the service: works up cases with a model, and keeps only what was ordered."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probewise.learn import AcquisitionClassifier
+from probewise.learn.live_case import LiveCase
+from probewise.store.ids import new_case_id
+
+
+def live_cases(
+    model: AcquisitionClassifier,
+    X: pd.DataFrame,
+    y: Any,
+    share: float,
+    rng: np.random.Generator,
+    version: int = 1,
+) -> list[LiveCase]:
+    """`share` of them get every test. Each test must yield the attribute of its own name."""
+    ids = sorted(new_case_id() for _ in range(len(X)))
+    columns = ids, X.to_dict("records"), y, model.simulate(X, y).orders, rng.random(len(X)) < share
+    return [
+        LiveCase(
+            case_id=case_id,
+            reference=None,
+            model_version=version,
+            opened_at=datetime.now(UTC),
+            outcome=outcome,
+            values={name: row[name] for name in (row if is_sampled else ordered)},
+            given=[],
+            only_by_chance=[name for name in row if is_sampled and name not in ordered],
+            chance=share,
+            fully_tested=is_sampled,
+        )
+        for case_id, row, outcome, ordered, is_sampled in zip(*columns, strict=True)
+    ]

@@ -1,0 +1,132 @@
+"""A problem's models: publishing, comparing and activating them."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
+
+from probewise.api.call import Call, Post
+from probewise.api.guard import READERS, GuardedRoute, may
+from probewise.api.paging import Number, Page
+from probewise.api.shapes import LimitEvidence
+from probewise.learn.comparison.verdict import Comparison
+from probewise.learn.files.model import ModelFile
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import learning, models, watch
+from probewise.usecases.keys import Slug
+from probewise.usecases.models import Activation
+
+router = APIRouter(prefix="/v1/problems", tags=["problems"], route_class=GuardedRoute)
+_BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_UPLOAD: dict[str, Any] = {
+    "x-limit": "max_model_bytes",
+    "requestBody": {"required": True, "content": _BINARY},
+}
+KeepTerms = Annotated[
+    bool, Query(description="Carry amendments over, unless the model changes the same term.")
+]
+
+
+class Model(BaseModel):
+    problem: str
+    version: int
+    policy: str
+    sha256: str
+    published_at: datetime
+    revision: int
+    active: bool
+
+
+class ListedModel(Model):
+    miss_limit: LimitEvidence
+
+
+class Amendment(BaseModel):
+    """One that was in force, and that the model did not have. null is a term's default."""
+
+    term: str = Field(examples=["tests.chol.price"])
+    value: Any
+    new_value: Any = Field(description="The model's own.")
+    can_be_kept: bool = Field(description="Not if the model changes this term, or it does not fit.")
+
+
+class ActivatedModel(Model):
+    kept: list[Amendment]
+    dropped: list[Amendment]
+
+    @classmethod
+    def of(cls, activation: Activation) -> "ActivatedModel":
+        kept, dropped = ([Amendment(**each._asdict()) for each in some] for some in activation[1:])
+        return cls(**activation.model._asdict(), kept=kept, dropped=dropped)
+
+
+class ModelComparison(Comparison):
+    old_version: int
+    new_version: int
+
+
+@router.get("/{name}/models", **may(*READERS))
+def list_models(call: Call, name: str) -> Page[ListedModel]:
+    with call.read() as work:
+        listed = [
+            ListedModel(
+                **row._asdict(),
+                miss_limit=watch.limit_evidence(work, name, row.version, row.revision),
+            )
+            for row in models.list_models(work, name)
+        ]
+    return Page(items=listed)
+
+
+@router.post("/{name}/models", status_code=201, response_model=ActivatedModel, **may(**_UPLOAD))
+def publish_model(
+    call: Post, name: Slug, activate: bool = True, keep_terms: KeepTerms = False
+) -> Response:
+    """The body is a model file. A problem's first model creates it, and is always active."""
+    content = call.request.state.content
+    file = ModelFile.from_bytes(content)
+
+    def publish(work: UnitOfWork) -> ActivatedModel:
+        model = models.publish(work, name, file, content)
+        if not activate:
+            return ActivatedModel.of(Activation(model))
+        return ActivatedModel.of(models.activate(work, name, model.version, keep_terms=keep_terms))
+
+    return call.write(publish, status=201)
+
+
+@router.post("/{name}/models/{version}/activate", response_model=ActivatedModel, **may())
+def activate_model(
+    call: Post, name: str, version: Number, keep_terms: KeepTerms = False
+) -> Response:
+    """New cases open with this model; an earlier version rolls back. Open cases keep theirs."""
+    return call.write(
+        lambda work: ActivatedModel.of(models.activate(work, name, version, keep_terms=keep_terms))
+    )
+
+
+@router.get("/{name}/models/{version}/comparison", **may(*READERS))
+def compare_model(
+    call: Call,
+    name: str,
+    version: Number,
+    against: Annotated[
+        int | None, Query(ge=1, le=2**31 - 1, description="By default, the active version.")
+    ] = None,
+    keep_terms: KeepTerms = False,
+) -> ModelComparison:
+    """Both models on the cases that have an outcome, and that neither of them trained on."""
+    old, found = learning.compare_models(call.read, name, version, against, keep_terms=keep_terms)
+    return ModelComparison(**dict(found), old_version=old, new_version=version)
+
+
+@router.get(
+    "/{name}/models/{version}/file",
+    response_class=Response,
+    **may("auditor", responses={"200": {"content": _BINARY}}),
+)
+def download_model(call: Call, name: str, version: Number) -> Response:
+    with call.read() as work:
+        content = models.model_bytes(work, name, version)
+    return Response(content, media_type="application/octet-stream")

@@ -1,0 +1,137 @@
+"""`probewise retrain`."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from probewise.cli.learning.fitting import fit
+from probewise.cli.learning.options import (
+    Confidence,
+    MaxMiss,
+    TableOptions,
+    refuse_to_overwrite,
+    with_options,
+)
+from probewise.cli.learning.summary import say_limit
+from probewise.cli.models import PATIENCE, say_verdict
+from probewise.cli.output import say
+from probewise.cli.reading import ProblemName, moment, pairs
+from probewise.client import Client
+from probewise.client._paths import problem_path
+from probewise.errors import InputError
+
+if TYPE_CHECKING:
+    from probewise.learn.files.past_cases import PastCases
+    from probewise.learn.model import Model
+    from probewise.learn.problem import Problem
+
+
+@with_options(TableOptions)
+def retrain(
+    options: TableOptions,
+    problem: ProblemName,
+    history: Annotated[
+        Path | None, Option(metavar="FILE", help="The table that the first model was trained on.")
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="Its column of true labels, if that is unclear.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="MODEL", help="Write the model here, and do not publish it.")
+    ] = None,
+    policy: Annotated[
+        str | None, Option(metavar="NAME", help="By default, that of the active model.")
+    ] = None,
+    since: Annotated[
+        str | None, Option(metavar="DATE", help="Only the service's cases opened from then on.")
+    ] = None,
+    before: Annotated[
+        str | None, Option(metavar="DATE", help="Keep later cases out, to compare the model on.")
+    ] = None,
+    all_outcomes: Annotated[
+        bool, Option("--all-outcomes", help="Even if they were posted only after some labels.")
+    ] = False,
+    max_miss: MaxMiss = None,
+    confidence: Confidence = None,
+) -> None:
+    """Train on the service's cases with outcomes, under the terms in force; publish it inactive."""
+    from probewise.learn import AcquisitionClassifier
+    from probewise.learn.estimator import model_of
+    from probewise.learn.live_case import LiveCase
+    from probewise.learn.retraining import retraining_table
+
+    if out:
+        refuse_to_overwrite(out, "--out", history, options.labels)
+    if not history and (label or options != TableOptions(seed=options.seed)):
+        raise InputError("is missing, although options describe it", field="--history")
+    period = {
+        "opened_from": since and moment(since, "--since"),
+        "opened_before": before and moment(before, "--before"),
+    }
+    with Client(retries=3, timeout=PATIENCE) as client:
+        active = _active_model(client, problem)
+        cases = [
+            LiveCase(**each) for each in client.items("/v1/outcomes", problem=problem, **period)
+        ]
+    for case in cases:
+        if all_outcomes and case.left_out == "selective":
+            case.left_out = None
+    earlier = _read_history(options, history, label, active.problem) if history else None
+    past = retraining_table(active.problem, cases, earlier, options.seed)
+    estimator = AcquisitionClassifier(
+        policy=policy or active.policy,
+        problem=active.problem.document(),
+        max_miss=pairs(max_miss, "--max-miss", "LABEL=RATE"),
+        confidence=confidence,
+        random_state=options.seed,
+    )
+    fit(estimator, past)
+    # Savings are measured against the practice from before the service, not against its own.
+    model_of(estimator).today = active.today
+    _say_retrained(estimator.policy, past)
+    say_limit(estimator)
+    if out:
+        estimator.save(out)
+        return say(f"Wrote {out}. Next: probewise publish {out} --problem {problem} --if-better")
+    with tempfile.TemporaryDirectory() as folder, Client(retries=3, timeout=PATIENCE) as client:
+        estimator.save(path := Path(folder, "model.probewise"))
+        version = client.publish(problem, path, activate=False)
+        say_verdict(client, problem, version, keep_terms=True)
+    return say(
+        f"Published {problem} version {version}, not activated. When later cases have outcomes: "
+        f"probewise models activate {version} --problem {problem} --if-better"
+    )
+
+
+def _active_model(client: Client, problem: str) -> "Model":
+    """Under the terms in force, but for the switches, which carry over by themselves."""
+    from probewise.learn.amendment import amended
+    from probewise.learn.files.model import ModelFile
+    from probewise.learn.problem import Problem
+
+    found = client.request("GET", problem_path(problem))
+    content = client.request("GET", problem_path(problem, "models", found["model_version"], "file"))
+    terms = amended(Problem(**found["definition"]), {"mode": None, "unavailable": None})
+    return ModelFile.from_bytes(content).model.under(terms)
+
+
+def _read_history(
+    options: TableOptions, history: Path, label: str | None, terms: "Problem"
+) -> "PastCases":
+    from probewise.learn.files.past_cases import label_column
+    from probewise.learn.retraining import with_blanks_as
+
+    label = label or label_column(options.labels or history, options.layout(terms))
+    return with_blanks_as(options.blank, options.read_for_model(history, label, terms))
+
+
+def _say_retrained(policy: object, past: "PastCases") -> None:
+    is_live = past.about["time"] > 0
+    fully_tested = (is_live & ~past.about["fit_only"]).sum()
+    earlier = f"{(~is_live).sum():,} of the history" if not is_live.all() else "no --history"
+    say(
+        f"Trained {policy} on {is_live.sum():,} cases of the service ({fully_tested:,} fully "
+        f"tested) and {earlier}."
+    )

@@ -1,0 +1,129 @@
+"""`probewise problems`."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from typer import Option, Typer
+
+from probewise.cli.models import say_evidence, say_switch
+from probewise.cli.output import AsJson, say, say_json, say_table
+from probewise.cli.reading import ProblemName, moment, pairs
+from probewise.client import Client
+from probewise.client._paths import problem_path
+from probewise.errors import InputError
+from probewise.wording import percent, quoted, unknown
+
+problems = Typer(name="problems", help="Read and change a problem's terms.")
+Tests = list[str] | None
+
+
+@problems.command("set")
+def set_terms(
+    problem: ProblemName,
+    prices: Annotated[
+        Tests, Option("--price", metavar="TEST=AMOUNT", help="A test's new price. Repeat it.")
+    ] = None,
+    fees: Annotated[
+        Tests, Option("--fee", metavar="FEE=AMOUNT", help="A shared fee's new amount.")
+    ] = None,
+    share: Annotated[
+        str | None,
+        Option("--share", metavar="SHARE", help="Of cases that get every test, such as 5%."),
+    ] = None,
+    unavailable: Annotated[Tests, Option(metavar="TEST", help="Mark a test as down.")] = None,
+    available: Annotated[Tests, Option(metavar="TEST", help="Mark a test as back.")] = None,
+    mode: Annotated[
+        Literal["model", "order-everything", "refer-everything"] | None,
+        Option(help="The off switch. With model, the model decides again."),
+    ] = None,
+    until: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="The end of the off switch: 4h, 2d, or 2027-03-01T06:00."),
+    ] = None,
+    fallback: Annotated[
+        Literal["order-everything", "none"] | None,
+        Option(help="What to do once the limit on misses is shown to be broken."),
+    ] = None,
+) -> None:
+    """Change terms from now on, without retraining."""
+    if both := set(unavailable or ()) & set(available or ()):
+        raise InputError(
+            f"{quoted(both.pop())} is also given as --unavailable", field="--available"
+        )
+    given = {
+        "prices": pairs(prices, "--price", "TEST=AMOUNT") or None,
+        "fees": pairs(fees, "--fee", "FEE=AMOUNT") or None,
+        "fully_tested_share": share,
+        "mode": mode,
+        "mode_until": None if until is None else _end_time(until),
+    }
+    changes: dict[str, Any] = {term: value for term, value in given.items() if value is not None}
+    if fallback:
+        changes["fallback"] = None if fallback == "none" else fallback
+    availability = dict.fromkeys(unavailable or (), False) | dict.fromkeys(available or (), True)
+    if not changes and not availability:
+        raise InputError("name a term to change; --help lists them")
+    with Client(retries=3) as client:
+        tests = client.request("GET", problem_path(problem))["definition"]["tests"]
+        for test in availability.keys() - tests.keys():  # before anything is changed
+            raise unknown("test", test, tests)
+        if changes:
+            client.request("PATCH", problem_path(problem), changes)
+        for test, is_up in availability.items():
+            body = {"test": test, "available": is_up}
+            client.request("POST", problem_path(problem, "availability"), body)
+        _say_terms(client, problem)
+
+
+@problems.command()
+def show(problem: ProblemName, as_json: AsJson = False) -> None:
+    """The terms in force, and the live miss rate."""
+    with Client(retries=3, timeout=300) as client:
+        if as_json:
+            return say_json(client.request("GET", problem_path(problem)))
+        version = _say_terms(client, problem)
+        figures = list(client.items(problem_path(problem, "savings")))
+    rates = next(each["misses"] for each in figures if each["model_version"] == version)
+    say()
+    return say_table(
+        ["Outcome", "Missed", "Miss rate", "Limit", "Left out", "Known misses"],
+        map(_miss_row, rates),
+        numbers_from=1,
+    )
+
+
+def _miss_row(rate: dict[str, Any]) -> list[object]:
+    return [
+        rate["outcome"],
+        f"{rate['missed']:,} of {rate['cases']:,}",
+        f"{percent(rate['low'])} to {percent(rate['high'])}",
+        rate["limit"] and f"{percent(rate['limit'])}, {rate['status']}",
+        rate["cases_left_out"],
+        rate["known_misses"],
+    ]
+
+
+def _say_terms(client: Client, problem: str) -> int:
+    """Returns the active version."""
+    found = client.request("GET", problem_path(problem))
+    terms, version = found["definition"], int(found["model_version"])
+    say(f"{problem}: model version {version}, revision {found['revision']}", "bold")
+    down = terms.get("unavailable", ())
+    rows = [[n, "unavailable" * (n in down), test["price"]] for n, test in terms["tests"].items()]
+    rows += ([name, "a shared fee", amount] for name, amount in terms.get("fees", {}).items())
+    say_table(["Test", "", "Price"], rows, numbers_from=2)
+    say(f"Fully tested share: {percent(terms.get('fully_tested_share', 0))}.")
+    if "fallback" in terms:
+        say(f"If the limit on misses is broken: {terms['fallback']}.")
+    say_switch(terms)
+    say_evidence(client, problem, version)
+    return version
+
+
+def _end_time(text: str) -> datetime:
+    from probewise.learn.problem import seconds_in
+
+    try:
+        return datetime.now(UTC) + timedelta(seconds=seconds_in(text))
+    except (ValueError, OverflowError):
+        return moment(text, "--until", "4h, 2d or 2027-03-01T06:00")

@@ -1,0 +1,127 @@
+"""Works up the same live cases with two models, and estimates the differences between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from probewise.learn.amendment import amended
+from probewise.learn.batch import Batch, Encoder, Flags, Floats, Indices, Known, incidence
+from probewise.learn.live_case import LiveCase
+from probewise.learn.model import Model
+from probewise.learn.practice import Estimate
+from probewise.learn.problem import Problem
+from probewise.learn.provenance import were_trained_on
+from probewise.learn.simulation import simulate
+from probewise.learn.tariff import Tariff
+
+
+class Run(NamedTuple):
+    """One model on n cases. The amounts of a case that is blocked mean nothing."""
+
+    spend: Floats
+    error_cost: Floats
+    waiting_cost: Floats
+    missed: Flags  # got another label than its outcome
+    is_blocked: Flags  # lacks a test that the model orders
+    needs_chance: Flags  # would lack one, had it not been fully tested
+    was_trained_on: Flags
+
+    @classmethod
+    def of(cls, model: Model, cases: Sequence[LiveCase], prices_of: Problem) -> "Run":
+        """The model decides by its own terms, and is charged by those of `prices_of`."""
+        problem = amended(model.problem, {"mode": None, "unavailable": None})
+        model, names = model.under(problem), problem.attributes
+
+        def marked(by_case: list[list[str]]) -> Flags:
+            return incidence([[n for n in each if n in names] for each in by_case], names) > 0
+
+        encoder = Encoder(problem)
+        known = [{n: value for n, value in case.values.items() if n in names} for case in cases]
+        table, given = encoder.batch(list(map(Known, known))), marked([c.given for c in cases])
+        truth = np.array([problem.labels.index(problem.label(case.outcome)) for case in cases])
+        run = simulate(model, table.values, truth, given, table.sides)
+        ordered = run.round_ordered > 0
+        needed = ordered @ model.tariff.yields > 0
+
+        tariff = Tariff(_priced_like(problem, prices_of))
+        at_start = Batch.blank(problem, len(cases))
+        at_start.reveal(np.arange(len(cases)), given & ~np.isnan(table.values), table.values)
+        labels = np.array([problem.labels.index(each or problem.labels[0]) for each in run.labels])
+        referral_cost = prices_of.referral_cost or problem.referral_cost or 0
+        return cls(
+            spend=tariff.bill(ordered, tariff.offer(at_start).fees_due),
+            error_cost=np.where(run.referred, float(referral_cost), tariff.loss[truth, labels]),
+            waiting_cost=run.rounds.astype(float) * float(prices_of.round_cost),
+            missed=~run.referred & (labels != truth),
+            is_blocked=np.any(needed & ~table.closed, axis=1),
+            needs_chance=np.any(needed & marked([c.only_by_chance for c in cases]), axis=1),
+            was_trained_on=were_trained_on(model.arrays, table.values),
+        )
+
+    @property
+    def total_cost(self) -> Floats:
+        return self.spend + self.error_cost + self.waiting_cost
+
+
+def _priced_like(problem: Problem, other: Problem) -> Problem:
+    changes = {
+        "prices": {name: t.price for name, t in other.tests.items() if name in problem.tests},
+        "fees": {name: fee for name, fee in other.fees.items() if name in problem.fees},
+    }
+    return amended(problem, changes).model_copy(update={"error_costs": other.error_costs})
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """How much each of n cases counts.
+
+    A case that has, by routine, all the tests that either model orders counts for itself. Among
+    the others, those that were fully tested at random stand in for the rest of their stratum.
+    This is the estimator of D. Horvitz and D. Thompson, with the shares that were in fact drawn.
+    """
+
+    weights: Floats  # 0 for a case that others stand in for, or that is left out
+    is_counted: Flags
+    pools: Indices  # from 1, the same for cases that stand in for each other; 0 for the rest
+
+    @classmethod
+    def of(cls, old: Run, new: Run, cases: Sequence[LiveCase]) -> "Pairing":
+        keys = [(case.model_version, case.chance) for case in cases]
+        strata = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        is_fresh = ~(old.was_trained_on | new.was_trained_on)
+        is_blocked = old.is_blocked | new.is_blocked
+        lacks = is_fresh & (is_blocked | old.needs_chance | new.needs_chance)
+        stands_in = lacks & ~is_blocked & np.array([case.fully_tested for case in cases])
+        lacking, standing_in = (np.bincount(strata, each)[strata] for each in (lacks, stands_in))
+        # Without any stand-in, the rest of a stratum is only where the two models agree.
+        is_counted = is_fresh & ((lacking == 0) | (standing_in > 0))
+        weights = np.where(lacks, stands_in * lacking / np.maximum(standing_in, 1), 1) * is_counted
+        return cls(weights, is_counted, (strata + 1) * lacks)
+
+    def mean(self, values: Floats | Flags, among: Flags | bool = True) -> float:
+        return round(float(np.average(values, weights=self.weights * among)), 6)
+
+    def effective_cases(self, among: Flags | bool = True) -> float:
+        weights = self.weights * among
+        return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+    def difference(self, values: Floats, unseen: float, among: Flags | bool = True) -> Estimate:
+        """The mean of the paired differences in `values`, with its 95% interval.
+
+        The models may differ on a rare, dear case that has not come up, so the interval allows
+        for one more case with the difference `unseen`.
+        """
+        from scipy.special import stdtrit
+
+        mean, weights = self.mean(values, among), self.weights
+        deviations = (values - mean) * among
+        pooled = np.bincount(self.pools, weights * deviations) / np.maximum(
+            np.bincount(self.pools, weights), 1
+        )
+        stood_for = pooled[self.pools] * (self.pools > 0)
+        terms = (stood_for + weights * (deviations - stood_for))[self.is_counted]
+        spread = np.sqrt(terms @ terms + (weights.max() * unseen) ** 2) / (weights * among).sum()
+        reach = float(stdtrit(max(self.effective_cases(among) - 1, 1), 0.975) * spread)
+        return Estimate(mean=mean, low=round(mean - reach, 6), high=round(mean + reach, 6))

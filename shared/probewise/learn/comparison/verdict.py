@@ -1,0 +1,148 @@
+"""The figures of a comparison, and the verdict that they allow."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from probewise.learn.batch import Flags
+from probewise.learn.comparison.paired import Pairing, Run
+from probewise.learn.live_case import LiveCase
+from probewise.learn.miss_limit.bounds import lower_bound
+from probewise.learn.model import Model
+from probewise.learn.practice import Estimate
+from probewise.wording import percent
+
+Verdict = Literal["better", "worse", "too few cases to tell"]
+UNDECIDED: Verdict = "too few cases to tell"
+_LEAST_CASES = 20  # independent ones; with fewer, the intervals cannot be trusted
+
+
+class Difference(BaseModel):
+    old: float
+    new: float
+    difference: Estimate = Field(description="New less old, with its 95% interval.")
+
+
+class MissDifference(Difference):
+    outcome: str
+    limit: float | None = Field(description="The new model's, or else the old one's.")
+    over_limit: list[Literal["old", "new"]] = Field(description="Those shown to break it.")
+
+
+class Comparison(BaseModel):
+    """Amounts are per case, at the old model's prices and costs."""
+
+    verdict: Verdict | None = Field(description="Of the new model; null if none is possible.")
+    reason: str
+    cases: int = Field(0, description="With an outcome, and that neither model trained on.")
+    replayed_cases: int = Field(0, description="Those with every test that either model orders.")
+    spend: Difference | None = None
+    error_cost: Difference | None = None
+    total_cost: Difference | None = None
+    misses: list[MissDifference] = []
+
+
+def compare(old: Model, new: Model, cases: Sequence[LiveCase]) -> Comparison:
+    """`cases` must stand for all cases, and be later than those that either model trained on."""
+    if set(old.problem.labels) != set(new.problem.labels):
+        return Comparison(verdict=None, reason="The two models have different labels.")
+    if not old.problem.reads_values_like(new.problem):
+        return Comparison(verdict=None, reason="The two models have attributes in different units.")
+    no_cases = "No case that is new to both models has an outcome that can be used."
+    if not cases:
+        return Comparison(verdict=UNDECIDED, reason=no_cases)
+    before, after = (Run.of(model, cases, old.problem) for model in (old, new))
+    pairing = Pairing.of(before, after, cases)
+    if not pairing.is_counted.any():
+        lack = (
+            "Some cases lack a test that one of the models orders, and no fully tested case can "
+            "stand in for them; set a fully tested share."
+        )
+        were_seen = (before.was_trained_on | after.was_trained_on).all()
+        return Comparison(verdict=UNDECIDED, reason=no_cases if were_seen else lack)
+
+    def difference(amount: str, unseen: float) -> Difference:
+        was, now = getattr(before, amount), getattr(after, amount)
+        change = pairing.difference(now - was, unseen)
+        return Difference(old=pairing.mean(was), new=pairing.mean(now), difference=change)
+
+    outcomes = np.array([old.problem.label(case.outcome) for case in cases], object)
+    limits, confidence = old.problem.max_miss | new.problem.max_miss, new.problem.confidence
+    misses = [
+        _miss_difference(pairing, before, after, outcomes == label, label, limits, confidence)
+        for label in old.problem.labels
+        if pairing.effective_cases(outcomes == label)
+    ]
+    dearest = float(old.tariff.loss.max())
+    total = difference("total_cost", dearest)
+    verdict, reason = _verdict(total.difference, misses)
+    if pairing.effective_cases() < _LEAST_CASES:
+        verdict, reason = (
+            UNDECIDED,
+            f"It takes at least {_LEAST_CASES} cases with every test needed.",
+        )
+    return Comparison(
+        verdict=verdict,
+        reason=reason,
+        cases=int(pairing.is_counted.sum()),
+        replayed_cases=np.count_nonzero(pairing.weights),
+        spend=difference("spend", 0),
+        error_cost=difference("error_cost", dearest),
+        total_cost=total,
+        misses=misses,
+    )
+
+
+def _miss_difference(
+    pairing: Pairing,
+    before: Run,
+    after: Run,
+    among: Flags,
+    label: str,
+    limits: dict[str, float],
+    confidence: float,
+) -> MissDifference:
+    rates = {"old": pairing.mean(before.missed, among), "new": pairing.mean(after.missed, among)}
+    cases, limit = pairing.effective_cases(among), limits.get(label)
+    return MissDifference.model_validate(
+        {
+            **rates,
+            "difference": pairing.difference(1.0 * after.missed - before.missed, 1, among),
+            "outcome": label,
+            "limit": limit,
+            "over_limit": [
+                which
+                for which, rate in rates.items()
+                if limit and lower_bound(rate * cases, cases, confidence) > limit
+            ],
+        }
+    )
+
+
+def _verdict(total: Estimate, misses: list[MissDifference]) -> tuple[Verdict, str]:
+    """A limit on misses comes before the cost."""
+    limited = [(each, percent(each.limit)) for each in misses if each.limit]
+    for each, limit in limited:
+        if "new" in each.over_limit and _sign(each.difference) > 0:
+            return "worse", f"It misses more {each.outcome} cases, and over the limit of {limit}."
+    for each, limit in limited:
+        if each.new > max(each.old, each.limit or 0) and _sign(total) <= 0:
+            return UNDECIDED, f"It may miss more {each.outcome} cases, and over {limit} of them."
+    for each, limit in limited:
+        broken = f"The old model breaks the limit of {limit} for {each.outcome}, and the new one"
+        if "old" in each.over_limit and _sign(each.difference) < 0:
+            return "better", f"{broken} misses fewer."
+        if each.over_limit == ["old"] and _sign(total) >= 0:
+            return UNDECIDED, f"{broken} may miss fewer."
+    if _sign(total) < 0:
+        return "better", "Its total cost is lower."
+    if _sign(total) > 0:
+        return "worse", "Its total cost is higher."
+    return UNDECIDED, "The interval of the difference in total cost includes 0."
+
+
+def _sign(estimate: Estimate) -> int:
+    """0 if the interval includes 0."""
+    return ((estimate.low or 0) > 0) - ((estimate.high or 0) < 0)

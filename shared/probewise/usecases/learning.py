@@ -1,0 +1,115 @@
+"""The cases whose outcomes are known: listing them for retraining, and comparing models on them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from probewise.cases.answers import ending_of
+from probewise.cases.state import Case
+from probewise.learn.comparison.verdict import Comparison, compare
+from probewise.learn.live_case import LiveCase
+from probewise.learn.miss_limit.watch import is_representative
+from probewise.learn.problem import Problem
+from probewise.learn.provenance import has_provenance, last_case_of
+from probewise.store import totals
+from probewise.store.rows import CaseSearch
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases, models
+from probewise.usecases.cases import BeginWork
+
+_PAGE = 1000
+_MOST_COMPARED = 20_000  # the latest
+
+
+def cases_with_outcomes(
+    work: UnitOfWork, wanted: CaseSearch, *, before: str | None, limit: int
+) -> tuple[list[LiveCase], str | None]:
+    """The finished ones among the next `limit` cases, newest first; and where to go on."""
+    active = work.problem(wanted.problem or "")
+    found = cases.search(work, replace(wanted, with_outcome=True), before=before, limit=limit)
+    endings = totals.endings(work.connection, active.name)
+    representative = {
+        (version, stratum)
+        for version, counts in endings.items()
+        for stratum in {ending.stratum for ending in counts}
+        if is_representative(counts, stratum)
+    }
+    live = []
+    for stored in found:
+        case = cases.up_to_date(work, stored.case)
+        if case.status in ("labelled", "referred") and (ending := ending_of(case)):
+            terms = work.terms(case.problem, case.start.revision if case.start else stored.revision)
+            live.append(_as_live(case, terms))
+            if not terms.reads_values_like(work.terms(active.name, active.revision)):
+                live[-1].left_out = "units"
+            elif (case.model_version, ending.stratum) not in representative:
+                live[-1].left_out = "selective"
+    return live, found[-1].case.id if len(found) == limit else None
+
+
+def compare_models(
+    begin: BeginWork, name: str, version: int, against: int | None, *, keep_terms: bool
+) -> tuple[int, Comparison]:
+    """`version` under the terms that it would be activated with. Returns the other's version."""
+    with begin() as work:
+        against = against or work.problem(name).active_model
+        rows = [models.get_model(work, name, each) for each in (against, version)]
+        old, new = (
+            work.catalog.model(work.connection, name, row.version, row.revision) for row in rows
+        )
+        new = new.under(models.terms_if_activated(work, rows[1], keep_terms=keep_terms)[0])
+    if against == version:
+        return against, Comparison(verdict=None, reason="The two versions are the same.")
+    last_case = max(last_case_of(model.arrays) or "" for model in (old, new))
+    # A model of the first release may have trained on any case from before it was published.
+    unknown_until = [
+        row.published_at
+        for row, model in zip(rows, (old, new), strict=True)
+        if not has_provenance(model.arrays)
+    ]
+    wanted = CaseSearch(problem=name, opened_from=max(unknown_until, default=None))
+    later = _usable_cases_after(begin, wanted, last_case, old.problem.labels)
+    return against, compare(old, new, later)
+
+
+def _usable_cases_after(
+    begin: BeginWork, wanted: CaseSearch, last_case: str, labels: Sequence[str]
+) -> list[LiveCase]:
+    usable: list[LiveCase] = []
+    before = None
+    while len(usable) < _MOST_COMPARED:
+        with begin() as work:
+            page, before = cases_with_outcomes(work, wanted, before=before, limit=_PAGE)
+        usable += (
+            case
+            for case in page
+            if case.case_id > last_case and not case.left_out and case.outcome in labels
+        )
+        if before is None or before <= last_case:
+            break
+    return usable
+
+
+def _as_live(case: Case, terms: Problem) -> LiveCase:
+    """`terms` are those under which it opened."""
+    assert case.outcome
+    given_up = (name for test in case.given_up for name in terms.tests[test].attributes)
+    sampling = [order.sequence for order in case.orders if order.by == "sample"]
+    later = [order for order in case.orders if sampling and order.sequence >= sampling[0]]
+    routine = {name for order in case.orders if order not in later for name in order.attributes}
+    given = case.start.attributes if case.start else list(case.values)
+    chance = {"model": terms.fully_tested_share, "order-everything": 1, "refer-everything": 0}
+    return LiveCase(
+        case_id=case.id,
+        reference=case.reference,
+        model_version=case.model_version,
+        opened_at=datetime.fromisoformat(case.opened_at),
+        outcome=case.outcome,
+        values={**dict.fromkeys(given_up), **case.values},
+        given=[name for name in given if name in case.values],
+        only_by_chance=sorted(
+            {n for order in later for n in order.attributes} - {*routine, *given}
+        ),
+        chance=chance[terms.mode],
+        fully_tested=case.fully_tested if terms.mode == "model" else bool(chance[terms.mode]),
+    )

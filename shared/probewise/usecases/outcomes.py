@@ -1,0 +1,109 @@
+"""Posting the true labels of many cases."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from probewise.cases.inputs import Outcome
+from probewise.config.limits import enforce
+from probewise.errors import ProbewiseError
+from probewise.intake import capacity
+from probewise.intake.finder import CaseFinder
+from probewise.intake.messages import Address, Message, Reference
+from probewise.intake.stages import UNUSABLE
+from probewise.learn.problem import Category, Name
+from probewise.store import cases, inbox
+from probewise.store.inbox import NewInput
+from probewise.store.rows import CaseHeader
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.wording import listed, validated
+
+
+class OutcomeMessage(Message):
+    """Names a case by `case_id`, or by `reference` (and `problem`, if needed)."""
+
+    case_id: Name | None = None
+    problem: Name | None = None
+    reference: Reference | None = None
+    label: Category = Field(description="The true label.")
+
+    @property
+    def address(self) -> Address:
+        return Address(case_id=self.case_id, problem=self.problem, reference=self.reference)
+
+
+class OutcomeReceipt(NamedTuple):
+    status: Literal["accepted", "repeat", "refused"]
+    case_id: str | None = None
+    replaces: str | None = None  # the outcome that the case had before
+    reason: str | None = None
+
+
+class _Found(NamedTuple):
+    case: CaseHeader
+    label: str
+
+
+def post_outcomes(work: UnitOfWork, items: Sequence[Any]) -> list[OutcomeReceipt]:
+    """An item that cannot be used is refused with its reason, and the others go on."""
+    enforce("max_batch_results", len(items), "outcomes in one batch", "items")
+    found = _find_cases(work, items)
+    labels: dict[CaseHeader, set[str]] = defaultdict(set)
+    for each in found:
+        if isinstance(each, _Found):
+            labels[each.case].add(each.label)
+    outcomes = _latest_outcomes(work, [case.id for case in labels])
+    has_room = dict(zip(labels, capacity.reserve(work, [(c, 1) for c in labels]), strict=True))
+    receipts, inputs = [], []
+    for each in found:
+        if isinstance(each, ProbewiseError):
+            receipts.append(OutcomeReceipt("refused", reason=str(each)))
+            continue
+        case, label = each
+        if len(labels[case]) > 1:
+            reason = f"this case is given more than one outcome: {listed(sorted(labels[case]))}"
+            receipts.append(OutcomeReceipt("refused", case.id, reason=reason))
+        elif outcomes[case.id] == label:
+            receipts.append(OutcomeReceipt("repeat", case.id))
+        elif not has_room[case]:
+            receipts.append(OutcomeReceipt("refused", case.id, reason=str(capacity.case_is_full())))
+        else:
+            receipts.append(OutcomeReceipt("accepted", case.id, replaces=outcomes[case.id]))
+            inputs.append(NewInput(case.id, case.problem, work.caller.actor, Outcome(label=label)))
+            outcomes[case.id] = label
+    for problem in {each.problem for each in inputs}:
+        work.check_backlog(problem)
+    inbox.add(work.connection, inputs)
+    return receipts
+
+
+def _find_cases(work: UnitOfWork, items: Sequence[Any]) -> list[_Found | ProbewiseError]:
+    messages = list(map(_parsed, items))
+    finder = CaseFinder(work, [m.address for m in messages if isinstance(m, OutcomeMessage)])
+
+    def find(message: OutcomeMessage) -> _Found | ProbewiseError:
+        try:
+            case = finder.find(message.address, work.caller)
+            terms = work.terms(case.problem, case.revision)
+            return _Found(case, terms.label(message.label, "label"))
+        except UNUSABLE as error:
+            return error
+
+    return [find(each) if isinstance(each, OutcomeMessage) else each for each in messages]
+
+
+def _parsed(item: Any) -> OutcomeMessage | ProbewiseError:
+    try:
+        return validated(OutcomeMessage, item)
+    except UNUSABLE as error:
+        return error
+
+
+def _latest_outcomes(work: UnitOfWork, case_ids: list[str]) -> dict[str, str | None]:
+    """With those that still wait for a worker."""
+    return {
+        case.id: [case.outcome, *(each.label for each in waiting if isinstance(each, Outcome))][-1]
+        for case, waiting in cases.states_and_inputs(work.connection, case_ids)
+    }

@@ -1,0 +1,102 @@
+"""Comparing two models on live cases, and joining such cases into a table to train on."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.live import live_cases
+from probewise.learn import AcquisitionClassifier
+from probewise.learn.comparison.verdict import compare
+from probewise.learn.estimator import model_of
+from probewise.learn.files.past_cases import PastCases
+from probewise.learn.retraining import retraining_table, with_blanks_as
+from tests.samples import PRICES, clinic, fit, trained, with_limit
+
+X, y = clinic(6000, seed=5)
+CHEAP = fit(budget=10)
+
+
+def compared(old, new, share=0.2, rows=slice(1500), seed=0):
+    cases = live_cases(old, X[rows], y[rows], share, np.random.default_rng(seed))
+    return compare(model_of(old), model_of(new), cases)
+
+
+def test_with_every_test_the_difference_is_that_of_the_two_simulations():
+    old, new = (model.simulate(X[:500], y[:500]) for model in (CHEAP, trained()))
+    found = compared(CHEAP, trained(), share=1, rows=slice(500))
+    assert (found.spend.old, found.spend.new) == pytest.approx((old.mean_spend, new.mean_spend))
+    expected = new.mean_total_cost - old.mean_total_cost
+    assert found.total_cost.difference.mean == pytest.approx(expected)
+    assert found.verdict == "better"
+    assert compared(trained(), CHEAP).verdict == "worse"
+
+
+def test_the_intervals_cover_the_truth_although_most_cases_lack_the_new_models_tests():
+    old, new = (model.simulate(X, y).mean_total_cost for model in (CHEAP, trained("all")))
+    rng, found = np.random.default_rng(0), []
+    for seed in range(40):
+        rows = np.isin(np.arange(len(X)), rng.choice(len(X), 600, replace=False))
+        found.append(compared(CHEAP, trained("all"), rows=rows, seed=seed).total_cost.difference)
+    assert sum(each.low <= new - old <= each.high for each in found) >= 36
+    assert np.mean([each.mean for each in found]) == pytest.approx(new - old, abs=5)
+
+
+def test_without_fully_tested_cases_only_a_model_that_needs_no_more_tests_can_be_told():
+    assert "set a fully tested share" in compared(CHEAP, trained("all"), share=0).reason
+    assert compared(trained("all"), trained("none"), share=0).verdict == "worse"
+
+
+def test_a_few_cases_tell_nothing():
+    assert compared(trained("all"), CHEAP, rows=slice(15)).verdict == "too few cases to tell"
+
+
+def test_a_model_is_not_judged_on_its_own_training_rows():
+    old = trained("all")
+    cases = live_cases(old, *clinic(), 1, np.random.default_rng(0))
+    assert compare(model_of(old), model_of(trained("none")), cases).cases == 0
+
+
+def test_a_model_is_not_better_for_assuming_lower_prices():
+    old = trained("all")
+    found = compared(old, old.amend(prices={"scan": 1}))
+    assert (found.spend.difference.mean, found.verdict) == (0, "too few cases to tell")
+
+
+def test_a_limit_on_misses_comes_before_the_cost():
+    costs = {"sick": 60, "well": 60}
+    loose, strict = (
+        AcquisitionClassifier(PRICES, costs, "all", max_miss=limit, random_state=0).fit(
+            *clinic(1500)
+        )
+        for limit in (None, {"sick": 0.02})
+    )
+    forth, back = compared(loose, strict), compared(strict, loose)
+    assert forth.total_cost.difference.low > 0
+    assert (forth.verdict, back.verdict) == ("better", "worse")
+
+
+def test_models_of_other_labels_get_no_verdict():
+    other = AcquisitionClassifier(PRICES, {"a": 1, "b": 1}, "none")
+    assert compared(CHEAP, other.fit(X[:50], ["a", "b"] * 25)).verdict is None
+
+
+def test_the_table_says_why_each_cell_is_blank_and_which_cases_may_show_a_limit():
+    problem = model_of(with_limit()).problem
+    routine, sampled, short, selective = live_cases(
+        CHEAP, X[:4], y[:4], 1, np.random.default_rng(0)
+    )
+    routine.fully_tested, routine.values = False, {"age": 50.0, "iron": None}
+    del short.values["scan"]
+    selective.left_out = "selective"
+    history = PastCases(X[4:6].assign(scan=np.nan), pd.Series(["SICK", "well"], [4, 5]), {}, [])
+    past = retraining_table(
+        problem, [selective, short, sampled, routine], with_blanks_as("unobtainable", history)
+    )
+    assert list(past.y) == ["sick", "well", *y[:3]]
+    assert list(past.X["scan"].fillna("-")) == [*["unobtainable"] * 2, "-", X["scan"][1], "-"]
+    assert past.X["iron"].iloc[2] == "unobtainable"
+    assert list(past.about["sampled"]) == [False, False, False, True, False]
+    assert list(past.about["fit_only"]) == [False, False, True, False, False]
+    assert past.about["time"].iloc[:2].max() < past.about["time"].iloc[2:].min()
+    assert past.X.attrs == {"last_case": short.case_id}
+    assert "1 of the service's cases are left out" in past.notes[0]
