@@ -37,6 +37,12 @@ bench-large: install ## Score the default policy against a cascade of boosted tr
 bench-history: install ## Train and estimate on selectively tested histories (DATA=folder)
 	$(RUN) python -m benchmarks.history --data "$(DATA)"
 
+bench-limit: install ## Train to a limit on misses 100 times, where the truth is known
+	$(RUN) python -m benchmarks.limit
+
+bench-retrain: install ## Retrain and compare through simulated years with drift
+	$(RUN) python -m benchmarks.retrain
+
 bench-evaluate: install ## Time `evaluate` as tables grow
 	$(RUN) python -m benchmarks.evaluate
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 from benchmarks import histories
+from benchmarks.panels import PRICES, line, shared_factor
 from benchmarks.runs import print_table, resumable
 from benchmarks.tables import ERROR_COSTS, Table, load, load_large, parser_with_data
 from probewise.learn import AcquisitionClassifier, Auto
@@ -115,24 +116,13 @@ def claim(
     return policy_figures(evidence, Today(evidence.table))["total_cost"]
 
 
-def generated(size: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
-    """Six readings that share a factor. The fifth who are positive are higher on each."""
-    y = (rng.random(size) < 0.2).astype(int)
-    noise = 0.6 * rng.normal(size=(size, 1)) + 0.8 * rng.normal(size=(size, 6))
-    return pd.DataFrame(noise + y[:, None] * [1.2, 1, 2, 1.6, 0.8, 0.4]).add_prefix("x"), y
-
-
-def line(size: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
-    """Six readings with limits. A unit that breaks one is positive."""
-    X = pd.DataFrame(0.5 * rng.normal(size=(size, 1)) + 0.87 * rng.normal(size=(size, 6)))
-    X = (X - [2.2, 2.5, 1.9, 2.5, 1.3, 2.5]).add_prefix("x")
-    return X, (X > 0).any(axis=1).to_numpy(int)
-
-
 def cross_validation(kind: str, seed: int) -> dict:
     """What plain `evaluate` says of 2,000 generated cases, and what the model of them costs."""
     warnings.simplefilter("ignore", UserWarning)
-    rng, source = np.random.default_rng([seed, 5]), line if kind == "stop on fail" else generated
+    rng, source = (
+        np.random.default_rng([seed, 5]),
+        line if kind == "stop on fail" else shared_factor,
+    )
     X, y = source(2000, rng)
     sampled = None
     if source is line:
@@ -140,7 +130,7 @@ def cross_validation(kind: str, seed: int) -> dict:
     else:
         measured, sampled = histories.reflex(X, y, seed)
         X = X.where(measured)
-    estimator = AcquisitionClassifier([4, 4, 12, 8, 2, 3], ERROR_COSTS, MIXTURE, random_state=seed)
+    estimator = AcquisitionClassifier(PRICES, ERROR_COSTS, MIXTURE, random_state=seed)
     marks = sampled if kind == "reflex, marked" else None
     return {
         "truth": estimator.fit(X, y).simulate(*source(10_000, rng)).mean_total_cost,

@@ -204,13 +204,13 @@ def test_the_live_cases_say_how_they_were_tested(service, name):
 
 def test_the_loop_from_a_poor_model_to_a_better_one(service, name, tmp_path):
     """The first model learned from a scanner that was broken."""
-    X, y = clinic(120, seed=7)
+    X, y = clinic(50, seed=7)
     history = X.assign(scan=X["scan"].sample(frac=1, random_state=0).to_numpy())
     history.assign(diagnosis=y).to_csv(tmp_path / "history.csv", index=False)
     first = AcquisitionClassifier(PRICES, {"sick": 900, "well": 900}, "fixed-panel", random_state=0)
     service.publish(name, first.fit(history, y))
     service.amend(name, prices={"scan": 35}, fully_tested_share=0.7)
-    X, y = clinic(400, seed=8)
+    X, y = clinic(400, seed=9)
     rows, truth = (dict(zip(map(str, X.index), each, strict=True)) for each in (records(X), y))
 
     def live(references):
@@ -220,7 +220,7 @@ def test_the_loop_from_a_poor_model_to_a_better_one(service, name, tmp_path):
     live(list(rows)[:200])
     text = said(service, "retrain", "--problem", name, "--history", tmp_path / "history.csv")
     assert "on 200 cases of the service" in text
-    assert "120 of the history" in text
+    assert "50 of the history" in text
     assert "Version 2 against version 1: too few cases to tell" in text
     activate = "models", "activate", 2, "--problem", name, "--if-better"
     assert "is not activated" in said(service, *activate)

@@ -89,8 +89,8 @@ class Tuning:
         )
         if misses.unknown:
             said += (
-                f" Another {misses.unknown:,} count as missed, since they never got a test that the "
-                "model would order; cases that are fully tested at random would settle that."
+                f" Another {misses.unknown:,} count as missed, since they never got a test that "
+                "the model would order; cases that are fully tested at random would settle that."
             )
         if misses.rate < limit < bound:
             needed = max(misses.effective_cases, cases_needed(limit, problem.confidence))

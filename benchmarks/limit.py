@@ -1,0 +1,132 @@
+"""A limit on misses: how often it is exceeded, and what it costs over hindsight."""
+
+import argparse
+import warnings
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import histories, panels
+from benchmarks.runs import print_table, resumable
+from probewise.errors import InputError
+from probewise.learn import AcquisitionClassifier
+from probewise.learn.estimator import model_of, with_model
+from probewise.learn.miss_limit.settings import set_to, surcharges_at
+
+LIMIT, ROWS, TRAININGS = 0.05, 4000, 20
+ERROR_COST = 200
+KINDS = {
+    "shared factor": (panels.shared_factor, {}),
+    "line": (panels.line, {}),
+    "three labels": (panels.three_labels, {}),
+    "budget and referral": (panels.shared_factor, {"budget": 22, "referral_cost": 70}),
+    "reflex history": (panels.shared_factor, {}),
+}
+POSITIVES_FOR_THE_RATE, CASES_FOR_COSTS = 20_000, 3000  # the last, of positives and of others
+HIGHEST_STEP, HALVINGS = 32, 7
+
+
+class Truth(NamedTuple):
+    """New cases, with as many positives as others."""
+
+    positives: panels.Cases
+    others: panels.Cases
+    share: float
+
+    @classmethod
+    def of(cls, cases: panels.Cases, size: int) -> "Truth":
+        X, y = cases
+        parts = (np.flatnonzero(among)[:size] for among in (y == 1, y != 1))
+        return cls(*((X.iloc[rows], y[rows]) for rows in parts), float(np.mean(y == 1)))
+
+    def miss_rate(self, model: AcquisitionClassifier) -> float:
+        run = model.simulate(*self.positives)
+        return float(np.mean((run.labels != 1) & ~run.referred))
+
+    def cost(self, model: AcquisitionClassifier) -> float:
+        costs = (model.simulate(*cases).mean_total_cost for cases in (self.positives, self.others))
+        return float(np.dot(list(costs), [self.share, 1 - self.share]))
+
+
+def cost_with_hindsight(model: AcquisitionClassifier, limited: dict, truth: Truth) -> float:
+    """That of the cheapest setting whose true miss rate is within the limit."""
+    inner = model_of(model)
+    inner = inner.under(inner.problem.model_copy(update={"max_miss": limited}))
+    low, high, within = -1.0, float(HIGHEST_STEP), []
+
+    def at(step: float) -> AcquisitionClassifier:
+        surcharges = surcharges_at(inner, np.full(len(model.classes_), step))
+        return with_model(AcquisitionClassifier(), set_to(inner, surcharges), model.classes_)
+
+    for _ in range(HALVINGS):
+        step = (low + high) / 2
+        low, high = (low, step) if truth.miss_rate(at(step)) <= LIMIT else (step, high)
+    for step in (high, high + 1):  # costs do not always rise with the step
+        if truth.miss_rate(at(step)) <= LIMIT:
+            within.append(truth.cost(at(step)))
+    return min(within)
+
+
+def train_to_limit(kind: str, seed: int) -> dict | None:
+    """None if training refuses the limit."""
+    warnings.simplefilter("ignore", UserWarning)
+    (draw, terms), rng = KINDS[kind], np.random.default_rng([seed, list(KINDS).index(kind), 6])
+    (X, y), sampled = draw(ROWS, rng), None
+    if kind == "reflex history":
+        measured, sampled = histories.reflex(X, y, seed)
+        X = X.where(measured)
+    costs = dict.fromkeys(np.unique(y).tolist(), ERROR_COST)
+    plain, tuned = (
+        AcquisitionClassifier(panels.PRICES, costs, max_miss=limit, random_state=seed, **terms)
+        for limit in (None, {1: LIMIT})
+    )
+    try:
+        tuned.fit(X, y, sampled=sampled)
+    except InputError:
+        return None
+    plain.fit(X, y, sampled=sampled)
+    new = draw(6 * POSITIVES_FOR_THE_RATE, rng)
+    truth, limited = Truth.of(new, CASES_FOR_COSTS), model_of(tuned).problem.max_miss
+    cost = truth.cost(tuned)
+    return {
+        "untuned rate": truth.miss_rate(plain),
+        "rate": Truth.of(new, POSITIVES_FOR_THE_RATE).miss_rate(tuned),
+        "over own best": cost / cost_with_hindsight(tuned, limited, truth),
+        "over best on all rows": cost / cost_with_hindsight(plain, limited, truth),
+    }
+
+
+def summary(name: str, results: list[dict | None]) -> list[object]:
+    trained = [each for each in results if each]
+    untuned, rates, own, all_rows = np.reshape([list(each.values()) for each in trained], (-1, 4)).T
+    return [
+        name,
+        len(results) - len(trained),
+        f"{(rates > LIMIT).sum()} of {len(trained)}",
+        *(f"{each.mean():.1%}" for each in (rates, untuned)),
+        *(f"{each.mean():.2f} ({each.max(initial=0):.2f})" for each in (own, all_rows)),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first-seed", type=int, default=0, help="the benchmark is 0")
+    parser.add_argument("--trainings", type=int, default=TRAININGS, help="for each kind")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; one per core by default")
+    given = parser.parse_args()
+    jobs = list(product(KINDS, range(given.first_seed, given.first_seed + given.trainings)))
+    done = resumable(train_to_limit, jobs, given.jobs)
+    rows = [
+        summary(kind, [each for job, each in zip(jobs, done, strict=True) if job[0] == kind])
+        for kind in KINDS
+    ]
+    header = ["Problem", "Refused", "Exceeded", "Miss rate", "Without a limit"]
+    header += ["Cost over hindsight", "The same, fitted to all rows"]
+    print_table(
+        f"A limit of {LIMIT:.0%}: means (and the worst)", header, [*rows, summary("All", done)]
+    )
+
+
+if __name__ == "__main__":
+    main()
