@@ -9,13 +9,13 @@ import numpy as np
 
 from benchmarks import histories, panels
 from benchmarks.runs import print_table, resumable
+from benchmarks.tables import ERROR_COSTS
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.estimator import model_of, with_model
 from probewise.learn.miss_limit.settings import set_to, surcharges_at
 
 LIMIT, ROWS, TRAININGS = 0.05, 4000, 20
-ERROR_COST = 200
 KINDS = {
     "shared factor": (panels.shared_factor, {}),
     "line": (panels.line, {}),
@@ -23,8 +23,8 @@ KINDS = {
     "budget and referral": (panels.shared_factor, {"budget": 22, "referral_cost": 70}),
     "reflex history": (panels.shared_factor, {}),
 }
-POSITIVES_FOR_THE_RATE, CASES_FOR_COSTS = 20_000, 3000  # the last, of positives and of others
-HIGHEST_STEP, HALVINGS = 32, 7
+POSITIVES_FOR_THE_RATE, CASES_FOR_COSTS = 10_000, 2000  # the last, of positives and of others
+HIGHEST_STEP, HALVINGS = 32, 6
 
 
 class Truth(NamedTuple):
@@ -50,10 +50,10 @@ class Truth(NamedTuple):
 
 
 def cost_with_hindsight(model: AcquisitionClassifier, limited: dict, truth: Truth) -> float:
-    """That of the cheapest setting whose true miss rate is within the limit."""
+    """That of the lowest setting whose true miss rate is within the limit."""
     inner = model_of(model)
     inner = inner.under(inner.problem.model_copy(update={"max_miss": limited}))
-    low, high, within = -1.0, float(HIGHEST_STEP), []
+    low, high = -1.0, float(HIGHEST_STEP)
 
     def at(step: float) -> AcquisitionClassifier:
         surcharges = surcharges_at(inner, np.full(len(model.classes_), step))
@@ -62,10 +62,7 @@ def cost_with_hindsight(model: AcquisitionClassifier, limited: dict, truth: Trut
     for _ in range(HALVINGS):
         step = (low + high) / 2
         low, high = (low, step) if truth.miss_rate(at(step)) <= LIMIT else (step, high)
-    for step in (high, high + 1):  # costs do not always rise with the step
-        if truth.miss_rate(at(step)) <= LIMIT:
-            within.append(truth.cost(at(step)))
-    return min(within)
+    return truth.cost(at(high))
 
 
 def train_to_limit(kind: str, seed: int) -> dict | None:
@@ -76,35 +73,35 @@ def train_to_limit(kind: str, seed: int) -> dict | None:
     if kind == "reflex history":
         measured, sampled = histories.reflex(X, y, seed)
         X = X.where(measured)
-    costs = dict.fromkeys(np.unique(y).tolist(), ERROR_COST)
-    plain, tuned = (
-        AcquisitionClassifier(panels.PRICES, costs, max_miss=limit, random_state=seed, **terms)
-        for limit in (None, {1: LIMIT})
+    costs = dict.fromkeys(np.unique(y).tolist(), ERROR_COSTS[0]) | ERROR_COSTS
+    tuned = AcquisitionClassifier(
+        panels.PRICES, costs, max_miss={1: LIMIT}, random_state=seed, **terms
     )
     try:
         tuned.fit(X, y, sampled=sampled)
     except InputError:
         return None
-    plain.fit(X, y, sampled=sampled)
-    new = draw(6 * POSITIVES_FOR_THE_RATE, rng)
+    raised = {**costs, 1: tuned.miss_limit_["miss_costs"]["1"]}
+    on_all_rows = AcquisitionClassifier(panels.PRICES, raised, random_state=seed, **terms)
+    on_all_rows = on_all_rows.fit(X, y, sampled=sampled).amend(error_costs=costs)
+    new = draw(8 * POSITIVES_FOR_THE_RATE, rng)
     truth, limited = Truth.of(new, CASES_FOR_COSTS), model_of(tuned).problem.max_miss
     cost = truth.cost(tuned)
     return {
-        "untuned rate": truth.miss_rate(plain),
         "rate": Truth.of(new, POSITIVES_FOR_THE_RATE).miss_rate(tuned),
         "over own best": cost / cost_with_hindsight(tuned, limited, truth),
-        "over best on all rows": cost / cost_with_hindsight(plain, limited, truth),
+        "over best on all rows": cost / cost_with_hindsight(on_all_rows, limited, truth),
     }
 
 
 def summary(name: str, results: list[dict | None]) -> list[object]:
     trained = [each for each in results if each]
-    untuned, rates, own, all_rows = np.reshape([list(each.values()) for each in trained], (-1, 4)).T
+    rates, own, all_rows = np.reshape([list(each.values()) for each in trained], (-1, 3)).T
     return [
         name,
         len(results) - len(trained),
         f"{(rates > LIMIT).sum()} of {len(trained)}",
-        *(f"{each.mean():.1%}" for each in (rates, untuned)),
+        f"{rates.mean():.1%}",
         *(f"{each.mean():.2f} ({each.max(initial=0):.2f})" for each in (own, all_rows)),
     ]
 
@@ -121,7 +118,7 @@ def main() -> None:
         summary(kind, [each for job, each in zip(jobs, done, strict=True) if job[0] == kind])
         for kind in KINDS
     ]
-    header = ["Problem", "Refused", "Exceeded", "Miss rate", "Without a limit"]
+    header = ["Problem", "Refused", "Exceeded", "Miss rate"]
     header += ["Cost over hindsight", "The same, fitted to all rows"]
     print_table(
         f"A limit of {LIMIT:.0%}: means (and the worst)", header, [*rows, summary("All", done)]

@@ -3,7 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Callable
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,19 @@ from benchmarks.live import live_cases
 from benchmarks.runs import print_table, resumable
 from benchmarks.tables import ERROR_COSTS
 from probewise.learn import AcquisitionClassifier
-from probewise.learn.comparison.verdict import compare
+from probewise.learn.comparison.verdict import UNDECIDED, compare
 from probewise.learn.estimator import model_of
 from probewise.learn.files.past_cases import PastCases
 from probewise.learn.live_case import LiveCase
-from probewise.learn.retraining import retraining_table
+from probewise.learn.retraining import retraining_table, without_first
+from probewise.learn.staleness import stale_rows
 
-YEARS = 5
+YEARS = 3
 HISTORY, CASES_A_MONTH, SHARE = 1000, 1000, 0.1
-RETRAINED_AFTER = (3, 6, 9)  # months
+MONTHS_TO_TELL = 3  # after which a candidate without a verdict gives way to a new one
 CLEARLY_WORSE = 1.05
 CASES_FOR_COSTS = 10_000
+CONTESTS = 40  # each has two directions
 LATER_SHIFTS = np.array([1.2, 1, 0.6, 1.6, 0.8, 2.2])  # the best test fades, and the worst improves
 DRIFTS: dict[str, Callable[[int], dict]] = {
     "none": lambda month: {},
@@ -49,31 +51,21 @@ class Year:
     def draw(self, size: int, month: int) -> panels.Cases:
         return panels.shared_factor(size, self.rng, **self.drift(month))
 
-    def estimator(self, **options: str) -> AcquisitionClassifier:
-        return AcquisitionClassifier(panels.PRICES, ERROR_COSTS, random_state=self.seed, **options)
+    def estimator(self) -> AcquisitionClassifier:
+        return AcquisitionClassifier(panels.PRICES, ERROR_COSTS, random_state=self.seed)
 
     def work(self, month: int) -> None:
         X, y = self.draw(CASES_A_MONTH, month)
         self.complete.append((X, y))
         self.live += live_cases(self.active, X, y.astype(str), SHARE, self.rng, self.version)
 
-    def table(self) -> PastCases:
-        X, y = self.complete[0]
-        history = PastCases(X, pd.Series(y.astype(str)), {}, [])
-        return retraining_table(model_of(self.active).problem, self.live, history, self.seed)
-
     def retrained(self) -> AcquisitionClassifier:
-        past = self.table()
+        """As `probewise retrain --history` does."""
+        (X, y), problem = self.complete[0], model_of(self.active).problem
+        history = PastCases(X, pd.Series(y.astype(str)), {}, [])
+        past = retraining_table(problem, self.live, history, self.seed)
+        past = without_first(stale_rows(problem, past, self.seed).rows, past)
         return self.estimator().fit(past.X, past.y.astype(int), **past.about)
-
-    def careless(self) -> list[AcquisitionClassifier]:
-        """Models that should seldom be promoted: blanks as failures, and a handful of rows."""
-        past = self.table()
-        X, y = self.complete[-1]
-        return [
-            self.estimator(blank="unobtainable").fit(past.X[-2000:], past.y[-2000:].astype(int)),
-            self.estimator().fit(X[:100], y[:100]),
-        ]
 
     def trained_on_complete(self, months: slice) -> AcquisitionClassifier:
         X, y = zip(*self.complete[months], strict=True)
@@ -81,40 +73,70 @@ class Year:
 
 
 def simulate_year(drift: str, seed: int) -> dict:
-    """Retrain after each quarter, and run `models activate --if-better` after each month."""
+    """After each month, `models activate --if-better`; then `retrain`, unless a candidate waits."""
     warnings.simplefilter("ignore", UserWarning)
-    year, verdicts = Year(drift, seed), []
-    candidates: list[AcquisitionClassifier] = []  # the loop's own comes first
-    seen = 0  # of the live cases, by the candidates
+    year, promotions = Year(drift, seed), []
+    candidate, trained_after = None, 0
     for month in range(1, 13):
         year.work(month)
-        now = year.draw(CASES_FOR_COSTS, month)
-        active, has_own = year.active, bool(candidates) and candidates[0] is not year.active
-        active_cost = active.simulate(*now).mean_total_cost
-        for candidate in candidates[not has_own :]:
-            verdict = compare(model_of(active), model_of(candidate), year.live[seen:]).verdict
-            verdicts.append((verdict, candidate.simulate(*now).mean_total_cost / active_cost))
-            if verdict == "better" and candidate is candidates[0]:
+        now, verdict = year.draw(CASES_FOR_COSTS, month), None
+        if candidate is not None:
+            later = year.live[trained_after * CASES_A_MONTH :]
+            verdict = compare(model_of(year.active), model_of(candidate), later).verdict
+            if verdict == "better":
+                promotions.append(true_cost(candidate, now) / true_cost(year.active, now))
                 year.active, year.version = candidate, year.version + 1
-        if month in RETRAINED_AFTER:
-            candidates, seen = [year.retrained(), *year.careless()], len(year.live)
+        waits = verdict == UNDECIDED and month - trained_after < MONTHS_TO_TELL
+        if month < 12 and not waits:
+            candidate, trained_after = year.retrained(), month
     models = {
         "complete": year.trained_on_complete(slice(None)),
         "loop": year.active,
-        "last candidate": candidates[0],
         "first": year.first,
         "last quarter": year.trained_on_complete(slice(-3, None)),
     }
-    costs = {name: model.simulate(*now).mean_total_cost for name, model in models.items()}
-    return {"costs": costs, "verdicts": verdicts, "promotions": year.version - 1}
+    costs = {name: true_cost(model, now) for name, model in models.items()}
+    return {"costs": costs, "promotions": promotions}
+
+
+def true_cost(model: AcquisitionClassifier, cases: panels.Cases) -> float:
+    return model.simulate(*cases).mean_total_cost
+
+
+def contest(seed: int) -> list[tuple[str | None, float]]:
+    """Two models of small tables, each in turn the active one: the verdicts and the true ratios.
+
+    The verdict is asked for as the cases grow, and the first that is given stands.
+    """
+    warnings.simplefilter("ignore", UserWarning)
+    rng, found = np.random.default_rng([seed, 8]), []
+    models = [
+        AcquisitionClassifier(panels.PRICES, ERROR_COSTS, random_state=seed).fit(
+            *panels.shared_factor(size, rng)
+        )
+        for size in (40, 300)
+    ]
+    new_cases = panels.shared_factor(CASES_FOR_COSTS, rng)
+    costs = [true_cost(model, new_cases) for model in models]
+    for old, new in ((0, 1), (1, 0)):
+        X, y = panels.shared_factor(3 * CASES_A_MONTH, rng)
+        live = live_cases(models[old], X, y.astype(str), SHARE, rng)
+        verdicts = (
+            compare(model_of(models[old]), model_of(models[new]), live[:size]).verdict
+            for size in (300, 1000, 2000, 3000)
+        )
+        verdict = next((each for each in verdicts if each != UNDECIDED), UNDECIDED)
+        found.append((verdict, costs[new] / costs[old]))
+    return found
 
 
 def summary(name: str, years: list[dict]) -> list[object]:
     costs = pd.DataFrame([year["costs"] for year in years])
     ratios = costs.drop(columns="complete").div(costs["complete"], axis=0)
     loop = ratios.pop("loop")
-    promotions = sum(year["promotions"] for year in years)
-    return [name, f"{loop.mean():.2f} ({loop.max():.2f})", *ratios.mean().tolist(), promotions]
+    promotions = [ratio for year in years for ratio in year["promotions"]]
+    worse = f"{sum(ratio > CLEARLY_WORSE for ratio in promotions)} of {len(promotions)}"
+    return [name, f"{loop.mean():.2f} ({loop.max():.2f})", *ratios.mean().tolist(), worse]
 
 
 def main() -> None:
@@ -129,14 +151,14 @@ def main() -> None:
         summary(drift, [year for job, year in zip(jobs, done, strict=True) if job[0] == drift])
         for drift in DRIFTS
     ]
-    header = ["Drift", "The loop (worst)", "Its last candidate", "Never retrained"]
-    header += ["Complete, last quarter", "Promotions"]
+    header = ["Drift", "The loop (worst)", "Never retrained", "Complete, last quarter"]
+    header += ["Clearly worse promotions"]
     title = "Cost in the last month, over that of a model trained on the complete year"
     print_table(title, header, [*rows, summary("All", done)])
 
-    verdicts = pd.DataFrame(
-        [v for year in done for v in year["verdicts"]], columns=["said", "ratio"]
-    )
+    seeds = [(seed,) for seed in range(given.first_seed, given.first_seed + CONTESTS)]
+    found = chain.from_iterable(resumable(contest, seeds, given.jobs))
+    verdicts = pd.DataFrame(list(found), columns=["said", "ratio"])
     edges = [0, 1 / CLEARLY_WORSE, CLEARLY_WORSE, np.inf]
     truth = pd.cut(verdicts["ratio"], edges, labels=["clearly better", "close", "clearly worse"])
     counts = pd.crosstab(truth, verdicts["said"])

@@ -57,6 +57,14 @@ class Batch:
     memo: Floats  # (n, any) from the policy's last decision in a simulation; it only saves time
 
     @classmethod
+    def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
+        """Cases that have just these values, and have ordered nothing."""
+        cases = cls.blank(problem, len(values))
+        cases.values, cases.sides = values, sides
+        cases.arrival = (~np.isnan(values)).astype(np.intp)
+        return cases
+
+    @classmethod
     def blank(cls, problem: Problem, size: int) -> Self:
         by_attribute, by_test = (size, len(problem.attributes)), (size, len(problem.tests))
         return cls(

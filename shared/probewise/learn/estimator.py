@@ -295,12 +295,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def _believe(self, X: Any) -> list[PolicyDecisions]:
         model = model_of(self)
         values, sides, *_ = encode_frame(model.problem, as_frame(X, list(model.problem.attributes)))
-        cases = Batch.blank(model.problem, len(values))
-        cases.values, cases.sides, cases.arrival = (
-            values,
-            sides,
-            (~np.isnan(values)).astype(np.intp),
-        )
+        cases = Batch.of_values(model.problem, values, sides)
         return [model.believe(cases.take(rows)) for rows in chunks(len(cases))]
 
 

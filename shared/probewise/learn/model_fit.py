@@ -9,7 +9,7 @@ import pandas as pd
 from probewise.learn.batch import Flags, Floats, Indices
 from probewise.learn.evaluation.today import Today
 from probewise.learn.miss_limit.holding_out import HoldOut, hold_out, shortage
-from probewise.learn.miss_limit.tuning import Tuning
+from probewise.learn.miss_limit.tuning import Tuning, implied_costs
 from probewise.learn.model import Model
 from probewise.learn.policies.protocol import Policy
 from probewise.learn.provenance import LAST_CASE, provenance
@@ -46,9 +46,11 @@ class ModelFit:
         return shortage(self.today.table, self.split.held, self.fit_only) if self.split else None
 
     def fit(self, policy: Policy, progress: Progress) -> Fitted:
-        table, trained = self.today.table, 0.5 if self.split else 0.7
+        table, trained = self.today.table, 0.3 if self.split else 0.7
         model, refusal = self._trainer.train(policy, between(progress, 0, trained)), self.shortage
         if self.split and not refusal:
+            if policy.learns_from_costs and (costs := implied_costs(model, table, self.split)):
+                model = self._trainer.train(policy, between(progress, 0.35, 0.6), as_if=costs)
             tuning = Tuning(model, table, self.split, self.groups)
             tuned = tuning.cheapest_within_limit(between(progress, 0.6, 0.8))
             model, refusal = tuned or model, None if tuned else tuning.refusal()

@@ -52,6 +52,11 @@ def retraining_table(
     return PastCases(X, about["label"], roles, [*(history.notes if history else ()), *notes])
 
 
+def without_first(rows: int, past: PastCases) -> PastCases:
+    about = {role: column.iloc[rows:] for role, column in past.about.items()}
+    return PastCases(past.X.iloc[rows:], past.y.iloc[rows:], about, past.notes)
+
+
 def with_blanks_as(blank: Blank, history: PastCases) -> PastCases:
     """Says in each cell what `blank` says of the whole table."""
     if blank == UNOBTAINABLE:

@@ -15,6 +15,7 @@ from probewise.learn.fitting.probing import pieced_together
 from probewise.learn.model import Model
 from probewise.learn.past_table import PastTable
 from probewise.learn.policies.protocol import Policy
+from probewise.learn.problem import Problem
 from probewise.learn.profile import fit_profile
 from probewise.learn.training import Arrays, Progress, Training, between, unreported
 from probewise.wording import quoted
@@ -33,13 +34,15 @@ class Trainer:
             not_ordered=table.not_ordered if table.not_ordered.any() else None,
         )
 
-    def train(self, policy: Policy, progress: Progress) -> Model:
+    def train(self, policy: Policy, progress: Progress, as_if: Problem | None = None) -> Model:
+        """The policy is fitted to the costs of `as_if`, if there is one."""
         training = self._as_it_is
         if training.not_ordered is not None and not policy.learns_from_blanks:
             self._progress, progress = between(progress, 0, 0.3), between(progress, 0.3, 1)
             training = self._completed
         self._progress = progress
-        model = Model(training.problem, type(policy), _checked_arrays(policy, training))
+        arrays = _checked_arrays(policy, replace(training, problem=as_if) if as_if else training)
+        model = Model(training.problem, type(policy), arrays)
         _check_decisions(model)
         return model
 

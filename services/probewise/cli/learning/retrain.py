@@ -1,6 +1,7 @@
 """`probewise retrain`."""
 
 import tempfile
+from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,9 +22,11 @@ from probewise.cli.reading import ProblemName, moment, pairs
 from probewise.client import Client
 from probewise.client._paths import problem_path
 from probewise.errors import InputError
+from probewise.wording import listed
 
 if TYPE_CHECKING:
     from probewise.learn.files.past_cases import PastCases
+    from probewise.learn.live_case import LiveCase
     from probewise.learn.model import Model
     from probewise.learn.problem import Problem
 
@@ -53,6 +56,9 @@ def retrain(
     all_outcomes: Annotated[
         bool, Option("--all-outcomes", help="Even if they were posted only after some labels.")
     ] = False,
+    keep_stale: Annotated[
+        bool, Option("--keep-stale", help="Keep older cases even if they make the model worse.")
+    ] = False,
     max_miss: MaxMiss = None,
     confidence: Confidence = None,
 ) -> None:
@@ -80,6 +86,9 @@ def retrain(
             case.left_out = None
     earlier = _read_history(options, history, label, active.problem) if history else None
     past = retraining_table(active.problem, cases, earlier, options.seed)
+    if not keep_stale:
+        has_limit = bool(max_miss or active.problem.max_miss)
+        past = _without_stale(active.problem, past, cases, options.seed, has_limit=has_limit)
     estimator = AcquisitionClassifier(
         policy=policy or active.policy,
         problem=active.problem.document(),
@@ -127,10 +136,32 @@ def _read_history(
     return with_blanks_as(options.blank, options.read_for_model(history, label, terms))
 
 
+def _without_stale(
+    terms: "Problem", past: "PastCases", cases: "list[LiveCase]", seed: int, *, has_limit: bool
+) -> "PastCases":
+    from probewise.learn.retraining import without_first
+    from probewise.learn.staleness import stale_rows
+
+    rows, changed = stale_rows(terms, past, seed)
+    if not rows:
+        return past
+    opened = next(case.opened_at for case in cases if case.case_id == past.X.index[rows])
+    since = opened.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    found = (
+        f"There is a change in {listed(changed)}, and the latest cases are predicted better "
+        f"without the {rows:,} from before {since}."
+    )
+    if has_limit:  # the cases that show a limit must have no say in what the model is fitted to
+        past.notes.append(f"{found} To leave those out, give --since {since} and no --history.")
+        return past
+    past.notes.append(f"{found} So those are left out; --keep-stale keeps them.")
+    return without_first(rows, past)
+
+
 def _say_retrained(policy: object, past: "PastCases") -> None:
     is_live = past.about["time"] > 0
     fully_tested = (is_live & ~past.about["fit_only"]).sum()
-    earlier = f"{(~is_live).sum():,} of the history" if not is_live.all() else "no --history"
+    earlier = f"{(~is_live).sum():,} of the history" if not is_live.all() else "none of a history"
     say(
         f"Trained {policy} on {is_live.sum():,} cases of the service ({fully_tested:,} fully "
         f"tested) and {earlier}."

@@ -16,6 +16,8 @@ from probewise.learn.provenance import were_trained_on
 from probewise.learn.simulation import simulate
 from probewise.learn.tariff import Tariff
 
+_LEAST_STAND_INS = 8
+
 
 class Run(NamedTuple):
     """One model on n cases. The amounts of a case that is blocked mean nothing."""
@@ -61,6 +63,11 @@ class Run(NamedTuple):
         )
 
     @property
+    def is_known_miss(self) -> Flags:
+        """Known whether or not the case was fully tested."""
+        return self.missed & ~self.is_blocked & ~self.needs_chance
+
+    @property
     def total_cost(self) -> Floats:
         return self.spend + self.error_cost + self.waiting_cost
 
@@ -78,8 +85,9 @@ class Pairing:
     """How much each of n cases counts.
 
     A case that has, by routine, all the tests that either model orders counts for itself. Among
-    the others, those that were fully tested at random stand in for the rest of their stratum.
-    This is the estimator of D. Horvitz and D. Thompson, with the shares that were in fact drawn.
+    the others, those that were fully tested at random stand in for the rest of their pool:
+    the cases of one model and share, and if there are enough, of one outcome that were missed or
+    not. This is post-stratified sampling.
     """
 
     weights: Floats  # 0 for a case that others stand in for, or that is left out
@@ -94,11 +102,14 @@ class Pairing:
         is_blocked = old.is_blocked | new.is_blocked
         lacks = is_fresh & (is_blocked | old.needs_chance | new.needs_chance)
         stands_in = lacks & ~is_blocked & np.array([case.fully_tested for case in cases])
-        lacking, standing_in = (np.bincount(strata, each)[strata] for each in (lacks, stands_in))
         # Without any stand-in, the rest of a stratum is only where the two models agree.
-        is_counted = is_fresh & ((lacking == 0) | (standing_in > 0))
-        weights = np.where(lacks, stands_in * lacking / np.maximum(standing_in, 1), 1) * is_counted
-        return cls(weights, is_counted, (strata + 1) * lacks)
+        is_counted = is_fresh & ((_in_own(strata, lacks) == 0) | (_in_own(strata, stands_in) > 0))
+        pools = strata
+        for trait in (old.is_known_miss | new.is_known_miss, [case.outcome for case in cases]):
+            pools = _divided(pools, np.unique(trait, return_inverse=True)[1], stands_in)
+        stood_for = _in_own(pools, lacks) / np.maximum(_in_own(pools, stands_in), 1)
+        weights = np.where(lacks, stands_in * stood_for, 1) * is_counted
+        return cls(weights, is_counted, (pools + 1) * lacks)
 
     def mean(self, values: Floats | Flags, among: Flags | bool = True) -> float:
         return round(float(np.average(values, weights=self.weights * among)), 6)
@@ -125,3 +136,15 @@ class Pairing:
         spread = np.sqrt(terms @ terms + (weights.max() * unseen) ** 2) / (weights * among).sum()
         reach = float(stdtrit(max(self.effective_cases(among) - 1, 1), 0.975) * spread)
         return Estimate(mean=mean, low=round(mean - reach, 6), high=round(mean + reach, 6))
+
+
+def _in_own(pools: Indices, flags: Flags) -> Floats:
+    """(n,) how many cases in each one's pool have the flag."""
+    return np.bincount(pools, flags).astype(float)[pools]
+
+
+def _divided(pools: Indices, trait: Indices, stands_in: Flags) -> Indices:
+    """Each pool is divided by the trait, if that leaves enough stand-ins in every part."""
+    parts = pools * (trait.max() + 1) + trait
+    stays_whole = _in_own(pools, _in_own(parts, stands_in) < _LEAST_STAND_INS) > 0
+    return np.unique(parts - trait * stays_whole, return_inverse=True)[1]

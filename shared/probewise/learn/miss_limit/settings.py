@@ -4,6 +4,8 @@ A setting is a (labels,) array of surcharges. Each step multiplies the cost of a
 fourth root of 2.
 """
 
+from bisect import bisect_left
+
 import numpy as np
 
 from probewise.learn.batch import Floats
@@ -39,11 +41,23 @@ def steps_of(model: Model) -> Floats:
     return steps
 
 
+def likely_setting(model: Model, fitted: Scorer) -> Floats:
+    """About the least that keeps the model's own training cases within the limit."""
+
+    def setting(step: int) -> Floats:
+        return surcharges_at(model, np.full(len(model.problem.labels), step))
+
+    def is_within(step: int) -> bool:
+        misses = fitted.misses(set_to(model, setting(step))).items()
+        return all(each.rate - each.share_unknown <= fitted.limits[at] for at, each in misses)
+
+    steps = range(0, _blind_step(model, fitted) + _EVERY_STEP, _STEPS_TO_DOUBLE)
+    return setting(_STEPS_TO_DOUBLE * bisect_left(steps, True, key=is_within))
+
+
 def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Floats]:
     """`fitted` scores on the model's own training cases; `held_cases` is a count for each label."""
-    loss, shares = model.tariff.loss, label_shares(model.problem, fitted.table.labels)
-    to_label_blindly = (shares @ loss / shares / _first_costs(model))[list(fitted.limits)].max()
-    start = int(_STEPS_TO_DOUBLE * np.log2(max(to_label_blindly, 1)))
+    start = _blind_step(model, fitted)
     steps = [*range(start + _EVERY_STEP + 1), *(start + _FEWER_STEPS)]
 
     def share_of_limit(label: int, misses: Misses, rate: float) -> float:
@@ -53,14 +67,14 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
 
     # With several limits, each label stays some steps ahead of the others: as many as leave all
     # of them the most room, once the policy buys every test that helps.
-    ahead = np.zeros(len(loss))
+    ahead = np.zeros(len(held_cases))
     rooms: dict[tuple[float, ...], float] = {}
     while len(fitted.limits) > 1 and len(rooms) < _BALANCING_ROUNDS and tuple(ahead) not in rooms:
         misses = fitted.misses(set_to(model, surcharges_at(model, steps[-1] + ahead)))
         used = {label: share_of_limit(label, each, each.rate) for label, each in misses.items()}
         rooms[tuple(ahead)] = -max(used.values())
         ahead[max(used, key=used.__getitem__)] += _BALANCING_STEPS
-        ahead -= ahead[list(used)].min() * np.isin(range(len(loss)), list(used))
+        ahead -= ahead[list(used)].min() * np.isin(range(len(ahead)), list(used))
     ahead = np.array(max(rooms, key=rooms.__getitem__, default=ahead))
     settings = [surcharges_at(model, step + ahead - ahead.max()) for step in reversed(steps)]
     if not fitted.table.not_ordered.any():
@@ -73,6 +87,13 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
         return all(share_of_limit(at, each, each.share_unknown) <= 1 for at, each in misses.items())
 
     return list(filter(can_be_told, settings)) or settings
+
+
+def _blind_step(model: Model, fitted: Scorer) -> int:
+    """From here on, a case without any test would get a label that has a limit."""
+    shares = label_shares(model.problem, fitted.table.labels)
+    times = (shares @ model.tariff.loss / shares / _first_costs(model))[list(fitted.limits)].max()
+    return int(_STEPS_TO_DOUBLE * np.log2(max(times, 1)))
 
 
 def _first_costs(model: Model) -> Floats:

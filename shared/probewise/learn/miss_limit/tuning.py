@@ -24,9 +24,11 @@ from probewise.learn.miss_limit.evidence import (
 )
 from probewise.learn.miss_limit.holding_out import HoldOut
 from probewise.learn.miss_limit.scoring import Scorer
-from probewise.learn.miss_limit.settings import set_to, settings_to_try
+from probewise.learn.miss_limit.settings import likely_setting, set_to, settings_to_try
+from probewise.learn.miss_limit.surcharges import with_surcharges
 from probewise.learn.model import Model
 from probewise.learn.past_table import PastTable
+from probewise.learn.problem import Problem
 from probewise.learn.training import Progress
 from probewise.wording import percent
 
@@ -35,16 +37,30 @@ _LEAST_SKILL = 0.1  # sensitivity plus specificity less 1, which is 0 for labels
 _MOST_FITTED_ROWS = 10_000  # for choosing the settings
 
 
+def implied_costs(model: Model, table: PastTable, split: HoldOut) -> Problem | None:
+    """The problem at about the miss costs that its limit will take; None if they are its own."""
+    surcharges = likely_setting(_switched_on(model), _on_fitted_cases(table, split))
+    return with_surcharges(model.problem, surcharges) if surcharges.any() else None
+
+
+def _switched_on(model: Model) -> Model:
+    return model.under(amended(model.problem, {"mode": None}))
+
+
+def _on_fitted_cases(table: PastTable, split: HoldOut) -> Scorer:
+    some = stratified_sample(table.labels[split.fitted], _MOST_FITTED_ROWS, 0)
+    return Scorer(table.take(split.fitted[some]), None)
+
+
 class Tuning:
     def __init__(
         self, model: Model, table: PastTable, split: HoldOut, groups: Indices | None
     ) -> None:
         self._problem, self._split = model.problem, split
-        self._model = model = model.under(amended(model.problem, {"mode": None}))
+        self._model = model = _switched_on(model)
         self._held = Scorer(table.take(split.held), None if groups is None else groups[split.held])
-        some = split.fitted[stratified_sample(table.labels[split.fitted], _MOST_FITTED_ROWS, 0)]
         counts = np.bincount(self._held.table.labels, minlength=len(model.problem.labels))
-        settings = settings_to_try(model, Scorer(table.take(some), None), counts.astype(float))
+        settings = settings_to_try(model, _on_fitted_cases(table, split), counts.astype(float))
         self._settings = settings
         self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
         self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
@@ -92,7 +108,7 @@ class Tuning:
                 f" Another {misses.unknown:,} count as missed, since they never got a test that "
                 "the model would order; cases that are fully tested at random would settle that."
             )
-        if misses.rate < limit < bound:
+        if misses.rate < limit < misses.bound(problem.confidence):
             needed = max(misses.effective_cases, cases_needed(limit, problem.confidence))
             while misses._replace(effective_cases=needed).bound(problem.confidence) > limit:
                 needed *= 1.05
@@ -101,6 +117,8 @@ class Tuning:
                 f" They are worth {misses.effective_cases:,.0f} independent cases. At that rate, "
                 f"{percent(limit)} takes {needed:,.0f}, or about {needed * rows:,.0f} rows."
             )
+        if self._held.table.not_ordered.any() and not misses.unknown:
+            said += " More cases that are fully tested at random would help most."
         return said
 
     def _bounds(self, at: int) -> dict[int, float]:

@@ -23,6 +23,7 @@ class Auto(Policy):
 
     name = "auto"
     learns_from_blanks = True
+    learns_from_costs = True
 
     method: str | None = None
 

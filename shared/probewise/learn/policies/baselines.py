@@ -76,6 +76,7 @@ class FixedPanel(_SameForAll):
     """One set of tests for all cases, by forward selection on cross-validated total cost."""
 
     name = "fixed-panel"
+    learns_from_costs = True
 
     def fit(self, training: Training) -> Arrays:
         search, tariff = _Search(training), training.tariff

@@ -45,6 +45,8 @@ class Policy(ABC):
     """What model files and reports call it. A class with its own `bind` has its own name."""
     learns_from_blanks: ClassVar[bool] = False
     """Whether `fit` heeds `Training.not_ordered`. Otherwise such cells are filled in for it."""
+    learns_from_costs: ClassVar[bool] = False
+    """Whether `fit` heeds the error costs. If so, a limit on misses has it fitted twice."""
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
