@@ -8,7 +8,7 @@ from probewise.learn import AcquisitionClassifier
 from probewise.learn.files.layout import Layout
 from probewise.learn.files.past_cases import Roles, read_past_cases
 from probewise.learn.training import unreported
-from tests.samples import ERROR_COSTS, PRICE_FILE, clinic, trained
+from tests.samples import ERROR_COSTS, PRICE_FILE, clinic, trained, with_limit
 from tests.service.driver import run
 
 COSTS = ("--error-cost", "sick=600", "--error-cost", "well=200")
@@ -49,6 +49,15 @@ def test_the_command_gives_the_librarys_model_however_the_table_was_saved(folder
     trained().save(folder / "library")
     for table in ("table.csv", "excel.csv"):
         assert train(folder, *COSTS, "--policy", "svm-linear", table=table).returncode == 0
+        assert (folder / "model").read_bytes() == (folder / "library").read_bytes()
+
+
+def test_a_limit_from_the_option_or_the_problem_file_gives_the_librarys_model(folder):
+    with_limit().save(folder / "library")
+    (folder / "problem.toml").write_text('max_miss = { sick = "10%" }')
+    for limit in (("--max-miss", "sick=10%"), ("--problem-file", "problem.toml")):
+        done = train(folder, *COSTS, "--policy", "svm-linear", *limit)
+        assert "Limit: at most 10% of sick cases are missed." in done.stdout
         assert (folder / "model").read_bytes() == (folder / "library").read_bytes()
 
 

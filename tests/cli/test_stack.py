@@ -110,6 +110,7 @@ def test_the_demo_leaves_nothing_behind(data_folder, interrupted):
             )
         }
         assert totals["Probewise"] < min(totals["Test everything"], totals["Test nothing"])
+        assert float(re.search(r"a miss rate of\s+at\s+most\s+([\d.]+)%", printed)[1]) <= 10
         assert "probewise up" in printed
 
 

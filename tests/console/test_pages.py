@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from probewise.console.pages import ROUTERS
 from probewise.learn import evaluate
 from tests.conftest import missing
-from tests.samples import clinic, trained, work_up
+from tests.samples import clinic, trained, with_limit, work_up
 from tests.service.driver import ROW
 
 NASTY = "<b>x</b>"
@@ -135,6 +135,19 @@ def test_a_model_is_rolled_back_after_reading_its_report_and_what_if_opens_no_ca
     page.get_by_role("button", name="Roll back to 1").click()
     expect(page.get_by_role("button", name="Activate 2")).to_be_visible()
     assert list(service.client.cases(problem=problem)) == []
+
+
+def test_activating_keeps_the_amendments_and_says_that_they_outdate_the_evidence(
+    service, problem, sign_in
+):
+    service.publish(problem, with_limit())
+    service.publish(problem, trained())
+    service.amend(problem, prices={"scan": 45})
+    page = sign_in("admin", "/models")
+    page.get_by_role("button", name="Roll back to 2").click()
+    expect(page.get_by_role("button", name="Activate 3")).to_be_visible()
+    expect(page.get_by_text("no longer current: prices changed")).to_be_visible()
+    assert service.get(f"/v1/problems/{problem}")["definition"]["tests"]["scan"]["price"] == "45.00"
 
 
 @pytest.mark.parametrize("with_data", [False, True])

@@ -10,6 +10,7 @@ from probewise.learn.comparison.verdict import compare
 from probewise.learn.estimator import model_of
 from probewise.learn.files.past_cases import PastCases
 from probewise.learn.retraining import retraining_table, with_blanks_as
+from probewise.learn.staleness import stale_rows
 from tests.samples import PRICES, clinic, fit, trained, with_limit
 
 X, y = clinic(6000, seed=5)
@@ -100,3 +101,12 @@ def test_the_table_says_why_each_cell_is_blank_and_which_cases_may_show_a_limit(
     assert past.about["time"].iloc[:2].max() < past.about["time"].iloc[2:].min()
     assert past.X.attrs == {"last_case": short.case_id}
     assert "1 of the service's cases are left out" in past.notes[0]
+
+
+@pytest.mark.parametrize("shift", [0, 2.5])
+def test_a_history_is_stale_only_if_a_test_has_changed_since(shift):
+    history = PastCases(X[:900].assign(scan=X["scan"] + shift), pd.Series(y[:900]), {}, [])
+    cases = live_cases(CHEAP, X[900:1500], y[900:1500], 0.25, np.random.default_rng(0))
+    problem = model_of(CHEAP).problem
+    found = stale_rows(problem, retraining_table(problem, cases, history), seed=0)
+    assert found == ((900, ["scan"]) if shift else (0, []))

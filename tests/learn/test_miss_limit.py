@@ -163,3 +163,10 @@ def test_the_evaluation_is_of_the_very_model_that_training_gives(tmp_path):
 
     refused = render_report(evaluate(classifier(), X, y, policies=["none"]), "clinic")
     assert "The limit is not shown." in refused
+
+
+def test_a_policy_that_learns_from_costs_is_fitted_at_those_of_the_limit():
+    """At the stated costs the scan is not worth its price, but the limit cannot do without it."""
+    plain = AcquisitionClassifier(PRICES, {"sick": 60, "well": 60}, "fixed-panel", random_state=0)
+    assert "scan" not in plain.fit(X, y).decide({}).order
+    assert "scan" in plain.set_params(max_miss={"sick": 0.02}).fit(X, y).decide({}).order

@@ -16,21 +16,21 @@ from probewise.learn.training import Arrays
 
 LAST_CASE = "last_case"
 """The newest of the service's cases in a training table: a key of `attrs`, and an array's name."""
-_FINGERPRINTS = "fingerprints"
+_ROW_CHECKSUMS = "row_checksums"
 _NEARLY_ALL_DISTINCT = 0.99
 
 
 def provenance(values: Floats, last_case: str | None) -> Arrays:
-    """A row leaves a fingerprint only if its values tell it apart: where rows with as many values
+    """A row leaves a checksum only if its values tell it apart: where rows with as many values
     often agree, a new case would too."""
-    prints, filled = _fingerprints(values), (~np.isnan(values)).sum(axis=1)
+    checksums, filled = _checksums(values), (~np.isnan(values)).sum(axis=1)
     kept = [
         distinct
         for count in np.unique(filled[filled > 0])
-        if len(distinct := np.unique(prints[filled == count]))
+        if len(distinct := np.unique(checksums[filled == count]))
         >= _NEARLY_ALL_DISTINCT * (filled == count).sum()
     ]
-    arrays = {_FINGERPRINTS: np.sort(np.concatenate([np.zeros(0, np.uint32), *kept]))}
+    arrays = {_ROW_CHECKSUMS: np.sort(np.concatenate([np.zeros(0, np.uint32), *kept]))}
     if last_case:
         return {**arrays, LAST_CASE: np.frombuffer(UUID(last_case).bytes, np.uint8)}
     return arrays
@@ -46,7 +46,7 @@ def newest_of(case_ids: Iterable[object]) -> str | None:
 
 
 def has_provenance(arrays: Arrays) -> bool:
-    return _FINGERPRINTS in arrays
+    return _ROW_CHECKSUMS in arrays
 
 
 def last_case_of(arrays: Arrays) -> str | None:
@@ -56,9 +56,9 @@ def last_case_of(arrays: Arrays) -> str | None:
 
 def were_trained_on(arrays: Arrays, values: Floats) -> Flags:
     """(n,) for cases that are encoded for this model."""
-    return np.isin(_fingerprints(values), arrays.get(_FINGERPRINTS, []))
+    return np.isin(_checksums(values), arrays.get(_ROW_CHECKSUMS, []))
 
 
-def _fingerprints(values: Floats) -> NDArray[np.uint32]:
+def _checksums(values: Floats) -> NDArray[np.uint32]:
     rows = np.nan_to_num(values.clip(-1e30, 1e30) + 0.0, nan=np.inf).astype("<f4")
     return np.array([zlib.crc32(row.tobytes()) for row in rows], np.uint32)

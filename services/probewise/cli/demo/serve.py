@@ -49,5 +49,5 @@ def keep_serving(split: Split, model: AcquisitionClassifier, client: Client, sta
                         message["type"] == "probewise.label"
                         and message["data"]["reference"] in numbers
                     ):
-                        outcome = {"label": truth[numbers.pop(message["data"]["reference"])]}
-                        client.request("POST", f"/v1/cases/{message['subject']}/outcome", outcome)
+                        outcome = truth[numbers.pop(message["data"]["reference"])]
+                        client.post_outcome(message["subject"], outcome)

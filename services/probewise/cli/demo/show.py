@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from sklearn.base import clone
+
 from probewise.broker.clients import redis_client
 from probewise.cases.story import describe_json
 from probewise.cli.demo import table
 from probewise.cli.demo.lab import Lab
 from probewise.cli.demo.serve import keep_serving
 from probewise.cli.demo.table import PROBLEM
+from probewise.cli.learning.summary import say_limit
 from probewise.cli.output import progress, say, say_table
 from probewise.cli.stack.folders import folder_in_the_way
 from probewise.cli.stack.launcher import Stack
@@ -19,6 +22,7 @@ from probewise.cli.stack.processes import stopping_on_signals
 from probewise.client import Case, Client
 from probewise.learn import AcquisitionClassifier
 
+_LIMIT = "10%"  # the table has too few malignant cases to show much less
 _PATIENCE = 60  # seconds without any case finishing
 
 
@@ -39,6 +43,7 @@ def run_demo(serve: bool, port: int) -> None:
             cases = _run_cases(split, client, stack)
             _tell_one(cases, client)
             _compare(split, model, cases)
+            _show_limit(split, model)
             if serve:
                 with suppress(KeyboardInterrupt):
                     keep_serving(split, model, client, stack)
@@ -124,4 +129,20 @@ def _compare(split: table.Split, model: AcquisitionClassifier, cases: list[Case]
         ["", "Tests", "Spend", "Error cost", "Total", "Missed", "False alarms"],
         rows,
         numbers_from=1,
+    )
+
+
+def _show_limit(split: table.Split, model: AcquisitionClassifier) -> None:
+    say(
+        f"\n4. Training again, to a limit that can be signed: --max-miss malignant={_LIMIT}", "bold"
+    )
+    limited = clone(model).set_params(max_miss={"malignant": _LIMIT})
+    with progress("   Training") as report:
+        limited.fit(split.past, split.past_labels, progress=report)
+    say_limit(limited)
+    run = limited.simulate(split.unseen, split.unseen_labels)
+    answers = run.labels[split.unseen_labels == "malignant"]
+    say(
+        f"Of the {len(answers)} unseen malignant cases it misses {sum(answers != 'malignant')}. "
+        f"It spends {run.mean_spend:.2f} a case, and its total cost is {run.mean_total_cost:.2f}."
     )
