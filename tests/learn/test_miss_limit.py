@@ -44,7 +44,7 @@ def test_the_limit_is_seldom_exceeded_over_many_trainings_and_is_not_met_by_exce
 
 def test_the_bound_is_the_exact_binomial_one():
     shown = classifier(confidence="90%").fit(X, y).miss_limit_["labels"]["sick"]
-    exact = binomtest(shown["missed"], shown["cases"], alternative="less").proportion_ci(0.9)
+    exact = binomtest(int(shown["missed"]), shown["cases"], alternative="less").proportion_ci(0.9)
     assert shown["bound"] == pytest.approx(exact.high)
     assert binom.cdf(shown["missed"], shown["cases"], 0.05) <= 0.1
 
@@ -80,7 +80,7 @@ def test_too_few_rows_are_refused_with_the_rows_needed_and_the_best_limit():
 
 
 def test_calling_everyone_sick_is_refused_and_calling_most_sick_is_said():
-    with pytest.raises(InputError, match="short of raising an alarm for nearly every case"):
+    with pytest.raises(InputError, match=r"short of raising an alarm for nearly.*cannot do better"):
         classifier(policy="none").fit(X, y)
     with pytest.warns(FalseAlarmWarning, match="of the other cases"):
         classifier(0.05, budget=9).fit(X, y)
@@ -167,6 +167,7 @@ def test_the_evaluation_is_of_the_very_model_that_training_gives(tmp_path):
 
 def test_a_policy_that_learns_from_costs_is_fitted_at_those_of_the_limit():
     """At the stated costs the scan is not worth its price, but the limit cannot do without it."""
-    plain = AcquisitionClassifier(PRICES, {"sick": 60, "well": 60}, "fixed-panel", random_state=0)
+    costs = {"sick": 150, "well": 150}
+    plain = AcquisitionClassifier(PRICES, costs, "fixed-panel", random_state=0)
     assert "scan" not in plain.fit(X, y).decide({}).order
-    assert "scan" in plain.set_params(max_miss={"sick": 0.02}).fit(X, y).decide({}).order
+    assert "scan" in plain.set_params(max_miss={"sick": 0.05}).fit(X, y).decide({}).order

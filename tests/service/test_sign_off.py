@@ -203,9 +203,9 @@ def test_the_live_cases_say_how_they_were_tested(service, name):
 
 
 def test_the_loop_from_a_poor_model_to_a_better_one(service, name, tmp_path):
-    """The first model learned from a scanner that was broken."""
+    """The first model learned from a table whose labels were mixed up."""
     X, y = clinic(50, seed=7)
-    history = X.assign(scan=X["scan"].sample(frac=1, random_state=0).to_numpy())
+    history = X.sample(frac=1, random_state=0, ignore_index=True)
     history.assign(diagnosis=y).to_csv(tmp_path / "history.csv", index=False)
     first = AcquisitionClassifier(PRICES, {"sick": 900, "well": 900}, "fixed-panel", random_state=0)
     service.publish(name, first.fit(history, y))

@@ -31,7 +31,7 @@ class LabelEvidence(_Record):
 
     limit: float
     cases: int
-    missed: int
+    missed: float  # not rounded to a whole number, or it would not give the bound
     referred: int
     unknown: int  # the table cannot tell how they would end, so the bound counts them as missed
     effective_cases: float  # fewer than `cases` if they are weighted, or alike within groups
@@ -113,12 +113,13 @@ def false_alarm_warnings(labels: Mapping[str, LabelEvidence]) -> list[str]:
 def evidence_text(label: str, shown: LabelEvidence, confidence: float, which: str) -> str:
     referred = f" and referred {shown.referred:,}" * bool(shown.referred)
     unknown = f" ({shown.unknown:,} more may be missed)" * bool(shown.unknown)
+    weighted = " after weighting" * (not shown.missed.is_integer())
     worth = f", worth {shown.effective_cases:,.0f} independent ones" * (
         round(shown.effective_cases) < shown.cases
     )
     return (
-        f"Of {shown.cases:,} {which} {label} cases{worth}, the model missed {shown.missed:,}"
-        f"{unknown}{referred}: a miss rate of at most {percent(shown.bound)}, at "
+        f"Of {shown.cases:,} {which} {label} cases{worth}, the model missed {shown.missed:,g}"
+        f"{weighted}{unknown}{referred}: a miss rate of at most {percent(shown.bound)}, at "
         f"{percent(confidence)} confidence. False alarms: {shown.false_alarms:.1%}."
     )
 

@@ -21,7 +21,7 @@ class Misses(NamedTuple):
     """Among the cases of one label. The counts are as in `LabelEvidence`."""
 
     cases: int = 0
-    missed: int = 0
+    missed: float = 0
     referred: int = 0
     unknown: int = 0
     effective_cases: float = 0.0
@@ -86,7 +86,7 @@ class Scorer:
         everyone = np.ones(len(rows), bool)
         return Misses(
             cases=len(rows),
-            missed=round(sample.counts @ missed),
+            missed=round(float(sample.counts @ missed), 1),
             referred=round(sample.counts @ referred),
             unknown=int(sample.unknown.sum()),
             effective_cases=min(sample.effective_cases(everyone, each) for each in signs),

@@ -90,9 +90,13 @@ class Tuning:
         bounds = dict.fromkeys(limits, 0.0)
         for at in range(len(self._settings)):
             bounds = {label: max(bounds[label], new) for label, new in self._bounds(at).items()}
-            if self._costs(at).false_alarms[list(limits)].max() <= MANY_FALSE_ALARMS:
+            alarms = self._costs(at).false_alarms[list(limits)].max()
+            if alarms <= MANY_FALSE_ALARMS and self._is_better_than_chance(at):
                 return " ".join([said, *(self._best(at, *each) for each in bounds.items())])
-        return f"{said} At every setting, most of the other cases get the label or are referred."
+        return (
+            f"{said} At every setting that finds such cases, most others get the label too, or are "
+            "referred. Either the tests cannot do better, or false alarms cost too little to avoid."
+        )
 
     def _best(self, at: int, label: int, bound: float) -> str:
         problem, misses = self._problem, self._misses(at)[label]
@@ -101,7 +105,7 @@ class Tuning:
         said = (
             f"The best limit that can be shown for {name} is about "
             f"{percent(math.ceil(bound * 1000) / 1000)}, with {alarms:.0%} false alarms: "
-            f"{misses.missed:,} of {misses.cases:,} held-out cases are then missed."
+            f"{misses.missed:,g} of {misses.cases:,} held-out cases are then missed."
         )
         if misses.unknown:
             said += (
