@@ -321,7 +321,9 @@ class Problem(_Part):
         self._check_labels()
         self._check_rules()
         if self.mode_until and self.mode == "model":
-            raise InputError("is the end of another mode than model", field="mode_until")
+            raise InputError(
+                "ends the off switch, which is not set; give a mode", field="mode_until"
+            )
         if self.fallback and not self.max_miss:
             raise InputError("needs a limit on misses (max_miss) to watch", field="fallback")
         return self

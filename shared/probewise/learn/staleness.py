@@ -67,7 +67,9 @@ def _changed_at(table: PastTable, start: int, history: int) -> list[str]:
 
     def differs(values: Floats, among: Flags) -> bool:
         before, after = values[among & (rows < start)], values[among & (rows >= start)]
-        return bool(before.size and after.size and ks_2samp(before, after).pvalue < level)
+        if not (before.size and after.size):
+            return False
+        return bool(ks_2samp(before, after, method="asymp").pvalue < level)
 
     changed = [
         name

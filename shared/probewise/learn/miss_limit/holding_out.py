@@ -75,7 +75,9 @@ def shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | N
         usable = int(((table.labels == at) & ~fit_only).sum())
         have = int(_MOST_SHARE * usable if held is None else (table.labels[held] == at).sum())
         if have < needed:
-            which = "that may be held out" if fit_only.any() else "in the table"
+            which = (
+                "that were fully tested or are in the history" if fit_only.any() else "in the table"
+            )
             in_all = math.ceil(needed / _MOST_SHARE)
             rows = math.ceil(in_all * len(table.labels) / max(usable, 1))
             best = percent(upper_bound(0, have, confidence))
