@@ -87,7 +87,7 @@ def _of_history(
     times = read_times(given["time"]) if "time" in given else times
     about = pd.DataFrame(
         {
-            "label": history.y.map({each: problem.label(each) for each in history.y.unique()}),
+            "label": history.y.map({y: problem.label(y, "--history") for y in history.y.unique()}),
             "sampled": marks(given.get("sampled"), X, "sampled"),
             "fit_only": False,
             "time": np.unique(times, return_inverse=True)[1] - len(X),

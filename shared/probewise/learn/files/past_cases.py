@@ -105,7 +105,7 @@ def read_past_cases(
 
 
 def label_column(path: Path, layout: Layout) -> str:
-    """The one column, other than an attribute, that holds only labels of the layout's problem."""
+    """The one column, other than an attribute, that mostly holds the layout's problem's labels."""
     with naming(path):
         grid = open_table(path, layout)
         labels = set(map(folded, layout.problem.labels))
@@ -114,11 +114,19 @@ def label_column(path: Path, layout: Layout) -> str:
             name
             for name, *cells in zip(grid.header, *rows, strict=True)
             if folded(name) not in {*layout.priced, *layout.ignored, _GIVEN_LABEL}
-            and set() < {folded(category_text(cell)) for cell in cells} - {""} <= labels
+            and _mostly_among(labels, cells)
         ]
         if len(found) != 1:
-            raise InputError("name its column of true labels with --label")
+            raise InputError(
+                f"{'more than one' if found else 'no'} column holds the labels "
+                f"{listed(layout.problem.labels)}; name that of the true ones with --label"
+            )
     return str(found[0])
+
+
+def _mostly_among(labels: set[str], cells: list[object]) -> bool:
+    filled = [text for cell in cells if (text := folded(category_text(cell)))]
+    return sum(text in labels for text in filled) > len(filled) / 2
 
 
 def _exported_columns(header: list[str]) -> dict[str, str]:
