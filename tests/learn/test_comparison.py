@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from benchmarks.live import live_cases
+from probewise.cli.learning.retrain import _without_stale
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.comparison.verdict import compare
 from probewise.learn.estimator import model_of
 from probewise.learn.files.past_cases import PastCases
 from probewise.learn.retraining import retraining_table, with_blanks_as
-from probewise.learn.staleness import stale_rows
 from tests.samples import PRICES, clinic, fit, trained, with_limit
 
 X, y = clinic(6000, seed=5)
@@ -103,10 +103,15 @@ def test_the_table_says_why_each_cell_is_blank_and_which_cases_may_show_a_limit(
     assert "1 of the service's cases are left out" in past.notes[0]
 
 
-@pytest.mark.parametrize("shift", [0, 2.5])
-def test_a_history_is_stale_only_if_a_test_has_changed_since(shift):
+@pytest.mark.parametrize(
+    ("shift", "has_limit", "rows", "note"),
+    [(0, False, 1500, ""), (2.5, False, 600, "--keep-stale"), (2.5, True, 1500, "give --since")],
+)
+def test_a_history_is_stale_only_if_a_test_has_changed_since(shift, has_limit, rows, note):
     history = PastCases(X[:900].assign(scan=X["scan"] + shift), pd.Series(y[:900]), {}, [])
     cases = live_cases(CHEAP, X[900:1500], y[900:1500], 0.25, np.random.default_rng(0))
     problem = model_of(CHEAP).problem
-    found = stale_rows(problem, retraining_table(problem, cases, history), seed=0)
-    assert found == ((900, ["scan"]) if shift else (0, []))
+    past = retraining_table(problem, cases, history)
+    kept = _without_stale(problem, past, cases, 0, has_limit=has_limit)
+    assert (len(kept.X), kept.X.attrs) == (rows, past.X.attrs)
+    assert ["'scan'" in each and note in each for each in kept.notes] == [True] * bool(note)

@@ -126,8 +126,8 @@ def test_a_broken_limit_falls_back_once_and_is_recorded(service, name):
     assert len(service.open(name)["orders"]) == 5
 
     service.amend(name, mode="model")
-    ends = datetime.now(UTC) + timedelta(seconds=1.5)
     timer = service.publish(f"{name}-timer")  # once its switch has ended, a sweep has passed
+    ends = datetime.now(UTC) + timedelta(seconds=2)
     service.amend(timer, mode="refer-everything", mode_until=ends.isoformat())
     until(lambda: "mode" not in terms(service, timer))
     assert datetime.now(UTC) >= ends
