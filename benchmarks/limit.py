@@ -1,6 +1,5 @@
 """A limit on misses: how often it is exceeded, and what it costs over hindsight."""
 
-import argparse
 import warnings
 from itertools import product
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import histories, panels
-from benchmarks.runs import print_table, resumable
+from benchmarks.runs import parser_with_jobs, print_table, resumable
 from benchmarks.tables import ERROR_COSTS
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier
@@ -107,10 +106,9 @@ def summary(name: str, results: list[dict | None]) -> list[object]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_jobs(__doc__)
     parser.add_argument("--first-seed", type=int, default=0, help="the benchmark is 0")
     parser.add_argument("--trainings", type=int, default=TRAININGS, help="for each kind")
-    parser.add_argument("--jobs", type=int, default=-1, help="processes; one per core by default")
     given = parser.parse_args()
     jobs = list(product(KINDS, range(given.first_seed, given.first_seed + given.trainings)))
     done = resumable(train_to_limit, jobs, given.jobs)

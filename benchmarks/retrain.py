@@ -1,6 +1,5 @@
 """A simulated year with drift: where the loop of retraining and comparing ends."""
 
-import argparse
 import warnings
 from collections.abc import Callable
 from itertools import chain, product
@@ -10,7 +9,7 @@ import pandas as pd
 
 from benchmarks import panels
 from benchmarks.live import live_cases
-from benchmarks.runs import print_table, resumable
+from benchmarks.runs import parser_with_jobs, print_table, resumable
 from benchmarks.tables import ERROR_COSTS
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.comparison.verdict import UNDECIDED, compare
@@ -140,10 +139,9 @@ def summary(name: str, years: list[dict]) -> list[object]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_jobs(__doc__)
     parser.add_argument("--first-seed", type=int, default=0, help="the benchmark is 0")
     parser.add_argument("--years", type=int, default=YEARS, help="for each kind of drift")
-    parser.add_argument("--jobs", type=int, default=-1, help="processes; one per core by default")
     given = parser.parse_args()
     jobs = list(product(DRIFTS, range(given.first_seed, given.first_seed + given.years)))
     done = resumable(simulate_year, jobs, given.jobs)

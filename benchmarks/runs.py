@@ -1,5 +1,6 @@
 """Runs a benchmark's jobs in parallel, with progress, and resumes where it was stopped."""
 
+import argparse
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +15,12 @@ from threadpoolctl import threadpool_limits
 import probewise.learn
 
 RESULTS = Path(__file__).parent / "results"
+
+
+def parser_with_jobs(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; one per core by default")
+    return parser
 
 
 def resumable(work: Callable[..., Any], jobs: Sequence[tuple], processes: int) -> list[Any]:

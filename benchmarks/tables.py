@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
+from benchmarks.runs import parser_with_jobs
 from probewise.learn import read_table
 
 TEN = "ecoli glass heart hepatitis ionosphere pima sonar spam thyroid wdbc".split()  # noqa: SIM905
@@ -60,7 +61,6 @@ def parser_with_data(description: str | None) -> argparse.ArgumentParser:
             )
         return Path(text).resolve()
 
-    parser = argparse.ArgumentParser(description=description)
+    parser = parser_with_jobs(description)
     parser.add_argument("--data", type=folder, required=True, help="the folder of tables")
-    parser.add_argument("--jobs", type=int, default=-1, help="processes; one per core by default")
     return parser

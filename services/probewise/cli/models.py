@@ -21,7 +21,7 @@ KeepTerms = Annotated[
 IfBetter = Annotated[
     bool, Option("--if-better", help="Activate it only if it is shown to beat the active model.")
 ]
-PATIENCE = 300  # seconds; a comparison works up thousands of cases
+PATIENCE = 300  # seconds; a comparison, or the savings, can take thousands of cases
 
 
 def publish(

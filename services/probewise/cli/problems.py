@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option, Typer
 
-from probewise.cli.models import say_evidence, say_switch
+from probewise.cli.models import PATIENCE, say_evidence, say_switch
 from probewise.cli.output import AsJson, say, say_json, say_table
 from probewise.cli.reading import ProblemName, moment, pairs
 from probewise.client import Client
@@ -78,7 +78,7 @@ def set_terms(
 @problems.command()
 def show(problem: ProblemName, as_json: AsJson = False) -> None:
     """The terms in force, and the live miss rate."""
-    with Client(retries=3, timeout=300) as client:
+    with Client(retries=3, timeout=PATIENCE) as client:
         if as_json:
             return say_json(client.request("GET", problem_path(problem)))
         version = _say_terms(client, problem)

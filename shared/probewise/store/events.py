@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.chain import ADMINISTRATION, Event, instant
+from probewise.cases.state import Case
 from probewise.store import database
 from probewise.store.tables import events, unsealed
 from probewise.store.writes import WriteBatch
@@ -55,6 +56,11 @@ def administrative(connection: Connection, kind: type[_Change]) -> list[_Change]
     query = select(events.c.body).where(events.c.case_id == ADMINISTRATION)
     bodies = connection.scalars(query.where(events.c.type == kind.type).order_by(events.c.sequence))
     return [change for body in bodies if isinstance(change := Event.from_body(body).data, kind)]
+
+
+def up_to_date(connection: Connection, case: Case) -> Case:
+    """A state that an earlier release stored is rebuilt from its events."""
+    return Case.from_events(history(connection, case.id)) if case.is_outdated else case
 
 
 def history(

@@ -93,9 +93,16 @@ def endings(connection: Connection, problem: str) -> dict[int, Endings]:
     """How a problem's cases have ended, by the version of their model."""
     query = select(tallies.c.labels, func.sum(tallies.c.amount)).group_by(tallies.c.labels)
     query = query.where(tallies.c.name == "endings", tallies.c.labels[1] == problem)
+    counts = {tuple(labels): count for labels, count in connection.execute(query)}
+    return endings_in({"endings": counts}, problem)
+
+
+def endings_in(totals: Totals, problem: str) -> dict[int, Endings]:
+    """The same, for a caller who has read all totals."""
     by_version: dict[int, Any] = defaultdict(dict)
-    for (_, version, *ending), count in connection.execute(query):
-        by_version[int(version)][Ending(*ending)] = int(count)
+    for (name, version, *ending), count in totals["endings"].items():
+        if name == problem:
+            by_version[int(version)][Ending(*ending)] = int(count)
     return by_version
 
 

@@ -66,15 +66,11 @@ def all_matching(begin: BeginWork, wanted: CaseSearch, *, rebuilt: bool = False)
     while True:
         with begin() as work:
             page = [each.case for each in search(work, wanted, before=before, limit=_PAGE)]
-            page = [up_to_date(work, case) for case in page] if rebuilt else page
+            page = [events.up_to_date(work.connection, case) for case in page] if rebuilt else page
         if not page:
             return
         yield from page
         before = page[-1].id
-
-
-def up_to_date(work: UnitOfWork, case: Case) -> Case:
-    return Case.from_events(events.history(work.connection, case.id)) if case.is_outdated else case
 
 
 def give_label(work: UnitOfWork, case_id: str, label: str, reason: str) -> StoredCase:

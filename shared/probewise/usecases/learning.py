@@ -11,7 +11,7 @@ from probewise.learn.live_case import LiveCase
 from probewise.learn.miss_limit.watch import is_representative
 from probewise.learn.problem import Problem
 from probewise.learn.provenance import has_provenance, last_case_of
-from probewise.store import totals
+from probewise.store import events, totals
 from probewise.store.rows import CaseSearch
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import cases, models
@@ -34,13 +34,13 @@ def cases_with_outcomes(
         for stratum in {ending.stratum for ending in counts}
         if is_representative(counts, stratum)
     }
-    live = []
+    in_force, live = work.terms(active.name, active.revision), []
     for stored in found:
-        case = cases.up_to_date(work, stored.case)
+        case = events.up_to_date(work.connection, stored.case)
         if case.status in ("labelled", "referred") and (ending := ending_of(case)):
             terms = work.terms(case.problem, case.start.revision if case.start else stored.revision)
             live.append(_as_live(case, terms))
-            if not terms.reads_values_like(work.terms(active.name, active.revision)):
+            if not terms.reads_values_like(in_force):
                 live[-1].left_out = "units"
             elif (case.model_version, ending.stratum) not in representative:
                 live[-1].left_out = "selective"
@@ -54,12 +54,12 @@ def compare_models(
     with begin() as work:
         against = against or work.problem(name).active_model
         rows = [models.get_model(work, name, each) for each in (against, version)]
+        if against == version:
+            return against, Comparison(verdict=None, reason="The two versions are the same.")
         old, new = (
             work.catalog.model(work.connection, name, row.version, row.revision) for row in rows
         )
-        new = new.under(models.terms_if_activated(work, rows[1], keep_terms=keep_terms)[0])
-    if against == version:
-        return against, Comparison(verdict=None, reason="The two versions are the same.")
+        new = new.under(models.terms_if_activated(work, rows[1], keep_terms=keep_terms))
     last_case = max(last_case_of(model.arrays) or "" for model in (old, new))
     # A model of the first release may have trained on any case from before it was published.
     unknown_until = [

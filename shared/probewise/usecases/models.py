@@ -76,7 +76,7 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Fa
     kept: list[Amendment] = []
     dropped: list[Amendment] = []
     if previous:
-        revised, kept, dropped = terms_if_activated(work, model, keep_terms=keep_terms)
+        revised, kept, dropped = _carried_over(work, model, terms, keep_terms=keep_terms)
         revised = amended(revised, _switches(revised, terms[previous], terms))
         revise(work, model, terms[model], merge_patch(terms[model].document(), revised.document()))
     problems.set_active_model(work.connection, name, version)
@@ -85,11 +85,16 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Fa
     return Activation(get_model(work, name, version), kept, dropped)
 
 
-def terms_if_activated(
-    work: UnitOfWork, model: ModelRow, *, keep_terms: bool
-) -> tuple[Problem, list[Amendment], list[Amendment]]:
-    """Apart from the switches; with the amendments in force that it keeps, and that it drops."""
+def terms_if_activated(work: UnitOfWork, model: ModelRow, *, keep_terms: bool) -> Problem:
+    """Apart from the switches."""
     terms = _terms_by_model(work, model.problem)
+    return _carried_over(work, model, terms, keep_terms=keep_terms)[0]
+
+
+def _carried_over(
+    work: UnitOfWork, model: ModelRow, terms: Mapping[ModelRow, Problem], *, keep_terms: bool
+) -> tuple[Problem, list[Amendment], list[Amendment]]:
+    """The model's terms, with the amendments in force that it keeps, and that it drops."""
     first = problems.first_revisions(work.connection, model.problem)
     others = [
         (problems.get_terms(work.connection, each.problem, first[each.version]), standing)

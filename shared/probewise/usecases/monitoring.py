@@ -40,7 +40,10 @@ def snapshot(work: UnitOfWork) -> Snapshot:
             for problem in listed
             if (problem.name, str(problem.active_model)) in with_values
         },
-        miss_rates={problem.name: live_miss_rates(work, *problem) for problem in listed},
+        miss_rates={
+            p.name: live_miss_rates(tallied, p.name, p.active_model, work.terms(p.name, p.revision))
+            for p in listed
+        },
         evidence={problem.name: limit_evidence(work, *problem) for problem in listed},
         inbox=inbox.depths(connection),
         held=held.count_by_problem(connection, scope),

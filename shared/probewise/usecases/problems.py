@@ -47,8 +47,8 @@ def amend(work: UnitOfWork, name: str, changes: Mapping[str, Any]) -> RevisionRo
     others = terms_of_every_model(work, name)
     active = next(model for model in others if model.active)
     active_terms = others.pop(active)
-    until = amended(active_terms, changes).mode_until
-    if changes.get("mode_until") and until and until <= database.now(work.connection):
+    until = amended(active_terms, changes).mode_until if changes.get("mode_until") else None
+    if until and until <= database.now(work.connection):
         raise InputError("has passed already", field="mode_until")
     revise(work, active, active_terms, changes)
     for model, terms in others.items():

@@ -33,13 +33,7 @@ def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
         terms = terms_of_every_model(work, name)
         practices = {m: work.catalog.practice(work.connection, name, m.version) for m in terms}
         tallied = running_totals(work)
-        watched = {
-            model: {
-                "misses": live_miss_rates(work, name, model.version, model.revision),
-                "miss_limit": limit_evidence(work, name, model.version, model.revision),
-            }
-            for model in terms
-        }
+        evidence = {m: limit_evidence(work, name, m.version, m.revision) for m in terms}
     figures = []
     for model, problem in terms.items():
         wanted = CaseSearch(problem=name, model_version=model.version, fully_tested=True)
@@ -49,7 +43,8 @@ def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
                 "model_version": model.version,
                 "today": _against_today(practice, model, tallied) if practice else None,
                 **savings(all_matching(begin, wanted, rebuilt=True), problem),
-                **watched[model],
+                "misses": live_miss_rates(tallied, name, model.version, problem),
+                "miss_limit": evidence[model],
             }
         )
     return figures

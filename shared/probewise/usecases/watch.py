@@ -8,13 +8,13 @@ from probewise.cases.administration import LimitBroken
 from probewise.learn.miss_limit.watch import MissRate, miss_rate, miss_rates
 from probewise.learn.problem import Problem
 from probewise.store import database, events, totals
-from probewise.store.rows import ProblemRow
+from probewise.store.rows import ProblemRow, Totals
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases.problems import amend, list_problems
 
 
-def live_miss_rates(work: UnitOfWork, name: str, version: int, revision: int) -> list[MissRate]:
-    return miss_rates(totals.endings(work.connection, name)[version], work.terms(name, revision))
+def live_miss_rates(tallied: Totals, name: str, version: int, terms: Problem) -> list[MissRate]:
+    return miss_rates(totals.endings_in(tallied, name)[version], terms)
 
 
 def limit_evidence(

@@ -133,9 +133,7 @@ def _load(
     model = services.catalog.model(
         connection, claimed.problem, claimed.model_version, claimed.revision
     )
-    case = Case.from_json(claimed.state)
-    if case.is_outdated:
-        case = Case.from_events(events.history(connection, case.id))
+    case = events.up_to_date(connection, Case.from_json(claimed.state))
     journal = Journal(case, model.problem, claimed.revision, instant(rows[0].now))
     return _LoadedCase(journal, rows, Before.of(case), model)
 
