@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option, Typer
 
 from probewise.cases.story import describe_json, value_text
-from probewise.cli.output import AsJson, say, say_json, say_table
+from probewise.cli.output import AsJson, complain, say, say_json, say_table
 from probewise.cli.reading import Decimal, Encoding, Sheet
 from probewise.client import Case, Client, Event
 from probewise.errors import InputError, NotFoundError
@@ -80,7 +80,7 @@ def say_story(case: Case, history: list[Event]) -> None:
 
 @results.command()
 def post(
-    file: Annotated[Path, Argument(help="A row per result, or a column per attribute.")],
+    file: Annotated[Path, Argument(help="A row per result, a column per attribute, or STDF.")],
     problem: Annotated[
         str | None, Option(help="The problem of the references in the file.")
     ] = None,
@@ -95,12 +95,14 @@ def post(
     encoding: Encoding = None,
     sheet: Sheet = None,
 ) -> None:
-    """Post a CSV or workbook. Posting it twice changes nothing. Exits 1 if a result is held."""
+    """Post a CSV, workbook or STDF. Posting twice changes nothing. Exits 1 if a result is held."""
     from probewise.learn.files.results import read_results
 
-    rows = read_results(
+    rows, notes = read_results(
         file, reference_column, ignore or (), decimal=decimal, encoding=encoding, sheet=sheet
     )
+    for note in notes:
+        complain(f"note: {file.name}: {note}")
     with Client() as client:
         answers = client.post_results({"problem": problem, **result} for _, result in rows)
     outcomes = [

@@ -10,7 +10,7 @@ from probewise.api.guard import SENDERS, GuardedRoute, may
 from probewise.connectors.delivery import Group, deliver
 from probewise.intake.coded import Observation
 from probewise.intake.documents import read_json
-from probewise.learn.files.openhtf import Attempt, Record
+from probewise.learn.files.openhtf.record import Attempt, Record, shared_names
 from probewise.store.ids import split_order_id
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.wording import validated
@@ -35,10 +35,11 @@ def post_record(call: Post, problem: str | None = None) -> Response:
     record = validated(Record, read_json(call.request.state.content, allow_nan=True))
     dut_id = str(record.dut_id)
     run = record.station_id, record.dut_id, record.start_time_millis
+    shared = shared_names(record.attempts())
     group = Group(
         reference=None if split_order_id(dut_id) else dut_id,
         names={"order": [dut_id]} if split_order_id(dut_id) else {},
-        observations=[_observation(attempt, record) for attempt in record.attempts()],
+        observations=[_observation(attempt, record, shared) for attempt in record.attempts()],
         identity=("openhtf", *map(str, run)) if record.start_time_millis else (),
     )
 
@@ -55,11 +56,13 @@ def post_record(call: Post, problem: str | None = None) -> Response:
     return call.write(post, status=202)
 
 
-def _observation(attempt: Attempt, record: Record) -> Observation:
+def _observation(attempt: Attempt, record: Record, shared: set[str]) -> Observation:
     is_series = isinstance(attempt.value, list | dict)
     has_time = attempt.millis and 0 < attempt.millis < 1e14
     return Observation(
-        codes=[attempt.name, f"{attempt.phase}.{attempt.name}"],
+        codes=[attempt.name],
+        qualified_code=attempt.qualified_name,
+        is_code_shared=attempt.name in shared,
         value=None if is_series else attempt.value,
         unit=attempt.unit,
         status="unobtainable" if attempt.value is None else "final",

@@ -14,7 +14,7 @@ from probewise.cases.events import DecisionMade, Labelled, PolicyLabelled, Refer
 from probewise.cases.journal import Journal
 from probewise.learn.batch import Known
 from probewise.learn.decision import Decision
-from probewise.learn.rules import broken_limits
+from probewise.learn.rules import rules_met
 
 Deciding = Generator[Known, Decision, None]
 SOFTWARE = version("probewise")
@@ -85,7 +85,7 @@ def _decide_waiting(journal: Journal, after_unordered_value: bool) -> Deciding:
         if decision.finished:
             yield from _carry_out(journal, decision, without_open_orders=True)
             return
-    if awaited and not journal.problem.rules:
+    if awaited and not journal.problem.all_rules:
         return  # the policy runs once the round has closed
     decision = yield case.known()
     if decision.order or decision.finished:
@@ -136,7 +136,8 @@ def _flag_if_a_limit_is_broken(journal: Journal, changed: Collection[str]) -> No
     """A person's label stands, but they have not seen the value that has just come."""
     case, problem = journal.case, journal.problem
     assert case.label is not None
-    for rule in broken_limits(problem, case.values):
+    hard_limits = [rule for rule in problem.all_rules if rule.label is not None]
+    for rule in rules_met(problem, hard_limits, case.values):
         is_new = any(condition.attribute in changed for condition in rule.when)
         if is_new and problem.label(rule.label) != case.label:
             reason = f"A result has changed, and the rule {rule.name} now requires {rule.label}."

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
-from itertools import islice
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -27,7 +26,7 @@ _ERRORS: dict[int, type[errors.ProbewiseError]] = {
     429: errors.OverloadedError,
 }
 _PASSING = (429, 502, 503, 504)
-_BATCH = 500
+_BATCH, _BATCH_BYTES = 500, 250_000
 
 
 class Client:
@@ -145,8 +144,16 @@ class Client:
         return [OutcomeAnswer(**each) for each in self._post_in_batches("/v1/outcomes", outcomes)]
 
     def _post_in_batches(self, path: str, items: Iterable[Mapping[str, Any]]) -> Iterator[Any]:
-        rest = iter(items)
-        while batch := list(islice(rest, _BATCH)):
+        batch: list[Mapping[str, Any]] = []
+        size = 0
+        for item in items:
+            own_size = len(json.dumps(item, default=_plain))
+            if batch and (len(batch) == _BATCH or size + own_size > _BATCH_BYTES):
+                yield from self.request("POST", path, {"items": batch})["items"]
+                batch, size = [], 0
+            batch.append(item)
+            size += own_size
+        if batch:
             yield from self.request("POST", path, {"items": batch})["items"]
 
     def orders(self, **filters: Any) -> Iterator[ListedOrder]:

@@ -23,11 +23,13 @@ from probewise.learn.values import category_text, folded
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
-from probewise.wording import validated
+from probewise.wording import quoted, validated
 
 
 class Observation(Message):
     codes: list[str] = Field(description="Names for what was measured; the first known one counts.")
+    qualified_code: str | None = Field(None, description="PHASE.NAME, which outranks `codes`.")
+    is_code_shared: bool = Field(False, description="Another phase measures under the same name.")
     value: Sent = None
     synonyms: list[str] = Field([], description="Other spellings of a coded value.")
     unit: str | None = None
@@ -45,11 +47,27 @@ class Observation(Message):
 
     def attribute(self, problem: Problem) -> str | None:
         known = problem.attributes_by_code
-        return next((known[folded(code)] for code in self.codes if folded(code) in known), None)
+        if self.qualified_code and folded(self.qualified_code) in known:
+            return known[folded(self.qualified_code)]
+        name = next((known[folded(code)] for code in self.codes if folded(code) in known), None)
+        if name and self.qualified_code:
+            ending = f".{folded(self.first_code)}"
+            if any(folded(code).endswith(ending) for code in problem.attributes[name].codes):
+                return None  # the attribute is another phase's measurement of this name
+        return name
 
     def result(self, problem: Problem, name: str) -> Result:
         if self.unusable:
             raise InputError(self.unusable, field=name)
+        if (
+            self.is_code_shared
+            and folded(self.qualified_code or "") not in problem.attributes_by_code
+        ):
+            raise InputError(
+                "more than one phase has a measurement of this name; add the one that is meant to "
+                f"the attribute's codes, as in {quoted(self.qualified_code)}",
+                field=name,
+            )
         value = self._known_spelling(problem.attributes[name])
         if value is None and self.status == "final":
             raise InputError("a final result has no value", field=name)

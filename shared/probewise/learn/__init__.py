@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from probewise.learn.policies.auto import Auto
     from probewise.learn.policies.baselines import All, FixedPanel, NoTests
     from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
+    from probewise.learn.policies.limits import Limits
     from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
     from probewise.learn.policies.random_share import RandomShare
     from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, WeightPerCost
@@ -30,6 +31,7 @@ _HOMES = {
     "AcquisitionClassifier": "estimator",
     "Agreement": "policies.agreement",
     "Auto": "policies.auto",
+    "Limits": "policies.limits",
     "All": "policies.baselines",
     "FixedPanel": "policies.baselines",
     "NoTests": "policies.baselines",
@@ -70,6 +72,7 @@ __all__ = [
     "FalseAlarmWarning",
     "FixedPanel",
     "IndexOrder",
+    "Limits",
     "NoTests",
     "Offer",
     "Policy",

@@ -32,8 +32,9 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
     revised = validated(Problem, document)
     if _learned_from(revised) != _learned_from(problem):
         raise InputError(
-            "labels, prevalence, what a test yields, and an attribute's kind, categories and unit "
-            "are fixed in training; train and publish a new model to change them"
+            "labels, fail_label, prevalence, what a test yields, and an attribute's kind, "
+            "categories and unit are fixed in training; train and publish a new model to change "
+            "them"
         )
     if (revised.max_miss, revised.confidence) != (problem.max_miss, problem.confidence):
         raise InputError(
@@ -50,7 +51,7 @@ def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, 
         if key in ("prices", "tests", "fees", "attributes") and change:
             known = getattr(problem, "tests" if key == "prices" else key)
             change = {name: value for name, value in change.items() if name in known}
-        elif key == "unavailable" and change:
+        elif key in ("unavailable", "reinstated") and change:
             change = [test for test in change if test in problem.tests]
         with suppress(InputError):
             mode = {"mode": changes["mode"]} if key == "mode_until" and "mode" in changes else {}
@@ -86,6 +87,7 @@ def _learned_from(problem: Problem) -> object:
     return (
         problem.labels,
         problem.prevalence,
+        problem.fail_label,
         [(name, test.attributes) for name, test in problem.tests.items()],
         [(name, a.kind, a.categories, a.unit) for name, a in problem.attributes.items()],
     )

@@ -1,6 +1,7 @@
 """Turns an estimator's arguments, and the X and y of a call, into a problem and labelled rows."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,15 @@ from numpy.typing import NDArray
 
 from probewise.config.limits import enforce
 from probewise.errors import InputError
-from probewise.learn.batch import Indices
+from probewise.learn.batch import Batch, Indices
 from probewise.learn.drafting import completed, declared_problem
-from probewise.learn.frames import as_frame, has_names
+from probewise.learn.files.limits import limits_given
+from probewise.learn.frames import as_frame, encode_frame, has_names
+from probewise.learn.money import to_money
 from probewise.learn.problem import Problem
-from probewise.learn.values import category_text
+from probewise.learn.rules import broken_test_limits
+from probewise.learn.stated_terms import StatedTerms, with_stated_terms
+from probewise.learn.values import category_text, folded
 from probewise.wording import quoted
 
 TERMS = (
@@ -44,7 +49,9 @@ def problem_from_arguments(arguments: Mapping[str, Any]) -> Problem:
 
 def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
     declared = problem_from_arguments(arguments)
-    frame = as_frame(X)
+    frame, stated = as_frame(X), StatedTerms.of(X)
+    unpriced = [name for name in stated.about if name not in declared.priced_attributes]
+    frame = frame.drop(columns=unpriced, errors="ignore") if unpriced else frame
     enforce("max_attributes", frame.shape[1], "attributes")
     priced = declared.priced_attributes
     if len(priced) == frame.shape[1] and set(priced).isdisjoint(frame.columns):
@@ -60,8 +67,42 @@ def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
             f"every row has the label {quoted(classes.tolist()[0])}; training needs more "
             "than one class"
         )
-    problem = completed(declared, frame, [category_text(label) for label in classes])
-    return TrainingRows(problem, frame, classes, labels)
+    price_each = arguments["price_each"]
+    declared = with_stated_terms(
+        declared,
+        frame,
+        stated if len(classes) == 2 else stated.without_limits(),
+        limits_given(arguments["limits"]),
+        None if price_each is None else _price_each(price_each),
+    )
+    names = [category_text(label) for label in classes]
+    if declared.has_limits and not declared.fail_label:
+        draft = completed(declared.replaced(fail_label=names[0]), frame, names)
+        declared = declared.replaced(fail_label=_fail_label(draft, frame, labels))
+    return TrainingRows(completed(declared, frame, names), frame, classes, labels)
+
+
+def _price_each(given: object) -> Decimal:
+    try:
+        return to_money(given)
+    except InputError as error:
+        raise InputError(error.message, field="price_each") from None
+
+
+def _fail_label(problem: Problem, frame: pd.DataFrame, labels: Indices) -> str:
+    """The one that is called so, or else that whose cases more often break a limit."""
+    named = [label for label in problem.labels if folded(label) in ("fail", "failed")]
+    if named:
+        return named[0]
+    values, sides, *_ = encode_frame(problem, frame)
+    breaks = broken_test_limits(problem, Batch.of_values(problem, values, sides)).any(axis=1)
+    shares = np.bincount(labels, breaks) / np.bincount(labels)
+    if shares[0] == shares[1]:
+        raise InputError(
+            "the table does not show which label a broken limit gives; name it in the problem file",
+            field="fail_label",
+        )
+    return problem.labels[shares.argmax()]
 
 
 def rows_for_problem(problem: Problem, X: Any, y: Any) -> tuple[pd.DataFrame, Indices]:

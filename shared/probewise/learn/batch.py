@@ -19,6 +19,8 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Rows = Indices | slice
 
+_CHUNK = 1024  # cases per array operation: bounds memory, and keeps the arrays in cache
+
 
 @dataclass(slots=True)
 class Known:
@@ -174,3 +176,7 @@ def incidence(members: Sequence[Collection[str]], names: Collection[str]) -> Flo
     for row, chosen in enumerate(members):
         matrix[row, [column[name] for name in chosen]] = 1
     return matrix
+
+
+def chunks(size: int) -> list[slice]:
+    return [slice(start, start + _CHUNK) for start in range(0, size, _CHUNK)]

@@ -9,7 +9,7 @@ from probewise.errors import InputError
 from probewise.learn.amendment import amended, merge_patch
 from probewise.learn.problem import Problem
 
-_SWITCHES = ("mode", "mode_until", "unavailable")  # these carry over to every model anyway
+_SWITCHES = ("mode", "mode_until", "unavailable", "reinstated")  # these always carry over
 _DEPTHS = {"tests": 2, "attributes": 2, "fees": 1, "error_costs": 1, "unit_aliases": 1}
 _Path = tuple[str, ...]
 

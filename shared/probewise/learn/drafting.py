@@ -116,8 +116,9 @@ def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> 
         "error_costs": error_costs,
         "prevalence": {spelled(label, labels): p for label, p in declared.prevalence.items()},
         "max_miss": {spelled(label, labels): rate for label, rate in declared.max_miss.items()},
+        "fail_label": declared.fail_label and spelled(declared.fail_label, labels),
     }
-    return validated(Problem, dict(declared) | complete).check()
+    return declared.replaced(**complete).check()
 
 
 def refuse_dates(declared: Problem, frame: pd.DataFrame) -> None:

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from probewise.errors import InputError
 from probewise.learn.amendment import amended
 from probewise.learn.arguments import TERMS, rows_for_problem, training_rows
-from probewise.learn.batch import Batch, Floats, Known
+from probewise.learn.batch import Batch, Floats, Known, chunks
 from probewise.learn.blanks import NOT_ORDERED, checked_blank
 from probewise.learn.decision import Decision
 from probewise.learn.evaluation.today import Today, given_labels
@@ -27,7 +27,7 @@ from probewise.learn.files.model import ModelFile, read_model, write_model
 from probewise.learn.frames import as_frame, encode_frame, has_names
 from probewise.learn.implausible import ImplausibleValueWarning, implausible_values
 from probewise.learn.miss_limit.evidence import FalseAlarmWarning
-from probewise.learn.model import Model, chunks
+from probewise.learn.model import Model
 from probewise.learn.model_fit import ModelFit
 from probewise.learn.money import to_money
 from probewise.learn.past_table import PastTable, group_codes, marks, per_case
@@ -47,6 +47,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         error_costs: True label -> cost of getting it wrong, or -> {given label -> cost}.
         policy: A policy's name, or a policy object with options.
         problem: The path of a problem file, or its content. The other arguments outrank it.
+        limits: Attribute -> (low, high), with None for no limit; or the path of a table of test
+            limits. A value outside them fails its case.
+        price_each: The price of every test that has no other.
         budget: The most that the policy may spend on one case.
         round_cost: The cost of waiting for one round of results.
         max_rounds: The most rounds that the policy may take.
@@ -70,6 +73,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         policy: str | Policy = DEFAULT_POLICY,
         *,
         problem: Any = None,
+        limits: Any = None,
+        price_each: float | Decimal | str | None = None,
         budget: float | Decimal | None = None,
         round_cost: float | Decimal | None = None,
         max_rounds: int | None = None,
@@ -84,6 +89,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self.error_costs = error_costs
         self.policy = policy
         self.problem = problem
+        self.limits = limits
+        self.price_each = price_each
         self.budget = budget
         self.round_cost = round_cost
         self.max_rounds = max_rounds
@@ -232,7 +239,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             changes["error_costs"] = {model.problem.label(k): v for k, v in costs.items()}  # type: ignore[union-attr]
         revised = model.under(amended(model.problem, changes))
         twin = with_model(copy(self), revised, self.classes_)
-        twin.set_params(problem=revised.problem.document(), prices=None, **dict.fromkeys(TERMS))
+        replaced = dict.fromkeys(["prices", "price_each", "limits", *TERMS])
+        twin.set_params(problem=revised.problem.document(), **replaced)
         return twin
 
     def save(

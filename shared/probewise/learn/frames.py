@@ -59,9 +59,10 @@ def units_of(table: Any) -> dict[str, str]:
 def described(name: str, column: pd.Series, declared: Attribute, unit: str | None) -> Attribute:
     """`declared`, with the kind and the categories that the column shows. `unit` is its own."""
     kind = declared.kind
-    if declared.categories:
+    passing = declared.limits.one_of if declared.limits else ()
+    if declared.categories or passing:
         kind = "category"
-    elif declared.unit or declared.range or declared.titre:
+    elif declared.unit or declared.range or declared.titre or (declared.limits and not kind):
         kind = "number"
     is_plain = column.dtype.kind in "iuf" and kind != "category"
     counts = {} if is_plain else {raw: n for raw, n in column.value_counts().items() if n}
@@ -73,7 +74,7 @@ def described(name: str, column: pd.Series, declared: Attribute, unit: str | Non
     spellings = commonest_spellings(
         (text, count) for text, count in seen if not _blank_of(text, among_numbers=False)
     )
-    spellings |= {folded(category): category for category in declared.categories}
+    spellings |= {folded(category): category for category in (*passing, *declared.categories)}
     enforce(
         "max_categories",
         len(spellings),

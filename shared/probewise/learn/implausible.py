@@ -40,7 +40,7 @@ def implausible_values(problem: Problem, frame: pd.DataFrame) -> Iterator[str]:
             found = outside[:, index]
             what = "outside its range of {:g} to {:g}".format(*attribute.range)
             effect = "Such a value counts as unobtainable."
-        elif attribute.kind == "number" and not attribute.titre:
+        elif attribute.kind == "number" and not (attribute.titre or attribute.limits):
             found = _far_out(column) | _far_out(-column)
             what = "far from all its other values"
             effect = "Such a value is used as it is, unless the problem file gives a range."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probewise.learn.amendment import amended
-from probewise.learn.batch import Batch, Encoder, Known
+from probewise.learn.batch import Batch, Encoder, Flags, Known, chunks
 from probewise.learn.batch_decisions import BatchDecisions, DecidedBy
 from probewise.learn.decision import Decision
 from probewise.learn.miss_limit.evidence import LimitEvidence
@@ -18,11 +18,9 @@ from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.reasons import Reasons
-from probewise.learn.rules import applying_rules
+from probewise.learn.rules import RuleTable
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays
-
-_CHUNK = 1024  # cases per array operation: bounds memory, and keeps the arrays in cache
 
 
 class Model:
@@ -48,6 +46,10 @@ class Model:
     def _decider(self) -> Decider:
         return self.policy_class.bind(self.arrays, self._policy_tariff)
 
+    @cached_property
+    def _rules(self) -> RuleTable:
+        return RuleTable(self.problem, self.problem.all_rules)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """For joblib, which sends estimators between processes: leave the caches behind."""
         parts = self.policy_class, dict(self.arrays), self.today, self.limit_evidence
@@ -72,11 +74,9 @@ class Model:
         offer = self.tariff.offer(cases)
         offer.open[:] = False
         by_policy = self._ask_policy(cases, offer)
-        if self.problem.rules:
-            applies = applying_rules(self.problem, cases)
-            for index, rule in reversed(list(enumerate(self.problem.rules))):
-                if rule.label is not None:
-                    by_policy.label[applies[:, index]] = self._position(rule.label)
+        if self.problem.all_rules:
+            rows, rules = self._rules.first_forcing_a_label(self._rules.applying(cases))
+            by_policy.label[rows] = self._rules.labels[rules]
         return by_policy
 
     def decide_batch(self, cases: Batch) -> BatchDecisions:
@@ -98,18 +98,18 @@ class Model:
             refer=risk > tariff.referral_cost,
             waiting=waiting,
             decided_by=np.full(len(cases), DecidedBy.POLICY),
-            rules=np.zeros((len(cases), len(self.problem.rules)), bool),
+            rules=np.zeros((len(cases), len(self.problem.all_rules)), bool),
         )
         if self.problem.mode != "model" or cases.wants_everything.any():
             self._apply_switch(decisions)
-        if self.problem.rules:
+        if self.problem.all_rules:
             self._apply_rules(decisions)
         decisions.refer &= decisions.finished
         return decisions
 
     def _ask_policy(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         by_policy = self._decider.decide(cases, offer)
-        if SURCHARGES in self.arrays:
+        if SURCHARGES in self.arrays and not self.policy_class.labels_by_limits:
             surcharges = self.arrays[SURCHARGES]
             by_policy.label = cautious_labels(by_policy, self._policy_tariff, surcharges)
         return by_policy
@@ -127,12 +127,24 @@ class Model:
         decisions.decided_by[rows] = DecidedBy.SWITCH if switched else DecidedBy.SAMPLE
 
     def _apply_rules(self, decisions: BatchDecisions) -> None:
+        applies = self._rules.applying(decisions.cases)
+        if not applies.any():
+            return
+        self._order_by_rules(decisions, applies & (self._rules.labels < 0))
+        rows, rules = self._rules.first_forcing_a_label(applies)
+        decisions.label[rows] = self._rules.labels[rules]
+        decisions.decided_by[rows] = DecidedBy.RULE
+        decisions.order[rows] = decisions.refer[rows] = decisions.waiting[rows] = False
+        decisions.rules[rows] = np.arange(applies.shape[1]) == rules[:, None]
+
+    def _order_by_rules(self, decisions: BatchDecisions, applies: Flags) -> None:
         cases, offer = decisions.cases, decisions.offer
-        applies = applying_rules(self.problem, cases)
         wanted, stuck = np.zeros_like(decisions.order), np.zeros_like(applies)
-        for index, rule in enumerate(self.problem.rules):
-            tests = np.array([name in rule.order for name in self.tariff.tests], bool)
-            owed = applies[:, [index]] & tests & ~offer.done & ~cases.pending
+        not_run = ~offer.done & ~cases.pending
+        for index in (applies.any(axis=0) & (self._rules.orders @ not_run.any(axis=0))).nonzero()[
+            0
+        ]:
+            owed = applies[:, [index]] & self._rules.orders[index] & not_run
             ready = self.tariff.ready(owed & offer.possible, offer)
             decisions.rules[:, index] = ready.any(axis=1)
             stuck[:, index] = (owed & ~offer.possible).any(axis=1)
@@ -146,14 +158,6 @@ class Model:
         blocked = stuck.any(axis=1) & decisions.finished
         decisions.refer[blocked], decisions.decided_by[blocked] = True, DecidedBy.BLOCKED_RULE
         decisions.rules[blocked] = stuck[blocked]
-
-        for index, rule in reversed(list(enumerate(self.problem.rules))):  # the first one wins
-            if rule.label is not None:
-                rows = applies[:, index]
-                decisions.label[rows] = self._position(rule.label)
-                decisions.decided_by[rows] = DecidedBy.RULE
-                decisions.order[rows] = decisions.refer[rows] = decisions.waiting[rows] = False
-                decisions.rules[rows] = np.arange(len(self.problem.rules)) == index
 
     def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
         labels, tests = self.problem.labels, self.tariff.tests
@@ -188,10 +192,3 @@ class Model:
     def _without_limits(self) -> "Model":
         limits = {"unavailable": None, "budget": None, "max_rounds": None}
         return self.under(amended(self.problem, limits))
-
-    def _position(self, label: str) -> int:
-        return self.problem.labels.index(self.problem.label(label))
-
-
-def chunks(size: int) -> list[slice]:
-    return [slice(start, start + _CHUNK) for start in range(0, size, _CHUNK)]

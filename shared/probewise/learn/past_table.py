@@ -61,6 +61,13 @@ class PastTable:
     def tariff(self) -> Tariff:
         return Tariff(self.problem)
 
+    @property
+    def censored(self) -> Flags:
+        """(n, A) with test limits: what a unit never got, and might have failed."""
+        has_failed = self.labels == self.problem.fail_position
+        censored: Flags = ~self.paid_for & has_failed[:, None]
+        return censored
+
     @cached_property
     def weights(self) -> Floats:
         """(n,) averaging 1, under which the labels are as common as the problem says."""

@@ -1,7 +1,7 @@
 """A problem: attributes, tests, labels, error costs and rules. Also the shape of a problem file."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -20,11 +20,11 @@ from pydantic import (
     model_validator,
 )
 
-from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.money import Money, money_text, to_money
+from probewise.learn.problem_checks import check_problem
 from probewise.learn.values import Value, category_text, folded
-from probewise.wording import listed, quoted, unknown
+from probewise.wording import listed, quoted, unknown, validated
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -90,6 +90,24 @@ class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class TestLimits(_Part):
+    """The values that pass: from `low` to `high`, both included, or the categories in `one_of`."""
+
+    __test__ = False  # not a pytest class
+
+    low: FiniteFloat | None = None
+    high: FiniteFloat | None = None
+    one_of: tuple[Category, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.low is None and self.high is None) != bool(self.one_of):
+            raise ValueError("give one_of, or any of low and high")
+        if self.low is not None and self.high is not None and self.low > self.high:
+            raise ValueError("low is above high")
+        return self
+
+
 class Attribute(_Part):
     """One value that can be known about a case. Training fills in `kind` and `categories`."""
 
@@ -102,6 +120,7 @@ class Attribute(_Part):
     category_codes: dict[Name, Category] = {}
     retest: Literal["latest", "first"] = "latest"
     titre: bool = False
+    limits: TestLimits | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -132,6 +151,7 @@ class Test(_Part):
     code: Name | None = None
     deadline: Duration | None = None
     reorders: Annotated[int, Field(ge=0, le=100)] = 0
+    seconds: Annotated[FiniteFloat, Field(ge=0)] | None = None  # how long it takes
 
 
 class Condition(_Part):
@@ -198,6 +218,8 @@ class Problem(_Part):
     max_miss: dict[Category, Annotated[Share, Field(gt=0, lt=1)]] = {}
     confidence: Annotated[Share, Field(ge=0.5, lt=1)] = 0.95
     fallback: Literal["order-everything"] | None = None
+    fail_label: Category | None = None  # what a broken test limit gives
+    reinstated: tuple[Name, ...] = ()  # tests that the safety net has brought back
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:
@@ -230,6 +252,30 @@ class Problem(_Part):
     @cached_property
     def has_units(self) -> bool:
         return any(attribute.unit for attribute in self.attributes.values())
+
+    @cached_property
+    def has_limits(self) -> bool:
+        return any(attribute.limits for attribute in self.attributes.values())
+
+    @property
+    def fail_position(self) -> int:
+        """Among the two labels of a problem with test limits."""
+        return self.labels.index(self.label(self.fail_label, "fail_label"))
+
+    @cached_property
+    def limit_rules(self) -> tuple[Rule, ...]:
+        """A rule for each way to break a test limit."""
+        return tuple(
+            Rule.model_construct(name=f"{name} {how}", when=(condition,), label=self.fail_label)
+            for name, attribute in self.attributes.items()
+            for how, condition in _ways_to_fail(name, attribute)
+        )
+
+    @cached_property
+    def all_rules(self) -> tuple[Rule, ...]:
+        """The test limits and the safety net act as rules. Of two labels, the first one wins."""
+        net = [Rule(name="safety net", order=self.reinstated)] if self.reinstated else []
+        return (*self.limit_rules, *self.rules, *net)
 
     @property
     def priced_attributes(self) -> list[str]:
@@ -312,95 +358,25 @@ class Problem(_Part):
         """The JSON form, without what is at its default."""
         return {"format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}
 
+    def replaced(self, **changes: Any) -> "Problem":
+        """Validated, and without the cached properties that `model_copy` would carry along."""
+        return validated(
+            Problem, {name: getattr(self, name) for name in Problem.model_fields} | changes
+        )
+
     def check(self) -> Self:
         """Refuse a problem whose parts do not fit each other."""
-        enforce("max_attributes", len(self.attributes), "attributes")
-        enforce("max_labels", len(self.labels), "labels")
-        self._check_codes()
-        self._check_tests()
-        self._check_labels()
-        self._check_rules()
-        if self.mode_until and self.mode == "model":
-            raise InputError(
-                "ends the off switch, which is not set; give a mode", field="mode_until"
-            )
-        if self.fallback and not self.max_miss:
-            raise InputError("needs a limit on misses (max_miss) to watch", field="fallback")
+        check_problem(self)
         return self
 
-    def _check_codes(self) -> None:
-        _ = self.attributes_by_code
-        for name, attribute in self.attributes.items():
-            for category in attribute.category_codes.values():
-                if folded(category) not in attribute.codes_by_spelling:
-                    raise unknown(
-                        "category",
-                        category,
-                        attribute.categories,
-                        f"attributes.{name}.category_codes",
-                    )
 
-    def _check_tests(self) -> None:
-        for name, test in self.tests.items():
-            for attribute in test.attributes:
-                self.attribute(attribute, f"tests.{name}.attributes")
-            for fee in test.fees:
-                if fee not in self.fees:
-                    raise unknown("fee", fee, self.fees, f"tests.{name}.fees")
-            for required in test.requires:
-                self.test(required, f"tests.{name}.requires")
-            if len(set(test.attributes)) < len(test.attributes) or len(set(test.fees)) < len(
-                test.fees
-            ):
-                raise InputError("names an attribute or a fee twice", field=f"tests.{name}")
-        for name in self.unavailable:
-            self.test(name, "unavailable")
-        _ = self.tests_in_turn
-
-    def _check_labels(self) -> None:
-        for true, cost in self.error_costs.items():
-            for label in [true, *(cost if isinstance(cost, dict) else ())]:
-                if label not in self.labels:
-                    raise unknown("label", label, self.labels, "error costs")
-        for true in self.labels:
-            if true not in self.error_costs:
-                raise InputError(
-                    f"label {quoted(true)} has no error cost; the labels are {listed(self.labels)}"
-                )
-            cost = self.error_costs[true]
-            if isinstance(cost, dict) and (left := set(self.labels) - {true} - set(cost)):
-                raise InputError(
-                    f"no error cost for giving {listed(sorted(left))} when the truth is "
-                    f"{quoted(true)}"
-                )
-        for field in ("prevalence", "max_miss"):
-            for label in getattr(self, field):
-                if label not in self.labels:
-                    raise unknown("label", label, self.labels, field)
-        total, whole = sum(self.prevalence.values()), len(self.prevalence) == len(self.labels)
-        if abs(total - 1) > 1e-6 if whole else total >= 1:
-            raise InputError(
-                f"the shares add up to {total:g}; over all labels they must make 1",
-                field="prevalence",
-            )
-
-    def _check_rules(self) -> None:
-        for index, rule in enumerate(self.rules):
-            field = f"rule {quoted(rule.name)}"
-            if rule.name in (earlier.name for earlier in self.rules[:index]):
-                raise InputError("two rules have this name", field=field)
-            for test in rule.order:
-                self.test(test, field)
-            if rule.label is not None:
-                self.label(rule.label, field)
-            for condition in rule.when:
-                attribute = self.attribute(condition.attribute, field)
-                if bool(condition.one_of) != (attribute.kind == "category"):
-                    how = "one_of" if attribute.kind == "category" else "above or below"
-                    raise InputError(
-                        f"{quoted(condition.attribute)} is a {attribute.kind}; use {how}",
-                        field=field,
-                    )
-                for category in condition.one_of:
-                    if folded(category) not in attribute.codes_by_spelling:
-                        raise unknown("category", category, attribute.categories, field)
+def _ways_to_fail(name: str, attribute: Attribute) -> Iterator[tuple[str, Condition]]:
+    if not (limits := attribute.limits):
+        return
+    if limits.low is not None:
+        yield f"below {limits.low:.10g}", Condition(attribute=name, below=limits.low)
+    if limits.high is not None:
+        yield f"above {limits.high:.10g}", Condition(attribute=name, above=limits.high)
+    passing = set(map(folded, limits.one_of))
+    if passing and (others := [c for c in attribute.categories if folded(c) not in passing]):
+        yield f"not {' or '.join(limits.one_of)}", Condition(attribute=name, one_of=tuple(others))

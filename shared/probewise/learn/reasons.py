@@ -59,11 +59,8 @@ class Reasons:
 
     def explain(self, row: int, decision: Decision) -> dict[str, Any]:
         decided_by = DecidedBy(self._decided_by[row])
-        rules = [
-            rule.name
-            for index, rule in enumerate(self._tariff.problem.rules)
-            if self._decisions.rules[row, index]
-        ]
+        all_rules = self._tariff.problem.all_rules
+        rules = [all_rules[index].name for index in self._decisions.rules[row].nonzero()[0]]
         ruled_out = self._ruled_out.get(row, []) if decision.finished else []
         reasons = {
             "summary": self._summary(decision, decided_by, rules, ruled_out),

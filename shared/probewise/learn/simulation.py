@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probewise.learn.batch import Batch, Flags, Floats, Indices
-from probewise.learn.model import Model, chunks
+from probewise.learn.batch import Batch, Flags, Floats, Indices, chunks
+from probewise.learn.model import Model
 from probewise.learn.money import PLACES
 from probewise.learn.training import Progress, part_of, unreported
 

@@ -11,10 +11,9 @@ import numpy as np
 from scipy.stats import ks_2samp
 
 from probewise.learn.arguments import rows_for_problem
-from probewise.learn.batch import Batch, Flags, Floats, Indices
+from probewise.learn.batch import Batch, Flags, Floats, Indices, chunks
 from probewise.learn.blanks import NOT_ORDERED
 from probewise.learn.files.past_cases import PastCases
-from probewise.learn.model import chunks
 from probewise.learn.past_table import PastTable
 from probewise.learn.policies.auto import Auto
 from probewise.learn.problem import Problem

@@ -47,9 +47,13 @@ class Trainer:
         return model
 
     def profile(self, model: Model, rows: int, progress: Progress) -> Arrays:
-        """Live cases get the tests that they need, so this works up completed ones."""
+        """Live cases get the tests that they need, so this works up completed ones.
+
+        On a line, few units lack a test that applies to them, and they are taken as they are.
+        """
         self._progress = unreported
-        return fit_profile(model, self._completed, rows, progress)
+        training = self._as_it_is if model.problem.has_limits else self._completed
+        return fit_profile(model, training, rows, progress)
 
     @cached_property
     def _completed(self) -> Training:

@@ -16,10 +16,30 @@ _USUAL = {
     "°F": "[degF]",
     "degF": "[degF]",
     "mmHg": "mm[Hg]",
+    "mm Hg": "mm[Hg]",
     "bpm": "/min",
-    "psi": "[psi]",
     "ppm": "[ppm]",
 }
+# The same within a compound unit. As UCUM codes, most would mean nothing, and "ft" a femtotonne.
+_USUAL_PARTS = {
+    "in": "[in_i]",
+    "ft": "[ft_i]",
+    "yd": "[yd_i]",
+    "mi": "[mi_i]",
+    "mile": "[mi_i]",
+    "lb": "[lb_av]",
+    "oz": "[oz_av]",
+    "lbf": "[lbf_av]",
+    "psi": "[psi]",
+    "ppb": "[ppb]",
+    "pct": "%",
+    "°": "deg",
+    "Å": "Ao",
+    **{f"{prefix}byte": f"{prefix}By" for prefix in ("", "k", "M", "G", "T", "Ki", "Mi", "Gi")},
+}
+_PART = re.compile(r"\[.*?\]|\{.*?\}|[A-Za-z°Å]+")
+_POWER = re.compile(r"(?<=[A-Za-z\]])⁻?[¹²³⁴]")
+_IN_LINE = str.maketrans("⁻¹²³⁴", "-1234")
 # Units that the converter would equate with others, though the factor depends on the substance.
 _OWN_KIND = re.compile(r"\[(?:arb'U|[iI]U|USP'U)\]|eq|osm")
 _LOADING = Lock()
@@ -54,6 +74,8 @@ def load_registry() -> None:
 def _ucum(problem: Problem, unit: str) -> str:
     unit = problem.unit_aliases.get(unit.strip(), unit.strip())
     unit = re.sub(r"(?<!\[)IU", "[IU]", _USUAL.get(unit, unit))
+    unit = _PART.sub(lambda part: _USUAL_PARTS.get(part[0], part[0]), unit).replace("·", ".")
+    unit = _POWER.sub(lambda power: power[0].translate(_IN_LINE), unit)
     return re.sub("[\u00b5\u03bc]", "u", re.sub("[\u03a9\u2126]", "Ohm", unit))
 
 

@@ -23,7 +23,8 @@ def train(
     sources: Sources,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     policy: Annotated[
-        str | None, Option(metavar="NAME", help="The policy; auto by default.")
+        str | None,
+        Option(metavar="NAME", help="By default auto; with test limits or STDF, limits."),
     ] = None,
     with_evaluation: Annotated[
         bool, Option("--evaluate", help="Also validate it, and keep the report in the model file.")
@@ -74,6 +75,8 @@ def evaluate(
     if model and policy:
         raise InputError("a model brings its own policy; give none", field="--model")
     estimator, past = sources.for_scoring(model) if model else sources.for_training()
+    if not policy and estimator.policy == "limits":
+        policy = ["limits"]
     chosen = {"policies": [*policy, "all", "none"]} if policy else {}
     figures = _evaluated(estimator, past, folds=folds, prefit=bool(model), **chosen)
     figures["notes"] = [*past.notes, *figures["notes"]]

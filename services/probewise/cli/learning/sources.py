@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -22,12 +22,21 @@ if TYPE_CHECKING:
 @dataclass
 class Sources(TableOptions):
     table: Annotated[
-        Path, Argument(help="Past cases: CSV (also gzipped), a workbook, or OpenHTF records.")
+        Path, Argument(help="Past cases: CSV (also gzipped), a workbook, STDF or OpenHTF records.")
     ]
-    label: Annotated[str, Option(metavar="COLUMN", help="The column of true labels.")]
+    label: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column of true labels; not needed for records."),
+    ] = None
     prices: Annotated[
         Path | None,
         option(TERMS, "FILE", "CSV of attribute,cost; optionally group,cost_in_group."),
+    ] = None
+    price_each: Annotated[
+        str | None, option(TERMS, "AMOUNT", "The price of every test that has no other.")
+    ] = None
+    limits: Annotated[
+        Path | None, option(TERMS, "FILE", "CSV of attribute,low,high: the values that pass.")
     ] = None
     error_costs: Annotated[
         Words,
@@ -46,43 +55,80 @@ class Sources(TableOptions):
 
     @property
     def files(self) -> list[Path | None]:
-        return [self.table, self.labels, self.prices, self.problem_file]
+        return [self.table, self.labels, self.prices, self.limits, self.problem_file]
+
+    @property
+    def label_column(self) -> str:
+        from probewise.learn.stated_terms import OUTCOME
+
+        if not (self.label or self._is_stdf or self.table.is_dir()):
+            raise InputError("is missing; name the column of true labels", field="--label")
+        return self.label or OUTCOME
+
+    @property
+    def _is_stdf(self) -> bool:
+        from probewise.learn.files.disk import naming
+        from probewise.learn.files.stdf.parts import stdf_files
+
+        with naming(self.table):
+            return bool(stdf_files(self.table))
 
     def for_training(self) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
         from probewise.learn.arguments import problem_from_arguments
+        from probewise.learn.files.limits import read_limits
         from probewise.learn.files.prices import read_prices
-        from probewise.learn.values import folded
+        from probewise.learn.policies.limits import Limits
+        from probewise.learn.stated_terms import StatedTerms
 
         prices = self.prices and read_prices(self.prices, self.decimal, self.encoding)
         if prices:
-            ignored = set(map(folded, self.ignore or ()))
-            prices["tests"] = {n: t for n, t in prices["tests"].items() if folded(n) not in ignored}
+            prices["tests"] = self._not_ignored(prices["tests"])
+        limits = self.limits and read_limits(self.limits, self.decimal, self.encoding)
         estimator = AcquisitionClassifier(
             prices,
             pairs(self.error_costs, "--error-cost", "LABEL=COST"),
             problem=self.problem_file,
+            limits=limits and self._not_ignored(limits),
+            price_each=self.price_each,
             max_miss=pairs(self.max_miss, "--max-miss", "LABEL=RATE"),
             confidence=self.confidence,
             blank=self.blank,
             random_state=self.seed,
         )
         declared = problem_from_arguments(estimator.get_params(deep=False))
-        past = self.read(self.table, self.label, declared)
-        if self.write_prices or not declared.tests:
+        past = self.read(self.table, self.label_column, declared)
+        stated = StatedTerms.of(past.X)
+        if self.write_prices or not (declared.tests or self.price_each or stated.has_times):
             self._offer_price_list(past, declared)
+        if stated.has_times:
+            past.notes.append("A test that has no price costs its time in the records, in seconds.")
+        has_stated_limits = any(attribute.limits for attribute in stated.attributes.values())
+        if limits or declared.has_limits or (has_stated_limits and self._is_stdf):
+            estimator.set_params(policy=Limits.name)
         return estimator, past
+
+    def _not_ignored(self, by_name: dict[str, Any]) -> dict[str, Any]:
+        from probewise.learn.values import folded
+
+        ignored = set(map(folded, self.ignore or ()))
+        return {name: each for name, each in by_name.items() if folded(name) not in ignored}
 
     def for_scoring(self, model: Path) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
         from probewise.learn.estimator import model_of
 
-        if self.prices or self.error_costs or self.problem_file or self.write_prices:
+        if any(
+            [self.prices, self.price_each, self.error_costs, self.problem_file, self.write_prices]
+        ):
             raise InputError("a model brings its own prices and costs; give none", field="--model")
+        if self.limits:
+            raise InputError("a model brings its own test limits; give none", field="--model")
         if self.max_miss or self.confidence:
             raise InputError("a model brings its own limit on misses; give none", field="--model")
         estimator = AcquisitionClassifier.load(model).set_params(blank=self.blank)
-        return estimator, self.read_for_model(self.table, self.label, model_of(estimator).problem)
+        problem = model_of(estimator).problem
+        return estimator, self.read_for_model(self.table, self.label_column, problem)
 
     def _offer_price_list(self, past: "PastCases", declared: "Problem") -> NoReturn:
         from probewise.learn.drafting import refuse_dates
@@ -97,8 +143,9 @@ class Sources(TableOptions):
             path = usual
         if not path:
             raise InputError(
-                "there are no prices; give --prices FILE, or tests in the problem file. "
-                f"To get a price list to fill in, add --write-prices {usual}"
+                "there are no prices; give --prices FILE, or tests in the problem file, or one "
+                "price for all with --price-each. To get a price list to fill in, add "
+                f"--write-prices {usual}"
             )
         write_empty_prices(path, past.X.columns)
         say(f"Wrote {path}. Fill in each cost, 0 for what is free, and give it as --prices {path}.")

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
     from probewise.learn.evaluation.findings import Figures, Findings
     from probewise.learn.files.past_cases import PastCases
+    from probewise.learn.model import Model
 
 
 def say_notes(notes: list[str]) -> None:
@@ -34,6 +35,7 @@ def say_trained(
     from probewise.learn.estimator import model_of
     from probewise.learn.evaluation.blanks import blank_figures
     from probewise.learn.evaluation.findings import blank_sentences
+    from probewise.learn.evaluation.line import limit_notes
     from probewise.learn.past_table import PastTable
 
     model = model_of(estimator)
@@ -50,9 +52,34 @@ def say_trained(
         frame, labels = rows_for_problem(model.problem, past.X, past.y)
         blank, sampled = checked_blank(estimator.blank), past.about.get("sampled")
         table = PastTable.of(model.problem, frame, labels, blank, sampled)
-        say(" ".join(blank_sentences(blank_figures(table))))
+        say_notes(limit_notes(table))
+        if not model.problem.has_limits:
+            say(" ".join(blank_sentences(blank_figures(table))))
         if estimator.decide({}).finished:
             say("Warning: at these prices and costs, the model orders no test at all.", "yellow")
+    if model.problem.has_limits:
+        _say_line(model)
+
+
+def _say_line(model: "Model") -> None:
+    from probewise.learn.line.branches import branch_sentences
+
+    problem = model.problem
+    limited = sum(bool(attribute.limits) for attribute in problem.attributes.values())
+    say(f"{limited} attributes have test limits. A broken one gives {problem.fail_label}.")
+    if model.policy_class.labels_by_limits:
+        say_notes(branch_sentences(model.arrays, problem))
+    else:
+        say(
+            f"Warning: {model.policy} can fail a unit whose readings are all within their limits. "
+            "--policy limits never does.",
+            "yellow",
+        )
+    if not problem.fully_tested_share:
+        say(
+            "No unit is fully tested, so a skipped test can never come back. Once the model is "
+            "published: probewise problems set --problem NAME --share 2%"
+        )
 
 
 def say_figures(figures: "Figures") -> None:
@@ -72,9 +99,12 @@ def say_figures(figures: "Figures") -> None:
     if any(map(is_in_doubt, rows)):
         say("* Orders a test that some cases never got. The interval holds whatever would follow.")
     say()
-    say_table(
-        ["True label", "By", "Sensitivity", "Specificity"], _accuracy(findings), numbers_from=2
-    )
+    if "line" in findings.row:
+        header = ["Policy", "Seconds a unit", "Escapes", "Escapes, ppm", "Good units scrapped"]
+        say_table(header, map(_line_row, rows), numbers_from=1)
+    else:
+        header = ["True label", "By", "Sensitivity", "Specificity"]
+        say_table(header, _accuracy(findings), numbers_from=2)
     say()
     say(" ".join([findings.method, *findings.blanks]))
     if figures.get("limit") and figures["model_sha256"]:
@@ -93,6 +123,17 @@ def _cost_row(row: "Figures", in_doubt: bool) -> list[str]:
         f"{row['tests_per_case']:.1f}",
         ", ".join(wrong),
     ]
+
+
+def _line_row(row: "Figures") -> list[str]:
+    from probewise.learn.evaluation.findings import range_text
+
+    line = row["line"]
+    cells = [row["policy"], range_text(line["seconds"], ",.2f")]
+    if "escapes" not in line:
+        return [*cells, "", "", ""]
+    escapes = range_text(line["escapes"]), range_text(line["escapes_ppm"])
+    return [*cells, *escapes, f"{line['good_scrapped']:,}"]
 
 
 def _accuracy(findings: "Findings") -> list[list[str]]:

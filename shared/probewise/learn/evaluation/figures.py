@@ -7,6 +7,7 @@ import numpy as np
 
 from probewise.learn.batch import Floats, Indices
 from probewise.learn.evaluation.estimates import Amounts, Interval, Sample
+from probewise.learn.evaluation.line import line_figures, today_line_figures
 from probewise.learn.evaluation.replay import Evidence
 from probewise.learn.evaluation.today import Today
 
@@ -39,6 +40,7 @@ def policy_figures(evidence: Evidence, today: Today) -> dict[str, Any]:
         "calibration": calibration(replay.probabilities, sample.table.labels, known_weights),
         "replayed_cases": int(np.count_nonzero(known_weights)),
         "cannot_tell": _cannot_tell(evidence, spend + errors + waiting),
+        **({"line": line_figures(evidence)} if sample.table.problem.has_limits else {}),
     }
 
 
@@ -55,6 +57,8 @@ def today_figures(today: Today) -> dict[str, Any]:
         "accuracy_by_label": None,
         "share_ordered": today.share_ordered,
     }
+    if today.table.problem.has_limits:
+        figures["line"] = today_line_figures(today)
     if recorded and today.given is not None:
         figures |= {
             "total_cost": recorded.interval(today.error_cost, less=-today.spend),

@@ -76,7 +76,26 @@ class Findings:
 
     @property
     def headline(self) -> list[str]:
-        return [*(self.limit.sentences if self.limit else ()), *self._money(), *self._misses()]
+        on_limit = self.limit.sentences if self.limit else []
+        if "line" in self.row:
+            return [*on_limit, *self._line(), *self._money()]
+        return [*on_limit, *self._money(), *self._misses()]
+
+    def _line(self) -> list[str]:
+        line, today = self.row["line"], self.figures["today"]["line"]
+        units = self.figures["validation"]["scored_cases"]
+        is_open = line["escapes"]["low"] < line["escapes"]["high"]
+        return [
+            f"Today's flow takes {range_text(today['seconds'], ',.2f')} seconds a unit"
+            + ", if prices are seconds" * today["prices_as_seconds"]
+            + f". {self.name} would take {range_text(line['seconds'], ',.2f')}.",
+            f"Of {units:,} units, it would scrap {line['good_scrapped']:,} good ones, and let "
+            f"{range_text(line['escapes'])} bad ones escape: {range_text(line['escapes_ppm'])} ppm."
+            + " It is a range, since failed units never got their later tests."
+            * is_open
+            + f" On more units like these, at most {line['escapes_ppm_bound']:,} ppm would escape, "
+            "at 95% confidence.",
+        ]
 
     def _misses(self) -> list[str]:
         """For a few labels, the rarest first; more are left to the table."""
@@ -154,7 +173,7 @@ class Findings:
         return f"{self.name} orders no test at all, so every case gets the same label."
 
     def _unknown(self) -> str | None:
-        if not (unknown := self.row.get("cannot_tell")):
+        if not (unknown := self.row.get("cannot_tell")) or "line" in self.row:
             return None
         total = self.row["total_cost"]
         lack = (
@@ -172,7 +191,7 @@ class Findings:
 
     @property
     def blanks(self) -> list[str]:
-        if "blanks" not in self.figures:
+        if "blanks" not in self.figures or "line" in self.row:
             return []
         sentences = blank_sentences(self.figures["blanks"])
         replayed, scored = self.row["replayed_cases"], self.figures["validation"]["scored_cases"]
@@ -231,6 +250,10 @@ def blank_sentences(blanks: Figures) -> list[str]:
 
 def _spend_and_errors(row: Figures) -> float:
     return float(row["spend"]["mean"] + row["error_cost"]["mean"])
+
+
+def range_text(ends: Figures, form: str = ",") -> str:
+    return " to ".join(dict.fromkeys(format(ends[end], form) for end in ("low", "high")))
 
 
 def share_text(share: float) -> str:

@@ -2,6 +2,10 @@
 
 A case that the model takes to a test which was never ordered is blocked: what would have happened
 next is not in the table. No value is ever made up for it, since that would leak its label.
+
+With test limits the label itself says more. A unit that passed would have passed every test, so it
+is never blocked. A unit that failed is followed to the end, as if it had passed the tests that it
+never got, and is unknown only if no other test catches it.
 """
 
 from collections.abc import Sequence
@@ -10,9 +14,9 @@ from typing import Self
 
 import numpy as np
 
-from probewise.learn.batch import Batch, Flags, Floats, Indices
+from probewise.learn.batch import Batch, Flags, Floats, Indices, chunks
 from probewise.learn.evaluation.estimates import Amounts, Sample, counts_by_label
-from probewise.learn.model import Model, chunks
+from probewise.learn.model import Model
 from probewise.learn.past_table import PastTable
 from probewise.learn.selection import Selection
 from probewise.learn.simulation import simulate
@@ -38,9 +42,14 @@ class Replay:
         positions = {label: at for at, label in enumerate([*model.problem.labels, None])}
         given = np.array([positions[label] for label in run.labels], np.intp)
         needed_in = _needed_in(run.round_ordered, table)
-        blocked_in = np.where(table.not_ordered, needed_in, np.inf).min(axis=1)
+        has_limits = model.problem.has_limits
+        lacking = table.censored if has_limits else table.not_ordered
+        blocked_in = np.where(lacking, needed_in, np.inf).min(axis=1)
         blocked = np.flatnonzero(blocked_in < np.inf)
         probabilities = run.probabilities.copy()
+        if has_limits:  # a referral for a reading that only the table lacks is no catch
+            given[blocked[run.referred[blocked]]] = 1 - model.problem.fail_position
+            blocked = blocked[:0]
         for rows in (blocked[part] for part in chunks(len(blocked))):
             cases = Batch.blank(model.problem, len(rows))
             seen = needed_in[rows] <= blocked_in[rows, None]
@@ -66,7 +75,11 @@ class Evidence:
         self.replay, self.table = replay, table
         self.sample = Sample.whole(table, groups)
         self.lacking = np.full(len(table.labels), -1)  # (n,) for an unknown case, the test
-        if replay.blocked_in.any():
+        if replay.blocked_in.any() and table.problem.has_limits:
+            self._set_unknown(
+                self.sample.counts, (replay.blocked_in > 0) & (replay.given != table.labels)
+            )
+        elif replay.blocked_in.any():
             self._weigh()
 
     def _weigh(self) -> None:
@@ -87,8 +100,11 @@ class Evidence:
         raw[left_over] = 1
         # A case that lacks only a test which came before the one it needs is no riddle.
         unknown = (unknown | left_over) & (self.replay.blocked_in > 0)
-        self.sample = Sample(table, counts_by_label(raw, labels), unknown, self.sample.groups)
+        self._set_unknown(counts_by_label(raw, labels), unknown)
 
+    def _set_unknown(self, counts: Floats, unknown: Flags) -> None:
+        table = self.table
+        self.sample = Sample(table, counts, unknown, self.sample.groups)
         in_that_round = self.replay.round_ordered == self.replay.blocked_in[:, None]
         blank_share = table.not_ordered * table.not_ordered.mean(axis=0)
         rarity = (blank_share @ table.tariff.yields.T) * in_that_round
@@ -100,7 +116,7 @@ class Evidence:
         so_far = (replay.round_ordered > 0) & (replay.round_ordered <= replay.blocked_in[:, None])
         spent = tariff.bill(so_far, np.ones((1, len(tariff.fees)), bool))
         cap = float(tariff.problem.full_price)
-        if not tariff.problem.rules and tariff.problem.mode == "model":
+        if not tariff.problem.all_rules and tariff.problem.mode == "model":
             cap = min(cap, tariff.budget)
         return self._bounded(replay.spend, spent, np.maximum(replay.spend, cap))
 

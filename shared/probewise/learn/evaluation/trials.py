@@ -118,6 +118,8 @@ def _without_learned_categories(problem: Problem, declared: Problem) -> Problem:
     for name, attribute in problem.attributes.items():
         in_rules = [c for when in conditions if when.attribute == name for c in when.one_of]
         named = (*stated.get(folded(name), ()), *in_rules, *attribute.category_codes.values())
-        kept = [c for c in attribute.categories if folded(c) in map(folded, named)]
+        kept = [
+            c for c in attribute.categories if attribute.limits or folded(c) in map(folded, named)
+        ]
         document["attributes"][name]["categories"] = kept
     return validated(Problem, document)

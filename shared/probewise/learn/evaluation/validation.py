@@ -15,6 +15,7 @@ from probewise.learn.evaluation.blanks import blank_figures
 from probewise.learn.evaluation.closer_look import closer_look, paths_of
 from probewise.learn.evaluation.figures import policy_figures, today_figures
 from probewise.learn.evaluation.limit import limit_figures
+from probewise.learn.evaluation.line import limit_notes
 from probewise.learn.evaluation.splits import Split, validation_splits
 from probewise.learn.evaluation.today import Today, given_labels
 from probewise.learn.evaluation.trials import Trial, Trials
@@ -25,6 +26,7 @@ from probewise.learn.model_fit import ModelFit
 from probewise.learn.money import money_text
 from probewise.learn.past_table import group_codes, per_case
 from probewise.learn.policies import DEFAULT_POLICY, policy_named
+from probewise.learn.policies.limits import Limits
 from probewise.learn.policies.protocol import Policy
 from probewise.learn.times import read_times
 from probewise.learn.training import Progress, between, unreported
@@ -72,6 +74,8 @@ def evaluate(
     times = None if moments is None else read_times(moments)
     practice = Today(trials.table, given_labels(given, frame, problem), codes)
 
+    if policies is USUAL and problem.has_limits:
+        policies = (Limits.name, *USUAL)
     chosen = [] if prefit else _distinct(policies)
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
     trained = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
@@ -128,7 +132,7 @@ def evaluate(
         "full_price": money_text(problem.full_price),
         "blind_cost": min(blind_costs),
         "blanks": blank_figures(trials.table),
-        "notes": list(implausible_values(problem, frame)),
+        "notes": [*implausible_values(problem, frame), *limit_notes(trials.table)],
         "today": today_figures(today),
         "policies": [rows[at] for at in ranking],
         "best": rows[ranking[0]]["policy"],

@@ -25,8 +25,11 @@ _MARKS = (
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Put the file's name on whatever goes wrong with it."""
+def naming(path: Path | None) -> Iterator[None]:
+    """Put the file's name on whatever goes wrong with it. None leaves that to the caller."""
+    if path is None:
+        yield
+        return
     try:
         yield
     except OSError as error:

@@ -13,6 +13,7 @@ from probewise.errors import InputError
 from probewise.learn.files.disk import decode, read_unpacked
 from probewise.learn.files.numerals import MISSING, readings
 from probewise.learn.files.spreadsheet import from_text
+from probewise.learn.stated_terms import StatedTerms
 from probewise.learn.times import is_moment
 from probewise.learn.training import Progress
 from probewise.learn.values import folded, tidy
@@ -38,6 +39,7 @@ class Grid:
     delimiter: str | None
     notes: list[str]  # what was passed over; complete once `rows` has been read
     lines: int | None = None  # in a text file
+    stated: StatedTerms | None = None  # by test records
 
     def report_to(self, progress: Progress) -> None:
         """Tell it, now and then, how much of a text file has been read."""

@@ -15,6 +15,7 @@ from probewise.learn.files.long import case_ids
 from probewise.learn.files.table import open_table, read_rows
 from probewise.learn.frames import units_of
 from probewise.learn.provenance import LAST_CASE, newest_of
+from probewise.learn.stated_terms import OUTCOME
 from probewise.learn.training import Progress
 from probewise.learn.values import category_text, folded
 from probewise.wording import listed, quoted, unknown
@@ -84,6 +85,8 @@ def read_past_cases(
     grid.report_to(progress)
     exported = _exported_columns(grid.header)
     roles, unused = _with_usual_columns(roles, grid.header, exported, layout)
+    if grid.stated:
+        roles, unused = _with_columns_of_records(roles, grid, layout)
     layout = replace(layout, about=[*roles.named.values()], ignore=[*layout.ignore, *unused])
     if labels:
         table = _read_both(path, grid, labels, layout)
@@ -156,6 +159,21 @@ def _with_usual_columns(
     return roles, [n for n in exported.values() if n in free and n not in roles.named.values()]
 
 
+def _with_columns_of_records(roles: Roles, grid: Grid, layout: Layout) -> tuple[Roles, list[str]]:
+    """The same for test records, whose outcome is also the label that was given at the time."""
+    assert grid.stated
+    if folded(roles.label) == OUTCOME:
+        roles = replace(roles, given=roles.given or OUTCOME)
+    else:  # the limits say nothing of another label
+        grid.stated = grid.stated.without_limits()
+    group = grid.stated.group
+    if group and not roles.group and group not in layout.ignored | layout.priced:
+        roles = replace(roles, group=group)
+        grid.notes.append(f"Validation keeps each {group} together.")
+    taken = {*map(folded, roles.named.values()), *layout.priced}
+    return roles, [name for name in grid.stated.about if name not in taken]
+
+
 def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataFrame:
     """The cases of the first file, with the columns of the second."""
     with naming(labels):
@@ -201,6 +219,8 @@ def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataF
     joined = pd.concat([table, by_case.set_index(key).reindex(ids).set_axis(table.index)], axis=1)
     joined.attrs["units"] = units_of(table) | units_of(by_case)
     is_described = layout.long or folded(in_first) in layout.descriptions
+    if grid.stated:
+        grid.stated.attach_to(joined)
     return joined if is_described else joined.drop(columns=in_first)
 
 

@@ -9,14 +9,19 @@ from typing import Any
 
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
-from probewise.learn.files.grid import Cell, read_grid
+from probewise.learn.files.grid import Cell, Grid, read_grid
 from probewise.learn.files.numerals import MISSING, Mark, marks_shown, readings, settled
+from probewise.learn.files.stdf.parts import stdf_files
+from probewise.learn.files.stdf.table import read_stdf_results
 from probewise.learn.values import category_text, folded
 from probewise.wording import listed, quoted
 
 _NAMING = ("case_id", "order_id", "reference")
 _ABOUT = ("problem", "status", "id", "observed_at", "instrument")
 _LONG = ("attribute", "value", "unit")
+
+Messages = list[tuple[int, dict[str, Any]]]
+"""(row number, message) for each row with a value."""
 
 
 def read_results(
@@ -27,58 +32,69 @@ def read_results(
     decimal: str | None,
     encoding: str | None,
     sheet: str | None,
-) -> list[tuple[int, dict[str, Any]]]:
-    """(row number, message) for each row with a value.
+) -> tuple[Messages, list[str]]:
+    """The messages, and notes on what was passed over.
 
-    With the columns `attribute` and `value` a row is one result; otherwise each further column is
-    an attribute. A message without an id gets one from its content, so a second posting repeats it.
+    A message without an id gets one from its content, so a second posting repeats it.
     """
+    notes: list[str] = []
     with naming(path):
-        grid = read_grid(path, expect=[reference_column], encoding=encoding, sheet=sheet)
-        fields = {name: folded(name).replace(" ", "_") for name in grid.header}
-        fields |= {
-            name: "reference" for name in grid.header if folded(name) == folded(reference_column)
-        }
-        if not set(_NAMING) & set(fields.values()):
-            raise InputError(
-                f"no column names the case; found {listed(grid.header)}; "
-                "choose with --reference-column"
-            )
-        is_long = {"attribute", "value"} <= set(fields.values())
-        own = {*_NAMING, *_ABOUT, *(_LONG if is_long else ())}
-        skipped = {folded(name) for name in ignore}
-        kept = [name for name in grid.header if folded(name) not in skipped]
-        measured = [
-            name
-            for name in kept
-            if (fields[name] == "value" if is_long else fields[name] not in own)
-        ]
-        rows = [(number, dict(zip(grid.header, cells, strict=True))) for number, cells in grid.rows]
-        texts = [cell for _, row in rows for name in measured if isinstance(cell := row[name], str)]
-        given: set[Mark] = {"." if decimal == "." else ","} if decimal else set()
-        marks = given or marks_shown(readings(category_text(text)) for text in texts)
+        if stdf_files(path):
+            messages, notes = read_stdf_results(path, reference_column, ignore)
+        else:
+            grid = read_grid(path, expect=[reference_column], encoding=encoding, sheet=sheet)
+            messages = _messages(grid, reference_column, ignore, decimal)
+    occurrences: Counter[bytes] = Counter()
+    for _, message in messages:
+        content = json.dumps(message, sort_keys=True).encode()
+        occurrences[content] += 1
+        if occurrences[content] > 1:  # a value can come back, after another attempt
+            content += f" {occurrences[content]}".encode()
+        message.setdefault("id", hashlib.sha256(content).hexdigest()[:32])
+    return messages, notes
 
-        messages = []
-        occurrences: Counter[bytes] = Counter()
-        for number, row in rows:
-            message: dict[str, Any] = {
-                fields[name]: category_text(row[name])
-                for name in kept
-                if fields[name] in own and name not in measured and category_text(row[name])
-            }
-            if "status" in message:
-                message["status"] = folded(message["status"])
-            values = {name: _value(row[name], marks, grid.delimiter, number) for name in measured}
-            values = {name: value for name, value in values.items() if value is not None}
-            if values:
-                message |= {"value": next(iter(values.values()))} if is_long else {"values": values}
-            elif not (is_long and message.get("status") in ("unobtainable", "withdrawn")):
-                continue  # nothing has been measured yet
-            content = json.dumps(message, sort_keys=True).encode()
-            occurrences[content] += 1
-            if occurrences[content] > 1:  # a value can come back, after another attempt
-                content += f" {occurrences[content]}".encode()
-            messages.append((number, {"id": hashlib.sha256(content).hexdigest()[:32], **message}))
+
+def _messages(
+    grid: Grid, reference_column: str, ignore: Collection[str], decimal: str | None
+) -> Messages:
+    """With the columns `attribute` and `value` a row is one result; otherwise each further column
+    is an attribute."""
+    fields = {name: folded(name).replace(" ", "_") for name in grid.header}
+    fields |= {
+        name: "reference" for name in grid.header if folded(name) == folded(reference_column)
+    }
+    if not set(_NAMING) & set(fields.values()):
+        raise InputError(
+            f"no column names the case; found {listed(grid.header)}; choose with --reference-column"
+        )
+    is_long = {"attribute", "value"} <= set(fields.values())
+    own = {*_NAMING, *_ABOUT, *(_LONG if is_long else ())}
+    skipped = {folded(name) for name in ignore}
+    kept = [name for name in grid.header if folded(name) not in skipped]
+    measured = [
+        name for name in kept if (fields[name] == "value" if is_long else fields[name] not in own)
+    ]
+    rows = [(number, dict(zip(grid.header, cells, strict=True))) for number, cells in grid.rows]
+    texts = [cell for _, row in rows for name in measured if isinstance(cell := row[name], str)]
+    given: set[Mark] = {"." if decimal == "." else ","} if decimal else set()
+    marks = given or marks_shown(readings(category_text(text)) for text in texts)
+
+    messages = []
+    for number, row in rows:
+        message: dict[str, Any] = {
+            fields[name]: category_text(row[name])
+            for name in kept
+            if fields[name] in own and name not in measured and category_text(row[name])
+        }
+        if "status" in message:
+            message["status"] = folded(message["status"])
+        values = {name: _value(row[name], marks, grid.delimiter, number) for name in measured}
+        values = {name: value for name, value in values.items() if value is not None}
+        if values:
+            message |= {"value": next(iter(values.values()))} if is_long else {"values": values}
+        elif not (is_long and message.get("status") in ("unobtainable", "withdrawn")):
+            continue  # nothing has been measured yet
+        messages.append((number, message))
     return messages
 
 

@@ -13,7 +13,9 @@ from probewise.learn.files.disk import naming
 from probewise.learn.files.grid import Grid, read_grid
 from probewise.learn.files.layout import Layout, column_named
 from probewise.learn.files.long import read_long
-from probewise.learn.files.openhtf import read_records
+from probewise.learn.files.openhtf.table import read_records
+from probewise.learn.files.stdf.parts import stdf_files
+from probewise.learn.files.stdf.table import read_stdf
 from probewise.learn.files.wide import read_wide
 from probewise.learn.values import folded
 
@@ -37,11 +39,12 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV or a workbook as people save them, or a folder of OpenHTF records.
+    """Read a CSV or a workbook as people save them, STDF, or a folder of OpenHTF records.
 
     There is one row for each case, and the index is its first row's number in the file. A test
     that was not done is NaN, and one that failed is "unobtainable". Units that the file states
-    are in `attrs["units"]`.
+    are in `attrs["units"]`. The limits and times of test records are in `attrs` too, where
+    training finds them.
 
     Args:
         label: The column of labels, which is read as text and helps to find the header.
@@ -86,6 +89,8 @@ def read_table(
 
 
 def open_table(path: Path, layout: Layout) -> Grid:
+    if stdf_files(path):
+        return read_stdf(path)
     if path.is_dir():
         return read_records(path)
     expect = layout.long or ([layout.label] if layout.label else [])

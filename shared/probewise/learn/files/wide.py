@@ -1,5 +1,6 @@
 """Reads a table with one row per case and one column per attribute."""
 
+from dataclasses import replace
 from itertools import chain, islice
 
 import pandas as pd
@@ -10,6 +11,7 @@ from probewise.learn.files.grid import Grid, Row
 from probewise.learn.files.layout import Layout, column_named, in_batches
 from probewise.learn.files.long import refuse_if_long
 from probewise.learn.files.numerals import MISSING, MISSING_NUMBER, readings
+from probewise.learn.stated_terms import StatedTerms
 from probewise.learn.values import category_text, folded
 
 _HEAD_ROWS = 50
@@ -17,7 +19,9 @@ _HEAD_ROWS = 50
 
 def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
     head = list(islice(grid.rows, _HEAD_ROWS))
-    if layout.suggests_long:
+    if grid.stated:
+        layout = _for_records(layout, grid.stated)
+    elif layout.suggests_long:
         refuse_if_long(grid.header, head, layout)
     for name in layout.ignore:
         column_named(name, grid.header)
@@ -27,7 +31,9 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
         if not layout.passes_over(name)
     }
     enforce("max_attributes", len(kept) - max(len(layout.descriptions), 1), "attributes")
-    if units := _units_in_first_row(grid.header, head, layout):
+    if grid.stated:
+        units = {name: each.unit for name, each in grid.stated.attributes.items() if each.unit}
+    elif units := _units_in_first_row(grid.header, head, layout):
         grid.notes.append(f"Row {head.pop(0)[0]} gives the units.")
 
     index: list[int] = []
@@ -48,7 +54,21 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
     table = pd.DataFrame(series, index=index)
     if found:
         table.attrs["units"] = found
+    if grid.stated:
+        grid.stated.attach_to(table)
     return table
+
+
+def _for_records(layout: Layout, stated: StatedTerms) -> Layout:
+    words = [name for name, each in stated.attributes.items() if each.categories]
+    about = [name for name in stated.about if folded(name) not in layout.priced]
+    by_code = {code: name for name, each in stated.attributes.items() for code in each.codes}
+    return replace(
+        layout,
+        about=[*layout.about, *about],
+        categories=[*layout.categories, *words],
+        ignore=[by_code.get(name, name) for name in layout.ignore],
+    )
 
 
 def _units_in_first_row(header: list[str], head: list[Row], layout: Layout) -> dict[str, str]:

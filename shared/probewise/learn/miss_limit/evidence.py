@@ -68,7 +68,9 @@ class LimitEvidence(_Record):
 
     def changed_terms(self, problem: Problem) -> list[str]:
         """The evidence is current while there are none."""
-        return [name for name, term in deciding_terms(problem).items() if term != self.terms[name]]
+        return [
+            name for name, term in deciding_terms(problem).items() if term != self.terms.get(name)
+        ]
 
     def document(self, problem: Problem) -> dict[str, Any]:
         """As the API and the evaluation give it, for a model that now runs under `problem`."""
@@ -132,5 +134,7 @@ def deciding_terms(problem: Problem) -> dict[str, Any]:
         "prices": {name: [test["price"], test.get("fees")] for name, test in tests.items()},
         "requires": {name: test["requires"] for name, test in tests.items() if "requires" in test},
         "ranges": {name: list(a.range) for name, a in problem.attributes.items() if a.range},
+        "limits": {n: a["limits"] for n, a in document["attributes"].items() if "limits" in a}
+        or None,
         **{name: document.get(name) for name in _DECIDING_TERMS},
     }

@@ -8,6 +8,7 @@ from probewise.learn.policies.agreement import Agreement
 from probewise.learn.policies.auto import Auto
 from probewise.learn.policies.baselines import All, FixedPanel, NoTests
 from probewise.learn.policies.certainty import SvmLinear, SvmPoly, SvmRbf
+from probewise.learn.policies.limits import Limits
 from probewise.learn.policies.protocol import Policy
 from probewise.learn.policies.random_share import RandomShare
 from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, WeightPerCost
@@ -17,6 +18,7 @@ POLICIES: dict[str, type[Policy]] = {
     policy.name: policy
     for policy in (
         Auto,
+        Limits,
         Agreement,
         SvmLinear,
         SvmPoly,

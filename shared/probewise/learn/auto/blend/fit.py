@@ -18,8 +18,7 @@ from probewise.learn.auto.blend.stopping import Paths, plausible_rules, work_up
 from probewise.learn.auto.blend.trust import States, fit_trust
 from probewise.learn.auto.constants import NetworkRecipe
 from probewise.learn.auto.held_out import HeldOut
-from probewise.learn.batch import Flags, Floats
-from probewise.learn.model import chunks
+from probewise.learn.batch import Flags, Floats, chunks
 from probewise.learn.tariff import Tariff
 from probewise.learn.training import Arrays, Progress, Training, between, part_of
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from probewise.learn.auto.mixture.belief import Mixture, draw_outcomes
 from probewise.learn.auto.mixture.bins import Bins
-from probewise.learn.batch import Batch, Indices
-from probewise.learn.model import chunks
+from probewise.learn.batch import Batch, Indices, chunks
 from probewise.learn.training import Arrays, Training
 
 

@@ -1,0 +1,82 @@
+"""An evaluation's figures for a production line: time, escapes and good units scrapped."""
+
+from typing import Any
+
+import numpy as np
+
+from probewise.learn.batch import Batch, Flags, Floats
+from probewise.learn.evaluation.replay import Evidence
+from probewise.learn.evaluation.today import Today
+from probewise.learn.miss_limit.bounds import upper_bound
+from probewise.learn.past_table import PastTable
+from probewise.learn.problem import Problem
+from probewise.learn.rules import broken_test_limits
+from probewise.wording import listed
+
+_MILLION = 1_000_000
+
+
+def line_figures(evidence: Evidence) -> dict[str, Any]:
+    """Each `low` to `high` is what the table leaves open, and no confidence interval."""
+    table, replay, sample = evidence.table, evidence.replay, evidence.sample
+    fail, seconds = table.problem.fail_position, _seconds(table.problem)
+    escapes = (table.labels == fail) & (replay.given == 1 - fail)
+    ends = {"low": escapes & ~sample.unknown, "high": escapes}
+    ordered = replay.round_ordered > 0
+    # At best, a test that a unit never got does not apply to it, or fails it at once.
+    last_round = np.where(replay.blocked_in > 0, replay.blocked_in, np.inf)[:, None]
+    applies = table.paid_for @ table.tariff.yields.T > 0
+    least = ordered & applies & (replay.round_ordered <= last_round)
+    worth = sample.effective_cases(np.ones(len(escapes), bool), escapes)
+    return {
+        "seconds": {"low": sample.mean(least @ seconds), "high": sample.mean(ordered @ seconds)},
+        "escapes": {end: int(units.sum()) for end, units in ends.items()},
+        "escapes_ppm": {end: _ppm(units, sample.weights) for end, units in ends.items()},
+        "escapes_ppm_bound": round(
+            _MILLION * upper_bound(sample.mean(escapes) * worth, worth, 0.95)
+        ),
+        "good_scrapped": int(((table.labels != fail) & (replay.given == fail)).sum()),
+    }
+
+
+def today_line_figures(today: Today) -> dict[str, Any]:
+    problem = today.table.problem
+    seconds = today.sample.mean(today.ordered @ _seconds(problem))
+    return {
+        "seconds": {"low": seconds, "high": seconds},
+        "prices_as_seconds": not _has_times(problem),
+    }
+
+
+def limit_notes(table: PastTable) -> list[str]:
+    """Where the labels and the test limits disagree."""
+    problem = table.problem
+    if not problem.has_limits:
+        return []
+    broken = broken_test_limits(problem, Batch.of_values(problem, table.values, table.sides))
+    has_failed, notes = table.labels == problem.fail_position, []
+    if unexplained := int((has_failed & ~broken.any(axis=1)).sum()):
+        notes.append(
+            f"{unexplained:,} of the {has_failed.sum():,} failed units break no limit. No reading "
+            "in the table catches such a unit, so it counts as an escape."
+        )
+    if scrapped := int(broken[~has_failed].any(axis=1).sum()):
+        names = np.array(list(problem.attributes), object)[broken[~has_failed].any(axis=0)]
+        notes.append(
+            f"{scrapped:,} units passed although they break the limits of {listed(names, 3)}. "
+            "The model fails such a unit, so check those limits."
+        )
+    return notes
+
+
+def _has_times(problem: Problem) -> bool:
+    return all(test.seconds is not None for test in problem.tests.values())
+
+
+def _seconds(problem: Problem) -> Floats:
+    has_times = _has_times(problem)
+    return np.array([t.seconds if has_times else t.price for t in problem.tests.values()], float)
+
+
+def _ppm(units: Flags, weights: Floats) -> int:
+    return round(_MILLION * float(np.average(units, weights=weights)))

@@ -1,0 +1,1 @@
+"""Reads OpenHTF's JSON test records. See docs/test-records.md."""
