@@ -9,6 +9,7 @@ import pandas as pd
 from probewise.learn import AcquisitionClassifier, Auto
 
 ERROR_COSTS = {"sick": 600, "well": 200}
+CLINIC_LIMITS = {"glucose": (None, 135), "iron": (8, None), "scan": (None, 2)}
 PRICE_FILE = """attribute,cost,group,cost_in_group
 age,1.00,,1.00
 colour,2.00,,2.00
@@ -66,9 +67,13 @@ def with_limit():
 
 
 def fit(policy="svm-linear", prices=PRICES, **terms):
-    return AcquisitionClassifier(prices, ERROR_COSTS, policy, random_state=0, **terms).fit(
-        *clinic()
-    )
+    return estimator(policy, prices, **terms).fit(*clinic())
+
+
+def estimator(policy, prices=PRICES, **terms):
+    if policy == "limits":
+        terms = {"limits": CLINIC_LIMITS, "problem": {"fail_label": "sick"}, **terms}
+    return AcquisitionClassifier(prices, ERROR_COSTS, policy, random_state=0, **terms)
 
 
 def records(X):
@@ -84,3 +89,46 @@ def work_up(model, row, **options):
         for test in step.order:
             values |= {name: row[name] for name in model._model.problem.tests[test].attributes}
     return tuple(ordered), step
+
+
+LINE_COSTS = {"FAIL": 100, "PASS": 20}
+LINE_LIMITS = {
+    "contact": (-1, 1),
+    "supply": (3.1, 3.5),
+    "trim": (-5, 5),
+    "ripple": (None, 40),
+    "leakage": (None, 10),
+}
+GOOD_UNIT = {"contact": 0.0, "supply": 3.31, "trim": 0.5, "ripple": 20.0, "leakage": 1.0}
+
+
+def line(size=1000, seed=0):
+    """Units of a line that stops at the first failure. 2% fail contact, 10% ripple, and none the
+    others. trim applies only where supply is above 3.3."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "contact": rng.normal(0, 0.1, size) + 5 * (rng.random(size) < 0.02),
+            "supply": rng.normal(3.3, 0.02, size),
+            "trim": rng.normal(0, 0.5, size),
+            "ripple": rng.normal(20, 2, size) + 40 * (rng.random(size) < 0.1),
+            "leakage": rng.normal(1, 0.1, size),
+        }
+    ).round(3)
+    X.loc[X["supply"] <= 3.3, "trim"] = np.nan
+    X.loc[X["contact"] > 1, "supply":] = np.nan
+    X.loc[X["ripple"] > 40, "leakage"] = np.nan
+    return X, np.where((X["contact"] > 1) | (X["ripple"] > 40), "FAIL", "PASS")
+
+
+def fit_line(table=None, costs=LINE_COSTS, **terms):
+    """At a price of 1 each, it runs ripple and then contact, and skips the others."""
+    terms = {"limits": LINE_LIMITS, "price_each": 1, "random_state": 0, **terms}
+    return AcquisitionClassifier(error_costs=costs, policy="limits", **terms).fit(
+        *(table or line())
+    )
+
+
+@cache
+def trained_line():
+    return fit_line()

@@ -17,6 +17,7 @@ def test_probewise_stays_a_namespace_package():
     ("module", "heavy"),
     [
         ("probewise.client", {"sklearn", "celery", "numpy", "sqlalchemy"}),
+        ("probewise.station", {"sklearn", "celery", "pandas", "sqlalchemy", "fastapi"}),
         ("probewise.cli.main", {"sklearn", "celery", "numpy", "sqlalchemy", "fastapi"}),
         ("probewise.worker.app", {"sklearn", "pandas", "fastapi"}),
         ("probewise.api.app", {"sklearn", "pandas", "matplotlib", "probewise.worker"}),

@@ -155,3 +155,22 @@ tests:
         outcome: sick
       exp_annotations:
         summary: Outcomes show that the model misses more cases than its limit allows.
+- name: ProbewiseTestReinstated fires at once, and for a day
+  interval: 1m
+  input_series:
+  - series: probewise_test_reinstated{problem="line",test="leakage"}
+    values: _x15 1x1500
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseTestReinstated
+  - eval_time: 16m
+    alertname: ProbewiseTestReinstated
+    exp_alerts:
+    - exp_labels:
+        severity: critical
+        problem: line
+        test: leakage
+      exp_annotations:
+        summary: A skipped test has failed; list the units that skipped it with probewise cases suspects.
+  - eval_time: 25h
+    alertname: ProbewiseTestReinstated

@@ -65,3 +65,9 @@ groups:
       severity: critical
     annotations:
       summary: Outcomes show that the model misses more cases than its limit allows.
+  - alert: ProbewiseTestReinstated
+    expr: probewise_test_reinstated unless probewise_test_reinstated offset 1d
+    labels:
+      severity: critical
+    annotations:
+      summary: A skipped test has failed; list the units that skipped it with probewise cases suspects.

@@ -11,8 +11,12 @@ import pytest
 from hypothesis import given, settings
 
 from probewise.cli.stack.processes import free_port
-from probewise.learn import read_table
+from probewise.errors import InputError
+from probewise.learn import AcquisitionClassifier, read_table
+from probewise.learn.problem import Attribute, Problem
+from probewise.learn.units import converted
 from tests.connectors.fuzzing import mangled
+from tests.samples import records
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/openhtf_station.py"
 STATION = """
@@ -49,8 +53,46 @@ station.execute(test_start=lambda: "DUT")
 """
 
 
-def record_of(folder, ending, reference):
-    (folder / "station.py").write_text(STATION)
+LINE = """
+import sys, time
+import openhtf as htf
+from openhtf.output.callbacks import json_factory
+from openhtf.util import units, validators
+
+del sys.argv[1:]
+
+@htf.measures(
+    htf.Measurement("level").in_range(3.1, 3.5, marginal_minimum=3.2).with_units(units.VOLT),
+    htf.Measurement("cable").within_percent(10, 5).with_units(units.FOOT),
+    htf.Measurement("led").equals(True),
+    htf.Measurement("firmware").equals("1.2"),
+    htf.Measurement("serial").matches_regex("S.*"),
+)
+def power(test):
+    time.sleep(0.05)
+    for name, value in dict(level=3.3, cable=10.1, led=True, firmware="1.2", serial="S1").items():
+        test.measurements[name] = value
+
+@htf.PhaseOptions(stop_on_measurement_fail=True)
+@htf.measures(htf.Measurement("level").in_range(maximum=-20))
+def radio(test):
+    test.measurements.level = -10 if test.dut_id == "loud" else -30
+
+@htf.measures(htf.Measurement("age").in_range(minimum=18))
+def last(test):
+    test.measurements.age = 17 if test.dut_id == "DUT" else 30
+    return htf.PhaseResult.STOP if test.dut_id == "DUT" else None
+
+for serial in ("good", "loud", "DUT"):
+    station = htf.Test(power, radio, last)
+    name = "record.json" if serial == "DUT" else "{dut_id}.json"
+    station.add_output_callbacks(json_factory.OutputToJSON(name))
+    station.execute(test_start=lambda: serial)
+"""
+
+
+def record_of(folder, ending, reference, program=STATION):
+    (folder / "station.py").write_text(program)
     subprocess.run(
         [sys.executable, "station.py", ending], cwd=folder, capture_output=True, timeout=60
     )
@@ -73,6 +115,84 @@ def test_only_good_measurements_count_and_a_repeated_phase_is_a_retest(
     assert [
         (c["data"]["kind"], c["data"]["name"]) for c in service.history(case, "charge")[:2]
     ] == [("test", "age"), ("retest", "age")]
+
+
+def test_a_line_keeps_what_stopped_a_unit_and_takes_limits_and_prices_from_its_records(
+    service, name, tmp_path
+):
+    stopped = record_of(tmp_path, "", "A", LINE)
+    with pytest.warns(UserWarning, match="PHASE.NAME|'serial' is no plain limit"):
+        table = read_table(tmp_path)
+    assert records(table[["power.level", "radio.level", "age", "outcome"]]) == [
+        {"power.level": 3.3, "radio.level": -30, "age": 30, "outcome": "PASS"},
+        {"power.level": 3.3, "radio.level": -10, "age": None, "outcome": "FAIL"},
+        {"power.level": 3.3, "radio.level": -30, "age": 17, "outcome": "FAIL"},
+    ]
+    model = AcquisitionClassifier(None, {"FAIL": 500, "PASS": 5}, "limits")
+    problem = model.fit(table.drop(columns="outcome"), table["outcome"])._model.problem
+    assert [rule.name for rule in problem.limit_rules] == [
+        "power.level below 3.1",
+        "power.level above 3.5",
+        "cable below 9.5",
+        "cable above 10.5",
+        "led not true",
+        "radio.level above -20",
+        "age below 18",
+    ]
+    assert problem.attributes["firmware"].limits.one_of == ("1.2",)
+    assert [(n, len(t.attributes)) for n, t in problem.tests.items()] == [
+        ("power", 5),
+        ("radio", 1),
+        ("last", 1),
+    ]
+    assert 0.05 <= float(problem.tests["power"].price) == problem.tests["power"].seconds
+
+    case = service.open(service.publish(name, model), reference="A")
+    assert service.post(f"/openhtf?problem={name}", **stopped)["held"] == []
+    case = service.settled(case["id"])
+    assert case["values"].items() >= {"power.level": 3.3, "radio.level": -30, "age": 17}.items()
+    assert case["label"] == "FAIL"
+
+
+def test_two_phases_with_one_name_are_held_until_a_code_says_which_is_meant(service, case):
+    phases = [
+        {"name": phase, "outcome": "PASS", "measurements": {"age": measured}}
+        for phase, value in (("one", 40), ("two", 70))
+        for measured in [{"outcome": "PASS", "measured_value": value}]
+    ]
+    path, record = f"/openhtf?problem={case['problem']}", {"dut_id": case["reference"]}
+    assert "more than one phase" in service.post(path, **record, phases=phases)["held"][0]
+    assert service.settled(case["id"])["values"] == {}
+    service.amend(case["problem"], attributes={"age": {"codes": ["one.age"]}})
+    assert service.post(path, **record, phases=phases)["held"] == []
+    assert service.settled(case["id"])["values"] == {"age": 40}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "unit", "one_is"),
+    [
+        ("ft", "m", 0.3048),
+        ("in", "mm", 25.4),
+        ("lb", "kg", 0.45359237),
+        ("ft²", "m2", 0.09290304),
+        ("m/s²", "cm/s2", 100),
+        ("N·m", "J", 1),
+        ("lbf·in", "N.m", 0.112984829),
+        ("mA·h", "C", 3.6),
+        ("°", "rad", 0.0174532925),
+        ("kΩ", "Ohm", 1000),
+        ("kbyte", "bit", 8000),
+        ("s⁻¹", "Hz", 1),
+        ("pct", "1", 0.01),
+    ],
+)
+def test_openhtfs_unit_suffixes_convert(suffix, unit, one_is):
+    assert converted(Problem(), Attribute(unit=unit), 1, suffix) == pytest.approx(one_is)
+
+
+def test_a_foot_is_no_mass():
+    with pytest.raises(InputError, match="cannot be converted"):
+        converted(Problem(), Attribute(unit="g"), 1, "ft")
 
 
 def test_a_record_is_read_in_any_letter_case_and_once_for_each_problem(service, case, problem):
@@ -121,7 +241,10 @@ def test_a_line_trains_on_its_records_then_stops_early_and_runs_everything_witho
         done = subprocess.run(
             command,
             cwd=tmp_path,
-            env=os.environ | service.stack.environment | environment,
+            env=os.environ
+            | service.stack.environment
+            | {"XDG_STATE_HOME": str(tmp_path)}
+            | environment,
             capture_output=True,
             text=True,
         )
@@ -152,12 +275,11 @@ def test_a_line_trains_on_its_records_then_stops_early_and_runs_everything_witho
     (tmp_path / "prices.csv").write_text("attribute,cost\nsupply,5\nripple,1\nburn_in,60\n")
     train = (
         "train records --label outcome --prices prices.csv --error-cost FAIL=500 --error-cost "
-        "PASS=50 --out model"
+        "PASS=50 --policy limits --out model"
     )
     for command in (train, f"publish model --problem {name}"):
         assert service.command(*command.split(), cwd=tmp_path).returncode == 0
 
-    record, ran = run_station(name)
-    answer = service.post("/openhtf", **record)
-    assert (ran, answer["accepted"]) == (["ripple"], 1)
-    assert service.settled(answer["case_id"]).items() >= {"label": "PASS", "spent": "1.00"}.items()
+    assert run_station(name)[1] == ["ripple"]
+    [case] = service.client.cases(problem=name)
+    assert service.settled(case.id).items() >= {"label": "PASS", "spent": "1.00"}.items()

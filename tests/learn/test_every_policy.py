@@ -8,7 +8,15 @@ import pytest
 
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.policies import POLICIES
-from tests.samples import ERROR_COSTS, PRICES, Blend, clinic, fit, records, trained, work_up
+from tests.samples import (
+    Blend,
+    clinic,
+    estimator,
+    fit,
+    records,
+    trained,
+    work_up,
+)
 
 pytestmark = [
     pytest.mark.parametrize("policy", [*POLICIES, Blend()], ids=str),
@@ -126,6 +134,8 @@ def test_it_takes_bounds_extremes_and_a_category_never_seen(policy):
 
 
 def test_it_learns_three_labels_under_a_cost_matrix(policy):
+    if policy == "limits":
+        pytest.skip("test limits take two labels")
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=400)
     table = np.eye(3)[labels] * 4 + rng.normal(size=(400, 3))
@@ -141,6 +151,6 @@ def test_it_learns_three_labels_under_a_cost_matrix(policy):
 def test_it_trains_on_awkward_tables(policy):
     table, labels = clinic(60, blanks=0.4)
     table, labels = table.assign(iron=7.1, scan=np.nan), np.array(["sick"] * 2 + ["well"] * 58)
-    model = AcquisitionClassifier(PRICES, ERROR_COSTS, policy, random_state=0).fit(table, labels)
+    model = estimator(policy).fit(table, labels)
     assert np.isfinite(model.simulate(X, y).probabilities).all()
     assert np.isfinite(model.predict_proba(X)).all()

@@ -32,6 +32,9 @@ GET     /v1/outcomes                                    o   a
 GET     /v1/orders                                      o i a
 POST    /v1/orders/claim                                o i
 POST    /v1/orders/{order_id}/lease                     o i
+POST    /v1/station-reports                             o i
+GET     /v1/problems/{name}/in-force                    o i
+GET     /v1/problems/{name}/suspects                    o   a
 GET     /v1/held                                        o   a
 POST    /v1/held/{held_id}/resubmit                     o
 POST    /v1/held/{held_id}/discard                      o

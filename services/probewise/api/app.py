@@ -26,13 +26,14 @@ from probewise.api.routes import (
     problems,
     reports,
     results,
+    stations,
     webhooks,
 )
 from probewise.api.traffic import Traffic
 from probewise.api.waiting import Waiters
 from probewise.bootstrap import Services
 
-_OF_CASES = (cases, results, outcomes, orders, held, feed)
+_OF_CASES = (cases, results, outcomes, orders, stations, held, feed)
 ROUTERS = [m.router for m in (*_OF_CASES, problems, models, reports, keys, webhooks, audit, health)]
 
 BackgroundJob = Callable[[FastAPI], Coroutine[Any, Any, None]]

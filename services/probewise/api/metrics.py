@@ -60,7 +60,7 @@ class Metrics(Collector):
     def collect(self) -> Iterable[Metric]:
         tallied = self._snapshot.totals
         names = [problem.name for problem in self._snapshot.problems]
-        families = [*self._live(names), *self._drift(), *self._misses()]
+        families = [*self._live(names), *self._drift(), *self._misses(), self._reinstated()]
         for name, (kind, text, labels) in _TALLIED.items():
             zeros = {(problem,): 0 for problem in names if labels == ["problem"]}
             families.append(_family(kind, name, text, labels, zeros | tallied[name]))
@@ -106,6 +106,11 @@ class Metrics(Collector):
         current = {(name,): e["current"] for name, e in self._snapshot.evidence.items() if e}
         text = "Whether the evidence for the limit on misses is for the terms in force."
         yield _family(Gauge, "miss_limit_evidence_current", text, ["problem"], current)
+
+    def _reinstated(self) -> Metric:
+        samples = {(p, test): 1 for p, tests in self._snapshot.reinstated.items() for test in tests}
+        text = "A skipped test that has failed, and now runs for every unit."
+        return _family(Gauge, "test_reinstated", text, ["problem", "test"], samples)
 
     def _live(self, names: list[str]) -> Iterator[Metric]:
         def by_problem(name: str, text: str, rows: Iterable[Sequence[Any]]) -> Metric:

@@ -60,6 +60,8 @@ class Case(BaseModel):
     outcome: str | None
     supersedes: str | None
     superseded_by: str | None
+    station: str | None = Field(description="That decided the case itself, and reported it.")
+    tested_at: datetime | None = Field(description="When that station began.")
     sequence: int = Field(description="Of the latest event.")
     opened_at: Annotated[datetime | None, BeforeValidator(lambda time: time or None)]
     finished_at: datetime | None

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +12,7 @@ from typer import Argument, Exit, Option, Typer
 
 from probewise.cli.database import unit_of_work
 from probewise.cli.output import progress, say
+from probewise.cli.reading import moment
 from probewise.errors import InputError
 from probewise.wording import quoted, validated
 
@@ -98,7 +98,8 @@ def export(
 
     if case and (start or end):
         raise InputError("give one case or a period, not both", field="--case")
-    period, started = (_moment(start, "--from"), _moment(end, "--before")), time.perf_counter()
+    period = moment(start, "--from") if start else None, moment(end, "--before") if end else None
+    started = time.perf_counter()
     with unit_of_work(snapshot=True) as work, progress("Exporting") as report:
         selection = Selection(case and work.case(case).case.id, *period)
         manifest = write_bundle(
@@ -158,13 +159,3 @@ def _read_checkpoint(path: Path) -> "Checkpoint":
         if not checkpoint.is_signed():
             raise InputError("its signature is wrong")
     return checkpoint
-
-
-def _moment(text: str | None, option: str) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(text) if text else None
-    except ValueError:
-        raise InputError(
-            f"{quoted(text)} is not a time such as 2030-01-31T12:00Z", field=option
-        ) from None
-    return moment and moment.replace(tzinfo=moment.tzinfo or UTC)

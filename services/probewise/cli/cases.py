@@ -9,8 +9,9 @@ from typer import Argument, Option, Typer
 
 from probewise.cases.story import describe_json, value_text
 from probewise.cli.output import AsJson, complain, say, say_json, say_table
-from probewise.cli.reading import Decimal, Encoding, Sheet
+from probewise.cli.reading import Decimal, Encoding, ProblemName, Sheet, moment
 from probewise.client import Case, Client, Event
+from probewise.client._paths import problem_path
 from probewise.errors import InputError, NotFoundError
 
 cases = Typer(name="cases", help="Search cases, and read their histories.")
@@ -64,6 +65,44 @@ def show(
     if as_json:
         return say_json({**found.model_dump(mode="json"), "events": history})
     return say_story(found, history)
+
+
+@cases.command()
+def suspects(
+    problem: ProblemName,
+    test: Annotated[
+        list[str] | None, Option(metavar="NAME", help="By default, each reinstated test.")
+    ] = None,
+    since: Annotated[
+        str | None, Option(metavar="WHEN", help="By default, the test's last good sample.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """The units that passed without a test which the safety net has brought back."""
+    path, start = problem_path(problem, "suspects"), since and moment(since, "--since")
+    with Client(retries=3) as client:
+        tests = test or client.request("GET", problem_path(problem))["definition"].get("reinstated")
+        if not tests:
+            raise InputError("no test is reinstated; name one", field="--test")
+        found = [
+            {"test": name, **case}
+            for name in tests
+            for case in client.items(path, test=name, since=start)
+        ]
+    if as_json:
+        return say_json({"items": found})
+    rows = (
+        [
+            c["reference"],
+            (c["tested_at"] or c["opened_at"])[:19].replace("T", " "),
+            c["test"],
+            c["id"],
+        ]
+        for c in found
+    )
+    say_table(["Reference", "Tested (UTC)", "Skipped", "Case"], rows)
+    advice = " A sample can pass after a defect has begun; --since looks further back."
+    return say(f"{len({case['id'] for case in found}):,} units." + advice * (not since))
 
 
 def say_story(case: Case, history: list[Event]) -> None:

@@ -32,6 +32,10 @@ def set_terms(
     ] = None,
     unavailable: Annotated[Tests, Option(metavar="TEST", help="Mark a test as down.")] = None,
     available: Annotated[Tests, Option(metavar="TEST", help="Mark a test as back.")] = None,
+    reinstate: Annotated[Tests, Option(metavar="TEST", help="Run a test for every unit.")] = None,
+    release: Annotated[
+        Tests, Option(metavar="TEST", help="Let the model skip a reinstated test again.")
+    ] = None,
     mode: Annotated[
         Literal["model", "order-everything", "refer-everything"] | None,
         Option(help="The off switch. With model, the model decides again."),
@@ -61,12 +65,15 @@ def set_terms(
     if fallback:
         changes["fallback"] = None if fallback == "none" else fallback
     availability = dict.fromkeys(unavailable or (), False) | dict.fromkeys(available or (), True)
-    if not changes and not availability:
+    if not (changes or availability or reinstate or release):
         raise InputError("name a term to change; --help lists them")
     with Client(retries=3) as client:
-        tests = client.request("GET", problem_path(problem))["definition"]["tests"]
-        for test in availability.keys() - tests.keys():  # before anything is changed
-            raise unknown("test", test, tests)
+        terms = client.request("GET", problem_path(problem))["definition"]
+        for test in {*availability, *(release or ())} - terms["tests"].keys():  # before any change
+            raise unknown("test", test, terms["tests"])
+        if reinstate or release:
+            staying = set(terms.get("reinstated", ())) - set(release or ())
+            changes["reinstated"] = sorted({*staying, *(reinstate or ())})
         if changes:
             client.request("PATCH", problem_path(problem), changes)
         for test, is_up in availability.items():
@@ -108,8 +115,8 @@ def _say_terms(client: Client, problem: str) -> int:
     found = client.request("GET", problem_path(problem))
     terms, version = found["definition"], int(found["model_version"])
     say(f"{problem}: model version {version}, revision {found['revision']}", "bold")
-    down = terms.get("unavailable", ())
-    rows = [[n, "unavailable" * (n in down), test["price"]] for n, test in terms["tests"].items()]
+    states = {n: state for state in ("reinstated", "unavailable") for n in terms.get(state, ())}
+    rows = [[name, states.get(name, ""), test["price"]] for name, test in terms["tests"].items()]
     rows += ([name, "a shared fee", amount] for name, amount in terms.get("fees", {}).items())
     say_table(["Test", "", "Price"], rows, numbers_from=2)
     say(f"Fully tested share: {percent(terms.get('fully_tested_share', 0))}.")

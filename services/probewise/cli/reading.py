@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 from typer import Option
@@ -31,8 +31,9 @@ def pairs(given: list[str] | None, option: str, form: str) -> dict[str, str]:
 
 
 def moment(text: str, option: str, example: str = "2027-03-01 or 2027-03-01T06:00") -> datetime:
-    """Without a zone, it is in this machine's."""
+    """Without a zone, it is in UTC."""
     try:
-        return datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
+        given = datetime.fromisoformat(text)
+    except ValueError:
         raise InputError(f"{quoted(text)} is not a time such as {example}", field=option) from None
+    return given.replace(tzinfo=given.tzinfo or UTC)

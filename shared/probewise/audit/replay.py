@@ -11,7 +11,7 @@ from probewise.audit.record import Source, StoredChain
 from probewise.audit.verify import UNREADABLE, place
 from probewise.cases.chain import ADMINISTRATION, Event
 from probewise.cases.decisions import SOFTWARE, replayed_fields
-from probewise.cases.events import DecisionMade
+from probewise.cases.events import DecisionMade, StationMode
 from probewise.cases.state import Case
 from probewise.learn.batch import Known
 from probewise.learn.files.model import ModelFile
@@ -20,7 +20,7 @@ from probewise.learn.problem import Problem
 from probewise.learn.training import Progress
 
 _BATCH = 2000
-_Basis = tuple[str, int, int]  # problem, model version, revision
+_Basis = tuple[str, int, int, StationMode]  # problem, model version, revision, mode
 
 
 class Replay:
@@ -53,14 +53,15 @@ class Replay:
         case = Case.from_events(events[:1])
         for event in events[1:]:
             if isinstance(made := event.data, DecisionMade):
-                basis = case.problem, made.model_version, made.revision
+                basis = case.problem, made.model_version, made.revision, made.mode
                 self._waiting[basis].append((_known_for(case, made), event))
                 self.decisions += 1
             case.apply(event)
 
-    def _load(self, problem: str, version: int, revision: int) -> Model:
+    def _load(self, problem: str, version: int, revision: int, mode: StationMode) -> Model:
         trained = ModelFile.from_bytes(self._source.model_file(problem, version)).model
-        return trained.under(Problem.model_validate_json(self._definitions[problem, revision]))
+        terms = Problem.model_validate_json(self._definitions[problem, revision])
+        return trained.under(terms).in_mode(mode)
 
     def _decide(self) -> Iterator[str]:
         waiting, self._waiting = self._waiting, defaultdict(list)

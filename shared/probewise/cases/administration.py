@@ -54,6 +54,19 @@ class LimitBroken(AdministrativeChange):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class TestReinstated(AdministrativeChange):
+    """A test that the model skipped has failed, and now runs for every unit."""
+
+    __test__ = False  # not a pytest class
+
+    type = "test.reinstated"
+    problem: str
+    test: str
+    case_id: str  # that failed it
+    limit: str  # that was broken, in words
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class KeyCreated(AdministrativeChange):
     type = "key.created"
     name: str
@@ -110,6 +123,7 @@ ADMINISTRATIVE_CHANGES = (
     ModelActivated,
     ProblemRevised,
     LimitBroken,
+    TestReinstated,
     KeyCreated,
     KeyRevoked,
     WebhookCreated,

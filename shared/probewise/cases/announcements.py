@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from pydantic_core import to_json
 
 from probewise.cases import events
-from probewise.cases.chain import Change, Event
+from probewise.cases.administration import TestReinstated
+from probewise.cases.chain import ADMINISTRATION, Change, Event
 from probewise.cases.state import Case
 from probewise.learn.money import money_text
 
@@ -17,6 +18,7 @@ ORDER = "probewise.order"
 ORDER_CANCELLED = "probewise.order.cancelled"
 LABEL = "probewise.label"
 REFERRAL = "probewise.referral"
+TEST_REINSTATED = "probewise.test.reinstated"
 RECEIPT = "probewise.receipt"
 
 
@@ -55,6 +57,11 @@ class ReferralData(TypedDict):
     flagged: bool
 
 
+class TestReinstatedData(TypedDict):
+    test: str
+    limit: str
+
+
 class ReceiptData(TypedDict):
     source: str | None
     id: str | None
@@ -64,14 +71,14 @@ class ReceiptData(TypedDict):
     held_id: int | None
 
 
-_Data = OrderData | OrderCancelledData | LabelData | ReferralData | ReceiptData
+_Data = OrderData | OrderCancelledData | LabelData | ReferralData | TestReinstatedData | ReceiptData
 
 
 class Announcement(NamedTuple):
     type: str
     problem: str | None
     case_id: str | None
-    sequence: int | None  # None for a receipt, which comes before the events
+    sequence: int | None  # None if it announces no event of the case, as a receipt does
     body: str  # a CloudEvent
 
     @staticmethod
@@ -99,7 +106,7 @@ class Announcement(NamedTuple):
 def announce(case: Case, event: Event) -> Announcement | None:
     """None for the types of event that nobody needs to act on."""
     message = _message_for(event.data)
-    if message is None:
+    if message is None or _is_about_a_stations_order(case, event.data):
         return None
     type, data = message
     return Announcement.create(
@@ -110,8 +117,16 @@ def announce(case: Case, event: Event) -> Announcement | None:
         case_id=case.id,
         problem=case.problem,
         reference=case.reference,
-        sequence=event.sequence,
+        sequence=None if event.case_id == ADMINISTRATION else event.sequence,
     )
+
+
+def _is_about_a_stations_order(case: Case, change: Change) -> bool:
+    """The station has dealt with it long ago, and nobody else must run it."""
+    if not (case.station and isinstance(change, events.OrderPlaced | events.OrderCancelled)):
+        return False
+    order = case.order(change.order_id)
+    return order is not None and order.by != "person"
 
 
 def _message_for(change: Change) -> tuple[str, _Data] | None:
@@ -151,5 +166,7 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
             return REFERRAL, ReferralData(
                 reason=change.reason, previous_label=change.previous_label, flagged=change.flagged
             )
+        case TestReinstated():
+            return TEST_REINSTATED, TestReinstatedData(test=change.test, limit=change.limit)
         case _:
             return None

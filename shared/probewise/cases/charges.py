@@ -27,10 +27,7 @@ def charge_order(journal: Journal, order: Order) -> None:
 def retested_test(case: Case, problem: Problem, attribute: str) -> str:
     """The test that was last run for the attribute; or else the cheapest that yields it."""
     attempts = case.attempts_at(attribute).all
-    if ordered := _ordered_test(case, attempts[-1]):
-        return ordered
-    sources = [name for name, test in problem.tests.items() if attribute in test.attributes]
-    return min(sources, key=lambda name: (problem.tests[name].price, name))
+    return _ordered_test(case, attempts[-1]) or problem.cheapest_test_for(attribute)
 
 
 def charge_retest(journal: Journal, attribute: str, test: str, fees: Mapping[str, Decimal]) -> None:

@@ -161,5 +161,6 @@ def _record(journal: Journal, decision: Decision, without_open_orders: bool) -> 
         revision=journal.revision,
         software=SOFTWARE,
         without_open_orders=without_open_orders,
+        mode=journal.mode,
     )
     journal.write(made)

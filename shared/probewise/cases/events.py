@@ -16,6 +16,8 @@ Amount = Annotated[Decimal, PlainSerializer(money_text, return_type=str, when_us
 ResultStatus = Literal["final", "preliminary", "corrected", "unobtainable", "withdrawn"]
 Effect = Literal["set", "remove", "restore", "none"]
 """What a result does to the value that counts. "restore" goes back to another attempt's."""
+StationMode = Literal["order-everything"] | None
+"""The mode that a station uses in place of the problem's, while it cannot trust its terms."""
 ChargeKind = Literal["test", "retest", "fee"]
 
 
@@ -28,6 +30,8 @@ class CaseOpened:
     supersedes: str | None
     fully_tested: bool
     received_at: str
+    station: str | None = None  # that decided the case itself, and has reported it
+    tested_at: str | None = None  # when that station began
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +78,7 @@ class DecisionMade:
     revision: int
     software: str
     without_open_orders: bool
+    mode: StationMode = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from probewise.cases.events import ResultStatus
+from probewise.cases.events import ResultStatus, StationMode
 from probewise.learn.values import Value
 
 
@@ -38,6 +38,27 @@ class Open(BaseModel):
     kind: Literal["open"] = "open"
     results: list[Result] = []
     early: list[Early] = []
+    supersedes: str | None = None
+
+
+class Step(BaseModel):
+    test: str
+    results: list[Result]
+
+
+class Report(BaseModel):
+    """What a station has done with a case that it decided itself. It opens the case."""
+
+    kind: Literal["report"] = "report"
+    id: str
+    station: str
+    tested_at: str
+    revision: int
+    mode: StationMode = None
+    results: list[Result] = []  # known at the start
+    steps: list[Step] = []
+    label: str | None = None
+    interrupted: str | None = None  # why the station gave no answer
     supersedes: str | None = None
 
 
@@ -81,5 +102,5 @@ class Outcome(BaseModel):
     label: str
 
 
-Input = Open | Results | Check | Claim | Label | AddOrder | Cancel | Supersede | Outcome
+Input = Open | Report | Results | Check | Claim | Label | AddOrder | Cancel | Supersede | Outcome
 INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Input, Field(discriminator="kind")])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from probewise.cases.chain import SYSTEM, Event
-from probewise.cases.events import CaseChange
+from probewise.cases.events import CaseChange, StationMode
 from probewise.cases.state import Case
 from probewise.learn.problem import Problem
 
@@ -14,6 +14,7 @@ class Journal:
     problem: Problem  # the current revision for the case's model
     revision: int
     now: str
+    mode: StationMode = None  # while a station's report is applied
     events: list[Event] = field(default_factory=list)
 
     def __post_init__(self) -> None:

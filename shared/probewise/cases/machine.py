@@ -1,9 +1,8 @@
 """Applies inputs to cases."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, assert_never
 
 from probewise.cases import decisions, inputs, orders
@@ -18,6 +17,7 @@ from probewise.cases.events import (
 )
 from probewise.cases.journal import Journal
 from probewise.cases.results import record_results
+from probewise.cases.sampling import is_fully_tested
 from probewise.learn.batch import Known
 from probewise.learn.decision import Decision
 
@@ -102,6 +102,8 @@ def _handle(journal: Journal, received: Received) -> Deciding:
         case inputs.Open():
             _open(journal, given, received)
             yield from decisions.decide(journal)
+        case inputs.Report():
+            yield from _take_report(journal, given, received)
         case inputs.Check():
             yield from _check_orders(journal)
         case inputs.Claim(order_id=order_id, station=station, until=until):
@@ -119,21 +121,43 @@ def _handle(journal: Journal, received: Received) -> Deciding:
 
 
 def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
-    case = journal.case
-    name_hash = hashlib.sha256(f"{case.problem}\n{case.reference or case.id}".encode()).digest()
-    draw = int.from_bytes(name_hash[:6]) / 2**48
-    opened = CaseOpened(
-        problem=case.problem,
-        reference=case.reference,
-        model_version=case.model_version,
-        supersedes=given.supersedes,
-        fully_tested=draw < journal.problem.fully_tested_share,
-        received_at=received.received_at,
-    )
+    opened = _opening(journal, journal.case.id, given.supersedes, received)
     journal.write(opened, received.actor)
     for early in given.early:
         record_results(journal, early.results, early.actor, early.received_at)
     record_results(journal, given.results, received.actor, received.received_at)
+
+
+def _opening(journal: Journal, id: str, supersedes: str | None, received: Received) -> CaseOpened:
+    """`id` stands in for a reference in the draw."""
+    case, share = journal.case, journal.problem.fully_tested_share
+    return CaseOpened(
+        problem=case.problem,
+        reference=case.reference,
+        model_version=case.model_version,
+        supersedes=supersedes,
+        fully_tested=is_fully_tested(case.problem, case.reference or id, share),
+        received_at=received.received_at,
+    )
+
+
+def _take_report(journal: Journal, report: inputs.Report, received: Received) -> Deciding:
+    """The case goes the way that it would have gone here. Intake has checked that it does."""
+    case, opened = journal.case, _opening(journal, report.id, report.supersedes, received)
+    opened = replace(opened, station=report.station, tested_at=report.tested_at)
+    journal.write(opened, received.actor)
+    record_results(journal, report.results, received.actor, received.received_at)
+    yield from decisions.decide(journal)
+    for step in report.steps:
+        order = next((each for each in case.open_orders if each.test == step.test), None)
+        if order is None:
+            raise ValueError(f"the station ran {step.test}, which the model has not ordered")
+        results = [each.model_copy(update={"order_id": order.id}) for each in step.results]
+        yield from _take_results(journal, inputs.Results(results=results), received)
+    if report.interrupted:
+        _cancel(journal, f"The station was interrupted: {report.interrupted}", received.actor)
+    elif case.status == "waiting" or case.label != report.label:
+        raise ValueError("the station has ended the case otherwise than the model does")
 
 
 def _take_results(journal: Journal, given: inputs.Results, received: Received) -> Deciding:

@@ -95,6 +95,8 @@ class Case:
     outcome: str | None = None
     supersedes: str | None = None
     superseded_by: str | None = None
+    station: str | None = None  # that decided the case itself
+    tested_at: str | None = None  # when that station began
 
     def to_json(self) -> str:
         return _CASE.dump_json(self, exclude_defaults=True).decode()
@@ -124,6 +126,11 @@ class Case:
         return replace(
             self, format=1, attempts={}, orders=orders, start=None, answer=None, switched=False
         )
+
+    @property
+    def began_at(self) -> str:
+        """A station's case is opened only once its report has come."""
+        return self.tested_at or self.opened_at
 
     @property
     def open_orders(self) -> list[Order]:
@@ -185,6 +192,7 @@ class Case:
             case events.CaseOpened():
                 self.format, self.status, self.opened_at = STATE_FORMAT, "waiting", event.time
                 self.fully_tested, self.supersedes = change.fully_tested, change.supersedes
+                self.station, self.tested_at = change.station, change.tested_at
             case events.OrderFulfilled():
                 self._end_order(change.order_id, "fulfilled")
             case events.OrderCancelled():

@@ -32,8 +32,7 @@ def describe(change: Change) -> str:
     """One event as a sentence or two."""
     match change:
         case events.CaseOpened():
-            rework = f" It reworks case {change.supersedes}." if change.supersedes else ""
-            return f"Opened with model version {change.model_version}.{rework}"
+            return _describe_opening(change)
         case events.DecisionMade():
             return _describe_decision(change)
         case events.OrderPlaced():
@@ -74,6 +73,14 @@ def describe(change: Change) -> str:
             return change.type
         case _:
             assert_never(change)
+
+
+def _describe_opening(opened: events.CaseOpened) -> str:
+    text = f"Opened with model version {opened.model_version}."
+    if opened.tested_at:
+        began = opened.tested_at[:19].replace("T", " ")
+        text += f" Station {opened.station} tested it at {began}, and has reported what follows."
+    return f"{text} It reworks case {opened.supersedes}." if opened.supersedes else text
 
 
 def _describe_decision(decision: events.DecisionMade) -> str:

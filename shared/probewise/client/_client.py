@@ -14,7 +14,8 @@ import httpx
 
 from probewise import errors
 from probewise.client._paths import case_path, problem_path
-from probewise.client._shapes import Answer, Case, Event, ListedOrder, Order, OutcomeAnswer
+from probewise.client._performed import performed_values
+from probewise.client._shapes import Answer, Case, Event, ListedOrder, OutcomeAnswer
 
 _ERRORS: dict[int, type[errors.ProbewiseError]] = {
     401: errors.UnauthenticatedError,
@@ -57,7 +58,7 @@ class Client:
             )
         if not url.startswith(("http://", "https://")):
             raise errors.InputError("must start with http:// or https://", field="PROBEWISE_URL")
-        self._timeout, self._retries = timeout, retries
+        self.url, self._timeout, self._retries = url, timeout, retries
         try:
             self._http = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {api_key}"})
         except httpx.InvalidURL as error:
@@ -84,7 +85,9 @@ class Client:
         while not case.finished:
             for order in case.open_orders[:1] if case.status == "waiting" else ():
                 self.post_result(
-                    case.id, values=_values(order, perform(order.test)), order_id=order.id
+                    case.id,
+                    values=performed_values(order.test, order.attributes, perform(order.test)),
+                    order_id=order.id,
                 )
             case = self.get_case(case.id, wait=self._timeout)
             if case.status == "deciding":
@@ -261,20 +264,6 @@ class Client:
         trace: TracebackType | None,
     ) -> None:
         self.close()
-
-
-def _values(order: Order, performed: Any) -> dict[str, Any]:
-    if not isinstance(performed, Mapping):
-        if performed is not None and len(order.attributes) > 1:
-            raise errors.InputError(
-                f"{order.test} is a panel: return a mapping with {', '.join(order.attributes)}"
-            )
-        performed = dict.fromkeys(order.attributes, performed)
-    if absent := [name for name in order.attributes if name not in performed]:
-        raise errors.InputError(
-            f"{order.test} gave no {', '.join(absent)}; None stands for unobtainable"
-        )
-    return {name: None if value != value else value for name, value in performed.items()}  # NaN
 
 
 def _plain(value: Any) -> Any:

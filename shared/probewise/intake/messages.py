@@ -1,6 +1,5 @@
 """What outside systems send, and its translation into inputs under a problem's terms."""
 
-import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -12,13 +11,13 @@ from probewise.cases.chain import instant
 from probewise.cases.events import ResultStatus
 from probewise.cases.inputs import Result
 from probewise.errors import InputError
-from probewise.learn.problem import Attribute, Name, NameKind, Problem
-from probewise.learn.units import converted
-from probewise.learn.values import Value, category_text, folded, number_value, read_number
+from probewise.learn.measured import read_value
+from probewise.learn.problem import Name, NameKind, Problem
+from probewise.learn.values import Value
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
-from probewise.wording import listed, quoted
+from probewise.wording import listed
 
 
 def _within_the_calendar(moment: datetime) -> datetime:
@@ -38,7 +37,6 @@ Reference = Annotated[Name, AfterValidator(not_blank)]
 Sent = Annotated[
     Any, Field(json_schema_extra={"type": ["number", "string", "boolean", "null"]}, examples=[7.2])
 ]
-_YES_NO = {"true": ("yes", "1"), "false": ("no", "0")}
 
 
 class Message(BaseModel):
@@ -106,14 +104,14 @@ class ResultMessage(Message):
         value: Value = None
         if raw is not None and status not in ("unobtainable", "withdrawn"):
             try:
-                value = _read(problem, attribute, raw, unit)
+                value = read_value(problem, attribute, raw, unit)
             except InputError as error:
                 about = "" if self.values else f"{name}: "
                 raise InputError(about + error.message, field=field) from None
         withdrawn_value: Value = None
         if raw is not None and status == "withdrawn":
             with suppress(InputError):  # it only helps to tell which attempt is meant
-                withdrawn_value = _read(problem, attribute, raw, unit)
+                withdrawn_value = read_value(problem, attribute, raw, unit)
         as_sent = raw == value and (not unit or unit == attribute.unit)
         # RFC 8785 has no form for an integer that a double cannot hold.
         original = str(raw) if isinstance(raw, int) and abs(raw) >= 2**53 else raw
@@ -193,23 +191,3 @@ def content_digest(results: list[Result]) -> str:
     """It is stored, so it covers the same fields in every release."""
     fields = {"attribute", "value", "status", "id", "order_id", "observed_at", "instrument"}
     return digest(*sorted(result.model_dump_json(include=fields) for result in results))
-
-
-def _read(problem: Problem, attribute: Attribute, raw: object, unit: str | None) -> Value:
-    if attribute.kind == "category":
-        spelling = folded(category_text(raw))
-        for text in (spelling, *(_YES_NO[spelling] if isinstance(raw, bool) else ())):
-            if text in attribute.codes_by_spelling:
-                return attribute.categories[attribute.codes_by_spelling[text]]
-        raise InputError(f"{quoted(raw)} is not one of {listed(attribute.categories, 20)}")
-    comparator, number = read_number(raw, titre=attribute.titre)
-    if unit and unit.strip():
-        number = converted(problem, attribute, number, unit)
-    low, high = attribute.range or (-math.inf, math.inf)
-    # A bound is possible as long as some of the values that it allows are.
-    too_low = (number < low and comparator[:1] != ">") or (number == low and comparator == "<")
-    too_high = (number > high and comparator[:1] != "<") or (number == high and comparator == ">")
-    if too_low or too_high or not math.isfinite(number):
-        span = f"{low:g} to {high:g} {attribute.unit or ''}".strip()
-        raise InputError(f"{quoted(raw)} is outside the possible range, {span}")
-    return number_value(comparator, number)

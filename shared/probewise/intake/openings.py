@@ -1,14 +1,16 @@
-"""The steps for a message that opens a case."""
+"""The steps for a message that opens a case: an opening, or a station's report."""
 
 import json
 
 from probewise.cases import inputs
 from probewise.cases.chain import instant
 from probewise.cases.state import Case
-from probewise.errors import ConflictError, ForbiddenError, NotFoundError
+from probewise.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from probewise.intake import holding, results
 from probewise.intake.messages import Opening
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
+from probewise.intake.station_reports import StationReport
+from probewise.learn.model import Model
 from probewise.store import cases, held, inbox, problems
 from probewise.store.access import Caller
 from probewise.store.ids import as_case_id, new_case_id
@@ -19,6 +21,8 @@ from probewise.wording import quoted
 
 def open_case(work: UnitOfWork, parsed: Parsed) -> Handled:
     incoming, message, sender = parsed.incoming, parsed.message, parsed.incoming.sender
+    if isinstance(message, StationReport):
+        return _open_reported_case(work, incoming, message)
     assert isinstance(message, Opening)
     try:  # nothing in here writes before its last check
         active = problems.get(work.connection, sender.scope, message.problem)
@@ -45,6 +49,46 @@ def open_case(work: UnitOfWork, parsed: Parsed) -> Handled:
         new_inputs.append(NewInput(superseded, case.problem, sender.actor, supersede))
     inbox.add(work.connection, new_inputs)
     return Handled(incoming, message, Destination.of(case), opened=case)
+
+
+def _open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationReport) -> Handled:
+    """A unit that is tested again is reworked. The later test stands, whichever comes first."""
+    sender = incoming.sender
+    try:
+        problem = problems.get(work.connection, sender.scope, message.problem).name
+        work.check_backlog(problem)
+        report = message.replayed(_model_of(work, sender, message))
+    except UNUSABLE as error:
+        destination = Destination.stated(sender, message.problem, message.reference)
+        return Handled(incoming, message, destination, errors=(error,))
+
+    case = Case(new_case_id(), problem, message.reference, message.model_version)
+    case.tested_at = report.tested_at
+    replaced: dict[str, str] = {}
+    if case.reference and (holder := cases.reserve_reference(work.connection, case)) != case.id:
+        if cases.get(work.connection, sender.scope, holder).case.began_at > case.began_at:
+            replaced[case.id] = holder
+        else:
+            replaced[holder], report.supersedes = case.id, holder
+            cases.pass_reference(work.connection, case)
+    cases.create(work.connection, case)
+    new_inputs = [NewInput(case.id, problem, sender.actor, report)]
+    for earlier, later in replaced.items():
+        new_inputs.append(NewInput(earlier, problem, sender.actor, inputs.Supersede(by=later)))
+    inbox.add(work.connection, new_inputs)
+    return Handled(incoming, message, Destination.of(case), opened=case)
+
+
+def _model_of(work: UnitOfWork, sender: Caller, report: StationReport) -> Model:
+    version = problems.get_revision(work.connection, report.problem, report.revision).model_version
+    published = problems.models_of(work.connection, sender.scope, report.problem)
+    sha256 = next(model.sha256 for model in published if model.version == version)
+    if (version, sha256) != (report.model_version, report.model_sha256):
+        raise InputError(
+            f"revision {report.revision} belongs to another model than the station has used",
+            field="model_sha256",
+        )
+    return work.catalog.model(work.connection, report.problem, version, report.revision)
 
 
 def is_cancelled(work: UnitOfWork, caller: Caller, case_id: str) -> bool:

@@ -9,6 +9,7 @@ from itertools import groupby
 from probewise.intake import holding, openings, results
 from probewise.intake.messages import Opening
 from probewise.intake.stages import Handled, Incoming, Parsed, Receipt, parse
+from probewise.intake.station_reports import StationReport
 from probewise.store import held, repeats
 from probewise.store.repeats import Novelty
 from probewise.store.rows import HeldRow
@@ -57,7 +58,7 @@ def _handle(work: UnitOfWork, messages: Sequence[Incoming], as_one_input: bool) 
 
 
 def _is_opening(message: Parsed | Handled) -> bool:
-    return isinstance(message, Parsed) and isinstance(message.message, Opening)
+    return isinstance(message, Parsed) and isinstance(message.message, Opening | StationReport)
 
 
 def _check_envelopes(work: UnitOfWork, messages: Sequence[Incoming]) -> list[Incoming | Handled]:

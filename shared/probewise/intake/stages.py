@@ -14,6 +14,7 @@ from probewise.errors import (
 )
 from probewise.intake.coded import CodedResults
 from probewise.intake.messages import Address, AddressedResult, Opening
+from probewise.intake.station_reports import StationReport
 from probewise.store.access import Caller
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader, HeldRow
@@ -25,8 +26,9 @@ UNREADABLE = "unreadable"
 UNUSABLE = (InputError, NotFoundError, ConflictError, ForbiddenError)
 """The errors that are a message's own fault. Any other fails its whole batch."""
 
-_SHAPES: dict[str, type[Opening | Address]] = {
+_SHAPES: dict[str, type[Opening | StationReport | Address]] = {
     Opening.kind: Opening,
+    StationReport.kind: StationReport,
     AddressedResult.kind: AddressedResult,
     CodedResults.kind: CodedResults,
 }
@@ -68,7 +70,7 @@ class Destination(NamedTuple):
 
 class Parsed(NamedTuple):
     incoming: Incoming
-    message: Opening | Address
+    message: Opening | StationReport | Address
 
 
 class Handled(NamedTuple):
@@ -78,7 +80,7 @@ class Handled(NamedTuple):
     """
 
     incoming: Incoming
-    message: Opening | Address | None = None  # None if it was not parsed
+    message: Opening | StationReport | Address | None = None  # None if it was not parsed
     destination: Destination = Destination()
     opened: Case | None = None
     results: tuple[Result, ...] = ()  # those that are new

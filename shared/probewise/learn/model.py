@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -58,6 +58,14 @@ class Model:
     def under(self, problem: Problem) -> "Model":
         """The same trained policy under an amended problem."""
         return Model(problem, self.policy_class, self.arrays, self.today, self.limit_evidence)
+
+    def in_mode(self, mode: Literal["order-everything"] | None) -> "Model":
+        """With the off switch that a station may set for itself. None leaves the model as it is."""
+        return self._ordering_everything if mode else self
+
+    @cached_property
+    def _ordering_everything(self) -> "Model":
+        return self.under(self.problem.replaced(mode="order-everything"))
 
     def with_arrays(self, more: Arrays) -> "Model":
         arrays = {**self.arrays, **more}

@@ -327,6 +327,10 @@ class Problem(_Part):
         """What testing everything costs: the tests of `cover`, and their fees."""
         return self.price_of(self.cover(self.attributes))
 
+    def cheapest_test_for(self, attribute: str) -> str:
+        sources = [name for name, test in self.tests.items() if attribute in test.attributes]
+        return min(sources, key=lambda name: (self.tests[name].price, name))
+
     def price_of(self, tests: Iterable[str]) -> Decimal:
         chosen = [self.tests[name] for name in tests]
         fees = {fee for test in chosen for fee in test.fees}

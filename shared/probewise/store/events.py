@@ -41,15 +41,19 @@ def lock_administration(connection: Connection) -> None:
     database.lock(connection, database.Lock.ADMINISTRATION)
 
 
-def append_administrative(connection: Connection, change: AdministrativeChange, actor: str) -> None:
+def append_administrative(
+    connection: Connection, change: AdministrativeChange, actor: str
+) -> Event:
     lock_administration(connection)
     chain = select(events.c.sequence, events.c.hash).where(events.c.case_id == ADMINISTRATION)
     head = connection.execute(chain.order_by(events.c.sequence.desc()).limit(1)).first()
     sequence, previous_hash = head or (0, None)
     time = instant(database.now(connection))
     batch = WriteBatch(connection)
-    append(batch, [Event.create(ADMINISTRATION, sequence + 1, time, actor, change, previous_hash)])
+    event = Event.create(ADMINISTRATION, sequence + 1, time, actor, change, previous_hash)
+    append(batch, [event])
     batch.send()
+    return event
 
 
 def administrative(connection: Connection, kind: type[_Change]) -> list[_Change]:

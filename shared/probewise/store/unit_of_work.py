@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from probewise.cases.administration import AdministrativeChange
+from probewise.cases.chain import Event
 from probewise.config.settings import Settings
 from probewise.learn.problem import Problem
 from probewise.store import cases, events, problems
@@ -36,5 +37,5 @@ class UnitOfWork:
         if self.backlog:
             self.backlog.check(self.connection, problem)
 
-    def record(self, change: AdministrativeChange) -> None:
-        events.append_administrative(self.connection, change, self.caller.actor)
+    def record(self, change: AdministrativeChange) -> Event:
+        return events.append_administrative(self.connection, change, self.caller.actor)

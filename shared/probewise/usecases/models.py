@@ -13,7 +13,7 @@ from probewise.learn.problem import Problem
 from probewise.store import events, problems
 from probewise.store.rows import ModelRow
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases.problems import add_revision, revise
+from probewise.usecases.problems import add_revision, revise, terms_to_revise
 from probewise.wording import quoted
 
 
@@ -71,7 +71,7 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Fa
     model = get_model(work, name, version)
     if model.active:
         return Activation(model)
-    terms = _terms_by_model(work, name)
+    terms = terms_to_revise(work, name)
     previous = next((each for each in terms if each.active), None)
     kept: list[Amendment] = []
     dropped: list[Amendment] = []
@@ -87,7 +87,7 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Fa
 
 def terms_if_activated(work: UnitOfWork, model: ModelRow, *, keep_terms: bool) -> Problem:
     """Apart from the switches."""
-    terms = _terms_by_model(work, model.problem)
+    terms = terms_to_revise(work, model.problem)
     return _carried_over(work, model, terms, keep_terms=keep_terms)[0]
 
 
@@ -112,14 +112,6 @@ def _carried_over(
     return revised, kept, dropped
 
 
-def _terms_by_model(work: UnitOfWork, name: str) -> dict[ModelRow, Problem]:
-    """Not through the catalog, which must not keep a revision that has not been committed."""
-    return {
-        each: problems.get_terms(work.connection, name, each.revision)
-        for each in list_models(work, name)
-    }
-
-
 def _switches(
     new: Problem, active: Problem, every_model: Mapping[ModelRow, Problem]
 ) -> dict[str, Any]:
@@ -130,6 +122,7 @@ def _switches(
         "mode": active.mode,
         "mode_until": active.mode_until,
         "unavailable": sorted(down & new.tests.keys()),
+        "reinstated": sorted({*active.reinstated, *new.reinstated} & new.tests.keys()),
     }
     if "match_by" not in new.document():
         return {**switches, "match_by": active.match_by}

@@ -22,6 +22,7 @@ class Snapshot:
     profiles: dict[str, Profile]  # of the active models that have seen values
     miss_rates: dict[str, list[MissRate]]  # of the active models
     evidence: dict[str, dict[str, Any] | None]  # for their limits on misses
+    reinstated: dict[str, tuple[str, ...]]  # the tests that the safety net has brought back
     inbox: list[InboxDepth]
     held: dict[str | None, int]
     overdue_orders: dict[str | None, int]
@@ -45,6 +46,7 @@ def snapshot(work: UnitOfWork) -> Snapshot:
             for p in listed
         },
         evidence={problem.name: limit_evidence(work, *problem) for problem in listed},
+        reinstated={p.name: work.terms(p.name, p.revision).reinstated for p in listed},
         inbox=inbox.depths(connection),
         held=held.count_by_problem(connection, scope),
         overdue_orders=orders.count_overdue(connection, scope),

@@ -33,6 +33,12 @@ def terms_of_every_model(work: UnitOfWork, name: str | None) -> dict[ModelRow, P
     return {model: work.terms(model.problem, model.revision) for model in models}
 
 
+def terms_to_revise(work: UnitOfWork, name: str) -> dict[ModelRow, Problem]:
+    """The same, but not through the catalog, which must not keep a revision before its commit."""
+    models = problems.models_of(work.connection, work.caller.scope, work.problem(name).name)
+    return {each: problems.get_terms(work.connection, name, each.revision) for each in models}
+
+
 def check_tests(work: UnitOfWork, name: str, tests: Collection[str], field: str) -> None:
     """Open cases keep their model, so a test of any model can still be on order."""
     known = {test for terms in terms_of_every_model(work, name).values() for test in terms.tests}

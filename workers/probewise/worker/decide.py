@@ -10,32 +10,37 @@ from typing import NoReturn
 import structlog
 from sqlalchemy import Connection
 
-from probewise.bootstrap import Services
+from probewise.bootstrap import THE_SERVICE, Services
 from probewise.cases import machine
 from probewise.cases.announcements import announce
 from probewise.cases.chain import instant
 from probewise.cases.events import CaseCancelled, Labelled, Referred
-from probewise.cases.inputs import INPUT
+from probewise.cases.inputs import INPUT, Report
 from probewise.cases.journal import Journal
 from probewise.cases.machine import Decide, Received, Work
+from probewise.cases.safety_net import skipped_failures
 from probewise.cases.state import Case
 from probewise.intake.documents import storable
 from probewise.learn.model import Model
 from probewise.store import cases, database, events, inbox, orders, outbox
 from probewise.store.rows import ClaimedCase, InboxRow
+from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.usecases import safety_net
 from probewise.worker.tally import Before, Tally
 from probewise.worker.time_limit import TimeLimitExceeded, time_limit
 
 _log = structlog.get_logger(__name__)
 _INPUTS_PER_CASE = 100  # so that one case's flood cannot make a batch long
+_STEPS_PER_BATCH = 500  # of stations' reports, each of which holds a whole case's decisions
 _LOADING_SECONDS = 30  # allowed for loading models, besides the time limit on deciding
 
 
 @dataclass(frozen=True, slots=True)
 class _LoadedCase:
     journal: Journal
-    inputs: Sequence[InboxRow]
+    rows: Sequence[InboxRow]
+    inputs: Sequence[Received]
     before: Before
     model: Model
 
@@ -109,33 +114,47 @@ def _handle(
         waiting[row.case_id].append(row)
     seconds_allowed = services.settings.decision_seconds
     with database.kept_alive(connection, seconds_allowed + _LOADING_SECONDS):
-        loaded = []
+        loaded, steps = [], 0
         for case in claimed:
             rows = waiting[case.id][:most_inputs]
             if rows and rows[0].fault:  # later inputs wait behind the one at fault
                 inbox.set_aside(connection, case.id, rows[0].fault)
-            elif rows:
+            elif rows and steps < _STEPS_PER_BATCH:
                 loaded.append(_load(services, connection, case, rows))
+                first = loaded[-1].inputs[0].input
+                steps += len(first.steps) if isinstance(first, Report) else 0
         started = time.perf_counter()
         with time_limit(seconds_allowed):
             machine.run(
-                Work(each.journal, list(map(_received, each.inputs)), decide or each.model.decide)
-                for each in loaded
+                Work(each.journal, each.inputs, decide or each.model.decide) for each in loaded
             )
+        seconds = time.perf_counter() - started
+        _close_safety_net(services, connection, loaded)
     if loaded:
-        _store(connection, loaded, time.perf_counter() - started)
+        _store(connection, loaded, seconds)
     return [each.journal for each in loaded]
 
 
 def _load(
     services: Services, connection: Connection, claimed: ClaimedCase, rows: list[InboxRow]
 ) -> _LoadedCase:
-    model = services.catalog.model(
-        connection, claimed.problem, claimed.model_version, claimed.revision
-    )
-    case = events.up_to_date(connection, Case.from_json(claimed.state))
-    journal = Journal(case, model.problem, claimed.revision, instant(rows[0].now))
-    return _LoadedCase(journal, rows, Before.of(case), model)
+    received, revision, mode = list(map(_received, rows)), claimed.revision, None
+    if isinstance(report := received[0].input, Report):  # only it has the station's terms
+        rows, received, revision, mode = rows[:1], received[:1], report.revision, report.mode
+    model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
+    case, model = events.up_to_date(connection, Case.from_json(claimed.state)), model.in_mode(mode)
+    journal = Journal(case, model.problem, revision, instant(rows[0].now), mode)
+    return _LoadedCase(journal, rows, received, Before.of(case), model)
+
+
+def _close_safety_net(
+    services: Services, connection: Connection, loaded: list[_LoadedCase]
+) -> None:
+    """In the same transaction, so that no label shows the failure before the test is back."""
+    work = UnitOfWork(connection, services.catalog, THE_SERVICE, services.settings)
+    for journal in (each.journal for each in loaded):
+        for test, limit in skipped_failures(journal.case, journal.problem, journal.events).items():
+            safety_net.reinstate(work, journal.case, test, limit)
 
 
 def _received(row: InboxRow) -> Received:
@@ -151,7 +170,7 @@ def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) ->
         if each.before.orders.get(order.id) != order.status
     ]
     announcements = (announce(each.case, event) for each in changed for event in each.events)
-    tally = Tally(loaded[0].inputs[0].now + timedelta(seconds=seconds), seconds / len(loaded))
+    tally = Tally(loaded[0].rows[0].now + timedelta(seconds=seconds), seconds / len(loaded))
     for each in loaded:
         tally.count(each.journal, each.before, each.model)
 
@@ -160,7 +179,7 @@ def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) ->
     cases.save(batch, [journal.case for journal in changed])
     orders.save(batch, changed_orders)
     outbox.add(batch, filter(None, announcements))
-    inbox.remove(batch, [row.id for each in loaded for row in each.inputs])
+    inbox.remove(batch, [row.id for each in loaded for row in each.rows])
     cases.notify(batch, [each.journal.case.id for each in loaded])
     tally.store(batch)
     batch.send()

@@ -65,7 +65,7 @@ class Tally:
                     sums.add(change.amount, "spend", problem, change.kind, change.name)
                 case events.DecisionMade():
                     sums.observe(self._decision_seconds, "decision_seconds", problem)
-                    if result_received_at and change.order:
+                    if result_received_at and change.order and not case.station:
                         seconds = self._since(result_received_at)
                         sums.observe(seconds, "result_to_order_seconds", problem)
                     result_received_at = None

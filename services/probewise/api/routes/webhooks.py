@@ -16,19 +16,20 @@ from probewise.usecases import webhooks
 from probewise.usecases.keys import Slug
 
 router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"], route_class=GuardedRoute)
-Kind = Literal[
+AboutCases = Literal[
     "probewise.order",
     "probewise.order.cancelled",
     "probewise.label",
     "probewise.label.changed",
     "probewise.referral",
 ]
+Kind = Literal[AboutCases, "probewise.test.reinstated"]
 _ADMIN = may(all_problems=True)
 
 
 class Subscription(Body):
     url: str = Field(max_length=2000)
-    types: list[Kind] = Field(list(get_args(Kind)), min_length=1)
+    types: list[Kind] = Field(list(get_args(AboutCases)), min_length=1)
     problems: Annotated[list[Slug], Field(min_length=1)] | None = None
 
 

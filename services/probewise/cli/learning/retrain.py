@@ -122,7 +122,8 @@ def _active_model(client: Client, problem: str) -> "Model":
 
     found = client.request("GET", problem_path(problem))
     content = client.request("GET", problem_path(problem, "models", found["model_version"], "file"))
-    terms = amended(Problem(**found["definition"]), {"mode": None, "unavailable": None})
+    switches = dict.fromkeys(["mode", "unavailable", "reinstated"])
+    terms = amended(Problem(**found["definition"]), switches)
     return ModelFile.from_bytes(content).model.under(terms)
 
 

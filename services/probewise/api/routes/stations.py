@@ -1,0 +1,72 @@
+"""Production lines: stations that decide for themselves, and the safety net."""
+
+import base64
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field, SkipValidation
+
+from probewise.api.call import Call, Post
+from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
+from probewise.api.paging import Cursor, Limit, Page, parsed
+from probewise.api.routes.problems import Revision
+from probewise.api.routes.results import Answer, Answers
+from probewise.api.shapes import Body, Case
+from probewise.intake.messages import Moment
+from probewise.intake.station_reports import StationReport
+from probewise.store.ids import as_case_id
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import safety_net, stations
+
+router = APIRouter(prefix="/v1", tags=["stations"], route_class=GuardedRoute)
+
+
+class InForce(Revision):
+    model_sha256: str
+    model_file: str | None = Field(description="In Base64; null if the station has it.")
+
+
+class Reports(Body):
+    # Intake validates each item, so that one bad item is held and the others go on.
+    items: list[Annotated[StationReport, SkipValidation]]
+
+
+@router.get("/problems/{name}/in-force", **may(*SENDERS))
+def get_in_force(
+    call: Call,
+    name: str,
+    known: Annotated[str | None, Query(description="The SHA-256 of the station's model.")] = None,
+) -> InForce:
+    """The active model and its terms, as of one moment."""
+    with call.read() as work:
+        revision, sha256, file = stations.in_force(work, name, known)
+    encoded = file and base64.b64encode(file).decode()
+    return InForce(**dict(Revision.of(revision)), model_sha256=sha256, model_file=encoded or None)
+
+
+@router.post("/station-reports", status_code=202, response_model=Answers, **may(*SENDERS))
+def post_station_reports(call: Post, batch: Reports) -> Response:
+    """Each becomes a case, with its orders and charges. One that does not replay is held."""
+
+    def post(work: UnitOfWork) -> Answers:
+        return Answers(items=[Answer.of(each) for each in stations.post_reports(work, batch.items)])
+
+    return call.write(post, status=202)
+
+
+@router.get("/problems/{name}/suspects", **may(*READERS))
+def list_suspects(
+    call: Call,
+    name: str,
+    test: str,
+    since: Annotated[
+        Moment | None, Query(description="By default, the test's last good sample.")
+    ] = None,
+    after: Cursor = None,
+    limit: Limit = 1000,
+) -> Page[Case]:
+    """Cases that passed without the test, newest first. An empty page may have a `next`."""
+    before = parsed(after, as_case_id)
+    with call.read() as work:
+        found, cursor = safety_net.suspects(work, name, test, since, before=before, limit=limit)
+    return Page(items=[Case.of(each) for each in found], next=cursor)

@@ -1,0 +1,92 @@
+"""One case that is worked up in one go, as a station does it, without writing events.
+
+It must tell the model just what the state machine would, which tests/cases/test_workup.py checks.
+Hashing events and wording reasons would take longer than the decisions themselves.
+"""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+from probewise.cases.charges import fees_due
+from probewise.cases.state import Case, Order
+from probewise.learn.batch import Known
+from probewise.learn.decision import Decision
+from probewise.learn.model import Model
+from probewise.learn.values import Value
+
+
+class Workup:
+    """Attributes:
+    decision: The latest one.
+    tests: Those that have been run, in order.
+    policy_answer: For a fully tested case, how it would have ended without the other tests.
+    """
+
+    decision: Decision
+
+    def __init__(self, model: Model, given: Mapping[str, Value], *, fully_tested: bool) -> None:
+        self._model, self._problem, self._fully_tested = model, model.problem, fully_tested
+        self._case = Case("", "", None, 0, values=dict(given))
+        self._open: dict[str, Order] = {}
+        self._rounds_used: set[int] = set()
+        self.tests: list[str] = []
+        self.policy_answer: Decision | None = None
+        self._decide()
+
+    @property
+    def on_order(self) -> list[str]:
+        """Empty once the case is finished."""
+        return list(self._open)
+
+    @property
+    def values(self) -> dict[str, Value]:
+        return self._case.values
+
+    @property
+    def spent(self) -> Decimal:
+        return self._case.spent
+
+    def record(self, test: str, values: Mapping[str, Value]) -> None:
+        """`test` is on order, and `values` has each of its attributes."""
+        case, order = self._case, self._open.pop(test)
+        for name, value in values.items():
+            is_latest = value is not None and self._problem.attributes[name].retest == "latest"
+            if is_latest or case.values.get(name) is None:
+                case.values[name] = value
+        unpaid = [fee for fee in order.fees if fee not in case.fees_paid]
+        case.spent += sum((order.fees[fee] for fee in unpaid), order.price)
+        case.fees_paid += unpaid
+        self.tests.append(test)
+        self._rounds_used.add(order.round)
+        self._open = {n: o for n, o in self._open.items() if not case.has_all(o.attributes)}
+        if not self._open or self._problem.all_rules:
+            self._decide()
+
+    def _decide(self) -> None:
+        [self.decision] = self._model.decide([self._known()])
+        if self.decision.finished:
+            self._open.clear()
+            if self._fully_tested and self.policy_answer is None:
+                self.policy_answer = self.decision
+                self._decide()
+        elif self.decision.order:
+            self._case.rounds += 1
+            self._open |= {test: self._order(test) for test in self.decision.order}
+
+    def _order(self, name: str) -> Order:
+        case, test = self._case, self._problem.tests[name]
+        fees = fees_due(case, self._problem, name)
+        return Order("", name, list(test.attributes), test.price, "", [], fees, round=case.rounds)
+
+    def _known(self) -> Known:
+        case, awaited = self._case, list(self._open.values())
+        return Known(
+            values=case.values,
+            ordered=self.tests,
+            pending=self._open,
+            spent=case.committed(awaited),
+            rounds=len(self._rounds_used | {order.round for order in awaited}),
+            fees_paid=case.fees_paid,
+            wants_everything=self.policy_answer is not None,
+            free_blanks=[name for name, value in case.values.items() if value is None],
+        )

@@ -1,0 +1,94 @@
+"""What a station reports of a unit that it has decided itself, and the check that it replays."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from probewise.cases import inputs
+from probewise.cases.chain import instant
+from probewise.cases.events import StationMode
+from probewise.cases.sampling import is_fully_tested
+from probewise.cases.workup import Workup
+from probewise.config.limits import enforce
+from probewise.errors import InputError
+from probewise.intake.messages import Message, Moment, Reference, ResultMessage, Sent
+from probewise.learn.model import Model
+from probewise.learn.problem import Category, Name, Problem
+from probewise.wording import listed, quoted
+
+_Number = Annotated[int, Field(ge=1, le=2**31 - 1)]
+_EVENTS_PER_STEP = 3  # besides its results: a decision, an order and a charge
+
+
+class Step(Message):
+    test: Name
+    values: dict[str, Sent] = Field(min_length=1, description="null could not be obtained.")
+    observed_at: Moment
+
+
+class StationReport(Message):
+    kind: ClassVar[str] = "report"
+
+    id: Name = Field(description="Unique in the problem. A second delivery is a repeat.")
+    problem: Name
+    reference: Reference | None = None
+    station: Name
+    tested_at: Moment
+    model_version: _Number
+    model_sha256: Name
+    revision: _Number
+    mode: StationMode = Field(None, description="If the station ran every test of its own accord.")
+    values: dict[str, Sent] = Field({}, description="Known at the start, and free of charge.")
+    steps: list[Step] = Field([], description="The tests that were run, in order.")
+    label: Category | None = Field(None, description="null for a referral.")
+    interrupted: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
+
+    def replayed(self, model: Model) -> inputs.Report:
+        """Raises unless `model`, under the report's revision, decides as the station did."""
+        model, problem = model.in_mode(self.mode), model.problem
+        events = sum(_EVENTS_PER_STEP + len(step.values) for step in self.steps)
+        enforce("max_case_events", events + len(self.values), "events in the case")
+        report = inputs.Report(
+            id=self.id,
+            station=self.station,
+            tested_at=instant(self.tested_at),
+            revision=self.revision,
+            mode=self.mode,
+            results=ResultMessage(values=self.values).results(problem) if self.values else [],
+            steps=self._steps(problem),
+            label=self.label,
+            interrupted=self.interrupted,
+        )
+        name, share = self.reference or self.id, problem.fully_tested_share
+        given = {result.attribute: result.value for result in report.results}
+        workup = Workup(model, given, fully_tested=is_fully_tested(self.problem, name, share))
+        for number, step in enumerate(report.steps, start=1):
+            if step.test not in workup.on_order:
+                raise _differs(f"at step {number} the station ran {quoted(step.test)}", workup)
+            workup.record(step.test, {result.attribute: result.value for result in step.results})
+        if not self.interrupted and (workup.on_order or workup.decision.label != self.label):
+            raise _differs(f"the station gave {_ending(self.label)}", workup)
+        return report
+
+    def _steps(self, problem: Problem) -> list[inputs.Step]:
+        steps, latest = [], self.tested_at
+        for number, step in enumerate(self.steps):
+            attributes = problem.test(step.test, f"steps.{number}.test").attributes
+            if step.values.keys() != set(attributes):
+                raise InputError(f"must be {listed(attributes)}", field=f"steps.{number}.values")
+            latest = max(latest, step.observed_at)  # the order counts, even if the clock was reset
+            message = ResultMessage(values=step.values, observed_at=latest, instrument=self.station)
+            steps.append(inputs.Step(test=step.test, results=message.results(problem)))
+        return steps
+
+
+def _differs(what: str, workup: Workup) -> InputError:
+    instead = f"orders {listed(workup.on_order, 3)}" if workup.on_order else None
+    return InputError(
+        f"the report does not replay: {what}, where the model "
+        + (instead or f"gives {_ending(workup.decision.label)}")
+    )
+
+
+def _ending(label: str | None) -> str:
+    return "a referral" if label is None else f"the label {quoted(label)}"

@@ -1,0 +1,6 @@
+"""A test station that decides in its own process, and reports afterwards. See docs/stations.md."""
+
+from probewise.station._station import Station
+from probewise.station._unit import Unit
+
+__all__ = ["Station", "Unit"]

@@ -1,0 +1,88 @@
+"""A station's work in the background: refreshing its terms, and sending its reports."""
+
+import logging
+import time
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from threading import Event, RLock, Thread
+
+from probewise.client import Client
+from probewise.errors import InputError, LimitError, ProbewiseError
+from probewise.station._spool import Report, Spool
+from probewise.station._terms import TermsKeeper
+
+_log = logging.getLogger("probewise.station")
+_REPORTS_AT_ONCE = 10
+_SEND_SECONDS = 1.0  # between looks at the spool
+
+
+class Link:
+    """The two jobs have a thread each, so that a long spool never holds up the off switch."""
+
+    def __init__(
+        self, client: Client, keeper: TermsKeeper, spool: Spool, refresh_seconds: float
+    ) -> None:
+        self._client, self._spool = client, spool
+        self._closing, self._sending = Event(), RLock()
+        for job, seconds in ((keeper.refresh, refresh_seconds), (self._send_all, _SEND_SECONDS)):
+            Thread(target=self._repeat, args=(job, seconds), daemon=True).start()
+
+    def flush(self, timeout: float) -> bool:
+        """Whether the spool has been emptied. It gives up at once if the service cannot take it."""
+        deadline = time.monotonic() + timeout
+        try:
+            while self._send_some():
+                if time.monotonic() > deadline:
+                    return False
+        except (ProbewiseError, OSError) as error:
+            _log.warning("Reports stay in %s: %s", self._spool.folder, error)
+            return False
+        return True
+
+    def close(self, timeout: float) -> None:
+        self._closing.set()
+        self.flush(timeout)
+        self._client.close()
+
+    def _repeat(self, job: Callable[[], None], seconds: float) -> None:
+        last_failure = None
+        while not self._closing.wait(seconds):
+            try:
+                job()
+                last_failure = None
+            except Exception as error:  # whatever it is, the line must go on
+                if str(error) != last_failure and not self._closing.is_set():
+                    _log.warning("The station goes on by itself, and tries again: %s", error)
+                last_failure = str(error)
+
+    def _send_all(self) -> None:
+        while not self._closing.is_set() and self._send_some():
+            pass
+
+    def _send_some(self) -> bool:
+        """Whether there were any."""
+        with self._sending:
+            waiting = dict(islice(self._spool.waiting(), _REPORTS_AT_ONCE))
+            for path in [path for path, report in waiting.items() if report is None]:
+                _log.error("%s is damaged, and is not sent.", self._spool.set_aside(path))
+            self._send({path: report for path, report in waiting.items() if report})
+        return bool(waiting)
+
+    def _send(self, reports: dict[Path, Report]) -> None:
+        if not reports:
+            return
+        try:
+            body = {"items": list(reports.values())}
+            answers = self._client.request("POST", "/v1/station-reports", body)["items"]
+        except (InputError, LimitError) as error:  # sending it again would change nothing
+            for path, report in reports.items():
+                if len(reports) > 1:
+                    self._send({path: report})
+                else:
+                    _log.error("%s was refused: %s", self._spool.set_aside(path), error)
+            return
+        for (path, report), answer in zip(reports.items(), answers, strict=True):
+            if answer["status"] == "held":
+                _log.error("The report of %s is held: %s", report["reference"], answer["reason"])
+            self._spool.remove(path)

@@ -1,0 +1,113 @@
+"""Reports on disk, until the service has them.
+
+Each unit has a file of JSON lines: its start, one line for each test, and its end. The process that
+writes it holds a lock. So a file without an end, and without a lock, is what a crash has left.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from probewise.errors import UnavailableError
+
+Report = dict[str, Any]
+_CRASHED = {"interrupted": "its process ended in the middle of the unit"}
+
+
+class Entry:
+    """One unit's file, while it is written."""
+
+    def __init__(self, path: Path, start: Report) -> None:
+        self._path, self._lock = path, _lock_of(path)
+        with _writing(path.parent):
+            self._lock.acquire()
+            self._file = path.open("xb")
+        self._append({"start": start})
+
+    def add_step(self, step: Report) -> None:
+        """This outlives the process, but only `close` makes it outlive a power cut."""
+        self._append({"step": step})
+
+    def close(self, end: Report) -> None:
+        try:
+            self._append({"end": end})
+            with _writing(self._path.parent):
+                os.fsync(self._file.fileno())
+        finally:
+            with suppress(OSError):
+                self._file.close()
+            self._lock.release()
+
+    def _append(self, line: Report) -> None:
+        with _writing(self._path.parent):
+            self._file.write(json.dumps(line).encode() + b"\n")
+            self._file.flush()
+
+
+class Spool:
+    """Several processes may share one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def begin(self, start: Report) -> Entry:
+        return Entry(self.folder / f"{time.time_ns():020}-{start['id']}.jsonl", start)
+
+    def waiting(self) -> Iterator[tuple[Path, Report | None]]:
+        """Oldest first, without the units that are being tested. None cannot be read."""
+        for path in sorted(self.folder.glob("*.jsonl")):
+            try:
+                with _lock_of(path).acquire(blocking=False):
+                    content = path.read_bytes()
+            except Timeout:
+                continue
+            except FileNotFoundError:  # another process has sent it
+                content = b""
+            if content:
+                yield path, _report(content)
+            else:
+                self.remove(path)
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        with suppress(OSError):
+            path.with_suffix(".lock").unlink()
+
+    def set_aside(self, path: Path) -> Path:
+        """It stays on disk, and is not sent again."""
+        with suppress(FileNotFoundError):
+            path.replace(path.with_suffix(".refused"))
+        self.remove(path)
+        return path.with_suffix(".refused")
+
+
+def _report(content: bytes) -> Report | None:
+    """A crash may have torn the last line. Any other damage leaves nothing to be trusted."""
+    try:
+        first, *rest = map(json.loads, content.split(b"\n")[:-1])
+        end = rest.pop()["end"] if rest and "end" in rest[-1] else _CRASHED
+        return {**first["start"], "steps": [line["step"] for line in rest], **end}
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _lock_of(path: Path) -> FileLock:
+    return FileLock(path.with_suffix(".lock"), thread_local=False)
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(
+            f"the station cannot write to its spool, {folder}: {error.strerror or error}"
+        ) from None

@@ -1,0 +1,140 @@
+"""One unit at a station."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from types import TracebackType
+from typing import Any, Literal, Self
+
+from probewise.cases.workup import Workup
+from probewise.client._performed import performed_values
+from probewise.errors import ConflictError, InputError
+from probewise.learn.measured import read_value
+from probewise.learn.problem import Problem
+from probewise.learn.values import Value
+from probewise.station._spool import Entry, Report
+from probewise.wording import listed
+
+
+class Unit:
+    """Comes from `Station.start` or `Station.run`.
+
+    In a `with` block, a unit that is left unfinished is reported as cancelled.
+
+    Attributes:
+        status: "waiting" for a test, "labelled", "referred" or "cancelled".
+        label: None unless it is labelled.
+        fully_tested: Whether it is in the share that gets every test.
+    """
+
+    def __init__(
+        self,
+        start: Report,
+        problem: Problem,
+        workup: Workup,
+        entry: Entry,
+        *,
+        fully_tested: bool,
+        on_answer: Callable[[Workup], None],
+    ) -> None:
+        self.reference: str | None = start["reference"]
+        self.model_version: int = start["model_version"]
+        self.revision: int = start["revision"]
+        self.fully_tested = fully_tested
+        self.status: Literal["waiting", "labelled", "referred", "cancelled"] = "waiting"
+        self.label: str | None = None
+        self._problem, self._workup, self._entry, self._on_answer = (
+            problem,
+            workup,
+            entry,
+            on_answer,
+        )
+        self._end_if_decided()
+
+    @property
+    def finished(self) -> bool:
+        return self.status != "waiting"
+
+    @property
+    def next_test(self) -> str | None:
+        """None once the unit is finished."""
+        return None if self.finished else self._workup.on_order[0]
+
+    @property
+    def tests(self) -> list[str]:
+        """Those that have been run, in order."""
+        return list(self._workup.tests)
+
+    @property
+    def values(self) -> dict[str, Value]:
+        return dict(self._workup.values)
+
+    @property
+    def spent(self) -> Decimal:
+        return self._workup.spent
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        return self._workup.decision.probabilities
+
+    @property
+    def summary(self) -> str:
+        """The latest decision, in a sentence."""
+        return str(self._workup.decision.reasons["summary"])
+
+    def record(self, performed: Any) -> None:
+        """Give the result of `next_test`: a value, a mapping for a panel, or None for no value."""
+        if (test := self.next_test) is None:
+            raise ConflictError(f"the unit is {self.status}, and needs no test")
+        attributes = self._problem.tests[test].attributes
+        sent = performed_values(test, attributes, performed)
+        if others := sent.keys() - attributes:
+            raise InputError(f"{test} does not yield {listed(others)}")
+        values = checked_values(self._problem, sent)
+        observed_at = datetime.now(UTC).isoformat()
+        self._entry.add_step({"test": test, "values": values, "observed_at": observed_at})
+        self._workup.record(test, values)
+        self._end_if_decided()
+
+    def cancel(self, reason: str) -> None:
+        """Give up an unfinished unit. Its tests so far are reported, and charged."""
+        if not self.finished:
+            self.status = "cancelled"
+            printable = "".join(c if c.isprintable() else " " for c in reason[:500]).strip()
+            self._entry.close({"interrupted": printable or "no reason was given"})
+
+    def _end_if_decided(self) -> None:
+        if self._workup.on_order:
+            return
+        label = self._workup.decision.label
+        self.status = "cancelled"  # unless its end reaches the disk
+        self._entry.close({"label": label})
+        self.status, self.label = "referred" if label is None else "labelled", label
+        self._on_answer(self._workup)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self.cancel(f"{kind.__name__}: {error}" if kind else "the unit was left unfinished")
+
+    def __repr__(self) -> str:
+        return f"Unit({self.reference!r}, status={self.status!r}, label={self.label!r})"
+
+
+def checked_values(problem: Problem, values: Mapping[str, Any]) -> dict[str, Value]:
+    """As the service will store them. None and NaN could not be obtained."""
+    checked: dict[str, Value] = {}
+    for name, raw in values.items():
+        attribute, raw = problem.attribute(name), raw.item() if hasattr(raw, "item") else raw
+        try:
+            is_blank = raw is None or raw != raw
+            checked[name] = None if is_blank else read_value(problem, attribute, raw, None)
+        except InputError as error:
+            raise InputError(error.message, field=name) from None
+    return checked

@@ -1,0 +1,78 @@
+"""Brings a skipped test back once it has failed, and lists the units that went without it."""
+
+from datetime import datetime, timedelta
+
+from probewise.cases.administration import TestReinstated
+from probewise.cases.announcements import announce
+from probewise.cases.chain import instant
+from probewise.cases.safety_net import has_skipped, is_good_sample
+from probewise.cases.state import Case
+from probewise.errors import NotFoundError
+from probewise.learn.problem import Problem
+from probewise.store import events, outbox
+from probewise.store.rows import CaseSearch, StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
+from probewise.usecases import cases, problems
+from probewise.wording import quoted
+
+_PAGE = 100
+_LATE_REPORTS = timedelta(minutes=10)  # how long after the failed unit earlier samples may come
+
+
+def reinstate(work: UnitOfWork, case: Case, test: str, limit: str) -> None:
+    """In every model that has the test, so also for open cases. `case` has failed it."""
+    events.lock_administration(work.connection)
+    every_model = problems.terms_to_revise(work, case.problem)
+    own = next(terms for model, terms in every_model.items() if model.version == case.model_version)
+    if test in own.reinstated:
+        return
+    for model, terms in every_model.items():
+        if test in terms.tests:
+            problems.revise(work, model, terms, {"reinstated": sorted({*terms.reinstated, test})})
+    reinstated = TestReinstated(problem=case.problem, test=test, case_id=case.id, limit=limit)
+    batch = WriteBatch(work.connection)
+    outbox.add(batch, filter(None, [announce(case, work.record(reinstated))]))
+    batch.send()
+
+
+def suspects(
+    work: UnitOfWork,
+    name: str,
+    test: str,
+    since: datetime | None,
+    *,
+    before: str | None,
+    limit: int,
+) -> tuple[list[StoredCase], str | None]:
+    """Among the next `limit` cases, newest first, those that passed without the test; and where to
+    go on. Without `since`, those after the last good sample before the test was reinstated."""
+    problems.check_tests(work, name, [test], "test")
+    *_, terms = (t for t in problems.terms_of_every_model(work, name).values() if test in t.tests)
+    start = instant(since) if since else _last_good_sample_at(work, name, terms, test)
+    wanted = CaseSearch(problem=name, opened_from=datetime.fromisoformat(start) if start else None)
+    found = cases.search(work, wanted, before=before, limit=limit)
+    skipped = [s for s in found if s.case.began_at > start and has_skipped(s.case, terms, test)]
+    return skipped, found[-1].case.id if len(found) == limit else None
+
+
+def _last_good_sample_at(work: UnitOfWork, name: str, terms: Problem, test: str) -> str:
+    """Empty if there is none. A sample that is overlooked only makes the list longer."""
+    failed, before = work.case(_last_reinstated(work, name, test).case_id).case, None
+    opened_before = datetime.fromisoformat(failed.opened_at) + _LATE_REPORTS
+    samples = CaseSearch(problem=name, fully_tested=True, opened_before=opened_before)
+    while page := [each.case for each in cases.search(work, samples, before=before, limit=_PAGE)]:
+        good = (case.began_at for case in page if is_good_sample(case, terms, test))
+        if latest := max((time for time in good if time < failed.began_at), default=""):
+            return latest
+        before = page[-1].id
+    return ""
+
+
+def _last_reinstated(work: UnitOfWork, name: str, test: str) -> TestReinstated:
+    for each in reversed(events.administrative(work.connection, TestReinstated)):
+        if (each.problem, each.test) == (name, test):
+            return each
+    raise NotFoundError(
+        f"the safety net has never brought {quoted(test)} back; give since", field="test"
+    )

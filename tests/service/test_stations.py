@@ -1,0 +1,284 @@
+"""Stations that decide for themselves, and the safety net, against a real service."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+
+from probewise.cases.sampling import is_fully_tested
+from probewise.cli.stack.processes import free_port
+from probewise.errors import InputError, NotFoundError, UnavailableError
+from probewise.station import Station
+from tests.samples import GOOD_UNIT, LINE_LIMITS, fit_line, trained_line
+from tests.service.driver import until
+from tests.stdf import Writer
+
+LEAKY = GOOD_UNIT | {"leakage": 50}
+CRASH = """
+import os, sys
+from probewise.station import Station
+
+station = Station(sys.argv[1], spool=sys.argv[2])
+station.run("whole", {"ripple": 20, "contact": 0}.get)
+station.run("torn", lambda test: 20 if test == "ripple" else os.kill(os.getpid(), 9))
+"""
+
+
+@pytest.fixture
+def line(service, name):
+    return service.publish(name, trained_line())
+
+
+@pytest.fixture
+def station(service, line, tmp_path):
+    """Makes stations on one spool, with the key of an instrument."""
+    key = service.key("instrument", problems=[line])
+    with ExitStack() as stations:
+
+        def make(url=service.stack.url, **options):
+            options = {"spool": tmp_path, "name": "bench 1", "refresh_seconds": 0.05, **options}
+            return stations.enter_context(Station(line, url, key, **options))
+
+        yield make
+
+
+def nowhere():
+    return f"http://127.0.0.1:{free_port()}"
+
+
+def stored(service, line, reference):
+    [case] = service.client.cases(problem=line, reference=reference)
+    return service.settled(case.id)
+
+
+def references(line, *, sampled):
+    """Names that a share of a half does, or does not, draw."""
+    return (f"U{n}" for n in count() if is_fully_tested(line, f"U{n}", 0.5) == sampled)
+
+
+def test_a_unit_is_stored_with_its_true_orders_results_charges_and_model(service, line, station):
+    bench = station()
+    good, bad = bench.run("A", GOOD_UNIT.get), bench.run("B", (GOOD_UNIT | {"ripple": 60}).get)
+    assert (good.label, good.tests, good.spent) == ("PASS", ["ripple", "contact"], 2)
+    assert (bad.label, bad.tests, bad.spent) == ("FAIL", ["ripple"], 1)
+    assert bench.flush()
+    case = stored(service, line, "A")
+    expected = {"label": "PASS", "spent": "2.00", "model_version": 1, "station": "bench 1"}
+    assert case.items() >= {**expected, "values": {"ripple": 20, "contact": 0}}.items()
+    assert [(o["test"], o["status"]) for o in case["orders"]] == [
+        ("ripple", "fulfilled"),
+        ("contact", "fulfilled"),
+    ]
+    assert stored(service, line, "B")["label"] == "FAIL"
+    until(lambda: service.stream("probewise.label", case))
+    assert service.stream("probewise.order", case) == []
+
+
+def test_reports_outlast_a_crash_and_an_outage_and_keep_the_terms_of_their_time(
+    service, line, station, tmp_path
+):
+    station().close()
+    environment = os.environ | service.stack.environment | {"PROBEWISE_URL": nowhere()}
+    crashed = subprocess.run([sys.executable, "-c", CRASH, line, tmp_path], env=environment)
+    assert crashed.returncode == -9
+    with max(tmp_path.rglob("*.jsonl")).open("ab") as file:
+        file.write(b'{"step": {"te')
+    service.amend(line, prices={"ripple": 3})
+    assert list(service.client.cases(problem=line)) == []
+
+    assert station().flush()
+    whole, torn = (stored(service, line, name) for name in ("whole", "torn"))
+    assert (whole["label"], whole["spent"]) == ("PASS", "2.00")
+    assert (torn["status"], torn["spent"], torn["values"]) == ("cancelled", "1.00", {"ripple": 20})
+    assert [path.name for path in tmp_path.rglob("*.*")] == ["terms.json"]
+
+
+def test_a_unit_in_progress_is_not_taken_for_a_crash_and_an_error_cancels_it(
+    service, line, station
+):
+    bench, other = station(), station()
+
+    def perform(test):
+        assert other.flush()
+        assert list(service.client.cases(problem=line)) == []
+        return 20 if test == "ripple" else "open"
+
+    with pytest.raises(InputError, match="contact: 'open' is not a number"):
+        bench.run("A", perform)
+    until(lambda: list(service.client.cases(problem=line)))
+    case = stored(service, line, "A")
+    assert (case["status"], case["spent"]) == ("cancelled", "1.00")
+    assert "'open' is not a number" in case["summary"]
+
+
+def test_a_station_picks_up_a_new_model_and_the_off_switch(service, line, station):
+    bench = station()
+    service.publish(line, fit_line(costs={"FAIL": 20, "PASS": 20}))
+    assert until(lambda: (u := bench.run(None, GOOD_UNIT.get)).model_version == 2 and u).tests == [
+        "ripple"
+    ]
+    service.amend(line, mode="order-everything")
+    until(lambda: set(bench.run(None, GOOD_UNIT.get).tests) == set(LINE_LIMITS))
+    service.amend(line, mode="refer-everything")
+    until(lambda: bench.run(None, GOOD_UNIT.get).status == "referred")
+    assert bench.flush()
+    assert service.held(problem=line) == []
+
+
+def test_with_terms_that_are_too_old_it_runs_every_test_and_the_audit_agrees(
+    service, line, station, tmp_path
+):
+    with pytest.raises(UnavailableError):
+        station(nowhere())
+    with pytest.raises(NotFoundError):
+        Station("no-such-line", service.stack.url, service.stack.api_key, spool=tmp_path)
+    station().close()
+    offline = station(nowhere())
+    assert len(offline.run("fresh", GOOD_UNIT.get).tests) == 2
+    assert not offline.flush()
+    [copy] = tmp_path.rglob("terms.json")
+    os.utime(copy, (0, copy.stat().st_mtime - 601))
+    stale = station(nowhere())
+    assert [stale.run(n, u.get).label for n, u in (("old", GOOD_UNIT), ("leaky", LEAKY))] == [
+        "PASS",
+        "FAIL",
+    ]
+    assert station().flush()
+    case = stored(service, line, "old")
+    assert (case["label"], case["spent"]) == ("PASS", "5.00")
+    bundle = tmp_path / "bundle.zip"
+    assert service.command("audit", "export", "--case", case["id"], "--out", bundle).returncode == 0
+    replay = service.command("audit", "replay", bundle)
+    assert replay.returncode == 0, replay.stdout + replay.stderr
+
+
+@pytest.fixture
+def report(service, line):
+    in_force = service.get(f"/v1/problems/{line}/in-force")
+    at = "2030-01-01T00:00:00Z"
+    return {
+        **{key: in_force[key] for key in ("model_version", "model_sha256", "revision")},
+        **{"id": "1", "problem": line, "reference": "A", "station": "s", "tested_at": at},
+        "steps": [
+            {"test": name, "values": {name: GOOD_UNIT[name]}, "observed_at": at}
+            for name in ("ripple", "contact")
+        ],
+        "label": "PASS",
+    }
+
+
+def test_a_report_that_does_not_replay_is_held_and_one_that_does_counts_once(service, line, report):
+    ripple, contact = report["steps"]
+    wrong = {
+        "at step 1 the station ran 'contact', where the model orders 'ripple'": {
+            "steps": [contact, ripple]
+        },
+        "gave the label 'PASS', where the model orders 'contact'": {"steps": [ripple]},
+        "gave the label 'PASS', where the model gives the label 'FAIL'": {
+            "steps": [ripple, {**contact, "values": {"contact": 9}}]
+        },
+        "must be 'contact'": {"steps": [ripple, {**contact, "values": {"leakage": 1}}]},
+        "another model": {"model_sha256": "0" * 64},
+        "has no revision 9": {"revision": 9},
+    }
+    items = [report | change | {"id": cause} for cause, change in wrong.items()]
+    answers = service.post("/v1/station-reports", items=[*items, report, report])["items"]
+    for cause, answer in zip(wrong, answers, strict=False):
+        assert (answer["status"], cause in answer["reason"]) == ("held", True), answer
+    again = service.post("/v1/station-reports", items=[report, items[0]])["items"]
+    statuses = [answer["status"] for answer in [*answers[-2:], *again]]
+    assert statuses == ["accepted", "repeat", "repeat", "held"]
+    assert (len(service.held(problem=line)), stored(service, line, "A")["spent"]) == (6, "2.00")
+
+
+def test_the_later_test_of_a_unit_stands_whichever_is_reported_first(service, line, report):
+    items = [report | {"id": day, "tested_at": f"2029-01-0{day}T00:00:00Z"} for day in "231"]
+    answers = service.post("/v1/station-reports", items=items)["items"]
+    second, third, first = (service.settled(each["case_id"]) for each in answers)
+    assert [case["superseded_by"] for case in (first, second, third)] == [third["id"]] * 2 + [None]
+
+
+def test_a_skipped_test_that_fails_a_sample_comes_back_with_an_event_an_alert_and_a_list(
+    service, line
+):
+    service.amend(line, fully_tested_share=0.5)
+    routine, sampled = references(line, sampled=False), references(line, sampled=True)
+
+    def tested(names, row=GOOD_UNIT):
+        return service.finish(service.open(line, reference=next(names)), row)
+
+    before, _ = tested(routine), tested(sampled)
+    escaped, scrapped = tested(routine, LEAKY), tested(routine, GOOD_UNIT | {"ripple": 60})
+    waiting = service.open(line, reference=next(routine))
+    assert (escaped["label"], scrapped["label"]) == ("PASS", "FAIL")
+    assert tested(sampled, GOOD_UNIT | {"contact": 9})["label"] == "FAIL"  # not a skipped test
+    assert "reinstated" not in service.get(f"/v1/problems/{line}")["definition"]
+
+    caught = tested(sampled, LEAKY)
+    assert caught["label"] == "FAIL"
+    assert service.get(f"/v1/problems/{line}")["definition"]["reinstated"] == ["leakage"]
+    assert [service.finish(waiting, LEAKY)["label"], tested(routine, LEAKY)["label"]] == [
+        "FAIL"
+    ] * 2
+    [message] = until(lambda: service.stream("probewise.test.reinstated", caught))
+    assert message["data"].items() >= {"test": "leakage", "limit": "leakage above 10"}.items()
+    gauge = f'probewise_test_reinstated{{problem="{line}",test="leakage"}} 1.0'
+    assert gauge in service.http.get("/metrics").text
+
+    listed = json.loads(service.command("cases", "suspects", "--problem", line, "--json").stdout)
+    assert [each["id"] for each in listed["items"]] == [escaped["id"]]
+    path, since = f"/v1/problems/{line}/suspects", before["opened_at"][:4] + "-01-01T00:00:00Z"
+    earlier = service.client.items(path, test="leakage", since=since, limit=2)
+    assert [each["id"] for each in earlier] == [escaped["id"], before["id"]]
+
+    service.publish(line, fit_line(random_state=1, price_each=1.5))
+    assert tested(routine, LEAKY)["label"] == "FAIL"
+    assert not service.command(
+        "problems", "set", "--problem", line, "--release", "leakage"
+    ).returncode
+    service.act(caught, "outcome", label="FAIL")
+    assert tested(routine, LEAKY)["label"] == "PASS"
+
+
+def test_one_stations_sample_closes_the_net_there_at_once_and_then_at_the_others(
+    service, line, station, tmp_path
+):
+    service.amend(line, fully_tested_share=0.5)
+    routine, sampled = references(line, sampled=False), references(line, sampled=True)
+    station().close()
+    offline, other = station(nowhere()), station(spool=tmp_path / "other")
+    offline.run(next(routine), GOOD_UNIT.get)
+    offline.run(next(sampled), GOOD_UNIT.get)
+    escaped = offline.run(next(routine), LEAKY.get)
+    labels = [offline.run(next(names), LEAKY.get).label for names in (sampled, routine)]
+    assert (escaped.label, labels) == ("PASS", ["FAIL", "FAIL"])
+
+    assert station().flush()
+    until(lambda: not list(service.client.cases(problem=line, status="deciding")))
+    listed = service.client.items(f"/v1/problems/{line}/suspects", test="leakage")
+    assert [each["reference"] for each in listed] == [escaped.reference]
+    until(lambda: other.run(next(routine), GOOD_UNIT.get).tests == ["leakage", "ripple", "contact"])
+
+
+def test_an_stdf_file_posts_its_parts_to_their_cases_once(service, name, tmp_path):
+    past = Writer()
+    for number in range(40):
+        past.part(number, 11 if number % 4 == 0 else 5)
+    (tmp_path / "past.stdf").write_bytes(past.closed())
+    (tmp_path / "new.stdf").write_bytes(Writer().part("SN-1", 12).part("SN-2").closed())
+    train = "train past.stdf --price-each 1 --error-cost FAIL=50 --error-cost PASS=5 --out model"
+    assert service.command(*train.split(), cwd=tmp_path).returncode == 0
+    service.client.publish(name, tmp_path / "model")
+    case = service.open(name, reference="SN-1")
+    first, second = (
+        service.command("results", "post", "new.stdf", "--problem", name, cwd=tmp_path)
+        for _ in range(2)
+    )
+    assert (first.stdout[:10], second.stdout[:25]) == ("1 accepted", "0 accepted, 1 sent before")
+    assert "1 parts have no readings" in first.stderr
+    expected = {"label": "FAIL", "spent": "1.00", "values": {"1 t": 12}}
+    assert service.settled(case["id"]).items() >= expected.items()
