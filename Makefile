@@ -43,6 +43,12 @@ bench-limit: install ## Train to a limit on misses 100 times, where the truth is
 bench-retrain: install ## Retrain and compare through simulated years with drift
 	$(RUN) python -m benchmarks.retrain
 
+bench-line: install ## The limits policy on a generated line, and on two wafers (DATA=folder)
+	$(RUN) python -m benchmarks.line --data "$(DATA)"
+
+bench-station: install ## Time a station's steps, and its reports
+	$(RUN) python -m benchmarks.station
+
 bench-evaluate: install ## Time `evaluate` as tables grow
 	$(RUN) python -m benchmarks.evaluate
 

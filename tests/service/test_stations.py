@@ -211,7 +211,7 @@ def test_a_skipped_test_that_fails_a_sample_comes_back_with_an_event_an_alert_an
     def tested(names, row=GOOD_UNIT):
         return service.finish(service.open(line, reference=next(names)), row)
 
-    before, _ = tested(routine), tested(sampled)
+    first, _, before, _ = (tested(names) for names in (routine, sampled, routine, sampled))
     escaped, scrapped = tested(routine, LEAKY), tested(routine, GOOD_UNIT | {"ripple": 60})
     waiting = service.open(line, reference=next(routine))
     assert (escaped["label"], scrapped["label"]) == ("PASS", "FAIL")
@@ -231,9 +231,15 @@ def test_a_skipped_test_that_fails_a_sample_comes_back_with_an_event_an_alert_an
 
     listed = json.loads(service.command("cases", "suspects", "--problem", line, "--json").stdout)
     assert [each["id"] for each in listed["items"]] == [escaped["id"]]
-    path, since = f"/v1/problems/{line}/suspects", before["opened_at"][:4] + "-01-01T00:00:00Z"
-    earlier = service.client.items(path, test="leakage", since=since, limit=2)
-    assert [each["id"] for each in earlier] == [escaped["id"], before["id"]]
+    for reach, further in (
+        ({"samples": 2}, [before]),
+        ({"samples": 3}, [before, first]),
+        ({"since": first["opened_at"]}, [before]),
+    ):
+        found = service.client.items(
+            f"/v1/problems/{line}/suspects", test="leakage", limit=2, **reach
+        )
+        assert [each["id"] for each in found] == [each["id"] for each in (escaped, *further)]
 
     service.publish(line, fit_line(random_state=1, price_each=1.5))
     assert tested(routine, LEAKY)["label"] == "FAIL"

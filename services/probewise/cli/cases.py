@@ -16,6 +16,10 @@ from probewise.errors import InputError, NotFoundError
 
 cases = Typer(name="cases", help="Search cases, and read their histories.")
 results = Typer(name="results", help="Post results from an instrument's file.")
+_MOST_SAMPLES_PASS = (
+    "These came after the last good sample, but a rare defect lets many samples pass. For one that "
+    "hits 2% of units, --samples 150 goes back far enough 19 times in 20."
+)
 
 
 @cases.command("list")
@@ -73,9 +77,8 @@ def suspects(
     test: Annotated[
         list[str] | None, Option(metavar="NAME", help="By default, each reinstated test.")
     ] = None,
-    since: Annotated[
-        str | None, Option(metavar="WHEN", help="By default, the test's last good sample.")
-    ] = None,
+    samples: Annotated[int, Option(min=1, help="How many good samples to go back.")] = 1,
+    since: Annotated[str | None, Option(metavar="WHEN", help="In place of --samples.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """The units that passed without a test which the safety net has brought back."""
@@ -87,7 +90,7 @@ def suspects(
         found = [
             {"test": name, **case}
             for name in tests
-            for case in client.items(path, test=name, since=start)
+            for case in client.items(path, test=name, samples=samples, since=start)
         ]
     if as_json:
         return say_json({"items": found})
@@ -101,8 +104,10 @@ def suspects(
         for c in found
     )
     say_table(["Reference", "Tested (UTC)", "Skipped", "Case"], rows)
-    advice = " A sample can pass after a defect has begun; --since looks further back."
-    return say(f"{len({case['id'] for case in found}):,} units." + advice * (not since))
+    say(f"{len({case['id'] for case in found}):,} units.")
+    if samples == 1 and not since:
+        say(_MOST_SAMPLES_PASS, "yellow")
+    return None
 
 
 def say_story(case: Case, history: list[Event]) -> None:

@@ -1,6 +1,8 @@
 """Brings a skipped test back once it has failed, and lists the units that went without it."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 
 from probewise.cases.administration import TestReinstated
 from probewise.cases.announcements import announce
@@ -37,36 +39,33 @@ def reinstate(work: UnitOfWork, case: Case, test: str, limit: str) -> None:
 
 
 def suspects(
-    work: UnitOfWork,
-    name: str,
-    test: str,
-    since: datetime | None,
-    *,
-    before: str | None,
-    limit: int,
+    work: UnitOfWork, name: str, test: str, since: datetime | int, *, before: str | None, limit: int
 ) -> tuple[list[StoredCase], str | None]:
     """Among the next `limit` cases, newest first, those that passed without the test; and where to
-    go on. Without `since`, those after the last good sample before the test was reinstated."""
+    go on. `since` is a time, or how many good samples to go back from the test's reinstatement."""
     problems.check_tests(work, name, [test], "test")
     *_, terms = (t for t in problems.terms_of_every_model(work, name).values() if test in t.tests)
-    start = instant(since) if since else _last_good_sample_at(work, name, terms, test)
+    if isinstance(since, datetime):
+        start = instant(since)
+    else:
+        start = next(islice(_good_samples(work, name, terms, test), since - 1, None), "")
     wanted = CaseSearch(problem=name, opened_from=datetime.fromisoformat(start) if start else None)
     found = cases.search(work, wanted, before=before, limit=limit)
     skipped = [s for s in found if s.case.began_at > start and has_skipped(s.case, terms, test)]
     return skipped, found[-1].case.id if len(found) == limit else None
 
 
-def _last_good_sample_at(work: UnitOfWork, name: str, terms: Problem, test: str) -> str:
-    """Empty if there is none. A sample that is overlooked only makes the list longer."""
+def _good_samples(work: UnitOfWork, name: str, terms: Problem, test: str) -> Iterator[str]:
+    """Their times, back from the failure. One that is overlooked only makes the list longer."""
     failed, before = work.case(_last_reinstated(work, name, test).case_id).case, None
+    earliest = failed.began_at  # reports may have come out of turn
     opened_before = datetime.fromisoformat(failed.opened_at) + _LATE_REPORTS
     samples = CaseSearch(problem=name, fully_tested=True, opened_before=opened_before)
     while page := [each.case for each in cases.search(work, samples, before=before, limit=_PAGE)]:
         good = (case.began_at for case in page if is_good_sample(case, terms, test))
-        if latest := max((time for time in good if time < failed.began_at), default=""):
-            return latest
+        for time in sorted((time for time in good if time < failed.began_at), reverse=True):
+            yield (earliest := min(time, earliest))
         before = page[-1].id
-    return ""
 
 
 def _last_reinstated(work: UnitOfWork, name: str, test: str) -> TestReinstated:

@@ -59,14 +59,15 @@ def list_suspects(
     call: Call,
     name: str,
     test: str,
-    since: Annotated[
-        Moment | None, Query(description="By default, the test's last good sample.")
-    ] = None,
+    samples: Annotated[
+        int, Query(ge=1, le=10_000, description="How many good samples of the test to go back.")
+    ] = 1,
+    since: Annotated[Moment | None, Query(description="In place of `samples`.")] = None,
     after: Cursor = None,
     limit: Limit = 1000,
 ) -> Page[Case]:
     """Cases that passed without the test, newest first. An empty page may have a `next`."""
-    before = parsed(after, as_case_id)
+    before, start = parsed(after, as_case_id), since or samples
     with call.read() as work:
-        found, cursor = safety_net.suspects(work, name, test, since, before=before, limit=limit)
+        found, cursor = safety_net.suspects(work, name, test, start, before=before, limit=limit)
     return Page(items=[Case.of(each) for each in found], next=cursor)
