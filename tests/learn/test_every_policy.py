@@ -52,7 +52,7 @@ def test_it_never_orders_what_is_known_unobtainable_or_unavailable(policy):
     for values in partly_known():
         step = trained(policy).decide(values, unavailable=["iron"])
         assert not set(step.order) & {*values, "iron"}
-        assert bool(step.order) != (step.label is not None)
+        assert bool(step.order) != (step.label is not None or step.referred)
         assert sum(step.probabilities.values()) == pytest.approx(1)
 
 

@@ -127,10 +127,12 @@ def test_a_set_up_is_paid_if_its_tests_are_worth_it_together(shared, set_up, run
     assert set(ordered) - {"mount"} == ({"a", "b", "c"} if runs else set())
 
 
-def test_with_a_referral_cost_a_unit_whose_test_gave_nothing_goes_to_a_person():
-    model = trained_line().amend(referral_cost=5)
-    assert work_up(model, GOOD_UNIT)[1].label == "PASS"
-    assert work_up(model, GOOD_UNIT | {"contact": None})[1].referred
+def test_a_unit_never_passes_without_a_reading_unless_that_test_does_not_always_apply():
+    model = trained_line().amend(error_costs=DEAR)
+    assert work_up(model, GOOD_UNIT | {"trim": None})[1].label == "PASS"
+    assert work_up(model, GOOD_UNIT | {"ripple": None, "leakage": 50})[1].label == "FAIL"
+    last = work_up(model, GOOD_UNIT | {"ripple": None})[1]
+    assert (last.referred, "no reading" in last.reasons["summary"]) == (True, True)
 
 
 def test_a_reinstated_test_runs_for_every_unit():

@@ -96,6 +96,7 @@ class Model:
         by_policy = self._ask_policy(cases, offer)
         order = tariff.within_budget(tariff.ready(by_policy.order & offer.open, offer), offer)
         risk = (by_policy.probabilities * tariff.loss.T[by_policy.label]).sum(axis=1).round(PLACES)
+        is_too_risky = risk > tariff.referral_cost
         decisions = BatchDecisions(
             cases=cases,
             offer=offer,
@@ -103,7 +104,7 @@ class Model:
             order=order,
             label=by_policy.label.copy(),
             risk=risk,
-            refer=risk > tariff.referral_cost,
+            refer=is_too_risky if by_policy.refer is None else is_too_risky | by_policy.refer,
             waiting=waiting,
             decided_by=np.full(len(cases), DecidedBy.POLICY),
             rules=np.zeros((len(cases), len(self.problem.all_rules)), bool),

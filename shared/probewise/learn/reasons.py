@@ -63,7 +63,7 @@ class Reasons:
         rules = [all_rules[index].name for index in self._decisions.rules[row].nonzero()[0]]
         ruled_out = self._ruled_out.get(row, []) if decision.finished else []
         reasons = {
-            "summary": self._summary(decision, decided_by, rules, ruled_out),
+            "summary": self._summary(row, decision, rules, ruled_out),
             "by": _DECIDED_BY[decided_by],
             "policy": self._policy,
             "rules": rules,
@@ -74,7 +74,7 @@ class Reasons:
         return reasons | {"ruled_out": ruled_out} if ruled_out else reasons
 
     def _summary(
-        self, decision: Decision, decided_by: DecidedBy, rules: list[str], ruled_out: list[RuledOut]
+        self, row: int, decision: Decision, rules: list[str], ruled_out: list[RuledOut]
     ) -> str:
         if decision.order:
             action = f"Order {', '.join(decision.order)}."
@@ -84,15 +84,18 @@ class Reasons:
             return "Wait for the open orders."
         else:
             action = f"Label {decision.label}."
-        match decided_by:
+        by_policy = self._decisions.by_policy
+        match DecidedBy(self._decided_by[row]):
             case DecidedBy.POLICY if decision.order:
                 return action
+            case DecidedBy.POLICY if by_policy.refer is not None and by_policy.refer[row]:
+                why = by_policy.why_refer
             case DecidedBy.POLICY if ruled_out:
                 why = " ".join(map(_ruled_out_text, ruled_out[:_MOST_RULED_OUT_IN_SUMMARY]))
             case DecidedBy.POLICY if decision.referred:
                 why = "That costs less than the risk of a wrong label."
             case DecidedBy.POLICY:
-                why = self._decisions.by_policy.why_stop
+                why = by_policy.why_stop
             case DecidedBy.RULE:
                 why = f"Required by rule: {', '.join(rules)}."
             case DecidedBy.BLOCKED_RULE:

@@ -101,7 +101,7 @@ class Sources(TableOptions):
         stated = StatedTerms.of(past.X)
         if self.write_prices or not (declared.tests or self.price_each or stated.has_times):
             self._offer_price_list(past, declared)
-        if stated.has_times:
+        if stated.has_times and len(declared.priced_attributes) < past.X.shape[1]:
             past.notes.append("A test that has no price costs its time in the records, in seconds.")
         has_stated_limits = any(attribute.limits for attribute in stated.attributes.values())
         if limits or declared.has_limits or (has_stated_limits and self._is_stdf):

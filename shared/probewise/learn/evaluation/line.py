@@ -58,7 +58,7 @@ def limit_notes(table: PastTable) -> list[str]:
     if unexplained := int((has_failed & ~broken.any(axis=1)).sum()):
         notes.append(
             f"{unexplained:,} of the {has_failed.sum():,} failed units break no limit. No reading "
-            "in the table catches such a unit, so it counts as an escape."
+            "in the table fails such a unit, so it may escape."
         )
     if scrapped := int(broken[~has_failed].any(axis=1).sum()):
         names = np.array(list(problem.attributes), object)[broken[~has_failed].any(axis=0)]

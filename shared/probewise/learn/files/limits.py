@@ -22,7 +22,8 @@ _HEADINGS = {
     "unit": "unit units",
     "one_of": "one_of",
 }
-_NO_LIMIT = MISSING | {"-", "none", "inf", "+inf", "-inf"}
+_NOTHING = MISSING | {"-", "none"}
+_NO_LIMIT = {"low": _NOTHING | {"-inf"}, "high": _NOTHING | {"inf", "+inf"}}
 
 
 def limits_given(given: Any) -> dict[str, Attribute]:
@@ -96,9 +97,9 @@ def _limits(row: dict[str, Cell], marks: set[Mark], delimiter: str | None) -> di
     limits: dict[str, Any] = {
         end: _number(row[end], marks, delimiter)
         for end in ("low", "high")
-        if texts.get(end, "").casefold() not in _NO_LIMIT
+        if texts.get(end, "").casefold() not in _NO_LIMIT[end]
     }
-    if limits and texts.get("unit", "").casefold() not in _NO_LIMIT:
+    if limits and texts.get("unit", "").casefold() not in _NOTHING:
         limits["unit"] = texts["unit"]
     if texts.get("one_of"):
         limits["one_of"] = texts["one_of"].split("|")

@@ -37,16 +37,14 @@ def fit_failures(training: Training, broken: Flags) -> Arrays:
     size = np.where(patterns.sum(axis=1) > 1, rates.max(axis=1, initial=0), 0)
     joint = (-size).argsort(kind="stable")[: min(np.count_nonzero(size), _MOST_DEFECTS)]
 
-    is_within = ~broken.any(axis=1)
-    fails = weights * is_within * (training.labels == problem.fail_position)
+    unexplained = ~broken.any(axis=1) & (training.labels == problem.fail_position)
     return {
         **spread,
         "trust": trust,
         "shown": shown,
         "lone_defects": np.delete(rates, joint, axis=0).sum(axis=0),
         "joint_defects": rates[joint],
-        "without_reading": (fails @ ~is_shown + 1) / ((weights * is_within) @ ~is_shown + 2),
-        "unexplained": np.array(fails.sum() / len(values)),
+        "unexplained": np.array(np.average(unexplained, weights=weights)),
     }
 
 
@@ -78,7 +76,6 @@ class Failures:
         self._has_limits = np.array([bool(a.limits) for a in problem.attributes.values()])
         self._trust, self._yields = arrays["trust"], tariff.yields
         self._lone = arrays["lone_defects"] * self._has_limits
-        self._without_reading = arrays["without_reading"] * self._has_limits
         self._unexplained = float(arrays["unexplained"])
         self._unseen = _UNSEEN / (arrays["shown"] + 1) * self._has_limits
         # A panel's pins share one chance of a new defect, and one of each known defect.
@@ -95,11 +92,9 @@ class Failures:
         by_spread = self._trust * self._readings.chance_outside(cases.values)
         alone = (by_spread + self._lone + self._unseen) * is_open
         by_test, in_all = alone @ self._yields.T, alone.sum(axis=1)
-        has_value = ~np.isnan(cases.values)
         if self._joint.size:  # one passed limit rules out a defect that would have broken it
-            is_possible = has_value @ self._joint_breaks.T == 0
+            is_possible = ~np.isnan(cases.values) @ self._joint_breaks.T == 0
             by_test += is_possible @ self._joint_by_test
             in_all += is_possible @ self._joint
-        if_unread = (~(has_value | is_open) * self._without_reading).max(axis=1)
-        passes = np.exp(-in_all) * (1 - if_unread) * (1 - self._unexplained)
+        passes = np.exp(-in_all) * (1 - self._unexplained)
         return np.minimum(by_test, 1), 1 - passes

@@ -1,4 +1,4 @@
-"""For production lines: only a broken test limit fails a unit. See docs/limits-policy.md.
+"""For production lines: only a broken test limit fails a unit. See docs/test-limits.md.
 
 Testing in order of the chance of failing over the price is the cheapest way to settle an OR; see
 D. Kletenik and L. Hellerstein's example. Here a test must also be worth its price.
@@ -19,6 +19,7 @@ from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training
 
 _TINY = 1e-12
+_SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not always apply
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Limits(Policy):
         return {
             **fit_failures(training, broken_test_limits(problem, cases)),
             **fit_branches(training.tariff, values, passed),
+            "always_read": np.isnan(values[passed]).mean(axis=0) < _SELDOM_BLANK,
         }
 
     @staticmethod
@@ -55,6 +57,8 @@ class _Flow:
         problem, self._tariff = tariff.problem, tariff
         self._failures, self._branches = Failures(arrays, tariff), Branches(arrays, tariff)
         self._limits = RuleTable(problem, problem.limit_rules)
+        has_limits = [bool(attribute.limits) for attribute in problem.attributes.values()]
+        self._needs_reading = arrays["always_read"] & has_limits
         self._fail = problem.fail_position
         self._escape_cost = tariff.loss[self._fail, 1 - self._fail]
         # Where rounds are few or dear, a branch's tests do not wait to learn whether they apply.
@@ -76,12 +80,15 @@ class _Flow:
         fails[self._limits.applying(cases).any(axis=1)] = 1
         probabilities = np.empty((size, 2))
         probabilities[:, self._fail], probabilities[:, 1 - self._fail] = fails, 1 - fails
+        unread = cases.closed & np.isnan(cases.values) & self._needs_reading
         return PolicyDecisions(
             order=order,
             label=np.full(size, 1 - self._fail),
             probabilities=probabilities,
-            savings=savings,
+            savings=np.maximum(gain - cost + offer.cost, 0) * is_ready,
             why_stop="No limit is broken, and no further test is worth its price.",
+            refer=np.asarray(unread.any(axis=1)),
+            why_refer="A test has given no reading, so its limit could not be checked.",
         )
 
     def _with_what_follows(self, gain: Floats, offer: Offer) -> tuple[Floats, Floats, Flags]:

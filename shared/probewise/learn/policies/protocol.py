@@ -26,6 +26,8 @@ class PolicyDecisions:
     notes: dict[str, Flags] = field(default_factory=dict)  # a remark -> the cases it is about
     why_stop: str = "No test is worth its price."
     memo: Floats | None = None  # (n, any) work that need not be done again; see `Batch.memo`
+    refer: Flags | None = None  # (n,) once it stops, whatever a referral costs
+    why_refer: str = "The policy cannot give this case a label."
 
 
 class Decider(Protocol):
