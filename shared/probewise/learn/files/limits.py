@@ -9,7 +9,7 @@ from typing import Any
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.grid import Cell, read_grid
-from probewise.learn.files.numerals import MISSING, Mark, marks_shown, readings, settled
+from probewise.learn.files.numerals import MISSING, Mark, marks_in_use, plain_number, readings
 from probewise.learn.files.spreadsheet import from_text
 from probewise.learn.problem import Attribute
 from probewise.learn.values import category_text, folded
@@ -54,8 +54,9 @@ def read_limits(
         columns = _columns(grid.header)
         rows = [(n, {key: cells[at] for key, at in columns.items()}) for n, cells in grid.rows]
         ends = [row[end] for _, row in rows for end in ("low", "high") if end in row]
-        given: set[Mark] = {"." if decimal == "." else ","} if decimal else set()
-        marks = given or marks_shown(readings(category_text(e)) for e in ends if isinstance(e, str))
+        marks = marks_in_use(
+            decimal, (readings(category_text(e)) for e in ends if isinstance(e, str))
+        )
         found: dict[str, dict[str, Any]] = {}
         for number, row in rows:
             name = from_text(category_text(row["attribute"]))
@@ -112,9 +113,4 @@ def _number(cell: Cell, marks: set[Mark], delimiter: str | None) -> float:
     found = readings(text := category_text(cell))
     if not found or next(iter(found.values()))[0] in "<>":
         raise InputError(f"{quoted(cell)} is not a number")
-    plain = settled(found, marks, {"."} if delimiter == "," and "." in text else set())
-    if plain is None:
-        raise InputError(
-            f"{quoted(cell)} could be {' or '.join(found.values())}; choose with --decimal"
-        )
-    return float(plain)
+    return float(plain_number(text, marks, delimiter))

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
+from probewise.errors import InputError
 from probewise.learn.values import split_comparator
+from probewise.wording import quoted
 
 Mark = Literal[".", ","]
 Readings = dict[Mark, str]
@@ -57,3 +59,19 @@ def settled(found: Readings, *evidence: set[Mark]) -> str | None:
         return next(iter(found.values()))
     marks = next((marks for marks in evidence if marks), set())
     return found[next(iter(marks))] if len(marks) == 1 else None
+
+
+def marks_in_use(decimal: str | None, cells: Iterable[Readings]) -> set[Mark]:
+    """The one that the user has given, or else those that the `cells` show."""
+    return {"." if decimal == "." else ","} if decimal else marks_shown(cells)
+
+
+def plain_number(text: str, marks: set[Mark], delimiter: str | None) -> str:
+    """`text`, which has `readings`, in a file with these `marks`. Raises if that leaves it open."""
+    found = readings(text)
+    plain = settled(found, marks, {"."} if delimiter == "," and "." in text else set())
+    if plain is None:
+        raise InputError(
+            f"{quoted(text)} could be {' or '.join(found.values())}; choose with --decimal"
+        )
+    return plain

@@ -9,7 +9,7 @@ from typing import Any
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming, write_bytes
 from probewise.learn.files.grid import Cell, read_grid
-from probewise.learn.files.numerals import MISSING, Mark, marks_shown, readings, settled
+from probewise.learn.files.numerals import MISSING, Mark, marks_in_use, plain_number, readings
 from probewise.learn.files.spreadsheet import csv_lines, from_text
 from probewise.learn.money import money_text, to_money
 from probewise.learn.values import category_text, folded, tidy
@@ -32,8 +32,7 @@ def read_prices(
         if grid.notes:  # a lone name under the list is a test without a price, not a footer
             raise InputError(f"{grid.notes[0]} Give it a cost, or remove it.")
         amounts = [row[key] for _, row in rows for key in _COLUMNS[1::2] if key in row]
-        given: set[Mark] = {"." if decimal == "." else ","} if decimal else set()
-        marks = given or marks_shown(readings(_bare(a)) for a in amounts if isinstance(a, str))
+        marks = marks_in_use(decimal, (readings(_bare(a)) for a in amounts if isinstance(a, str)))
 
         def amount(number: int, row: dict[str, Cell], key: str) -> Decimal:
             try:
@@ -93,9 +92,5 @@ def _amount(cell: Cell, marks: set[Mark], delimiter: str | None) -> Decimal:
     found = readings(text)
     if not found or text[0] in "<>":
         raise InputError(f"{quoted(cell)} is not an amount of money")
-    plain = settled(found, marks, {"."} if delimiter == "," and "." in text else set())
-    if plain is None:
-        raise InputError(
-            f"{quoted(cell)} could be {' or '.join(found.values())}; choose with --decimal"
-        )
+    plain = plain_number(text, marks, delimiter)
     return to_money(float(plain))  # spreadsheets write 7.2699999999999996 for 7.27

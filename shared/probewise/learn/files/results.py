@@ -10,11 +10,11 @@ from typing import Any
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.grid import Cell, Grid, read_grid
-from probewise.learn.files.numerals import MISSING, Mark, marks_shown, readings, settled
+from probewise.learn.files.numerals import MISSING, Mark, marks_in_use, plain_number, readings
 from probewise.learn.files.stdf.parts import stdf_files
 from probewise.learn.files.stdf.table import read_stdf_results
 from probewise.learn.values import category_text, folded
-from probewise.wording import listed, quoted
+from probewise.wording import listed
 
 _NAMING = ("case_id", "order_id", "reference")
 _ABOUT = ("problem", "status", "id", "observed_at", "instrument")
@@ -76,8 +76,7 @@ def _messages(
     ]
     rows = [(number, dict(zip(grid.header, cells, strict=True))) for number, cells in grid.rows]
     texts = [cell for _, row in rows for name in measured if isinstance(cell := row[name], str)]
-    given: set[Mark] = {"." if decimal == "." else ","} if decimal else set()
-    marks = given or marks_shown(readings(category_text(text)) for text in texts)
+    marks = marks_in_use(decimal, (readings(category_text(text)) for text in texts))
 
     messages = []
     for number, row in rows:
@@ -103,13 +102,9 @@ def _value(cell: Cell, marks: set[Mark], delimiter: str | None, row: int) -> str
     text = category_text(cell)
     if text.casefold() in MISSING:
         return None
-    found = readings(text) if isinstance(cell, str) else {}
-    if not found:
+    if not (isinstance(cell, str) and readings(text)):
         return text
-    plain = settled(found, marks, {"."} if delimiter == "," and "." in text else set())
-    if plain is None:
-        raise InputError(
-            f"row {row}: {quoted(text)} could be {' or '.join(found.values())}; "
-            "choose with --decimal"
-        )
-    return plain
+    try:
+        return plain_number(text, marks, delimiter)
+    except InputError as error:
+        raise InputError(f"row {row}: {error}") from None

@@ -1,7 +1,7 @@
 """For production lines: only a broken test limit fails a unit. See docs/test-limits.md.
 
-Testing in order of the chance of failing over the price is the cheapest way to settle an OR; see
-D. Kletenik and L. Hellerstein's example. Here a test must also be worth its price.
+Testing in order of the chance of failing over the price is the cheapest way to settle an OR. Here a
+test must also be worth its price, so a unit may pass before the OR is settled.
 """
 
 from dataclasses import dataclass
