@@ -58,7 +58,8 @@ class Workup:
         case.fees_paid += unpaid
         self.tests.append(test)
         self._rounds_used.add(order.round)
-        self._open = {n: o for n, o in self._open.items() if not case.has_all(o.attributes)}
+        if self._problem.has_overlapping_tests:
+            self._open = {n: o for n, o in self._open.items() if not case.has_all(o.attributes)}
         if not self._open or self._problem.all_rules:
             self._decide()
 

@@ -143,10 +143,11 @@ class Encoder:
                 (batch.free_blanks, case.free_blanks, self._problem.columns, "attribute"),
                 (batch.fees_paid, case.fees_paid, self._fees, "fee"),
             ):
-                for name in names:
-                    if name not in columns:
-                        raise unknown(kind, name, columns)
-                    flags[row, columns[name]] = True
+                try:
+                    if chosen := [columns[name] for name in names]:
+                        flags[row, chosen] = True
+                except KeyError as error:
+                    raise unknown(kind, error.args[0], columns) from None
         presumed = np.array([case.ordered is None for case in cases])[:, None]
         batch.ordered |= presumed & self._sole_source & (~batch.closed @ self._yields.T == 0)
         batch.spent[:] = [case.spent for case in cases]
@@ -155,13 +156,14 @@ class Encoder:
         return batch
 
     def _fill_values(self, batch: Batch, row: int, values: Mapping[str, Any]) -> None:
+        arrival, numbers = batch.arrival[row].data, batch.values[row].data  # faster than indexing
         for position, (name, raw) in enumerate(values.items(), start=1):
             if name not in self._columns:
                 raise unknown("attribute", name, self._columns)
             column, attribute, is_number = self._columns[name]
-            batch.arrival[row, column] = position
+            arrival[column] = position
             if is_number and isinstance(raw, float) and not math.isinf(raw):
-                batch.values[row, column] = raw
+                numbers[column] = raw
                 continue
             try:
                 batch.values[row, column], batch.sides[row, column] = encode_value(attribute, raw)

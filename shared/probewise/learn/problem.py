@@ -254,6 +254,10 @@ class Problem(_Part):
         return any(attribute.unit for attribute in self.attributes.values())
 
     @cached_property
+    def has_overlapping_tests(self) -> bool:
+        return sum(len(test.attributes) for test in self.tests.values()) > len(self.attributes)
+
+    @cached_property
     def has_limits(self) -> bool:
         return any(attribute.limits for attribute in self.attributes.values())
 
