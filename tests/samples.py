@@ -97,7 +97,7 @@ LINE_LIMITS = {
     "supply": (3.1, 3.5),
     "trim": (-5, 5),
     "ripple": (None, 40),
-    "leakage": (None, 10),
+    "leakage": (-np.inf, 10),
 }
 GOOD_UNIT = {"contact": 0.0, "supply": 3.31, "trim": 0.5, "ripple": 20.0, "leakage": 1.0}
 

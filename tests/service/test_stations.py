@@ -90,11 +90,13 @@ def test_reports_outlast_a_crash_and_an_outage_and_keep_the_terms_of_their_time(
     service.amend(line, prices={"ripple": 3})
     assert list(service.client.cases(problem=line)) == []
 
+    damaged = max(tmp_path.rglob("*.jsonl")).with_name("0.jsonl")
+    damaged.write_bytes(b"\0\0\n")
     assert station().flush()
     whole, torn = (stored(service, line, name) for name in ("whole", "torn"))
     assert (whole["label"], whole["spent"]) == ("PASS", "2.00")
     assert (torn["status"], torn["spent"], torn["values"]) == ("cancelled", "1.00", {"ripple": 20})
-    assert [path.name for path in tmp_path.rglob("*.*")] == ["terms.json"]
+    assert {path.name for path in tmp_path.rglob("*.*")} == {"terms.json", "0.refused"}
 
 
 def test_a_unit_in_progress_is_not_taken_for_a_crash_and_an_error_cancels_it(

@@ -1,5 +1,6 @@
 """A problem: attributes, tests, labels, error costs and rules. Also the shape of a problem file."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
@@ -98,6 +99,17 @@ class TestLimits(_Part):
     low: FiniteFloat | None = None
     high: FiniteFloat | None = None
     one_of: tuple[Category, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pair(cls, raw: object) -> object:
+        if not (isinstance(raw, list | tuple) and len(raw) == 2):
+            return raw
+        low, high = raw
+        return {
+            "low": None if low == -math.inf else low,
+            "high": None if high == math.inf else high,
+        }
 
     @model_validator(mode="after")
     def _check(self) -> Self:

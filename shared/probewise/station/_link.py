@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from threading import Event, RLock, Thread
@@ -25,6 +25,8 @@ class Link:
     ) -> None:
         self._client, self._spool = client, spool
         self._closing, self._sending = Event(), RLock()
+        self._listing: Iterator[tuple[Path, Report | None]] = iter(())
+        self._unsent: dict[Path, Report | None] = {}
         for job, seconds in ((keeper.refresh, refresh_seconds), (self._send_all, _SEND_SECONDS)):
             Thread(target=self._repeat, args=(job, seconds), daemon=True).start()
 
@@ -61,13 +63,17 @@ class Link:
             pass
 
     def _send_some(self) -> bool:
-        """Whether there were any."""
+        """Whether there were any. A long spool is listed once, and not at every attempt."""
         with self._sending:
-            waiting = dict(islice(self._spool.waiting(), _REPORTS_AT_ONCE))
-            for path in [path for path, report in waiting.items() if report is None]:
+            self._unsent = self._unsent or dict(islice(self._listing, _REPORTS_AT_ONCE))
+            if not self._unsent:
+                self._listing = self._spool.waiting()
+                self._unsent = dict(islice(self._listing, _REPORTS_AT_ONCE))
+            self._send({path: report for path, report in self._unsent.items() if report})
+            handled, self._unsent = self._unsent, {}
+            for path in (path for path, report in handled.items() if report is None):
                 _log.error("%s is damaged, and is not sent.", self._spool.set_aside(path))
-            self._send({path: report for path, report in waiting.items() if report})
-        return bool(waiting)
+        return bool(handled)
 
     def _send(self, reports: dict[Path, Report]) -> None:
         if not reports:

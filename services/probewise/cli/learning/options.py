@@ -112,11 +112,14 @@ class TableOptions:
     def read_for_model(self, table: Path, label: str, problem: "Problem") -> "PastCases":
         """Only the attributes of a trained model's `problem`, as it spells them."""
         from probewise.learn.drafting import spelled
+        from probewise.learn.stated_terms import StatedTerms
 
         attributes = list(problem.attributes)
         past = self.read(table, label, problem, only_priced=True)
         past.rename({column: spelled(column, attributes) for column in past.X})
-        if self.long and (absent := [name for name in attributes if name not in past.X]):
+        # Where only results make columns, a test that never ran has none.
+        may_lack_some = self.long or (StatedTerms.of(past.X).attributes and past.X.shape[1])
+        if may_lack_some and (absent := [name for name in attributes if name not in past.X]):
             past.notes.append(f"The table has no result of {listed(absent)}.")
             past.X = past.X.reindex(columns=attributes)
         return past

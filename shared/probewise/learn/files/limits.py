@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +30,16 @@ def limits_given(given: Any) -> dict[str, Attribute]:
     """From a file's path, or a mapping of names to (low, high) or to the fields of such a row."""
     if isinstance(given, str | os.PathLike):
         given = read_limits(Path(given))
-    if not hasattr(given or {}, "items"):
+    if given is None:
+        return {}
+    if not hasattr(given, "items"):
         raise InputError("must map attributes to (low, high), or be a path", field="limits")
-    return {str(name): _attribute(str(name), each) for name, each in (given or {}).items()}
+    return {str(name): _attribute(str(name), each) for name, each in given.items()}
 
 
 def _attribute(name: str, given: Any) -> Attribute:
-    if isinstance(given, Sequence) and not isinstance(given, str) and len(given) == 2:
-        given = {"low": given[0], "high": given[1]}
     if not isinstance(given, Mapping):
-        raise InputError("must be (low, high)", field=f"limits of {quoted(name)}")
+        return validated(Attribute, {"limits": () if given is None else given}, [name])
     limits = {key: value for key, value in given.items() if key != "unit"}
     return validated(Attribute, {"limits": limits, "unit": given.get("unit")}, [name])
 
