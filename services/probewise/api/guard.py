@@ -1,6 +1,6 @@
 """What every request passes before its route: key, role, size, and readable JSON."""
 
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import AsyncGenerator, Callable, Collection, Coroutine
 from typing import Any
 
 from fastapi import Request, Response
@@ -125,6 +125,10 @@ class _Read(Request):
 
     async def body(self) -> bytes:
         return self._content
+
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        yield self._content
+        yield b""
 
     async def json(self) -> Any:
         return self._document

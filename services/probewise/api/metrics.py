@@ -17,10 +17,10 @@ from probewise.learn.batch import Floats
 from probewise.learn.profile import BINS
 from probewise.store.totals import BUCKETS
 from probewise.usecases.monitoring import Snapshot
+from probewise.usecases.totals import by_model, by_problem
 
 Samples = Mapping[Any, Any]  # label values -> amount
 
-_BY_MODEL = ["problem", "model_version"]
 _TALLIED: dict[str, tuple[type[Counter | Gauge], str, Sequence[str]]] = {
     "cases_opened": (Counter, "Cases opened.", ["problem"]),
     "cases_finished": (Counter, "Cases that got their first label.", ["problem", "label"]),
@@ -31,12 +31,9 @@ _TALLIED: dict[str, tuple[type[Counter | Gauge], str, Sequence[str]]] = {
     "orders_expired": (Counter, "Orders that passed their deadline.", ["problem", "test"]),
     "results": (Counter, "Results applied to cases.", ["problem", "status"]),
     "spend": (Counter, "Charges, by test or fee.", ["problem", "kind", "test"]),
-    "finished_spend": (Counter, "Spend on cases up to their first label.", ["problem"]),
-    "finished_tests": (Counter, "Tests run on cases up to their first label.", ["problem"]),
-    "spend_avoided": (Counter, "Price of every test, less the spend, at the label.", ["problem"]),
-    "compared_cases": (Counter, "Labelled cases whose model knows today's spend.", _BY_MODEL),
-    "compared_spend": (Counter, "Spend on those cases up to their first label.", _BY_MODEL),
-    "compared_today_spend": (Counter, "What today's practice would spend on them.", _BY_MODEL),
+    "finished_spend": (Counter, "Spend on cases that have had a label.", ["problem"]),
+    "finished_tests": (Counter, "Tests run on cases that have had a label.", ["problem"]),
+    "spend_avoided": (Counter, "Every test's price less the spend, at the label.", ["problem"]),
     "http_requests": (Counter, "HTTP requests.", ["method", "route", "status"]),
 }
 _MISSES = {  # by the field of a `MissRate`
@@ -44,6 +41,11 @@ _MISSES = {  # by the field of a `MissRate`
     "miss_rate_low": ("low", "The live miss rate is at least this."),
     "miss_rate_high": ("high", "The live miss rate is at most this."),
     "known_misses": ("known_misses", "Cases with this outcome and another label."),
+}
+_SAVINGS = {  # by the field of a `Saving`
+    "compared_cases": ("cases", "Cases that the service has labelled."),
+    "compared_spend": ("spent", "Spend on those cases."),
+    "baseline_spend": ("baseline", "What the other practice would have spent on them."),
 }
 _HISTOGRAMS = {
     "decision_seconds": ("A case's share of its batch's time to decide.", "problem"),
@@ -61,11 +63,29 @@ class Metrics(Collector):
         tallied = self._snapshot.totals
         names = [problem.name for problem in self._snapshot.problems]
         families = [*self._live(names), *self._drift(), *self._misses(), self._reinstated()]
+        families += [*self._standing(), *self._savings()]
         for name, (kind, text, labels) in _TALLIED.items():
             zeros = {(problem,): 0 for problem in names if labels == ["problem"]}
             families.append(_family(kind, name, text, labels, zeros | tallied[name]))
         families += (_histogram(name, *about, tallied[name]) for name, about in _HISTOGRAMS.items())
         return families
+
+    def _standing(self) -> Iterator[Metric]:
+        found = by_problem(self._snapshot.cases).items()
+        labels = {(name, label): n for name, each in found for label, n in each.labels.items()}
+        yield _family(Gauge, "labels", "Cases by their label now.", ["problem", "label"], labels)
+        spent = {(name, status): n for name, each in found for status, n in each.spent.items()}
+        text = "Spend by the status of its case."
+        yield _family(Gauge, "case_spend", text, ["problem", "status"], spent)
+
+    def _savings(self) -> Iterator[Metric]:
+        savings = {}
+        for (problem, version), figures in by_model(self._snapshot.cases).items():
+            savings[problem, str(version), "every_test"] = figures.against_every_test
+            savings[problem, str(version), "today"] = figures.against_today
+        for name, (field, text) in _SAVINGS.items():
+            samples = {key: getattr(each, field) for key, each in savings.items() if each.cases}
+            yield _family(Gauge, name, text, ["problem", "model_version", "against"], samples)
 
     def _drift(self) -> Iterator[Metric]:
         """For active models: the values seen in each bin, and those that training would predict."""
@@ -113,7 +133,7 @@ class Metrics(Collector):
         return _family(Gauge, "test_reinstated", text, ["problem", "test"], samples)
 
     def _live(self, names: list[str]) -> Iterator[Metric]:
-        def by_problem(name: str, text: str, rows: Iterable[Sequence[Any]]) -> Metric:
+        def gauge(name: str, text: str, rows: Iterable[Sequence[Any]]) -> Metric:
             samples = {(problem,): 0 for problem in names}
             for problem, value in rows:
                 # A held message can name any problem, and a caller's text must not become a label.
@@ -122,23 +142,21 @@ class Metrics(Collector):
             return _family(Gauge, name, text, ["problem"], samples)
 
         depths = self._snapshot.inbox
-        yield by_problem(
+        yield gauge(
             "inbox_depth", "Inputs that wait for a worker.", ((r.problem, r.inputs) for r in depths)
         )
-        yield by_problem(
+        yield gauge(
             "inbox_oldest_age_seconds",
             "Age of the oldest of them.",
             ((r.problem, r.oldest_seconds) for r in depths),
         )
-        yield by_problem(
+        yield gauge(
             "cases_set_aside",
             "Cases that workers cannot handle.",
             ((r.problem, r.cases_set_aside) for r in depths),
         )
-        yield by_problem(
-            "held_results", "Messages held with a reason.", self._snapshot.held.items()
-        )
-        yield by_problem(
+        yield gauge("held_results", "Messages held with a reason.", self._snapshot.held.items())
+        yield gauge(
             "overdue_orders",
             "Open orders past their deadline.",
             self._snapshot.overdue_orders.items(),

@@ -3,15 +3,14 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from probewise.cases.chain import Event
 from probewise.cases.state import OrderStatus, Status
-from probewise.intake.messages import not_blank
+from probewise.intake.messages import Reason
 from probewise.learn.money import Money
 from probewise.store.rows import StoredCase
 
-Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(not_blank)]
 LimitEvidence = Annotated[
     dict[str, Any] | None,
     Field(

@@ -6,8 +6,6 @@ from probewise.cli.output import say, say_table
 from probewise.client import Client
 from probewise.client._paths import problem_path
 
-_AMOUNTS = {"spend": "Spend", "error_cost": "Error cost", "total_cost": "Total"}
-
 
 def comparison(
     client: Client, problem: str, new: int, old: int | None = None, *, keep_terms: bool
@@ -17,23 +15,17 @@ def comparison(
 
 
 def say_comparison(found: dict[str, Any]) -> None:
+    from probewise.learn.comparison.table import comparison_rows
+
     old, new = found["old_version"], found["new_version"]
     if found["total_cost"]:
         say(
             f"Per case, on {found['cases']:,} cases that neither model trained on; "
             f"{found['replayed_cases']:,} had every test that either orders."
         )
-        rows = [_row(name, found[amount], ",.2f") for amount, name in _AMOUNTS.items()]
-        rows += (_row(f"Missed {each['outcome']}", each, ".1%") for each in found["misses"])
         header = ["", f"Version {old}", f"Version {new}", "Difference, with 95% interval"]
-        say_table(header, rows, numbers_from=1)
+        say_table(header, comparison_rows(found), numbers_from=1)
     say(found["reason"])
     if found["verdict"]:
         style = "bold yellow" if found["verdict"] == "worse" else "bold"
         say(f"Version {new} against version {old}: {found['verdict']}", style)
-
-
-def _row(name: str, figure: dict[str, Any], form: str) -> list[str]:
-    mean, low, high = (format(each, f"+{form}") for each in figure["difference"].values())
-    old, new = (format(figure[which], form) for which in ("old", "new"))
-    return [name, old, new, f"{mean} ({low} to {high})"]

@@ -48,6 +48,7 @@ def set_terms(
         Literal["order-everything", "none"] | None,
         Option(help="What to do once the limit on misses is shown to be broken."),
     ] = None,
+    reason: Annotated[str | None, Option(help="Why. It goes into the history.")] = None,
 ) -> None:
     """Change terms from now on, without retraining."""
     if both := set(unavailable or ()) & set(available or ()):
@@ -75,9 +76,9 @@ def set_terms(
             staying = set(terms.get("reinstated", ())) - set(release or ())
             changes["reinstated"] = sorted({*staying, *(reinstate or ())})
         if changes:
-            client.request("PATCH", problem_path(problem), changes)
+            client.request("PATCH", problem_path(problem), changes, params={"reason": reason})
         for test, is_up in availability.items():
-            body = {"test": test, "available": is_up}
+            body = {"test": test, "available": is_up, "reason": reason}
             client.request("POST", problem_path(problem, "availability"), body)
         _say_terms(client, problem)
 

@@ -36,6 +36,7 @@ class ProblemRevised(AdministrativeChange):
     model_version: int
     sha256: str
     changes: dict[str, Any]  # a JSON merge patch
+    reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

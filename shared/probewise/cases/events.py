@@ -52,6 +52,7 @@ class ResultRecorded:
     observed_at: str | None = None
     instrument: str | None = None
     original: dict[str, Any] | None = None
+    reason: str | None = None
     withdrawn_value: float | str | None = None
     restored_value: float | str | None = None  # with the effect "restore"
     note: str | None = None  # why it has no effect

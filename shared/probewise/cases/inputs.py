@@ -18,6 +18,7 @@ class Result(BaseModel):
     instrument: str | None = None
     original: dict[str, Any] | None = None  # the value and unit as sent, if they differ
     observation_id: str | None = None  # the sender's name for the attempt, kept when it corrects it
+    reason: str | None = None  # a person's, as for a correction
     withdrawn_value: Value = None  # the value that a withdrawal quotes
 
 

@@ -6,7 +6,7 @@ from typing import Any, assert_never
 from probewise.cases import events
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.chain import Change, read_change
-from probewise.learn.money import money_text
+from probewise.learn.money import mean_text, money_text
 
 
 def value_text(value: object) -> str:
@@ -90,7 +90,7 @@ def _describe_decision(decision: events.DecisionMade) -> str:
     has_saving = best is not None and best["expected_saving"] is not None
     if best is None or not has_saving or reasons["by"] != "policy" or "ruled_out" in reasons:
         return text
-    saving = f"{best['expected_saving']:,.2f} for {best['price']}"
+    saving = f"{mean_text(best['expected_saving'])} for {best['price']}"
     if decision.order:
         return f"{text} {best['test']} should save {saving}."
     return f"{text} The best, {best['test']}, would save {saving}."
@@ -121,6 +121,9 @@ def _describe_result(result: events.ResultRecorded) -> str:
         text += f" (sent as {as_sent.strip()})"
     if result.instrument:
         text += f", from {result.instrument}"
+    text += "."
     if result.effect == "restore":
-        return f"{text}. Another attempt's value, {value_text(result.restored_value)}, counts."
-    return f"{text}. {result.note}" if result.note else f"{text}."
+        text += f" Another attempt's value, {value_text(result.restored_value)}, counts."
+    if result.note:
+        text += f" {result.note}"
+    return f"{text} Reason: {result.reason}" if result.reason else text

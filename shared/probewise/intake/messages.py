@@ -34,6 +34,7 @@ def not_blank(text: str) -> str:
 
 Moment = Annotated[AwareDatetime, AfterValidator(_within_the_calendar)]
 Reference = Annotated[Name, AfterValidator(not_blank)]
+Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(not_blank)]
 Sent = Annotated[
     Any, Field(json_schema_extra={"type": ["number", "string", "boolean", "null"]}, examples=[7.2])
 ]
@@ -70,6 +71,7 @@ class ResultMessage(Message):
     order_id: Name | None = None
     observed_at: Moment | None = None
     instrument: Name | None = None
+    reason: Reason | None = Field(None, description="Why it is corrected or withdrawn.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -123,6 +125,7 @@ class ResultMessage(Message):
             order_id=self.order_id,
             observed_at=self.observed_at and instant(self.observed_at),
             instrument=self.instrument,
+            reason=self.reason,
             original=None if as_sent else {"value": original, "unit": unit},
             withdrawn_value=withdrawn_value,
         )

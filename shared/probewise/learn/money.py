@@ -12,6 +12,7 @@ from probewise.wording import quoted
 
 PLACES = 6
 _SMALLEST = Decimal(1).scaleb(-PLACES)
+_SMALL = 0.1
 _LARGEST = Decimal(10) ** 9  # floats still tell millionths apart here, so budgets are exact
 
 
@@ -49,3 +50,16 @@ Money = Annotated[
     WithJsonSchema({"type": "string", "examples": ["7.27"]}, mode="serialization"),
     WithJsonSchema({"type": ["string", "number"], "examples": ["7.27"]}, mode="validation"),
 ]
+
+
+def amount_text(amount: Decimal | float | str) -> str:
+    """A price or a total, for people: exact, with its thousands marked."""
+    whole, _, fraction = money_text(abs(Decimal(amount))).partition(".")
+    return f"{'-' * (Decimal(amount) < 0)}{int(whole):,}.{fraction}"
+
+
+def mean_text(amount: Decimal | float, *, signed: bool = False) -> str:
+    """A mean or an estimate, for people: two places, or two digits of a small amount."""
+    rounded = round(float(amount), 2 if abs(float(amount)) >= _SMALL else PLACES)
+    text = amount_text(rounded if abs(rounded) >= _SMALL else f"{rounded:.2g}")
+    return f"+{text}" if signed and rounded >= 0 else text

@@ -9,7 +9,7 @@ import numpy as np
 from probewise.learn.batch import Batch
 from probewise.learn.batch_decisions import BatchDecisions, DecidedBy
 from probewise.learn.decision import Decision
-from probewise.learn.money import PLACES, money_text
+from probewise.learn.money import PLACES, mean_text, money_text
 from probewise.learn.tariff import Tariff
 
 _MOST_CANDIDATES = 5
@@ -203,4 +203,4 @@ def _ruled_out_text(test: RuledOut) -> str:
     text = f"The model would order {test['test']}, but {_CAUSES[test['cause']]}."
     if test["expected_saving"] is None:
         return text
-    return f"{text} It would have saved {test['expected_saving']:,.2f} for {test['price']}."
+    return f"{text} It would have saved {mean_text(test['expected_saving'])} for {test['price']}."

@@ -1,5 +1,6 @@
 """Case rows: creating, finding, searching and updating them."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,8 +14,8 @@ from probewise.errors import NotFoundError
 from probewise.store.access import Scope
 from probewise.store.ids import as_case_id
 from probewise.store.problems import current_revision
-from probewise.store.queries import Query, all_as, among, columns_for
-from probewise.store.rows import CaseHeader, CaseSearch, StoredCase
+from probewise.store.queries import Query, all_as, among, columns_for, place_of
+from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
 from probewise.store.tables import case_references, cases, events, inbox, orders
 from probewise.store.writes import WriteBatch, rows_of
 from probewise.wording import quoted
@@ -119,10 +120,26 @@ def search(
     return [_stored(*row) for row in connection.execute(query)]
 
 
+def place(
+    connection: Connection, scope: Scope, wanted: CaseSearch, before: str | None, size: int
+) -> Place:
+    keys = _matching(select(cases.c.id), wanted).where(scope.filter(cases.c.problem))
+    passed = keys.where(cases.c.id >= before).order_by(cases.c.id) if before else None
+    return place_of(connection, keys, passed, size)
+
+
+def _in_any_letter_case(text: str) -> str:
+    """A regular expression. ILIKE would know only the letters of the database's locale."""
+    spellings = ({letter, letter.lower(), letter.upper()} for letter in text)
+    return "".join(f"(?:{'|'.join(map(re.escape, sorted(each)))})" for each in spellings)
+
+
 def _matching(query: Query, wanted: CaseSearch) -> Query:
     for name in ("problem", "reference", "label", "model_version", "flagged", "fully_tested"):
         if getattr(wanted, name) is not None:
             query = query.where(cases.c[name] == getattr(wanted, name))
+    if part := wanted.reference_contains:
+        query = query.where(cases.c.reference.regexp_match(_in_any_letter_case(part)))
     if wanted.status == "deciding":
         query = query.where(_HAS_INPUTS)
     elif wanted.status:

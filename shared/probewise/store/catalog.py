@@ -1,6 +1,7 @@
 """Keeps problem revisions and models in memory. Both are immutable, so they never go stale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
+from decimal import Decimal
 from threading import Lock
 from typing import NamedTuple, TypeVar
 
@@ -13,8 +14,10 @@ from probewise.learn.model import Model
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.profile import Profile, expected_shares
+from probewise.learn.values import Value
 from probewise.store import problems
 
+_Key = TypeVar("_Key", bound=Hashable)
 _Kept = TypeVar("_Kept")
 
 
@@ -32,6 +35,7 @@ class Catalog:
         self._files: LRUCache[tuple[str, int], ModelFile] = LRUCache(16)
         self._models: LRUCache[tuple[str, int], Model] = LRUCache(16)
         self._summaries: LRUCache[tuple[str, int], _Summary] = LRUCache(4096)
+        self._today_spends: LRUCache[Hashable, Decimal | None] = LRUCache(512)
         self._lock = Lock()
 
     def problem(self, connection: Connection, name: str, revision: int) -> Problem:
@@ -59,6 +63,24 @@ class Catalog:
     def practice(self, connection: Connection, name: str, version: int) -> Practice | None:
         return self._summary(connection, name, version).practice
 
+    def today_spend(
+        self,
+        connection: Connection,
+        name: str,
+        version: int,
+        revision: int,
+        given: Mapping[str, Value],
+    ) -> Decimal | None:
+        """What the practice in the model's table spends at a revision's prices, besides `given`."""
+
+        def work_out() -> Decimal | None:
+            practice = self.file(connection, name, version).model.today
+            terms = self.problem(connection, name, revision)
+            return practice.spend_at(terms, given) if practice else None
+
+        key = name, revision, frozenset((each, value is None) for each, value in given.items())
+        return self._kept(self._today_spends, key, work_out)
+
     def evidence(self, connection: Connection, name: str, version: int) -> LimitEvidence | None:
         return self._summary(connection, name, version).limit_evidence
 
@@ -69,12 +91,7 @@ class Catalog:
 
         return self._kept(self._summaries, (name, version), load)
 
-    def _kept(
-        self,
-        cache: LRUCache[tuple[str, int], _Kept],
-        key: tuple[str, int],
-        load: Callable[[], _Kept],
-    ) -> _Kept:
+    def _kept(self, cache: LRUCache[_Key, _Kept], key: _Key, load: Callable[[], _Kept]) -> _Kept:
         with self._lock:
             kept = cache.get(key)
         if kept is None:

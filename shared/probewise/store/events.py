@@ -1,13 +1,13 @@
 """Appends to and reads the chains of events."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import TypeVar
 
 from sqlalchemy import Connection, select
 
 from probewise.cases.administration import AdministrativeChange
-from probewise.cases.chain import ADMINISTRATION, Event, instant
+from probewise.cases.chain import ADMINISTRATION, Change, Event, instant
 from probewise.cases.state import Case
 from probewise.store import database
 from probewise.store.tables import events, unsealed
@@ -57,9 +57,8 @@ def append_administrative(
 
 
 def administrative(connection: Connection, kind: type[_Change]) -> list[_Change]:
-    query = select(events.c.body).where(events.c.case_id == ADMINISTRATION)
-    bodies = connection.scalars(query.where(events.c.type == kind.type).order_by(events.c.sequence))
-    return [change for body in bodies if isinstance(change := Event.from_body(body).data, kind)]
+    found = history(connection, ADMINISTRATION, kinds=[kind])
+    return [event.data for event in found if isinstance(event.data, kind)]
 
 
 def up_to_date(connection: Connection, case: Case) -> Case:
@@ -73,9 +72,12 @@ def history(
     *,
     after: int = 0,
     until: datetime | None = None,
+    kinds: Collection[type[Change]] = (),
     limit: int | None = None,
 ) -> list[Event]:
     query = select(events.c.body).where(events.c.case_id == case_id, events.c.sequence > after)
+    if kinds:
+        query = query.where(events.c.type.in_([kind.type for kind in kinds]))
     if until is not None:
         query = query.where(events.c.time <= until)
     bodies = connection.scalars(query.order_by(events.c.sequence).limit(limit))

@@ -6,10 +6,11 @@ from typing import TypedDict
 
 from sqlalchemy import ColumnElement, Connection, any_, exists, func, literal, or_, select, update
 
+from probewise.cases.state import Case
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
-from probewise.store.queries import Query, all_as, among, columns_for, first_as
-from probewise.store.rows import HeldRow, HeldStatus
+from probewise.store.queries import Query, all_as, among, columns_for, first_as, place_of
+from probewise.store.rows import HeldRow, HeldStatus, Place
 from probewise.store.tables import case_references, held
 from probewise.store.writes import insert_returning
 
@@ -67,6 +68,24 @@ def listing(
     query = _HELD.where(held.c.status == status, held.c.id > after, scope.filter(held.c.problem))
     if problem:
         query = query.where(held.c.problem == problem)
+    return all_as(HeldRow, connection.execute(query.limit(limit)))
+
+
+def place(connection: Connection, scope: Scope, after: int, size: int) -> Place:
+    keys = select(held.c.id).where(held.c.status == "held", scope.filter(held.c.problem))
+    passed = keys.where(held.c.id <= after).order_by(held.c.id.desc()) if after else None
+    return place_of(connection, keys, passed, size)
+
+
+def of_case(connection: Connection, scope: Scope, case: Case, limit: int) -> list[HeldRow]:
+    """Those still held that name the case, or may mean it by its reference."""
+    names_it = held.c.case_id == case.id
+    if case.reference is not None:
+        has_reference = (held.c.reference == case.reference) | held.c.awaits.contains(
+            [case.reference]
+        )
+        names_it |= has_reference & _could_be_for(literal(case.problem))
+    query = _HELD.where(held.c.status == "held", names_it, scope.filter(held.c.problem))
     return all_as(HeldRow, connection.execute(query.limit(limit)))
 
 

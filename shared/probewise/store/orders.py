@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, case, func, literal, or_, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, case, func, literal, or_, select, tuple_, update
 
 from probewise.cases.state import Case, Order
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
 from probewise.store.ids import split_order_id
-from probewise.store.queries import Query, all_as, columns_for, first_as
-from probewise.store.rows import OrderRow, OrderSearch
+from probewise.store.queries import Query, all_as, columns_for, first_as, place_of
+from probewise.store.rows import OrderRow, OrderSearch, Place
 from probewise.store.tables import cases, orders
 from probewise.store.writes import WriteBatch
 from probewise.wording import quoted
@@ -69,10 +69,22 @@ def search(
     """Orders of the oldest cases first."""
     query = _matching(select(*_COLUMNS), scope, wanted)
     if after is not None:
-        last_seen = tuple_(literal(after[0], orders.c.case_id.type), literal(after[1]))
-        query = query.where(last_seen < _KEY)
+        query = query.where(_key(*after) < _KEY)
     query = query.order_by(orders.c.case_id, orders.c.sequence).limit(limit)
     return all_as(OrderRow, connection.execute(query))
+
+
+def place(
+    connection: Connection,
+    scope: Scope,
+    wanted: OrderSearch,
+    after: tuple[str, int] | None,
+    size: int,
+) -> Place:
+    keys = _matching(select(orders.c.case_id, orders.c.sequence), scope, wanted)
+    backwards = keys.order_by(orders.c.case_id.desc(), orders.c.sequence.desc())
+    passed = backwards.where(_key(*after) >= _KEY) if after else None
+    return place_of(connection, keys, passed, size)
 
 
 def lease_free(
@@ -107,6 +119,10 @@ def count_overdue(connection: Connection, scope: Scope) -> dict[str | None, int]
     return dict(connection.execute(query).all())
 
 
+def _key(case_id: str, sequence: int) -> ColumnElement[Any]:
+    return tuple_(literal(case_id, orders.c.case_id.type), literal(sequence))
+
+
 def _is_order(case_id: str, sequence: int) -> tuple[Any, Any]:
     return orders.c.case_id == case_id, orders.c.sequence == sequence
 
@@ -128,6 +144,8 @@ def _matching(query: Query, scope: Scope, wanted: OrderSearch) -> Query:
         query = query.where(orders.c.test.in_(wanted.tests))
     if wanted.case_id is not None:
         query = query.where(orders.c.case_id == wanted.case_id)
+    if wanted.keys is not None:
+        query = query.where(_KEY.in_(wanted.keys))
     if wanted.reference is not None:
         with_reference = select(cases.c.id).where(cases.c.reference == wanted.reference)
         query = query.where(orders.c.case_id.in_(with_reference))

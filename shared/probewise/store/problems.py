@@ -108,3 +108,10 @@ def first_revisions(connection: Connection, problem: str) -> dict[int, int]:
 
 def get_terms(connection: Connection, problem: str, revision: int) -> Problem:
     return Problem.model_validate_json(get_revision(connection, problem, revision).definition)
+
+
+def versions_by_revision(connection: Connection, scope: Scope) -> dict[tuple[str, int], int]:
+    """The model that each (problem, revision) belongs to."""
+    query = select(revisions.c.problem, revisions.c.revision, revisions.c.model_version)
+    found = connection.execute(query.where(scope.filter(revisions.c.problem)))
+    return {(problem, revision): version for problem, revision, version in found}

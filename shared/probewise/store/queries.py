@@ -3,9 +3,22 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Result, Select, Table, any_, bindparam
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Result,
+    Select,
+    Table,
+    any_,
+    bindparam,
+    func,
+    select,
+)
 from sqlalchemy.dialects.postgresql import ARRAY
 
+from probewise.store.rows import Place
+
+MOST_COUNTED = 100_000
 Query = Select[*tuple[Any, ...]]
 _Row = TypeVar("_Row", bound=NamedTuple)
 
@@ -28,3 +41,18 @@ def first_as(shape: type[_Row], result: Result[*tuple[Any, ...]]) -> _Row | None
 def among(column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
     """`column IN values`, as the one parameter `among`: the statement suits any number."""
     return column == any_(bindparam("among", list(values), ARRAY(column.type)))
+
+
+def count(connection: Connection, query: Query) -> int:
+    counted = select(func.count()).select_from(query.limit(MOST_COUNTED).subquery())
+    return connection.execute(counted).scalar_one()
+
+
+def place_of(connection: Connection, keys: Query, passed: Query | None, size: int) -> Place:
+    """`keys` selects a list's keys, and `passed` those before the page, the nearest first."""
+    if passed is None:
+        return Place(count(connection, keys), 0, None)
+    previous = connection.execute(passed.offset(size).limit(1)).first()
+    return Place(
+        count(connection, keys), count(connection, passed), tuple(previous) if previous else None
+    )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from probewise.cases.events import ChargeKind
 from probewise.cases.state import Case, OrderStatus, Status
@@ -69,6 +69,7 @@ class StoredCase:
 class CaseSearch:
     problem: str | None = None
     reference: str | None = None
+    reference_contains: str | None = None  # in any letter case
     status: Status | None = None
     label: str | None = None
     model_version: int | None = None
@@ -133,6 +134,7 @@ class OrderSearch:
     tests: Collection[str] = ()
     case_id: str | None = None
     reference: str | None = None
+    keys: Collection[tuple[str, int]] | None = None  # case id and sequence
 
 
 class HeldRow(NamedTuple):
@@ -206,6 +208,31 @@ class SpendRow(NamedTuple):
     name: str
     amount: Decimal
     charges: int
+
+
+class CaseTotalRow(NamedTuple):
+    """Cases that have the first fields in common. `cases/standing.py` defines them."""
+
+    day: date
+    problem: str
+    revision: int
+    status: Status
+    label: str
+    outcome: str
+    cases: int
+    spent: Decimal
+    tests: int
+    seconds_to_label: Decimal
+    cases_with_today: int
+    today_spend: Decimal
+
+
+class Place(NamedTuple):
+    """Where a page stands in its list. A count stops at `queries.MOST_COUNTED`."""
+
+    total: int
+    passed: int  # the items on the pages before
+    previous: tuple[Any, ...] | None  # the key after which the page before starts, if not the first
 
 
 class WorkerRow(NamedTuple):

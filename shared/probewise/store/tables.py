@@ -280,6 +280,25 @@ spend = Table(
     _required("charges", BigInteger),
 )
 
+# The cases as they stand, by the day of their opening. `cases/standing.py` defines the columns.
+case_totals = Table(
+    "case_totals",
+    metadata,
+    _key("day", Date),
+    _key("problem", Text),
+    _key("revision", Integer),
+    _key("status", Text),
+    _key("label", Text),
+    _key("outcome", Text),
+    _key("shard", Integer),
+    _required("cases", BigInteger),
+    _required("spent", _MONEY),
+    _required("tests", BigInteger),
+    _required("seconds_to_label", _MONEY),
+    _required("cases_with_today", BigInteger),
+    _required("today_spend", _MONEY),
+)
+
 # The head of each chain that has grown, marked in the same transaction, until it is sealed.
 unsealed = Table(
     "unsealed",

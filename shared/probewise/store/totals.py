@@ -8,13 +8,14 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, cast, func, select
 
+from probewise.cases.standing import Amounts, Group
 from probewise.learn.miss_limit.watch import Ending, Endings
 from probewise.store.access import Scope
 from probewise.store.queries import all_as, columns_for
-from probewise.store.rows import SpendRow, Totals
-from probewise.store.tables import spend, tallies
+from probewise.store.rows import CaseTotalRow, SpendRow, Totals
+from probewise.store.tables import case_totals, spend, tallies
 from probewise.store.writes import WriteBatch
 
 _SHARDS = 8
@@ -77,6 +78,18 @@ def add_charges(
     batch.insert(spend, rows, on_conflict)
 
 
+def add_cases(batch: WriteBatch, changes: Mapping[Group, Amounts]) -> None:
+    shard = _shard(batch.connection)
+    rows = [
+        {**group._asdict(), "shard": shard, **amounts._asdict()}
+        for group, amounts in sorted(changes.items())
+        if any(amounts)
+    ]
+    sums = ", ".join(f"{name} = case_totals.{name} + excluded.{name}" for name in Amounts._fields)
+    keys = ", ".join([*Group._fields, "shard"])
+    batch.insert(case_totals, rows, f"ON CONFLICT ({keys}) DO UPDATE SET {sums}")
+
+
 def read(connection: Connection, scope: Scope) -> Totals:
     """A total about a problem has that as its first label."""
     query = select(tallies.c.name, tallies.c.labels, func.sum(tallies.c.amount))
@@ -118,6 +131,22 @@ def spend_by_day(
     if problem:
         query = query.where(spend.c.problem == problem)
     return all_as(SpendRow, connection.execute(query.group_by(*keys).order_by(*keys)))
+
+
+def cases_opened(
+    connection: Connection, scope: Scope, first: date | None, last: date | None, *, by_day: bool
+) -> list[CaseTotalRow]:
+    """Without `by_day`, a row adds up all its days, and has the first of them."""
+    table = case_totals.c
+    sums: dict[str, Any] = {
+        name: cast(func.sum(table[name]), table[name].type) for name in Amounts._fields
+    }
+    query = select(*columns_for(CaseTotalRow, case_totals, day=func.min(table.day), **sums))
+    query = query.where(
+        scope.filter(table.problem), table.day.between(first or date.min, last or date.max)
+    )
+    query = query.group_by(*(table[name] for name in Group._fields if by_day or name != "day"))
+    return all_as(CaseTotalRow, connection.execute(query.having(func.sum(table.cases) > 0)))
 
 
 def _shard(connection: Connection) -> int:

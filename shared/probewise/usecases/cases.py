@@ -1,6 +1,6 @@
 """Opening, reading and searching cases, and what people do to them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime
 
@@ -17,7 +17,7 @@ from probewise.intake.stages import Incoming
 from probewise.learn.problem import Problem
 from probewise.store import cases, events, inbox
 from probewise.store.inbox import NewInput
-from probewise.store.rows import CaseSearch, StoredCase
+from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.wording import quoted
 
@@ -39,6 +39,12 @@ def terms_of(work: UnitOfWork, stored: StoredCase) -> Problem:
     return work.terms(stored.case.problem, stored.revision)
 
 
+def first_terms_of(work: UnitOfWork, stored: StoredCase) -> Problem:
+    """Those under which the case began, which later amendments do not change."""
+    start = events.up_to_date(work.connection, stored.case).start
+    return work.terms(stored.case.problem, start.revision if start else stored.revision)
+
+
 def case_as_it_stood(work: UnitOfWork, case_id: str, moment: datetime) -> StoredCase:
     until_then = events.history(work.connection, work.case(case_id).case.id, until=moment)
     if not until_then:
@@ -55,6 +61,16 @@ def search(
 ) -> list[StoredCase]:
     """Newest first. `before` is the id of the last case of the page before."""
     return cases.search(work.connection, work.caller.scope, wanted, before=before, limit=limit)
+
+
+def place(work: UnitOfWork, wanted: CaseSearch, before: str | None, size: int) -> Place:
+    return cases.place(work.connection, work.caller.scope, wanted, before, size)
+
+
+def holding_references(work: UnitOfWork, references: Collection[str]) -> list[CaseHeader]:
+    """The cases within reach that these references stand for now."""
+    found = cases.headers_by_reference(work.connection, references)
+    return [case for case in found if work.caller.scope.allows(case.problem)]
 
 
 def all_matching(begin: BeginWork, wanted: CaseSearch, *, rebuilt: bool = False) -> Iterator[Case]:

@@ -4,12 +4,13 @@ import json
 from typing import Any
 
 from probewise.cases.administration import HeldDiscarded, HeldResubmitted
+from probewise.cases.state import Case
 from probewise.errors import ConflictError, InputError
 from probewise.intake.holding import message_text
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import UNREADABLE, Incoming
 from probewise.store import held
-from probewise.store.rows import HeldRow, HeldStatus
+from probewise.store.rows import HeldRow, HeldStatus, Place
 from probewise.store.unit_of_work import UnitOfWork
 
 
@@ -26,6 +27,14 @@ def list_held(
     )
 
 
+def place(work: UnitOfWork, after: int, size: int) -> Place:
+    return held.place(work.connection, work.caller.scope, after, size)
+
+
+def held_for(work: UnitOfWork, case: Case, *, limit: int) -> list[HeldRow]:
+    return held.of_case(work.connection, work.caller.scope, case, limit)
+
+
 def count_held(work: UnitOfWork) -> int:
     return sum(held.count_by_problem(work.connection, work.caller.scope).values())
 
@@ -34,7 +43,7 @@ def resubmit(
     work: UnitOfWork, held_id: int, repaired: dict[str, Any] | None, kind: str | None
 ) -> HeldRow:
     """Take a held message in again, as it is or repaired. If it still fails, nothing changes."""
-    row = _lock_still_held(work, held_id)
+    row = lock_still_held(work, held_id)
     if row.kind == UNREADABLE and not (kind and repaired):
         raise InputError("and kind are needed, since the held one cannot be read", field="message")
     body = json.loads(row.message) if repaired is None else repaired
@@ -50,7 +59,7 @@ def resubmit(
 
 def discard(work: UnitOfWork, held_id: int, reason: str) -> HeldRow:
     """Take a held message off the list. It stays stored."""
-    row = _lock_still_held(work, held_id)
+    row = lock_still_held(work, held_id)
     held.mark_discarded(work.connection, row.id)
     work.record(HeldDiscarded(held_id=row.id, reason=reason))
     return row._replace(status="discarded")
@@ -62,7 +71,7 @@ def apply_those_missed_by_opening(work: UnitOfWork) -> None:
     take_in(work, [Incoming.from_held(row) for row in rows])
 
 
-def _lock_still_held(work: UnitOfWork, held_id: int) -> HeldRow:
+def lock_still_held(work: UnitOfWork, held_id: int) -> HeldRow:
     row = held.lock(work.connection, work.caller.scope, held_id)
     if row.status != "held":
         raise ConflictError(f"the message has been {row.status}")

@@ -10,6 +10,7 @@ from probewise.store.rows import InboxDepth, ProblemRow, Totals, WorkerRow
 from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.usecases.totals import Cases, cases_opened
 from probewise.usecases.watch import limit_evidence, live_miss_rates
 
 OK = "ok"
@@ -18,6 +19,7 @@ OK = "ok"
 @dataclass(frozen=True)
 class Snapshot:
     totals: Totals
+    cases: list[Cases]
     problems: list[ProblemRow]
     profiles: dict[str, Profile]  # of the active models that have seen values
     miss_rates: dict[str, list[MissRate]]  # of the active models
@@ -35,6 +37,7 @@ def snapshot(work: UnitOfWork) -> Snapshot:
     with_values = {labels[:2] for labels in tallied["values"]}
     return Snapshot(
         totals=tallied,
+        cases=cases_opened(work),
         problems=listed,
         profiles={
             problem.name: work.catalog.profile(connection, problem.name, problem.active_model)

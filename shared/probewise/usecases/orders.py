@@ -1,15 +1,18 @@
 """The worklist, and stations' leases on its orders."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from probewise.cases import inputs
 from probewise.cases.chain import instant
+from probewise.cases.state import Case
 from probewise.errors import ConflictError
 from probewise.intake.capacity import has_room_for_leases
 from probewise.learn.problem import Problem
+from probewise.learn.values import Value
 from probewise.store import cases, database, inbox, orders
 from probewise.store.inbox import NewInput
-from probewise.store.rows import OrderRow, OrderSearch
+from probewise.store.rows import OrderRow, OrderSearch, Place
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases.problems import check_tests
 
@@ -25,9 +28,58 @@ def search(
     return orders.search(work.connection, work.caller.scope, wanted, after=after, limit=limit)
 
 
+def place(work: UnitOfWork, wanted: OrderSearch, after: tuple[str, int] | None, size: int) -> Place:
+    return orders.place(work.connection, work.caller.scope, wanted, after, size)
+
+
+def count(work: UnitOfWork, wanted: OrderSearch) -> int:
+    return place(work, wanted, None, 0).total
+
+
+class Progress(NamedTuple):
+    """An order, with what has come for it. That includes results which wait for a worker."""
+
+    order: OrderRow
+    terms: Problem
+    values: dict[str, Value]  # of its attributes, in whichever way they came
+    missing: list[str]  # the attributes that it has had no result for
+    is_case_cancelled: bool
+
+    @property
+    def is_open(self) -> bool:
+        return self.order.status == "open" and bool(self.missing) and not self.is_case_cancelled
+
+
 def terms_by_case(work: UnitOfWork, found: Sequence[OrderRow]) -> dict[str, Problem]:
     headers = cases.headers_by_id(work.connection, {order.case_id for order in found})
     return {case.id: work.terms(case.problem, case.revision) for case in headers.values()}
+
+
+def progress_of(work: UnitOfWork, found: Sequence[OrderRow]) -> list[Progress]:
+    terms = terms_by_case(work, found)
+    states = {each[0].id: each for each in cases.states_and_inputs(work.connection, terms)}
+    return [_progress(row, terms[row.case_id], *states[row.case_id]) for row in found]
+
+
+def _progress(row: OrderRow, terms: Problem, case: Case, waiting: list[inputs.Input]) -> Progress:
+    order = case.order(row.id)
+    assert order
+    arriving = {
+        result.attribute: result.value
+        for each in waiting
+        if isinstance(each, inputs.Results)
+        for result in each.results
+        if result.status not in ("preliminary", "withdrawn")
+    }
+    values = case.values | arriving
+    is_cancelled = case.status == "cancelled" or any(isinstance(e, inputs.Cancel) for e in waiting)
+    return Progress(
+        row._replace(status=order.status),  # the state is the later reading
+        terms,
+        {name: values[name] for name in row.attributes if name in values},
+        [name for name in order.unanswered if name not in arriving],
+        is_cancelled,
+    )
 
 
 def claim(

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from probewise.cases.administration import ProblemRevised
+from probewise.cases.chain import ADMINISTRATION, Event
 from probewise.errors import InputError
 from probewise.learn.amendment import amended, changes_that_fit, merge_patch
 from probewise.learn.problem import Problem
@@ -23,6 +24,31 @@ def get_revision(work: UnitOfWork, name: str, revision: int | None = None) -> Re
     """By default, the active model's current one."""
     problem = work.problem(name)
     return problems.get_revision(work.connection, name, revision or problem.revision)
+
+
+def terms_in_force(work: UnitOfWork) -> dict[str, Problem]:
+    """Those of each problem's active model."""
+    return {each.name: work.terms(each.name, each.revision) for each in list_problems(work)}
+
+
+def lock_terms(work: UnitOfWork, name: str) -> ProblemRow:
+    """Nobody else changes the problem until this unit of work ends."""
+    events.lock_administration(work.connection)
+    return work.problem(name)
+
+
+def amendments(work: UnitOfWork, name: str) -> list[tuple[Event, ProblemRevised]]:
+    """Of the active model, newest first."""
+    model = name, work.problem(name).active_model
+    return [
+        (event, change)
+        for event in reversed(
+            events.history(work.connection, ADMINISTRATION, kinds=[ProblemRevised])
+        )
+        if isinstance(change := event.data, ProblemRevised)
+        and (change.problem, change.model_version) == model
+        and change.changes
+    ]
 
 
 def terms_of_every_model(work: UnitOfWork, name: str | None) -> dict[ModelRow, Problem]:
@@ -47,7 +73,9 @@ def check_tests(work: UnitOfWork, name: str, tests: Collection[str], field: str)
             raise unknown("test", test, sorted(known), field)
 
 
-def amend(work: UnitOfWork, name: str, changes: Mapping[str, Any]) -> RevisionRow:
+def amend(
+    work: UnitOfWork, name: str, changes: Mapping[str, Any], reason: str | None = None
+) -> RevisionRow:
     """Change the active model's terms, and those of the other models as far as they fit."""
     events.lock_administration(work.connection)
     others = terms_of_every_model(work, name)
@@ -56,7 +84,7 @@ def amend(work: UnitOfWork, name: str, changes: Mapping[str, Any]) -> RevisionRo
     until = amended(active_terms, changes).mode_until if changes.get("mode_until") else None
     if until and until <= database.now(work.connection):
         raise InputError("has passed already", field="mode_until")
-    revise(work, active, active_terms, changes)
+    revise(work, active, active_terms, changes, reason)
     for model, terms in others.items():
         fitting = changes_that_fit(changes, terms)
         if "unavailable" in fitting:  # the list says nothing of tests that the active model lacks
@@ -64,37 +92,46 @@ def amend(work: UnitOfWork, name: str, changes: Mapping[str, Any]) -> RevisionRo
             fitting["unavailable"] = list(
                 dict.fromkeys([*(fitting["unavailable"] or ()), *unlisted])
             )
-        revise(work, model, terms, fitting)
+        revise(work, model, terms, fitting, reason)
     inbox.add_checks(work.connection)
     return get_revision(work, name)
 
 
-def set_availability(work: UnitOfWork, name: str, test: str, available: bool) -> RevisionRow:
+def set_availability(
+    work: UnitOfWork, name: str, test: str, available: bool, reason: str | None = None
+) -> RevisionRow:
     """Mark one test as down or as back, in every model that has it."""
     events.lock_administration(work.connection)
     check_tests(work, name, [test], "test")
     for model, terms in terms_of_every_model(work, name).items():
         if test in terms.tests:
             others = set(terms.unavailable) - {test}
-            revise(
-                work,
-                model,
-                terms,
-                {"unavailable": sorted(others if available else {*others, test})},
-            )
+            down = sorted(others if available else {*others, test})
+            revise(work, model, terms, {"unavailable": down}, reason)
     inbox.add_checks(work.connection)
     return get_revision(work, name)
 
 
-def revise(work: UnitOfWork, model: ModelRow, terms: Problem, changes: Mapping[str, Any]) -> None:
+def revise(
+    work: UnitOfWork,
+    model: ModelRow,
+    terms: Problem,
+    changes: Mapping[str, Any],
+    reason: str | None = None,
+) -> None:
     """Give a model a new revision, unless `changes` leave its `terms` as they are."""
     revised = amended(terms, changes)
     if patch := merge_patch(terms.document(), revised.document()):
-        add_revision(work, model.problem, model.version, revised, patch)
+        add_revision(work, model.problem, model.version, revised, patch, reason)
 
 
 def add_revision(
-    work: UnitOfWork, name: str, version: int, terms: Problem, patch: dict[str, Any]
+    work: UnitOfWork,
+    name: str,
+    version: int,
+    terms: Problem,
+    patch: dict[str, Any],
+    reason: str | None = None,
 ) -> None:
     definition = json.dumps(terms.document())
     number = problems.add_revision(work.connection, name, version, definition, [*terms.unavailable])
@@ -104,5 +141,6 @@ def add_revision(
         model_version=version,
         sha256=hashlib.sha256(definition.encode()).hexdigest(),
         changes=patch,
+        reason=reason,
     )
     work.record(revised)

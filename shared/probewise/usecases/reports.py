@@ -1,27 +1,20 @@
-"""Figures over many cases: spend, real savings, and a table to train on."""
+"""Figures over many cases: real savings, and a table to train on."""
 
 from collections.abc import Iterator
-from datetime import date
-from decimal import Decimal
 from typing import Any
 
 from probewise.cases.savings import savings
 from probewise.learn.blanks import UNOBTAINABLE
 from probewise.learn.practice import Practice
 from probewise.store import totals
-from probewise.store.rows import CaseSearch, ModelRow, SpendRow, Totals
+from probewise.store.rows import CaseSearch, Totals
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases.cases import BeginWork, all_matching
 from probewise.usecases.problems import terms_of_every_model
+from probewise.usecases.totals import Saving, by_model, cases_opened
 from probewise.usecases.watch import limit_evidence, live_miss_rates
 
 _CASE_COLUMNS = ("case_id", "reference", "fully_tested", "given_label", "outcome")
-
-
-def spend_by_day(
-    work: UnitOfWork, problem: str | None, first_day: date | None, last_day: date | None
-) -> list[SpendRow]:
-    return totals.spend_by_day(work.connection, work.caller.scope, problem, first_day, last_day)
 
 
 def running_totals(work: UnitOfWork) -> Totals:
@@ -33,15 +26,16 @@ def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
         terms = terms_of_every_model(work, name)
         practices = {m: work.catalog.practice(work.connection, name, m.version) for m in terms}
         tallied = running_totals(work)
+        figures_of = by_model(cases_opened(work))
         evidence = {m: limit_evidence(work, name, m.version, m.revision) for m in terms}
     figures = []
     for model, problem in terms.items():
         wanted = CaseSearch(problem=name, model_version=model.version, fully_tested=True)
-        practice = practices[model]
+        practice, saving = practices[model], figures_of[name, model.version].against_today
         figures.append(
             {
                 "model_version": model.version,
-                "today": _against_today(practice, model, tallied) if practice else None,
+                "today": _against_today(practice, saving) if practice else None,
                 **savings(all_matching(begin, wanted, rebuilt=True), problem),
                 "misses": live_miss_rates(tallied, name, model.version, problem),
                 "miss_limit": evidence[model],
@@ -76,14 +70,10 @@ def training_table(
     return rows()
 
 
-def _against_today(practice: Practice, model: ModelRow, tallied: Totals) -> dict[str, Any]:
-    cases, spend, today_spend = (
-        tallied[name].get((model.problem, str(model.version)), Decimal(0))
-        for name in ("compared_cases", "compared_spend", "compared_today_spend")
-    )
+def _against_today(practice: Practice, saving: Saving) -> dict[str, Any]:
     return {
         "spend": practice.spend,
         "error_cost": practice.error_cost,
-        "cases": int(cases),
-        "spend_saved": round(float((today_spend - spend) / cases), 6) if cases else None,
+        "cases": saving.cases,
+        "spend_saved": round(float(saving.saved / saving.cases), 6) if saving.cases else None,
     }

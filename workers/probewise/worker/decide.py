@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import NoReturn
 
 import structlog
@@ -19,6 +20,7 @@ from probewise.cases.inputs import INPUT, Report
 from probewise.cases.journal import Journal
 from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.safety_net import skipped_failures
+from probewise.cases.standing import TodaySpend
 from probewise.cases.state import Case
 from probewise.intake.documents import storable
 from probewise.learn.model import Model
@@ -43,6 +45,7 @@ class _LoadedCase:
     inputs: Sequence[Received]
     before: Before
     model: Model
+    today_spend: TodaySpend
 
 
 def decide_batch(services: Services) -> int:
@@ -144,7 +147,8 @@ def _load(
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
     case, model = events.up_to_date(connection, Case.from_json(claimed.state)), model.in_mode(mode)
     journal = Journal(case, model.problem, revision, instant(rows[0].now), mode)
-    return _LoadedCase(journal, rows, received, Before.of(case), model)
+    today = partial(services.catalog.today_spend, connection, case.problem, case.model_version)
+    return _LoadedCase(journal, rows, received, Before.of(case, today), model, today)
 
 
 def _close_safety_net(
@@ -172,7 +176,7 @@ def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) ->
     announcements = (announce(each.case, event) for each in changed for event in each.events)
     tally = Tally(loaded[0].rows[0].now + timedelta(seconds=seconds), seconds / len(loaded))
     for each in loaded:
-        tally.count(each.journal, each.before, each.model)
+        tally.count(each.journal, each.before, each.model, each.today_spend)
 
     batch = WriteBatch(connection)
     events.append(batch, [event for journal in changed for event in journal.events])

@@ -1,14 +1,17 @@
 """What a batch adds to the running totals behind the metrics and the spend report."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from operator import add, sub
+from typing import Any
 
 from probewise.cases import events
 from probewise.cases.answers import ending_of
 from probewise.cases.journal import Journal
+from probewise.cases.standing import Amounts, Group, TodaySpend, has_saving, standing_of
 from probewise.cases.state import Case
 from probewise.learn.miss_limit.watch import Ending
 from probewise.learn.model import Model
@@ -23,16 +26,18 @@ class Before:
     """A case as it was at the start of the batch."""
 
     status: str | None
+    standing: tuple[Group, Amounts] | None
     outcome_and_label: tuple[str, str] | None
     ending: Ending | None
     was_labelled: bool
     orders: dict[str, str]
 
     @classmethod
-    def of(cls, case: Case) -> "Before":
+    def of(cls, case: Case, today_spend: TodaySpend) -> "Before":
         orders: dict[str, str] = {order.id: order.status for order in case.orders}
         return cls(
             case.status if case.sequence else None,
+            standing_of(case, today_spend) if case.sequence else None,
             _outcome_and_label(case),
             ending_of(case),
             bool(case.finished_at),
@@ -49,11 +54,14 @@ class Tally:
         self._now, self._decision_seconds = now, decision_seconds
         self._sums = Sums()
         self._charges: dict[tuple[str, str, str, str], list[Decimal]] = defaultdict(list)
-        self._today_spend: dict[Hashable, Decimal] = {}  # most cases of a batch share one
+        self._cases: dict[Group, Amounts] = defaultdict(Amounts)
 
-    def count(self, journal: Journal, before: Before, model: Model) -> None:
+    def count(
+        self, journal: Journal, before: Before, model: Model, today_spend: TodaySpend
+    ) -> None:
         case, sums = journal.case, self._sums
         problem, result_received_at, was_labelled = case.problem, None, before.was_labelled
+        group, amounts = standing_of(case, today_spend)
         for event in journal.events:
             match change := event.data:
                 case events.ResultRecorded():
@@ -63,6 +71,8 @@ class Tally:
                     day = event.time[:10]
                     self._charges[day, problem, change.kind, change.name].append(change.amount)
                     sums.add(change.amount, "spend", problem, change.kind, change.name)
+                    if was_labelled:
+                        sums.add(change.amount, "finished_spend", problem)
                 case events.DecisionMade():
                     sums.observe(self._decision_seconds, "decision_seconds", problem)
                     if result_received_at and change.order and not case.station:
@@ -79,16 +89,22 @@ class Tally:
                     sums.add(1, "referrals", problem)
                 case events.Labelled() if not was_labelled:
                     was_labelled = True
-                    self._count_first_label(journal, change.label, change.spent)
-                    self._compare_with_today(case, model, change.spent)
+                    self._count_first_label(journal, change)
+        if was_labelled:
+            counted = before.standing[1].tests if before.standing and before.was_labelled else 0
+            sums.add(amounts.tests - counted, "finished_tests", problem)
         self._move("cases", problem, before.status and (before.status,), (case.status,))
         self._move("outcomes", problem, before.outcome_and_label, _outcome_and_label(case))
         version = str(case.model_version)
         old, new = (ending and (version, *ending) for ending in (before.ending, ending_of(case)))
         self._move("endings", problem, old, new)
+        if before.standing:
+            self._add_case(*before.standing, sub)
+        self._add_case(group, amounts, add)
 
     def store(self, batch: WriteBatch) -> None:
         totals.add_charges(batch, self._charges)
+        totals.add_cases(batch, self._cases)
         totals.add(batch, self._sums)
 
     def _count_result(self, case: Case, model: Model, result: events.ResultRecorded) -> None:
@@ -98,26 +114,18 @@ class Tally:
             bin_number = str(bin_of(model, result.attribute, result.value))
             self._sums.add(1, "values", case.problem, version, result.attribute, source, bin_number)
 
-    def _count_first_label(self, journal: Journal, label: str, spent: Decimal) -> None:
-        case, sums, full_price = journal.case, self._sums, journal.problem.full_price
-        sums.add(1, "cases_finished", case.problem, label)
-        sums.add(spent, "finished_spend", case.problem)
-        sums.add(max(full_price - spent, Decimal(0)), "spend_avoided", case.problem)
-        sums.add(sum(order.charged for order in case.orders), "finished_tests", case.problem)
+    def _count_first_label(self, journal: Journal, labelled: events.Labelled) -> None:
+        """The charges that follow it, in this batch too, are added one by one."""
+        case, sums = journal.case, self._sums
+        sums.add(1, "cases_finished", case.problem, labelled.label)
+        sums.add(labelled.spent, "finished_spend", case.problem)
+        if has_saving(case):
+            avoided = max(journal.problem.full_price - labelled.spent, Decimal(0))
+            sums.add(avoided, "spend_avoided", case.problem)
         sums.observe(self._since(case.opened_at), "time_to_label_seconds", case.problem)
 
-    def _compare_with_today(self, case: Case, model: Model, spent: Decimal) -> None:
-        """Values that came unordered cost the case nothing, so they are left out of today's too."""
-        if model.today:
-            bought = {name for order in case.orders if order.charged for name in order.attributes}
-            given = {name: value for name, value in case.values.items() if name not in bought}
-            key = model, frozenset((name, value is None) for name, value in given.items())
-            if key not in self._today_spend:
-                self._today_spend[key] = model.today.spend_at(model.problem, given)
-            labels = case.problem, str(case.model_version)
-            self._sums.add(1, "compared_cases", *labels)
-            self._sums.add(spent, "compared_spend", *labels)
-            self._sums.add(self._today_spend[key], "compared_today_spend", *labels)
+    def _add_case(self, group: Group, amounts: Amounts, by: Callable[[Any, Any], Any]) -> None:
+        self._cases[group] = Amounts(*map(by, self._cases[group], amounts))
 
     def _move(
         self, name: str, problem: str, old: Sequence[str] | None, new: Sequence[str] | None

@@ -27,6 +27,7 @@ _LONGEST_WAIT = 120
 class Filters(Body):
     problem: str | None = None
     reference: str | None = None
+    reference_contains: Name | None = Field(None, description="In any letter case.")
     status: state.Status | None = None
     label: str | None = None
     model_version: int | None = Field(None, ge=1, le=2**31 - 1)

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from fastapi import Body as InBody
 from pydantic import BaseModel, Field
 
@@ -11,8 +11,10 @@ from probewise.api.call import Call, Post
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Number, Page
 from probewise.api.shapes import Body
+from probewise.intake.messages import Reason
 from probewise.learn.problem import Name
 from probewise.store.rows import RevisionRow
+from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import problems
 
 router = APIRouter(prefix="/v1/problems", tags=["problems"], route_class=GuardedRoute)
@@ -37,6 +39,7 @@ class Revision(BaseModel):
 class Availability(Body):
     test: Name
     available: bool
+    reason: Reason | None = None
 
 
 @router.get("", **may(*READERS, "instrument"))
@@ -58,17 +61,21 @@ def amend_problem(
     call: Post,
     name: str,
     changes: Annotated[dict[str, Any], InBody(examples=[{"prices": {"chol": "6.50"}}])],
+    reason: Annotated[Reason | None, Query(description="It goes into the history.")] = None,
 ) -> Response:
     """Change prices, costs, rules or the off switch from now on, as a JSON merge patch."""
-    return call.write(lambda work: Revision.of(problems.amend(work, name, changes)))
+    return call.write(lambda work: Revision.of(problems.amend(work, name, changes, reason)))
 
 
 @router.post("/{name}/availability", response_model=Revision, **may("operator"))
 def set_availability(call: Post, name: str, given: Availability) -> Response:
     """Mark a test as down or as back. Cases that wait for it are planned again."""
-    return call.write(
-        lambda work: Revision.of(problems.set_availability(work, name, given.test, given.available))
-    )
+
+    def mark(work: UnitOfWork) -> Revision:
+        row = problems.set_availability(work, name, given.test, given.available, given.reason)
+        return Revision.of(row)
+
+    return call.write(mark)
 
 
 @router.get("/{name}/revisions/{revision}", **may(*READERS))

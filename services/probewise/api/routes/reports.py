@@ -15,7 +15,7 @@ from probewise.learn.files.spreadsheet import csv_lines
 from probewise.learn.miss_limit.watch import MissRate
 from probewise.learn.money import money_text
 from probewise.learn.practice import Estimate
-from probewise.usecases import reports
+from probewise.usecases import reports, totals
 
 router = APIRouter(prefix="/v1", tags=["reports"], route_class=GuardedRoute)
 _CSV = {"200": {"content": {"text/csv": {"schema": {"type": "string"}}}}}
@@ -38,7 +38,7 @@ class Misses(BaseModel):
 
 
 class AgainstToday(BaseModel):
-    """The practice in the model's training table, and all the model's labelled cases beside it."""
+    """The practice in the model's training table, and the cases that it labelled beside it."""
 
     spend: Estimate = Field(description="Per case, in that table, at the prices of that time.")
     error_cost: Estimate | None = Field(description="If that table had the labels then given.")
@@ -71,7 +71,7 @@ def get_spend(
 ) -> Page[Spend]:
     """The charges, added up by day, problem and test."""
     with call.read() as work:
-        rows = reports.spend_by_day(work, problem, first_day, last_day)
+        rows = totals.spend_by_day(work, problem, first_day, last_day)
     return Page(items=[Spend(**row._asdict() | {"amount": money_text(row.amount)}) for row in rows])
 
 

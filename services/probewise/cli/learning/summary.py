@@ -1,8 +1,10 @@
 """What the commands that learn print."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from probewise.cli.output import complain, say, say_table
+from probewise.learn.money import amount_text, mean_text
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
@@ -45,8 +47,8 @@ def say_trained(
     say(f"Trained {estimator.policy} on {len(past.X):,} cases: {counts}.")
     say(
         f"Attributes: {kinds.count('number')} numbers, {kinds.count('category')} categories. "
-        f"Today's spend is {model.today.spend.mean:,.2f} a case; testing everything costs "
-        f"{model.problem.full_price:,.2f}."
+        f"Today's spend is {mean_text(model.today.spend.mean)} a case; testing everything costs "
+        f"{amount_text(model.problem.full_price)}."
     )
     if with_blanks:
         frame, labels = rows_for_problem(model.problem, past.X, past.y)
@@ -119,7 +121,7 @@ def _cost_row(row: "Figures", in_doubt: bool) -> list[str]:
     ]
     return [
         row["policy"] + "*" * in_doubt + " (limit not shown)" * bool(row.get("limit_refusal")),
-        *(_interval(row[key], ",.2f") for key in ("spend", "error_cost", "total_cost")),
+        *(_interval(row[key], mean_text) for key in ("spend", "error_cost", "total_cost")),
         f"{row['tests_per_case']:.1f}",
         ", ".join(wrong),
     ]
@@ -141,7 +143,10 @@ def _accuracy(findings: "Findings") -> list[list[str]]:
         [
             label,
             name,
-            *(_interval(rate, ".1%") for rate in row["accuracy_by_label"][label].values()),
+            *(
+                _interval(rate, "{:.1%}".format)
+                for rate in row["accuracy_by_label"][label].values()
+            ),
         ]
         for label in findings.figures["labels"]
         for name, row in (("today", findings.figures["today"]), (findings.name, findings.row))
@@ -149,8 +154,8 @@ def _accuracy(findings: "Findings") -> list[list[str]]:
     ]
 
 
-def _interval(interval: dict[str, Any] | None, form: str) -> str:
+def _interval(interval: dict[str, Any] | None, text: Callable[[float], str]) -> str:
     if interval is None:
         return "not known"
-    mean, low, high = (format(interval[end], form) for end in ("mean", "low", "high"))
+    mean, low, high = (text(interval[end]) for end in ("mean", "low", "high"))
     return mean if low == high else f"{mean} ({low} to {high})"

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from probewise.learn.evaluation.limit_findings import LimitFindings
+from probewise.learn.money import mean_text
 
 Figures = dict[str, Any]
 
-_NOTICEABLE = 0.005  # an amount that shows with two decimals
+_NOTICEABLE = 0.005  # half a hundredth
 _MATERIAL = 0.02  # of a total
 _NAMED = 4  # tests or labels in one sentence
 
@@ -110,31 +111,29 @@ class Findings:
 
     def _money(self) -> list[str]:
         """Spend and errors apart, since a saving on one may be paid for by the other."""
-        spend, errors = self.row["spend"]["mean"], self.row["error_cost"]["mean"]
+        spend, errors = (mean_text(self.row[key]["mean"]) for key in ("spend", "error_cost"))
         if not self.today:
-            return [
-                f"{self.name} would spend {spend:,.2f} a case, and its errors cost {errors:,.2f}."
-            ]
-        now, saved = self.today["spend"]["mean"], self.row["spend_saved"]
+            return [f"{self.name} would spend {spend} a case, and its errors cost {errors}."]
+        now, saved = self.today["spend"]["mean"], self.row["spend_saved"]["mean"]
         change = "the same"
-        if abs(saved["mean"]) >= _NOTICEABLE:
-            share = f" ({abs(saved['mean']) / now:.0%})" if now else ""
-            change = f"{abs(saved['mean']):,.2f} {'less' if saved['mean'] > 0 else 'more'}{share}"
+        if abs(saved) >= _NOTICEABLE * min(now or 1, 1):
+            share = f" ({abs(saved) / now:.0%})" if now else ""
+            change = f"{mean_text(abs(saved))} {'less' if saved > 0 else 'more'}{share}"
         on_spend = (
-            f"Today's spend is {now:,.2f} a case. {self.name} would spend {spend:,.2f}: {change}."
+            f"Today's spend is {mean_text(now)} a case. {self.name} would spend {spend}: {change}."
         )
         if not self.today["error_cost"]:
             return [
                 on_spend,
-                f"Its errors would cost {errors:,.2f} a case. The table does not say which labels "
+                f"Its errors would cost {errors} a case. The table does not say which labels "
                 "were given at the time, so today's errors are not known.",
             ]
-        difference = self.row["error_cost_change"]
+        before, difference = self.today["error_cost"]["mean"], self.row["error_cost_change"]
+        mean, low, high = (mean_text(difference[k], signed=True) for k in ("mean", "low", "high"))
         return [
             on_spend,
-            f"Today's errors cost {self.today['error_cost']['mean']:,.2f} a case, and its errors "
-            f"would cost {errors:,.2f}: a change of {difference['mean']:+,.2f} "
-            f"({difference['low']:+,.2f} to {difference['high']:+,.2f}).",
+            f"Today's errors cost {mean_text(before)} a case, and its errors would cost {errors}: "
+            f"a change of {mean} ({low} to {high}).",
         ]
 
     @property
@@ -154,16 +153,16 @@ class Findings:
                 rivals["testing everything"] = _spend_and_errors(row)
         if "blind_cost" in self.figures and "limit" not in self.figures:
             rivals["one label for all, without any test"] = self.figures["blind_cost"]
-        claim = f"its spend and errors come to {own:,.2f} a case"
+        claim = f"its spend and errors come to {mean_text(own)} a case"
         if cheaper := [
-            f"{c:,.2f} for {name}" for name, c in rivals.items() if own - c >= _NOTICEABLE
+            f"{mean_text(c)} for {name}" for name, c in rivals.items() if own - c >= _NOTICEABLE
         ]:
             return f"{self.name} loses money: {claim}, against {' and '.join(cheaper)}."
         if today and not today["error_cost"] and own - today["spend"]["mean"] >= _NOTICEABLE:
             return (
                 f"{self.name} loses money unless today's errors cost more than "
-                f"{own - today['spend']['mean']:,.2f} a case: {claim}, and today's spend is "
-                f"{today['spend']['mean']:,.2f}."
+                f"{mean_text(own - today['spend']['mean'])} a case: {claim}, and today's spend is "
+                f"{mean_text(today['spend']['mean'])}."
             )
         return None
 
@@ -184,7 +183,7 @@ class Findings:
             return f"{lack} The intervals hold whatever would follow."
         return (
             f"{lack} The table cannot tell what would follow, so the total lies anywhere from "
-            f"{total['low']:,.2f} to {total['high']:,.2f}. Testing about "
+            f"{mean_text(total['low'])} to {mean_text(total['high'])}. Testing about "
             f"{unknown['fully_tested_cases_needed']:,} such cases fully, chosen at random, would "
             "settle it."
         )

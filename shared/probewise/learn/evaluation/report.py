@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from probewise.learn.evaluation import charts
 from probewise.learn.evaluation.findings import Findings, is_in_doubt, share_text
+from probewise.learn.money import mean_text
 from probewise.wording import percent
 
 _DRAWING = Lock()  # matplotlib's style is global
@@ -23,7 +24,7 @@ def render_report(figures: dict[str, Any], title: str, policy: str | None = None
         lstrip_blocks=True,
     )
     pages.filters |= {
-        "money": "{:,.2f}".format,
+        "money": mean_text,
         "number": "{:,}".format,
         "rate": "{:.1%}".format,
         "share": share_text,

@@ -1,0 +1,73 @@
+"""What was last said of a case's values, its label and its outcome, and who said it.
+
+A person's form may be older than that. Whoever acts on one locks the case and looks here first.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from probewise.cases import events as changes
+from probewise.cases import inputs
+from probewise.cases.chain import Change, instant
+from probewise.cases.story import value_text
+from probewise.store import database, events, inbox
+from probewise.store.ids import digest
+from probewise.store.unit_of_work import UnitOfWork
+
+_KINDS = changes.ResultRecorded, changes.Labelled, changes.Referred, changes.OutcomeRecorded
+
+
+class Entry(NamedTuple):
+    text: str
+    actor: str
+    time: str
+    reason: str | None = None
+
+
+def stamp_of(entry: Entry | None) -> str:
+    """The same before and after a worker has handled the entry, and another for another entry."""
+    return digest(entry.text, entry.actor, entry.reason or "") if entry else "none"
+
+
+@dataclass
+class Entries:
+    values: dict[str, Entry] = field(default_factory=dict)
+    label: Entry | None = None
+    outcome: Entry | None = None
+
+
+def latest(work: UnitOfWork, case_id: str) -> Entries:
+    """With the inputs that wait for a worker."""
+    entries = Entries()
+    for said, actor, time in _in_turn(work, work.case(case_id).case.id):
+        match said:
+            case changes.ResultRecorded() | inputs.Result() if said.status != "preliminary":
+                text = "withdrawn" if said.status == "withdrawn" else value_text(said.value)
+                entries.values[said.attribute] = Entry(text, actor, time, said.reason)
+            case changes.Labelled() | inputs.Label():
+                entries.label = Entry(said.label, actor, time, said.reason)
+            case changes.Referred():
+                entries.label = Entry("referred", actor, time, said.reason)
+            case changes.OutcomeRecorded() | inputs.Outcome():
+                entries.outcome = Entry(said.label, actor, time)
+    return entries
+
+
+def lock(work: UnitOfWork, case_id: str) -> Entries:
+    """Until this unit of work ends, others who call this for the case wait."""
+    database.lock_for_cases(work.connection, [work.case(case_id).case.id])
+    return latest(work, case_id)
+
+
+def _in_turn(
+    work: UnitOfWork, case_id: str
+) -> Iterator[tuple[Change | inputs.Input | inputs.Result, str, str]]:
+    # The inbox is read first, so that an input which a worker takes meanwhile is not missed.
+    waiting = inbox.inputs_of(work.connection, [case_id])
+    for event in events.history(work.connection, case_id, kinds=_KINDS):
+        yield event.data, event.actor, event.time
+    for row in waiting:
+        given = inputs.INPUT.validate_json(row.input)
+        for said in given.results if isinstance(given, inputs.Results) else [given]:
+            yield said, row.actor, instant(row.received_at)
