@@ -20,6 +20,7 @@ test: install ## Run every test; this starts the servers that it needs
 lint: install ## Check style, types and the direction of imports
 	$(RUN) ruff format --check .
 	$(RUN) ruff check .
+	$(RUN) djlint services/probewise/console/templates --check --lint --quiet
 	$(RUN) mypy
 	$(RUN) lint-imports
 

@@ -6,8 +6,9 @@ model with too many tests for the lookahead to cover, so that its rounds are fil
 
 import gzip
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,27 @@ def assert_endings_are_those_of_the_histories(service):
     tallies = "SELECT labels, sum(amount) FROM tallies WHERE name = 'endings' GROUP BY labels"
     assert expected
     assert {tuple(labels): count for labels, count in service.sql(tallies) if count} == expected
+
+
+def assert_totals_are_those_of_the_cases(service):
+    """The overview's table, as the migration fills it and the workers keep it."""
+    expected = defaultdict(lambda: [0, 0])
+    for listed in service.get("/v1/cases")["items"]:
+        case = service.settled(listed["id"])
+        group = case["opened_at"][:10], case["status"], case["label"] or "", case["outcome"] or ""
+        expected[group][0] += 1
+        expected[group][1] += Decimal(case["spent"])
+    # With the revision in the groups, a case that was counted under a wrong one leaves a -1.
+    rows = service.sql(
+        "SELECT day::text, status, label, outcome, sum(cases), sum(spent) FROM case_totals "
+        "GROUP BY 1, 2, 3, 4, revision HAVING sum(cases) <> 0 OR sum(spent) <> 0 OR sum(tests) <> 0"
+    )
+    found = defaultdict(lambda: [0, 0])
+    for *group, cases, spent in rows:
+        assert cases > 0
+        found[tuple(group)][0] += cases
+        found[tuple(group)][1] += spent
+    assert found == expected
 
 
 def answers_of(release):
@@ -135,6 +157,10 @@ def test_a_database_answers_as_it_did_and_its_cases_go_on(release, data_folder):
         assert reviewed["label"] == "well"
         unreadable = next(held for held in answers["held"] if "high" in held["reason"])
         service.post(f"/v1/held/{unreadable['id']}/discard", reason="a typing error")
+        assert_totals_are_those_of_the_cases(service)
+        for case in cases.values():  # this takes each case out of the group that it was counted in
+            service.act(case, "outcome", label="well")
+        assert_totals_are_those_of_the_cases(service)
 
         kept = data_folder / "checkpoint.json"
         kept.write_text(json.dumps(answers["checkpoint"]))
@@ -158,6 +184,7 @@ def test_histories_that_the_first_release_got_wrong_still_hold_and_can_be_put_ri
         assert ignored["values"] == {"iron": 1.1}
         assert service.result(ignored, attribute="iron", **correction)["values"] == {"iron": 11}
         assert_endings_are_those_of_the_histories(service)
+        assert_totals_are_those_of_the_cases(service)
 
         keys = (folder / "public-key.txt").read_text(), service.stack.public_key
         verified = service.command("audit", "verify", *(f"--public-key={key}" for key in keys))

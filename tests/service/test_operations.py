@@ -229,7 +229,7 @@ def test_savings_and_metrics_compare_with_the_practice_in_the_models_table(servi
     first, second = 13.37 + 30 / 4, 1 + 2 + 3.10 + 60 / 4
     assert figures["today"]["spend"]["mean"] == pytest.approx(first)
     assert figures["today"]["spend_saved"] == pytest.approx((first + second) / 2)
-    line = f'probewise_compared_today_spend_total{{model_version="1",problem="{name}"}} 41.97'
+    line = f'probewise_baseline_spend{{against="today",model_version="1",problem="{name}"}} 41.97'
     assert line in service.http.get("/metrics").text
 
 

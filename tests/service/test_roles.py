@@ -85,14 +85,26 @@ CONSOLE_MATRIX = """
 GET     /                                               o i a m
 GET     /cases                                          o   a
 GET     /cases/{case_id}                                o   a
+POST    /cases/{case_id}/outcome                        o i
 POST    /cases/{case_id}/{action}                       o
 GET     /review                                         o   a
+GET     /scan                                           o i a
+POST    /scan                                           o i
 GET     /worklist                                       o i a
 POST    /worklist                                       o i
+GET     /worklist/{case_id}                             o i a
+POST    /worklist/{case_id}                             o i
+POST    /orders/{order_id}/claim                        o i
 GET     /held                                           o   a
 POST    /held/{held_id}/resubmit                        o
 POST    /held/{held_id}/discard                         o
+GET     /terms                                          o   a
+GET     /terms/{name}                                   o   a
+POST    /terms/{name}
+POST    /terms/{name}/availability                      o
 GET     /models                                         o   a
+POST    /models
+GET     /models/{name}/{version}                        o   a
 POST    /models/{name}/{version}/activate
 GET     /models/{name}/{version}/report                 o   a
 GET     /what-if                                        o   a
@@ -103,7 +115,7 @@ WITHOUT_A_KEY = {
     ("GET", "/readyz"),
     ("GET", "/sign-in"),
     ("POST", "/sign-in"),
-    ("GET", "/static/console.{kind}"),
+    ("GET", "/static/{path:path}"),
 }
 ROLES = ["admin", "operator", "instrument", "auditor", "metrics"]
 ROUTES = [

@@ -202,8 +202,9 @@ def test_the_live_cases_say_how_they_were_tested(service, name):
     assert set(sampled["only_by_chance"]) == ROW.keys() - routine["values"].keys() >= {"scan"}
 
 
-def test_the_loop_from_a_poor_model_to_a_better_one(service, name, tmp_path):
+def test_the_loop_from_a_poor_model_to_a_better_one(service, tmp_path):
     """The first model learned from a table whose labels were mixed up."""
+    name = "the-loop"  # the fully tested cases are chosen by a hash of it
     X, y = clinic(50, seed=7)
     history = X.sample(frac=1, random_state=0, ignore_index=True)
     history.assign(diagnosis=y).to_csv(tmp_path / "history.csv", index=False)

@@ -1,18 +1,24 @@
 """Fills the templates. Everything put into one is escaped."""
 
 import hashlib
-import json
 import secrets
-from datetime import UTC, datetime
-from decimal import Decimal
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from probewise.api.guard import READERS
 from probewise.cases import story
+from probewise.console import formats
+from probewise.console.addresses import address, case_address
+from probewise.console.forms import FormState
+from probewise.console.notices import Notice
+from probewise.learn.money import amount_text, mean_text
+from probewise.store.rows import KeyRow
+from probewise.wording import percent
 
 COOKIE = "probewise_session"
 HEADERS = {
@@ -20,6 +26,44 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_SECTIONS = {
+    "/": ("Overview", (*READERS, "metrics")),
+    "/cases": ("Cases", READERS),
+    "/worklist": ("Worklist", (*READERS, "instrument")),
+    "/review": ("Review", READERS),
+    "/held": ("Held", READERS),
+    "/terms": ("Terms", READERS),
+    "/models": ("Models", READERS),
+    "/what-if": ("What if", READERS),
+}
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "money": amount_text,
+    "mean": mean_text,
+    "moment": formats.moment,
+    "duration": formats.duration,
+    "counted": formats.counted,
+    "term": formats.term,
+    "name": formats.case_name,
+    "number": "{:,.0f}".format,
+    "percent": "{:.0%}".format,
+    "exact_percent": percent,
+    "value": story.value_text,
+}
+_TEMPLATES.globals |= {"describe": story.describe, "address": address}
+
+
+class Section(NamedTuple):
+    address: str
+    name: str
+    is_current: bool
 
 
 def csrf_token(cookie: str) -> str:
@@ -27,50 +71,52 @@ def csrf_token(cookie: str) -> str:
     return hashlib.sha256(f"csrf {cookie}".encode(errors="replace")).hexdigest()
 
 
-def _money(amount: Decimal | float | str) -> str:
-    return f"{Decimal(str(amount)):,.2f}"
+def page(
+    request: Request,
+    name: str,
+    status: int = 200,
+    /,
+    *,
+    live: str | None = None,
+    notice: Notice | None = None,
+    cookie: str | None = None,
+    **context: Any,
+) -> HTMLResponse:
+    """`live` is the address from which the page refreshes itself."""
+    key: KeyRow | None = getattr(request.state, "key", None)
+    refused: FormState | None = getattr(request.state, "refused", None)
 
+    def allowed(*roles: str) -> bool:
+        return key is not None and key.role in ("admin", *roles)
 
-def _moment(time: datetime | str | None) -> str:
-    if not time:
-        return ""
-    moment = datetime.fromisoformat(time) if isinstance(time, str) else time
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+    def form_state(form_id: str, typed: Mapping[str, str] | None = None) -> FormState:
+        if refused is None or refused.id != form_id:
+            return FormState(form_id, typed or {})
+        refused.is_shown = True
+        return refused
 
-
-def _duration(seconds: Decimal | float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds:.1f} s"
-
-
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-)
-_TEMPLATES.filters |= {
-    "money": _money,
-    "moment": _moment,
-    "duration": _duration,
-    "number": "{:,.0f}".format,
-    "percent": "{:.0%}".format,
-    "json": partial(json.dumps, indent=2, ensure_ascii=False),
-    "value": story.value_text,
-}
-_TEMPLATES.globals["describe"] = story.describe
-
-
-def page(request: Request, name: str, status: int = 200, /, **context: Any) -> HTMLResponse:
-    key = getattr(request.state, "key", None)
+    section = "/" + request.url.path.split("/")[1]
     html = _TEMPLATES.get_template(f"{name}.html").render(
         key=key,
-        path=request.url.path,
-        csrf=csrf_token(context.get("cookie") or request.cookies.get(COOKIE, "")),
+        sections=[
+            Section(path, text, path == section)
+            for path, (text, roles) in _SECTIONS.items()
+            if allowed(*roles)
+        ],
+        banners=getattr(request.state, "banners", []),
+        csrf=csrf_token(cookie or request.cookies.get(COOKIE, "")),
         once=secrets.token_hex(8),  # tells a form that is filled in again from one sent twice
-        allowed=lambda *roles: key is not None and key.role in ("admin", *roles),
+        allowed=allowed,
+        case_address=key and partial(case_address, key),
+        form_state=form_state,
+        refused=refused,
+        live=live,
+        notice=notice,
         **context,
     )
-    return HTMLResponse(html, status, HEADERS)
+    return HTMLResponse(
+        html, refused.refusal.status if refused and refused.refusal else status, HEADERS
+    )
 
 
 def redirect(path: str) -> RedirectResponse:

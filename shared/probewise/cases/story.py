@@ -118,7 +118,8 @@ def _describe_result(result: events.ResultRecorded) -> str:
         text = f"{heading}: {result.attribute} {equals}{value_text(result.value)}"
     if result.original and result.original["value"] is not None:
         as_sent = f"{value_text(result.original['value'])} {result.original['unit'] or ''}"
-        text += f" (sent as {as_sent.strip()})"
+        if as_sent.strip() != value_text(result.value):
+            text += f" (sent as {as_sent.strip()})"
     if result.instrument:
         text += f", from {result.instrument}"
     text += "."

@@ -85,6 +85,14 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Fa
     return Activation(get_model(work, name, version), kept, dropped)
 
 
+def preview_activation(work: UnitOfWork, model: ModelRow) -> Activation:
+    """What activating it with `keep_terms` would keep and drop. Nothing is changed."""
+    _, kept, dropped = _carried_over(
+        work, model, terms_to_revise(work, model.problem), keep_terms=True
+    )
+    return Activation(model, kept, dropped)
+
+
 def terms_if_activated(work: UnitOfWork, model: ModelRow, *, keep_terms: bool) -> Problem:
     """Apart from the switches."""
     terms = terms_to_revise(work, model.problem)

@@ -49,6 +49,13 @@ class Progress(NamedTuple):
     def is_open(self) -> bool:
         return self.order.status == "open" and bool(self.missing) and not self.is_case_cancelled
 
+    @property
+    def ending(self) -> str:
+        """Of an order that is not open, also if a worker has yet to end it."""
+        if not self.missing:
+            return "fulfilled"
+        return "cancelled" if self.order.status == "open" else self.order.status
+
 
 def terms_by_case(work: UnitOfWork, found: Sequence[OrderRow]) -> dict[str, Problem]:
     headers = cases.headers_by_id(work.connection, {order.case_id for order in found})

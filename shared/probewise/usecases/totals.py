@@ -30,6 +30,10 @@ class Saving:
     def share(self) -> Decimal:
         return self.saved / self.baseline if self.baseline else Decimal(0)
 
+    @property
+    def baseline_per_case(self) -> Decimal:
+        return self.baseline / (self.cases or 1)
+
     def add(self, cases: int, spent: Decimal, baseline: Decimal) -> None:
         self.cases += cases
         self.spent += spent

@@ -1,5 +1,17 @@
 """The pages, and the forms on them."""
 
-from probewise.console.pages import cases, held, models, overview, session, worklist
+from probewise.console.pages import (
+    case,
+    held,
+    models,
+    overview,
+    scan,
+    search,
+    session,
+    terms,
+    what_if,
+    worklist,
+)
 
-ROUTERS = [page.router for page in (session, overview, cases, worklist, held, models)]
+_PAGES = (session, overview, search, scan, case, worklist, held, terms, models, what_if)
+ROUTERS = [page.router for page in _PAGES]

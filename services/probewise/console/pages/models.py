@@ -1,49 +1,107 @@
-"""Models: their versions and reports, and what one would do with some values."""
+"""Models: their versions, uploading one, its comparison and report, and activating it."""
+
+from typing import Any
 
 from fastapi import Response
 from fastapi.responses import HTMLResponse
+from pydantic import BaseModel
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.paging import Number
-from probewise.console.guard import Submit, console_router
+from probewise.console.addresses import address
+from probewise.console.forms import Refusal, Submit
+from probewise.console.guard import console_router
+from probewise.console.notices import Notice
 from probewise.console.render import HEADERS, page, redirect
-from probewise.errors import InputError, NotFoundError
-from probewise.intake.messages import Opening
-from probewise.learn.batch import Known
+from probewise.errors import InputError
+from probewise.learn.comparison.table import comparison_rows
+from probewise.learn.files.model import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import models, problems, watch
+from probewise.usecases import learning, models, problems, watch
+from probewise.usecases.keys import Slug
+from probewise.wording import validated
 
 router = console_router()
+_LARGE: dict[str, Any] = {"x-limit": "max_model_bytes"}
+
+
+class _Upload(BaseModel):
+    problem: Slug
 
 
 @router.get("/models", **may(*READERS))
-def list_models(call: Call) -> Response:
+def list_models(call: Call, activated: str = "") -> Response:
     with call.read() as work:
         listed = [(p, models.list_models(work, p.name)) for p in problems.list_problems(work)]
         rows = [row for _, its_rows in listed for row in its_rows]
         evidence = {m: watch.limit_evidence(work, m.problem, m.version, m.revision) for m in rows}
-    return page(call.request, "models", problems=listed, evidence=evidence)
+    notices = (
+        Notice(f"New cases of {activated} open with version {problem.active_model}.")
+        for problem, _ in listed
+        if problem.name == activated
+    )
+    return page(
+        call.request, "models", notice=next(notices, None), problems=listed, evidence=evidence
+    )
+
+
+@router.post("/models", **may(**_LARGE))
+def upload(call: Submit) -> Response:
+    """The model is not activated, unless it is its problem's first."""
+
+    def publish_and_show(work: UnitOfWork) -> Response:
+        name, content = validated(_Upload, dict(call.form)).problem, call.request.state.upload
+        try:
+            file = ModelFile.from_bytes(content)
+        except InputError as error:
+            raise Refusal({"file": str(error)}) from None
+        return redirect(f"/models/{name}/{models.publish(work, name, file, content).version}")
+
+    return call.act(publish_and_show, or_show=lambda: list_models(call))
+
+
+@router.get("/models/{name}/{version}", **may(*READERS))
+def show_model(call: Call, name: str, version: Number) -> Response:
+    with call.read() as work:
+        row, file = models.get_model(work, name, version), models.model_file(work, name, version)
+        evidence = watch.limit_evidence(work, name, version, row.revision)
+        activation = models.preview_activation(work, row)
+        terms = work.terms(name, row.revision)
+    active, comparison = learning.compare_models(call.read, name, version, None, keep_terms=True)
+    return page(
+        call.request,
+        "model",
+        model=row,
+        file=file,
+        terms=terms,
+        evidence=evidence,
+        activation=activation,
+        active=active,
+        comparison=comparison,
+        figures=comparison_rows(comparison.model_dump()) if comparison.total_cost else [],
+    )
 
 
 @router.post("/models/{name}/{version}/activate", **may())
 def activate(call: Submit, name: str, version: Number) -> Response:
     def activate_and_list(work: UnitOfWork) -> Response:
         models.activate(work, name, version, keep_terms=True)
-        return redirect("/models")
+        return redirect(address("/models", activated=name))
 
     return call.write(activate_and_list)
 
 
 @router.get("/models/{name}/{version}/report", **may(*READERS))
 def report(call: Call, name: str, version: Number) -> Response:
+    """A model that was trained without an evaluation has its own page in place of a report."""
     from probewise.learn.evaluation.report import render_report
 
     with call.read() as work:
         stored, row = models.model_file(work, name, version), models.get_model(work, name, version)
         evidence = watch.limit_evidence(work, name, version, row.revision)
     if stored.evaluation is None:
-        raise NotFoundError("this model has no report; `probewise train --evaluate` adds one")
+        return redirect(f"/models/{name}/{version}")
     inline_styles = {
         "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
         "frame-ancestors 'none'"
@@ -53,29 +111,3 @@ def report(call: Call, name: str, version: Number) -> Response:
         figures["limit"] = {**figures["limit"], "evidence": evidence}
     html = render_report(figures, f"{name}, version {version}", stored.model.policy)
     return HTMLResponse(html, headers=HEADERS | inline_styles)
-
-
-@router.get("/what-if", **may(*READERS))
-def what_if(call: Call, problem: str = "") -> Response:
-    """Decides with the active model and today's terms. Nothing is stored."""
-    with call.read() as work:
-        names = [each.name for each in problems.list_problems(work)]
-        if not names:
-            return page(call.request, "what_if", problems=names)
-        problem = problem or names[0]
-        model = models.active_model(work, problem)
-    typed = {
-        name: call.request.query_params.get(f"value:{name}", "").strip()
-        for name in model.problem.attributes
-    }
-    decision, error = None, None
-    try:
-        opening = Opening(
-            problem=problem, values={name: text for name, text in typed.items() if text}
-        )
-        values = {result.attribute: result.value for result in opening.results(model.problem)}
-        decision = model.decide([Known(values, ordered=())])[0]
-    except InputError as refusal:
-        error = str(refusal).removeprefix("values.")
-    context = {"name": problem, "terms": model.problem, "typed": typed, "error": error}
-    return page(call.request, "what_if", problems=names, decision=decision, **context)

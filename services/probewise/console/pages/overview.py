@@ -1,71 +1,71 @@
-"""Each problem at a glance."""
+"""Each problem at a glance, over a period."""
 
-from decimal import Decimal
-from typing import Any
+from datetime import UTC, datetime
 
 from fastapi import Response
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
+from probewise.console.addresses import address
+from probewise.console.forms import refuse
 from probewise.console.guard import console_router
+from probewise.console.periods import Period, named_periods
 from probewise.console.render import page, redirect
-from probewise.store.rows import Totals
-from probewise.usecases import held, problems, reports
+from probewise.console.summary import Summary
+from probewise.errors import InputError
+from probewise.learn.miss_limit.watch import MissRate
+from probewise.store.rows import ProblemRow, Totals
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import held, problems, reports, totals, watch
+from probewise.wording import unknown
 
 router = console_router()
 
 
 @router.get("/", **may(*READERS, "instrument", "metrics"))
-def overview(call: Call) -> Response:
+def overview(call: Call, period: str = "", first_day: str = "", last_day: str = "") -> Response:
     if call.key.role == "instrument":
         return redirect("/worklist")
+    today = datetime.now(UTC).date()
+    named, typed = named_periods(today), {"first_day": first_day, "last_day": last_day}
+    if period and period not in named:
+        raise unknown("period", period, named, "period")
+    try:
+        days = named[period][1] if period else Period.between(typed)
+    except InputError as error:
+        refuse(call.request, "period", typed, error)
+        return page(call.request, "overview", named=named, period=Period(), summaries=None, held=0)
     with call.read() as work:
         listed, tallied = problems.list_problems(work), reports.running_totals(work)
-        waiting = held.count_held(work)
-    figures = [
-        {"name": p.name, "version": p.active_model, **_figures(p.name, tallied)} for p in listed
-    ]
-    return page(call.request, "overview", problems=figures, held=waiting)
-
-
-def _figures(problem: str, tallied: Totals) -> dict[str, Any]:
-    def of(name: str) -> dict[Any, Decimal]:
-        """The problem's totals, by their other labels."""
-        own = {
-            labels[1:]: amount for labels, amount in tallied[name].items() if labels[0] == problem
-        }
-        return {key[0] if len(key) == 1 else key: amount for key, amount in own.items() if amount}
-
-    finished, outcomes = sum(of("cases_finished").values()), of("outcomes")
-
-    def per_case(name: str, key: Any = ()) -> Decimal:
-        return of(name).get(key, Decimal(0)) / (finished or 1)
-
-    compared, spend, today = (
-        sum(of(name).values())
-        for name in ("compared_cases", "compared_spend", "compared_today_spend")
-    )
-    against_today = {
-        "spend": today / (compared or 1),
-        "saved": today - spend,
-        "share_saved": (today - spend) / (today or 1),
-    }
-    return {
-        "today": against_today if today else None,
-        "statuses": of("cases"),
-        "finished": finished,
-        "labels": sorted(of("cases_finished").items(), key=lambda item: -item[1]),
-        "spend": per_case("finished_spend"),
-        "avoided": per_case("spend_avoided"),
-        "tests": per_case("finished_tests"),
-        "seconds": per_case("time_to_label_seconds", "sum"),
-        "orders": sorted(of("orders").items(), key=lambda item: -item[1])[:6],
-        "missed": [
-            (
-                truth,
-                sum(n for (true, given), n in outcomes.items() if true == truth != given),
-                sum(n for (true, _), n in outcomes.items() if true == truth),
+        cases = totals.cases_opened(work, *days, by_day=True)
+        charges = totals.spend_by_day(work, None, *days)
+        summaries = [
+            Summary(
+                problem,
+                days,
+                today,
+                [each for each in cases if each.row.problem == problem.name],
+                [row for row in charges if row.problem == problem.name],
+                _limits(work, problem, tallied),
             )
-            for truth in sorted({true for true, _ in outcomes})
-        ],
-    }
+            for problem in listed
+        ]
+        waiting = held.count_held(work)
+    return page(
+        call.request,
+        "overview",
+        live=address("/", period=period, **typed),
+        named=named,
+        period=days,
+        summaries=summaries,
+        spend=sum(summary.spend for summary in summaries),
+        held=waiting,
+    )
+
+
+def _limits(work: UnitOfWork, problem: ProblemRow, tallied: Totals) -> list[MissRate]:
+    terms = work.terms(problem.name, problem.revision)
+    if not terms.max_miss:
+        return []
+    rates = watch.live_miss_rates(tallied, problem.name, problem.active_model, terms)
+    return [rate for rate in rates if rate.limit is not None]

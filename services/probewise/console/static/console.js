@@ -1,29 +1,121 @@
+// The server always sends whole pages. htmx fetches them, and Idiomorph merges them into this one.
+// This file says what a merge must leave alone, and where the focus goes.
+
+Object.assign(htmx.config, {
+  allowEval: false,
+  historyEnabled: false,
+  includeIndicatorStyles: false,
+  responseHandling: [{ code: "...", swap: true }], // a refused form comes back as a page too
+  timeout: 60_000,
+});
+
+const $ = (selector, within = document) => within.querySelector(selector);
+const isRefresh = (detail) => (detail.requestConfig ?? detail).elt.id === "live";
+
+const isChanged = (field) =>
+  field.options
+    ? [...field.options].some((option) => option.selected !== option.defaultSelected)
+    : field.type !== "hidden" && field.value !== field.defaultValue;
+const isFilledIn = (form) =>
+  form.matches(".refused") || [...form.querySelectorAll("input, select")].some(isChanged);
+
+function warn(text) {
+  const notice = Object.assign(document.createElement("p"), { className: "notice warning" });
+  notice.setAttribute("role", "alert");
+  notice.textContent = text;
+  $("#notice").replaceChildren(notice);
+}
+
+// A form in use keeps its fields, and with them its record of what its user has seen.
+let inUse = [];
+let sentForm = null;
+const holdsFormInUse = (node) => inUse.some((form) => node.contains(form));
+Object.assign(Idiomorph.defaults.callbacks, {
+  beforeNodeMorphed: (node) => !inUse.includes(node),
+  beforeNodeRemoved: (node) => !holdsFormInUse(node),
+  beforeAttributeUpdated: (name, node) => name !== "open" || node.contains(sentForm),
+});
+
+function formsInUse() {
+  const isInUse = (form) =>
+    isFilledIn(form) ||
+    form.matches(".htmx-request, :has(input:focus, select:focus)") ||
+    (!sentForm && form.matches("details[open] > form"));
+  return [...document.forms].filter((form) => form !== sentForm && isInUse(form));
+}
+
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  detail.headers["CSRF-Token"] = $("#page").dataset.csrf;
+});
+
+// A refresh that overlaps a sent form could bring back the page from before it.
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (!isRefresh(event.detail)) return $("#live") && htmx.trigger("#live", "htmx:abort");
+  const isSelecting = getSelection().toString() && !$("input:focus");
+  if (document.hidden || isSelecting || $("form.htmx-request")) event.preventDefault();
+});
+
+let focusedRow = null;
+let hadFocus = false;
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const { status, responseText } = detail.xhr;
+  const isOurs = responseText.includes('id="notice"'); // and not a proxy's error page
+  if (isRefresh(detail)) {
+    $("#signed-out").hidden = status !== 401;
+    $("#unreachable").hidden = status === 401 || (isOurs && status === 200);
+    detail.shouldSwap = isOurs && status === 200;
+  } else if (!isOurs) {
+    detail.shouldSwap = false;
+    reportSilence({ detail });
+  }
+  sentForm = isRefresh(detail) ? null : detail.requestConfig.elt;
+  hadFocus = Boolean(sentForm?.contains(document.activeElement));
+  focusedRow = sentForm?.closest("[data-row]");
+  inUse = formsInUse();
+});
+
+function reportSilence({ detail }) {
+  if (isRefresh(detail)) $("#unreachable").hidden = false;
+  else warn("Probewise did not answer, so this may not be stored. Send it again; it counts once.");
+}
+document.addEventListener("htmx:sendError", reportSilence);
+document.addEventListener("htmx:timeout", reportSilence);
+
+// The focus goes on to the same sample's next order, and never to another sample's.
+function focusNext() {
+  const next = $(".next :is(input:not([type=hidden]), select, .primary, .tabs a)");
+  next?.focus();
+  return next;
+}
+document.addEventListener("htmx:afterSwap", ({ detail, target }) => {
+  if (!hadFocus || target.id === "notice" || detail.xhr.getResponseHeader("HX-Reswap")) return;
+  hadFocus = false;
+  const refused = sentForm.matches(".refused") ? sentForm : null;
+  if (refused) {
+    const invalid = $("[aria-invalid]", refused);
+    (invalid ?? $(".answer input", refused) ?? $(".answer", refused))?.focus();
+    invalid?.select?.();
+  } else if (!focusNext() && focusedRow && !sentForm.contains(document.activeElement)) {
+    $(".badge, input:not([type=hidden]), select, summary", focusedRow)?.focus();
+  }
+});
+focusNext();
+
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-print]")) print();
   if (target.matches("[data-back]")) history.back();
+  if (target.matches("#notice p")) target.remove();
 });
-
-// A live page loads itself again every few seconds, but never under someone's hands.
-let touched = false;
-document.addEventListener("input", () => (touched = true));
-const inUse = (main) =>
-  touched ||
-  main.querySelector("details[open]") ||
-  main.querySelector("a:focus, button:focus, input:focus, select:focus, summary:focus") ||
-  !getSelection().isCollapsed;
-
-async function refresh() {
-  const main = document.querySelector("main[data-live]");
-  if (!main) return;
-  if (!document.hidden && !inUse(main)) {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(10000) }).catch(() => null);
-    if (response?.redirected) return location.reload();
-    document.getElementById("stale").hidden = Boolean(response?.ok);
-    const html = response?.ok && (await response.text().catch(() => null));
-    if (html && !inUse(main)) {
-      main.replaceWith(new DOMParser().parseFromString(html, "text/html").querySelector("main"));
-    }
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-submits] select")) target.form.requestSubmit();
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") $("#notice").replaceChildren();
+  if (event.key !== "Enter" || !event.target.matches("input, select")) return;
+  // In a preview, Enter confirms. Browsers differ on whether it sends a form from a select.
+  const button = $("button", event.target.closest(".answer") ?? event.target.form);
+  if (button && event.target.matches("select, .answer input")) {
+    event.preventDefault();
+    button.click();
   }
-  setTimeout(refresh, 3000);
-}
-setTimeout(refresh, 3000);
+});

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from itertools import cycle
+from textwrap import fill
 from typing import Any
 
 from markupsafe import Markup
@@ -118,7 +119,7 @@ def _against_limit(
     if counts and today is not None:
         bound = upper_bound(counts["wrong"], counts["cases"], findings.limit.figures["confidence"])
         axes.scatter(bound, today, 130, _INK, marker="*", zorder=3)
-    axes.set(xlabel=f"Limit on missed {label} cases that can be shown", xscale="log")
+    axes.set(xlabel=fill(f"Limit on missed {label} cases that can be shown", 48), xscale="log")
     axes.set_ylim(0, axes.get_ylim()[1] * 1.1)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(lambda share, _: percent(share))

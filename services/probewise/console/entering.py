@@ -1,0 +1,179 @@
+"""Turns a typed result into a message, once it is sure to mean what the typist saw.
+
+A form can be older than what it is about. Where the case has moved on, the typist is told how, and
+chooses.
+"""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from probewise.cases.story import value_text
+from probewise.console import barcodes
+from probewise.console.formats import moment
+from probewise.console.forms import Choice, Refusal, typed_values
+from probewise.errors import InputError
+from probewise.intake.messages import ResultMessage
+from probewise.learn.money import amount_text
+from probewise.learn.problem import Problem
+from probewise.store.ids import digest
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases, entries, orders, results
+from probewise.usecases.entries import Entry, stamp_of
+from probewise.usecases.orders import Progress
+
+_Form = Mapping[str, str]
+KEEP = Choice("Keep what is there", "keep")
+
+
+def value_errors(terms: Problem, typed: Mapping[str, str]) -> dict[str, str]:
+    """By field, for all the values at once."""
+    errors = {}
+    for name, text in typed.items():
+        try:
+            ResultMessage(values={name: text}).results(terms)
+        except InputError as error:
+            errors[f"value:{name}"] = error.message
+    return errors
+
+
+def filled_in(form: _Form) -> dict[str, str]:
+    return {name: text for name, text in typed_values(form).items() if text}
+
+
+def check_values(work: UnitOfWork, terms: Problem, form: _Form) -> None:
+    typed = filled_in(form)
+    if errors := value_errors(terms, typed):
+        link = barcodes.look_up_link(form[next(iter(errors))]) if len(errors) == 1 else None
+        raise Refusal(errors, link=link)
+    barcodes.refuse_in_values(work, typed, form)
+
+
+def scanned_barcode(work: UnitOfWork, terms: Problem, form: _Form) -> str | None:
+    """If all that the form holds is a case's barcode, which cannot be the value."""
+    typed = filled_in(form)
+    if len(typed) != 1 or not value_errors(terms, typed):
+        return None
+    (text,) = typed.values()
+    return text if barcodes.is_reference(work, text) else None
+
+
+def enter_result(work: UnitOfWork, order_id: str, form: _Form) -> str:
+    """Returns what was done, as `notices.DEEDS` names it."""
+    entered = entries.lock(work, orders.get_order(work, order_id).case_id).values
+    (progress,) = orders.progress_of(work, [orders.get_order(work, order_id)])
+    if form["keep"] and not (progress.is_open and filled_in(form).keys() & progress.missing):
+        return "keep"
+    values = _values_to_send(work, progress.terms, form)
+    taken = {n: entered[n] for n in values if n in entered and n not in progress.missing}
+    stamp = digest(*map(stamp_of, taken.values()))
+    if taken and not form["keep"] and stamp not in (form["correct"], form["retest"]):
+        raise _already_entered(progress, taken, values, stamp)
+    if not (taken or progress.is_open or form["anyway"]):
+        raise _no_longer_wanted(progress, was_run=not form["unobtainable"])
+
+    def post(names: list[str], **more: Any) -> None:
+        if names:
+            message = {"order_id": order_id, "values": {name: values[name] for name in names}}
+            results.post_result(work, message | more)
+
+    post([name for name in values if name not in taken])
+    if form["correct"]:
+        reason = "Chosen in place of the value that was entered first."
+        post(list(taken), status="corrected", id=_new_id(form), reason=reason)
+    elif form["retest"]:
+        post(list(taken), id=_new_id(form), observed_at=datetime.now(UTC).isoformat())
+    return "correct" if form["correct"] else "result"
+
+
+def change_value(work: UnitOfWork, case_id: str, form: _Form) -> str:
+    """Correct or withdraw the value that counts. Neither is charged."""
+    if form["keep"]:
+        return "keep"
+    name, field = form["attribute"], f"value:{form['attribute']}"
+    entry = entries.lock(work, case_id).values.get(name)
+    check_unchanged(entry, name, form, button="withdraw" if form["withdraw"] else "replace")
+    stored = cases.get_case(work, case_id)
+    if form["withdraw"] and form[field]:
+        raise Refusal({field: "Clear this to withdraw the value, or choose Correct to store it."})
+    errors = {} if form["reason"] else {"reason": "Give a reason."}
+    if not (form["withdraw"] or form[field]):
+        errors[field] = "Type the right value, or choose Withdraw."
+    if errors:
+        raise Refusal(errors)
+    check_values(work, cases.terms_of(work, stored), form)
+    barcodes.refuse_as_reason(work, form["reason"])
+    # A withdrawal that quotes the value spares the other attempts.
+    value = stored.case.values.get(name) if form["withdraw"] else form[field]
+    message = {
+        "case_id": case_id,
+        "values": {name: value},
+        "status": "withdrawn" if form["withdraw"] else "corrected",
+        "id": _new_id(form),
+        "reason": form["reason"],
+    }
+    results.post_result(work, message)
+    return "withdraw" if form["withdraw"] else "correct"
+
+
+def check_unchanged(entry: Entry | None, what: str, form: _Form, button: str = "replace") -> None:
+    """`seen` is the stamp of the entry that the form was shown with. `button` overrules it."""
+    stamp = stamp_of(entry)
+    if entry and form["seen"] and stamp not in (form["seen"], form[button]):
+        choices = [KEEP, Choice("Go on with mine", button, stamp)]
+        raise Refusal(remarks=[_entry_text(what, entry)], choices=choices, status=409)
+
+
+def _values_to_send(work: UnitOfWork, terms: Problem, form: _Form) -> dict[str, str | None]:
+    fields, typed = typed_values(form), filled_in(form)
+    if form["unobtainable"] and typed:
+        advice = "Clear this to mark it as unobtainable, or choose Save to store it."
+        raise Refusal({f"value:{name}": advice for name in typed})
+    if form["unobtainable"] and fields:
+        return dict.fromkeys(fields)
+    if not typed:
+        raise Refusal({f"value:{next(iter(fields), '')}": "Type a value, or choose Unobtainable."})
+    check_values(work, terms, form)
+    return dict(typed)
+
+
+def _already_entered(
+    progress: Progress, taken: Mapping[str, Entry], values: Mapping[str, str | None], stamp: str
+) -> Refusal:
+    remarks = [_entry_text(name, entry) for name, entry in taken.items()]
+    if None in values.values() or progress.is_case_cancelled:
+        return Refusal(remarks=remarks, choices=[KEEP], status=409)
+    has_others = progress.is_open and len(values) > len(taken)
+    choices = [KEEP._replace(text=f"{KEEP.text}, and save my others") if has_others else KEEP]
+    mine = ResultMessage(values={name: values[name] for name in taken}).results(progress.terms)
+    if all(value_text(each.value) == taken[each.attribute].text for each in mine):
+        remarks.append("That is what you typed. To record a second run, order the test again.")
+    else:
+        price = amount_text(progress.terms.tests[progress.order.test].price)
+        choices += [
+            Choice("Correct it to mine, at no charge", "correct", stamp),
+            Choice(f"Mine is a retest, at {price}", "retest", stamp),
+        ]
+    return Refusal(remarks=remarks, choices=choices, status=409)
+
+
+def _no_longer_wanted(progress: Progress, *, was_run: bool) -> Refusal:
+    if progress.is_case_cancelled:
+        remarks = ["The case has been cancelled, so a result no longer counts."]
+    else:
+        remarks = [f"The order is {progress.ending}."]
+    choices = [KEEP._replace(text="Leave it out")]
+    if was_run:
+        remarks.append("You can still record the result. The test is then charged.")
+        choices.append(Choice("Record it anyway", "anyway"))
+    return Refusal(remarks=remarks, choices=choices, status=409)
+
+
+def _entry_text(what: str, entry: Entry) -> str:
+    why = f" Reason: {entry.reason}" if entry.reason else ""
+    return f"At {moment(entry.time)} UTC, {entry.actor} entered {what}: {entry.text}.{why}"
+
+
+def _new_id(form: _Form) -> str:
+    """Without an id, a value that the case has had before would be taken for a stale copy."""
+    return f"console-{digest(*(f'{name}={text}' for name, text in form.items() if text))}"

@@ -1,0 +1,118 @@
+"""What a page says has happened, and the banners above every page.
+
+A notice is worded from the case as it stands after the action, never from what the action meant.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from probewise.cases.events import RequestIgnored, ResultRecorded
+from probewise.console.formats import case_name, moment
+from probewise.learn.problem import Problem
+from probewise.store.rows import StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases
+from probewise.wording import listed
+
+_RECENT_EVENTS = 1000
+DEEDS = {
+    "result": "Saved for {}.",
+    "correct": "Corrected for {}.",
+    "withdraw": "Withdrawn for {}.",
+    "keep": "Nothing of yours was stored for {}.",
+    "label": "Label saved for {}.",
+    "outcome": "Outcome saved for {}.",
+    "order": "Ordered for {}.",
+    "cancel": "Cancelled {}.",
+    "retry": "Gave {} back to the workers.",
+    "open": "Opened {}.",
+    "resubmit": "The held message was used for {}.",
+}
+MODES = {
+    "model": "The model decides",
+    "order-everything": "Every case gets every test",
+    "refer-everything": "Every case is referred to a person",
+}
+
+
+class Notice(NamedTuple):
+    text: str
+    is_warning: bool = False
+    is_failure: bool = False
+    offers_sign_in: bool = False
+
+
+class Banner(NamedTuple):
+    problem: str
+    text: str
+
+
+def notice_after(work: UnitOfWork, deed: str, stored: StoredCase) -> Notice | None:
+    """`deed` is what the caller has just done to the case."""
+    if deed not in DEEDS:
+        return None
+    name = case_name(stored.case)
+    if deed == "cancel" and stored.status == "cancelled":
+        return Notice(DEEDS[deed].format(name))
+    if deed in ("outcome", "keep", "open", "retry") or stored.deciding:
+        setbacks = []
+    else:
+        setbacks = _setbacks(work, stored)
+    standing = _standing(stored)
+    if setbacks:
+        text = f"For {name}, something is noted but does not count. {' '.join(setbacks)}"
+        return Notice(text if stored.status == "cancelled" else f"{text} {standing.text}", True)
+    return standing._replace(text=f"{DEEDS[deed].format(name)} {standing.text}")
+
+
+def _standing(stored: StoredCase) -> Notice:
+    case = stored.case
+    if stored.fault:
+        return Notice(f"The workers have set it aside: {stored.fault}", is_warning=True)
+    if stored.deciding:
+        return Notice("The decision is still to come.")
+    if case.status == "cancelled":
+        return Notice("It is cancelled.", is_warning=True)
+    if case.open_orders:
+        return Notice(f"Next: {', '.join(order.test for order in case.open_orders)}.")
+    if case.status == "referred":
+        return Notice(f"It is referred, and has no label. {case.summary}", is_warning=True)
+    if case.flagged:
+        return Notice(f"It is labelled {case.label}, and flagged for review.", is_warning=True)
+    return Notice(f"It is labelled {case.label}, and needs no more tests.")
+
+
+def _setbacks(work: UnitOfWork, stored: StoredCase) -> list[str]:
+    """Why the caller's latest input, or a part of it, has changed nothing."""
+    after = max(stored.case.sequence - _RECENT_EVENTS, 0)
+    recent = cases.history(work, stored.case.id, after=after, limit=_RECENT_EVENTS)
+    own = [event for event in recent if event.actor == work.caller.actor]
+    reasons = []
+    for change in (event.data for event in own if event.time == own[-1].time):
+        if isinstance(change, RequestIgnored):
+            reasons.append(change.reason)
+        elif isinstance(change, ResultRecorded) and change.effect == "none" and change.note:
+            reasons.append(change.note)
+    return list(dict.fromkeys(reasons))
+
+
+def mode_text(terms: Problem) -> str:
+    is_timed = terms.mode != "model" and terms.mode_until
+    return MODES[terms.mode] + (f" until {moment(terms.mode_until)} UTC." if is_timed else ".")
+
+
+def banners_for(terms_by_problem: Mapping[str, Problem]) -> list[Banner]:
+    return [
+        Banner(name, " ".join(sentences))
+        for name, terms in terms_by_problem.items()
+        if (sentences := list(_switches(terms)))
+    ]
+
+
+def _switches(terms: Problem) -> Iterator[str]:
+    if terms.mode != "model":
+        yield f"The model is off. {mode_text(terms)}"
+    if terms.unavailable:
+        yield f"Tests that are down: {listed(terms.unavailable, 3)}."
+    if terms.reinstated:
+        yield f"Brought back by the safety net: {listed(terms.reinstated, 3)}."

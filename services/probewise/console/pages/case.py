@@ -1,0 +1,115 @@
+"""One case's page, and what people do to the case there."""
+
+from typing import Literal
+
+from fastapi import Response
+from starlette.concurrency import run_in_threadpool
+
+from probewise.api.call import Call
+from probewise.api.guard import READERS, SENDERS, may
+from probewise.api.routes.cases import NewLabel, NewOrder, Outcome
+from probewise.api.shapes import Because
+from probewise.api.waiting import wait_until_decided
+from probewise.console import barcodes, entering
+from probewise.console.addresses import case_address
+from probewise.console.charts import chart_of
+from probewise.console.forms import Submission, Submit
+from probewise.console.guard import console_router
+from probewise.console.notices import notice_after
+from probewise.console.render import page, redirect
+from probewise.console.rows import rows_for
+from probewise.console.timeline import tests_not_run, timeline_of
+from probewise.store.rows import OrderSearch
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases, entries, held, orders
+from probewise.wording import Shape, validated
+
+router = console_router()
+_MOST_ORDERS = 200
+_MOST_HELD = 20
+_GOING_ON = ("scan", "open", "result")  # after these, the next order gets the focus
+
+
+@router.get("/cases/{case_id}", **may(*READERS))
+@router.get("/worklist/{case_id}", **may(*READERS, "instrument"))
+async def show_case(call: Call, case_id: str, done: str = "") -> Response:
+    await wait_until_decided(call, case_id, 5 if done else 2)
+    return await run_in_threadpool(case_page, call, case_id, done)
+
+
+def case_page(call: Call, case_id: str, done: str = "") -> Response:
+    """`done` is what has just been done to the case, or "scan" if it was reached by its barcode."""
+    may_read_history = call.key.role != "instrument"
+    with call.read() as work:
+        entered = entries.latest(work, case_id)  # first, so that it is no newer than what is shown
+        stored = cases.get_case(work, case_id)
+        case, terms = stored.case, cases.terms_of(work, stored)
+        history = cases.history(work, case.id, limit=case.sequence) if may_read_history else []
+        open_orders = orders.search(work, OrderSearch(case_id=case.id), limit=_MOST_ORDERS)
+        rows = rows_for(work, call.request, open_orders)
+        return page(
+            call.request,
+            "case",
+            live=case_address(call.key, case.id),
+            notice=notice_after(work, done, stored),
+            stored=stored,
+            case=case,
+            terms=terms,
+            full_price=cases.first_terms_of(work, stored).full_price,
+            entered=entered,
+            rows=rows,
+            focus=next((r.order.id for r in rows if r.is_open and done in _GOING_ON), None),
+            held=held.held_for(work, case, limit=_MOST_HELD) if may_read_history else [],
+            not_run=tests_not_run(terms, case.values),
+            chart=chart_of(history),
+            timeline=timeline_of(history, terms),
+        )
+
+
+@router.post("/worklist/{case_id}", **may(*SENDERS))
+def change_value(call: Submit, case_id: str) -> Response:
+    def change(work: UnitOfWork) -> Response:
+        done = entering.change_value(work, case_id, call.form)
+        return redirect(case_address(call.key, case_id, done=done))
+
+    return call.act(change, or_show=lambda: case_page(call, case_id))
+
+
+@router.post("/cases/{case_id}/outcome", **may(*SENDERS))
+def post_outcome(call: Submit, case_id: str) -> Response:
+    return _act(call, case_id, "outcome")
+
+
+@router.post("/cases/{case_id}/{action}", **may("operator"))
+def act(
+    call: Submit, case_id: str, action: Literal["label", "order", "cancel", "retry"]
+) -> Response:
+    return _act(call, case_id, action)
+
+
+def _act(call: Submission, case_id: str, action: str) -> Response:
+    form = call.form
+
+    def fields(shape: type[Shape]) -> Shape:
+        return validated(shape, {name: form[name] for name in shape.model_fields})
+
+    def act_and_show(work: UnitOfWork) -> Response:
+        if form["keep"]:
+            return redirect(case_address(call.key, case_id, done="keep"))
+        barcodes.refuse_as_reason(work, form["reason"])
+        match action:
+            case "label":
+                entering.check_unchanged(entries.lock(work, case_id).label, "the label", form)
+                cases.give_label(work, case_id, **fields(NewLabel).model_dump())
+            case "outcome":
+                entering.check_unchanged(entries.lock(work, case_id).outcome, "the outcome", form)
+                cases.record_outcome(work, case_id, fields(Outcome).label)
+            case "order":
+                cases.add_order(work, case_id, **fields(NewOrder).model_dump())
+            case "cancel":
+                cases.cancel(work, case_id, fields(Because).reason)
+            case "retry":
+                cases.retry(work, case_id)
+        return redirect(case_address(call.key, case_id, done=action))
+
+    return call.act(act_and_show, or_show=lambda: case_page(call, case_id))

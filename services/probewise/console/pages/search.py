@@ -1,0 +1,94 @@
+"""Searching cases, and the queues of those that need a person."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple, get_args
+
+from fastapi import Response
+
+from probewise.api.call import Call
+from probewise.api.guard import READERS, may
+from probewise.api.paging import parsed
+from probewise.api.routes.cases import Filters
+from probewise.cases.state import Status
+from probewise.console.addresses import pager
+from probewise.console.forms import refuse
+from probewise.console.guard import console_router
+from probewise.console.periods import Period
+from probewise.console.render import page, redirect
+from probewise.errors import InputError
+from probewise.store.ids import as_case_id
+from probewise.store.rows import CaseSearch, StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases, problems
+from probewise.wording import validated
+
+router = console_router()
+_PAGE = 50
+_FIELDS = ("reference", "problem", "status", "label", "test", *Period._fields)
+
+
+class Queue(NamedTuple):
+    newest: list[StoredCase]
+    total: int
+
+
+@router.get("/cases", **may(*READERS))
+def search(call: Call) -> Response:
+    """It also takes the API's other filters, which its form then keeps."""
+    given = {name: text.strip() for name, text in call.request.query_params.items() if text.strip()}
+    if case_id := as_case_id(given.get("reference", "")):
+        return redirect(f"/cases/{case_id}")
+    found, pages = None, None
+    with call.read() as work:
+        names = [problem.name for problem in problems.list_problems(work)]
+        try:
+            wanted, before = _wanted(given), parsed(given.get("after"), as_case_id)
+        except InputError as error:
+            refuse(call.request, "search", given, error)
+        else:
+            found = cases.search(work, wanted, before=before, limit=_PAGE + 1)
+            found, last = found[:_PAGE], found[_PAGE - 1].case.id if len(found) > _PAGE else None
+            place = cases.place(work, wanted, before, _PAGE)
+            pages = pager("/cases", given, place, len(found), last)
+    return page(
+        call.request,
+        "cases",
+        found=found,
+        given=given,
+        others={name: text for name, text in given.items() if name not in (*_FIELDS, "after")},
+        problems=names,
+        statuses=get_args(Status),
+        pager=pages,
+    )
+
+
+def _wanted(given: Mapping[str, str]) -> CaseSearch:
+    period = Period.between(given)
+    wanted = validated(
+        Filters, {k: v for k, v in given.items() if k not in Period._fields}
+    ).search()
+    return replace(
+        wanted,
+        reference=None,
+        reference_contains=wanted.reference or wanted.reference_contains,
+        opened_from=period.start or wanted.opened_from,
+        opened_before=period.end or wanted.opened_before,
+    )
+
+
+@router.get("/review", **may(*READERS))
+def review(call: Call) -> Response:
+    with call.read() as work:
+        return page(
+            call.request,
+            "review",
+            live="/review",
+            referred=_queue(work, CaseSearch(status="referred", flagged=False)),
+            flagged=_queue(work, CaseSearch(flagged=True)),
+            set_aside=_queue(work, CaseSearch(set_aside=True)),
+        )
+
+
+def _queue(work: UnitOfWork, wanted: CaseSearch) -> Queue:
+    return Queue(cases.search(work, wanted, limit=_PAGE), cases.place(work, wanted, None, 0).total)

@@ -1,0 +1,140 @@
+"""A problem's terms. A change is sent twice: for its preview, and then with a reason."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from fastapi import Response
+
+from probewise.api.call import Call
+from probewise.api.guard import READERS, may
+from probewise.api.shapes import Because
+from probewise.console import barcodes, previews
+from probewise.console.addresses import address
+from probewise.console.forms import Choice, Refusal, Submission, Submit, typed_values
+from probewise.console.guard import console_router
+from probewise.console.notices import MODES, Notice, mode_text
+from probewise.console.render import page, redirect
+from probewise.errors import InputError
+from probewise.learn.amendment import amended
+from probewise.learn.money import to_money
+from probewise.store.ids import digest
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import problems
+from probewise.wording import validated
+
+router = console_router()
+_MOST_AMENDMENTS = 20
+
+
+@router.get("/terms", **may(*READERS))
+def choose_problem(call: Call) -> Response:
+    with call.read() as work:
+        listed = problems.list_problems(work)
+    return redirect(f"/terms/{listed[0].name}" if listed else "/")
+
+
+@router.get("/terms/{name}", **may(*READERS))
+def show_terms(call: Call, name: str, done: str = "") -> Response:
+    with call.read() as work:
+        problem = work.problem(name)
+        terms, amendments = work.terms(name, problem.revision), problems.amendments(work, name)
+        return page(
+            call.request,
+            "terms",
+            notice=Notice("The change is in force.") if done else None,
+            problem=problem,
+            problems=[each.name for each in problems.list_problems(work)],
+            terms=terms,
+            mode=mode_text(terms),
+            modes=MODES,
+            amendments=[
+                (event, change, previews.changed_terms(change.changes))
+                for event, change in amendments[:_MOST_AMENDMENTS]
+            ],
+            earlier=len(amendments[_MOST_AMENDMENTS:]),
+        )
+
+
+@router.post("/terms/{name}", **may())
+def amend(call: Submit, name: str) -> Response:
+    def amend_and_show(work: UnitOfWork) -> Response:
+        changes = _changes(call.form)
+        problems.amend(work, name, changes, _confirmed(work, call, name, changes))
+        return redirect(address(f"/terms/{name}", done="yes"))
+
+    return call.act(amend_and_show, or_show=lambda: show_terms(call, name))
+
+
+@router.post("/terms/{name}/availability", **may("operator"))
+def set_availability(call: Submit, name: str) -> Response:
+    test, is_available = call.form["test"], bool(call.form["available"])
+
+    def mark_and_show(work: UnitOfWork) -> Response:
+        terms = work.terms(name, problems.lock_terms(work, name).revision)
+        terms.test(test, "test")
+        others = set(terms.unavailable) - {test}
+        changes = {"unavailable": sorted(others if is_available else {*others, test})}
+        reason = _confirmed(work, call, name, changes)
+        problems.set_availability(work, name, test, is_available, reason)
+        return redirect(address(f"/terms/{name}", done="yes"))
+
+    return call.act(mark_and_show, or_show=lambda: show_terms(call, name))
+
+
+def _confirmed(work: UnitOfWork, call: Submission, name: str, changes: Mapping[str, Any]) -> str:
+    """The reason, if this very change to these very terms has been previewed."""
+    problem, form = problems.lock_terms(work, name), call.form
+    old = work.terms(name, problem.revision)
+    new = amended(old, changes)
+    differences = list(previews.differences(old, new))
+    if not differences:
+        raise Refusal(remarks=["That would change nothing."])
+    stamp = digest(str(problem.revision), *differences)
+    if form["confirm"] == stamp and form["reason"]:
+        barcodes.refuse_as_reason(work, form["reason"])
+        return validated(Because, {"reason": form["reason"]}).reason
+    is_outdated = form["confirm"] not in ("", stamp)
+    raise Refusal(
+        {"reason": "Give a reason."} if form["confirm"] == stamp else {},
+        remarks=[
+            *(["This is no longer the change that was previewed."] if is_outdated else []),
+            *differences,
+            *previews.effects(work, problem, old, new),
+        ],
+        choices=[Choice("Make this change", "confirm", stamp)],
+        status=200,
+        is_preview=True,
+    )
+
+
+def _changes(form: Mapping[str, str]) -> dict[str, Any]:
+    if "mode" in form:
+        return {"mode": form["mode"], "mode_until": _until(form)}
+    if "fully_tested_share" in form:  # the field is in percent
+        return {"fully_tested_share": form["fully_tested_share"].removesuffix("%").strip() + "%"}
+    prices, fees, errors = typed_values(form, "price:"), typed_values(form, "fee:"), {}
+    for field in [*(f"price:{name}" for name in prices), *(f"fee:{name}" for name in fees)]:
+        try:
+            to_money(form[field] or 0)
+        except InputError as error:
+            errors[field] = error.message
+    if errors:
+        raise Refusal(errors)
+    return {
+        "prices": {name: text for name, text in prices.items() if text},
+        "fees": {name: text for name, text in fees.items() if text},
+    }
+
+
+def _until(form: Mapping[str, str]) -> datetime | None:
+    if form["mode"] == "model" or not form["mode_until"]:
+        return None
+    try:
+        until = datetime.fromisoformat(form["mode_until"])
+    except ValueError:
+        raise InputError("is not a date and a time", field="mode_until") from None
+    until = until if until.tzinfo else until.replace(tzinfo=UTC)
+    if until <= datetime.now(UTC):
+        raise InputError("has passed already", field="mode_until")
+    return until

@@ -1,0 +1,62 @@
+"""What the active model would do with some values, under today's terms. Nothing is stored."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from fastapi import Response
+
+from probewise.api.call import Call
+from probewise.api.guard import READERS, may
+from probewise.console import entering
+from probewise.console.addresses import address
+from probewise.console.forms import Refusal, refuse
+from probewise.console.guard import console_router
+from probewise.console.render import page, redirect
+from probewise.console.timeline import tests_not_run
+from probewise.intake.messages import Opening
+from probewise.learn.batch import Known
+from probewise.learn.decision import Decision
+from probewise.learn.model import Model
+from probewise.usecases import models, problems
+
+router = console_router()
+
+
+class Answer(NamedTuple):
+    decision: Decision
+    spent: Decimal  # on the tests that yield the values
+    not_run: int
+
+
+@router.get("/what-if", **may(*READERS))
+def what_if(call: Call, problem: str = "", values_of: str = "") -> Response:
+    """`values_of` is the problem that the values were typed for."""
+    if values_of not in ("", problem):
+        return redirect(address("/what-if", problem=problem))
+    with call.read() as work:
+        names = [each.name for each in problems.list_problems(work)]
+        if not names:
+            return page(call.request, "what_if", problems=names)
+        problem = problem or names[0]
+        model = models.active_model(work, problem)
+    query = {name: text.strip() for name, text in call.request.query_params.items()}
+    typed = entering.filled_in(query)
+    if errors := entering.value_errors(model.problem, typed):
+        refuse(call.request, "what-if", query, Refusal(errors))
+    return page(
+        call.request,
+        "what_if",
+        problems=names,
+        name=problem,
+        terms=model.problem,
+        typed=typed,
+        answer=None if errors else _answer(model, Opening(problem=problem, values=dict(typed))),
+    )
+
+
+def _answer(model: Model, opening: Opening) -> Answer:
+    terms = model.problem
+    values = {result.attribute: result.value for result in opening.results(terms)}
+    spent = terms.price_of(terms.cover(values))
+    decision = model.decide([Known(values, spent=spent)])[0]
+    return Answer(decision, spent, len(tests_not_run(terms, values)))

@@ -1,0 +1,100 @@
+"""What a change of terms would do, in sentences, for a manager to read before making it."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from probewise.console.formats import counted, term
+from probewise.console.notices import mode_text
+from probewise.console.periods import named_periods
+from probewise.learn.batch import Known
+from probewise.learn.money import amount_text, mean_text
+from probewise.learn.problem import Problem
+from probewise.store.rows import OrderSearch, ProblemRow, SpendRow
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import models, orders, totals
+from probewise.wording import percent
+
+
+def differences(old: Problem, new: Problem) -> Iterator[str]:
+    """In the terms that the console can change."""
+    for name, test in new.tests.items():
+        if test.price != (was := old.tests[name].price):
+            yield f"{name}: from {amount_text(was)} to {amount_text(test.price)}."
+        if (name in old.unavailable) != (name in new.unavailable):
+            yield f"{name} is {'down' if name in new.unavailable else 'available again'}."
+    for name, fee in new.fees.items():
+        if fee != old.fees[name]:
+            yield f"The fee {name}: from {amount_text(old.fees[name])} to {amount_text(fee)}."
+    if new.fully_tested_share != old.fully_tested_share:
+        shares = percent(old.fully_tested_share), percent(new.fully_tested_share)
+        yield "The fully tested share: from {} to {}.".format(*shares)
+    if mode_text(new) != mode_text(old):
+        yield mode_text(new)
+
+
+def changed_terms(patch: Mapping[str, Any], path: str = "") -> list[str]:
+    """A stored amendment, as in "tests.scan.price = 45.00"."""
+    lines = []
+    for name, value in patch.items():
+        if isinstance(value, dict):
+            lines += changed_terms(value, f"{path}{name}.")
+        else:
+            lines.append(f"{path}{name} = {term(value)}")
+    return lines
+
+
+def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -> Iterator[str]:
+    period = named_periods(datetime.now(UTC).date())["30-days"][1]
+    figures = totals.by_problem(totals.cases_opened(work, *period))[problem.name]
+    spend = figures.per_labelled_case(figures.spent["labelled"])
+    lately = f"the {counted(figures.cases['labelled'], 'labelled case')} of the last 30 days"
+
+    if new.full_price != old.full_price:
+        prices = amount_text(new.full_price), amount_text(old.full_price)
+        yield "Every test together costs {}, in place of {}.".format(*prices)
+    if (new.tests, new.fees) != (old.tests, old.fees):
+        charges = totals.spend_by_day(work, problem.name, *period)
+        before, after = (_priced(charges, terms) for terms in (old, new))
+        yield (
+            f"The tests of the last 30 days cost {amount_text(before)} at the present prices, and "
+            f"{amount_text(after)} at the new ones. Open orders keep their quote."
+        )
+    if down := sorted({*new.unavailable} - {*old.unavailable}):
+        waiting = orders.count(work, OrderSearch(problem=problem.name, tests=down))
+        yield f"This cancels {counted(waiting, 'open order')}. Those cases are planned again."
+    if new.mode != old.mode:
+        yield "Open cases follow from their next decision."
+    if new.mode == "order-everything" != old.mode and figures.cases["labelled"]:
+        yield f"A case then costs {amount_text(new.full_price)}; {lately} cost {mean_text(spend)}."
+    if new.fully_tested_share != old.fully_tested_share and figures.cases["labelled"]:
+        # Cases that are fully tested already are part of `spend`.
+        more = Decimal(new.fully_tested_share - old.fully_tested_share) * (new.full_price - spend)
+        more /= Decimal(1 - old.fully_tested_share) or 1
+        yield f"That comes to about {mean_text(more, signed=True)} a case, going by {lately}."
+    yield from _effects_on_the_model(work, problem.name, new)
+
+
+def _effects_on_the_model(work: UnitOfWork, name: str, new: Problem) -> Iterator[str]:
+    model = models.active_model(work, name)
+    before, after = (
+        each.decide([Known({})])[0].reasons["summary"] for each in (model, model.under(new))
+    )
+    if before == after:
+        yield f"A case without values starts as before: {before}"
+    else:
+        yield f"A case without values now starts: {before} It would then start: {after}"
+    evidence = model.limit_evidence
+    if evidence and evidence.changed_terms(new) and not evidence.changed_terms(model.problem):
+        yield "The evidence for the limit on misses will no longer be current."
+
+
+def _priced(charges: list[SpendRow], terms: Problem) -> Decimal:
+    """Without the tests and fees that only earlier models had."""
+    prices = {name: test.price for name, test in terms.tests.items()}
+    amounts = (
+        row.charges * (terms.fees if row.kind == "fee" else prices).get(row.name, Decimal(0))
+        for row in charges
+    )
+    return sum(amounts, Decimal(0))

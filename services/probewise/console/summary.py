@@ -1,0 +1,130 @@
+"""What the overview says of one problem in one period."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
+
+from probewise.console.addresses import address
+from probewise.console.charts import Bar, Bars, bars_of
+from probewise.console.periods import Period, Unit, divided, start_of
+from probewise.learn.miss_limit.watch import MissRate
+from probewise.store.rows import ProblemRow, SpendRow
+from probewise.usecases.totals import Cases, Figures, by_problem, figures_by
+
+_MOST_ROWS = 6
+_LEAST_TREND = timedelta(days=13)
+
+
+class Share(NamedTuple):
+    name: str
+    amount: Decimal | int
+    of: Decimal | int
+
+    @property
+    def share(self) -> float:
+        return float(self.amount) / float(self.of or 1)
+
+
+class Trends(NamedTuple):
+    unit: Unit
+    spend: Bars
+    saved: Bars  # against today's practice
+    cases: Bars
+    missed: Bars
+
+    @property
+    def rows(self) -> Iterator[tuple[Bar, ...]]:
+        return zip(self.spend.bars, self.saved.bars, self.cases.bars, self.missed.bars, strict=True)
+
+
+@dataclass
+class Summary:
+    problem: ProblemRow
+    period: Period
+    today: date
+    cases: Sequence[Cases]  # opened in the period, by day
+    charges: Sequence[SpendRow]  # made in the period
+    limits: Sequence[MissRate]  # of the active model, since it was published
+
+    @cached_property
+    def figures(self) -> Figures:
+        return by_problem(self.cases)[self.problem.name]
+
+    @cached_property
+    def spend(self) -> Decimal:
+        return sum((row.amount for row in self.charges), Decimal(0))
+
+    @property
+    def carried_over(self) -> Decimal:
+        """Charged in the period for earlier cases, less what its own cases were charged later."""
+        return self.spend - sum(self.figures.spent.values())
+
+    @property
+    def misses(self) -> Share:
+        """Among the labels with a limit; or among all, if none has one."""
+        labels = [rate.outcome for rate in self.limits] or list(self.figures.outcomes)
+        return Share(
+            " or ".join(labels) if self.limits else "",
+            sum(self.figures.missed[label] for label in labels),
+            sum(self.figures.outcomes[label] for label in labels),
+        )
+
+    @property
+    def is_over_a_limit(self) -> bool:
+        return any(rate.status == "broken" for rate in self.limits)
+
+    @property
+    def labels(self) -> list[Share]:
+        return _largest(dict(self.figures.labels))
+
+    @property
+    def spend_by_test(self) -> list[Share]:
+        amounts: dict[str, Decimal | int] = defaultdict(Decimal)
+        for row in self.charges:
+            amounts[f"{row.name} (fee)" if row.kind == "fee" else row.name] += row.amount
+        return _largest(amounts)
+
+    @property
+    def misses_by_outcome(self) -> list[Share]:
+        outcomes, missed = self.figures.outcomes, self.figures.missed
+        return [Share(label, missed[label], outcomes[label]) for label in sorted(+outcomes)]
+
+    def search_address(self, status: str) -> str:
+        return address("/cases", problem=self.problem.name, status=status, **self.period._asdict())
+
+    @cached_property
+    def trends(self) -> Trends | None:
+        """None for a period of one day, or one in which nothing happened."""
+        days = [*(row.day for row in self.charges), *(each.row.day for each in self.cases)]
+        if not days:
+            return None
+        last = self.period.last_day or max(self.today, *days)
+        first = self.period.first_day or min(last - _LEAST_TREND, *days)
+        if first == last:
+            return None
+        unit, starts = divided(first, last)
+        figures = figures_by(lambda cases: start_of(cases.row.day, unit), self.cases)
+        spend: dict[date, Decimal] = defaultdict(Decimal)
+        for row in self.charges:
+            spend[start_of(row.day, unit)] += row.amount
+        return Trends(
+            unit,
+            bars_of([(str(day), spend[day]) for day in starts]),
+            bars_of([(str(day), figures[day].against_today.saved) for day in starts]),
+            bars_of([(str(day), figures[day].cases.total()) for day in starts]),
+            bars_of([(str(day), figures[day].missed.total()) for day in starts]),
+        )
+
+
+def _largest(amounts: dict[str, Decimal | int]) -> list[Share]:
+    """The others share the last row, so that the rows add up."""
+    total = sum(amounts.values())
+    rows = sorted((row for row in amounts.items() if row[1]), key=lambda row: (-row[1], row[0]))
+    if len(rows) > _MOST_ROWS:
+        rest = rows[_MOST_ROWS - 1 :]
+        rows[_MOST_ROWS - 1 :] = [(f"{len(rest)} others", sum(amount for _, amount in rest))]
+    return [Share(name, amount, total) for name, amount in rows]

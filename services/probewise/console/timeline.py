@@ -1,0 +1,35 @@
+"""A case's events, each with the number of tests that had not been run by then."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from probewise.cases.chain import Event
+from probewise.cases.events import DecisionMade, ResultRecorded
+from probewise.learn.problem import Problem
+
+
+class Step(NamedTuple):
+    event: Event
+    not_run: int  # 0 unless the event is a decision
+
+
+def tests_not_run(terms: Problem, known: Collection[str]) -> list[str]:
+    return [
+        name
+        for name, test in terms.tests.items()
+        if not all(attribute in known for attribute in test.attributes)
+    ]
+
+
+def timeline_of(history: Sequence[Event], terms: Problem) -> list[Step]:
+    known: set[str] = set()
+    steps = []
+    for event in history:
+        change = event.data
+        if isinstance(change, ResultRecorded) and change.effect == "set":
+            known.add(change.attribute)
+        elif isinstance(change, ResultRecorded) and change.effect == "remove":
+            known.discard(change.attribute)
+        is_decision = isinstance(change, DecisionMade)
+        steps.append(Step(event, len(tests_not_run(terms, known)) if is_decision else 0))
+    return steps

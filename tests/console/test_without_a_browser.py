@@ -1,0 +1,90 @@
+"""The console's guard, and its forms as a browser without scripts sends them."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+
+from tests.service.driver import open_orders
+
+
+@contextmanager
+def signed_in(service, role="operator"):
+    """Yields the client, and a function that posts a form."""
+    with httpx.Client(base_url=service.stack.url, timeout=60) as client:
+
+        def post(path, fields):
+            token = re.search(r'name="csrf" value="(\w+)"', client.get("/sign-in").text)[1]
+            return client.post(path, data={"csrf": token, **fields})
+
+        post("/sign-in", {"key": service.key(role)})
+        yield client, post
+
+
+def test_the_session_is_guarded_by_its_cookie_its_token_and_its_key(service, problem, name):
+    case, key = service.open(problem), service.post("/v1/keys", name=name, role="operator")["key"]
+    with httpx.Client(base_url=service.stack.url) as client:
+
+        def token(path):
+            return re.search(r'name="csrf" value="(\w+)"', client.get(path).text)[1]
+
+        assert client.post("/sign-in", data={"key": key}).status_code == 403
+        signed_in = client.post(
+            "/sign-in", data={"key": key, "csrf": token("/sign-in"), "next": "//elsewhere.example"}
+        )
+        assert signed_in.headers["location"] == "/"
+        assert re.search("HttpOnly.*SameSite=lax", signed_in.headers["set-cookie"])
+        assert key not in signed_in.headers["set-cookie"]
+        assert (
+            client.post(
+                f"/cases/{case['id']}/cancel", data={"reason": "x", "csrf": "wrong"}
+            ).status_code
+            == 403
+        )
+        assert (
+            client.post(f"/models/{problem}/1/activate", data={"csrf": token("/")}).status_code
+            == 403
+        )
+        assert client.get("/v1/cases").status_code == 401
+        service.post(f"/v1/keys/{name}/revoke")
+        assert client.get("/cases").headers["location"] == "/sign-in?next=%2Fcases"
+    assert service.settled(case["id"])["status"] == "waiting"
+
+
+def test_of_eight_saves_at_the_same_moment_one_counts(service, problem):
+    case = service.open(problem)
+    (order,) = (each for each in open_orders(case) if each["test"] == "age")
+    with signed_in(service) as (_, post), ThreadPoolExecutor(8) as pool:
+        forms = [{"order_id": order["id"], "value:age": age} for age in range(30, 38)]
+        answers = list(pool.map(lambda form: post("/worklist", form).status_code, forms))
+    assert sorted(answers) == [303, *[409] * 7]
+    case = service.settled(case["id"])
+    assert (case["values"], case["spent"]) == ({"age": 30 + answers.index(303)}, "1.00")
+
+
+def test_a_form_sent_after_signing_out_says_that_nothing_was_stored(service, problem):
+    case = service.open(problem)
+    with signed_in(service) as (client, post):
+        post("/sign-out", {})
+        answer = post(f"/cases/{case['id']}/cancel", {"reason": "x"})
+        assert "Nothing was stored" in client.get(answer.headers["location"]).text
+    assert service.settled(case["id"]) == case
+
+
+def test_a_repair_can_be_sent_as_json(service, problem):
+    case = service.open(problem, reference="S-1")
+    service.post(
+        "/v1/results", items=[{"problem": problem, "reference": "S-1", "values": {"a": 1}}]
+    )
+    (held,) = service.held(problem=problem)
+    message = f'{{"case_id": "{case["id"]}", "values": {{"age": 61}}}}'
+    with signed_in(service) as (_, post):
+        assert post(f"/held/{held['id']}/resubmit", {"message": message}).status_code == 303
+    assert service.settled(case["id"])["values"] == {"age": 61}
+
+
+def test_only_the_consoles_own_files_are_served(service):
+    for name in ("console.css", "console.js", "console.svg"):
+        assert httpx.get(f"{service.stack.url}/static/{name}").status_code == 200
+    assert httpx.get(f"{service.stack.url}/static/%2e%2e/guard.py").status_code == 404
