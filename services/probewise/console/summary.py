@@ -65,13 +65,7 @@ class Summary:
 
     @property
     def misses(self) -> Share:
-        """Among the labels with a limit; or among all, if none has one."""
-        labels = [rate.outcome for rate in self.limits] or list(self.figures.outcomes)
-        return Share(
-            " or ".join(labels) if self.limits else "",
-            sum(self.figures.missed[label] for label in labels),
-            sum(self.figures.outcomes[label] for label in labels),
-        )
+        return self._misses_in(self.figures)
 
     @property
     def is_over_a_limit(self) -> bool:
@@ -116,7 +110,17 @@ class Summary:
             bars_of([(str(day), spend[day]) for day in starts]),
             bars_of([(str(day), figures[day].against_today.saved) for day in starts]),
             bars_of([(str(day), figures[day].cases.total()) for day in starts]),
-            bars_of([(str(day), figures[day].missed.total()) for day in starts]),
+            bars_of([(str(day), self._misses_in(figures[day]).amount) for day in starts]),
+        )
+
+    def _misses_in(self, figures: Figures) -> Share:
+        """Among the labels with a limit; or among all, if none has one."""
+        limited = [rate.outcome for rate in self.limits]
+        labels = limited or list(figures.outcomes)
+        return Share(
+            " or ".join(limited),
+            sum(figures.missed[label] for label in labels),
+            sum(figures.outcomes[label] for label in labels),
         )
 
 
