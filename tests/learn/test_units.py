@@ -1,0 +1,126 @@
+"""Units as instruments print them. Each factor is worked out by hand from the SI prefixes."""
+
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from probewise.errors import InputError
+from probewise.learn.problem import Attribute, Problem
+from probewise.learn.units import converted
+
+FACTORS = """
+    10*9/L    | 10^9/L 10*9/l x10^9/L X10E9/L 10E9/L 10**9/L 10⁹/L \u00d710⁹/L | 1
+    10*9/L    | 10~9/L E9/L G/L /nL | 1
+    10*9/L    | x10^3/uL 10^3/µL 10³/mm³ K/uL k/mcL K/UL Thou/cumm x1000/uL 10*3{cells}/uL | 1
+    10*9/L    | cells/uL CELLS/UL /mm3 #/uL {cells}/uL cells/cmm 1/uL | 0.001
+    K/uL      | 10^9/L 10*3/uL THOU/MM3 | 1
+    10^12/L   | M/uL m/uL Mill/uL x10E6/uL T/L 10^6/\u039cL | 1
+    mg/dL     | MG/DL mg/dl Mg/dL Mg/Dl mg/100mL MG/100ML mg% mg·dL⁻¹ | 1
+    MG/DL     | mg/dL | 1
+    g/L       | MG/DL mg/100ml | 0.01
+    g/L       | G/DL gm/dL g% | 10
+    g/L       | G/L | 1
+    ug/dL     | mcg/dL MCG/DL UG/DL µg/dl μg/dL | 1
+    ng/mL     | NG/ML UG/L mcg/L | 1
+    ng/mL     | PG/ML | 0.001
+    meq/L     | mEq/L MEQ/L meq/l | 1
+    mEq/L     | meq/L | 1
+    mmol/L    | MMOL/L Mmol/L mM | 1
+    mmol/L    | UMOL/L uM mcmol/L | 0.001
+    mosm/kg   | mOsm/kg MOSM/KG | 1
+    m[IU]/L   | mIU/L MIU/L uIU/mL UIU/ML µIU/mL miu/l mcIU/mL | 1
+    U/L       | u/l units/L mU/mL | 1
+    fL        | FL fl um3 µm³ | 1
+    mm/h      | mm/hr MM/HR | 1
+    mg/d      | mg/24h MG/24HR mg/day | 1
+    s         | sec SEC S | 1
+    mm[Hg]    | mmHg MMHG mmhg | 1
+    V         | mV | 0.001
+    Ohm       | MOhm MΩ | 1000000
+    Ohm       | KOHM kohm | 1000
+    A         | MA ma | 0.001
+    F         | PF | 1e-12
+    m2        | cm² cm^2 CM2 | 0.0001
+    /[HPF]    | /HPF /hpf cells/HPF WBC/hpf | 1
+    [CFU]/mL  | CFU/mL cfu/ml | 1
+    ng{FEU}/mL | ng/mL ug{FEU}/L ng{feu}/mL | 1
+    mg/g{creat} | mg/g{creatinine} | 1
+    Index     | INDEX | 1
+    mL/min/{1.73_m2} | mL/min/1.73m2 ML/MIN/1.73M2 mL/min/1.73m² mL/min/1,73m^2 ml/min/1.73 | 1
+    mL/min/1.73m2    | mL/min/{1.73_m2} mL/min/(1.73m2) | 1
+    mL/min/1.73m2    | mL/s/1.73m2 | 60
+"""
+WITH_SPACES = [
+    ("10*9/L", "x 10^3 / uL", 1),
+    ("10*9/L", "10^3 cells/uL", 1),
+    ("10*9/L", "cells/cu mm", 0.001),
+    ("mg/dL", "mg per 100 mL", 1),
+    ("mL/min/{1.73_m2}", "mL/min/1.73 m2", 1),
+    ("ng{FEU}/mL", "mg/L FEU", 1000),
+    ("ng/mL FEU", "ug FEU/mL", 1000),
+]
+
+
+def convert(declared, unit, number=2.0, aliases=None, **more):
+    problem = Problem(unit_aliases=aliases or {})
+    return converted(problem, Attribute(unit=declared, **more), number, unit)
+
+
+def test_everyday_spellings_convert_without_an_alias():
+    rows = [line.split("|") for line in FACTORS.strip().splitlines()]
+    cases = [(to.strip(), unit, float(by)) for to, units, by in rows for unit in units.split()]
+    for declared, unit, factor in [*cases, *WITH_SPACES]:
+        assert convert(declared, unit) == pytest.approx(2 * factor), (unit, declared)
+
+
+@pytest.mark.parametrize(
+    ("declared", "unit", "readings"),
+    [
+        ("V", "MV", "'MV' or 'mV'"),
+        ("mOhm", "MOHM", "'MOhm' or 'mOhm'"),
+        ("Pa", "mpa", "'MPa' or 'mPa'"),
+        ("U/L", "MU/L", "'MU/L' or 'mU/L'"),
+    ],
+)
+def test_where_two_readings_fit_both_are_named(declared, unit, readings):
+    with pytest.raises(InputError, match=readings):
+        convert(declared, unit, number=0)
+
+
+def test_an_alias_settles_the_reading_and_a_factor_serves_every_spelling():
+    assert convert("V", "MV", aliases={"MV": "mV"}) == 0.002
+    assert convert("V", "MV", aliases={"MV": "MV"}) == 2e6
+    assert convert("mg/dL", "MMOL/L", unit_factors={"mmol/L": 18}) == 36
+    assert convert("mmol/L", "MEQ/L", unit_factors={"mEq/L": 0.5}) == 1
+
+
+@pytest.mark.parametrize(
+    ("declared", "unit"),
+    [
+        ("/[HPF]", "/[LPF]"),
+        ("/[HPF]", "cells/lpf"),
+        ("[CFU]/mL", "[PFU]/mL"),
+        ("[CFU]/mL", "/mL"),
+        ("[GPL'U]/mL", "[MPL'U]/mL"),
+        ("[IU]/mL", "copies/mL"),
+        ("ng{FEU}/mL", "ng{DDU}/mL"),
+        ("ng/mL FEU", "ng/mL (DDU)"),
+        ("{copies}/uL", "cells/uL"),
+        ("mL/min/{1.73_m2}", "mL/min"),
+        ("mmol/L", "mEq/L"),
+        ("10*9/L", "g/L"),
+        ("%", "/[HPF]"),
+    ],
+)
+def test_different_quantities_are_never_taken_one_to_one(declared, unit):
+    for one, other in ((declared, unit), (unit, declared)):
+        with pytest.raises(InputError, match="cannot be converted"):
+            convert(one, other)
+
+
+@given(st.text("mMgGlL/.^*10239eExX{}[]() µ²%K", max_size=14))
+def test_any_text_converts_or_is_refused(unit):
+    with suppress(InputError):
+        assert convert("mg/dL", unit) >= 0
