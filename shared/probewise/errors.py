@@ -1,5 +1,7 @@
 """Errors that Probewise raises on purpose. Each message names the cause and, if any, the fix."""
 
+from typing import Self
+
 __all__ = [
     "ConflictError",
     "ForbiddenError",
@@ -22,6 +24,10 @@ class ProbewiseError(Exception):
         self.field = field
         self.facts = facts
 
+    def within(self, field: str | None, prefix: str = "") -> Self:
+        """The same kind of error, about another field."""
+        return type(self)(prefix + self.message, field=field, **self.facts)
+
     def __str__(self) -> str:
         return f"{self.field}: {self.message}" if self.field else self.message
 
@@ -32,6 +38,10 @@ class InputError(ProbewiseError, ValueError):
 
 class LimitError(InputError):
     """An input is larger than a configured limit."""
+
+
+class UnknownValueError(InputError):
+    """A category or a unit is none of those that can be used."""
 
 
 class NotFoundError(ProbewiseError):

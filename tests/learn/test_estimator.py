@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 from probewise.errors import InputError
-from probewise.learn import AcquisitionClassifier, SvmLinear
+from probewise.learn import AcquisitionClassifier, ColumnOrderWarning, SvmLinear
 from probewise.learn.files import model as model_file
 from tests.samples import ERROR_COSTS, PRICES, clinic, fit, trained
 
@@ -61,9 +61,9 @@ def test_labels_keep_their_type_through_saving(classes, tmp_path):
 
 def test_columns_are_matched_by_name_and_an_array_takes_the_price_lists_names():
     assert (trained().predict(X[X.columns[::-1]]) == trained().predict(X)).all()
-    from_array = AcquisitionClassifier(PRICES, ERROR_COSTS, "svm-linear", random_state=0).fit(
-        X.to_numpy(), y
-    )
+    from_array = AcquisitionClassifier(PRICES, ERROR_COSTS, "svm-linear", random_state=0)
+    with pytest.warns(ColumnOrderWarning):
+        from_array.fit(X.to_numpy(), y)
     assert from_array.decide({"colour": "Red"}) == trained().decide({"colour": "red"})
 
 

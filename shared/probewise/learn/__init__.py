@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from probewise.learn.arguments import ColumnOrderWarning
     from probewise.learn.batch import Batch
     from probewise.learn.decision import Decision, Step
     from probewise.learn.estimator import AcquisitionClassifier
@@ -54,6 +55,7 @@ _HOMES = {
     "Tariff": "tariff",
     "Training": "training",
     "register_policy": "policies",
+    "ColumnOrderWarning": "arguments",
     "FalseAlarmWarning": "miss_limit.evidence",
     "evaluate": "evaluation.validation",
     "read_table": "files.table",
@@ -67,6 +69,7 @@ __all__ = [
     "Auto",
     "Batch",
     "CheapestFirst",
+    "ColumnOrderWarning",
     "Decider",
     "Decision",
     "FalseAlarmWarning",

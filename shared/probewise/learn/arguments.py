@@ -1,7 +1,9 @@
 """Turns an estimator's arguments, and the X and y of a call, into a problem and labelled rows."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +14,15 @@ from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.batch import Batch, Indices
 from probewise.learn.drafting import completed, declared_problem
+from probewise.learn.encoded_labels import label_names
 from probewise.learn.files.limits import limits_given
 from probewise.learn.frames import as_frame, encode_frame, has_names
 from probewise.learn.money import to_money
 from probewise.learn.problem import Problem
 from probewise.learn.rules import broken_test_limits
 from probewise.learn.stated_terms import StatedTerms, with_stated_terms
-from probewise.learn.values import category_text, folded
-from probewise.wording import quoted
+from probewise.learn.values import folded
+from probewise.wording import listed, quoted
 
 TERMS = (
     "error_costs",
@@ -34,6 +37,10 @@ TERMS = (
 """The arguments that outrank the fields of the same name in a problem file."""
 
 
+class ColumnOrderWarning(UserWarning):
+    """An array's columns were named after the prices, whose order may not be theirs."""
+
+
 class TrainingRows(NamedTuple):
     problem: Problem  # completed from the table
     frame: pd.DataFrame
@@ -44,6 +51,8 @@ class TrainingRows(NamedTuple):
 def problem_from_arguments(arguments: Mapping[str, Any]) -> Problem:
     """The problem as far as the estimator's `get_params()` declare it."""
     terms = {name: arguments[name] for name in TERMS}
+    if isinstance(terms["error_costs"], Real | Decimal):  # it waits for the labels
+        terms["error_costs"] = None
     return declared_problem(arguments["problem"], arguments["prices"], terms)
 
 
@@ -55,11 +64,14 @@ def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
     enforce("max_attributes", frame.shape[1], "attributes")
     priced = declared.priced_attributes
     if len(priced) == frame.shape[1] and set(priced).isdisjoint(frame.columns):
-        if not has_names(X):  # an array takes its column names from the price list
-            frame = as_frame(X, priced)
+        if not has_names(X):
+            frame = _named_after_prices(X, priced)
         elif isinstance(arguments["prices"], list | tuple | np.ndarray):
-            by_name = dict(zip(frame.columns, arguments["prices"], strict=True))
-            declared = problem_from_arguments({**arguments, "prices": by_name})
+            arguments = {
+                **arguments,
+                "prices": dict(zip(frame.columns, arguments["prices"], strict=True)),
+            }
+            declared = problem_from_arguments(arguments)
     labels, classes = _label_codes(y, frame)
     enforce("max_labels", len(classes), "different labels")
     if len(classes) < 2:
@@ -67,6 +79,10 @@ def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
             f"every row has the label {quoted(classes.tolist()[0])}; training needs more "
             "than one class"
         )
+    names = label_names(classes, declared.error_costs)
+    if isinstance(arguments["error_costs"], Real | Decimal):
+        costs = dict.fromkeys(names, arguments["error_costs"])
+        declared = problem_from_arguments({**arguments, "error_costs": costs})
     price_each = arguments["price_each"]
     declared = with_stated_terms(
         declared,
@@ -75,11 +91,22 @@ def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
         limits_given(arguments["limits"]),
         None if price_each is None else _price_each(price_each),
     )
-    names = [category_text(label) for label in classes]
     if declared.has_limits and not declared.fail_label:
         draft = completed(declared.replaced(fail_label=names[0]), frame, names)
         declared = declared.replaced(fail_label=_fail_label(draft, frame, labels))
     return TrainingRows(completed(declared, frame, names), frame, classes, labels)
+
+
+def _named_after_prices(X: Any, priced: Sequence[str]) -> pd.DataFrame:
+    if len(priced) > 1:
+        warnings.warn(
+            f"X has no column names, so its columns are taken to be {listed(priced)}, in the order "
+            'of the prices. In a Pipeline, keep the names with set_output(transform="pandas"). '
+            "Or give the prices as a list, in column order.",
+            ColumnOrderWarning,
+            stacklevel=4,
+        )
+    return as_frame(X, priced)
 
 
 def _price_each(given: object) -> Decimal:
@@ -105,22 +132,34 @@ def _fail_label(problem: Problem, frame: pd.DataFrame, labels: Indices) -> str:
     return problem.labels[shares.argmax()]
 
 
-def rows_for_problem(problem: Problem, X: Any, y: Any) -> tuple[pd.DataFrame, Indices]:
-    """New cases under a trained problem's column names, and the position of each one's label."""
+def rows_for_problem(
+    problem: Problem, X: Any, y: Any, classes: Sequence[Any] = ()
+) -> tuple[pd.DataFrame, Indices]:
+    """New cases under a trained problem's column names, and the position of each one's label.
+
+    `classes` are the problem's labels as they were in training.
+    """
     frame = as_frame(X, list(problem.attributes))
     codes, distinct = _label_codes(y, frame)
-    positions = [problem.labels.index(problem.label(label, "y")) for label in distinct]
+    positions = [
+        classes.index(each) if each in classes else problem.labels.index(problem.label(each, "y"))
+        for each in distinct.tolist()
+    ]
     return frame, np.array(positions)[codes]
 
 
 def _label_codes(y: Any, frame: pd.DataFrame) -> tuple[Indices, NDArray[Any]]:
     """Each row's position among the sorted distinct labels, and those labels."""
+    if y is None:
+        raise InputError("this requires y to be passed, but the target y is None")
     labels = np.asarray(y)
     if labels.shape not in ((len(frame),), (len(frame), 1)):
         raise InputError(f"y must hold one label for each of the {len(frame)} rows of X")
     labels = labels.ravel()
     if (missing := pd.isna(labels)).any():
         raise InputError(f"row {frame.index[missing.argmax()]} has no label")
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise InputError("y holds an infinite number")
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError:

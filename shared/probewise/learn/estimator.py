@@ -44,7 +44,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     Args:
         prices: Attribute -> price; a list in column order; the path of a price file; or
             `{"tests": ..., "fees": ...}` as in a problem file, for panels and shared fees.
-        error_costs: True label -> cost of getting it wrong, or -> {given label -> cost}.
+        error_costs: True label -> cost of getting it wrong, or -> {given label -> cost}; or one
+            cost for every error.
         policy: A policy's name, or a policy object with options.
         problem: The path of a problem file, or its content. The other arguments outrank it.
         limits: Attribute -> (low, high), with None for no limit; or the path of a table of test
@@ -69,7 +70,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def __init__(
         self,
         prices: Any = None,
-        error_costs: Mapping[Any, Any] | None = None,
+        error_costs: Mapping[Any, Any] | float | Decimal | None = None,
         policy: str | Policy = DEFAULT_POLICY,
         *,
         problem: Any = None,
@@ -208,7 +209,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """
         model = model_of(self)
         names = list(model.problem.attributes)
-        frame, truth = rows_for_problem(model.problem, X, y)
+        frame, truth = rows_for_problem(model.problem, X, y, self.classes_.tolist())
         values, sides, *_ = encode_frame(model.problem, frame)
         if known is not None:
             try:

@@ -30,10 +30,12 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
         else:
             array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
             if array.ndim != 2:
-                raise InputError("X must be a dense table with one row per case")
+                raise InputError("X is sparse or flat. Reshape your data to a dense row per case.")
             table = pd.DataFrame(array, copy=False)
     if not table.size:
         raise InputError(f"the table is empty: {table.shape[0]} rows, {table.shape[1]} columns")
+    if any(dtype.kind == "c" for dtype in table.dtypes):
+        raise InputError("Complex data not supported")
     if has_names(table):
         columns = [str(name) for name in table.columns]
     elif names is None:
