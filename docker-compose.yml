@@ -2,8 +2,7 @@
 name: probewise
 
 x-probewise: &probewise
-  build: .
-  image: probewise
+  build: .  # with no `image`: builds that share a tag race for it. They still share their layers.
   pull_policy: build
   init: true
   restart: unless-stopped
@@ -11,7 +10,33 @@ x-probewise: &probewise
   environment: &settings
     PROBEWISE_DATABASE_URL: postgresql://probewise_service:${SERVICE_PASSWORD:?set it in .env}@postgres/probewise
     PROBEWISE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
-    PROBEWISE_WEBHOOK_ALLOW: ${WEBHOOK_ALLOW:-}
+    PROBEWISE_WEBHOOK_ALLOW: ${PROBEWISE_WEBHOOK_ALLOW:-${WEBHOOK_ALLOW:-}}
+    PROBEWISE_MLLP_HOST: 0.0.0.0  # inside the container; MLLP_ADDRESS says where it is published
+    # A variable without a value comes from .env, if it is there.
+    PROBEWISE_DELIVERY_SECONDS:
+    PROBEWISE_MLLP_PORT:
+    PROBEWISE_MLLP_PROBLEM:
+    PROBEWISE_HL7_PROCESSING_ID:
+    PROBEWISE_HL7_UNFILTERED:
+    PROBEWISE_LOG_LEVEL:
+    PROBEWISE_BATCH_CASES:
+    PROBEWISE_DECISION_SECONDS:
+    PROBEWISE_MAX_BACKLOG:
+    PROBEWISE_HOLD_SECONDS:
+    PROBEWISE_STREAM_LENGTH:
+    PROBEWISE_REPUBLISH_SECONDS:
+    PROBEWISE_SEAL_SECONDS:
+    PROBEWISE_STALL_SECONDS:
+    PROBEWISE_MAX_REQUEST_BYTES:
+    PROBEWISE_MAX_BATCH_RESULTS:
+    PROBEWISE_MAX_ATTRIBUTES:
+    PROBEWISE_MAX_LABELS:
+    PROBEWISE_MAX_CATEGORIES:
+    PROBEWISE_MAX_TABLE_BYTES:
+    PROBEWISE_MAX_MODEL_BYTES:
+    PROBEWISE_MAX_CASE_EVENTS:
+    PROBEWISE_MAX_JSON_DEPTH:
+    FORWARDED_ALLOW_IPS:
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -58,7 +83,9 @@ services:
   api:
     <<: *probewise
     command: [probewise, api, --host, 0.0.0.0, --port, "8000"]
-    ports: ["127.0.0.1:8000:8000"]
+    ports:
+      - 127.0.0.1:8000:8000
+      - ${MLLP_ADDRESS:-127.0.0.1}:${PROBEWISE_MLLP_PORT:-}:${PROBEWISE_MLLP_PORT:-2575}
     healthcheck:
       <<: *often
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]
@@ -69,6 +96,9 @@ services:
     environment:
       <<: *settings
       PROBEWISE_SIGNING_KEY_FILE: /keys/signing-key.pem
+      HTTP_PROXY:
+      HTTPS_PROXY:
+      NO_PROXY:
     volumes: [keys:/keys]
     deploy: {replicas: 2}
     healthcheck:
@@ -77,7 +107,7 @@ services:
 
   metrics-key:
     <<: *probewise
-    command: [sh, -c, "test -s /metrics-key/key || probewise keys create prometheus --role metrics > /metrics-key/key"]
+    command: [probewise, keys, ensure, prometheus, --role, metrics, --file, /metrics-key/key]
     restart: "no"
     volumes: [metrics-key:/metrics-key]
 

@@ -174,3 +174,20 @@ tests:
         summary: A skipped test has failed; list the units that skipped it with probewise cases suspects.
   - eval_time: 25h
     alertname: ProbewiseTestReinstated
+- name: ProbewiseServerErrors fires on a first burst, and not again after a gap in the scrapes
+  interval: 1m
+  input_series:
+  - series: probewise_http_requests_total{status="500"}
+    values: _x20 7x20 _x30 7x10
+  alert_rule_test:
+  - eval_time: 23m
+    alertname: ProbewiseServerErrors
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+      exp_annotations:
+        summary: Requests fail; see the API's log.
+  - eval_time: 35m
+    alertname: ProbewiseServerErrors
+  - eval_time: 75m
+    alertname: ProbewiseServerErrors

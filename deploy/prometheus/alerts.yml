@@ -44,7 +44,10 @@ groups:
     annotations:
       summary: Orders stay open past their deadline.
   - alert: ProbewiseServerErrors
-    expr: sum(increase(probewise_http_requests_total{status="500"}[10m])) > 0
+    # A route's first failures make a new series, which has no earlier value to increase from.
+    expr: sum(increase(probewise_http_requests_total{status="500"}[10m]) > 0
+      or (probewise_http_requests_total{status="500"} > 0
+      unless last_over_time(probewise_http_requests_total{status="500"}[1d] offset 10m))) > 0
     for: 1m
     labels:
       severity: warning

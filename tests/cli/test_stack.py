@@ -15,6 +15,8 @@ import pytest
 import yaml
 
 from probewise.cli.stack.processes import stopping_on_signals
+from probewise.config.limits import Limits
+from probewise.config.settings import Settings
 from tests.chaos.campaign import is_alive
 from tests.samples import clinic, records, trained
 from tests.service.driver import COMMAND, Service, open_orders, run, until
@@ -139,3 +141,28 @@ def test_compose_runs_the_commands_that_the_tests_run_and_has_no_default_passwor
     for command in (services["migrate"]["command"], services["worker"]["healthcheck"]["test"][1:]):
         assert service.command(*command[1:]).returncode == 0
     assert re.findall(r"\${\w*PASSWORD(..)", text) == [":?"] * text.count("_PASSWORD:?") != []
+
+
+def test_compose_passes_each_setting_and_lets_no_two_builds_share_a_tag():
+    services = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())[
+        "services"
+    ]
+    assert not any("build" in each and "image" in each for each in services.values())
+    elsewhere = {"url", "api_key", "service_role", "service_password", "cache_dir"}
+    names = {*Settings.model_fields, *Limits.model_fields} - elsewhere
+    wanted = {"FORWARDED_ALLOW_IPS", *(f"PROBEWISE_{name.upper()}" for name in names)}
+    assert wanted - set(services["worker"]["environment"]) == set()
+    assert wanted - set(services["api"]["environment"]) == {"PROBEWISE_SIGNING_KEY_FILE"}
+
+
+def test_a_key_file_that_is_lost_or_stale_is_replaced(service, name, tmp_path):
+    def ensured():
+        done = service.command("keys", "ensure", name, "--role", "metrics", "--file", file)
+        with service.http_as(file.read_text()) as prometheus:
+            assert prometheus.get("/metrics").status_code == 200
+        return done.stdout.split()[-1]
+
+    file = tmp_path / "key"
+    assert [ensured(), ensured()] == [f"{name}."] * 2
+    file.write_text("")
+    assert ensured() == f"{name}-2."

@@ -250,7 +250,7 @@ def test_orders_are_found_and_answered_and_the_finished_case_is_a_report(service
 def test_the_capability_statement_lists_only_what_works(service):
     for resource in valid(service.http.get("/fhir/metadata"))["rest"][0]["resource"]:
         for parameter in resource.get("searchParam", ()):
-            name = parameter["name"] + ":identifier" * (parameter["type"] == "reference")
+            name = parameter["name"]
             assert (
                 valid(
                     service.http.get(

@@ -9,29 +9,8 @@ from hypothesis import strategies as st
 
 from probewise.cli.stack.processes import free_port
 from tests.connectors.conftest import stored_text
+from tests.connectors.hl7 import obx, oru, post, send, values_of
 from tests.service.driver import ROW
-
-PERSON = "PID|1||MRN55555||Quixote^Alonso||15470929|M"
-
-
-def oru(*segments, id=None, sent="20300101120000+0100", processing="P"):
-    header = f"MSH|^~\\&|LIS|LAB|PW||{sent}||ORU^R01^ORU_R01|{id or uuid4().hex}|{processing}|2.5.1"
-    return "\r".join([header, PERSON, *segments]) + "\r"
-
-
-def obx(code, value, kind="NM", status="F", unit=""):
-    return f"OBX|1|{kind}|{code}||{value}|{unit}|||||{status}"
-
-
-def post(service, message, http=None, **params):
-    answer = (http or service.http).post("/hl7", content=message, params=params)
-    assert answer.status_code < 500
-    return hl7.parse(answer.text)
-
-
-def send(service, case, *segments):
-    ack = post(service, oru(f"OBR|1|{case['reference']}", *segments))
-    return ack["MSA.F1"], service.settled(case["id"])["values"]
 
 
 @pytest.mark.parametrize(
@@ -138,10 +117,6 @@ def test_a_message_that_comes_early_waits_without_its_demographics(service, case
 )
 def test_a_message_without_a_result_is_not_accepted_silently(service, case, message, code):
     assert post(service, message)["MSA.F1"] == code
-
-
-def values_of(service, *cases):
-    return [service.settled(case["id"])["values"] for case in cases]
 
 
 def test_one_order_id_with_the_values_of_all_orders_pays_for_all(service, case):
@@ -275,7 +250,7 @@ def test_an_order_goes_out_as_oml_with_its_reference_as_text(service, name, code
     assert [message[f] for f in ("MSH.F9.R1.C2", "ORC.F1", "OBR.F2", "OBR.F4", "SPM.F2")] == [
         "O21",
         "NW",
-        item["order_id"],
+        item["short_id"],
         "2345-7",
         "a|b^c",
     ]

@@ -71,6 +71,9 @@ POST    /openhtf                                        o i
 POST    /fhir                                           o i
 POST    /fhir/Bundle                                    o i
 POST    /fhir/Observation                               o i
+GET     /fhir/Observation                               o i a
+GET     /fhir/Observation/{id}                          o i a
+PUT     /fhir/Observation/{id}                          o i
 GET     /fhir/metadata                                  o i a
 GET     /fhir/ServiceRequest                            o i a
 GET     /fhir/ServiceRequest/{order_id}                 o i a

@@ -1,6 +1,8 @@
 """Webhooks, to receivers that the tests start on loopback."""
 
 import threading
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -8,6 +10,8 @@ from standardwebhooks import Webhook
 
 from probewise.config.targets import check_target
 from probewise.errors import InputError
+from probewise.worker.deliveries import pause_after
+from probewise.worker.webhooks import seconds_to_wait
 from tests.conftest import own_service
 from tests.service.driver import until
 
@@ -16,16 +20,20 @@ class Receiver(BaseHTTPRequestHandler):
     def do_POST(self):
         calls = self.server.calls.setdefault(self.path, [])
         calls.append((self.rfile.read(int(self.headers["content-length"])), dict(self.headers)))
-        if self.path == "/hooks/dead":
+        name = self.path.removeprefix("/hooks/")
+        if name == "dead":
             self.server.released.wait()
-        self.send_response(
-            307
-            if self.path == "/hooks/moved"
-            else 500
-            if self.path == "/hooks/flaky" and len(calls) < 3
-            else 204
-        )
+        if name == "dripping":
+            with suppress(OSError):
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Drip: ")
+                while not self.server.released.wait(0.1):
+                    self.wfile.write(b".")
+            return
+        statuses = {"moved": [307] * 99, "flaky": [500, 500], "gone": [410], "busy": [429]}
+        self.send_response([*statuses.get(name, [])[len(calls) - 1 :], 204][0])
         self.send_header("Location", "/hooks/target")
+        if name == "busy":
+            self.send_header("Retry-After", "600")
         self.end_headers()
 
     def log_message(self, *_):
@@ -48,7 +56,9 @@ def receiver():
 
 @pytest.fixture(scope="module")
 def allowing(receiver):
-    with own_service(PROBEWISE_WEBHOOK_ALLOW=receiver.url) as service:
+    with own_service(
+        PROBEWISE_WEBHOOK_ALLOW=receiver.url, PROBEWISE_DELIVERY_SECONDS="3"
+    ) as service:
         yield service
 
 
@@ -99,6 +109,51 @@ def test_messages_are_signed_retried_under_one_id_and_not_delayed_by_a_dead_rece
         allowing.get("/v1/administration/events")
     )
     assert allowing.http.delete(f"/v1/webhooks/{hooks['dead']['id']}").status_code == 204
+
+
+def test_a_receiver_can_stop_or_pause_its_messages_but_not_hold_an_attempt_open(
+    allowing, receiver, name
+):
+    allowing.publish(name)
+    hooks = {
+        path: allowing.post("/v1/webhooks", url=f"{receiver.url}/{path}", problems=[name])["id"]
+        for path in ("gone", "busy", "dripping")
+    }
+
+    def log(path):
+        return allowing.get(f"/v1/webhooks/{hooks[path]}/deliveries")["items"]
+
+    case = allowing.open(name)
+    attempts = until(lambda: [line for each in log("dripping") for line in each["attempts"]])
+    assert attempts[0].endswith("no answer within 3 s")
+    assert [len(receiver.calls[f"/hooks/{path}"]) for path in ("gone", "busy")] == [1, 1]
+    began, _, answer = log("busy")[0]["attempts"][0].partition(" ")
+    wait = datetime.fromisoformat(log("busy")[0]["due_at"]) - datetime.fromisoformat(began)
+    assert (answer, wait >= timedelta(seconds=600)) == ("HTTP 429", True)
+    stopped = [each["id"] for each in allowing.get("/v1/webhooks")["items"] if each["stopped_at"]]
+    assert stopped == [hooks["gone"]]
+
+    allowing.http.post(f"/v1/webhooks/{hooks['gone']}/retry")
+    until(lambda: [each["status"] for each in log("gone")] == ["delivered"] * len(case["orders"]))
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        ("120", 120),
+        ("Tue, 01 Jan 2030 00:05:00 GMT", 300),
+        ("Mon, 31 Dec 2029 00:00:00 GMT", 0),
+        ("9" * 400, 86_400),
+        ("soon", 0),
+    ],
+)
+def test_retry_after_is_seconds_or_a_date_and_at_most_a_day(header, seconds):
+    assert seconds_to_wait(header, datetime(2030, 1, 1, tzinfo=UTC)) == seconds
+
+
+def test_messages_that_failed_together_come_back_apart():
+    pauses = {pause_after(attempts=4) for _ in range(20)}
+    assert (len(pauses), min(pauses) >= 6.4, max(pauses) <= 8) == (20, True, True)
 
 
 def test_by_default_no_target_is_allowed(service, receiver):

@@ -29,6 +29,29 @@ def test_two_migrations_at_once_both_succeed(service, name):
     assert [(each.returncode, each.stderr) for each in runs] == [(0, "")] * 3
 
 
+def test_a_second_deployment_on_the_server_leaves_the_first_ones_password(service, name):
+    url = service.stack.owner_database_url.rpartition("/")[0] + f"/{name}"
+    with psycopg.connect(service.stack.owner_database_url, autocommit=True) as connection:
+        connection.execute(f'CREATE DATABASE "{name}"')
+    settings = {"PROBEWISE_DATABASE_URL": url, "PROBEWISE_SERVICE_PASSWORD": "first"}
+    refused = run("migrate", environment=settings)
+    assert (refused.returncode > 0, "PROBEWISE_SERVICE_ROLE" in refused.stderr) == (True, True)
+    assert run("migrate", environment=settings | {"PROBEWISE_SERVICE_ROLE": name}).returncode == 0
+    assert (
+        run("migrate", environment=settings | {"PROBEWISE_SERVICE_PASSWORD": "next"}).returncode
+        == 0
+    )
+
+    psycopg.connect(service.stack.database_url).close()
+    with psycopg.connect(url, user=name, password="next") as connection:
+        assert connection.execute("SELECT count(*) FROM cases").fetchone() == (0,)
+    with (
+        psycopg.connect(service.stack.database_url, dbname=name) as connection,
+        pytest.raises(psycopg.errors.InsufficientPrivilege),
+    ):
+        connection.execute("SELECT FROM cases")
+
+
 @pytest.mark.parametrize(
     "statement", ["UPDATE events SET actor = 'x'", "DELETE FROM events", "TRUNCATE events"]
 )

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, computed_field
 
 from probewise.cases.chain import Event
+from probewise.cases.short_ids import short_id
 from probewise.cases.state import OrderStatus, Status
 from probewise.intake.messages import Reason
 from probewise.learn.money import Money
@@ -37,6 +38,11 @@ class Order(BaseModel):
     status: OrderStatus
     placed_at: datetime
     deadline: datetime | None
+
+    @computed_field(description="22 characters, for HL7. It is taken wherever `id` is.")  # type: ignore[prop-decorator]
+    @property
+    def short_id(self) -> str:
+        return short_id(self.id)
 
 
 class Case(BaseModel):

@@ -1,5 +1,6 @@
 """`probewise cases` and `probewise results`."""
 
+from collections import Counter
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ from probewise.cli.reading import Decimal, Encoding, ProblemName, Sheet, moment
 from probewise.client import Case, Client, Event
 from probewise.client._paths import problem_path
 from probewise.errors import InputError, NotFoundError
+from probewise.wording import quoted
 
 cases = Typer(name="cases", help="Search cases, and read their histories.")
 results = Typer(name="results", help="Post results from an instrument's file.")
@@ -160,5 +162,9 @@ def post(
         accepted = len(answers) - repeats - len(held)
         say(f"{accepted} accepted, {repeats} sent before, {len(held)} held.")
         for outcome in held:
-            say(f"Row {outcome['row']} is held: {outcome['reason']}")
+            how = "held in part" if outcome["counted"] else "held"
+            say(f"Row {outcome['row']} is {how}: {outcome['reason']}")
+        for column, count in Counter(name for each in answers for name in each.skipped).items():
+            cells = "1 cell" if count == 1 else f"{count:,} cells"
+            say(f"Skipped {cells} of the column {quoted(column)}, which the problem does not use.")
     raise typer.Exit(1 if held else 0)

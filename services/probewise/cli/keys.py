@@ -1,6 +1,7 @@
 """`probewise keys`. It works on the database itself, so that it can make the first key."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option, Typer
@@ -33,6 +34,26 @@ def create(
         _, secret = use_cases.create(work, new_key)
     complain(f"Created the {role} key {name}. Keep it now; it is not shown again.")
     print(secret)
+
+
+@keys.command()
+def ensure(
+    name: str,
+    role: Annotated[str, Option(help="admin, operator, instrument, auditor or metrics.")],
+    file: Annotated[Path, Option(dir_okay=False, help="Where the key is kept.")],
+) -> None:
+    """Write a new key to a file, unless it holds one that works. A taken name gets a number."""
+    from probewise.learn.files.disk import write_bytes
+    from probewise.usecases import keys as use_cases
+
+    wanted = validated(use_cases.NewKey, {"name": name, "role": role})
+    kept = file.read_text(errors="replace").strip() if file.exists() else ""
+    with unit_of_work() as work:
+        key = use_cases.find_by_secret(work, kept)
+        if key is None or key.role != role:
+            key, secret = use_cases.create_under_free_name(work, wanted)
+            write_bytes(file, secret.encode())
+    say(f"{file} holds the {role} key {key.name}.")
 
 
 @keys.command("list")

@@ -80,9 +80,10 @@ def worker(
     """Run one worker process. Start about one per core."""
     if check:
         return _check_worker()
+    from probewise.connectors.hl7 import push
     from probewise.worker.app import Worker
 
-    return Worker(_services()).run()
+    return Worker(_services(), {"mllp": push.send}).run()
 
 
 def _check_worker() -> None:
@@ -97,9 +98,10 @@ def migrate() -> None:
     """Create or upgrade the database's schema."""
     from probewise.store import schema
 
-    password = Settings().service_password
+    settings = Settings()
+    password = settings.service_password.get_secret_value() if settings.service_password else None
     with database.engine() as engine:
-        version = schema.migrate(engine, password.get_secret_value() if password else None)
+        version = schema.migrate(engine, password, settings.service_role)
     say(f"The schema is at version {version}.")
 
 

@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from probewise.config.limits import enforce
-from probewise.errors import InputError
+from probewise.errors import InputError, ProbewiseError
 from probewise.intake.coded import CodedResults, Observation
+from probewise.intake.documents import storable
 from probewise.intake.stages import Receipt
 from probewise.learn.problem import NameKind, Problem
 from probewise.store.ids import digest, split_order_id
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import problems, results
+from probewise.usecases import orders, problems, results
 from probewise.wording import listed, validated
 
 
@@ -20,6 +21,7 @@ class Group:
     """Observations about one sample: an OBR group, an Observation resource, a test record."""
 
     observations: Sequence[Observation]
+    case_id: str | None = None  # if it revises what that case was sent
     reference: str | None = None  # if the format has one field for it
     names: Mapping[NameKind, Sequence[str]] = field(default_factory=dict)  # or else all that may be
     specimen_is_senders_own: bool = False  # it has only names that the sender made up
@@ -29,21 +31,34 @@ class Group:
 @dataclass(frozen=True, kw_only=True)
 class GroupReceipt:
     case_id: str | None = None
+    problem: str | None = None
     accepted: int = 0  # observations that count, whether they are new or repeats
     is_repeat: bool = False
     skipped: Sequence[str] = ()  # codes that the problem does not use
     waiting: str | None = None  # why it is held until its case opens
-    errors: Sequence[str] = ()  # why something is held for repair, or not stored at all
+    errors: Sequence[ProbewiseError] = ()  # why something is held for repair, or not stored at all
+
+    @property
+    def reasons(self) -> list[str]:
+        return [storable(str(error)) for error in self.errors]
 
 
 def deliver(work: UnitOfWork, groups: Sequence[Group], problem: str | None) -> list[GroupReceipt]:
     """Only what some problem uses is passed on, even to be held: the rest may be about a person."""
     enforce("max_batch_results", len(groups), "groups of results in one message")
     terms = problems.terms_of_every_model(work, problem).values()
+    groups = [with_full_order_ids(work, group) for group in groups]
     translated = [_translate(group, problem, terms, work.caller.actor) for group in groups]
     messages = [message for message, _ in translated if message]
     receipts = iter(results.post_coded_results(work, messages))
     return [_with(next(receipts), own) if message else own for message, own in translated]
+
+
+def with_full_order_ids(work: UnitOfWork, group: Group) -> Group:
+    names = {
+        kind: [orders.full_id(work, name) for name in each] for kind, each in group.names.items()
+    }
+    return replace(group, names=names)
 
 
 def skipped_note(receipts: Sequence[GroupReceipt]) -> str | None:
@@ -71,6 +86,7 @@ def _translate(
     all_names = [group.reference, *(name for each in name_kinds.values() for name in each)]
     references = list(dict.fromkeys(filter(None, all_names)))
     body = {
+        "case_id": group.case_id,
         "problem": problem,
         "order_id": order_id,
         "other_order_ids": order_ids[1:],
@@ -83,7 +99,7 @@ def _translate(
     try:
         return validated(CodedResults, body), GroupReceipt(skipped=skipped)
     except InputError as error:
-        return None, GroupReceipt(skipped=skipped, errors=[str(error)])
+        return None, GroupReceipt(skipped=skipped, errors=[error])
 
 
 def _observation_ids(group: Group, actor: str) -> Iterator[str | None]:
@@ -114,9 +130,10 @@ def _names_in_use(
 def _with(receipt: Receipt, own: GroupReceipt) -> GroupReceipt:
     return GroupReceipt(
         case_id=receipt.destination.case_id,
+        problem=receipt.destination.problem,
         accepted=receipt.usable,
         is_repeat=receipt.status == "repeat",
         skipped=[*own.skipped, *receipt.skipped],
         waiting=receipt.reason if receipt.awaits_case else None,
-        errors=() if receipt.awaits_case else receipt.reasons,
+        errors=() if receipt.awaits_case else receipt.errors,
     )

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from probewise.api.call import Post
 from probewise.api.guard import SENDERS, GuardedRoute, may
+from probewise.cases.short_ids import is_short_id
 from probewise.connectors.delivery import Group, deliver
 from probewise.intake.coded import Observation
 from probewise.intake.documents import read_json
@@ -34,11 +35,12 @@ def post_record(call: Post, problem: str | None = None) -> Response:
     """`dut_id` is the reference. `problem` is needed only where problems share references."""
     record = validated(Record, read_json(call.request.state.content, allow_nan=True))
     dut_id = str(record.dut_id)
+    is_order = split_order_id(dut_id) or is_short_id(dut_id)
     run = record.station_id, record.dut_id, record.start_time_millis
     shared = shared_names(record.attempts())
     group = Group(
-        reference=None if split_order_id(dut_id) else dut_id,
-        names={"order": [dut_id]} if split_order_id(dut_id) else {},
+        reference=None if is_order else dut_id,
+        names={"order": [dut_id]} if is_order else {},
         observations=[_observation(attempt, record, shared) for attempt in record.attempts()],
         identity=("openhtf", *map(str, run)) if record.start_time_millis else (),
     )
@@ -50,7 +52,7 @@ def post_record(call: Post, problem: str | None = None) -> Response:
             accepted=receipt.accepted,
             repeat=receipt.is_repeat,
             skipped=sorted(set(receipt.skipped)),
-            held=[*receipt.errors, *filter(None, [receipt.waiting])],
+            held=[*receipt.reasons, *filter(None, [receipt.waiting])],
         )
 
     return call.write(post, status=202)

@@ -11,7 +11,7 @@ from probewise.usecases import orders
 @dataclass(frozen=True)
 class CodedOrder:
     order: OrderRow
-    code: str  # the test's code for other systems
+    code: str  # the test's code for other systems; it may be SYSTEM|CODE
 
     @property
     def reference(self) -> str:

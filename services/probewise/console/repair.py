@@ -12,8 +12,9 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from probewise.errors import InputError
+from probewise.intake.addressed import AddressedResult
 from probewise.intake.coded import CodedResults
-from probewise.intake.messages import AddressedResult, Opening
+from probewise.intake.messages import Opening
 from probewise.intake.stages import UNREADABLE
 from probewise.store.rows import HeldRow
 

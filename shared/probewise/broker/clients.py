@@ -22,6 +22,8 @@ def redis_client(url: str) -> Redis:
 
 
 def celery_app(url: str) -> Celery:
+    if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:  # Celery would trust anyone
+        url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
     app = Celery("probewise", broker=url, set_as_current=False)
     app.conf.update(
         task_default_queue=QUEUE,

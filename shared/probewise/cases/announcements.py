@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from probewise.cases import events
 from probewise.cases.administration import TestReinstated
 from probewise.cases.chain import ADMINISTRATION, Change, Event
+from probewise.cases.short_ids import short_id
 from probewise.cases.state import Case
 from probewise.learn.money import money_text
 
@@ -24,6 +25,7 @@ RECEIPT = "probewise.receipt"
 
 class OrderData(TypedDict):
     order_id: str
+    short_id: str
     test: str
     attributes: list[str]
     price: str
@@ -36,6 +38,7 @@ class OrderData(TypedDict):
 
 class OrderCancelledData(TypedDict):
     order_id: str
+    short_id: str
     test: str
     reason: str
     given_up: NotRequired[bool]  # if the order has expired
@@ -134,6 +137,7 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
         case events.OrderPlaced():
             order = OrderData(
                 order_id=change.order_id,
+                short_id=short_id(change.order_id),
                 test=change.test,
                 attributes=change.attributes,
                 price=money_text(change.price),
@@ -147,7 +151,10 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
             return ORDER, order
         case events.OrderCancelled() | events.OrderExpired():
             ended = OrderCancelledData(
-                order_id=change.order_id, test=change.test, reason=change.reason
+                order_id=change.order_id,
+                short_id=short_id(change.order_id),
+                test=change.test,
+                reason=change.reason,
             )
             if isinstance(change, events.OrderExpired):
                 ended["given_up"] = change.given_up

@@ -19,6 +19,7 @@ class Order(_Shape):
     status: str
     placed_at: datetime
     deadline: datetime | None
+    short_id: str | None = None
 
 
 class ListedOrder(Order):
@@ -72,6 +73,8 @@ class Answer(_Shape):
     case_id: str | None
     held_id: int | None
     reason: str | None
+    counted: int = 0
+    skipped: list[str] = []
 
 
 class OutcomeAnswer(_Shape):

@@ -14,14 +14,17 @@ class Settings(Environment):
     api_key: SecretStr | None = None
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
+    service_role: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,63}$")] | None = None
     service_password: SecretStr | None = None
     signing_key_file: Path | None = None
     cache_dir: Path | None = None
     webhook_allow: str = ""
+    delivery_seconds: PositiveFloat = 10
     mllp_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     mllp_host: str = "127.0.0.1"
     mllp_problem: str | None = None
     hl7_processing_id: Literal["P", "T", "D"] = "P"
+    hl7_unfiltered: bool = False
     log_level: str = "INFO"
     batch_cases: PositiveInt = 250
     decision_seconds: PositiveFloat = 15

@@ -1,8 +1,12 @@
-"""Where webhooks may be sent."""
+"""Where messages may be sent, as webhooks or over MLLP."""
 
 import httpx
 
 from probewise.errors import InputError
+
+
+def scheme_of(url: str) -> str:
+    return url.partition(":")[0].lower()
 
 
 def check_target(url: str, allowed: str) -> None:
@@ -14,8 +18,12 @@ def check_target(url: str, allowed: str) -> None:
         raise InputError(
             f"it or PROBEWISE_WEBHOOK_ALLOW is not a URL: {error}", field="url"
         ) from None
-    if target.scheme not in ("http", "https") or target.userinfo or ".." in target.path:
-        raise InputError("must be an http or https URL, without a user name or '..'", field="url")
+    if target.scheme not in ("http", "https", "mllp") or target.userinfo or ".." in target.path:
+        raise InputError(
+            "must be an http, https or mllp URL, with no user name or '..'", field="url"
+        )
+    if target.scheme == "mllp" and not target.port:
+        raise InputError("must name a port, as in mllp://HOST:2575", field="url")
     for prefix in prefixes:
         same_server = (target.scheme, target.raw_host, target.port) == (
             prefix.scheme,

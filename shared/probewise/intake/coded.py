@@ -1,10 +1,14 @@
 """Results as the connectors hand them over: under outside codes, each with its own status."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
+from probewise.cases.attempts import AnyResult
 from probewise.cases.events import ResultStatus
 from probewise.cases.inputs import Result
 from probewise.errors import InputError
@@ -19,11 +23,11 @@ from probewise.intake.messages import (
     content_digest,
 )
 from probewise.learn.problem import Attribute, Name, NameKind, Problem
-from probewise.learn.values import category_text, folded
+from probewise.learn.values import Value, category_text, folded
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
-from probewise.wording import quoted, validated
+from probewise.wording import listed, quoted, validated
 
 
 class Observation(Message):
@@ -31,6 +35,8 @@ class Observation(Message):
     qualified_code: str | None = Field(None, description="PHASE.NAME, which outranks `codes`.")
     is_code_shared: bool = Field(False, description="Another phase measures under the same name.")
     value: Sent = None
+    keeps_value: bool = Field(False, description="It is about the value that was sent before.")
+    sub_id: str | None = Field(None, description="Tells parts of one observation apart.")
     synonyms: list[str] = Field([], description="Other spellings of a coded value.")
     unit: str | None = None
     status: ResultStatus = "final"
@@ -49,7 +55,13 @@ class Observation(Message):
         known = problem.attributes_by_code
         if self.qualified_code and folded(self.qualified_code) in known:
             return known[folded(self.qualified_code)]
-        name = next((known[folded(code)] for code in self.codes if folded(code) in known), None)
+        with_system = [code for code in self.codes if code.rpartition("|")[0]]
+        in_a_system = {code.rpartition("|")[2] for code in with_system}
+        found = (
+            problem.attribute_coded(code, has_other_system=code in in_a_system)
+            for code in (*with_system, *self.codes)
+        )
+        name = next(filter(None, found), None)
         if name and self.qualified_code:
             ending = f".{folded(self.first_code)}"
             if any(folded(code).endswith(ending) for code in problem.attributes[name].codes):
@@ -70,7 +82,8 @@ class Observation(Message):
             )
         value = self._known_spelling(problem.attributes[name])
         if value is None and self.status == "final":
-            raise InputError("a final result has no value", field=name)
+            before = ", and none was sent before" if self.keeps_value else ""
+            raise InputError(f"a final result has no value{before}", field=name)
         fields = self.model_dump(
             include={"unit", "status", "order_id", "observed_at", "instrument"}
         )
@@ -79,9 +92,15 @@ class Observation(Message):
                 problem
             )
         except InputError as error:
-            field = (error.field or name).removeprefix("values.")
-            raise InputError(error.message, field=field) from None
+            raise error.within((error.field or name).removeprefix("values.")) from None
         return result.model_copy(update={"observation_id": self.observation_id})
+
+    def with_value_of(self, earlier: AnyResult) -> Self:
+        """A final result keeps its own time, since another time would make a retest of it."""
+        time = earlier.observed_at and datetime.fromisoformat(earlier.observed_at)
+        if earlier.status == "preliminary":
+            time = self.observed_at or time
+        return self.model_copy(update={"value": earlier.value, "unit": None, "observed_at": time})
 
     def _known_spelling(self, attribute: Attribute) -> Any:
         """The value, or the first of its synonyms that stands for a category."""
@@ -136,9 +155,18 @@ class CodedResults(Address):
         specimens = of_kinds(["specimen"]) if must_agree else []
         return Names(specimens, of_kinds(match_by), are_stated_as_references=False)
 
+    def completed(self, problem: Problem, sent_before: Callable[[str], AnyResult | None]) -> Self:
+        def complete(observation: Observation) -> Observation:
+            lacks_value = observation.keeps_value and observation.value is None
+            name = observation.attribute(problem) if lacks_value else None
+            earlier = sent_before(name) if name else None
+            return observation.with_value_of(earlier) if earlier else observation
+
+        return self.model_copy(update={"observations": list(map(complete, self.observations))})
+
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
         parts, skipped = [], []
-        for observation in self.observations:
+        for observation in _one_value_each(self.observations, problem):
             if observation.attribute(problem):
                 parts.append(self.model_copy(update={"observations": [observation]}))
             else:
@@ -168,3 +196,26 @@ class CodedResults(Address):
 
     def body(self) -> Any:
         return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def _one_value_each(observations: Sequence[Observation], problem: Problem) -> list[Observation]:
+    """Those with one code and several sub-ids are parts of one run, and not a run each.
+
+    If their values agree, the first counts. If not, a person must say which does.
+    """
+    siblings: dict[str, dict[int, Value]] = defaultdict(dict)  # by attribute, then by position
+    if any(each.sub_id for each in observations):
+        for position, each in enumerate(observations):
+            if each.status in ("final", "corrected") and (name := each.attribute(problem)):
+                with suppress(InputError):  # it is held for that reason
+                    siblings[name][position] = each.result(problem, name).value
+    kept = dict(enumerate(observations))
+    for values in siblings.values():
+        if len({kept[position].sub_id for position in values}) == 1:
+            continue
+        if len(set(values.values())) == 1:
+            kept = {at: each for at, each in kept.items() if at not in list(values)[1:]}
+            continue
+        why = f"one observation has the values {listed(values.values())} under several sub-ids"
+        kept |= {at: kept[at].model_copy(update={"unusable": why}) for at in values}
+    return list(kept.values())

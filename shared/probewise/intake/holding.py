@@ -106,7 +106,7 @@ def _receipt(handled: Handled, held_id: int | None) -> Receipt:
             handled.destination,
             usable=usable,
             skipped=handled.skipped,
-            reasons=tuple(storable(str(error)) for error in handled.errors),
+            errors=handled.errors,
             held_id=held_id,
             awaits_case=bool(handled.awaits),
         )

@@ -1,12 +1,13 @@
 """What outside systems send, and its translation into inputs under a problem's terms."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
+from probewise.cases.attempts import AnyResult
 from probewise.cases.chain import instant
 from probewise.cases.events import ResultStatus
 from probewise.cases.inputs import Result
@@ -108,8 +109,7 @@ class ResultMessage(Message):
             try:
                 value = read_value(problem, attribute, raw, unit)
             except InputError as error:
-                about = "" if self.values else f"{name}: "
-                raise InputError(about + error.message, field=field) from None
+                raise error.within(field, "" if self.values else f"{name}: ") from None
         withdrawn_value: Value = None
         if raw is not None and status == "withdrawn":
             with suppress(InputError):  # it only helps to tell which attempt is meant
@@ -145,7 +145,7 @@ class Address(Message):
     case_id: Name | None = None
     problem: Name | None = None
     reference: Reference | None = None
-    order_id: Name | None = None
+    order_id: Name | None = Field(None, description="The order's id, or its short id.")
     id: Name | None = None
 
     @property
@@ -163,6 +163,15 @@ class Address(Message):
 
     def names(self, match_by: Collection[NameKind]) -> Names:
         return Names(self.references)
+
+    @property
+    def is_applied_whole(self) -> bool:
+        """Whether, once it is held, it stays so while any part of it is unusable."""
+        return True
+
+    def completed(self, problem: Problem, sent_before: Callable[[str], AnyResult | None]) -> Self:
+        """With the values that it only refers to. `sent_before` gives an attribute's last one."""
+        return self
 
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
         """The parts that are used or held each on their own, and the codes of those left out."""
@@ -184,10 +193,6 @@ class Address(Message):
     def body_of(self, parts: Sequence[Self]) -> Any:
         """These parts alone, as JSON data. None stands for the whole message, as it was sent."""
         return None
-
-
-class AddressedResult(ResultMessage, Address):
-    kind: ClassVar[str] = "result"
 
 
 def content_digest(results: list[Result]) -> str:

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from probewise.cases import inputs
+from probewise.cases.short_ids import is_short_id
 from probewise.errors import InputError, ProbewiseError
 from probewise.intake import capacity
+from probewise.intake.earlier import EarlierResults
 from probewise.intake.finder import CaseFinder, NoCaseYetError
 from probewise.intake.messages import Address
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed
 from probewise.learn import units
-from probewise.store import inbox, repeats
+from probewise.store import inbox, orders, repeats
 from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity, Novelty
 from probewise.store.rows import CaseHeader
@@ -52,10 +55,11 @@ class _Converted(NamedTuple):
 
 def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Handled]:
     """Every step but storing. What is `Handled` already passes through."""
+    messages, earlier = _with_full_order_ids(work, messages), EarlierResults(work)
     parsed = (each.message for each in messages if isinstance(each, Parsed))
     finder = CaseFinder(work, [each for each in parsed if isinstance(each, Address)])
     converted = [
-        _find_and_convert(work, finder, each) if isinstance(each, Parsed) else each
+        _find_and_convert(work, finder, earlier, each) if isinstance(each, Parsed) else each
         for each in messages
     ]
     admitted = _check_capacity(work, converted)
@@ -80,7 +84,22 @@ def store(work: UnitOfWork, messages: Sequence[Handled], *, as_one_input: bool =
     inbox.add(work.connection, new_inputs)
 
 
-def _find_and_convert(work: UnitOfWork, finder: CaseFinder, parsed: Parsed) -> _Converted | Handled:
+def _with_full_order_ids(
+    work: UnitOfWork, messages: Sequence[Parsed | Handled]
+) -> list[Parsed | Handled]:
+    def in_full(parsed: Parsed) -> Parsed:
+        message = parsed.message
+        if not (isinstance(message, Address) and is_short_id(message.order_id or "")):
+            return parsed
+        order_id = orders.full_id(work.connection, str(message.order_id))
+        return parsed._replace(message=message.model_copy(update={"order_id": order_id}))
+
+    return [in_full(each) if isinstance(each, Parsed) else each for each in messages]
+
+
+def _find_and_convert(
+    work: UnitOfWork, finder: CaseFinder, earlier: EarlierResults, parsed: Parsed
+) -> _Converted | Handled:
     incoming, message = parsed.incoming, parsed.message
     assert isinstance(message, Address)
     try:
@@ -94,7 +113,7 @@ def _find_and_convert(work: UnitOfWork, finder: CaseFinder, parsed: Parsed) -> _
     if problem.has_units and not units.is_registry_loaded():
         raise UnitsNotLoadedError
 
-    parts, skipped = message.parts(problem)
+    parts, skipped = message.completed(problem, partial(earlier.latest, case.id)).parts(problem)
     usable, unusable = [], []
     for part in parts:
         try:
@@ -103,9 +122,10 @@ def _find_and_convert(work: UnitOfWork, finder: CaseFinder, parsed: Parsed) -> _
             unusable.append(_Unusable(part, error))
         else:
             usable.append(_Usable(part, results, part.identity(case, results)))
-    if unusable and incoming.held:  # a held message is applied whole, or stays held
+    if unusable and incoming.held and message.is_applied_whole:
         errors = tuple(each.error for each in unusable)
         return Handled(incoming, message, Destination.of(case), errors=errors)
+    earlier.note(case.id, (result for each in usable for result in each.results))
     return _Converted(incoming, message, case, usable, unusable, tuple(skipped))
 
 

@@ -12,8 +12,10 @@ from probewise.errors import (
     NotFoundError,
     ProbewiseError,
 )
+from probewise.intake.addressed import AddressedResult
 from probewise.intake.coded import CodedResults
-from probewise.intake.messages import Address, AddressedResult, Opening
+from probewise.intake.documents import storable
+from probewise.intake.messages import Address, Opening
 from probewise.intake.station_reports import StationReport
 from probewise.store.access import Caller
 from probewise.store.repeats import Identity
@@ -105,13 +107,13 @@ class Receipt(NamedTuple):
     opened: Case | None = None
     usable: int = 0  # results that count, whether they are new or repeats
     skipped: tuple[str, ...] = ()
-    reasons: tuple[str, ...] = ()
+    errors: tuple[ProbewiseError, ...] = ()  # why it is held
     held_id: int | None = None
     awaits_case: bool = False
 
     @property
     def reason(self) -> str | None:
-        return "; ".join(self.reasons) or None
+        return storable("; ".join(map(str, self.errors))) or None
 
 
 def parse(incoming: Incoming) -> Parsed | Handled:

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from probewise.cases.announcements import RECEIPT, Announcement, ReceiptData
 from probewise.cases.chain import instant
 from probewise.errors import InputError, ProbewiseError
+from probewise.intake.addressed import AddressedResult
 from probewise.intake.documents import read_json, storable
-from probewise.intake.messages import AddressedResult, Opening
+from probewise.intake.messages import Opening
 from probewise.intake.pipeline import take_in
 from probewise.intake.stages import UNREADABLE, Incoming, Receipt
 from probewise.learn.problem import Name

@@ -2,7 +2,7 @@
 
 import math
 
-from probewise.errors import InputError
+from probewise.errors import InputError, UnknownValueError
 from probewise.learn.problem import Attribute, Problem
 from probewise.learn.units import converted
 from probewise.learn.values import Value, category_text, folded, number_value, read_number
@@ -17,7 +17,7 @@ def read_value(problem: Problem, attribute: Attribute, raw: object, unit: str | 
         for text in (spelling, *(_YES_NO[spelling] if isinstance(raw, bool) else ())):
             if text in attribute.codes_by_spelling:
                 return attribute.categories[attribute.codes_by_spelling[text]]
-        raise InputError(f"{quoted(raw)} is not one of {listed(attribute.categories, 20)}")
+        raise UnknownValueError(f"{quoted(raw)} is not one of {listed(attribute.categories, 20)}")
     comparator, number = read_number(raw, titre=attribute.titre)
     if unit and unit.strip():
         number = converted(problem, attribute, number, unit)

@@ -309,6 +309,23 @@ class Problem(_Part):
                     raise InputError(f"the code {quoted(code)} is given to two attributes")
         return {folded(name): name for name in self.attributes} | coded
 
+    @cached_property
+    def _attributes_by_bare_code(self) -> dict[str, set[str]]:
+        """For the codes that are written SYSTEM|CODE."""
+        owners: dict[str, set[str]] = {}
+        for name, attribute in self.attributes.items():
+            for code in (each.rpartition("|")[2] for each in attribute.codes if "|" in each):
+                owners.setdefault(folded(code), set()).add(name)
+        return owners
+
+    def attribute_coded(self, code: str, *, has_other_system: bool = False) -> str | None:
+        """A code of another system does not match one for which the problem names a system."""
+        name = code if code in self.attributes else self.attributes_by_code.get(folded(code))
+        owners = self._attributes_by_bare_code.get(folded(code), set())
+        if has_other_system:
+            return None if name in owners else name
+        return name or (next(iter(owners)) if len(owners) == 1 else None)
+
     def code_of(self, name: str) -> str:
         """A test's code: its own, or that of its one attribute, or its name."""
         test = self.tests[name]

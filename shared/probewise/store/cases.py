@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import JSON, Connection, cast, exists, func, select, update
+from sqlalchemy import JSON, ColumnElement, Connection, cast, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from probewise.cases.events import OutcomeRecorded
@@ -134,7 +134,19 @@ def _in_any_letter_case(text: str) -> str:
     return "".join(f"(?:{'|'.join(map(re.escape, sorted(each)))})" for each in spellings)
 
 
+def is_of(samples: Collection[str]) -> ColumnElement[bool]:
+    """A sample goes by its case's reference or, where there is none, by the case's id."""
+    by_id = cases.c.id.in_(list(filter(None, map(as_case_id, samples))))
+    return cases.c.reference.in_(samples) | (by_id & cases.c.reference.is_(None))
+
+
 def _matching(query: Query, wanted: CaseSearch) -> Query:
+    if wanted.ids is not None:
+        query = query.where(cases.c.id.in_(wanted.ids))
+    if wanted.problems is not None:
+        query = query.where(cases.c.problem.in_(wanted.problems))
+    if wanted.samples is not None:
+        query = query.where(is_of(wanted.samples))
     for name in ("problem", "reference", "label", "model_version", "flagged", "fully_tested"):
         if getattr(wanted, name) is not None:
             query = query.where(cases.c[name] == getattr(wanted, name))

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Connection,
     Engine,
     create_engine,
+    event,
     exc,
     func,
     make_url,
@@ -26,9 +27,13 @@ OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, psycopg.O
 """Errors after which the same work will succeed once the database is back."""
 
 # A process that freezes or loses its network inside a transaction must give up its locks soon.
-_SESSION = (
-    "-c idle_in_transaction_session_timeout=6s -c tcp_user_timeout=6s -c jit=off -c timezone=UTC"
-)
+# These are set after connecting, since a pooler refuses them as options. The URL's own stand.
+_SESSION = """
+    SELECT set_config(name, value, false)
+    FROM (VALUES ('idle_in_transaction_session_timeout', '6s'), ('tcp_user_timeout', '6s'),
+                 ('jit', 'off'), ('TimeZone', 'UTC')) wanted (name, value)
+    JOIN pg_settings USING (name) WHERE source <> 'client' OR name = 'TimeZone'
+"""
 LIVENESS: dict[str, Any] = {
     "connect_timeout": 3,
     "tcp_user_timeout": 5000,
@@ -47,6 +52,7 @@ class Lock(IntEnum):
     SWEEPING = 0x7077_0004
     SEALING = 0x7077_0005
     CASES = 0x7077_0006
+    RESTORING = 0x7077_0007
 
 
 _CASE_LOCKS = 1024
@@ -68,8 +74,8 @@ def parse_url(url: str) -> URL:
 def connect(url: str, *, pool_size: int = 10) -> Engine:
     """An engine, which connects on first use."""
     parsed = parse_url(url).set(drivername="postgresql+psycopg")
-    arguments = {**LIVENESS, "options": _SESSION, "client_encoding": "utf8"}
-    return create_engine(
+    arguments = {**LIVENESS, "client_encoding": "utf8"}
+    engine = create_engine(
         parsed,
         pool_size=pool_size,
         max_overflow=0,
@@ -77,10 +83,39 @@ def connect(url: str, *, pool_size: int = 10) -> Engine:
         hide_parameters=True,
         connect_args={key: value for key, value in arguments.items() if key not in parsed.query},
     )
+    event.listen(engine, "connect", _set_up_session)
+    return engine
+
+
+def _set_up_session(connection: psycopg.Connection[Any], _: object) -> None:
+    connection.execute(_SESSION)
+    connection.commit()
+
+
+def why_unwritable(connection: Connection) -> str | None:
+    """An update in place succeeds on a full disk, so this has a query spill to a new file."""
+    if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on":
+        return "is read-only"
+    try:
+        with connection.begin_nested() as savepoint:
+            connection.exec_driver_sql("SET LOCAL work_mem = '64kB'")
+            connection.exec_driver_sql("SELECT count(*) FROM generate_series(1, 20000)")
+            savepoint.rollback()
+    except exc.OperationalError as error:
+        if _state(error).startswith("53"):  # insufficient resources
+            return "has no room to write"
+        raise
+    return None
+
+
+def _state(error: BaseException) -> str:
+    return getattr(getattr(error, "orig", None), "sqlstate", None) or ""
 
 
 def is_outage(error: BaseException) -> bool:
-    if (getattr(getattr(error, "orig", None), "sqlstate", None) or "").startswith("54"):
+    if _state(error) == psycopg.errors.ReadOnlySqlTransaction.sqlstate:
+        return True  # a standby, or a host's answer to a full disk
+    if _state(error).startswith("54"):
         return False  # a limit of PostgreSQL's, which the same work will meet again
     return isinstance(error, OUTAGES) or getattr(error, "connection_invalidated", False)
 

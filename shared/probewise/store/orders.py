@@ -6,9 +6,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, case, func, literal, or_, select, tuple_, update
 
+from probewise.cases.short_ids import is_short_id, read_short_id
 from probewise.cases.state import Case, Order
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
+from probewise.store.cases import is_of
 from probewise.store.ids import split_order_id
 from probewise.store.queries import Query, all_as, columns_for, first_as, place_of
 from probewise.store.rows import OrderRow, OrderSearch, Place
@@ -50,12 +52,21 @@ def save(batch: WriteBatch, changed: Iterable[tuple[Case, Order]]) -> None:
 
 def get(connection: Connection, scope: Scope, order_id: str) -> OrderRow:
     found = None
-    if key := split_order_id(order_id):
+    if key := split_order_id(full_id(connection, order_id)):
         query = select(*_COLUMNS).where(*_is_order(*key), scope.filter(orders.c.problem))
         found = first_as(OrderRow, connection.execute(query))
     if found is None:
         raise NotFoundError(f"there is no order {quoted(order_id)}", field="order_id")
     return found
+
+
+def full_id(connection: Connection, order_id: str) -> str:
+    """For a short id. If that is no one case's, neither is the full one. Other text is kept."""
+    if not is_short_id(order_id):
+        return order_id
+    lowest, highest, sequence = read_short_id(order_id)
+    found = connection.scalars(select(cases.c.id).where(cases.c.id.between(lowest, highest))).all()
+    return f"{found[0] if len(found) == 1 else lowest}.{sequence}"
 
 
 def search(
@@ -142,11 +153,14 @@ def _matching(query: Query, scope: Scope, wanted: OrderSearch) -> Query:
         query = query.where(orders.c.problem == wanted.problem)
     if wanted.tests:
         query = query.where(orders.c.test.in_(wanted.tests))
-    if wanted.case_id is not None:
-        query = query.where(orders.c.case_id == wanted.case_id)
     if wanted.keys is not None:
         query = query.where(_KEY.in_(wanted.keys))
-    if wanted.reference is not None:
-        with_reference = select(cases.c.id).where(cases.c.reference == wanted.reference)
-        query = query.where(orders.c.case_id.in_(with_reference))
+    if wanted.problems is not None:
+        query = query.where(orders.c.problem.in_(wanted.problems))
+    if wanted.samples is not None:
+        query = query.where(orders.c.case_id.in_(select(cases.c.id).where(is_of(wanted.samples))))
+    if wanted.case_ids is not None:
+        query = query.where(orders.c.case_id.in_(wanted.case_ids))
+    if wanted.problems_tests is not None:
+        query = query.where(tuple_(orders.c.problem, orders.c.test).in_(wanted.problems_tests))
     return query

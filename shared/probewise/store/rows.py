@@ -81,6 +81,10 @@ class CaseSearch:
     with_outcome: bool = False
     opened_from: datetime | None = None
     opened_before: datetime | None = None
+    # Of the following, None is any, and an empty one is none.
+    ids: Collection[str] | None = None
+    problems: Collection[str] | None = None
+    samples: Collection[str] | None = None  # references, or the ids of cases that have none
 
 
 class ClaimedCase(NamedTuple):
@@ -132,9 +136,23 @@ class OrderSearch:
     statuses: Collection[str] = ("open",)  # empty for any
     problem: str | None = None
     tests: Collection[str] = ()
-    case_id: str | None = None
-    reference: str | None = None
+    # Of the following, None is any, and an empty one is none.
+    case_ids: Collection[str] | None = None
+    problems: Collection[str] | None = None
+    samples: Collection[str] | None = None  # references, or the ids of cases that have none
+    problems_tests: Collection[tuple[str, str]] | None = None
     keys: Collection[tuple[str, int]] | None = None  # case id and sequence
+
+
+class ObservationRow(NamedTuple):
+    id: str
+    actor: str
+    problem: str | None
+    case_id: str | None  # None if it was sent before its case opened
+    attempt: str | None  # the `observation_id` of its results
+    names: list[str]  # digests of what it calls its sample
+    versions: list[str]  # a digest of each, the latest last
+    body: str
 
 
 class HeldRow(NamedTuple):
@@ -188,6 +206,7 @@ class WebhookRow(NamedTuple):
     types: list[str]
     problems: list[str] | None
     created_at: datetime
+    stopped_at: datetime | None  # when the subscriber said that it is gone
 
 
 class DeliveryRow(NamedTuple):

@@ -1,19 +1,15 @@
-"""Brings the database up to date, and sets up the role that the services use."""
+"""Brings the database up to date."""
 
 from functools import cache
 from typing import TYPE_CHECKING
 
-from psycopg import sql
 from sqlalchemy import Connection, Engine, text
 
 from probewise.errors import UnavailableError
-from probewise.store import database, tables
+from probewise.store import database, service_role
 
 if TYPE_CHECKING:
     from alembic.config import Config
-
-SERVICE_ROLE = "probewise_service"
-APPEND_ONLY = ("events", "checkpoints", "leaves", "models", "revisions")
 
 
 def alembic_config(connection: Connection | None = None) -> "Config":
@@ -49,7 +45,7 @@ def mismatch(connection: Connection) -> str | None:
     return f"the schema is at {found}, which is newer than this software; upgrade Probewise"
 
 
-def migrate(engine: Engine, service_password: str | None = None) -> str:
+def migrate(engine: Engine, service_password: str | None = None, role: str | None = None) -> str:
     """Safe to start twice at once: the second waits, and then finds nothing to do."""
     from alembic import command
 
@@ -61,24 +57,6 @@ def migrate(engine: Engine, service_password: str | None = None) -> str:
             raise UnavailableError(str(mismatch(connection)))
         if found != known_versions()[0]:
             command.upgrade(alembic_config(connection), "head")
-        if service_password is not None or found != known_versions()[0]:
-            _provide_service_role(connection, service_password)
+        if service_password is not None or role is not None or found != known_versions()[0]:
+            service_role.provide(connection, role, service_password)
     return known_versions()[0]
-
-
-def _provide_service_role(connection: Connection, password: str | None) -> None:
-    """The role owns nothing, so it cannot drop the triggers that keep events as they are."""
-    query = text("SELECT true FROM pg_roles WHERE rolname = :name")
-    exists = connection.scalar(query, {"name": SERVICE_ROLE})
-    driver = connection.connection.driver_connection
-    assert driver is not None
-    if password is not None:
-        secret = driver.pgconn.encrypt_password(password.encode(), SERVICE_ROLE.encode()).decode()
-        statement = f"{'ALTER' if exists else 'CREATE'} ROLE {SERVICE_ROLE} LOGIN PASSWORD {{}}"
-        driver.execute(sql.SQL(statement).format(secret))
-    elif not exists:
-        return
-    rights = dict.fromkeys(tables.metadata.tables, "SELECT, INSERT, UPDATE, DELETE")
-    rights |= dict.fromkeys(APPEND_ONLY, "SELECT, INSERT") | {"alembic_version": "SELECT"}
-    for table, allowed in rights.items():
-        connection.exec_driver_sql(f"GRANT {allowed} ON {table} TO {SERVICE_ROLE}")

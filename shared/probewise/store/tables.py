@@ -180,6 +180,20 @@ held = Table(
     Index("held_recent", "received_at", postgresql_where=text("awaits IS NOT NULL")),
 )
 
+# Ids are the senders' own, so two senders may use the same.
+observations = Table(
+    "observations",
+    metadata,
+    _key("id", Text),
+    _key("actor", Text),
+    Column("problem", Text),
+    Column("case_id", _ID),
+    Column("attempt", Text),
+    _required("names", ARRAY(Text)),
+    _required("versions", ARRAY(Text)),
+    _required("body", Text),
+)
+
 idempotency = Table(
     "idempotency",
     metadata,
@@ -221,6 +235,8 @@ webhooks = Table(
     _required("position", BigInteger),
     _now("busy_until"),
     _now("created_at"),
+    _now("paused_until"),
+    Column("stopped_at", _TIME),
 )
 
 deliveries = Table(

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, text, update
 
+from probewise.config.targets import scheme_of
 from probewise.errors import NotFoundError
 from probewise.store import outbox
 from probewise.store.queries import all_as, columns_for, first_as
@@ -18,7 +19,7 @@ _ENQUEUE = text("""
     WITH behind AS (
         SELECT id, types, problems, position AS first,
                least(position + 5000, (SELECT max(position) FROM feed)) AS last
-        FROM webhooks WHERE position < (SELECT max(position) FROM feed)
+        FROM webhooks WHERE position < (SELECT max(position) FROM feed) AND stopped_at IS NULL
         FOR NO KEY UPDATE SKIP LOCKED
     ), added AS (
         INSERT INTO deliveries (webhook_id, position, status, due_at)
@@ -82,7 +83,9 @@ def deliveries_of(
 
 
 def try_again(connection: Connection, id: int) -> None:
-    """Make every delivery that has not succeeded due now."""
+    """Make every delivery that has not succeeded due now, also if the subscriber was gone."""
+    resumed = update(webhooks).values(stopped_at=None, paused_until=func.now())
+    connection.execute(resumed.where(webhooks.c.id == id))
     undelivered = deliveries.c.webhook_id == id, deliveries.c.status != "delivered"
     connection.execute(
         update(deliveries).where(*undelivered).values(status="pending", due_at=func.now())
@@ -93,7 +96,8 @@ def lease_those_with_work(connection: Connection, seconds: float) -> list[Webhoo
     """Queue deliveries for new messages, and lease the webhooks that have one due."""
     connection.execute(_ENQUEUE, {"changed": LABEL_CHANGED})
     has_work = exists().where(deliveries.c.webhook_id == webhooks.c.id, _DUE)
-    free = select(webhooks.c.id).where(webhooks.c.busy_until <= func.now(), has_work)
+    is_free = func.greatest(webhooks.c.busy_until, webhooks.c.paused_until) <= func.now()
+    free = select(webhooks.c.id).where(is_free, webhooks.c.stopped_at.is_(None), has_work)
     ids = connection.scalars(free.with_for_update(skip_locked=True, key_share=True)).all()
     for id in ids:
         keep_busy(connection, id, seconds)
@@ -108,8 +112,20 @@ def keep_busy(connection: Connection, id: int, seconds: float) -> None:
     )
 
 
-def next_due(connection: Connection, id: int) -> DeliveryRow | None:
-    query = _DELIVERIES.where(deliveries.c.webhook_id == id, _DUE)
+def hold_back(connection: Connection, id: int, seconds: float, *, stop: bool) -> None:
+    """As the subscriber has asked: for a while, or until an admin says to go on."""
+    until = func.now() + timedelta(seconds=seconds)
+    statement = update(webhooks).values(paused_until=until, stopped_at=func.now() if stop else None)
+    connection.execute(statement.where(webhooks.c.id == id))
+
+
+def next_due(connection: Connection, webhook: WebhookRow) -> DeliveryRow | None:
+    """Over MLLP, messages keep their order: a cancellation must not overtake its order."""
+    own = deliveries.c.webhook_id == webhook.id
+    query = _DELIVERIES.where(own, _DUE)
+    if scheme_of(webhook.url) == "mllp":
+        first = select(func.min(deliveries.c.position)).where(own, deliveries.c.status == "pending")
+        query = query.where(deliveries.c.position == first.correlate(None).scalar_subquery())
     query = query.order_by(deliveries.c.due_at, deliveries.c.position).limit(1)
     return first_as(DeliveryRow, connection.execute(query))
 

@@ -1,6 +1,6 @@
 """Opening, reading and searching cases, and what people do to them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 
@@ -12,11 +12,13 @@ from probewise.errors import ConflictError, NotFoundError
 from probewise.intake import capacity
 from probewise.intake.messages import Opening
 from probewise.intake.openings import is_cancelled
-from probewise.intake.pipeline import take_in_or_refuse
-from probewise.intake.stages import Incoming
+from probewise.intake.pipeline import take_in, take_in_or_refuse
+from probewise.intake.stages import Incoming, Receipt
 from probewise.learn.problem import Problem
 from probewise.store import cases, events, inbox
+from probewise.store.ids import digest
 from probewise.store.inbox import NewInput
+from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.wording import quoted
@@ -29,6 +31,13 @@ def open_case(work: UnitOfWork, opening: Opening) -> StoredCase:
     receipt = take_in_or_refuse(work, Incoming(Opening.kind, opening, work.caller))
     assert receipt.opened
     return StoredCase(receipt.opened)
+
+
+def open_or_hold(work: UnitOfWork, problem: str, reference: str, sent_as: Sequence[str]) -> Receipt:
+    """For a connector. `sent_as` is the same for a second delivery, which is then a repeat."""
+    envelope = Identity(digest("opening", work.caller.actor, *sent_as), digest(problem, reference))
+    body = {"problem": problem, "reference": reference}
+    return take_in(work, [Incoming(Opening.kind, body, work.caller, envelope)])[0]
 
 
 def get_case(work: UnitOfWork, case_id: str) -> StoredCase:

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from datetime import UTC, datetime
+from itertools import chain, count
 from typing import Annotated
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
@@ -41,6 +42,14 @@ def create(work: UnitOfWork, key: NewKey) -> tuple[KeyRow, str]:
         raise ConflictError(f"there is or was a key called {quoted(key.name)}", field="name")
     work.record(KeyCreated(**key.model_dump(mode="json")))
     return keys.get(work.connection, key.name), secret
+
+
+def create_under_free_name(work: UnitOfWork, key: NewKey) -> tuple[KeyRow, str]:
+    """NAME, or else NAME-2, NAME-3 and so on."""
+    taken = {each.name for each in list_keys(work)}
+    names = chain([key.name], (f"{key.name}-{number}" for number in count(2)))
+    free = next(name for name in names if name not in taken)
+    return create(work, key.model_copy(update={"name": free}))
 
 
 def revoke(work: UnitOfWork, name: str) -> KeyRow:

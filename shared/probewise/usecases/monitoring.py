@@ -5,7 +5,7 @@ from typing import Any
 
 from probewise.learn.miss_limit.watch import MissRate
 from probewise.learn.profile import Profile
-from probewise.store import held, inbox, orders, problems, schema, totals, workers
+from probewise.store import database, held, inbox, orders, problems, schema, totals, workers
 from probewise.store.rows import InboxDepth, ProblemRow, Totals, WorkerRow
 from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
@@ -61,6 +61,10 @@ def add_to_totals(work: UnitOfWork, sums: Sums) -> None:
     batch = WriteBatch(work.connection)
     totals.add(batch, sums)
     batch.send()
+
+
+def check_database(work: UnitOfWork) -> str:
+    return database.why_unwritable(work.connection) or OK
 
 
 def check_schema(work: UnitOfWork) -> str:

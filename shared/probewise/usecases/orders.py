@@ -21,6 +21,11 @@ def get_order(work: UnitOfWork, order_id: str) -> OrderRow:
     return orders.get(work.connection, work.caller.scope, order_id)
 
 
+def full_id(work: UnitOfWork, order_id: str) -> str:
+    """For a short id. Other text is kept."""
+    return orders.full_id(work.connection, order_id)
+
+
 def search(
     work: UnitOfWork, wanted: OrderSearch, *, after: tuple[str, int] | None = None, limit: int
 ) -> list[OrderRow]:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from probewise.cases.attempts import AnyResult
 from probewise.config.limits import enforce
+from probewise.intake.addressed import AddressedResult
 from probewise.intake.coded import CodedResults
-from probewise.intake.messages import AddressedResult
+from probewise.intake.earlier import EarlierResults
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
 from probewise.store.unit_of_work import UnitOfWork
@@ -26,3 +28,9 @@ def post_coded_results(work: UnitOfWork, groups: Sequence[CodedResults]) -> list
     """The groups of one message from a connector."""
     messages = [Incoming(CodedResults.kind, each.body(), work.caller) for each in groups]
     return take_in(work, messages, as_one_input=True)
+
+
+def final_results(work: UnitOfWork, case_id: str, attribute: str) -> list[AnyResult]:
+    """All that were sent for it, whether they count now or not."""
+    sent = EarlierResults(work).in_turn(work.case(case_id).case.id)
+    return [each for each in sent if (each.attribute, each.status) == (attribute, "final")]

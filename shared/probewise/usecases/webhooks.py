@@ -5,7 +5,9 @@ import secrets
 from collections.abc import Collection
 
 from probewise.cases.administration import WebhookCreated, WebhookDeleted
-from probewise.config.targets import check_target
+from probewise.cases.announcements import TEST_REINSTATED
+from probewise.config.targets import check_target, scheme_of
+from probewise.errors import InputError
 from probewise.store import webhooks
 from probewise.store.rows import DeliveryRow, DeliveryStatus, WebhookRow
 from probewise.store.unit_of_work import UnitOfWork
@@ -15,6 +17,8 @@ def subscribe(
     work: UnitOfWork, url: str, types: Collection[str], problems: list[str] | None
 ) -> WebhookRow:
     check_target(url, work.settings.webhook_allow)
+    if scheme_of(url) == "mllp" and TEST_REINSTATED in types:
+        raise InputError(f"HL7 has no message for {TEST_REINSTATED}", field="types")
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
     webhook = webhooks.add(work.connection, url, secret, sorted(set(types)), problems)
     created = WebhookCreated(

@@ -21,11 +21,12 @@ from probewise.bootstrap import Services
 from probewise.broker.tasks import Task
 from probewise.errors import UnavailableError
 from probewise.store import database, schema, workers
+from probewise.worker import webhooks
 from probewise.worker.decide import decide_batch
-from probewise.worker.intake import StreamReader
+from probewise.worker.deliveries import Senders, start_deliveries
+from probewise.worker.intake import StreamReader, is_stream_read
 from probewise.worker.publish import publish_waiting
-from probewise.worker.sweep import sweep
-from probewise.worker.webhooks import start_deliveries
+from probewise.worker.sweep import sweep_steps
 
 _log = structlog.get_logger(__name__)
 _TURN_SECONDS = 1.0  # then a task lets the next one in, which may be the sweep
@@ -43,7 +44,9 @@ class _EagerConsumer(Consumer):  # type: ignore[misc]
 class Worker:
     """One process that runs one task at a time. More processes give more throughput."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, senders: Senders | None = None) -> None:
+        """`senders` deliver to subscribers in other ways than over HTTP."""
+        self._senders = {"http": webhooks.send, "https": webhooks.send, **(senders or {})}
         self._services = services
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._stopping = Event()
@@ -111,11 +114,13 @@ class Worker:
                 return
 
     def _sweep(self) -> None:
-        self._attempt("sweep", lambda: sweep(self._services))
-        self._attempt("seal", self._seal)
+        """It counts towards readiness only if all of it worked, and the stream is being read."""
+        steps = sweep_steps(self._services) | {"seal": self._seal}
+        outcomes = [self._attempt(name, step) for name, step in steps.items()]
         self._decide()
+        is_sound = all(outcomes) and is_stream_read(self._services)
         with self._services.engine.begin() as connection:
-            workers.beat(connection, self._name, swept=True)
+            workers.beat(connection, self._name, swept=is_sound)
 
     def _seal(self) -> None:
         if self._key:
@@ -129,7 +134,7 @@ class Worker:
         self._stopping.wait(1)
 
     def _webhooks(self) -> None:
-        start_deliveries(self._services)
+        start_deliveries(self._services, self._senders)
         self._stopping.wait(0.5)
 
     def _leave(self) -> None:
@@ -147,7 +152,7 @@ class Worker:
                 self._stopping.wait(0.5)
 
     @staticmethod
-    def _attempt(name: str, work: Callable[[], None]) -> bool:
+    def _attempt(name: str, work: Callable[[], object]) -> bool:
         """Work that fails has changed nothing, and is found again by the next sweep."""
         try:
             work()

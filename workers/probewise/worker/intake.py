@@ -1,5 +1,6 @@
 """Moves entries from the results stream to the inbox."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,12 @@ _CONSUMER = "intake"
 _BATCH = 500
 _LEASE_SECONDS = 3
 _BLOCK_MS = 500
+_READ_LATELY = "probewise:intake:read"
+
+
+def is_stream_read(services: Services) -> bool:
+    """By whichever worker has the lease."""
+    return bool(services.redis.exists(_READ_LATELY))
 
 
 class StreamReader:
@@ -43,6 +50,7 @@ class StreamReader:
         entries = self._next_entries()
         if entries:
             self.handle(entries)
+        self._redis.set(_READ_LATELY, 1, ex=math.ceil(self._services.settings.stall_seconds))
 
     def handle(self, entries: Sequence[Entry]) -> None:
         self._commit(entries)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from redis import Redis, ResponseError
+
 from probewise.bootstrap import Services
 from probewise.broker import EVENTS
 from probewise.store import outbox
@@ -34,7 +36,7 @@ def restore_stream(services: Services) -> None:
     Progress is kept in Redis beside the id of the server's run, so both kinds of loss reset it.
     """
     redis, window = services.redis, services.settings.republish_seconds
-    run_id = str(redis.info("server")["run_id"])
+    run_id = _run_id(redis)
     noted = (redis.get(_RESTORED) or b"").split()
     if noted[:1] == [run_id.encode()]:
         done, last = map(int, noted[1:])
@@ -51,6 +53,14 @@ def restore_stream(services: Services) -> None:
         done = reached
         if not redis.set(_RESTORED, f"{run_id} {done} {last}", xx=True):
             return  # emptied again
+
+
+def _run_id(redis: Redis) -> str:
+    """Many hosts forbid INFO. A restart is then noticed only if it has emptied Redis."""
+    try:
+        return str(redis.info("server").get("run_id"))
+    except ResponseError:
+        return "unknown"
 
 
 def _add(services: Services, bodies: Sequence[str]) -> None:

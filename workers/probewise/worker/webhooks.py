@@ -1,84 +1,58 @@
-"""Delivers webhooks. Each has a thread of its own, so a dead receiver delays only itself."""
+"""Posts one message to a webhook, signed as Standard Webhooks specifies."""
 
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
-from threading import Thread
+from email.utils import parsedate_to_datetime
+from functools import cache
+from ssl import SSLContext
 
 import httpx
-import structlog
 from standardwebhooks import Webhook
 
 from probewise.bootstrap import Services
-from probewise.cases.chain import instant
-from probewise.config.targets import check_target
-from probewise.errors import InputError
-from probewise.store import database, webhooks
-from probewise.store.rows import WebhookRow
+from probewise.store.rows import DeliveryRow, WebhookRow
+from probewise.worker.deliveries import Attempt
 
-_log = structlog.get_logger(__name__)
-_TIMEOUT_SECONDS = 10
-_LEASE_SECONDS = 45  # outlasts an attempt
-_LONGEST_PAUSE = 3600
-_MOST_ATTEMPTS = 84  # about three days
+_LONGEST_WAIT = 86_400
 
 
-def start_deliveries(services: Services) -> None:
-    with services.engine.begin() as connection:
-        leased = webhooks.lease_those_with_work(connection, _LEASE_SECONDS)
-    for webhook in leased:
-        Thread(target=_deliver_due, args=(services, webhook), daemon=True).start()
-
-
-def _deliver_due(services: Services, webhook: WebhookRow) -> None:
-    """Until none is due, or one fails: a receiver that is down gets one attempt a second."""
-    engine = services.engine
-    try:
-        with httpx.Client(timeout=_TIMEOUT_SECONDS, follow_redirects=False) as http:
-            while True:
-                with engine.begin() as connection:
-                    due = webhooks.next_due(connection, webhook.id)
-                    webhooks.keep_busy(connection, webhook.id, _LEASE_SECONDS if due else 0)
-                if due is None:
-                    return
-                now, count = datetime.now(UTC), len(due.attempts) + 1
-                delivered, answer = _send(
-                    http, webhook, due.body, now, services.settings.webhook_allow
-                )
-                status = (
-                    "delivered" if delivered else "failed" if count >= _MOST_ATTEMPTS else "pending"
-                )
-                pause = min(2 ** (count - 1), _LONGEST_PAUSE)
-                with engine.begin() as connection:
-                    webhooks.note_attempt(
-                        connection,
-                        webhook.id,
-                        due.position,
-                        status,
-                        f"{instant(now)} {answer}",
-                        pause,
-                    )
-                    if not delivered:
-                        webhooks.keep_busy(connection, webhook.id, 1)
-                        return
-    except database.OUTAGES:  # the lease runs out, and the delivery is made again
-        _log.warning("could not log a delivery", webhook_id=webhook.id)
-
-
-def _send(
-    http: httpx.Client, webhook: WebhookRow, body: str, now: datetime, allowed: str
-) -> tuple[bool, str]:
-    message_id = json.loads(body)["id"].replace(".", "_")  # the signed text is split at dots
+async def send(_: Services, webhook: WebhookRow, due: DeliveryRow) -> Attempt:
+    now = datetime.now(UTC)
+    message_id = json.loads(due.body)["id"].replace(".", "_")  # the signed text is split at dots
     headers = {
         "Content-Type": "application/cloudevents+json",
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(webhook.secret).sign(message_id, now, body),
+        "webhook-signature": Webhook(webhook.secret).sign(message_id, now, due.body),
     }
     try:
-        check_target(webhook.url, allowed)  # the list may have changed since the subscription
-        with http.stream("POST", webhook.url, content=body, headers=headers) as response:
-            return response.is_success, f"HTTP {response.status_code}"
-    except InputError as error:
-        return False, str(error)
+        async with (
+            httpx.AsyncClient(timeout=None, follow_redirects=False, verify=_tls()) as http,
+            http.stream("POST", webhook.url, content=due.body, headers=headers) as response,
+        ):
+            answer = f"HTTP {response.status_code}"
     except httpx.HTTPError as error:
-        return False, type(error).__name__
+        return Attempt("pending", type(error).__name__)
+    if response.is_success:
+        return Attempt("delivered", answer)
+    wait = seconds_to_wait(response.headers.get("retry-after", ""), datetime.now(UTC))
+    return Attempt("pending", answer, wait, is_gone=response.status_code == httpx.codes.GONE)
+
+
+def seconds_to_wait(retry_after: str, now: datetime) -> float:
+    """The header is a number of seconds, or a date."""
+    seconds = 0.0
+    with suppress(ValueError, OverflowError):
+        if retry_after.strip().isdecimal():
+            seconds = float(retry_after)
+        else:
+            time = parsedate_to_datetime(retry_after)
+            seconds = (time.replace(tzinfo=time.tzinfo or UTC) - now).total_seconds()
+    return min(max(seconds, 0), _LONGEST_WAIT)
+
+
+@cache
+def _tls() -> SSLContext:
+    """Loading the certificates takes longer than a delivery."""
+    return httpx.create_ssl_context()

@@ -39,7 +39,10 @@ def ready(request: Request) -> Response:
     checks = dict.fromkeys(("database", "schema", "broker", "workers"), "unknown")
     try:
         with services.read(ANONYMOUS) as work:
-            checks |= {"schema": monitoring.check_schema(work), "database": OK}
+            checks |= {
+                "schema": monitoring.check_schema(work),
+                "database": monitoring.check_database(work),
+            }
             if checks["schema"] == OK:
                 checks["workers"] = monitoring.check_workers(work)
     except OUTAGES:

@@ -3,12 +3,13 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, SkipValidation
+from pydantic import BaseModel, Field, SkipValidation
 
 from probewise.api.call import Post
 from probewise.api.guard import SENDERS, GuardedRoute, may
 from probewise.api.shapes import Body
-from probewise.intake.messages import AddressedResult, ResultMessage
+from probewise.intake.addressed import AddressedResult
+from probewise.intake.messages import ResultMessage
 from probewise.intake.stages import Receipt
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import results
@@ -26,6 +27,8 @@ class Answer(BaseModel):
     case_id: str | None
     held_id: int | None
     reason: str | None
+    counted: int = Field(description="Values that count, whether they are new or repeats.")
+    skipped: list[str] = Field(description="Names in a `partial` item that are no attribute's.")
 
     @classmethod
     def of(cls, receipt: Receipt) -> "Answer":
@@ -34,6 +37,8 @@ class Answer(BaseModel):
             case_id=receipt.destination.case_id,
             held_id=receipt.held_id,
             reason=receipt.reason,
+            counted=receipt.usable,
+            skipped=list(receipt.skipped),
         )
 
 

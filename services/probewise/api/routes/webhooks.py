@@ -28,7 +28,7 @@ _ADMIN = may(all_problems=True)
 
 
 class Subscription(Body):
-    url: str = Field(max_length=2000)
+    url: str = Field(max_length=2000, description="http, https, or mllp for HL7 messages.")
     types: list[Kind] = Field(list(get_args(AboutCases)), min_length=1)
     problems: Annotated[list[Slug], Field(min_length=1)] | None = None
 
@@ -39,6 +39,7 @@ class Webhook(BaseModel):
     types: list[str]
     problems: list[str] | None
     created_at: datetime
+    stopped_at: datetime | None = Field(description="When it answered 410. `retry` resumes it.")
 
 
 class CreatedWebhook(Webhook):

@@ -25,7 +25,7 @@ from probewise.cli.stack.folders import postgres_user
 from probewise.cli.stack.processes import Child, free_port, undisturbed
 from probewise.errors import InputError, UnavailableError
 from probewise.learn.files.disk import write_bytes
-from probewise.store import database, schema, workers
+from probewise.store import database, schema, service_role, workers
 from probewise.usecases import keys
 
 _FORMAT = 1
@@ -64,7 +64,7 @@ class Stack:
     @property
     def database_url(self) -> str:
         """As the role of the services, which cannot change events."""
-        return self._postgres_url(schema.SERVICE_ROLE, self._kept["service_password"])
+        return self._postgres_url(service_role.USUAL_NAME, self._kept["service_password"])
 
     @property
     def owner_database_url(self) -> str:
@@ -246,11 +246,8 @@ class Stack:
                 workers.forget_all(connection)
                 work = work_on(connection, "cli:up")
                 if not keys.find_by_secret(work, self._kept.get("api_key", "")):
-                    count = len(keys.list_keys(work))
-                    name = f"admin-{count + 1}" if count else "admin"
-                    _, self._kept["api_key"] = keys.create(
-                        work, keys.NewKey(name=name, role="admin")
-                    )
+                    admin = keys.NewKey(name="admin", role="admin")
+                    _, self._kept["api_key"] = keys.create_under_free_name(work, admin)
             self._keep()
         finally:
             engine.dispose()

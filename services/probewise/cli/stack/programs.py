@@ -25,7 +25,7 @@ def postgres_folder(major: int | None) -> Path:
         found = _version(folder / "postgres")[0] if usable else 0
         if found == major or (major is None and found >= _OLDEST_POSTGRES):
             return folder
-    folder = _installed("postgresql", f"{major or _FETCHED_POSTGRES}.*")
+    folder = installed("postgresql", f"{major or _FETCHED_POSTGRES}.*")
     require_passage(folder / "postgres", "set PROBEWISE_CACHE_DIR to a folder elsewhere")
     return folder
 
@@ -41,7 +41,7 @@ def redis_program() -> Path:
     for name in ("valkey-server", "redis-server"):
         if (found := shutil.which(name)) and _version(Path(found)) >= _OLDEST_REDIS:
             return Path(found)
-    return _installed("valkey-server", "9.*") / "valkey-server"
+    return installed("valkey-server", "9.*") / "valkey-server"
 
 
 def _version(program: Path) -> tuple[int, int]:
@@ -53,7 +53,8 @@ def _version(program: Path) -> tuple[int, int]:
     return (int(match[1]), int(match[2])) if match else (0, 0)
 
 
-def _installed(package: str, version: str) -> Path:
+def installed(package: str, version: str) -> Path:
+    """The folder of a conda-forge package's programs. It is fetched once."""
     prefix = cache_folder() / f"{package}-{version.removesuffix('.*')}"
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / ".lock").open("w") as lock:

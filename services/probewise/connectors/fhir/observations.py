@@ -1,20 +1,26 @@
-"""Reads Observations. These shapes hold only what is used, so nothing else can be stored."""
+"""Reads an Observation: what it tells intake, and the copy of it that is kept."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import parse_qs
-
-from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat
-from pydantic.alias_generators import to_camel
 
 from probewise.cases.events import ResultStatus
 from probewise.connectors.delivery import Group
+from probewise.connectors.fhir.elements import (
+    Bundle,
+    Component,
+    Entry,
+    Link,
+    Meta,
+    Observation,
+    Specimen,
+)
+from probewise.connectors.fhir.resources import Resource
 from probewise.errors import InputError
 from probewise.intake import coded
-from probewise.store.ids import digest
 from probewise.wording import quoted, validated
 
 _STATUSES: dict[str, ResultStatus] = {
@@ -26,127 +32,37 @@ _STATUSES: dict[str, ResultStatus] = {
     "cancelled": "unobtainable",
     "entered-in-error": "withdrawn",
 }
+_MODIFIERS = ("modifierExtension", "implicitRules")
+_VALUE = set(Component.model_fields) - {"code"}
+_KEPT = {"status", "code", "based_on", "device", "effective_date_time", "effective_instant"}
 
 
-class _Element(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel)
+@dataclass(frozen=True)
+class Submission:
+    sent: Observation
+    group: Group
+    is_update: bool  # it is meant to replace the Observation that has its id
+
+    def copy(self, skipped: Collection[str]) -> Resource:
+        """Without its id, its subject, and the values under codes that no problem uses."""
+        sent, labels = self.sent, self.group.names["specimen"]
+        own, *components = (_codes(each)[0] not in skipped for each in [sent, *sent.component])
+        kept: dict[str, Any] = dict.fromkeys(_KEPT | (_VALUE if own else set()), True)
+        kept["component"] = {position for position, is_used in enumerate(components) if is_used}
+        copy = sent.model_dump(
+            include=kept | {"specimen": True}, by_alias=True, exclude_defaults=True
+        )
+        if not (self.group.specimen_is_senders_own or sent.specimen.identifier.value):
+            copy["specimen"] = {
+                "identifier": {"value": labels[0]}
+            }  # what it pointed to is not kept
+        return {name: each for name, each in copy.items() if each not in ([], {})}
 
 
-class _Identifier(_Element):
-    system: str = ""
-    value: str = ""
-
-
-class _Link(_Element):
-    reference: str = ""
-    identifier: _Identifier = _Identifier()
-
-
-class _Coding(_Element):
-    system: str = ""
-    code: str = ""
-    display: str = ""
-
-
-class _Concept(_Element):
-    coding: list[_Coding] = []
-    text: str = ""
-
-
-class _Meta(_Element):
-    version_id: str | int = ""
-    last_updated: str = ""
-    security: list[_Coding] = []
-    tag: list[_Coding] = []
-
-    @property
-    def is_test_data(self) -> bool:
-        return any(label.code == "HTEST" for label in [*self.security, *self.tag])
-
-
-class _Quantity(_Element):
-    value: StrictFloat | None = None
-    comparator: Literal["<", "<=", ">=", ">"] | None = None
-    unit: str | None = None
-    code: str | None = None
-
-
-class _Component(_Element):
-    code: _Concept
-    value_quantity: _Quantity | None = None
-    value_codeable_concept: _Concept | None = None
-    value_string: str | None = None
-    value_integer: int | None = None
-    value_boolean: StrictBool | None = None
-    data_absent_reason: _Concept | None = None
-
-
-class _Specimen(_Element):
-    identifier: list[_Identifier] = []
-    accession_identifier: _Identifier = _Identifier()
-
-
-class _Observation(_Component):
-    resource_type: Literal["Observation"]
-    id: str = ""
-    identifier: list[_Identifier] = []
-    meta: _Meta = _Meta()
-    status: Literal[
-        "registered",
-        "preliminary",
-        "final",
-        "amended",
-        "corrected",
-        "cancelled",
-        "entered-in-error",
-        "unknown",
-    ]
-    based_on: list[_Link] = []
-    specimen: _Link = _Link()
-    subject: _Link = _Link()
-    device: _Link = _Link()
-    effective_date_time: str = ""
-    effective_instant: str = ""
-    issued: str = ""
-    component: list[_Component] = []
-    contained: list[dict[str, Any]] = []
-
-
-class _Request(_Element):
-    method: str = "POST"
-
-
-class Entry(_Element):
-    full_url: str = ""
-    resource: dict[str, Any] = {}
-    request: _Request = _Request()
-
-    @property
-    def is_observation(self) -> bool:
-        return self.resource.get("resourceType") == "Observation"
-
-
-class Bundle(_Element):
-    resource_type: Literal["Bundle"]
-    type: Literal["batch", "transaction", "collection", "searchset", "message"]
-    meta: _Meta = _Meta()
-    entry: list[Entry] = []
-
-    @cached_property
-    def specimens(self) -> dict[str, Any]:
-        """By each name under which an Observation may point to them."""
-        found = [each for each in self.entry if each.resource.get("resourceType") == "Specimen"]
-        return {
-            name: e.resource
-            for e in found
-            for name in (e.full_url, f"Specimen/{e.resource.get('id')}")
-            if name
-        }
-
-
-def group_of_entry(entry: Entry, bundle: Bundle) -> Group | None:
+def read_entry(entry: Entry, bundle: Bundle) -> Submission | None:
     """None for another kind of resource."""
-    if entry.request.method.upper() not in ("POST", "PUT"):
+    method = entry.request.method.upper()
+    if method not in ("POST", "PUT"):
         raise InputError(
             f"{quoted(entry.request.method)} is not supported; to withdraw an Observation, send it "
             "with the status entered-in-error",
@@ -155,17 +71,25 @@ def group_of_entry(entry: Entry, bundle: Bundle) -> Group | None:
     if not entry.is_observation:
         return None
     _refuse_test_data(bundle.meta, "Bundle.meta")
-    return group_of(entry.resource, bundle.specimens)
+    _refuse_modifiers({"implicitRules": bundle.implicit_rules}, "Bundle")
+    _refuse_modifiers(entry.model_dump(exclude={"resource"}, by_alias=True), "Bundle.entry")
+    address = re.search(r"(?:^|/)Observation/([^/?]+)$", entry.request.url)
+    resource = (
+        {"id": address[1], **entry.resource} if method == "PUT" and address else entry.resource
+    )
+    # Some senders number the entries of each Bundle from 1, so only a correction is an update.
+    is_update = method == "PUT" and resource.get("status") in ("amended", "corrected")
+    return read(resource, bundle.specimens, is_update=is_update)
 
 
-def group_of(resource: object, specimens: Mapping[str, Any]) -> Group:
-    sent = validated(_Observation, resource, ["Observation"])
+def read(resource: object, specimens: Mapping[str, Any], *, is_update: bool) -> Submission:
+    sent = validated(Observation, resource, ["Observation"])
     _refuse_test_data(sent.meta, "Observation.meta")
-    has_own_value = bool(sent.model_fields_set & set(_Component.model_fields) - {"code"})
+    _refuse_modifiers(resource, "Observation")
+    has_own_value = bool(sent.model_fields_set & _VALUE)
     measured = [sent, *sent.component] if has_own_value or not sent.component else sent.component
-    observation_id, labels = _observation_id(sent), _specimen_labels(sent, specimens)
-    version = str(sent.meta.version_id), sent.meta.last_updated, sent.issued
-    return Group(
+    labels = _specimen_labels(sent, specimens)
+    group = Group(
         observations=[_observation(each, sent) for each in measured],
         names={
             "specimen": labels or _ids_in(sent.specimen),
@@ -173,37 +97,49 @@ def group_of(resource: object, specimens: Mapping[str, Any]) -> Group:
             "order": [name for link in sent.based_on for name in _ids_in(link)],
         },
         specimen_is_senders_own=not labels,
-        identity=("fhir", observation_id, *version) if observation_id else (),
     )
+    return Submission(sent, group, is_update)
 
 
-def _refuse_test_data(meta: _Meta, field: str) -> None:
+def _refuse_modifiers(document: object, field: str) -> None:
+    """These can change what the rest means, so FHIR forbids using it without knowing them."""
+    unseen = [document]
+    while unseen:
+        part = unseen.pop()
+        if isinstance(part, list):
+            unseen += part
+        elif isinstance(part, dict):
+            unseen += part.values()
+            for name in filter(part.get, _MODIFIERS):
+                first = part[name][0] if isinstance(part[name], list) else part[name]
+                url = first.get("url") if isinstance(first, dict) else first
+                raise InputError(
+                    f"has the unknown {name} {quoted(url)}, which may change its meaning",
+                    field=field,
+                )
+
+
+def _refuse_test_data(meta: Meta, field: str) -> None:
     if meta.is_test_data:
         raise InputError(
             "marks this as test data (HTEST), which must not change a case", field=field
         )
 
 
-def _observation_id(sent: _Observation) -> str | None:
-    """A digest, since an identifier can be of any length, and may tell who the patient is."""
-    name = sent.id or next((f"{i.system}|{i.value}" for i in sent.identifier if i.value), "")
-    return digest(name) if name else None
-
-
-def _specimen_labels(sent: _Observation, specimens: Mapping[str, Any]) -> list[str]:
+def _specimen_labels(sent: Observation, specimens: Mapping[str, Any]) -> list[str]:
     """Its identifiers. Its id is only a server's number, which serves where there are none."""
     contained = {
         f"#{r.get('id')}": r for r in sent.contained if r.get("resourceType") == "Specimen"
     }
     pointer = _without_version(sent.specimen.reference)
-    specimen = validated(
-        _Specimen, contained.get(pointer) or specimens.get(pointer, {}), ["Specimen"]
-    )
+    resource = contained.get(pointer) or specimens.get(pointer, {})
+    _refuse_modifiers(resource, "Specimen")
+    specimen = validated(Specimen, resource, ["Specimen"])
     identifiers = [*specimen.identifier, specimen.accession_identifier, sent.specimen.identifier]
     return [each.value for each in identifiers if each.value]
 
 
-def _ids_in(link: _Link) -> list[str]:
+def _ids_in(link: Link) -> list[str]:
     path, _, query = _without_version(link.reference).partition("?")
     if query:  # a conditional reference, such as Specimen?identifier=SYSTEM|VALUE
         ids = [token.rpartition("|")[2] for token in parse_qs(query).get("identifier", ())]
@@ -216,14 +152,17 @@ def _without_version(reference: str) -> str:
     return re.sub(r"/_history/[^/]*$", "", reference)
 
 
-def _observation(each: _Component, sent: _Observation) -> coded.Observation:
+def _codes(each: Component) -> list[str]:
     codes = [name for c in each.code.coding if c.code for name in (c.code, f"{c.system}|{c.code}")]
+    return codes or [each.code.text]
+
+
+def _observation(each: Component, sent: Observation) -> coded.Observation:
     observation = coded.Observation(
-        codes=codes or [each.code.text],
+        codes=_codes(each),
         status=_STATUSES.get(sent.status, "preliminary"),
         observed_at=_moment(sent.effective_date_time or sent.effective_instant),
         instrument=sent.device.identifier.value or sent.device.reference or None,
-        observation_id=_observation_id(sent),
         unusable="the status is unknown" if sent.status == "unknown" else None,
     )
     if (quantity := each.value_quantity) and quantity.value is not None:
@@ -234,6 +173,7 @@ def _observation(each: _Component, sent: _Observation) -> coded.Observation:
     elif concept := each.value_codeable_concept:
         texts = [
             *(c.code for c in concept.coding),
+            *(f"{c.system}|{c.code}" for c in concept.coding if c.system and c.code),
             *(c.display for c in concept.coding),
             concept.text,
         ]

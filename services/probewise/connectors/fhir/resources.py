@@ -1,15 +1,18 @@
 """Writes FHIR resources."""
 
+import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
 from probewise.cases.chain import instant
+from probewise.cases.short_ids import short_id
 from probewise.cases.state import Case
 from probewise.connectors.outgoing import CodedOrder
 from probewise.learn.problem import Problem
 from probewise.learn.values import Value, read_number
+from probewise.store.rows import ObservationRow
 
 Resource = dict[str, Any]
 REQUEST_STATUSES = {
@@ -18,6 +21,31 @@ REQUEST_STATUSES = {
     "cancelled": "revoked",
     "expired": "revoked",
 }
+_FOR_ANY_CASE = {"_id": "token", "category": "token", "specimen": "reference"}
+SEARCHES = {
+    "Observation": {"_id": "token"},
+    "ServiceRequest": _FOR_ANY_CASE | dict.fromkeys(("status", "code", "requisition"), "token"),
+    "DiagnosticReport": _FOR_ANY_CASE,
+}
+"""The parameters by which each kind of resource is found, with their types."""
+
+
+def observation(row: ObservationRow) -> Resource:
+    return {"resourceType": "Observation", **identity_of(row), **json.loads(row.body)}
+
+
+def identity_of(row: ObservationRow) -> Resource:
+    return {"id": row.id, "meta": {"versionId": str(len(row.versions))}}
+
+
+def entity_tag(row: ObservationRow) -> str:
+    return f'W/"{len(row.versions)}"'
+
+
+def _concept(code: str, text: str) -> Resource:
+    """`code` may be SYSTEM|CODE."""
+    system, _, bare = code.rpartition("|")
+    return {"coding": [{"code": bare} | ({"system": system} if system else {})], "text": text}
 
 
 def outcome(issues: Iterable[tuple[str, str, str]]) -> Resource:
@@ -34,11 +62,12 @@ def service_request(coded: CodedOrder) -> Resource:
     return {
         "resourceType": "ServiceRequest",
         "id": order.id,
+        "identifier": [{"value": short_id(order.id)}],
         "requisition": {"value": order.case_id},
         "status": REQUEST_STATUSES[order.status],
         "intent": "order",
         "category": [{"text": order.problem}],
-        "code": {"coding": [{"code": coded.code}], "text": order.test},
+        "code": _concept(coded.code, order.test),
         "subject": sample,
         "specimen": [sample],
         "authoredOn": instant(order.placed_at),
@@ -74,7 +103,7 @@ def diagnostic_report(case: Case, status: str, problem: Problem) -> Resource:
 
 def _observation(id: str, name: str, value: Value, problem: Problem) -> Resource:
     attribute = problem.attributes[name]
-    code = {"coding": [{"code": next(iter(attribute.codes), name)}], "text": name}
+    code = _concept(next(iter(attribute.codes), name), name)
     about = {"resourceType": "Observation", "id": id, "status": "final", "code": code}
     if value is None:
         return about | {"dataAbsentReason": {"text": "could not be obtained"}}
@@ -85,32 +114,32 @@ def _observation(id: str, name: str, value: Value, problem: Problem) -> Resource
     return about | {"valueQuantity": {"value": number, **{k: v for k, v in quantity.items() if v}}}
 
 
-def search_set(url: str, found: list[Resource], base: str, next_url: str | None) -> Resource:
+def search_set(
+    url: str, found: list[Resource], base: str, next_url: str | None, total: int | None
+) -> Resource:
     links = [
         {"relation": relation, "url": to}
         for relation, to in (("self", url), ("next", next_url))
         if to
     ]
     entries = [{"fullUrl": f"{base}/{r['resourceType']}/{r['id']}", "resource": r} for r in found]
-    return {"resourceType": "Bundle", "type": "searchset", "link": links} | (
-        {"entry": entries} if entries else {}
-    )
+    bundle = {"resourceType": "Bundle", "type": "searchset", "total": total, "link": links}
+    return {
+        key: each for key, each in (bundle | {"entry": entries}).items() if each not in (None, [])
+    }
 
 
 def capabilities() -> Resource:
-    def resource(kind: str, interactions: list[str], **parameters: str) -> Resource:
-        searches = [{"name": name, "type": type} for name, type in parameters.items()]
-        described = {"type": kind, "interaction": [{"code": code} for code in interactions]}
-        return described | ({"searchParam": searches} if searches else {})
+    def resource(kind: str) -> Resource:
+        is_written = kind == "Observation"
+        interactions = ["read", "search-type", *["create", "update"] * is_written]
+        return {
+            "type": kind,
+            "interaction": [{"code": code} for code in interactions],
+            "updateCreate": is_written,
+            "searchParam": [{"name": name, "type": type} for name, type in SEARCHES[kind].items()],
+        }
 
-    searchable = dict.fromkeys(("status", "category", "code", "requisition"), "token")
-    resources = [
-        resource("Observation", ["create"]),
-        resource("ServiceRequest", ["read", "search-type"], **searchable, specimen="reference"),
-        resource(
-            "DiagnosticReport", ["read", "search-type"], category="token", specimen="reference"
-        ),
-    ]
     return {
         "resourceType": "CapabilityStatement",
         "status": "active",
@@ -123,7 +152,7 @@ def capabilities() -> Resource:
         "rest": [
             {
                 "mode": "server",
-                "resource": resources,
+                "resource": list(map(resource, SEARCHES)),
                 "interaction": [{"code": "batch"}, {"code": "transaction"}],
             }
         ],

@@ -1,33 +1,39 @@
 """The FHIR endpoints."""
 
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, Field
+from starlette.routing import Match
+from starlette.types import Scope
 
 from probewise.api.call import Call, Post
 from probewise.api.failures import explained
 from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
 from probewise.api.paging import parsed
-from probewise.cases.chain import ADMINISTRATION
 from probewise.connectors import outgoing
-from probewise.connectors.delivery import Group, GroupReceipt, deliver, skipped_note
-from probewise.connectors.fhir import resources
-from probewise.connectors.fhir.observations import Bundle, Entry, group_of, group_of_entry
+from probewise.connectors.delivery import GroupReceipt, skipped_note
+from probewise.connectors.fhir import resources, searches
+from probewise.connectors.fhir.elements import Bundle, Entry
+from probewise.connectors.fhir.observations import Submission, read, read_entry
 from probewise.connectors.fhir.resources import Resource
-from probewise.errors import InputError, NotFoundError
+from probewise.connectors.fhir.searches import Search
+from probewise.connectors.fhir.submissions import ID, Taken, take
+from probewise.errors import ConflictError, InputError, NotFoundError
 from probewise.store.ids import as_case_id, split_order_id
-from probewise.store.rows import CaseSearch, OrderSearch, StoredCase
+from probewise.store.queries import MOST_COUNTED
+from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import cases, orders
-from probewise.wording import validated
+from probewise.usecases import cases, observations, orders
+from probewise.wording import quoted, validated
 
 _ISSUES = {
     401: "login",
     403: "forbidden",
     404: "not-found",
+    409: "conflict",
     413: "too-long",
     429: "throttled",
     500: "exception",
@@ -48,6 +54,10 @@ class Fhir(JSONResponse):
 
 
 class _FhirRoute(GuardedRoute):
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        """Clients join their base URL to an empty path, which leaves a slash at the end."""
+        return super().matches({**scope, "path": scope["path"].removesuffix("/")})
+
     def refusal(self, request: Request, error: Exception) -> Response:
         failure, headers = explained(error)
         issue = "error", _ISSUES.get(failure.status, "invalid"), failure.detail
@@ -59,22 +69,8 @@ router = APIRouter(
 )
 
 
-class _Search(BaseModel):
-    """A parameter that is not listed is refused: ignoring it would widen the search silently."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    category: str | None = Field(None, description="The problem.")
-    reference: str | None = Field(None, alias="specimen:identifier")
-    count: int = Field(100, alias="_count", ge=1, le=1000)
-    format: str | None = Field(None, alias="_format")
-    after: str | None = Field(None, alias="_after")
-
-
-class _OrderSearch(_Search):
-    status: Literal["active", "completed", "revoked"] | None = None
-    code: str | None = Field(None, description="The test's name or code.")
-    requisition: str | None = Field(None, description="The case's id.")
+def _searched(kind: str, *roles: Any) -> dict[str, Any]:
+    return may(*READERS, *roles, parameters=searches.described(kind), **_ANSWERS)
 
 
 @router.get("/metadata", **_READ)
@@ -85,13 +81,28 @@ def get_capabilities() -> Response:
 @router.post("/Observation", **may(*SENDERS, **_ANSWERS))
 def post_observation(call: Post, resource: Sent, problem: str | None = None) -> Response:
     """201 if it is stored for its case, 200 for a repeat, 202 if it waits for its case."""
-    group = group_of(resource, {})
+    submission = read(resource, {}, is_update=False)
+    return call.write(lambda work: _answer(call.request, take(work, [submission], problem)[0]))
 
-    def post(work: UnitOfWork) -> Response:
-        status, outcome = _outcome(deliver(work, [group], problem)[0])
-        return Fhir(outcome, status)
 
-    return call.write(post)
+@router.put("/Observation/{id}", **may(*SENDERS, **_ANSWERS))
+def put_observation(call: Post, id: str, resource: Sent, problem: str | None = None) -> Response:
+    """201 for a new id, 200 for an update, 202 if it waits for its case."""
+    if not ID.fullmatch(id):
+        raise InputError("must be 1 to 64 letters, digits, dots or hyphens", field="id")
+    if resource.get("id", id) != id:
+        raise InputError(f"is not {quoted(id)}, as in the address", field="Observation.id")
+    submission = read({"id": id, **resource}, {}, is_update=True)
+
+    def put(work: UnitOfWork) -> Response:
+        if expected := call.request.headers.get("if-match", "").removeprefix("W/"):
+            row = observations.sent_by_caller(work, [id]).get(id)
+            if row is None or expected not in ("*", resources.entity_tag(row).removeprefix("W/")):
+                issue = "error", "conflict", "If-Match: this is not the Observation's version"
+                return Fhir(resources.outcome([issue]), 412)
+        return _answer(call.request, take(work, [submission], problem)[0])
+
+    return call.write(put)
 
 
 @router.post("", **may(*SENDERS, **_ANSWERS))
@@ -99,45 +110,75 @@ def post_observation(call: Post, resource: Sent, problem: str | None = None) -> 
 def post_bundle(call: Post, resource: Sent, problem: str | None = None) -> Response:
     """Each entry gets an answer. A transaction with an unusable Observation stores nothing."""
     bundle = validated(Bundle, resource, ["Bundle"])
-    read = [_read_entry(entry, bundle) for entry in bundle.entry]
+    entries = [_read_entry(entry, bundle) for entry in bundle.entry]
     if not any(entry.is_observation for entry in bundle.entry):
-        refused = (each.errors[0] for each in read if isinstance(each, GroupReceipt))
+        refused = (each.receipt.reasons[0] for each in entries if isinstance(each, Taken))
         cause = next(refused, "there is no Observation among the entries")
         raise InputError(cause, field="Bundle.entry")
 
     def post(work: UnitOfWork) -> Response:
-        delivered = iter(deliver(work, [each for each in read if isinstance(each, Group)], problem))
-        receipts = [next(delivered) if isinstance(each, Group) else each for each in read]
-        for index, receipt in enumerate(receipts):
-            if bundle.type == "transaction" and receipt and receipt.errors:
-                raise InputError(receipt.errors[0], field=f"Bundle.entry.{index}")
-        entries = [
-            {"response": {"status": f"{status} {HTTPStatus(status).phrase}", "outcome": outcome}}
-            for status, outcome in map(_outcome, receipts)
-        ]
+        taken = iter(
+            take(work, [each for each in entries if isinstance(each, Submission)], problem)
+        )
+        fates = [next(taken) if isinstance(each, Submission) else each for each in entries]
+        for index, fate in enumerate(fates):
+            if bundle.type == "transaction" and fate and fate.receipt.errors:
+                raise InputError(fate.receipt.reasons[0], field=f"Bundle.entry.{index}")
         kind = "transaction-response" if bundle.type == "transaction" else "batch-response"
-        return Fhir({"resourceType": "Bundle", "type": kind, "entry": entries})
+        answers = [{"response": _entry_response(fate)} for fate in fates]
+        return Fhir({"resourceType": "Bundle", "type": kind, "entry": answers})
 
     return call.write(post)
 
 
-def _read_entry(entry: Entry, bundle: Bundle) -> Group | GroupReceipt | None:
-    """A receipt if the entry is refused, and None if it holds another kind of resource."""
+def _read_entry(entry: Entry, bundle: Bundle) -> Submission | Taken | None:
+    """`Taken` if the entry is refused, and None if it holds another kind of resource."""
     try:
-        return group_of_entry(entry, bundle)
+        return read_entry(entry, bundle)
     except InputError as error:
-        return GroupReceipt(errors=[str(error)])
+        return Taken(GroupReceipt(errors=[error]))
 
 
-def _outcome(receipt: GroupReceipt | None) -> tuple[int, Resource]:
-    if receipt is None:
+def _answer(request: Request, taken: Taken) -> Response:
+    """Unless the client says which it prefers, a POST gets the outcome and a PUT the resource."""
+    status, outcome = _outcome(taken)
+    if taken.row is None:
+        # A PUT's success would promise that the Observation can be read back.
+        return Fhir(outcome, 422 if request.method == "PUT" else status)
+    if request.method == "PUT" and status != 202:
+        status = 201 if taken.is_created else 200
+    prefer = request.headers.get("prefer", "").replace('"', "").lower()
+    wants_resource = "return=representation" in prefer or (
+        request.method == "PUT" and "return=operationoutcome" not in prefer
+    )
+    # Some clients take the new id from the body, whatever resource that is.
+    body = (
+        resources.observation(taken.row)
+        if wants_resource
+        else outcome | resources.identity_of(taken.row)
+    )
+    location = f"{request.base_url}fhir/Observation/{taken.row.id}"
+    return Fhir(body, status, {"Location": location, "ETag": resources.entity_tag(taken.row)})
+
+
+def _entry_response(taken: Taken | None) -> Resource:
+    status, outcome = _outcome(taken)
+    location = {"location": f"Observation/{taken.row.id}"} if taken and taken.row else {}
+    return {"status": f"{status} {HTTPStatus(status).phrase}", **location, "outcome": outcome}
+
+
+def _outcome(taken: Taken | None) -> tuple[int, Resource]:
+    if taken is None:
         issue = "information", "not-supported", "not an Observation; nothing is kept"
         return 200, resources.outcome([issue])
-    issues = [("error", "value", error) for error in receipt.errors]
+    receipt = taken.receipt
+    issues = [("error", "value", reason) for reason in receipt.reasons]
     if receipt.waiting:
         issues.append(("warning", "not-found", f"held: {receipt.waiting}"))
     if note := skipped_note([receipt]):
         issues.append(("warning", "not-supported", note))
+    if taken.is_outdated:
+        issues.append(("warning", "duplicate", "a later version stands; a correction changes it"))
     if receipt.accepted:
         issues.append(("information", "informational", f"stored for case {receipt.case_id}"))
     elif receipt.is_repeat:
@@ -147,25 +188,41 @@ def _outcome(receipt: GroupReceipt | None) -> tuple[int, Resource]:
     return 201 if receipt.accepted and not receipt.is_repeat else 200, resources.outcome(issues)
 
 
-@router.get("/ServiceRequest", **_READ)
-def search_service_requests(call: Call, search: Annotated[_OrderSearch, Query()]) -> Response:
-    statuses = [
-        ours for ours, theirs in resources.REQUEST_STATUSES.items() if theirs == search.status
-    ]
-    searched = OrderSearch(
-        statuses=statuses,
-        problem=search.category,
-        reference=search.reference,
-        # An id that is not ours matches nothing, as that of the administrative chain does.
-        case_id=search.requisition and (as_case_id(search.requisition) or ADMINISTRATION),
-    )
+@router.get("/Observation", **_searched("Observation", "instrument"))
+def search_observations(call: Call) -> Response:
+    """An instrument finds only those that its key has sent."""
+    search = searches.parse("Observation", call.request.query_params.multi_items())
+    ids = search.allowed("_id", lambda token: [token.text])
+    id, _, actor = (search.after or "").partition(" ")
+    with call.read() as work:
+        rows = observations.search(work, ids, after=(id, actor), limit=search.count + 1)
+        found = [(f"{row.id} {row.actor}", resources.observation(row)) for row in rows]
+        return _search_set(call, search, found, lambda: observations.count(work, ids))
+
+
+@router.get("/Observation/{id}", **_READ)
+def read_observation(call: Call, id: str) -> Response:
+    """As it was last sent, without what is not used. The key's own comes before another's."""
+    with call.read() as work:
+        own = list(observations.sent_by_caller(work, [id]).values())
+        rows = own or observations.search(work, [id], after=None, limit=2)
+    if not rows:
+        raise NotFoundError(f"there is no Observation {quoted(id)}")
+    if len(rows) > 1:
+        raise ConflictError("several senders use this id; search by _id to get them all")
+    return Fhir(resources.observation(rows[0]), headers={"ETag": resources.entity_tag(rows[0])})
+
+
+@router.get("/ServiceRequest", **_searched("ServiceRequest", "instrument"))
+def search_service_requests(call: Call) -> Response:
+    search = searches.parse("ServiceRequest", call.request.query_params.multi_items())
     after = parsed(search.after, split_order_id)
     with call.read() as work:
-        rows = orders.search(work, searched, after=after, limit=search.count)
-        found = outgoing.with_codes(work, rows)
-    wanted = [each for each in found if search.code in (None, each.code, each.order.test)]
-    last = found[-1].order.id if len(found) == search.count else None
-    return _search_set(call, [resources.service_request(each) for each in wanted], last)
+        wanted = searches.for_orders(work, search)
+        rows = orders.search(work, wanted, after=after, limit=search.count + 1)
+        coded = outgoing.with_codes(work, rows)
+        found = [(each.order.id, resources.service_request(each)) for each in coded]
+        return _search_set(call, search, found, lambda: orders.count(work, wanted))
 
 
 @router.get("/ServiceRequest/{order_id}", **_READ)
@@ -174,14 +231,14 @@ def read_service_request(call: Call, order_id: str) -> Response:
         return Fhir(resources.service_request(outgoing.coded_order(work, order_id)))
 
 
-@router.get("/DiagnosticReport", **may(*READERS, **_ANSWERS))
-def search_reports(call: Call, search: Annotated[_Search, Query()]) -> Response:
-    wanted = CaseSearch(problem=search.category, reference=search.reference)
-    before = parsed(search.after, as_case_id)
+@router.get("/DiagnosticReport", **_searched("DiagnosticReport"))
+def search_reports(call: Call) -> Response:
+    search = searches.parse("DiagnosticReport", call.request.query_params.multi_items())
+    wanted, before = searches.for_cases(search), parsed(search.after, as_case_id)
     with call.read() as work:
-        found = cases.search(work, wanted, before=before, limit=search.count)
-        reports = [_report(work, stored) for stored in found]
-    return _search_set(call, reports, found[-1].case.id if len(found) == search.count else None)
+        rows = cases.search(work, wanted, before=before, limit=search.count + 1)
+        found = [(stored.case.id, _report(work, stored)) for stored in rows]
+        return _search_set(call, search, found, lambda: cases.place(work, wanted, None, 0).total)
 
 
 @router.get("/DiagnosticReport/{case_id}", **_READ)
@@ -205,7 +262,15 @@ def _report(work: UnitOfWork, stored: StoredCase) -> Resource:
     return resources.diagnostic_report(stored.case, stored.status, cases.terms_of(work, stored))
 
 
-def _search_set(call: Call, found: list[Resource], last: str | None) -> Response:
-    url = call.request.url
-    next_url = str(url.include_query_params(_after=last)) if last else None
-    return Fhir(resources.search_set(str(url), found, f"{call.request.base_url}fhir", next_url))
+def _search_set(
+    call: Call, search: Search, found: Sequence[tuple[str, Resource]], count: Callable[[], int]
+) -> Response:
+    """`found` has each resource's cursor, and one resource more than the page if more follow."""
+    url, page = call.request.url, found[: search.count]
+    has_more = len(found) > len(page)
+    total = count() if search.wants_total else None if has_more or search.after else len(page)
+    if total == MOST_COUNTED:
+        raise InputError(f"no more than {MOST_COUNTED:,} can be counted; narrow the search")
+    next_url = str(url.include_query_params(_after=page[-1][0])) if has_more and page else None
+    listed, base = [resource for _, resource in page], f"{call.request.base_url}fhir"
+    return Fhir(resources.search_set(str(url), listed, base, next_url, total))

@@ -1,1 +1,1 @@
-"""HL7 v2: ORU^R01 in, ACK and OML^O21 out."""
+"""HL7 v2: results and orders in; acknowledgements, orders and labels out."""

@@ -9,11 +9,11 @@ from starlette.concurrency import run_in_threadpool
 
 from probewise.bootstrap import Services
 from probewise.config.limits import enforce, limits
-from probewise.connectors.hl7.routes import rejection_of, take_message
-from probewise.connectors.hl7.syntax import segments_of
+from probewise.connectors.hl7.acknowledgements import answers
+from probewise.connectors.hl7.batches import body_of
+from probewise.connectors.hl7.receiving import rejections, take_body
+from probewise.connectors.hl7.syntax import FRAME_END, FRAME_START, framed, header_of
 from probewise.store.access import Caller, Scope
-
-_START, _END = b"\x0b", b"\x1c\r"
 
 
 class Listener:
@@ -28,8 +28,7 @@ class Listener:
         async def talk(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             with suppress(asyncio.IncompleteReadError, ConnectionError), closing(writer):
                 while True:
-                    answer = await self._next_answer(app, reader)
-                    writer.write(_START + answer.encode() + _END)
+                    writer.write(b"".join(map(framed, await self._next_answers(app, reader))))
                     await writer.drain()
 
         server = await asyncio.start_server(
@@ -38,27 +37,32 @@ class Listener:
         with closing(server):
             await asyncio.Future()
 
-    async def _next_answer(self, app: FastAPI, reader: asyncio.StreamReader) -> str:
+    async def _next_answers(self, app: FastAPI, reader: asyncio.StreamReader) -> list[bytes]:
         head, size = b"", 0
         while True:
             try:
-                frame = await reader.readuntil(_END)
+                frame = await reader.readuntil(FRAME_END)
             except asyncio.LimitOverrunError as overrun:
                 # Read on to the frame's end, and keep only its start.
                 dropped = await reader.readexactly(overrun.consumed)
                 head, size = head or dropped[:2000], size + len(dropped)
             else:
-                return await run_in_threadpool(self._answer, app, head or frame, size + len(frame))
+                return await run_in_threadpool(self._answers, app, head or frame, size + len(frame))
 
-    def _answer(self, app: FastAPI, frame: bytes, size: int) -> str:
+    def _answers(self, app: FastAPI, frame: bytes, size: int) -> list[bytes]:
         services: Services = app.state.services
-        content = frame.removesuffix(_END).rpartition(_START)[2]
+        body = body_of(frame.removesuffix(FRAME_END).rpartition(FRAME_START)[2])
+        header = next(filter(None, map(header_of, body.messages)), None)
+        scope = Scope.of([self._problem] if self._problem else None)
+        caller = Caller(f"mllp:{header.get(3)[:200] if header else ''}", scope)
+        is_unfiltered = services.settings.hl7_unfiltered
         try:
             enforce("max_request_bytes", size, "bytes in the message")
-            scope = Scope.of([self._problem] if self._problem else None)
-            caller = Caller(f"mllp:{segments_of(content)[0].get(3)[:200]}", scope)
-            answer = services.write(caller, lambda work: take_message(work, content, self._problem))
+            verdicts = services.write(
+                caller,
+                lambda work: take_body(work, body, self._problem, is_unfiltered=is_unfiltered),
+            )
+            services.tasks.request("decide")
         except Exception as error:
-            return rejection_of(content, error)
-        services.tasks.request("decide")
-        return answer
+            verdicts = rejections(body, error)
+        return answers(body, verdicts, always_on_failure=False)

@@ -1,21 +1,19 @@
 """HL7 over HTTP."""
 
-from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from probewise.api.call import Call, Post
-from probewise.api.failures import explained
 from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
 from probewise.api.paging import Cursor, Limit, Page, page_of, parsed
+from probewise.cases.short_ids import short_id
 from probewise.connectors import outgoing
-from probewise.connectors.delivery import deliver
-from probewise.connectors.hl7 import replies
-from probewise.connectors.hl7.results import groups_of
-from probewise.connectors.hl7.syntax import segments_of
-from probewise.errors import InputError
+from probewise.connectors.hl7.acknowledgements import Verdict, answers
+from probewise.connectors.hl7.batches import Body, body_of
+from probewise.connectors.hl7.outgoing import Route, order_message
+from probewise.connectors.hl7.receiving import rejections, take_body
 from probewise.store.ids import split_order_id
 from probewise.store.rows import OrderSearch
 from probewise.store.unit_of_work import UnitOfWork
@@ -23,21 +21,9 @@ from probewise.usecases import orders
 
 MEDIA_TYPE = "application/hl7-v2"
 _TEXT = {MEDIA_TYPE: {"schema": {"type": "string"}}}
-_ACKS = {code: {"description": "An ACK.", "content": _TEXT} for code in ("200", "4XX", "503")}
-
-
-def take_message(work: UnitOfWork, content: bytes, problem: str | None) -> str:
-    """The ACK, to be sent once the transaction has committed."""
-    segments = segments_of(content)
-    groups = groups_of(segments, work.settings.hl7_processing_id)
-    return replies.acknowledgement(segments[0], deliver(work, groups, problem))
-
-
-def rejection_of(content: bytes, error: Exception) -> str:
-    header = None
-    with suppress(InputError):
-        header = segments_of(content)[0]
-    return replies.rejection(header, explained(error)[0].detail)
+_ACKS: dict[str, Any] = {
+    code: {"description": "An ACK.", "content": _TEXT} for code in ("200", "4XX", "503")
+}
 
 
 class _Hl7Route(GuardedRoute):
@@ -46,15 +32,20 @@ class _Hl7Route(GuardedRoute):
         if request.method != "POST" or refusal.status_code in (401, 403):
             return refusal
         headers = {name: value for name, value in refusal.headers.items() if name == "retry-after"}
-        return _hl7(
-            rejection_of(getattr(request.state, "content", b""), error),
-            refusal.status_code,
-            headers,
-        )
+        body = body_of(getattr(request.state, "content", b""))
+        return _acknowledged(body, rejections(body, error), refusal.status_code, headers)
 
 
-def _hl7(message: str, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(message, status, headers, f"{MEDIA_TYPE}; charset=utf-8")
+def _acknowledged(
+    body: Body, verdicts: list[Verdict], status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    """An HTTP answer without an ACK means success, so a failure gets one even if none is wanted."""
+    content = b"".join(answers(body, verdicts, always_on_failure=True))
+    if not content:
+        return Response(status_code=204 if status == 200 else status)
+    codec = next((each.header.codec for each in verdicts if each.header), None) or "utf-8"
+    charset = codec.replace("iso8859", "iso-8859").replace("cp125", "windows-125")
+    return Response(content, status, headers, f"{MEDIA_TYPE}; charset={charset}")
 
 
 router = APIRouter(prefix="/hl7", tags=["hl7"], route_class=_Hl7Route)
@@ -62,6 +53,7 @@ router = APIRouter(prefix="/hl7", tags=["hl7"], route_class=_Hl7Route)
 
 class OrderMessage(BaseModel):
     order_id: str
+    short_id: str
     message: str
 
 
@@ -71,12 +63,24 @@ class OrderMessage(BaseModel):
     **may(
         *SENDERS,
         requestBody={"content": _TEXT | {"text/plain": _TEXT[MEDIA_TYPE]}},
-        responses=_ACKS,
+        responses=_ACKS | {"204": {"description": "MSH-15 and MSH-16 ask for no ACK."}},
     ),
 )
-def post_hl7(call: Post, problem: str | None = None) -> Response:
-    """An ORU^R01. `problem` is needed only where several problems share references."""
-    return call.write(lambda work: _hl7(take_message(work, call.request.state.content, problem)))
+def post_hl7(
+    call: Post,
+    problem: str | None = None,
+    unfiltered: Annotated[
+        bool | None, Query(description="Accept messages that hold only other tests.")
+    ] = None,
+) -> Response:
+    """One message, several, or a batch. `problem` is needed where problems share references."""
+    body = body_of(call.request.state.content)
+
+    def take(work: UnitOfWork) -> Response:
+        is_unfiltered = work.settings.hl7_unfiltered if unfiltered is None else unfiltered
+        return _acknowledged(body, take_body(work, body, problem, is_unfiltered=is_unfiltered))
+
+    return call.write(take)
 
 
 @router.get("/orders", **may(*READERS, "instrument"))
@@ -92,9 +96,13 @@ def list_hl7_orders(
     with call.read() as work:
         rows = orders.search(work, wanted, after=parsed(after, split_order_id), limit=limit + 1)
         found = outgoing.with_codes(work, rows)
-    processing_id = work.settings.hl7_processing_id
+    route = Route(work.settings.hl7_processing_id)
     items = [
-        OrderMessage(order_id=each.order.id, message=replies.order_message(each, processing_id))
+        OrderMessage(
+            order_id=each.order.id,
+            short_id=short_id(each.order.id),
+            message=order_message(each, route),
+        )
         for each in found
     ]
     return page_of(items, limit, lambda item: item.order_id)
@@ -109,4 +117,5 @@ def get_hl7_order(call: Call, order_id: str) -> Response:
     """One order as an OML^O21, or its cancellation."""
     with call.read() as work:
         order = outgoing.coded_order(work, order_id)
-    return _hl7(replies.order_message(order, work.settings.hl7_processing_id))
+    message = order_message(order, Route(work.settings.hl7_processing_id))
+    return Response(message, media_type=f"{MEDIA_TYPE}; charset=utf-8")

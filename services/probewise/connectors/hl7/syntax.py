@@ -5,22 +5,46 @@ that it cannot unescape, which may be a patient's name.
 """
 
 import re
-from dataclasses import dataclass
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 
-from probewise.errors import InputError
+from probewise.connectors.hl7.charsets import PLAIN, codec_named, decoded
+from probewise.errors import InputError, UnknownValueError
+from probewise.wording import quoted
 
 _USUAL = "|^~\\&"
 _ESCAPE_LETTERS = "FSRET"  # for each of the delimiters above
+_ESCAPES = {
+    **{ord(mark): f"\\{letter}\\" for mark, letter in zip(_USUAL, _ESCAPE_LETTERS, strict=True)},
+    **{code: f"\\X{code:02X}\\" for code in range(0x20)},
+}
+FRAME_START, FRAME_END = b"\x0b", b"\x1c\r"
 _TIME = re.compile(
     r"(\d{4})(\d\d)?(\d\d)?(\d\d)?(\d\d)?(\d\d(?:\.\d{1,6})?)?([+-]\d{4})?", re.ASCII
 )
+
+
+class UnreadableError(InputError):
+    """Segments are missing, or out of turn."""
+
+
+@dataclass(frozen=True)
+class Repeated:
+    each: Sequence["Field"]
+
+
+Field = str | Repeated | Sequence["Field"]
+"""A sequence holds a field's components, or a component's subcomponents."""
+Fields = Sequence[Field]
 
 
 @dataclass
 class Segment:
     fields: list[str]
     delimiters: str
+    codec: str | None = None  # of the message, if it states one
 
     @property
     def name(self) -> str:
@@ -46,7 +70,7 @@ class Segment:
             if len(found[1]) == 1 and found[1] in _ESCAPE_LETTERS:
                 return self.delimiters[_ESCAPE_LETTERS.index(found[1])]
             if re.fullmatch(r"X([0-9A-Fa-f]{2})+", found[1]):
-                return _decoded(bytes.fromhex(found[1][1:]))
+                return decoded(bytes.fromhex(found[1][1:]), self.codec)
             return "" if found[1] in ("H", "N") else " " if found[1].startswith(".") else found[0]
 
         escape = re.escape(self.delimiters[3])
@@ -54,26 +78,39 @@ class Segment:
         return "" if text == '""' else re.sub(r"[\x00-\x1f\x7f]", " ", plain).strip()
 
 
-def _decoded(content: bytes) -> str:
-    try:
-        return content.decode(
-            "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
+def header_of(lines: Sequence[bytes], name: str = "MSH") -> Segment | None:
+    """None if the lines do not start with this segment."""
+    provisional = _header(decoded(next(iter(lines), b""), None), name, None)
+    if provisional is None or name != "MSH":
+        return provisional
+    # Of the repetitions of MSH-18, the last is the set that the text switches to.
+    codec = codec_named(provisional.raw(18).split(provisional.delimiters[2])[-1])
+    codec = "utf-8" if lines[0].startswith(BOM_UTF8) else codec
+    return _header(decoded(lines[0], codec), name, codec) or provisional
+
+
+def _header(line: str, name: str, codec: str | None) -> Segment | None:
+    delimiters = line.removeprefix("\ufeff")[3:8]
+    is_sound = len(set(delimiters)) == 5 and not re.search(r"[\w\s]", delimiters)
+    if not (line.removeprefix("\ufeff").startswith(name) and is_sound):
+        return None
+    # The first field is the field separator itself, which puts the header's numbers one ahead.
+    return Segment([name, delimiters[0], *line.split(delimiters[0])[1:]], delimiters, codec)
+
+
+def segments_of(lines: Sequence[bytes]) -> list[Segment]:
+    """Of one message."""
+    header = header_of(lines)
+    if header is None:
+        raise UnreadableError("the message does not start with an MSH segment")
+    content = b"\r".join(lines)
+    if header.get(18).upper() not in PLAIN and not (header.codec or content.isascii()):
+        raise UnknownValueError(
+            f"the character set {quoted(header.raw(18))} is not supported", field="MSH-18"
         )
-    except UnicodeDecodeError:
-        return content.decode("latin-1")
-
-
-def segments_of(content: bytes) -> list[Segment]:
-    lines = (
-        line.strip("\ufeff\x0b\x1c\x1a\t ") for line in re.split(r"[\r\n]+", _decoded(content))
-    )
-    first, *rest = [line for line in lines if line] or [""]
-    delimiters = first[3:8]
-    if not first.startswith("MSH") or len(set(delimiters)) < 5 or re.search(r"[\w\s]", delimiters):
-        raise InputError("the message does not start with an MSH segment")
-    # MSH-1 is the field separator itself, which puts the header's numbers one ahead.
-    header = Segment(["MSH", delimiters[0], *first.split(delimiters[0])[1:]], delimiters)
-    return [header, *(Segment(line.split(delimiters[0]), delimiters) for line in rest)]
+    _, *rest = decoded(content, header.codec).split("\r")
+    separator = header.delimiters[0]
+    return [header, *(replace(header, fields=line.split(separator)) for line in rest)]
 
 
 def moment(text: str, zone: tzinfo = UTC) -> datetime | None:
@@ -92,20 +129,27 @@ def moment(text: str, zone: tzinfo = UTC) -> datetime | None:
     return None
 
 
-def written(*segments: list[str | list[str]]) -> str:
-    """A message from segments of fields; a list is a field's components. All text is escaped."""
-    table = {
-        ord(mark): f"\\{letter}\\" for mark, letter in zip(_USUAL, _ESCAPE_LETTERS, strict=True)
-    }
-    table |= {code: f"\\X{code:02X}\\" for code in range(0x20)}
+def written(*segments: Fields) -> str:
+    """A message from segments of fields. All text is escaped."""
     lines = []
     for name, *fields in segments:
-        texts = [
-            "^".join(part.translate(table) for part in ([f] if isinstance(f, str) else f))
-            for f in fields
-        ]
-        lines.append("|".join([str(name), *[_USUAL[1:]] * (name == "MSH"), *texts]).rstrip("|"))
+        encoding = [_USUAL[1:]] if name in ("MSH", "BHS", "FHS") else []
+        lines.append("|".join([str(name), *encoding, *map(_field_text, fields)]).rstrip("|"))
     return "".join(f"{line}\r" for line in lines)
+
+
+def _field_text(field: Field, separators: str = "^&") -> str:
+    if isinstance(field, str):
+        return field.translate(_ESCAPES)
+    if isinstance(field, Repeated):
+        return "~".join(map(_field_text, field.each))
+    parts = (_field_text(part, separators[1:]) for part in field)
+    return separators[0].join(parts).rstrip(separators[0])
+
+
+def framed(content: bytes) -> bytes:
+    """For MLLP."""
+    return FRAME_START + content + FRAME_END
 
 
 def stamp(time: datetime) -> str:

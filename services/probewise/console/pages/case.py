@@ -45,7 +45,7 @@ def case_page(call: Call, case_id: str, done: str = "") -> Response:
         stored = cases.get_case(work, case_id)
         case, terms = stored.case, cases.terms_of(work, stored)
         history = cases.history(work, case.id, limit=case.sequence) if may_read_history else []
-        open_orders = orders.search(work, OrderSearch(case_id=case.id), limit=_MOST_ORDERS)
+        open_orders = orders.search(work, OrderSearch(case_ids=[case.id]), limit=_MOST_ORDERS)
         rows = rows_for(work, call.request, open_orders)
         return page(
             call.request,

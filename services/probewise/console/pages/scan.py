@@ -14,7 +14,7 @@ from probewise.intake.messages import Opening
 from probewise.store.ids import split_order_id
 from probewise.store.rows import CaseSearch, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import cases, problems
+from probewise.usecases import cases, orders, problems
 from probewise.wording import validated
 
 router = console_router()
@@ -58,7 +58,7 @@ def _scan_page(call: Call, barcode: str, problem: str) -> Response:
 def _cases_called(work: UnitOfWork, barcode: str) -> list[StoredCase]:
     if holders := cases.holding_references(work, [barcode]):
         return [cases.get_case(work, case.id) for case in holders]
-    order = split_order_id(barcode)
+    order = split_order_id(orders.full_id(work, barcode))
     try:
         return [cases.get_case(work, order[0] if order else barcode)]
     except NotFoundError:

@@ -45,7 +45,7 @@ def _worklist(
         found = orders.search(work, wanted, after=after, limit=_PAGE + 1)
         next_up = []
         if latest:
-            of_case = OrderSearch(case_id=latest.case.id, tests=wanted.tests)
+            of_case = OrderSearch(case_ids=[latest.case.id], tests=wanted.tests)
             next_up = orders.search(work, of_case, limit=_PAGE)
         rows = rows_for(work, call.request, found[:_PAGE], next_up)
         place = orders.place(work, wanted, after, _PAGE)

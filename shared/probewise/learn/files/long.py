@@ -14,13 +14,12 @@ from probewise.learn.files.column import Column, Values
 from probewise.learn.files.grid import Cell, Grid, Row
 from probewise.learn.files.layout import Layout, column_named, in_batches
 from probewise.learn.files.numerals import MISSING
-from probewise.learn.files.spreadsheet import from_text
+from probewise.learn.files.spreadsheet import check_ids, from_text
 from probewise.learn.frames import commonest_spellings
 from probewise.learn.times import read_times
 from probewise.learn.values import category_text, folded
 from probewise.wording import listed, quoted
 
-_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 _USUAL_NAMES = {
     "CASE": r"sample|specimen|accession|case|patient|serial|barcode|reference|dut|(^|_)id$",
     "ATTRIBUTE": r"test|attribute|analyte|assay|parameter|measurement|component|code",
@@ -114,13 +113,7 @@ def case_ids(cells: pd.Series) -> pd.Series:
     where = f"column {quoted(cells.name)}"
     if (unnamed := ids == "").any():
         raise InputError("names no case", field=f"row {unnamed.idxmax()}, {where}")
-    for text in ids.unique():
-        if _ROUNDED_ID.fullmatch(text):
-            raise InputError(
-                f"a spreadsheet has rounded the id {quoted(text)}, so cases cannot be told apart; "
-                "export the column as text",
-                field=where,
-            )
+    check_ids(cells.unique(), cells.name)
     return ids
 
 

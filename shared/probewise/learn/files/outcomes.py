@@ -8,6 +8,7 @@ from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.grid import read_grid
 from probewise.learn.files.layout import column_named
+from probewise.learn.files.spreadsheet import check_ids
 from probewise.learn.values import category_text, folded
 from probewise.wording import listed
 
@@ -33,13 +34,16 @@ def read_outcomes(
         expect = [reference_column or "reference", label_column or "outcome"]
         grid = read_grid(path, expect=expect, encoding=encoding, sheet=sheet)
         columns = _columns(grid.header, reference_column, label_column)
+        lines = list(grid.rows)
+        for name in (columns[field] for field in ("case_id", "reference") if field in columns):
+            check_ids((cells[grid.header.index(name)] for _, cells in lines), name)
         rows = {
             number: {
                 field: text
                 for field, name in columns.items()
                 if (text := category_text(cells[grid.header.index(name)]))
             }
-            for number, cells in grid.rows
+            for number, cells in lines
         }
         items = {number: row for number, row in rows.items() if "label" in row}
         if not items:

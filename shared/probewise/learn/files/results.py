@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Collection
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.grid import Cell, Grid, read_grid
 from probewise.learn.files.numerals import MISSING, Mark, marks_in_use, plain_number, readings
+from probewise.learn.files.spreadsheet import check_ids
 from probewise.learn.files.stdf.parts import stdf_files
 from probewise.learn.files.stdf.table import read_stdf_results
 from probewise.learn.values import category_text, folded
-from probewise.wording import listed
+from probewise.wording import listed, quoted
 
 _NAMING = ("case_id", "order_id", "reference")
 _ABOUT = ("problem", "status", "id", "observed_at", "instrument")
@@ -37,13 +39,12 @@ def read_results(
 
     A message without an id gets one from its content, so a second posting repeats it.
     """
-    notes: list[str] = []
     with naming(path):
         if stdf_files(path):
             messages, notes = read_stdf_results(path, reference_column, ignore)
         else:
             grid = read_grid(path, expect=[reference_column], encoding=encoding, sheet=sheet)
-            messages = _messages(grid, reference_column, ignore, decimal)
+            messages, notes = _messages(grid, reference_column, ignore, decimal), grid.notes
     occurrences: Counter[bytes] = Counter()
     for _, message in messages:
         content = json.dumps(message, sort_keys=True).encode()
@@ -51,6 +52,7 @@ def read_results(
         if occurrences[content] > 1:  # a value can come back, after another attempt
             content += f" {occurrences[content]}".encode()
         message.setdefault("id", hashlib.sha256(content).hexdigest()[:32])
+        message["partial"] = True
     return messages, notes
 
 
@@ -75,6 +77,8 @@ def _messages(
         name for name in kept if (fields[name] == "value" if is_long else fields[name] not in own)
     ]
     rows = [(number, dict(zip(grid.header, cells, strict=True))) for number, cells in grid.rows]
+    for name in (name for name in kept if fields[name] in _NAMING):
+        check_ids((row[name] for _, row in rows), name)
     texts = [cell for _, row in rows for name in measured if isinstance(cell := row[name], str)]
     marks = marks_in_use(decimal, (readings(category_text(text)) for text in texts))
 
@@ -87,24 +91,47 @@ def _messages(
         }
         if "status" in message:
             message["status"] = folded(message["status"])
-        values = {name: _value(row[name], marks, grid.delimiter, number) for name in measured}
-        values = {name: value for name, value in values.items() if value is not None}
+        if "observed_at" in message:
+            _read_time(message, number, grid.notes)
+        values, unreadable = _values({name: row[name] for name in measured}, marks, grid.delimiter)
         if values:
             message |= {"value": next(iter(values.values()))} if is_long else {"values": values}
         elif not (is_long and message.get("status") in ("unobtainable", "withdrawn")):
             continue  # nothing has been measured yet
+        if unreadable and is_long:
+            message["unreadable"] = {message.get("attribute", ""): next(iter(unreadable.values()))}
+        elif unreadable:
+            message["unreadable"] = unreadable
         messages.append((number, message))
     return messages
 
 
-def _value(cell: Cell, marks: set[Mark], delimiter: str | None, row: int) -> str | None:
-    """Text, which the service reads as a number, a bound or a category."""
-    text = category_text(cell)
-    if text.casefold() in MISSING:
-        return None
-    if not (isinstance(cell, str) and readings(text)):
-        return text
+def _read_time(message: dict[str, Any], row: int, notes: list[str]) -> None:
+    """A time without a zone is in UTC. One that cannot be read does not cost the row its values."""
+    text = message["observed_at"]
     try:
-        return plain_number(text, marks, delimiter)
-    except InputError as error:
-        raise InputError(f"row {row}: {error}") from None
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        notes.append(
+            f"Row {row} is posted without its time, {quoted(text)}, which is not ISO 8601."
+        )
+        del message["observed_at"]
+    else:
+        message["observed_at"] = text if time.tzinfo else time.replace(tzinfo=UTC).isoformat()
+
+
+def _values(
+    cells: dict[str, Cell], marks: set[Mark], delimiter: str | None
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Texts, which the service reads as numbers, bounds or categories; and why some it must not."""
+    values, unreadable = {}, {}
+    for name, cell in cells.items():
+        text = category_text(cell)
+        if text.casefold() in MISSING:
+            continue
+        try:
+            is_numeral = isinstance(cell, str) and readings(text)
+            values[name] = plain_number(text, marks, delimiter) if is_numeral else text
+        except InputError as error:
+            values[name], unreadable[name] = text, str(error)
+    return values, unreadable

@@ -2,9 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from probewise.errors import InputError
+from probewise.wording import quoted
+
 _RISKY = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20", "'")
+_SCIENTIFIC = re.compile(r"\d([.,]\d+E\+?|E\+)\d+", re.IGNORECASE)
 
 
 def as_text(text: str) -> str:
@@ -29,3 +34,15 @@ def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
             buffer.seek(0)
             buffer.truncate()
     yield buffer.getvalue()
+
+
+def check_ids(cells: Iterable[object], column: object) -> None:
+    """A spreadsheet takes a long id for a number, keeps 15 digits, and may show only six."""
+    for cell in cells:
+        is_cut = isinstance(cell, float) and abs(cell) >= 1e15
+        if is_cut or _SCIENTIFIC.fullmatch(str(cell).strip()):
+            raise InputError(
+                f"a spreadsheet has rounded the id {quoted(str(cell))}, so cases cannot be told "
+                "apart; export the column as text",
+                field=f"column {quoted(column)}",
+            )

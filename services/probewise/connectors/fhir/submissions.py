@@ -1,0 +1,183 @@
+"""Takes Observations in under their ids, and keeps the latest version of each to be read back."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from probewise.connectors.delivery import Group, GroupReceipt, deliver
+from probewise.connectors.fhir.observations import Submission
+from probewise.errors import ConflictError
+from probewise.intake.coded import Observation
+from probewise.store.ids import digest
+from probewise.store.rows import ObservationRow
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases, observations, results
+
+ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
+_SUPERSEDING = ("amended", "corrected", "entered-in-error")
+
+
+class Taken(NamedTuple):
+    receipt: GroupReceipt
+    row: ObservationRow | None = None  # what its id now reads as, unless it was refused or skipped
+    is_created: bool = False
+    is_outdated: bool = False  # it is a copy of a version that another has replaced
+
+
+class _Placed(NamedTuple):
+    id: str
+    attempt: str | None  # what histories call it
+    group: Group
+
+
+def take(work: UnitOfWork, submissions: Sequence[Submission], problem: str | None) -> list[Taken]:
+    ids = {id for each in submissions for id in (each.sent.id, _given_id(work, each, problem))}
+    rows = observations.sent_by_caller(work, ids)
+    placed = [_try_to_place(work, each, problem, rows) for each in submissions]
+    receipts = iter(
+        deliver(work, [each.group for each in placed if isinstance(each, _Placed)], problem)
+    )
+    taken = [
+        _keep(work, submission, each, next(receipts), rows) if isinstance(each, _Placed) else each
+        for submission, each in zip(submissions, placed, strict=True)
+    ]
+    changed = {each.row.id: each.row for each in taken if each.row and not each.is_outdated}
+    observations.save(work, changed.values())
+    return taken
+
+
+def _try_to_place(
+    work: UnitOfWork,
+    submission: Submission,
+    problem: str | None,
+    rows: Mapping[str, ObservationRow],
+) -> _Placed | Taken:
+    try:
+        return _place(work, submission, problem, rows)
+    except ConflictError as error:
+        return Taken(GroupReceipt(errors=[error]))
+
+
+def _place(
+    work: UnitOfWork,
+    submission: Submission,
+    problem: str | None,
+    rows: Mapping[str, ObservationRow],
+) -> _Placed:
+    sent, group = submission.sent, submission.group
+    id, earlier = _id_and_earlier_version(work, submission, problem, rows)
+    if earlier and submission.is_update:
+        group = replace(group, case_id=earlier.case_id)  # intake holds it if it names another
+    attempt = earlier.attempt if earlier else _attempt(submission)
+    measured = [each.model_copy(update={"observation_id": attempt}) for each in group.observations]
+    if earlier and sent.id and attempt is None:
+        measured = [_as_revision(work, each, earlier, submission) for each in measured]
+    version = str(sent.meta.version_id), sent.meta.last_updated, sent.issued
+    identity = ("fhir", attempt, *version) if attempt else ()
+    return _Placed(id, attempt, replace(group, observations=measured, identity=identity))
+
+
+def _id_and_earlier_version(
+    work: UnitOfWork,
+    submission: Submission,
+    problem: str | None,
+    rows: Mapping[str, ObservationRow],
+) -> tuple[str, ObservationRow | None]:
+    """The sender's own id, unless that is no FHIR id or another sample's Observation has it."""
+    given_id, names = _given_id(work, submission, problem), _names(submission)
+    id = submission.sent.id if ID.fullmatch(submission.sent.id) else given_id
+    earlier = rows.get(id)
+    if earlier is None or set(earlier.names) & set(names):
+        return id, earlier
+    if names and _status(earlier) == "entered-in-error":
+        return id, None  # the id is free again
+    if not submission.is_update:
+        return given_id, rows.get(given_id)
+    if earlier.case_id is None:
+        raise ConflictError(
+            "was sent for another sample; first withdraw it there, as entered-in-error",
+            field="Observation.id",
+        )
+    return id, earlier
+
+
+def _as_revision(
+    work: UnitOfWork, observation: Observation, earlier: ObservationRow, submission: Submission
+) -> Observation:
+    """Of one that first came without an id. Its history has no name for it, only value and time."""
+    is_unchanged = _version(submission) in earlier.versions and observation.status == "final"
+    had_no_value = _status(earlier) in ("registered", "preliminary", "cancelled")
+    if observation.status not in ("final", "corrected") or is_unchanged or had_no_value:
+        return observation
+    if earlier.case_id:
+        attribute = observation.attribute(
+            cases.terms_of(work, cases.get_case(work, earlier.case_id))
+        )
+        finals = results.final_results(work, earlier.case_id, attribute) if attribute else []
+        if len({each.value for each in finals}) > 1:
+            raise ConflictError(
+                "first came without an id, and cannot be told from the test's other runs; "
+                "withdraw its old value as entered-in-error, and send a new Observation",
+                field="Observation",
+            )
+    return observation.model_copy(update={"status": "corrected"})
+
+
+def _keep(
+    work: UnitOfWork,
+    submission: Submission,
+    placed: _Placed,
+    receipt: GroupReceipt,
+    rows: dict[str, ObservationRow],
+) -> Taken:
+    """Changes `rows`, since a later entry of the same Bundle may have the same id."""
+    if receipt.errors or not (receipt.accepted or receipt.waiting or receipt.is_repeat):
+        return Taken(receipt)
+    earlier, version = rows.get(placed.id), _version(submission)
+    versions = earlier.versions if earlier else []
+    if earlier and version in versions[:-1] and version != versions[-1]:
+        is_overruled = (
+            _status(earlier) in _SUPERSEDING and submission.sent.status not in _SUPERSEDING
+        )
+        if receipt.is_repeat or is_overruled:
+            return Taken(receipt, earlier, is_outdated=True)
+    rows[placed.id] = ObservationRow(
+        id=placed.id,
+        actor=work.caller.actor,
+        problem=receipt.problem,
+        case_id=receipt.case_id,
+        attempt=placed.attempt,
+        names=_names(submission) or (earlier.names if earlier else []),
+        versions=versions if versions[-1:] == [version] else [*versions, version],
+        body=json.dumps(submission.copy(receipt.skipped)),
+    )
+    return Taken(receipt, rows[placed.id], is_created=earlier is None)
+
+
+def _status(row: ObservationRow) -> str:
+    return str(json.loads(row.body)["status"])
+
+
+def _attempt(submission: Submission) -> str | None:
+    """A digest, since an identifier can be of any length, and may tell who the patient is."""
+    sent = submission.sent
+    name = sent.id or next((f"{i.system}|{i.value}" for i in sent.identifier if i.value), "")
+    return digest(name) if name else None
+
+
+def _names(submission: Submission) -> list[str]:
+    """Digests of what it calls its sample."""
+    names = submission.group.names
+    return sorted(map(digest, [*names["specimen"], *names["order"]] or names["subject"]))
+
+
+def _version(submission: Submission) -> str:
+    return digest(json.dumps(submission.copy(skipped=()), sort_keys=True))
+
+
+def _given_id(work: UnitOfWork, submission: Submission, problem: str | None) -> str:
+    """The same for a second delivery."""
+    own = _attempt(submission) or _version(submission)
+    return digest(work.caller.actor, problem or "", own, *_names(submission))

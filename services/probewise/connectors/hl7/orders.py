@@ -1,0 +1,151 @@
+"""What a lab system's orders do here: a new one opens a case, and a cancelled one ends an order."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from probewise.connectors.delivery import Group, deliver, with_full_order_ids
+from probewise.connectors.hl7.acknowledgements import Note, notes_on
+from probewise.connectors.hl7.structure import OrderGroup
+from probewise.errors import ConflictError
+from probewise.intake.coded import Observation
+from probewise.learn.problem import Problem
+from probewise.learn.values import folded
+from probewise.store.ids import split_order_id
+from probewise.store.rows import ModelRow, OrderSearch, StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases import cases, orders, problems
+from probewise.wording import quoted
+
+_MOST_ORDERS = 1000
+_CANCELLED = "The lab system has cancelled its order."
+
+
+class Ordering:
+    """For one message. `problem` is the one that the transport names, if any."""
+
+    def __init__(self, work: UnitOfWork, problem: str | None, *, is_unfiltered: bool) -> None:
+        self._work, self._problem, self._is_unfiltered = work, problem, is_unfiltered
+        self.has_acted = False
+
+    def open_case(self, group: OrderGroup, number: int, groups: Sequence[OrderGroup]) -> list[Note]:
+        """The orders of one sample share its case."""
+        if self._our_order_ids(group):
+            return [Note("passed over an order of our own")]
+        problem = self._problem_ordered(group)
+        if problem is None and self._is_unfiltered:
+            return []
+        if problem is None:
+            return [
+                Note("name the problem in OBR-4, or in PROBEWISE_MLLP_PROBLEM or ?problem=", "103")
+            ]
+        reference = self._reference(group, problem, groups)
+        if reference is None:
+            return [Note("the order has no name that the problem's match_by allows", "101")]
+        # They are sent twice: to wait for the case, and so count before its first decision; and
+        # then to learn what became of them.
+        details = [
+            replace(each, reference=reference, names={}) for each in group.as_details(number)
+        ]
+        holders = self._holders(problem, reference)
+        if not holders:
+            deliver(self._work, details, problem)
+        self.has_acted = True
+        if not any(each.case.status in ("deciding", "waiting") for each in holders):
+            identity = [*group.identity, problem, reference]
+            receipt = cases.open_or_hold(self._work, problem, reference, identity)
+            if receipt.errors:
+                return list(map(Note.of, receipt.errors))
+        return notes_on(deliver(self._work, details, problem))
+
+    def close(self, group: OrderGroup, number: int) -> tuple[list[Group], list[Note]]:
+        """Results that mark what the cancelled order still lacks as unobtainable.
+
+        An order that is not open is left alone: a result would have it charged.
+        """
+        ids = self._our_order_ids(group)
+        if not ids and (problem := self._problem_named(group)):
+            return [], self._cancel_case(group, problem)
+        tests = set(self._tests_coded(group))
+        if not (ids or tests):
+            return [], []
+        names = [*group.specimen_names, *group.order_numbers]
+        keys = list(filter(None, map(split_order_id, ids)))
+        wanted = OrderSearch(keys=keys) if ids else OrderSearch(samples=names, problems_tests=tests)
+        found = orders.search(self._work, replace(wanted, statuses=()), limit=_MOST_ORDERS)
+        if ids and not found:
+            return [], [Note(f"there is no order {quoted(group.order_numbers[0])}", "204")]
+        lacking = [n for p in orders.progress_of(self._work, found) if p.is_open for n in p.missing]
+        if not lacking:
+            return [], [Note("the cancelled order is not open")]
+        blanks = [
+            Observation(codes=[name], status="unobtainable") for name in dict.fromkeys(lacking)
+        ]
+        results = group.as_results(number)
+        identity = [*results.identity, "cancelled"]
+        return [replace(results, observations=blanks, identity=identity)], []
+
+    def refuse_control(self, group: OrderGroup) -> list[Note]:
+        """For an ORC-1 that neither places nor cancels an order."""
+        is_ours = self._our_order_ids(group) or self._problem_ordered(group)
+        lists_earlier_results = group.control in ("PR", "")
+        if lists_earlier_results or (self._is_unfiltered and not is_ours):
+            return []
+        why = f"ORC-1 is {quoted(group.control)}; only new and cancelled orders are taken"
+        return [Note(why, "103")]
+
+    @cached_property
+    def _terms(self) -> dict[ModelRow, Problem]:
+        return problems.terms_of_every_model(self._work, self._problem)
+
+    def _our_order_ids(self, group: OrderGroup) -> list[str]:
+        names = with_full_order_ids(self._work, group.as_results(0)).names["order"]
+        return [name for name in names if split_order_id(name)]
+
+    def _problem_named(self, group: OrderGroup) -> str | None:
+        names = {model.problem for model in self._terms}
+        alike = {folded(name): name for name in names}
+        named = (code if code in names else alike.get(folded(code)) for code in group.service_codes)
+        return next(filter(None, named), None)
+
+    def _problem_ordered(self, group: OrderGroup) -> str | None:
+        """On an unfiltered feed, an order must be for the problem or for one of its tests."""
+        stated = self._problem or self._work.caller.scope.sole_problem
+        is_for_it = not self._is_unfiltered or any(self._tests_coded(group))
+        return self._problem_named(group) or (stated if is_for_it else None)
+
+    def _tests_coded(self, group: OrderGroup) -> Iterator[tuple[str, str]]:
+        """The problems and tests that OBR-4 stands for."""
+        codes = set(map(folded, group.service_codes))
+        for model, terms in self._terms.items():
+            attribute = Observation(codes=group.service_codes).attribute(terms)
+            for name, test in terms.tests.items():
+                own = {folded(name), folded(terms.code_of(name))}
+                if codes & own or test.attributes == (attribute,):
+                    yield model.problem, name
+
+    def _reference(
+        self, group: OrderGroup, problem: str, groups: Sequence[OrderGroup]
+    ) -> str | None:
+        match_by = self._work.terms(problem, self._work.problem(problem).revision).match_by
+        # A message often names its one specimen only after its last order.
+        specimens = {each.specimen_names[0] for each in groups if each.specimen_names}
+        specimen = group.specimen_names or (list(specimens) if len(specimens) == 1 else [])
+        names = specimen * ("specimen" in match_by) + group.order_numbers * ("order" in match_by)
+        return next(iter(names), None)
+
+    def _holders(self, problem: str, reference: str) -> list[StoredCase]:
+        found = cases.holding_references(self._work, [reference])
+        return [cases.get_case(self._work, case.id) for case in found if case.problem == problem]
+
+    def _cancel_case(self, group: OrderGroup, problem: str) -> list[Note]:
+        holders = self._holders(problem, self._reference(group, problem, [group]) or "")
+        if not holders:
+            return [Note("no case was opened for this order", "204")]
+        if not self._work.caller.may_cancel_cases:
+            return [Note("cancelling a case needs a key with the role operator", "207")]
+        self.has_acted = True
+        with suppress(ConflictError):  # it is cancelled already
+            cases.cancel(self._work, holders[0].case.id, _CANCELLED)
+        return []

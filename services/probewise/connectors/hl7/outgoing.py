@@ -1,0 +1,61 @@
+"""Writes an order or its cancellation as an OML^O21, and a label as an ORU^R01."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from probewise.cases.short_ids import short_id
+from probewise.connectors.hl7.observations import SYSTEMS
+from probewise.connectors.hl7.syntax import Fields, stamp, written
+from probewise.connectors.outgoing import CodedOrder
+
+Control = Literal["NW", "CA"]
+_SPECIMEN_TYPE = ["UNK", "Unknown", "NULLFL"]
+
+
+class Route(NamedTuple):
+    processing_id: str
+    application: str = ""  # the receiver's
+    facility: str = ""
+
+
+def order_message(coded: CodedOrder, route: Route, control: Control | None = None) -> str:
+    """By default a new order or, once it is cancelled or has expired, its cancellation."""
+    order, number = coded.order, short_id(coded.order.id)
+    control = control or ("CA" if order.status in ("cancelled", "expired") else "NW")
+    system, _, code = coded.code.rpartition("|")
+    system = next((name for name, url in SYSTEMS.items() if url == system), system)
+    return written(
+        _header(order.problem, order.placed_at, "OML_O21", f"{order.id} {control}", route),
+        ["ORC", control, number, *[""] * 6, stamp(order.placed_at)],
+        ["OBR", "1", number, "", [code, order.test, system], *[""] * 13, order.id],
+        ["SPM", "1", coded.reference, "", _SPECIMEN_TYPE],
+    )
+
+
+def label_message(announced: Mapping[str, Any], route: Route) -> str:
+    """From the CloudEvent of a label or a referral. A referral withdraws an earlier label."""
+    data, time = announced["data"], datetime.fromisoformat(announced["time"])
+    label, earlier = data.get("label"), data["previous_label"]
+    status = ("C" if earlier else "F") if label else ("W" if earlier else "I")
+    reference = data["reference"] or data["case_id"]
+    service = [data["problem"], data["problem"], "L"]
+    case_number, issued = short_id(f"{data['case_id']}.0"), stamp(time)
+    report_status = "C" if earlier else status
+    return written(
+        _header(data["problem"], time, "ORU_R01", announced["id"], route),
+        ["OBR", "1", reference, case_number, service, *[""] * 17, issued, "", "", report_status],
+        ["OBX", "1", "ST", service, "", label or earlier or "", *[""] * 5, status, "", "", issued],
+        ["NTE", "1", "", data["reason"]],
+        ["SPM", "1", reference, "", _SPECIMEN_TYPE],
+    )
+
+
+def _header(problem: str, time: datetime, structure: str, about: str, route: Route) -> Fields:
+    """The same news always has the same control id, so that a receiver can drop repeats."""
+    control_id = hashlib.sha256(about.encode()).hexdigest()[:20]
+    parties = "PROBEWISE", problem, route.application, route.facility
+    kind = [*structure.split("_"), structure]
+    version = control_id, route.processing_id, "2.5.1", *[""] * 5, "UNICODE UTF-8"
+    return ["MSH", *parties, stamp(time), "", kind, *version]

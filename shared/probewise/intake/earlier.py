@@ -1,0 +1,45 @@
+"""The value that was last sent for an attribute, for a message that only confirms it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from probewise.cases import inputs
+from probewise.cases.attempts import AnyResult
+from probewise.cases.events import ResultRecorded
+from probewise.store import events, inbox
+from probewise.store.unit_of_work import UnitOfWork
+
+
+class EarlierResults:
+    """Those in a case's history, in the inbox, and earlier in the batch that is being taken in."""
+
+    def __init__(self, work: UnitOfWork) -> None:
+        self._work = work
+        self._in_batch: dict[str, list[inputs.Result]] = defaultdict(list)
+
+    def note(self, case_id: str, results: Iterable[inputs.Result]) -> None:
+        self._in_batch[case_id] += results
+
+    def latest(self, case_id: str, attribute: str) -> AnyResult | None:
+        """Preliminary or not. None if it has been withdrawn since."""
+        for result in reversed(self.in_turn(case_id)):
+            if result.attribute == attribute and result.status in ("withdrawn", "unobtainable"):
+                return None
+            if result.attribute == attribute and result.value is not None:
+                return result
+        return None
+
+    def in_turn(self, case_id: str) -> list[AnyResult]:
+        connection = self._work.connection
+        # The inbox is read first, so that an input which a worker takes meanwhile is not missed.
+        waiting = [
+            inputs.INPUT.validate_json(r.input) for r in inbox.inputs_of(connection, [case_id])
+        ]
+        history = events.history(connection, case_id, kinds=[ResultRecorded])
+        results: list[AnyResult] = [e.data for e in history if isinstance(e.data, ResultRecorded)]
+        for given in waiting:
+            if isinstance(given, inputs.Open):
+                results += (result for early in given.early for result in early.results)
+            if isinstance(given, inputs.Open | inputs.Results):
+                results += given.results
+        return [*results, *self._in_batch[case_id]]

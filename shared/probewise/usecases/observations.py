@@ -1,0 +1,26 @@
+"""The FHIR Observations that senders can read back and update."""
+
+from collections.abc import Collection
+
+from probewise.store import observations
+from probewise.store.rows import ObservationRow
+from probewise.store.unit_of_work import UnitOfWork
+
+
+def sent_by_caller(work: UnitOfWork, ids: Collection[str]) -> dict[str, ObservationRow]:
+    return {row.id: row for row in observations.of_actor(work.connection, work.caller.actor, ids)}
+
+
+def save(work: UnitOfWork, rows: Collection[ObservationRow]) -> None:
+    observations.save(work.connection, rows)
+
+
+def search(
+    work: UnitOfWork, ids: Collection[str] | None, *, after: tuple[str, str] | None, limit: int
+) -> list[ObservationRow]:
+    """By id and sender. An instrument finds only its own."""
+    return observations.search(work.connection, work.caller, ids, after=after, limit=limit)
+
+
+def count(work: UnitOfWork, ids: Collection[str] | None) -> int:
+    return observations.count(work.connection, work.caller, ids)

@@ -1,0 +1,111 @@
+"""A lab system that speaks only MLLP, played by a server that the tests start on loopback."""
+
+import socket
+import threading
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+import hl7
+import pytest
+
+from probewise.cli.stack.processes import free_port
+from tests.conftest import own_service
+from tests.connectors.hl7 import message, obx, oru, valid
+from tests.service.driver import ROW, until
+
+
+def read_frame(connection):
+    frame = b""
+    while not frame.endswith(b"\x1c\r") and (piece := connection.recv(4096)):
+        frame += piece
+    return frame.strip(b"\x0b\x1c\r").decode()
+
+
+class LabSystem(BaseRequestHandler):
+    """Gives the answers in its script for a problem, and then AA."""
+
+    def handle(self):
+        text = read_frame(self.request)
+        received = hl7.parse(text)
+        self.server.received.setdefault(received["MSH.F4"], []).append(text)
+        script = self.server.scripts.get(received["MSH.F4"])
+        code = script.pop(0) if script else "AA"
+        if code != "hang up":
+            ack = f"MSH|^~\\&|LIS||||20300101||ACK|1|P|2.5.1\rMSA|{code}|{received['MSH.F10']}|why"
+            self.request.sendall(b"\x0b" + ack.encode() + b"\x1c\r")
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with ThreadingTCPServer(("127.0.0.1", 0), LabSystem) as server:
+        server.received, server.scripts = {}, {}
+        server.url, server.our_port = f"mllp://127.0.0.1:{server.server_address[1]}", free_port()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def service(lab):
+    with own_service(PROBEWISE_WEBHOOK_ALLOW=lab.url, PROBEWISE_MLLP_PORT=str(lab.our_port)) as own:
+        yield own
+
+
+@pytest.fixture
+def subscription(service, lab, name):
+    service.publish(name)
+    return service.post("/v1/webhooks", url=f"{lab.url}?application=LIS", problems=[name])
+
+
+def tell(lab, text):
+    with socket.create_connection(("127.0.0.1", lab.our_port), timeout=60) as connection:
+        connection.sendall(b"\x0b" + text.encode() + b"\x1c\r")
+        return hl7.parse(read_frame(connection))["MSA.F1"]
+
+
+def received(lab, problem, count):
+    until(lambda: len(lab.received.get(problem, ())) >= count)
+    return list(map(valid, lab.received[problem]))
+
+
+def test_a_case_goes_from_its_order_to_its_label_without_http(lab, subscription, name):
+    request = message("OML^O21", "ORC|NW|7", f"OBR|1|7||{name}", f"SPM|1|{name}", acks="AL|NE")
+    assert tell(lab, request) == "CA"
+    for order in received(lab, name, len(ROW)):
+        assert (order["MSH.F5"], order["ORC.F1"], order["SPM.F2"]) == ("LIS", "NW", name)
+        test = order["OBR.F4"]
+        assert tell(lab, oru(f"OBR|1|{order['ORC.F2']}", obx(test, ROW[test], "ST"))) == "AA"
+    report = received(lab, name, len(ROW) + 1)[-1]
+    assert [report[field] for field in ("MSH.F9", "OBR.F2", "OBX.F5", "OBX.F11")] == [
+        "ORU",
+        name,
+        "sick",
+        "F",
+    ]
+
+    changes = obx("scan", -3, status="C"), obx("glucose", 80, status="C")
+    tell(lab, oru(f"OBR|1|{name}", *changes))
+    report = received(lab, name, len(ROW) + 2)[-1]
+    assert (report["OBX.F5"], report["OBX.F11"]) == ("well", "C")
+
+
+def test_messages_are_retried_in_order_and_logged(service, lab, subscription, name):
+    lab.scripts[name] = ["hang up", "AR", "AA", "AE"]
+    case = service.open(name)
+    received(lab, name, len(ROW) + 2)
+    service.act(case, "cancel", reason="spilt")
+    sent = [(each["ORC.F1"], each["ORC.F2"]) for each in received(lab, name, 2 * len(ROW) + 2)]
+    ids = [order["short_id"] for order in case["orders"]]
+    assert sent == [("NW", id) for id in ids[:1] * 2 + ids] + [("CA", id) for id in ids]
+    assert len(set(lab.received[name][:3])) == 1  # so the lab can tell a repeat
+    first, second, *_ = service.get(f"/v1/webhooks/{subscription['id']}/deliveries")["items"]
+    assert [line.split(" ", 1)[1] for line in first["attempts"]] == [
+        "IncompleteReadError",
+        "ACK AR why",
+        "ACK AA",
+    ]
+    assert (first["status"], second["status"]) == ("delivered", "failed")
+
+
+def test_a_peer_must_be_on_the_allow_list(service, lab):
+    refused = service.http.post("/v1/webhooks", json={"url": f"mllp://127.0.0.1:{lab.our_port}"})
+    assert (refused.status_code, "PROBEWISE_WEBHOOK_ALLOW" in refused.text) == (422, True)

@@ -1,0 +1,102 @@
+"""Delivers messages to subscribers. Each has a thread of its own, so a dead one delays no other."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import UTC, datetime
+from threading import Thread
+from typing import NamedTuple
+
+import structlog
+
+from probewise.bootstrap import Services
+from probewise.cases.chain import instant
+from probewise.config.targets import check_target, scheme_of
+from probewise.errors import InputError
+from probewise.store import database, webhooks
+from probewise.store.rows import DeliveryRow, DeliveryStatus, WebhookRow
+
+_log = structlog.get_logger(__name__)
+_LEASE_MARGIN = 35  # seconds by which a lease outlasts an attempt
+_LONGEST_PAUSE = 3600
+_MOST_ATTEMPTS = 84  # about three days
+_JITTER = 0.2
+
+
+class Attempt(NamedTuple):
+    status: DeliveryStatus
+    answer: str  # for the log
+    wait_seconds: float = 0  # that the subscriber asks for, before any message
+    is_gone: bool = False  # it wants no more messages
+
+
+Sender = Callable[[Services, WebhookRow, DeliveryRow], Awaitable[Attempt]]
+Senders = Mapping[str, Sender]
+"""By the scheme of the subscriber's URL."""
+
+
+def start_deliveries(services: Services, senders: Senders) -> None:
+    with services.engine.begin() as connection:
+        leased = webhooks.lease_those_with_work(connection, _lease_seconds(services))
+    for webhook in leased:
+        send = senders[scheme_of(webhook.url)]
+        Thread(target=_deliver_due, args=(services, webhook, send), daemon=True).start()
+
+
+def pause_after(attempts: int) -> float:
+    """It doubles. The jitter keeps messages that failed together from coming back together."""
+    longest = min(2.0 ** min(attempts - 1, 20), _LONGEST_PAUSE)
+    return longest * random.uniform(1 - _JITTER, 1)
+
+
+def _lease_seconds(services: Services) -> float:
+    return services.settings.delivery_seconds + _LEASE_MARGIN
+
+
+def _deliver_due(services: Services, webhook: WebhookRow, send: Sender) -> None:
+    """Until none is due, or one fails: a subscriber that is down gets one attempt a second."""
+    try:
+        with asyncio.Runner() as runner:
+            while due := _next_due(services, webhook):
+                began = datetime.now(UTC)
+                attempt = runner.run(_attempt(services, webhook, due, send))
+                _note(services, webhook, due, attempt, began)
+                if attempt.status != "delivered":
+                    return
+    except database.OUTAGES:  # the lease runs out, and the delivery is made again
+        _log.warning("could not log a delivery", webhook_id=webhook.id)
+
+
+def _next_due(services: Services, webhook: WebhookRow) -> DeliveryRow | None:
+    with services.engine.begin() as connection:
+        due = webhooks.next_due(connection, webhook)
+        webhooks.keep_busy(connection, webhook.id, _lease_seconds(services) if due else 0)
+    return due
+
+
+async def _attempt(
+    services: Services, webhook: WebhookRow, due: DeliveryRow, send: Sender
+) -> Attempt:
+    settings = services.settings
+    try:
+        check_target(webhook.url, settings.webhook_allow)  # the list may have changed
+        async with asyncio.timeout(settings.delivery_seconds):
+            return await send(services, webhook, due)
+    except InputError as error:
+        return Attempt("pending", str(error))
+    except TimeoutError:
+        return Attempt("pending", f"no answer within {settings.delivery_seconds:g} s")
+
+
+def _note(
+    services: Services, webhook: WebhookRow, due: DeliveryRow, attempt: Attempt, began: datetime
+) -> None:
+    count = len(due.attempts) + 1
+    is_given_up = attempt.status == "pending" and count >= _MOST_ATTEMPTS
+    status, line = "failed" if is_given_up else attempt.status, f"{instant(began)} {attempt.answer}"
+    pause = max(pause_after(count), attempt.wait_seconds)
+    with services.engine.begin() as connection:
+        webhooks.note_attempt(connection, webhook.id, due.position, status, line, pause)
+        if attempt.status != "delivered":
+            webhooks.keep_busy(connection, webhook.id, 1)
+            webhooks.hold_back(connection, webhook.id, attempt.wait_seconds, stop=attempt.is_gone)
