@@ -6,6 +6,7 @@ import re
 import signal
 import stat
 import subprocess
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -116,10 +117,11 @@ def test_the_demo_leaves_nothing_behind(data_folder, interrupted):
         assert "probewise up" in printed
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_an_interrupt_that_strikes_inside_a_finalizer_is_not_lost():
     class Interrupted:
         def __del__(self):
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGTERM)
 
     def work():
         Interrupted()
@@ -127,6 +129,20 @@ def test_an_interrupt_that_strikes_inside_a_finalizer_is_not_lost():
 
     with pytest.raises(KeyboardInterrupt), stopping_on_signals():
         work()
+
+
+def test_an_interrupt_that_leaves_a_lock_held_does_not_hang_the_stop():
+    def work():
+        lock = threading.Lock()
+        try:
+            lock.acquire()
+            signal.raise_signal(signal.SIGTERM)
+        finally:  # as the HTTP client's pool cleans up
+            assert lock.acquire(timeout=60)
+
+    with pytest.raises(KeyboardInterrupt), stopping_on_signals():
+        work()
+    assert signal.alarm(0) == 0  # nothing more is due
 
 
 def test_compose_runs_the_commands_that_the_tests_run_and_has_no_default_password(service):

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Timer
 from typing import Any
 
 from probewise.errors import UnavailableError
 
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
+_REPEAT_SECONDS = 2
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
@@ -86,22 +86,18 @@ class Child:
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """Make SIGTERM and SIGHUP act as Ctrl-C does, and let none of them get lost."""
-    report = sys.unraisablehook
+    """Make SIGTERM and SIGHUP act as Ctrl-C does, and repeat it until the shutdown begins.
 
-    def interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
-        # Python drops an exception that is raised while a finalizer happens to be running.
-        if isinstance(unraisable.exc_value, KeyboardInterrupt):
-            Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
-        else:
-            report(unraisable)
+    One interrupt is not always enough. Python drops one that strikes inside a finalizer, and one
+    that strikes just after a library has taken a lock leaves that library waiting for itself.
+    """
 
-    sys.unraisablehook = interrupt_again
-    try:
-        with _handling(signal.default_int_handler):
-            yield
-    finally:
-        sys.unraisablehook = report
+    def interrupt(*_: object) -> None:
+        signal.alarm(_REPEAT_SECONDS)
+        raise KeyboardInterrupt
+
+    with _handling(interrupt):
+        yield
 
 
 @contextmanager
@@ -119,6 +115,7 @@ def _handling(handler: Any) -> Iterator[None]:
     try:
         yield
     finally:
+        signal.alarm(0)
         for which, earlier in before.items():
             signal.signal(which, earlier)
 
