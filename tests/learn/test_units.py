@@ -14,10 +14,15 @@ FACTORS = """
     10*9/L    | 10^9/L 10*9/l x10^9/L X10E9/L 10E9/L 10**9/L 10⁹/L \u00d710⁹/L | 1
     10*9/L    | 10~9/L E9/L G/L /nL | 1
     10*9/L    | x10^3/uL 10^3/µL 10³/mm³ K/uL k/mcL K/UL Thou/cumm x1000/uL 10*3{cells}/uL | 1
+    10*9/L    | giga.l-1 Giga/L Gpt/l Tsd/µl x10(9)/L x10(3)/mcL 10*9.L-1 | 1
+    10*9/L    | 109/L x109/L 10-9/L 10.9/L 103/uL | 1
+    10*9/L    | 1012/L x106/uL | 1000
+    10*9/L    | 100/uL | 0.1
     10*9/L    | cells/uL CELLS/UL /mm3 #/uL {cells}/uL cells/cmm 1/uL | 0.001
     K/uL      | 10^9/L 10*3/uL THOU/MM3 | 1
-    10^12/L   | M/uL m/uL Mill/uL x10E6/uL T/L 10^6/\u039cL | 1
+    10^12/L   | M/uL m/uL Mill/uL x10E6/uL T/L tera.l-1 10^6/\u039cL | 1
     mg/dL     | MG/DL mg/dl Mg/dL Mg/Dl mg/100mL MG/100ML mg% mg·dL⁻¹ | 1
+    mg/dL     | milligram/deciliter Milligrams/dL | 1
     MG/DL     | mg/dL | 1
     g/L       | MG/DL mg/100ml | 0.01
     g/L       | G/DL gm/dL g% | 10
@@ -28,7 +33,7 @@ FACTORS = """
     meq/L     | mEq/L MEQ/L meq/l | 1
     mEq/L     | meq/L | 1
     mmol/L    | MMOL/L Mmol/L mM | 1
-    mmol/L    | UMOL/L uM mcmol/L | 0.001
+    mmol/L    | UMOL/L uM mcmol/L micromol/litre | 0.001
     mosm/kg   | mOsm/kg MOSM/KG | 1
     m[IU]/L   | mIU/L MIU/L uIU/mL UIU/ML µIU/mL miu/l mcIU/mL | 1
     U/L       | u/l units/L mU/mL | 1
@@ -57,6 +62,8 @@ WITH_SPACES = [
     ("10*9/L", "10^3 cells/uL", 1),
     ("10*9/L", "cells/cu mm", 0.001),
     ("mg/dL", "mg per 100 mL", 1),
+    ("mL/min/kg", "L min⁻¹ kg⁻¹", 1000),
+    ("kg.m/s", "m.s-1.g", 0.001),
     ("mL/min/{1.73_m2}", "mL/min/1.73 m2", 1),
     ("ng{FEU}/mL", "mg/L FEU", 1000),
     ("ng/mL FEU", "ug FEU/mL", 1000),

@@ -75,11 +75,22 @@ _PREFIXES = {  # by atom; "mc" is read as "u"
     **dict.fromkeys("VWJN", "kMmun"),
     **dict.fromkeys("FH", "munp"),
 }
+_PREFIX_NAMES = {
+    "": "",
+    "kilo": "k",
+    "deci": "d",
+    "milli": "m",
+    "micro": "u",
+    "nano": "n",
+    "pico": "p",
+    "femto": "f",
+}
+_ATOM_NAMES = {"g": "gram grams", "L": "liter liters litre litres", "mol": "mol mole moles"}
 _COUNTS = {  # as in K/uL
-    r"(?i:k|thou\w*|ths?)": "10*3",
+    r"(?i:k|thou\w*|ths?|tsd)": "10*3",
     r"(?i:m|mil\w*|mio)": "10*6",
-    r"G|(?i:giga)": "10*9",
-    r"T|(?i:tera)": "10*12",
+    r"G|(?i:giga|gpt|billions?)": "10*9",
+    r"T|(?i:tera|tpt)": "10*12",
 }
 _VOLUME = r"(?i:(?:mc|[dcmunpf])?l|[cm]m3|cc|cu?mm)"
 _QUALIFIERS = r"cells?|[wr]bcs?|copies|feu|ddu|creat\w*"
@@ -88,9 +99,12 @@ _REWRITES = [
     (r"\s*/\s*", "/"),
     (r"\bcu\.? ?mm\b", "mm3"),
     (r"(?:^[x*] ?|(?<![\w.]))10 ?(?:\^|\*\*?|e|~) ?\(?([+-]?\d+)\)?", r"10*\1"),
+    (r"(?:^[x*] ?|^)10\((\d+)\)", r"10*\1"),
+    (r"^[x*]? ?10[-. ]?([2-9]|1[0-2])(?=/)", r"10*\1"),  # a superscript that has been lost
     (r"^[x*]? ?e(\d+)(?=/)", r"10*\1"),
     (r"^[x*] ?(?=\d)|^#(?=/)", ""),
     (r"(?<=[a-z\]])\^", ""),
+    (r"[. ]([a-z]+)-1\b", r"/\1"),
     (r"/[{(]?1[.,]73(?:[ _.]?(?:m2|sq ?m))?[})]?", "/(173.dm2)"),  # a body's surface area
     (r"/(\d+) ?([a-z]+\d?)", r"/(\1.\2)"),
     (r"^(\w?g)%$", r"\1/dL"),
@@ -116,6 +130,12 @@ def _codes_by_word() -> dict[str, list[str]]:
     pairs += ((word, code) for code, words in _SYNONYMS.items() for word in words.split())
     pairs += ((p + atom, p + atom) for atom, some in _PREFIXES.items() for p in ("", *some))
     pairs += ((f"mc{word[1:]}", code) for word, code in list(pairs) if word[0] == "u" == code[0])
+    pairs += (
+        (prefix_name + name, prefix + atom)
+        for prefix_name, prefix in _PREFIX_NAMES.items()
+        for atom, names in _ATOM_NAMES.items()
+        for name in names.split()
+    )
     pairs += ((code, code) for _, code in list(pairs) if re.fullmatch(r"\[.*\]", code))
     codes: dict[str, list[str]] = defaultdict(list)
     for word, code in dict.fromkeys(pairs):
