@@ -47,6 +47,12 @@ def test_the_history_names_the_test_that_could_not_be_had():
     assert "but it is over the budget" in label.data.reason
 
 
+def test_the_history_tells_a_pending_value_from_one_that_could_not_be_had():
+    bench = Bench(trained("all"))
+    bench.send(values={"iron": None}, status="preliminary")
+    assert "iron has no value yet" in describe(bench.events[-1].data)
+
+
 def test_a_hard_limit_labels_a_referred_case():
     bench = Bench(trained("all"), mode="refer-everything", rules=[LIMIT])
     bench.send("age", 50)

@@ -111,6 +111,8 @@ def _describe_label(change: events.Labelled) -> str:
 def _describe_result(result: events.ResultRecorded) -> str:
     if result.status == "withdrawn":
         text = f"The value of {result.attribute} was withdrawn"
+    elif result.status == "preliminary" and result.value is None:
+        text = f"Preliminary result: {result.attribute} has no value yet"
     else:
         headings = {"preliminary": "Preliminary result", "corrected": "Correction"}
         heading = "Retest" if result.retest else headings.get(result.status, "Result")
