@@ -56,6 +56,13 @@ def converted(problem: Problem, attribute: Attribute, number: float, unit: str) 
     return routes[0].applied_to(number)
 
 
+def is_unit(text: str) -> bool:
+    """A bare number is a UCUM code too, but is more likely the number of a part."""
+    given = spelling_of(text)
+    codes = [given.exact or "", *given.in_any_case, *given.counts]
+    return not text.strip().isdecimal() and any(_parsed(code) is not None for code in codes)
+
+
 def is_registry_loaded() -> bool:
     return _registry.cache_info().currsize > 0
 

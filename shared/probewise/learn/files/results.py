@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -11,7 +12,14 @@ from typing import Any
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.files.grid import Cell, Grid, read_grid
-from probewise.learn.files.numerals import MISSING, Mark, marks_in_use, plain_number, readings
+from probewise.learn.files.numerals import (
+    MISSING,
+    MISSING_NUMBER,
+    Mark,
+    marks_in_use,
+    plain_number,
+    readings,
+)
 from probewise.learn.files.spreadsheet import check_ids
 from probewise.learn.files.stdf.parts import stdf_files
 from probewise.learn.files.stdf.table import read_stdf_results
@@ -21,9 +29,11 @@ from probewise.wording import listed, quoted
 _NAMING = ("case_id", "order_id", "reference")
 _ABOUT = ("problem", "status", "id", "observed_at", "instrument")
 _LONG = ("attribute", "value", "unit")
+_UNITS = re.compile(r"units?|uom", re.IGNORECASE)
 
 Messages = list[tuple[int, dict[str, Any]]]
 """(row number, message) for each row with a value."""
+_Rows = list[tuple[int, dict[str, Cell]]]
 
 
 def read_results(
@@ -70,6 +80,8 @@ def _messages(
             f"no column names the case; found {listed(grid.header)}; choose with --reference-column"
         )
     is_long = {"attribute", "value"} <= set(fields.values())
+    if is_long and "unit" not in fields.values():
+        fields |= {name: "unit" for name, field in fields.items() if _UNITS.fullmatch(field)}
     own = {*_NAMING, *_ABOUT, *(_LONG if is_long else ())}
     skipped = {folded(name) for name in ignore}
     kept = [name for name in grid.header if folded(name) not in skipped]
@@ -77,7 +89,13 @@ def _messages(
         name for name in kept if (fields[name] == "value" if is_long else fields[name] not in own)
     ]
     rows = [(number, dict(zip(grid.header, cells, strict=True))) for number, cells in grid.rows]
-    for name in (name for name in kept if fields[name] in _NAMING):
+    naming_columns = [name for name in kept if fields[name] in _NAMING]
+    if units := _units_in_first_row(rows, naming_columns, measured):
+        grid.notes.append(f"Row {rows.pop(0)[0]} gives the units.")
+    if is_long and (others := [name for name in kept if fields[name] not in own]):
+        grid.notes.append(f"Skipped the columns {listed(others)}.")
+    _note_cells_without_a_value(rows, measured, grid.notes)
+    for name in naming_columns:
         check_ids((row[name] for _, row in rows), name)
     texts = [cell for _, row in rows for name in measured if isinstance(cell := row[name], str)]
     marks = marks_in_use(decimal, (readings(category_text(text)) for text in texts))
@@ -98,12 +116,38 @@ def _messages(
             message |= {"value": next(iter(values.values()))} if is_long else {"values": values}
         elif not (is_long and message.get("status") in ("unobtainable", "withdrawn")):
             continue  # nothing has been measured yet
+        if stated := {name: units[name] for name in values if name in units}:
+            message = ({"unit": stated[measured[0]]} if is_long else {"units": stated}) | message
         if unreadable and is_long:
             message["unreadable"] = {message.get("attribute", ""): next(iter(unreadable.values()))}
         elif unreadable:
             message["unreadable"] = unreadable
         messages.append((number, message))
     return messages
+
+
+def _units_in_first_row(rows: _Rows, naming: list[str], measured: list[str]) -> dict[str, str]:
+    """Column -> unit, if the first row names no case and has no number."""
+    if not rows:
+        return {}
+    texts = {name: category_text(cell) for name, cell in rows[0][1].items()}
+    filled = {
+        name: text[1:-1] if text[0] + text[-1] in ("()", "[]") else text
+        for name, text in texts.items()
+        if folded(text) not in MISSING | MISSING_NUMBER
+    }
+    names_a_case = any(name in filled and not _UNITS.fullmatch(filled[name]) for name in naming)
+    units = {name: filled[name] for name in measured if filled.get(name)}
+    return {} if names_a_case or any(map(readings, units.values())) else units
+
+
+def _note_cells_without_a_value(rows: _Rows, measured: list[str], notes: list[str]) -> None:
+    texts = Counter(category_text(row[name]) for _, row in rows for name in measured)
+    notes += [
+        f"Skipped {quoted(text)}, which is no value, in {count:,} of the cells."
+        for text, count in texts.items()
+        if text and text.casefold() in MISSING
+    ]
 
 
 def _read_time(message: dict[str, Any], row: int, notes: list[str]) -> None:

@@ -1,0 +1,88 @@
+"""What the columns of an instrument's row mean to a problem."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from probewise.learn.problem import Problem
+from probewise.learn.units import is_unit
+from probewise.wording import quoted
+
+_LONGEST = 200  # of a name or a unit; the patterns are slow on much longer text
+_WITH_UNIT = re.compile(r"(.+?) ?(?:\((.+)\)|\[(.+)\])")
+_UNIT = re.compile(r"units?|uom", re.IGNORECASE)
+_UNIT_OF = re.compile(
+    rf"(.+?)[ _.(\[-]*(?:{_UNIT.pattern})[)\]]?|(?:{_UNIT.pattern})[ _.-]+(.+)", re.IGNORECASE
+)
+
+
+class Column(NamedTuple):
+    name: str  # the attribute's own, unless another column claims that too
+    unit: str | None
+    doubt: str | None = None  # why the value must be held
+
+
+def read_columns(
+    problem: Problem, row: Mapping[str, object], units: Mapping[str, str]
+) -> tuple[dict[str, Column], list[str]]:
+    """The columns that hold values, by heading, and the headings that the problem does not use.
+
+    A column of units is never passed over, or its values would count in the wrong unit.
+    """
+    columns, beside, unnamed, skipped = {}, {}, [], []
+    for heading, cell in row.items():
+        text = "" if cell is None else str(cell)[:_LONGEST]
+        if name := problem.attribute_coded(heading):
+            columns[heading] = Column(name, None)
+        elif len(heading) > 2 * _LONGEST:
+            skipped.append(heading)
+        elif name := _whose_unit(problem, heading):
+            beside[name] = text
+        elif column := _with_unit(problem, heading):
+            columns[heading] = column
+        elif _UNIT.fullmatch(heading) and problem.has_units and is_unit(text):  # not a ward
+            unnamed.append(text)
+        else:
+            skipped.append(heading)
+
+    uses = Counter(column.name for column in columns.values())
+    for heading, (name, in_heading, _) in columns.items():
+        unit = units.get(heading) or beside.get(name) or in_heading
+        columns[heading] = (
+            Column(name, unit)
+            if uses[name] == 1
+            else Column(heading, unit, f"another value is for {name} too")
+        )
+    return _with_unnamed_unit(problem, columns, unnamed[0]) if unnamed else columns, skipped
+
+
+def _whose_unit(problem: Problem, heading: str) -> str | None:
+    match = _UNIT_OF.fullmatch(heading)
+    return problem.attribute_coded(match[1] or match[2]) if match else None
+
+
+def _with_unit(problem: Problem, heading: str) -> Column | None:
+    match = _WITH_UNIT.fullmatch(heading)
+    name = problem.attribute_coded(match[1]) if match else None
+    # Without a declared unit, nothing tells "glucose (mg/dL)" from "glucose (flag)".
+    if match and name and problem.attributes[name].unit:
+        return Column(name, match[2] or match[3])
+    return None
+
+
+def _with_unnamed_unit(
+    problem: Problem, columns: dict[str, Column], unit: str
+) -> dict[str, Column]:
+    lacking = [
+        heading
+        for heading, column in columns.items()
+        if not (column.unit or column.doubt) and problem.attributes[column.name].unit
+    ]
+    doubt = (
+        f"the row does not say which value is in {quoted(unit)}; "
+        "name the column of units after its test"
+        if len(lacking) > 1
+        else None
+    )
+    return columns | {heading: Column(columns[heading].name, unit, doubt) for heading in lacking}
