@@ -14,8 +14,9 @@ install: $(UV) ## Install everything into .venv
 demo: install ## Run 200 cases through a real, temporary stack
 	.venv/bin/probewise demo
 
+# The test processes fill the cores already, so the threads of BLAS and OpenMP would only spin.
 test: install ## Run every test; this starts the servers that it needs
-	$(RUN) pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses 2 --dist loadfile
 
 lint: install ## Check style, types and the direction of imports
 	$(RUN) ruff format --check .
