@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.conftest import missing
 
 expect.set_options(timeout=20_000)
-_PROGRAMS = {
-    "chromium": ["chromium", "chromium-browser", "google-chrome"],
+_PROGRAMS = {  # in order of preference; the headless shell needs half the time of the whole browser
+    "chromium": ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"],
     "firefox": ["firefox-esr", "firefox"],
 }
 
