@@ -29,6 +29,7 @@ class Limits(Environment):
     max_labels: PositiveInt = 100
     max_categories: PositiveInt = 100
     max_table_bytes: PositiveInt = 500_000_000
+    max_table_cells: PositiveInt = 100_000_000
     max_model_bytes: PositiveInt = 200_000_000
     max_case_events: PositiveInt = 10_000
     max_json_depth: PositiveInt = 32

@@ -48,15 +48,15 @@ def read_unpacked(path: Path, limit: str) -> bytes:
     content = read_bytes(path, limit)
     if not content.startswith(b"\x1f\x8b"):
         return content
-    unpacked = io.BytesIO()
     try:
         with gzip.open(io.BytesIO(content)) as file:
-            while part := file.read(2**20):
-                unpacked.write(part)
-                enforce(limit, unpacked.tell(), "bytes in the unpacked file")
+            while file.read(2**20):  # measured first, so that a refusal takes no memory
+                enforce(limit, file.tell(), "bytes in the unpacked file")
+            size = file.tell()
+            file.rewind()
+            return file.read(size)
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError("this gzip file is cut short or damaged") from None
-    return unpacked.getvalue()
 
 
 def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:

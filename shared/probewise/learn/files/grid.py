@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+from probewise.config.limits import enforce
 from probewise.errors import InputError
+from probewise.learn.files import workbook
 from probewise.learn.files.disk import decode, read_unpacked
 from probewise.learn.files.numerals import MISSING, readings
 from probewise.learn.files.spreadsheet import from_text
@@ -17,7 +19,7 @@ from probewise.learn.stated_terms import StatedTerms
 from probewise.learn.times import is_moment
 from probewise.learn.training import Progress
 from probewise.learn.values import folded, tidy
-from probewise.wording import listed, quoted, unknown
+from probewise.wording import listed, quoted
 
 Cell = str | float
 """Text as it was written, or a number that a workbook holds as a number."""
@@ -26,7 +28,6 @@ Row = tuple[int, list[Cell]]
 """The row's number as an editor or a spreadsheet shows it, and its cells."""
 
 _DELIMITERS = ",;\t|"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_ROWS = 60  # the header is looked for among these
 _FOOTER_ROWS = 5
 _ROWS_PER_REPORT = 10_000
@@ -65,9 +66,10 @@ def read_grid(
     content = read_unpacked(path, "max_table_bytes")
     wanted = {folded(name) for name in expect}
     delimiter, lines = None, None
-    if content.startswith(_WORKBOOKS):
+    if content.startswith(workbook.SIGNATURES):
         rows = _workbook_rows(content, sheet, wanted)
     else:
+        enforce("max_table_cells", _cells_in(content), "cells in the table")
         text = decode(content, encoding)
         delimiter, lines = _delimiter_of(text, wanted), text.count("\n")
         rows = _text_rows(text, delimiter)
@@ -88,6 +90,12 @@ def read_grid(
             f"row {head[start][0]}, the header, has more than one column called {listed(twice)}"
         )
     return Grid(header, _body(chain(body, filled), names, notes), delimiter, notes, lines)
+
+
+def _cells_in(content: bytes) -> int:
+    """Roughly, and before the text is decoded or its delimiter is known."""
+    lines = max(content.count(b"\n"), content.count(b"\r"))
+    return lines + max(content.count(delimiter.encode()) for delimiter in _DELIMITERS)
 
 
 def _is_filled(cell: Cell) -> bool:
@@ -145,18 +153,7 @@ def _delimiter_of(text: str, wanted: set[str]) -> str:
 
 
 def _workbook_rows(content: bytes, sheet: str | None, wanted: set[str]) -> Iterator[Row]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if sheet is not None and sheet not in book.sheet_names:
-            raise unknown("sheet", sheet, book.sheet_names)
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in ([sheet] if sheet else book.sheet_names)
-        }
-    except CalamineError as error:
-        raise InputError(f"this is not a workbook that can be read ({error})") from None
+    sheets = workbook.read_sheets(content, sheet)
     filled = [name for name, rows in sheets.items() if rows]
     fitting = [
         name
