@@ -130,6 +130,7 @@ class Stack:
 
     def revive(self) -> None:
         for child in self.children.values():
+            child.rotate_log()
             if not child.running:
                 complain(f"{child.name} has stopped; starting it again. Its log is {child.log}.")
                 child.start()

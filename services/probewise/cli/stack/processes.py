@@ -3,6 +3,7 @@
 import ctypes
 import os
 import pwd
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from probewise.errors import UnavailableError
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 _REPEAT_SECONDS = 2
+_LOG_BYTES, _OLD_LOGS = 20_000_000, 4
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
@@ -78,6 +81,18 @@ class Child:
             if not self.running or time.monotonic() > deadline:
                 raise self.failure("did not start")
             time.sleep(0.05)
+
+    def rotate_log(self, most_bytes: int = _LOG_BYTES) -> None:
+        """By a copy, since the process keeps the file open. A line written meanwhile is lost."""
+        with suppress(OSError):  # a full disk, or a log that was removed, must not stop the stack
+            if self.log.stat().st_size <= most_bytes:
+                return
+            older = [Path(f"{self.log}.{number}") for number in range(1, _OLD_LOGS + 1)]
+            for later, earlier in reversed(list(pairwise(older))):
+                if later.exists():
+                    later.replace(earlier)
+            shutil.copyfile(self.log, older[0])
+            os.truncate(self.log, 0)
 
     def failure(self, what: str) -> UnavailableError:
         last = self.log.read_text(errors="replace").strip().splitlines()[-3:]
