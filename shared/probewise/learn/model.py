@@ -14,7 +14,7 @@ from probewise.learn.decision import Decision
 from probewise.learn.miss_limit.evidence import LimitEvidence
 from probewise.learn.miss_limit.surcharges import SURCHARGES, cautious_labels, with_surcharges
 from probewise.learn.money import PLACES
-from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions
+from probewise.learn.policies.protocol import Decider, Policy, PolicyDecisions, SharingDecider
 from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.reasons import Reasons
@@ -41,10 +41,16 @@ class Model:
         if SURCHARGES in arrays:
             self._policy_tariff = Tariff(with_surcharges(problem, arrays[SURCHARGES]))
         self._encoder = Encoder(problem)
+        self._sharing: list[SharingDecider] = []  # one for all that `under` makes of this model
 
     @cached_property
     def _decider(self) -> Decider:
-        return self.policy_class.bind(self.arrays, self._policy_tariff)
+        if self._sharing:
+            return self._sharing[0].under(self._policy_tariff)
+        decider = self.policy_class.bind(self.arrays, self._policy_tariff)
+        if isinstance(decider, SharingDecider):
+            self._sharing.append(decider.under(self._policy_tariff))  # it stays unused, and small
+        return decider
 
     @cached_property
     def _rules(self) -> RuleTable:
@@ -57,7 +63,9 @@ class Model:
 
     def under(self, problem: Problem) -> "Model":
         """The same trained policy under an amended problem."""
-        return Model(problem, self.policy_class, self.arrays, self.today, self.limit_evidence)
+        model = Model(problem, self.policy_class, self.arrays, self.today, self.limit_evidence)
+        model._sharing = self._sharing
+        return model
 
     def in_mode(self, mode: Literal["order-everything"] | None) -> "Model":
         """With the off switch that a station may set for itself. None leaves the model as it is."""

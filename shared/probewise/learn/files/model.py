@@ -58,7 +58,8 @@ class ModelFile:
         return safetensors.numpy.save(arrays, {"probewise": header})
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "ModelFile":
+    def from_bytes(cls, content: bytes, *, try_out: bool = True) -> "ModelFile":
+        """`try_out` has it decide once. That builds its planner, many times the file's size."""
         enforce("max_model_bytes", len(content), "bytes in the model file")
         try:
             arrays = safetensors.numpy.load(content)
@@ -83,7 +84,8 @@ class ModelFile:
                 evidence = validated(LimitEvidence, header["miss_limit"], ["miss_limit"])
                 evidence.changed_terms(problem)
             model = Model(problem, policy_class(header["policy"]), arrays, today, evidence)
-            model.decide([Known({})])
+            if try_out:
+                model.decide([Known({})])
             stored = cls(model, list(header["classes"]), header["evaluation"])
         except InputError:
             raise

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 from probewise.learn.batch import Batch, Flags, Floats, Indices
 from probewise.learn.tariff import Offer, Tariff
@@ -34,6 +34,13 @@ class Decider(Protocol):
     """A trained policy under one tariff. A case's decision never depends on its batch."""
 
     def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions: ...
+
+
+@runtime_checkable
+class SharingDecider(Decider, Protocol):
+    """One whose large parts do not depend on the terms, so that its revisions can share them."""
+
+    def under(self, tariff: Tariff) -> "SharingDecider": ...
 
 
 @dataclass

@@ -37,12 +37,15 @@ def gain_value(stopping: Floats, known: Indices) -> Floats:
 
 
 class GreedyPlanner:
-    def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
-        self._blend, self._tariff = Blend(arrays), tariff
+    def __init__(self, arrays: Arrays, tariff: Tariff, blend: Blend | None = None) -> None:
+        self._arrays, self._blend, self._tariff = arrays, blend or Blend(arrays), tariff
         self._stopping, self._obtainable = arrays["stopping"], 1 - arrays["unobtainable"]
         self._myopic_share, self._importance_share = arrays["gain_shares"].tolist()
         self._blind_cost = tariff.stop_cost(arrays["prior"][None])
         self._stakes = tariff.loss.max(axis=1)
+
+    def under(self, tariff: Tariff) -> "GreedyPlanner":
+        return GreedyPlanner(self._arrays, tariff, self._blend)
 
     @property
     def work(self) -> int:

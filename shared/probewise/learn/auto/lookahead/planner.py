@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,10 +24,12 @@ class Lookahead:
     def __init__(self, mixture: Mixture, arrays: Arrays, tariff: Tariff, known: Flags) -> None:
         self.prospects = Prospects(mixture, tariff, known)
         self.tree, self.is_complete = plan_tree(mixture, arrays, tariff, self.prospects)
+        singles = self.prospects.outcomes.table
+        self.singles, self.table = singles.shape[1], singles
+        if self.tree:  # the two tables are large, so they become parts of one
+            self.table = np.ascontiguousarray(np.hstack([singles, self.tree.table]))
+            self.tree.table = self.table[:, self.singles :]
         self.outcomes = self.prospects.outcomes
-        tables = [self.outcomes.table, *([self.tree.table] if self.tree else [])]
-        self.table = np.ascontiguousarray(np.hstack(tables))
-        self.singles = self.outcomes.table.shape[1]
 
 
 class RoundStart(NamedTuple):
@@ -40,14 +42,18 @@ class RoundStart(NamedTuple):
 
 
 class LookaheadPlanner:
-    def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
-        self._mixture, self._tariff = Mixture(arrays), tariff
+    def __init__(self, arrays: Arrays, tariff: Tariff, mixture: Mixture | None = None) -> None:
+        mixture = mixture or Mixture(arrays)
+        self._arrays, self._mixture, self._tariff = arrays, mixture, tariff
         self._endings = np.vstack([tariff.endings, np.ones(len(tariff.loss))])  # the last: chance
         self._lookahead = lru_cache(16)(
-            lambda known: Lookahead(self._mixture, arrays, tariff, np.frombuffer(known, bool))
+            lambda known: Lookahead(mixture, arrays, tariff, np.frombuffer(known, bool))
         )
         self._each_test = np.eye(len(tariff.tests))  # is one part of its own
         self._nothing = bytes(tariff.yields.shape[1])
+
+    def under(self, tariff: Tariff) -> Self:
+        return type(self)(self._arrays, tariff, self._mixture)
 
     def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         tariff, weights = self._tariff, self._mixture.weights(cases)

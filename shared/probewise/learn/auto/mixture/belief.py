@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache, partial, reduce
+from weakref import proxy
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class Mixture:
         rows = [at_most.T, self._chances.T, (1 - at_most + self._chances).T, self.prior[None]]
         self._logs = np.ascontiguousarray(np.log(np.maximum(np.concatenate(rows), 1e-12)))
         # Overlapping panels leave the same few remainders in a great many combinations.
-        self._summaries = lru_cache(_SUMMARIES_KEPT)(self._summary)
+        # The reference is weak, or the tables would outlive their model until the next collection.
+        self._summaries = lru_cache(_SUMMARIES_KEPT)(partial(Mixture._summary, proxy(self)))
 
     def weights(self, cases: Batch) -> Floats:
         """(n, K) the chance of each component, given each case's values (2)."""
