@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self, get_args
 
+import orjson
 from pydantic import TypeAdapter
 
 from probewise.cases.administration import ADMINISTRATIVE_CHANGES, AdministrativeChange
@@ -58,6 +59,7 @@ class Event(NamedTuple):
         data: Change,
         previous_hash: str | None,
     ) -> Self:
+        fields = _ADAPTERS[data.type].dump_python(data, mode="json", exclude_defaults=True)
         document = {
             "version": VERSION,
             "case_id": case_id,
@@ -65,10 +67,11 @@ class Event(NamedTuple):
             "type": data.type,
             "time": time,
             "actor": actor,
-            "data": _ADAPTERS[data.type].dump_python(data, mode="json", exclude_defaults=True),
+            "data": orjson.Fragment(canonical(fields)),
             "previous_hash": previous_hash,
         }
-        content = canonical(document)
+        # Outside `data` there is only text and whole numbers, which orjson writes canonically.
+        content = orjson.dumps(document, option=orjson.OPT_SORT_KEYS)
         body, hash = content.decode(), hashlib.sha256(content).hexdigest()
         return cls(VERSION, case_id, sequence, time, actor, data, previous_hash, body, hash)
 
