@@ -1,7 +1,7 @@
 import itertools
 import os
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -41,10 +41,11 @@ def data_folder():
 
 
 @contextmanager
-def own_service(workers=1, **settings):
+def own_service(workers=1, on_disk=nullcontext, **settings):
     settings = {"PROBEWISE_SEAL_SECONDS": "0.5", **settings}
     with (
         _folder() as folder,
+        on_disk(folder),
         Stack(Path(folder), workers=workers, settings=settings) as stack,
         Service(stack) as running,
     ):

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
-from celery import Celery
 from redis import Redis
 from sqlalchemy import Engine
 
-from probewise.broker.clients import celery_app, redis_client
+from probewise.broker.clients import redis_client
 from probewise.broker.tasks import TaskQueue
 from probewise.cases.chain import SYSTEM
 from probewise.config.settings import Settings
@@ -29,20 +28,24 @@ THE_SERVICE = Caller(SYSTEM, ALL_PROBLEMS)
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.catalog = Catalog()
+        self.catalog = Catalog(settings.model_cache_bytes)
         self.engine: Engine = database.connect(settings.required("database_url"))
+        self._reading = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         self.redis: Redis = redis_client(settings.required("redis_url"))
-        self.celery: Celery = celery_app(settings.required("redis_url"))
         self._backlog = Backlog(settings.max_backlog)
 
     @cached_property
     def tasks(self) -> TaskQueue:
-        return TaskQueue(self.redis, self.celery)
+        return TaskQueue(self.redis)
 
     @contextmanager
     def read(self, caller: Caller) -> Iterator[UnitOfWork]:
-        """Nothing is committed."""
-        with self.engine.connect() as connection:
+        """For use cases that write nothing.
+
+        There is no transaction. That saves two round trips, and the rollback, at which psycopg
+        would forget the connection's prepared statements.
+        """
+        with self._reading.connect() as connection:
             yield UnitOfWork(connection, self.catalog, caller, self.settings)
 
     def write(self, caller: Caller, action: Callable[[UnitOfWork], _Answer]) -> _Answer:

@@ -10,7 +10,7 @@ from tests.samples import fit
 from tests.service.driver import ROW, until
 
 MOST_EVENTS = 60
-NEVER_DECIDED, NEVER_TALLIED, NEVER_STORED = -14, -15, -16
+NEVER_DECIDED, NEVER_TALLIED, NEVER_STORED, SLOW = -14, -15, -16, -17
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +20,7 @@ def service():
         CHAOS_SLOW_UNITS="1",
         PROBEWISE_DECISION_SECONDS="1.5",
         PROBEWISE_MAX_CASE_EVENTS=str(MOST_EVENTS),
+        PROBEWISE_BATCH_SECONDS="0.1",
     ) as running:
         yield running
 
@@ -43,6 +44,21 @@ def test_a_case_on_which_the_model_never_returns_is_referred(service, problem):
     case = service.settled(one_batch_with(service, problem, NEVER_DECIDED)["id"])
     assert (case["status"], case["flagged"], case["spent"]) == ("referred", True, "43.37")
     assert "PROBEWISE_DECISION_SECONDS" in case["summary"]
+
+
+def test_cases_that_turn_slow_let_another_problem_through_and_lose_nothing(service, problem, name):
+    service.publish(name)
+    opened = [service.post("/v1/cases", problem=problem) for _ in range(40)]
+    for _ in range(4):  # quick inputs, from which the worker learns to take all 40 at once
+        items = [{"case_id": case["id"], "values": {"scan": 2.9}} for case in opened]
+        service.http.post("/v1/results?wait=60", json={"items": items})
+    other = service.open(name)
+    items = [{"case_id": case["id"], "values": ROW | {"age": SLOW}} for case in opened]
+    service.post("/v1/results", items=[*items, {"case_id": other["id"], "values": ROW}])
+    through_at = service.settled(other["id"])["finished_at"]
+    slow = [service.settled(case["id"]) for case in opened]
+    assert {(case["status"], case["spent"]) for case in slow} == {("labelled", "43.37")}
+    assert sum(case["finished_at"] < through_at for case in slow) < 10
 
 
 def test_a_case_that_cannot_be_tallied_is_set_aside(service, problem):

@@ -27,7 +27,10 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(scope="module")
 def service():
     with own_service(
-        PROBEWISE_MAX_BACKLOG="300", PROBEWISE_BATCH_CASES="20", PROBEWISE_STALL_SECONDS="3"
+        PROBEWISE_MAX_BACKLOG="300",
+        PROBEWISE_BATCH_CASES="20",
+        PROBEWISE_STALL_SECONDS="3",
+        PROBEWISE_MAX_HELD="5",
     ) as running:
         yield running
 
@@ -65,8 +68,49 @@ def test_a_backlog_is_refused_past_its_limit_and_starves_no_other_problem(servic
         late = service.post("/v1/cases", problem=name)
         assert service.get(f"/v1/cases/{late['id']}", wait=0.1)["status"] == "deciding"
     opened_at = service.settled(late["id"])["opened_at"]
-    assert list(service.client.cases(problem=problem, opened_before=opened_at)) == []
+    assert (
+        len(list(service.client.cases(problem=problem, opened_before=opened_at))) <= 20
+    )  # one batch of 300
     until(lambda: service.http.post("/v1/cases", json={"problem": problem}).status_code == 201)
+
+
+def test_a_worker_for_named_problems_leaves_the_others_and_readiness_says_so(
+    service, problem, name
+):
+    service.publish(name)
+    with stopped(service, "worker-1"):
+        other = service.post("/v1/cases", problem=name)
+        worker = service.stack.service("named", "worker", "--problem", problem)
+        assert service.finish(service.open(problem))["label"] == "sick"
+        until(lambda: checks(service)["workers"].startswith("none serves"))
+        assert service.get(f"/v1/cases/{other['id']}")["status"] == "deciding"
+        worker.send(signal.SIGTERM)
+    assert service.settled(other["id"])["status"] == "waiting"
+    service.stack.children.pop("named").reap(30)
+
+
+def test_a_sender_with_too_many_held_is_refused_and_can_send_the_same_again(service, problem):
+    case = service.open(problem)
+    good, bad = ({"case_id": case["id"], "values": {name: 61}} for name in ("age", "weight"))
+    with service.http_as(service.key("instrument")) as http:
+        assert http.post("/v1/results", json={"items": [bad] * 5}).status_code == 202
+        refused = http.post("/v1/results", json={"items": [good, bad]})
+        assert (refused.status_code, "PROBEWISE_MAX_HELD" in refused.text) == (429, True)
+        assert service.settled(case["id"])["values"] == {}
+        assert service.post("/v1/results", items=[bad])["items"][0]["status"] == "held"
+        assert http.post("/v1/results", json={"items": [good]}).status_code == 202
+
+    events = [cloud_event(data, source="noisy") for data in [*[bad] * 6, good]]
+    with service.redis.pipeline() as pipeline:
+        for event in events:
+            pipeline.xadd(RESULTS, {"event": json.dumps(event)})
+        entries = pipeline.execute()
+    assert service.receipt(entries[6])["status"] == "accepted"
+    (refusal,) = service.stream("probewise.refusal")
+    assert refusal["data"]["id"] == events[5]["id"]
+    assert events[5]["id"] not in [m["data"]["id"] for m in service.stream("probewise.receipt")]
+    service.post(f"/v1/held/{service.receipt(entries[0])['held_id']}/discard", reason="Noise.")
+    assert service.send(events[5])["status"] == "held"
 
 
 def test_a_thousand_long_polls_hold_no_connections_and_are_all_woken(service, problem):

@@ -2,6 +2,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from probewise.store import database
+from probewise.store.keep_alive import KeepAlive
 from tests.service.driver import until
 
 
@@ -11,7 +12,7 @@ def test_a_silent_transaction_is_ended_and_one_that_is_computing_is_not(service)
         for connection in (computing, silent):
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '2s'")
         pid = silent.exec_driver_sql("SELECT pg_backend_pid()").scalar()
-        with database.kept_alive(computing, most_seconds=60, every_seconds=0.1):
+        with KeepAlive(every_seconds=0.1).during(computing, most_seconds=60):
             until(lambda: not service.sql("SELECT 1 FROM pg_stat_activity WHERE pid = %s", pid))
         assert computing.exec_driver_sql("SELECT 1").scalar() == 1
         with pytest.raises(DBAPIError) as ended:
@@ -25,7 +26,7 @@ def test_a_computation_that_never_ends_does_not_keep_its_transaction(service):
     with engine.connect() as computing:
         computing.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1s'")
         pid = computing.exec_driver_sql("SELECT pg_backend_pid()").scalar()
-        with database.kept_alive(computing, most_seconds=0.3, every_seconds=0.1):
+        with KeepAlive(every_seconds=0.1).during(computing, most_seconds=0.3):
             until(lambda: not service.sql("SELECT 1 FROM pg_stat_activity WHERE pid = %s", pid))
         with pytest.raises(DBAPIError):
             computing.exec_driver_sql("SELECT 1")

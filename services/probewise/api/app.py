@@ -1,9 +1,11 @@
 """Puts the API together, and serves it."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -12,7 +14,10 @@ from fastapi import APIRouter, FastAPI
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
+from probewise.api.batching import Batcher
 from probewise.api.failures import Failure, problem_document
+from probewise.api.group_commit import commit_together
+from probewise.api.guard import find_keys
 from probewise.api.routes import (
     audit,
     cases,
@@ -53,7 +58,9 @@ class Api(FastAPI):
             redoc_url=None,
             generate_unique_id_function=lambda route: route.name,
         )
-        self.state.services, self.state.waiters = services, Waiters()
+        self.state.services, self.state.waiters = services, Waiters(services)
+        self.state.keys = Batcher(partial(find_keys, services))
+        self.state.commits = Batcher(partial(commit_together, services))
         self.state.traffic = Traffic()
         self.state.jobs = jobs
         self.add_middleware(self.state.traffic.counting)
@@ -100,4 +107,5 @@ def serve(app: Api, host: str, port: int) -> None:
         timeout_graceful_shutdown=20,
         timeout_keep_alive=75,
     )
+    gc.freeze()  # or each collection would scan all the modules
     _Server(config).run()

@@ -1,19 +1,21 @@
 """What a route gets: who is calling, and units of work that honour `Idempotency-Key`."""
 
-import json
+import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import Annotated
 
 from fastapi import Depends, Header, Request, Response
 from pydantic import BaseModel
 
+from probewise.api.batching import Batcher
+from probewise.api.group_commit import Posted
+from probewise.api.idempotency import RequestId, respond_once
 from probewise.bootstrap import Services
-from probewise.errors import InputError
-from probewise.store import responses
-from probewise.store.ids import digest
-from probewise.store.rows import KeptResponse, KeyRow
+from probewise.intake.stages import Receipt
+from probewise.store.rows import KeyRow
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases.messages import Message
 
 
 class RequestContext:
@@ -21,7 +23,10 @@ class RequestContext:
         self.request = request
         self.services: Services = request.app.state.services
         self.key: KeyRow = request.state.key
-        self._idempotency_key = idempotency_key
+        self.began_at = time.monotonic()
+        self._id = (
+            RequestId.of(request, self.key.name, idempotency_key) if idempotency_key else None
+        )
 
     def read(self) -> AbstractContextManager[UnitOfWork]:
         return self.services.read(self.key.caller)
@@ -37,52 +42,40 @@ class RequestContext:
 
         The fields in `secret` are sent once and never stored. A refusal is not remembered.
         """
+        in_full: list[Response] = []
 
-        def respond(work: UnitOfWork) -> Response:
-            return _as_response(action(work), status)
-
-        def respond_once(work: UnitOfWork) -> Response:
-            key, content = self._request_digests()
-            if first := responses.reserve(work.connection, key, content):
-                return _replayed(first, content)
+        def carry_out(work: UnitOfWork) -> Response:
             answer = action(work)
-            kept = _as_response(answer, status, secret)
-            headers = {k: v for k, v in kept.headers.items() if k != "content-length"}
-            body = bytes(kept.body)
-            responses.keep(
-                work.connection, key, KeptResponse(content, kept.status_code, headers, body)
-            )
-            return _as_response(answer, status) if secret else kept
+            if secret:
+                in_full.append(_as_response(answer, status))
+            return _as_response(answer, status, secret)
 
-        response = self.services.write(
-            self.key.caller, respond_once if self._idempotency_key else respond
+        (kept,) = self.services.write(
+            self.key.caller,
+            lambda work: respond_once(work, [self._id], lambda _: [carry_out(work)]),
         )
-        self.services.tasks.request("decide")
-        return response
+        self.services.tasks.wake_workers()
+        return in_full[-1] if in_full else kept
 
-    def _request_digests(self) -> tuple[str, str]:
-        """Of the idempotency key with all that it is unique within, and of what is asked."""
-        request, content = self.request, self.request.state.content
-        with suppress(ValueError, RecursionError):  # spacing and the order of members are no change
-            content = json.dumps(json.loads(content), sort_keys=True)
-        key = digest(self.key.name, request.method, request.url.path, self._idempotency_key or "")
-        return key, digest(request.url.query, content)
+    async def take_in(self, message: Message, respond: Callable[[Receipt], Response]) -> Response:
+        """As `write`, for one opening or result. It shares its commit with other requests'."""
+        commits: Batcher[Posted, Response] = self.request.app.state.commits
+        return await commits.submit(Posted(self.key.caller, message, self._id, respond))
 
 
 def as_json(answer: BaseModel, status: int = 200, without: set[str] | None = None) -> Response:
     return Response(answer.model_dump_json(exclude=without), status, media_type="application/json")
 
 
+def with_body(response: Response, answer: BaseModel) -> Response:
+    headers = {name: value for name, value in response.headers.items() if name != "content-length"}
+    return Response(answer.model_dump_json(), response.status_code, headers)
+
+
 def _as_response(
     answer: BaseModel | Response, status: int, without: set[str] | None = None
 ) -> Response:
     return answer if isinstance(answer, Response) else as_json(answer, status, without)
-
-
-def _replayed(first: KeptResponse, content: str) -> Response:
-    if first.content != content:
-        raise InputError("was used before, for another request", field="Idempotency-Key")
-    return Response(first.body, first.status, {**first.headers, "Idempotent-Replayed": "true"})
 
 
 async def _for_reading(request: Request) -> RequestContext:

@@ -1,13 +1,13 @@
 """What every request passes before its route: key, role, size, and readable JSON."""
 
-from collections.abc import AsyncGenerator, Callable, Collection, Coroutine
+from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Sequence
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+from probewise.api.batching import Batcher
 from probewise.api.failures import MEDIA_TYPE, problem_document
 from probewise.bootstrap import Services
 from probewise.config.limits import enforce
@@ -67,7 +67,11 @@ class GuardedRoute(APIRoute):
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
             raise UnauthenticatedError("send the header Authorization: Bearer KEY")
-        return await run_in_threadpool(_valid_key, request.app.state.services, secret.strip())
+        lookups: Batcher[str, KeyRow | None] = request.app.state.keys
+        key = await lookups.submit(secret.strip())
+        if key is None:
+            raise UnauthenticatedError("the key is unknown, expired or revoked")
+        return key
 
     async def admit(self, request: Request) -> Request:
         if "anyone" not in self.declared["x-roles"]:
@@ -83,12 +87,10 @@ class GuardedRoute(APIRoute):
         return _Read(request, content, as_json=self.body_field is not None)
 
 
-def _valid_key(services: Services, secret: str) -> KeyRow:
+def find_keys(services: Services, secrets: Sequence[str]) -> list[KeyRow | None]:
+    """For every request, and never from a cache, so that a revocation counts at once."""
     with services.read(ANONYMOUS) as work:
-        key = keys.find_by_secret(work, secret)
-    if key is None:
-        raise UnauthenticatedError("the key is unknown, expired or revoked")
-    return key
+        return keys.find_by_secrets(work, secrets)
 
 
 def require(key: KeyRow, roles: Collection[str]) -> None:

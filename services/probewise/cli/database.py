@@ -50,7 +50,8 @@ def work_on(connection: "Connection", actor: str) -> "UnitOfWork":
     from probewise.store.catalog import Catalog
     from probewise.store.unit_of_work import UnitOfWork
 
-    return UnitOfWork(connection, Catalog(), Caller(actor, ALL_PROBLEMS, "admin"), Settings())
+    settings, caller = Settings(), Caller(actor, ALL_PROBLEMS, "admin")
+    return UnitOfWork(connection, Catalog(settings.model_cache_bytes), caller, settings)
 
 
 def _actor() -> str:

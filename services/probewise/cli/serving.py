@@ -76,6 +76,9 @@ def worker(
     check: Annotated[
         bool, Option("--check", help="Only tell, by the exit code, whether one runs on this host.")
     ] = False,
+    problem: Annotated[
+        list[str] | None, Option(help="Decide only for this problem. Repeat it for several.")
+    ] = None,
 ) -> None:
     """Run one worker process. Start about one per core."""
     if check:
@@ -83,7 +86,7 @@ def worker(
     from probewise.connectors.hl7 import push
     from probewise.worker.app import Worker
 
-    return Worker(_services(), {"mllp": push.send}).run()
+    return Worker(_services(), {"mllp": push.send}, problem or None).run()
 
 
 def _check_worker() -> None:

@@ -21,6 +21,7 @@ LABEL = "probewise.label"
 REFERRAL = "probewise.referral"
 TEST_REINSTATED = "probewise.test.reinstated"
 RECEIPT = "probewise.receipt"
+REFUSAL = "probewise.refusal"
 
 
 class OrderData(TypedDict):
@@ -74,7 +75,24 @@ class ReceiptData(TypedDict):
     held_id: int | None
 
 
-_Data = OrderData | OrderCancelledData | LabelData | ReferralData | TestReinstatedData | ReceiptData
+class RefusalData(TypedDict):
+    """It is no receipt, since a producer forgets an entry that has one."""
+
+    source: str | None
+    id: str | None
+    entry: str
+    reason: str
+
+
+_Data = (
+    OrderData
+    | OrderCancelledData
+    | LabelData
+    | ReferralData
+    | TestReinstatedData
+    | ReceiptData
+    | RefusalData
+)
 
 
 class Announcement(NamedTuple):

@@ -78,23 +78,22 @@ class Client:
         a panel, a mapping of attributes to values; and None for what could not be obtained. If
         `reference` already has a case, that case is continued, or returned if it is finished.
         """
+        wait = self._timeout
         try:
-            case = self.open_case(problem, reference, values)
+            case = self.open_case(problem, reference, values, wait=wait)
         except errors.ConflictError as conflict:
-            case = self.get_case(str(conflict.facts["case_id"]))
-        while not case.finished:
-            for order in case.open_orders[:1] if case.status == "waiting" else ():
-                self.post_result(
-                    case.id,
-                    values=performed_values(order.test, order.attributes, perform(order.test)),
-                    order_id=order.id,
-                )
-            case = self.get_case(case.id, wait=self._timeout)
-            if case.status == "deciding":
-                cause = case.set_aside or f"no worker decided within {self._timeout:g} s"
-                raise errors.UnavailableError(
-                    f"case {case.id} is undecided: {cause}", case_id=case.id
-                )
+            case = self.get_case(str(conflict.facts["case_id"]), wait=wait)
+        while case.status == "waiting":
+            decided = None
+            for order in case.open_orders[:1]:
+                measured = performed_values(order.test, order.attributes, perform(order.test))
+                decided = self.post_result(
+                    case.id, values=measured, order_id=order.id, wait=wait
+                ).case
+            case = decided or self.get_case(case.id, wait=wait)
+        if case.status == "deciding":
+            cause = case.set_aside or f"no worker decided within {wait:g} s"
+            raise errors.UnavailableError(f"case {case.id} is undecided: {cause}", case_id=case.id)
         return case
 
     def open_case(
@@ -104,14 +103,16 @@ class Client:
         values: Mapping[str, Any] | None = None,
         *,
         supersedes: str | None = None,
+        wait: float = 0,
     ) -> Case:
+        """The new case, waiting up to `wait` seconds for its first decision."""
         body = {
             "problem": problem,
             "reference": reference,
             "values": dict(values or {}),
             "supersedes": supersedes,
         }
-        return Case(**self.request("POST", "/v1/cases", body))
+        return Case(**self.request("POST", "/v1/cases", body, params={"wait": wait or None}))
 
     def get_case(self, case_id: str, *, wait: float = 0) -> Case:
         """The case, waiting up to `wait` seconds while it is deciding."""
@@ -125,11 +126,21 @@ class Client:
         return [Event(**item) for item in self.items(f"{case_path(case_id)}/events")]
 
     def post_result(
-        self, case_id: str, attribute: str | None = None, value: Any = None, **more: Any
+        self,
+        case_id: str,
+        attribute: str | None = None,
+        value: Any = None,
+        *,
+        wait: float = 0,
+        **more: Any,
     ) -> Answer:
-        """`more` takes the other fields of a result, such as `values`, `unit` and `status`."""
+        """`more` takes the other fields of a result, such as `values`, `unit` and `status`.
+
+        With `wait`, the answer has the `case`, once it is decided or that many seconds are up.
+        """
         body = {"attribute": attribute, "value": value, **more}
-        return Answer(**self.request("POST", f"{case_path(case_id)}/results", body))
+        path = f"{case_path(case_id)}/results"
+        return Answer(**self.request("POST", path, body, params={"wait": wait or None}))
 
     def post_results(self, results: Iterable[Mapping[str, Any]]) -> list[Answer]:
         """Any number of results, each naming its case, with an answer for each."""

@@ -75,6 +75,7 @@ class Answer(_Shape):
     reason: str | None
     counted: int = 0
     skipped: list[str] = []
+    case: Case | None = None  # if the call has waited for it
 
 
 class OutcomeAnswer(_Shape):

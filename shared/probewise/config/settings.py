@@ -1,5 +1,6 @@
 """The service's settings. docs/operations.md describes each."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,13 +28,21 @@ class Settings(Environment):
     hl7_unfiltered: bool = False
     log_level: str = "INFO"
     batch_cases: PositiveInt = 250
+    batch_seconds: PositiveFloat = 0.2
     decision_seconds: PositiveFloat = 15
     max_backlog: PositiveInt = 100_000
+    max_held: PositiveInt = 100_000
+    model_cache_bytes: PositiveInt = 500_000_000
     hold_seconds: NonNegativeFloat = 7 * 86_400
     stream_length: PositiveInt = 200_000
     republish_seconds: NonNegativeFloat = 86_400
     seal_seconds: PositiveFloat = 10
     stall_seconds: PositiveFloat = 15
+    keep_feed_days: PositiveFloat = 90
+    keep_repeats_days: PositiveFloat = 365
+    keep_deliveries_days: PositiveFloat = 30
+    keep_resolved_days: PositiveFloat = 90
+    keep_held_days: PositiveFloat = math.inf
 
     def required(self, name: str) -> str:
         secret: SecretStr | None = getattr(self, name)

@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from probewise.errors import OverloadedError
 from probewise.intake.documents import storable
 from probewise.intake.messages import Address
-from probewise.intake.stages import Handled, Receipt
+from probewise.intake.stages import Handled, Incoming, Receipt
 from probewise.store import held
 from probewise.store.held import HeldContent, NewHeld
 from probewise.store.ids import digest
@@ -15,12 +16,19 @@ from probewise.store.rows import HeldRow
 from probewise.store.unit_of_work import UnitOfWork
 
 
+class HeldListFullError(OverloadedError):
+    """`messages` would have to be held, and their senders have no room left."""
+
+    messages: Sequence[Incoming] = ()
+
+
 def settle(work: UnitOfWork, messages: Sequence[Handled]) -> list[Receipt]:
     """Hold what is unusable. A message that was held before keeps its place on the list."""
     copies = _held_copies(work, messages)
     pairs = list(zip(messages, copies, strict=True))
-    new_rows = [_new_row(each) for each, copy in pairs if each.errors and copy is None]
-    new_ids = iter(held.add(work.connection, new_rows))
+    to_hold = [each for each, copy in pairs if each.errors and copy is None]
+    _require_room(work, to_hold)
+    new_ids = iter(held.add(work.connection, list(map(_new_row, to_hold))))
     receipts = []
     for each, copy in pairs:
         held_id = None
@@ -44,6 +52,25 @@ def message_text(body: Any) -> str:
 
 def envelope_fingerprint(envelope: Identity) -> str:
     return digest(envelope.key, envelope.content)
+
+
+def _require_room(work: UnitOfWork, to_hold: Sequence[Handled]) -> None:
+    """The limit is for each sender, so that one faulty instrument cannot lock the others out."""
+    most, actors = work.settings.max_held, {each.incoming.sender.actor for each in to_hold}
+    counts = {actor: held.count_of_sender(work.connection, actor, most) for actor in actors}
+    beyond = []
+    for each in to_hold:
+        counts[each.incoming.sender.actor] += 1
+        if counts[each.incoming.sender.actor] > most:
+            beyond.append(each)
+    if beyond:
+        full = HeldListFullError(
+            f"a message would have to be held ({storable(str(beyond[0].error))}), and a sender "
+            f"may have {most:,} held (PROBEWISE_MAX_HELD); it is not stored, so send it again "
+            "once some are resubmitted or discarded"
+        )
+        full.messages = [each.incoming for each in beyond]
+        raise full
 
 
 def _fingerprint(handled: Handled) -> str | None:

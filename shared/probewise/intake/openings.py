@@ -1,57 +1,138 @@
 """The steps for a message that opens a case: an opening, or a station's report."""
 
 import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
 
 from probewise.cases import inputs
 from probewise.cases.chain import instant
 from probewise.cases.state import Case
-from probewise.errors import ConflictError, ForbiddenError, InputError, NotFoundError
+from probewise.errors import (
+    ConflictError,
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    ProbewiseError,
+)
 from probewise.intake import holding, results
 from probewise.intake.messages import Opening
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
 from probewise.intake.station_reports import StationReport
 from probewise.learn.model import Model
 from probewise.store import cases, held, inbox, problems
-from probewise.store.access import Caller
+from probewise.store.access import Caller, Scope
 from probewise.store.ids import as_case_id, new_case_id
 from probewise.store.inbox import NewInput
+from probewise.store.rows import HeldRow, ProblemRow
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
 from probewise.wording import quoted
 
 
-def open_case(work: UnitOfWork, parsed: Parsed) -> Handled:
-    incoming, message, sender = parsed.incoming, parsed.message, parsed.incoming.sender
-    if isinstance(message, StationReport):
-        return _open_reported_case(work, incoming, message)
+class _Draft(NamedTuple):
+    """An opening that has passed its checks so far. Its case is not stored yet."""
+
+    incoming: Incoming
+    message: Opening
+    case: Case
+    input: inputs.Open
+
+
+def open_cases(work: UnitOfWork, openings: Sequence[Parsed]) -> list[Handled]:
+    """With a few statements for all of them. No two may have the same reference."""
+    find_problem = cache(partial(problems.get, work.connection))
+    drafts = [_draft(work, find_problem, each) for each in openings]
+    wanted = [each.case for each in drafts if isinstance(each, _Draft)]
+    holders = cases.reserve_references(work.connection, wanted)
+    drafts = [_with_reference(work, d, holders) if isinstance(d, _Draft) else d for d in drafts]
+    _store(work, [each for each in drafts if isinstance(each, _Draft)])
+    return [
+        Handled(each.incoming, each.message, Destination.of(each.case), opened=each.case)
+        if isinstance(each, _Draft)
+        else each
+        for each in drafts
+    ]
+
+
+def _draft(
+    work: UnitOfWork, find_problem: Callable[[Scope, str], ProblemRow], parsed: Parsed
+) -> _Draft | Handled:
+    incoming, message = parsed
     assert isinstance(message, Opening)
-    try:  # nothing in here writes before its last check
-        active = problems.get(work.connection, sender.scope, message.problem)
+    try:
+        active = find_problem(incoming.sender.scope, message.problem)
         work.check_backlog(active.name)
-        first_results = message.results(work.terms(active.name, active.revision))
+        opening = inputs.Open(results=message.results(work.terms(active.name, active.revision)))
         case = Case(new_case_id(), active.name, message.reference, active.active_model)
-        superseded = None
         if message.supersedes is not None:
-            superseded = _check_rework(work, sender, message.supersedes, case)
-        if case.reference is not None:
-            _take_reference(work, sender, case, superseded)
+            opening.supersedes = _check_rework(work, incoming.sender, message.supersedes, case)
     except UNUSABLE as error:
-        destination = Destination.stated(sender, message.problem, message.reference)
-        if holder := error.facts.get("case_id"):
-            destination = destination._replace(case_id=str(holder))
-        return Handled(incoming, message, destination, errors=(error,))
-
-    cases.create(work.connection, case)
-    early = _early_results(work, case)
-    opening = inputs.Open(results=first_results, early=early, supersedes=superseded)
-    new_inputs = [NewInput(case.id, case.problem, sender.actor, opening)]
-    if superseded:
-        supersede = inputs.Supersede(by=case.id)
-        new_inputs.append(NewInput(superseded, case.problem, sender.actor, supersede))
-    inbox.add(work.connection, new_inputs)
-    return Handled(incoming, message, Destination.of(case), opened=case)
+        return _refused(incoming, message, error)
+    return _Draft(incoming, message, case, opening)
 
 
-def _open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationReport) -> Handled:
+def _with_reference(work: UnitOfWork, draft: _Draft, holders: dict[str, str]) -> _Draft | Handled:
+    """A reference passes on from a case that is reworked or cancelled."""
+    incoming, message, case, opening = draft
+    holder = holders[case.reference] if case.reference else case.id
+    if holder == case.id:
+        return draft
+    if holder == opening.supersedes or is_cancelled(work, incoming.sender, holder):
+        cases.pass_reference(work.connection, case)
+        return draft
+    taken = ConflictError(
+        f"case {holder} has the reference {quoted(case.reference)}; name it in supersedes "
+        "to rework it",
+        field="reference",
+        case_id=holder,
+    )
+    return _refused(incoming, message, taken)
+
+
+def _refused(
+    incoming: Incoming, message: Opening | StationReport, error: ProbewiseError
+) -> Handled:
+    destination = Destination.stated(incoming.sender, message.problem, message.reference)
+    if holder := error.facts.get("case_id"):
+        destination = destination._replace(case_id=str(holder))
+    return Handled(incoming, message, destination, errors=(error,))
+
+
+def _store(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
+    opened = [each.case for each in drafts]
+    waiting = held.lock_waiting_for(work.connection, opened, work.settings.hold_seconds)
+    with WriteBatch(work.connection) as batch:
+        if waiting:  # intake must be able to find their cases
+            with WriteBatch(work.connection) as first:
+                cases.create(first, opened)
+            _add_early_results(work, drafts, waiting)
+        else:
+            cases.create(batch, opened)
+        inbox.add(batch, (new for draft in drafts for new in _inputs_of(draft)))
+
+
+def _inputs_of(draft: _Draft) -> Iterator[NewInput]:
+    case, actor = draft.case, draft.incoming.sender.actor
+    yield NewInput(case.id, case.problem, actor, draft.input)
+    if superseded := draft.input.supersedes:
+        yield NewInput(superseded, case.problem, actor, inputs.Supersede(by=case.id))
+
+
+def _add_early_results(work: UnitOfWork, drafts: Sequence[_Draft], rows: list[HeldRow]) -> None:
+    """The messages that have waited for a case count before its first decision."""
+    openings = {each.case.id: each.input for each in drafts}
+    handled = results.prepare(work, [parse(Incoming.from_held(row)) for row in rows])
+    results.store(work, [each for each in handled if each.destination.case_id not in openings])
+    holding.settle(work, handled)
+    for row, each in zip(rows, handled, strict=True):
+        if each.results and (opening := openings.get(each.destination.case_id or "")):
+            received_at = instant(row.received_at)
+            early = inputs.Early(actor=row.actor, received_at=received_at, results=[*each.results])
+            opening.early = [*opening.early, early]
+
+
+def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationReport) -> Handled:
     """A unit that is tested again is reworked. The later test stands, whichever comes first."""
     sender = incoming.sender
     try:
@@ -59,23 +140,24 @@ def _open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRe
         work.check_backlog(problem)
         report = message.replayed(_model_of(work, sender, message))
     except UNUSABLE as error:
-        destination = Destination.stated(sender, message.problem, message.reference)
-        return Handled(incoming, message, destination, errors=(error,))
+        return _refused(incoming, message, error)
 
     case = Case(new_case_id(), problem, message.reference, message.model_version)
     case.tested_at = report.tested_at
     replaced: dict[str, str] = {}
-    if case.reference and (holder := cases.reserve_reference(work.connection, case)) != case.id:
+    holders = cases.reserve_references(work.connection, [case])
+    if case.reference and (holder := holders[case.reference]) != case.id:
         if cases.get(work.connection, sender.scope, holder).case.began_at > case.began_at:
             replaced[case.id] = holder
         else:
             replaced[holder], report.supersedes = case.id, holder
             cases.pass_reference(work.connection, case)
-    cases.create(work.connection, case)
     new_inputs = [NewInput(case.id, problem, sender.actor, report)]
     for earlier, later in replaced.items():
         new_inputs.append(NewInput(earlier, problem, sender.actor, inputs.Supersede(by=later)))
-    inbox.add(work.connection, new_inputs)
+    with WriteBatch(work.connection) as batch:
+        cases.create(batch, [case])
+        inbox.add(batch, new_inputs)
     return Handled(incoming, message, Destination.of(case), opened=case)
 
 
@@ -116,37 +198,3 @@ def _check_rework(work: UnitOfWork, sender: Caller, case_id: str, rework: Case) 
                 field="supersedes",
             )
     return header.id
-
-
-def _take_reference(work: UnitOfWork, sender: Caller, case: Case, superseded: str | None) -> None:
-    holder = cases.reserve_reference(work.connection, case)
-    if holder == case.id:
-        return
-    if holder != superseded and not is_cancelled(work, sender, holder):
-        raise ConflictError(
-            f"case {holder} has the reference {quoted(case.reference)}; name it in supersedes "
-            "to rework it",
-            field="reference",
-            case_id=holder,
-        )
-    cases.pass_reference(work.connection, case)
-
-
-def _early_results(work: UnitOfWork, case: Case) -> list[inputs.Early]:
-    """The messages that have waited for this case count before its first decision."""
-    if case.reference is None:
-        return []
-    seconds = work.settings.hold_seconds
-    rows = held.lock_waiting_for(work.connection, case.problem, case.reference, seconds)
-    if not rows:
-        return []
-    handled = results.prepare(work, [parse(Incoming.from_held(row)) for row in rows])
-    results.store(work, [each for each in handled if each.destination.case_id != case.id])
-    holding.settle(work, handled)
-    return [
-        inputs.Early(
-            actor=row.actor, received_at=instant(row.received_at), results=list(each.results)
-        )
-        for row, each in zip(rows, handled, strict=True)
-        if each.results and each.destination.case_id == case.id
-    ]

@@ -4,10 +4,11 @@ The steps are: parse, find the case, convert, recognise a repeat, and store.
 """
 
 from collections.abc import Sequence
-from itertools import groupby
+from typing import TypeGuard
 
 from probewise.intake import holding, openings, results
 from probewise.intake.messages import Opening
+from probewise.intake.runs import independent_runs
 from probewise.intake.stages import Handled, Incoming, Parsed, Receipt, parse
 from probewise.intake.station_reports import StationReport
 from probewise.store import held, repeats
@@ -32,33 +33,39 @@ def take_in(
     return in_order
 
 
-def take_in_or_refuse(work: UnitOfWork, message: Incoming) -> Receipt:
-    """For a sender who is there to be told: what cannot be used raises, and is not held."""
-    (handled,) = _handle(work, [message], as_one_input=False)
-    if handled.error:
-        raise handled.error
-    return holding.settle(work, [handled])[0]
+def take_in_or_refuse(work: UnitOfWork, messages: Sequence[Incoming]) -> list[Receipt]:
+    """For senders who are there to be told: one that cannot be used raises, and is not held."""
+    handled = _handle(work, messages, as_one_input=False)
+    for error in filter(None, (each.error for each in handled)):
+        raise error
+    return holding.settle(work, handled)
 
 
 def _handle(work: UnitOfWork, messages: Sequence[Incoming], as_one_input: bool) -> list[Handled]:
-    """In order of arrival, since a result may be for a case that the same batch opens."""
     parsed = [
         each if isinstance(each, Handled) else parse(each)
         for each in _check_envelopes(work, messages)
     ]
-    handled: list[Handled] = []
-    for is_opening, run in groupby(parsed, key=_is_opening):
-        if is_opening:
-            handled += (openings.open_case(work, each) for each in run if isinstance(each, Parsed))
-        else:
-            prepared = results.prepare(work, list(run))
-            results.store(work, prepared, as_one_input=as_one_input)
-            handled += prepared
-    return handled
+    return [
+        each for run in independent_runs(parsed) for each in _handle_run(work, run, as_one_input)
+    ]
 
 
-def _is_opening(message: Parsed | Handled) -> bool:
-    return isinstance(message, Parsed) and isinstance(message.message, Opening | StationReport)
+def _handle_run(
+    work: UnitOfWork, run: Sequence[Parsed | Handled], as_one_input: bool
+) -> list[Handled]:
+    """All its openings together, and then all its results."""
+    if isinstance(run[0], Parsed) and isinstance(run[0].message, StationReport):
+        return [openings.open_reported_case(work, run[0].incoming, run[0].message)]
+    opened = openings.open_cases(work, [each for each in run if _is_opening(each)])
+    prepared = results.prepare(work, [each for each in run if not _is_opening(each)])
+    results.store(work, prepared, as_one_input=as_one_input)
+    of_openings, of_results = iter(opened), iter(prepared)
+    return [next(of_openings if _is_opening(each) else of_results) for each in run]
+
+
+def _is_opening(message: Parsed | Handled) -> TypeGuard[Parsed]:
+    return isinstance(message, Parsed) and isinstance(message.message, Opening)
 
 
 def _check_envelopes(work: UnitOfWork, messages: Sequence[Incoming]) -> list[Incoming | Handled]:

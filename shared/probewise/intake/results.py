@@ -19,6 +19,7 @@ from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity, Novelty
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
 
 
 class UnitsNotLoadedError(Exception):
@@ -81,7 +82,8 @@ def store(work: UnitOfWork, messages: Sequence[Handled], *, as_one_input: bool =
     for (_, (case_id, problem, _), actor), results in grouped.items():
         assert case_id and problem  # noqa: PT018 - results are converted only once their case is found
         new_inputs.append(NewInput(case_id, problem, actor, inputs.Results(results=results)))
-    inbox.add(work.connection, new_inputs)
+    with WriteBatch(work.connection) as batch:
+        inbox.add(batch, new_inputs)
 
 
 def _with_full_order_ids(

@@ -7,14 +7,15 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from probewise.cases.announcements import RECEIPT, Announcement, ReceiptData
+from probewise.cases.announcements import RECEIPT, REFUSAL, Announcement, ReceiptData, RefusalData
 from probewise.cases.chain import instant
 from probewise.errors import InputError, ProbewiseError
 from probewise.intake.addressed import AddressedResult
 from probewise.intake.documents import read_json, storable
+from probewise.intake.holding import HeldListFullError
 from probewise.intake.messages import Opening
 from probewise.intake.pipeline import take_in
-from probewise.intake.stages import UNREADABLE, Incoming, Receipt
+from probewise.intake.stages import UNREADABLE, Destination, Incoming, Receipt
 from probewise.learn.problem import Name
 from probewise.store import outbox
 from probewise.store.access import ALL_PROBLEMS, Caller
@@ -54,9 +55,29 @@ def take_entries(
     ]
     receipts = take_in(work, messages)
     now = instant(datetime.now(UTC))
-    batch = WriteBatch(work.connection)
-    outbox.add(batch, [_announce(*pair, now) for pair in zip(read, receipts, strict=True)])
-    batch.send()
+    with WriteBatch(work.connection) as batch:
+        outbox.add(batch, [_announce(*pair, now) for pair in zip(read, receipts, strict=True)])
+
+
+def turn_away(work: UnitOfWork, entries: Sequence[Entry], full: HeldListFullError) -> list[Entry]:
+    """Announce the refusal of those that there is no room to hold. Returns the others."""
+    envelopes, now = {each.envelope for each in full.messages}, instant(datetime.now(UTC))
+    reason = (
+        f"the entry would have to be held, and a source may have {work.settings.max_held:,} held "
+        "(PROBEWISE_MAX_HELD); send it again once some are resubmitted or discarded"
+    )
+    others, refusals = [], []
+    for entry in entries:
+        entry_id, source, id, incoming = _read(*entry)
+        if incoming.envelope in envelopes:
+            data = RefusalData(source=source, id=id, entry=entry_id.decode(), reason=reason)
+            about = Destination()._asdict()
+            refusals.append(Announcement.create(REFUSAL, digest(entry_id, now), now, data, **about))
+        else:
+            others.append(entry)
+    with WriteBatch(work.connection) as batch:
+        outbox.add(batch, refusals)
+    return others
 
 
 def _read(entry_id: bytes, fields: Mapping[bytes, bytes]) -> _ReadEntry:

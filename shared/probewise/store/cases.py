@@ -4,8 +4,17 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import JSON, ColumnElement, Connection, cast, exists, func, select, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Connection,
+    cast,
+    exists,
+    func,
+    literal_column,
+    select,
+    update,
+)
 
 from probewise.cases.events import OutcomeRecorded
 from probewise.cases.inputs import INPUT, Input
@@ -13,11 +22,12 @@ from probewise.cases.state import Case
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
 from probewise.store.ids import as_case_id
+from probewise.store.prepared import Prepared
 from probewise.store.problems import current_revision
-from probewise.store.queries import Query, all_as, among, columns_for, place_of
+from probewise.store.queries import Query, among, columns_for, place_of
 from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
 from probewise.store.tables import case_references, cases, events, inbox, orders
-from probewise.store.writes import WriteBatch, rows_of
+from probewise.store.writes import WriteBatch, insert_returning, rows_of
 from probewise.wording import quoted
 
 CHANNEL = "probewise_cases"
@@ -37,7 +47,10 @@ _HAS_INPUTS = exists().where(inbox.c.case_id == cases.c.id)
 _FAULT = select(func.min(inbox.c.fault)).where(inbox.c.case_id == cases.c.id).scalar_subquery()
 _REVISION = current_revision(cases.c.problem, cases.c.model_version)
 _STORED = select(cases.c.state, _HAS_INPUTS, _FAULT, _REVISION)
-_RESULTS_IN_INPUT = func.json_array_length(cast(inbox.c.input, JSON).op("->")("results"))
+_STORED_BY_ID = Prepared(_STORED.where(among(cases.c.id, ())))
+_RESULTS_IN_INPUT = func.json_array_length(
+    cast(inbox.c.input, JSON).op("->")(literal_column("'results'"))
+)
 _WAITING_RESULTS = (
     select(func.coalesce(func.sum(func.coalesce(_RESULTS_IN_INPUT, 1)), 0))
     .where(inbox.c.case_id == cases.c.id)
@@ -46,10 +59,12 @@ _WAITING_RESULTS = (
 _HEADERS = select(
     *columns_for(CaseHeader, cases, revision=_REVISION, waiting_results=_WAITING_RESULTS)
 )
-_HEADERS_BY_ID = _HEADERS.where(among(cases.c.id, ()))
-_HEADERS_BY_REFERENCE = _HEADERS.join(
-    case_references, case_references.c.case_id == cases.c.id
-).where(among(case_references.c.reference, ()))
+_HEADERS_BY_ID = Prepared(_HEADERS.where(among(cases.c.id, ())))
+_HEADERS_BY_REFERENCE = Prepared(
+    _HEADERS.join(case_references, case_references.c.case_id == cases.c.id).where(
+        among(case_references.c.reference, ())
+    )
+)
 _IDS_PER_NOTICE = 200  # a payload holds 8,000 bytes
 
 
@@ -70,8 +85,8 @@ def row_of(case: Case) -> dict[str, Any]:
     }
 
 
-def create(connection: Connection, case: Case) -> None:
-    connection.execute(insert(cases), row_of(case))
+def create(batch: WriteBatch, opened: Sequence[Case]) -> None:
+    batch.insert(cases, [row_of(case) for case in opened])
 
 
 def save(batch: WriteBatch, changed: Sequence[Case]) -> None:
@@ -86,11 +101,23 @@ def notify(batch: WriteBatch, case_ids: Sequence[str]) -> None:
 
 
 def get(connection: Connection, scope: Scope, case_id: str) -> StoredCase:
-    query = _STORED.where(cases.c.id == as_case_id(case_id), scope.filter(cases.c.problem))
-    found = connection.execute(query).first()
+    (found,) = get_each(connection, [(scope, case_id)])
     if found is None:
         raise not_found(case_id)
-    return _stored(*found)
+    return found
+
+
+def get_each(
+    connection: Connection, wanted: Sequence[tuple[Scope, str]]
+) -> list[StoredCase | None]:
+    """In one query. None for a case that does not exist, or is outside the scope beside its id."""
+    ids = [as_case_id(case_id) or "" for _, case_id in wanted]
+    rows = _STORED_BY_ID.rows(connection, among=list(filter(None, ids)))
+    by_id = {stored.case.id: stored for stored in (_stored(*row) for row in rows)}
+    return [
+        stored if stored and scope.allows(stored.case.problem) else None
+        for (scope, _), stored in zip(wanted, map(by_id.get, ids), strict=True)
+    ]
 
 
 def states_and_inputs(
@@ -186,26 +213,29 @@ def headers_by_id(connection: Connection, case_ids: Collection[str]) -> dict[str
     """In any problem, since one batch may serve several senders. Check each one's scope."""
     if not case_ids:
         return {}
-    found = connection.execute(_HEADERS_BY_ID, {"among": list(case_ids)})
-    return {header.id: header for header in all_as(CaseHeader, found)}
+    found = _HEADERS_BY_ID.all_as(CaseHeader, connection, among=list(case_ids))
+    return {header.id: header for header in found}
 
 
 def headers_by_reference(connection: Connection, references: Collection[str]) -> list[CaseHeader]:
     """The same, for the cases that hold these references now."""
     if not references:
         return []
-    return all_as(
-        CaseHeader, connection.execute(_HEADERS_BY_REFERENCE, {"among": list(references)})
-    )
+    return _HEADERS_BY_REFERENCE.all_as(CaseHeader, connection, among=list(references))
 
 
-def reserve_reference(connection: Connection, case: Case) -> str:
-    """The id of the case that holds the reference: `case`, if it was free. Locks the reference."""
-    row = {"problem": case.problem, "reference": case.reference, "case_id": case.id}
-    query = insert(case_references).on_conflict_do_update(
-        index_elements=["reference", "problem"], set_={"case_id": case_references.c.case_id}
+def reserve_references(connection: Connection, opening: Sequence[Case]) -> dict[str, str]:
+    """By reference, the id of the case that holds it: the one in `opening`, if it was free.
+
+    The references must differ. They are locked in one order, so that two batches cannot deadlock.
+    """
+    named = sorted((case.reference, case.problem, case.id) for case in opening if case.reference)
+    rows = [dict(zip(("reference", "problem", "case_id"), each, strict=True)) for each in named]
+    locking = "ON CONFLICT (reference, problem) DO UPDATE SET case_id = case_references.case_id"
+    holders = insert_returning(
+        connection, case_references, rows, "ARRAY[reference, case_id::text]", locking
     )
-    return str(connection.execute(query.returning(case_references.c.case_id), row).scalar_one())
+    return dict(holders)
 
 
 def pass_reference(connection: Connection, case: Case) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from decimal import Decimal
+from functools import partial
 from threading import Lock
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +17,7 @@ from probewise.learn.problem import Problem
 from probewise.learn.profile import Profile, expected_shares
 from probewise.learn.values import Value
 from probewise.store import problems
+from probewise.store.model_cache import CachedModel, ModelCache
 
 _Key = TypeVar("_Key", bound=Hashable)
 _Kept = TypeVar("_Kept")
@@ -30,10 +32,9 @@ class _Summary(NamedTuple):
 
 
 class Catalog:
-    def __init__(self) -> None:
+    def __init__(self, model_bytes: int) -> None:
         self._problems: LRUCache[tuple[str, int], Problem] = LRUCache(512)
-        self._files: LRUCache[tuple[str, int], ModelFile] = LRUCache(16)
-        self._models: LRUCache[tuple[str, int], Model] = LRUCache(16)
+        self._models = ModelCache(model_bytes)
         self._summaries: LRUCache[tuple[str, int], _Summary] = LRUCache(4096)
         self._today_spends: LRUCache[Hashable, Decimal | None] = LRUCache(512)
         self._lock = Lock()
@@ -45,17 +46,11 @@ class Catalog:
         return self._kept(self._problems, (name, revision), load)
 
     def file(self, connection: Connection, name: str, version: int) -> ModelFile:
-        def load() -> ModelFile:
-            return ModelFile.from_bytes(problems.model_file(connection, name, version))
-
-        return self._kept(self._files, (name, version), load)
+        return self._cached(connection, name, version).file
 
     def model(self, connection: Connection, name: str, version: int, revision: int) -> Model:
-        def load() -> Model:
-            trained = self.file(connection, name, version).model
-            return trained.under(self.problem(connection, name, revision))
-
-        return self._kept(self._models, (name, revision), load)
+        terms = partial(self.problem, connection, name, revision)
+        return self._cached(connection, name, version).under(revision, terms)
 
     def profile(self, connection: Connection, name: str, version: int) -> Profile:
         return self._summary(connection, name, version).profile
@@ -74,7 +69,7 @@ class Catalog:
         """What the practice in the model's table spends at a revision's prices, besides `given`."""
 
         def work_out() -> Decimal | None:
-            practice = self.file(connection, name, version).model.today
+            practice = self.practice(connection, name, version)
             terms = self.problem(connection, name, revision)
             return practice.spend_at(terms, given) if practice else None
 
@@ -86,10 +81,13 @@ class Catalog:
 
     def _summary(self, connection: Connection, name: str, version: int) -> _Summary:
         def load() -> _Summary:
-            model = self.file(connection, name, version).model
+            model = _read(connection, name, version).model  # the rest of it is not kept
             return _Summary(expected_shares(model), model.today, model.limit_evidence)
 
         return self._kept(self._summaries, (name, version), load)
+
+    def _cached(self, connection: Connection, name: str, version: int) -> CachedModel:
+        return self._models.get((name, version), partial(_read, connection, name, version))
 
     def _kept(self, cache: LRUCache[_Key, _Kept], key: _Key, load: Callable[[], _Kept]) -> _Kept:
         with self._lock:
@@ -99,3 +97,8 @@ class Catalog:
             with self._lock:
                 cache[key] = kept
         return kept
+
+
+def _read(connection: Connection, name: str, version: int) -> ModelFile:
+    """It was tried out when it was published."""
+    return ModelFile.from_bytes(problems.model_file(connection, name, version), try_out=False)

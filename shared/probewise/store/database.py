@@ -1,11 +1,8 @@
 """Connections, locks and the clock."""
 
-import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
 from datetime import datetime
 from enum import IntEnum
-from threading import Event, Thread
 from typing import Any
 
 import psycopg
@@ -22,6 +19,7 @@ from sqlalchemy import (
 )
 
 from probewise.errors import InputError
+from probewise.store.prepared import execute
 
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, psycopg.OperationalError)
 """Errors after which the same work will succeed once the database is back."""
@@ -53,6 +51,8 @@ class Lock(IntEnum):
     SEALING = 0x7077_0005
     CASES = 0x7077_0006
     RESTORING = 0x7077_0007
+    PRUNING = 0x7077_0008
+    PROBLEMS = 0x7077_0009
 
 
 _CASE_LOCKS = 1024
@@ -80,6 +80,7 @@ def connect(url: str, *, pool_size: int = 10) -> Engine:
         pool_size=pool_size,
         max_overflow=0,
         pool_timeout=10,
+        pool_use_lifo=True,  # a few connections do the work, and have their plans at hand
         hide_parameters=True,
         connect_args={key: value for key, value in arguments.items() if key not in parsed.query},
     )
@@ -120,16 +121,28 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, OUTAGES) or getattr(error, "connection_invalidated", False)
 
 
+def is_deadlock(error: BaseException) -> bool:
+    """It counts as an outage too, since the same work can succeed later."""
+    return _state(error) == psycopg.errors.DeadlockDetected.sqlstate
+
+
 def lacks_schema(error: BaseException) -> bool:
     return isinstance(getattr(error, "orig", None), psycopg.errors.UndefinedTable)
 
 
 def lock(connection: Connection, which: Lock) -> None:
-    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({which:d})")
+    execute(connection, f"SELECT pg_advisory_xact_lock({which:d})", ())
 
 
 def try_lock(connection: Connection, which: Lock) -> bool:
-    return bool(connection.scalar(select(func.pg_try_advisory_xact_lock(int(which)))))
+    return execute(connection, f"SELECT pg_try_advisory_xact_lock({which:d})", ()).fetchone() == (
+        True,
+    )
+
+
+def try_lock_for_problem(connection: Connection, problem: str) -> bool:
+    statement = f"SELECT pg_try_advisory_xact_lock({Lock.PROBLEMS:d}, hashtext(%s))"
+    return execute(connection, statement, [problem]).fetchone() == (True,)
 
 
 def lock_for_cases(connection: Connection, case_ids: Collection[str]) -> None:
@@ -151,29 +164,3 @@ def now(connection: Connection) -> datetime:
 def be_patient(connection: Connection) -> None:
     """Let this transaction pause between statements, as an export does while it writes."""
     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-
-
-@contextmanager
-def kept_alive(
-    connection: Connection, most_seconds: float, every_seconds: float = 2
-) -> Iterator[None]:
-    """Keep the transaction open while the block computes.
-
-    PostgreSQL ends a silent transaction, so that a frozen process gives up its locks. A slow model
-    must not be taken for one, so a thread makes noise. It stops after `most_seconds`.
-    """
-    done, driver = Event(), connection.connection.driver_connection
-    deadline = time.monotonic() + most_seconds
-
-    def ping() -> None:
-        with suppress(psycopg.Error):  # the block's next statement will say so
-            while driver and not done.wait(every_seconds) and time.monotonic() < deadline:
-                driver.execute("SELECT")
-
-    thread = Thread(target=ping, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()

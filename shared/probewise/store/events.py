@@ -49,10 +49,9 @@ def append_administrative(
     head = connection.execute(chain.order_by(events.c.sequence.desc()).limit(1)).first()
     sequence, previous_hash = head or (0, None)
     time = instant(database.now(connection))
-    batch = WriteBatch(connection)
     event = Event.create(ADMINISTRATION, sequence + 1, time, actor, change, previous_hash)
-    append(batch, [event])
-    batch.send()
+    with WriteBatch(connection) as batch:
+        append(batch, [event])
     return event
 
 

@@ -1,21 +1,54 @@
 """Messages that could not be used, kept with the reason."""
 
-from collections.abc import Collection, Sequence
-from datetime import timedelta
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import TypedDict
 
-from sqlalchemy import ColumnElement, Connection, any_, exists, func, literal, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Interval,
+    Text,
+    any_,
+    bindparam,
+    exists,
+    func,
+    literal,
+    literal_column,
+    or_,
+    select,
+    update,
+)
 
 from probewise.cases.state import Case
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
-from probewise.store.queries import Query, all_as, among, columns_for, first_as, place_of
+from probewise.store.prepared import Prepared
+from probewise.store.queries import all_as, among, columns_for, first_as, place_of
 from probewise.store.rows import HeldRow, HeldStatus, Place
 from probewise.store.tables import case_references, held
 from probewise.store.writes import insert_returning
 
+
+def _could_be_for(problem: ColumnElement[str]) -> ColumnElement[bool]:
+    """This only narrows the search. Intake checks the sender's scope again."""
+    named = or_(held.c.problem.is_(None), held.c.problem == problem)
+    return named & or_(held.c.scope.is_(None), problem == any_(held.c.scope))
+
+
 _HELD = select(*columns_for(HeldRow, held)).order_by(held.c.id)
 _BY_FINGERPRINT = _HELD.where(among(held.c.fingerprint, ()), held.c.status != "discarded")
+# As a constant, so that a prepared statement can use the partial indexes.
+_IS_HELD = held.c.status == literal_column("'held'")
+_RECENTLY_WAITING = _HELD.where(
+    held.c.awaits.is_not(None), held.c.received_at > func.now() - bindparam("age", type_=Interval)
+)
+_WAITING_FOR = Prepared(
+    _RECENTLY_WAITING.where(
+        held.c.awaits.overlap(bindparam("references")),
+        _could_be_for(bindparam("problem", type_=Text)),
+    ).with_for_update()
+)
 
 
 class HeldContent(TypedDict):
@@ -48,12 +81,17 @@ def hold_again(connection: Connection, id: int, content: HeldContent) -> None:
 
 
 def mark_applied(connection: Connection, id: int, case_id: str | None, problem: str | None) -> None:
-    changes = {"status": "applied", "awaits": None, "case_id": case_id, "problem": problem}
-    connection.execute(update(held).where(held.c.id == id).values(changes))
+    changes = {"status": "applied", "case_id": case_id, "problem": problem}
+    _resolve(connection, id, changes)
 
 
 def mark_discarded(connection: Connection, id: int) -> None:
-    connection.execute(update(held).where(held.c.id == id).values(status="discarded", awaits=None))
+    _resolve(connection, id, {"status": "discarded"})
+
+
+def _resolve(connection: Connection, id: int, changes: Mapping[str, str | None]) -> None:
+    statement = update(held).where(held.c.id == id)
+    connection.execute(statement.values(**changes, awaits=None, resolved_at=func.now()))
 
 
 def listing(
@@ -72,7 +110,7 @@ def listing(
 
 
 def place(connection: Connection, scope: Scope, after: int, size: int) -> Place:
-    keys = select(held.c.id).where(held.c.status == "held", scope.filter(held.c.problem))
+    keys = select(held.c.id).where(_IS_HELD, scope.filter(held.c.problem))
     passed = keys.where(held.c.id <= after).order_by(held.c.id.desc()) if after else None
     return place_of(connection, keys, passed, size)
 
@@ -85,7 +123,7 @@ def of_case(connection: Connection, scope: Scope, case: Case, limit: int) -> lis
             [case.reference]
         )
         names_it |= has_reference & _could_be_for(literal(case.problem))
-    query = _HELD.where(held.c.status == "held", names_it, scope.filter(held.c.problem))
+    query = _HELD.where(_IS_HELD, names_it, scope.filter(held.c.problem))
     return all_as(HeldRow, connection.execute(query.limit(limit)))
 
 
@@ -106,36 +144,39 @@ def lock_by_fingerprint(connection: Connection, fingerprints: Collection[str]) -
 
 
 def lock_waiting_for(
-    connection: Connection, problem: str, reference: str, seconds: float
+    connection: Connection, opened: Sequence[Case], seconds: float
 ) -> list[HeldRow]:
-    """The recent results that named this reference before it had a case."""
-    query = _recently_waiting(seconds).where(
-        held.c.awaits.contains([reference]), _could_be_for(literal(problem))
-    )
-    return all_as(HeldRow, connection.execute(query.with_for_update()))
+    """The recent results that named these cases' references before there was a case."""
+    rows: dict[int, HeldRow] = {}
+    for problem in sorted({case.problem for case in opened if case.reference}):
+        references = [c.reference for c in opened if c.problem == problem and c.reference]
+        given = {"references": references, "problem": problem, "age": timedelta(seconds=seconds)}
+        rows |= {row.id: row for row in _WAITING_FOR.all_as(HeldRow, connection, **given)}
+    return [rows[id] for id in sorted(rows)]
 
 
-def lock_missed_by_opening(connection: Connection, seconds: float) -> list[HeldRow]:
+def lock_missed_by_opening(connection: Connection, seconds: float, most: int) -> list[HeldRow]:
     """Those whose case has opened without them, because the two came at the same moment."""
     has_case = exists().where(
         case_references.c.reference == any_(held.c.awaits), _could_be_for(case_references.c.problem)
     )
-    query = _recently_waiting(seconds).where(has_case).limit(500)
-    return all_as(HeldRow, connection.execute(query.with_for_update(skip_locked=True)))
+    query = _RECENTLY_WAITING.where(has_case).limit(most).with_for_update(skip_locked=True)
+    return all_as(HeldRow, connection.execute(query, {"age": timedelta(seconds=seconds)}))
+
+
+def lock_older(connection: Connection, before: datetime, most: int) -> list[int]:
+    """The ids of some that are still held."""
+    query = select(held.c.id).where(_IS_HELD, held.c.received_at < before).order_by(held.c.id)
+    return list(connection.scalars(query.limit(most).with_for_update(skip_locked=True)))
+
+
+def count_of_sender(connection: Connection, actor: str, most: int) -> int:
+    """Those that are still held, counted up to `most`."""
+    own = select(held.c.actor).where(_IS_HELD, held.c.actor == actor).limit(most)
+    return connection.execute(select(func.count()).select_from(own.subquery())).scalar_one()
 
 
 def count_by_problem(connection: Connection, scope: Scope) -> dict[str | None, int]:
     query = select(held.c.problem, func.count()).group_by(held.c.problem)
-    query = query.where(held.c.status == "held", scope.filter(held.c.problem))
+    query = query.where(_IS_HELD, scope.filter(held.c.problem))
     return dict(connection.execute(query).all())
-
-
-def _recently_waiting(seconds: float) -> Query:
-    is_recent = held.c.received_at > func.now() - timedelta(seconds=seconds)
-    return _HELD.where(held.c.awaits.is_not(None), is_recent)
-
-
-def _could_be_for(problem: ColumnElement[str]) -> ColumnElement[bool]:
-    """This only narrows the search. Intake checks the sender's scope again."""
-    named = or_(held.c.problem.is_(None), held.c.problem == problem)
-    return named & or_(held.c.scope.is_(None), problem == any_(held.c.scope))

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, select, text, update
 
 from probewise.cases.chain import SYSTEM
 from probewise.cases.inputs import Check, Input
+from probewise.store.prepared import Prepared
 from probewise.store.queries import all_as, among, columns_for
 from probewise.store.rows import ClaimedCase, InboxDepth, InboxRow
 from probewise.store.tables import inbox
@@ -22,20 +23,30 @@ _CLAIM = """
     ) cases
     LIMIT :most
 """
-# Each problem's oldest inputs take turns, so that a backlog on one does not starve another.
-_CLAIM_IN_TURN = text(
-    _CLAIM.format("""
-        SELECT case_id, min(turn) AS turn
-        FROM problems, LATERAL (
-            SELECT case_id, row_number() OVER (ORDER BY id) AS turn FROM inbox
-            WHERE problem = problems.name AND fault IS NULL ORDER BY id LIMIT :look
+_CLAIM_OLDEST = Prepared(
+    text(
+        _CLAIM.format("""
+        SELECT case_id FROM (
+            SELECT case_id, id FROM inbox
+            WHERE problem = :problem AND fault IS NULL ORDER BY id LIMIT :look
         ) oldest
-        GROUP BY case_id ORDER BY turn
+        GROUP BY case_id ORDER BY min(id)
     """)
+    )
 )
 _CLAIM_THESE = text(_CLAIM.format("SELECT unnest(CAST(:ids AS uuid[])) AS case_id"))
+_INPUTS_LOOKED_AT = 8  # for each case that is wanted, since other workers hold some
+_LEAST_LOOKED_AT = 500
+_WAITING_PROBLEMS = Prepared(
+    text("""
+    SELECT name FROM problems, LATERAL (
+        SELECT id FROM inbox WHERE problem = name AND fault IS NULL ORDER BY id LIMIT 1
+    ) oldest
+    ORDER BY id
+""")
+)
 
-_INPUTS = (
+_INPUTS = Prepared(
     select(*columns_for(InboxRow, inbox, now=func.statement_timestamp()))
     .where(among(inbox.c.case_id, ()))
     .order_by(inbox.c.id)
@@ -72,7 +83,7 @@ class NewInput(NamedTuple):
     input: Input
 
 
-def add(connection: Connection, inputs: Iterable[NewInput]) -> None:
+def add(batch: WriteBatch, inputs: Iterable[NewInput]) -> None:
     rows = [
         {
             "case_id": case_id,
@@ -82,9 +93,7 @@ def add(connection: Connection, inputs: Iterable[NewInput]) -> None:
         }
         for case_id, problem, actor, given in inputs
     ]
-    batch = WriteBatch(connection)
     batch.insert(inbox, rows)
-    batch.send()
 
 
 def add_checks(connection: Connection) -> int:
@@ -93,9 +102,15 @@ def add_checks(connection: Connection) -> int:
     return sum(connection.execute(query, given).rowcount for query in (_OVERDUE, _UNAVAILABLE))
 
 
-def claim_cases(connection: Connection, most: int) -> list[ClaimedCase]:
-    """Lock up to `most` cases that have inputs and that no other worker holds."""
-    return all_as(ClaimedCase, connection.execute(_CLAIM_IN_TURN, {"most": most, "look": 8 * most}))
+def waiting_problems(connection: Connection) -> list[str]:
+    """Those that have inputs, the one that has waited longest first."""
+    return [name for (name,) in _WAITING_PROBLEMS.rows(connection)]
+
+
+def claim_cases(connection: Connection, problem: str, most: int) -> list[ClaimedCase]:
+    """Lock up to `most` cases that have inputs and that no other worker holds, the oldest first."""
+    look = max(_INPUTS_LOOKED_AT * most, _LEAST_LOOKED_AT)
+    return _CLAIM_OLDEST.all_as(ClaimedCase, connection, problem=problem, most=most, look=look)
 
 
 def claim_again(connection: Connection, case_ids: list[str]) -> list[ClaimedCase]:
@@ -106,7 +121,7 @@ def claim_again(connection: Connection, case_ids: list[str]) -> list[ClaimedCase
 
 def inputs_of(connection: Connection, case_ids: Collection[str]) -> list[InboxRow]:
     """In order of arrival. A worker reads them after it has the lock, so that none is stale."""
-    return all_as(InboxRow, connection.execute(_INPUTS, {"among": list(case_ids)}))
+    return _INPUTS.all_as(InboxRow, connection, among=list(case_ids))
 
 
 def remove(batch: WriteBatch, ids: Collection[int]) -> None:

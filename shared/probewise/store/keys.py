@@ -1,13 +1,15 @@
 """API keys and the console's sessions, both stored as the SHA-256 of their secret."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, bindparam, delete, func, or_, select, update
+from sqlalchemy import Connection, delete, func, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from probewise.errors import NotFoundError
 from probewise.store.access import Role
-from probewise.store.queries import all_as, columns_for, first_as
+from probewise.store.prepared import Prepared
+from probewise.store.queries import all_as, among, columns_for, first_as
 from probewise.store.rows import KeyRow
 from probewise.store.tables import api_keys, sessions
 from probewise.wording import quoted
@@ -17,7 +19,7 @@ _VALID = _KEYS.where(
     api_keys.c.revoked_at.is_(None),
     or_(api_keys.c.expires_at.is_(None), api_keys.c.expires_at > func.now()),
 )
-_VALID_BY_HASH = _VALID.where(api_keys.c.sha256 == bindparam("sha256"))
+_VALID_BY_HASH = Prepared(_VALID.add_columns(api_keys.c.sha256).where(among(api_keys.c.sha256, ())))
 _SESSION_IS_RECENT = sessions.c.created_at > func.now() - timedelta(days=7)
 
 
@@ -54,9 +56,10 @@ def listing(connection: Connection) -> list[KeyRow]:
     return all_as(KeyRow, connection.execute(_KEYS.order_by(api_keys.c.name)))
 
 
-def find_valid(connection: Connection, sha256: str) -> KeyRow | None:
-    """The key with this hash, if it is neither expired nor revoked."""
-    return first_as(KeyRow, connection.execute(_VALID_BY_HASH, {"sha256": sha256}))
+def find_valid(connection: Connection, hashes: Collection[str]) -> dict[str, KeyRow]:
+    """By their hashes, those of the keys that are neither expired nor revoked."""
+    found = _VALID_BY_HASH.rows(connection, among=list(hashes))
+    return {sha256: KeyRow(*key) for *key, sha256 in found}
 
 
 def add_session(connection: Connection, sha256: str, key_name: str) -> None:

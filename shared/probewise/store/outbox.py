@@ -9,12 +9,14 @@ from probewise.cases import announcements
 from probewise.cases.announcements import Announcement
 from probewise.store import database
 from probewise.store.access import Scope
+from probewise.store.prepared import Prepared
 from probewise.store.queries import all_as, columns_for
 from probewise.store.rows import FeedRow
 from probewise.store.tables import feed, orders, outbox
 from probewise.store.writes import WriteBatch
 
-_NUMBER = text("""
+_NUMBER = Prepared(
+    text("""
     WITH taken AS (
         DELETE FROM outbox WHERE id = ANY(ARRAY(SELECT id FROM outbox ORDER BY id LIMIT :most))
         RETURNING *
@@ -27,16 +29,22 @@ _NUMBER = text("""
     )
     SELECT position, body FROM numbered ORDER BY position
 """)
+)
+_OLDEST = Prepared(text("SELECT id FROM outbox ORDER BY id LIMIT 1"))
 
 
 def add(batch: WriteBatch, messages: Iterable[Announcement]) -> None:
     batch.insert(outbox, [message._asdict() for message in messages])
 
 
+def has_messages(connection: Connection) -> bool:
+    return bool(_OLDEST.rows(connection))
+
+
 def move_to_feed(connection: Connection, most: int) -> list[FeedRow]:
     """The oldest waiting messages, numbered. One at a time does this, so the feed has no gaps."""
     database.lock(connection, database.Lock.PUBLISHING)
-    return all_as(FeedRow, connection.execute(_NUMBER, {"most": most}))
+    return _NUMBER.all_as(FeedRow, connection, most=most)
 
 
 def read_feed(connection: Connection, scope: Scope, *, after: int, limit: int) -> list[FeedRow]:
@@ -57,7 +65,7 @@ def still_current(connection: Connection, after: int, up_to: int, seconds: float
         orders.c.status == "open",
     )
     recent = and_(
-        feed.c.type.not_in([announcements.ORDER, announcements.RECEIPT]),
+        feed.c.type.not_in([announcements.ORDER, announcements.RECEIPT, announcements.REFUSAL]),
         feed.c.created_at > func.now() - timedelta(seconds=seconds),
     )
     query = select(feed.c.body).where(feed.c.position > after, feed.c.position <= up_to)

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, ScalarSelect, func, select, update
+from sqlalchemy import Connection, ScalarSelect, bindparam, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from probewise.errors import NotFoundError
 from probewise.learn.problem import Problem
 from probewise.store.access import Scope
+from probewise.store.prepared import Prepared
 from probewise.store.queries import all_as, columns_for, first_as
 from probewise.store.rows import ModelRow, ProblemRow, RevisionRow
 from probewise.store.tables import models, problems, revisions
@@ -24,6 +25,7 @@ _PROBLEMS = select(
         ProblemRow, problems, revision=current_revision(problems.c.name, problems.c.active_model)
     )
 )
+_PROBLEM = Prepared(_PROBLEMS.where(problems.c.name == bindparam("name")))
 _MODELS = select(
     *columns_for(
         ModelRow,
@@ -45,13 +47,12 @@ def listing(connection: Connection, scope: Scope) -> list[ProblemRow]:
 
 
 def get(connection: Connection, scope: Scope, name: str) -> ProblemRow:
-    query = _PROBLEMS.where(problems.c.name == name, scope.filter(problems.c.name))
-    found = first_as(ProblemRow, connection.execute(query))
-    if found is None:
+    found = _PROBLEM.all_as(ProblemRow, connection, name=name) if scope.allows(name) else []
+    if not found:
         raise NotFoundError(
             f"there is no problem {quoted(name)}; `probewise publish` makes one", field="problem"
         )
-    return found
+    return found[0]
 
 
 def set_active_model(connection: Connection, name: str, version: int) -> None:

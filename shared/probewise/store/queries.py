@@ -11,6 +11,7 @@ from sqlalchemy import (
     Table,
     any_,
     bindparam,
+    cast,
     func,
     select,
 )
@@ -39,8 +40,14 @@ def first_as(shape: type[_Row], result: Result[*tuple[Any, ...]]) -> _Row | None
 
 
 def among(column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
-    """`column IN values`, as the one parameter `among`: the statement suits any number."""
-    return column == any_(bindparam("among", list(values), ARRAY(column.type)))
+    """`column IN values`, as the one parameter `among`: the statement suits any number.
+
+    The subquery hides the values from the planner, which would otherwise plan anew for each call.
+    """
+    kind = ARRAY(column.type)
+    return column == any_(
+        cast(select(bindparam("among", list(values), kind)).scalar_subquery(), kind)
+    )
 
 
 def count(connection: Connection, query: Query) -> int:

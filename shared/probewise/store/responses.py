@@ -1,31 +1,36 @@
 """The first response to each request that had an `Idempotency-Key`."""
 
-from datetime import timedelta
+from collections.abc import Mapping
 
-from sqlalchemy import Connection, delete, func, select, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Connection, select
 
-from probewise.store.queries import columns_for, first_as
+from probewise.store.queries import among, columns_for
 from probewise.store.rows import KeptResponse
 from probewise.store.tables import idempotency
-
-_KEPT = timedelta(days=30)
-
-
-def reserve(connection: Connection, key: str, content: str) -> KeptResponse | None:
-    """None if this request is the first with its key. A twin in flight is waited for."""
-    statement = insert(idempotency).values(key=key, content=content).on_conflict_do_nothing()
-    if connection.execute(statement.returning(idempotency.c.key)).first():
-        return None
-    query = select(*columns_for(KeptResponse, idempotency)).where(idempotency.c.key == key)
-    return first_as(KeptResponse, connection.execute(query))
+from probewise.store.writes import WriteBatch, insert_returning
 
 
-def keep(connection: Connection, key: str, response: KeptResponse) -> None:
-    statement = update(idempotency).where(idempotency.c.key == key)
-    connection.execute(statement.values(response._asdict()))
+def reserve(connection: Connection, contents: Mapping[str, str]) -> dict[str, KeptResponse]:
+    """`contents` are by key. Returns the responses to those that are not the first with theirs.
+
+    A twin in flight is waited for. Keys are taken in one order, so that no two can deadlock.
+    """
+    rows = [{"key": key, "content": content} for key, content in sorted(contents.items())]
+    added = insert_returning(connection, idempotency, rows, "key::text", "ON CONFLICT DO NOTHING")
+    repeated = contents.keys() - added
+    if not repeated:
+        return {}
+    query = select(idempotency.c.key, *columns_for(KeptResponse, idempotency))
+    found = connection.execute(query.where(among(idempotency.c.key, repeated)))
+    return {key: KeptResponse(*response) for key, *response in found}
 
 
-def forget_old(connection: Connection) -> None:
-    old = select(idempotency.c.key).where(idempotency.c.created_at < func.now() - _KEPT)
-    connection.execute(delete(idempotency).where(idempotency.c.key.in_(old.limit(5000))))
+def keep(connection: Connection, responses: Mapping[str, KeptResponse]) -> None:
+    """By their reserved keys."""
+    rows = [
+        {"key": key, **response._asdict(), "body": rf"\x{response.body.hex()}"}
+        for key, response in responses.items()
+    ]
+    fields = ", ".join(f"{name} = excluded.{name}" for name in KeptResponse._fields)
+    with WriteBatch(connection) as batch:
+        batch.insert(idempotency, rows, f"ON CONFLICT (key) DO UPDATE SET {fields}")

@@ -258,6 +258,7 @@ class WorkerRow(NamedTuple):
     name: str
     seen_ago: Decimal  # seconds
     swept_ago: Decimal | None
+    problems: list[str] | None  # that it serves; None for all
 
 
 class ChainHead(NamedTuple):

@@ -29,10 +29,9 @@ def add_checkpoint(
         {"checkpoint": number, "position": position, **head._asdict()}
         for position, head in enumerate(heads)
     ]
-    batch = WriteBatch(connection)
-    batch.insert(checkpoints, [{"number": number, "signed": signed}])
-    batch.insert(leaves, rows)
-    batch.send()
+    with WriteBatch(connection) as batch:
+        batch.insert(checkpoints, [{"number": number, "signed": signed}])
+        batch.insert(leaves, rows)
 
 
 def last_checkpoint(connection: Connection) -> str | None:

@@ -156,7 +156,14 @@ inbox = Table(
 )
 
 # The ids of messages taken in, as 128-bit digests, with a digest of each one's content.
-seen = Table("seen", metadata, _key("key", _ID), _required("content", _ID))
+seen = Table(
+    "seen",
+    metadata,
+    _key("key", _ID),
+    _required("content", _ID),
+    _now("created_at"),
+    Index("seen_by_age", "created_at"),
+)
 
 held = Table(
     "held",
@@ -174,9 +181,12 @@ held = Table(
     Column("awaits", ARRAY(Text)),
     _now("received_at"),
     Column("fingerprint", _ID),
+    Column("resolved_at", _TIME),  # when it was applied or discarded
+    Index("held_by_sender", "actor", postgresql_where=text("status = 'held'")),
+    Index("held_resolved", "resolved_at", postgresql_where=text("resolved_at IS NOT NULL")),
     Index("held_by_fingerprint", "fingerprint", postgresql_where=text("fingerprint IS NOT NULL")),
     Index("held_open", "id", postgresql_where=text("status = 'held'")),
-    Index("held_awaiting", "awaits", postgresql_using="gin"),
+    Index("held_awaiting", "awaits", postgresql_using="gin", postgresql_with={"fastupdate": "off"}),
     Index("held_recent", "received_at", postgresql_where=text("awaits IS NOT NULL")),
 )
 
@@ -223,6 +233,15 @@ feed = Table(
     "feed", metadata, _key("position", BigInteger), *_message_columns(), _now("created_at")
 )
 
+# One row. Ages count from `began_at` at the earliest. The feed is whole after `feed_position`.
+retention = Table(
+    "retention",
+    metadata,
+    _key("id", Integer),
+    _now("began_at"),
+    _required("feed_position", BigInteger),
+)
+
 # `position` is how far the feed has been looked through. Signing needs the secret itself.
 webhooks = Table(
     "webhooks",
@@ -254,6 +273,7 @@ deliveries = Table(
         "position",
         postgresql_where=text("status = 'pending'"),
     ),
+    Index("deliveries_by_position", "position"),
 )
 
 api_keys = Table(
@@ -272,7 +292,14 @@ sessions = Table(
     "sessions", metadata, _key("sha256", Text), _required("key_name", Text), _now("created_at")
 )
 
-workers = Table("workers", metadata, _key("name", Text), _now("seen_at"), Column("swept_at", _TIME))
+workers = Table(
+    "workers",
+    metadata,
+    _key("name", Text),
+    _now("seen_at"),
+    Column("swept_at", _TIME),
+    Column("problems", ARRAY(Text)),
+)
 
 # Running totals, added to in the transactions that they count. Shards keep writers apart.
 tallies = Table(

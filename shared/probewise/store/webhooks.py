@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, text, u
 from probewise.config.targets import scheme_of
 from probewise.errors import NotFoundError
 from probewise.store import outbox
+from probewise.store.prepared import Prepared
 from probewise.store.queries import all_as, columns_for, first_as
 from probewise.store.rows import DeliveryRow, DeliveryStatus, WebhookRow
 from probewise.store.tables import deliveries, feed, webhooks
@@ -32,6 +33,7 @@ _ENQUEUE = text("""
     UPDATE webhooks SET position = last FROM behind WHERE webhooks.id = behind.id
 """)
 _DUE = (deliveries.c.status == "pending") & (deliveries.c.due_at <= func.now())
+_ANY = Prepared(text("SELECT id FROM webhooks LIMIT 1"))
 _WEBHOOKS = select(*columns_for(WebhookRow, webhooks))
 _DELIVERIES = select(
     *columns_for(
@@ -90,6 +92,10 @@ def try_again(connection: Connection, id: int) -> None:
     connection.execute(
         update(deliveries).where(*undelivered).values(status="pending", due_at=func.now())
     )
+
+
+def exist(connection: Connection) -> bool:
+    return bool(_ANY.rows(connection))
 
 
 def lease_those_with_work(connection: Connection, seconds: float) -> list[WebhookRow]:

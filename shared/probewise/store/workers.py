@@ -1,6 +1,8 @@
 """Which workers are alive, and whether any is getting work done."""
 
+from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
 from sqlalchemy import Connection, delete, func, select
 from sqlalchemy.dialects.postgresql import insert
@@ -10,12 +12,16 @@ from probewise.store.rows import WorkerRow
 from probewise.store.tables import workers
 
 
-def beat(connection: Connection, name: str, *, swept: bool = False) -> None:
-    times = {"seen_at": func.now()} | ({"swept_at": func.now()} if swept else {})
+def beat(
+    connection: Connection, name: str, problems: Sequence[str] | None, *, swept: bool = False
+) -> None:
+    """`problems` are those that it serves; None for all."""
+    changes: dict[str, Any] = {"seen_at": func.now(), "problems": problems and list(problems)}
+    changes |= {"swept_at": func.now()} if swept else {}
     connection.execute(
         insert(workers)
-        .values(name=name, **times)
-        .on_conflict_do_update(index_elements=["name"], set_=times)
+        .values(name=name, **changes)
+        .on_conflict_do_update(index_elements=["name"], set_=changes)
     )
 
 

@@ -2,10 +2,12 @@
 many small ones."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from pydantic_core import to_json
 from sqlalchemy import Connection, Table
+
+from probewise.store.prepared import execute
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -14,6 +16,7 @@ class WriteBatch:
     """Gathers writes to several tables, to send them in one round trip.
 
     They must not depend on each other: PostgreSQL runs them in no set order, on one snapshot.
+    They are sent at the end of a `with` block.
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -21,6 +24,14 @@ class WriteBatch:
         self._statements: list[str] = []
         self._parameters: list[str] = []
         self._results: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._statements and failure is None:
+            statement = f"WITH {', '.join(self._statements)} SELECT {', '.join(self._results)}"
+            execute(self.connection, statement, self._parameters)
 
     def insert(self, table: Table, rows: Rows, on_conflict: str = "") -> None:
         if rows:
@@ -42,11 +53,6 @@ class WriteBatch:
             )
             self._results.append(f"(SELECT count(*) FROM {name})")  # or it would not run
 
-    def send(self) -> None:
-        if self._statements:
-            statement = f"WITH {', '.join(self._statements)} SELECT {', '.join(self._results)}"
-            self.connection.exec_driver_sql(statement, tuple(self._parameters))
-
 
 def rows_of(table: Table) -> str:
     """SQL that reads the statement's parameter as rows of `table`."""
@@ -60,7 +66,7 @@ def insert_returning(
     if not rows:
         return []
     statement = f"{_insert_statement(table, rows)} {on_conflict} RETURNING {column}"
-    return list(connection.exec_driver_sql(statement, (to_json(rows).decode(),)).scalars())
+    return [value for (value,) in execute(connection, statement, [to_json(rows).decode()])]
 
 
 def _insert_statement(table: Table, rows: Rows) -> str:

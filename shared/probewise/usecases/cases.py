@@ -16,11 +16,13 @@ from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
 from probewise.learn.problem import Problem
 from probewise.store import cases, events, inbox
+from probewise.store.access import Caller
 from probewise.store.ids import digest
 from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
 from probewise.wording import quoted
 
 BeginWork = Callable[[], AbstractContextManager[UnitOfWork]]
@@ -28,7 +30,7 @@ _PAGE = 1000
 
 
 def open_case(work: UnitOfWork, opening: Opening) -> StoredCase:
-    receipt = take_in_or_refuse(work, Incoming(Opening.kind, opening, work.caller))
+    (receipt,) = take_in_or_refuse(work, [Incoming(Opening.kind, opening, work.caller)])
     assert receipt.opened
     return StoredCase(receipt.opened)
 
@@ -42,6 +44,14 @@ def open_or_hold(work: UnitOfWork, problem: str, reference: str, sent_as: Sequen
 
 def get_case(work: UnitOfWork, case_id: str) -> StoredCase:
     return work.case(case_id)
+
+
+def get_for_each(
+    work: UnitOfWork, wanted: Sequence[tuple[Caller, str]]
+) -> list[StoredCase | NotFoundError]:
+    """Several callers' cases at once, each within its own caller's reach."""
+    found = cases.get_each(work.connection, [(caller.scope, id) for caller, id in wanted])
+    return [stored or cases.not_found(id) for stored, (_, id) in zip(found, wanted, strict=True)]
 
 
 def terms_of(work: UnitOfWork, stored: StoredCase) -> Problem:
@@ -147,5 +157,6 @@ def _not_cancelled(work: UnitOfWork, case_id: str) -> StoredCase:
 
 def _queue(work: UnitOfWork, stored: StoredCase, request: inputs.Input) -> StoredCase:
     case = stored.case
-    inbox.add(work.connection, [NewInput(case.id, case.problem, work.caller.actor, request)])
+    with WriteBatch(work.connection) as batch:
+        inbox.add(batch, [NewInput(case.id, case.problem, work.caller.actor, request)])
     return work.case(case.id)

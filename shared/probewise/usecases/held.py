@@ -1,6 +1,8 @@
 """Messages that could not be used: listing, repairing and discarding them."""
 
 import json
+import math
+from datetime import datetime
 from typing import Any
 
 from probewise.cases.administration import HeldDiscarded, HeldResubmitted
@@ -12,6 +14,9 @@ from probewise.intake.stages import UNREADABLE, Incoming
 from probewise.store import held
 from probewise.store.rows import HeldRow, HeldStatus, Place
 from probewise.store.unit_of_work import UnitOfWork
+
+_APPLIED_AT_ONCE = 500
+_DISCARDED_AT_ONCE = 50  # each is an administrative event, for which others must wait
 
 
 def list_held(
@@ -47,7 +52,8 @@ def resubmit(
     if row.kind == UNREADABLE and not (kind and repaired):
         raise InputError("and kind are needed, since the held one cannot be read", field="message")
     body = json.loads(row.message) if repaired is None else repaired
-    receipt = take_in_or_refuse(work, Incoming(kind or row.kind, body, work.caller, held=row))
+    incoming = Incoming(kind or row.kind, body, work.caller, held=row)
+    (receipt,) = take_in_or_refuse(work, [incoming])
     resubmitted = HeldResubmitted(
         held_id=row.id,
         case_id=receipt.destination.case_id,
@@ -65,10 +71,23 @@ def discard(work: UnitOfWork, held_id: int, reason: str) -> HeldRow:
     return row._replace(status="discarded")
 
 
-def apply_those_missed_by_opening(work: UnitOfWork) -> None:
-    """A result and its case's opening that come at the same moment cannot see each other."""
-    rows = held.lock_missed_by_opening(work.connection, work.settings.hold_seconds)
+def discard_older(work: UnitOfWork, before: datetime) -> int:
+    """Some of those that nobody has dealt with. Returns how many."""
+    ids = held.lock_older(work.connection, before, _DISCARDED_AT_ONCE)
+    for held_id in ids:
+        discard(work, held_id, "It was held for longer than PROBEWISE_KEEP_HELD_DAYS.")
+    return len(ids)
+
+
+def apply_those_missed_by_opening(work: UnitOfWork, within_seconds: float = math.inf) -> bool:
+    """A result and its case's opening that come at the same moment cannot see each other.
+
+    Only results that came `within_seconds` are looked at. False if there may be more.
+    """
+    seconds = min(within_seconds, work.settings.hold_seconds)
+    rows = held.lock_missed_by_opening(work.connection, seconds, _APPLIED_AT_ONCE)
     take_in(work, [Incoming.from_held(row) for row in rows])
+    return len(rows) < _APPLIED_AT_ONCE
 
 
 def lock_still_held(work: UnitOfWork, held_id: int) -> HeldRow:

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain, count
 from typing import Annotated
@@ -64,7 +65,12 @@ def list_keys(work: UnitOfWork) -> list[KeyRow]:
 
 def find_by_secret(work: UnitOfWork, secret: str) -> KeyRow | None:
     """None if the key is unknown, expired or revoked."""
-    return keys.find_valid(work.connection, _hash(secret))
+    return find_by_secrets(work, [secret])[0]
+
+
+def find_by_secrets(work: UnitOfWork, given: Sequence[str]) -> list[KeyRow | None]:
+    hashes = list(map(_hash, given))
+    return list(map(keys.find_valid(work.connection, set(hashes)).get, hashes))
 
 
 def sign_in(work: UnitOfWork, secret: str) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 from probewise.learn.miss_limit.watch import MissRate
 from probewise.learn.profile import Profile
 from probewise.store import database, held, inbox, orders, problems, schema, totals, workers
+from probewise.store.access import ALL_PROBLEMS
 from probewise.store.rows import InboxDepth, ProblemRow, Totals, WorkerRow
 from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
@@ -58,9 +59,8 @@ def snapshot(work: UnitOfWork) -> Snapshot:
 
 
 def add_to_totals(work: UnitOfWork, sums: Sums) -> None:
-    batch = WriteBatch(work.connection)
-    totals.add(batch, sums)
-    batch.send()
+    with WriteBatch(work.connection) as batch:
+        totals.add(batch, sums)
 
 
 def check_database(work: UnitOfWork) -> str:
@@ -74,9 +74,17 @@ def check_schema(work: UnitOfWork) -> str:
 def check_workers(work: UnitOfWork) -> str:
     """A sweep goes through Celery and drains the inbox, so a recent one shows that both work."""
     known, patience = workers.listing(work.connection), work.settings.stall_seconds
-    if any(each.swept_ago is not None and each.swept_ago < patience for each in known):
+    working = [each for each in known if each.swept_ago is not None and each.swept_ago < patience]
+    if not working:
+        return "stalled" if any(each.seen_ago < patience for each in known) else "none is running"
+    if any(each.problems is None for each in working):
         return OK
-    return "stalled" if any(each.seen_ago < patience for each in known) else "none is running"
+    served = {name for each in working for name in each.problems or ()}
+    unserved = sum(
+        each.name not in served for each in problems.listing(work.connection, ALL_PROBLEMS)
+    )
+    # Anyone may ask, so no problem is named.
+    return f"none serves {unserved} of the problems; see `worker --problem`" if unserved else OK
 
 
 def has_live_worker_on(work: UnitOfWork, host: str) -> bool:

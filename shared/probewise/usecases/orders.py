@@ -14,6 +14,7 @@ from probewise.store import cases, database, inbox, orders
 from probewise.store.inbox import NewInput
 from probewise.store.rows import OrderRow, OrderSearch, Place
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
 from probewise.usecases.problems import check_tests
 
 
@@ -128,4 +129,5 @@ def _log_leases(work: UnitOfWork, leased: Sequence[OrderRow], station: str) -> N
             until = instant(order.leased_until or database.now(work.connection))
             claimed = inputs.Claim(order_id=order.id, station=station, until=until)
             claims.append(NewInput(order.case_id, order.problem, work.caller.actor, claimed))
-    inbox.add(work.connection, claims)
+    with WriteBatch(work.connection) as batch:
+        inbox.add(batch, claims)

@@ -18,6 +18,7 @@ from probewise.store import cases, inbox
 from probewise.store.inbox import NewInput
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
 from probewise.wording import listed, validated
 
 
@@ -75,7 +76,8 @@ def post_outcomes(work: UnitOfWork, items: Sequence[Any]) -> list[OutcomeReceipt
             outcomes[case.id] = label
     for problem in {each.problem for each in inputs}:
         work.check_backlog(problem)
-    inbox.add(work.connection, inputs)
+    with WriteBatch(work.connection) as batch:
+        inbox.add(batch, inputs)
     return receipts
 
 

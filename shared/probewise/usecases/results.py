@@ -15,7 +15,7 @@ from probewise.store.unit_of_work import UnitOfWork
 
 def post_result(work: UnitOfWork, message: dict[str, Any]) -> Receipt:
     """Raises if the result cannot be used."""
-    return take_in_or_refuse(work, Incoming(AddressedResult.kind, message, work.caller))
+    return take_in_or_refuse(work, [Incoming(AddressedResult.kind, message, work.caller)])[0]
 
 
 def post_results(work: UnitOfWork, messages: Sequence[Any]) -> list[Receipt]:

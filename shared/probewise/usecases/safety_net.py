@@ -33,9 +33,8 @@ def reinstate(work: UnitOfWork, case: Case, test: str, limit: str) -> None:
         if test in terms.tests:
             problems.revise(work, model, terms, {"reinstated": sorted({*terms.reinstated, test})})
     reinstated = TestReinstated(problem=case.problem, test=test, case_id=case.id, limit=limit)
-    batch = WriteBatch(work.connection)
-    outbox.add(batch, filter(None, [announce(case, work.record(reinstated))]))
-    batch.send()
+    with WriteBatch(work.connection) as batch:
+        outbox.add(batch, filter(None, [announce(case, work.record(reinstated))]))
 
 
 def suspects(

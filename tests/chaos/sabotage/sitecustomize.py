@@ -18,6 +18,8 @@ if "worker" in sys.orig_argv:
             raise ArithmeticError("this case is poisoned")
         while -14 in ages:
             pass
+        if -17 in ages or os.path.exists(os.environ.get("CHAOS_SLOW_WHILE", "")):  # noqa: PTH110
+            time.sleep(0.05 * len(cases))
         return _decide(self, cases)
 
     def count(self, journal, *more):

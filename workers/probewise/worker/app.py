@@ -1,55 +1,52 @@
-"""The Celery tasks, and the worker process that runs them."""
+"""The worker process: its two tasks, and the threads beside them."""
 
 import gc
 import os
 import socket
 import time
 from collections.abc import Callable
+from functools import partial
+from itertools import count
 from threading import Event, Thread
-from typing import Any
 
 import structlog
-from celery.signals import setup_logging
-from celery.worker.consumer import Consumer
-from celery.worker.state import maybe_shutdown
 from redis import RedisError
 from threadpoolctl import threadpool_limits
 
 from probewise.audit.checkpoints import signing_key
 from probewise.audit.sealing import seal
 from probewise.bootstrap import Services
-from probewise.broker.tasks import Task
+from probewise.broker.tasks import Task, queue_for
 from probewise.errors import UnavailableError
 from probewise.store import database, schema, workers
+from probewise.store.access import Scope
 from probewise.worker import webhooks
-from probewise.worker.decide import decide_batch
+from probewise.worker.consumer import consume
+from probewise.worker.decide import Batches, Progress
 from probewise.worker.deliveries import Senders, start_deliveries
 from probewise.worker.intake import StreamReader, is_stream_read
-from probewise.worker.publish import publish_waiting
+from probewise.worker.publish import publish_if_any, publish_waiting
+from probewise.worker.retention import prune, seconds_between_passes
 from probewise.worker.sweep import sweep_steps
 
 _log = structlog.get_logger(__name__)
 _TURN_SECONDS = 1.0  # then a task lets the next one in, which may be the sweep
 
 
-class _EagerConsumer(Consumer):  # type: ignore[misc]
-    """Celery's own waits between attempts to reach Redis grow to 30 s, and cannot be set."""
-
-    def ensure_connected(self, connection: Any) -> Any:
-        return connection.ensure_connection(
-            interval_start=0.2, interval_step=0.2, interval_max=1, callback=maybe_shutdown
-        )
-
-
 class Worker:
     """One process that runs one task at a time. More processes give more throughput."""
 
-    def __init__(self, services: Services, senders: Senders | None = None) -> None:
-        """`senders` deliver to subscribers in other ways than over HTTP."""
+    def __init__(
+        self, services: Services, senders: Senders | None = None, problems: list[str] | None = None
+    ) -> None:
+        """`senders` deliver otherwise than over HTTP. With `problems`, it decides for no other."""
+        self._problems = problems
         self._senders = {"http": webhooks.send, "https": webhooks.send, **(senders or {})}
         self._services = services
         self._name = f"{socket.gethostname()}:{os.getpid()}"
-        self._stopping = Event()
+        self._queue, self._stopping = queue_for(problems), Event()
+        self._batches = Batches(services, Scope.of(problems))
+        self._sweep_steps = sweep_steps(services)
         key_file = services.settings.signing_key_file
         self._key = signing_key(key_file) if key_file else None
         if not self._key:
@@ -59,79 +56,69 @@ class Worker:
         services = self._services
         while not self._attempt("start", self._check_schema):
             time.sleep(1)
-        setup_logging.connect(lambda **_: None, weak=False)  # or Celery resets the level
         threadpool_limits(1)  # the arrays are small, and the other cores have their own workers
         gc.freeze()  # a batch makes many objects, and each collection would scan all the modules
         gc.set_threshold(50_000)
-        self._register("decide", self._decide)
-        self._register("sweep", self._sweep)
         loops = {
             "intake": StreamReader(services).read,
             "clock": self._tick,
             "webhooks": self._webhooks,
+            "retention": self._prune,
         }
         threads = [Thread(target=self._repeat, args=loop, daemon=True) for loop in loops.items()]
         for thread in threads:
             thread.start()
         try:
-            services.celery.Worker(
-                hostname=f"probewise@{self._name}",
-                consumer_cls=_EagerConsumer,
-                pool="solo",
-                concurrency=1,
-                without_gossip=True,
-                without_mingle=True,
-                without_heartbeat=True,
-                redirect_stdouts=False,
-                quiet=True,
-            ).start()
+            tasks: dict[Task, Callable[[], object]] = {
+                "decide": partial(self._attempt, "decide", self._drain),
+                "sweep": partial(self._attempt, "sweep", self._sweep),
+            }
+            consume(services.settings.required("redis_url"), self._queue, self._name, tasks)
         finally:
             self._stopping.set()
             for thread in threads:
                 thread.join(5)
             self._attempt("leave", self._leave)
 
-    def _register(self, name: Task, work: Callable[[], None]) -> None:
-        def start() -> None:
-            self._services.tasks.mark_started(name)
-            work()
-
-        def task() -> None:
-            self._attempt(name, start)
-
-        self._services.celery.task(name=f"probewise.{name}", shared=False)(task)
-
-    def _decide(self) -> None:
-        """Drain the inbox. It ends on an empty batch, which finds what came during the last."""
+    def _drain(self) -> None:
+        """It ends on an empty batch, which finds what came during the last."""
         services, deadline = self._services, time.monotonic() + _TURN_SECONDS
-        while True:
-            handled = decide_batch(services)
-            is_late = time.monotonic() > deadline
-            if handled >= services.settings.batch_cases or (handled and is_late):
-                services.tasks.request("decide")  # for another worker, or for this one's next turn
-            publish_waiting(services)
-            if is_late or not handled:
+        for number in count():
+            progress = self._batches.decide_next()
+            has_worked, is_late = progress is not Progress.NO_WORK, time.monotonic() > deadline
+            if has_worked:
+                publish_waiting(services)
+            elif number == 0:  # intake adds receipts, also where it adds no input
+                publish_if_any(services)
+            if progress is Progress.MORE_WAITS or (has_worked and is_late):
+                services.tasks.wake_workers_now()  # for another worker, or for this one's next turn
+            if is_late or not has_worked:
                 return
 
     def _sweep(self) -> None:
         """It counts towards readiness only if all of it worked, and the stream is being read."""
-        steps = sweep_steps(self._services) | {"seal": self._seal}
+        steps = self._sweep_steps | {"seal": self._seal}
         outcomes = [self._attempt(name, step) for name, step in steps.items()]
-        self._decide()
-        is_sound = all(outcomes) and is_stream_read(self._services)
-        with self._services.engine.begin() as connection:
-            workers.beat(connection, self._name, swept=is_sound)
+        self._drain()
+        self._beat(swept=all(outcomes) and is_stream_read(self._services))
 
     def _seal(self) -> None:
         if self._key:
             seal(self._services.engine, self._key, self._services.settings.seal_seconds)
 
     def _tick(self) -> None:
-        """Every worker requests the sweep, so there is no scheduler to deploy."""
-        self._services.tasks.request("sweep")
-        with self._services.engine.begin() as connection:
-            workers.beat(connection, self._name)
+        """Every worker asks for the sweep, so there is no scheduler to deploy."""
+        self._beat()
+        self._services.tasks.request_sweep(self._queue)
         self._stopping.wait(1)
+
+    def _beat(self, *, swept: bool = False) -> None:
+        with self._services.engine.begin() as connection:
+            workers.beat(connection, self._name, self._problems, swept=swept)
+
+    def _prune(self) -> None:
+        prune(self._services, self._stopping)
+        self._stopping.wait(seconds_between_passes(self._services.settings))
 
     def _webhooks(self) -> None:
         start_deliveries(self._services, self._senders)

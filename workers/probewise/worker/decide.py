@@ -1,98 +1,132 @@
-"""One batch: lock cases, apply their inputs, decide, and store it all in one transaction."""
+"""Chooses the next batch, and keeps a slow or faulty case from holding up the others."""
 
 import time
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import timedelta
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
 from typing import NoReturn
 
 import structlog
 from sqlalchemy import Connection
 
 from probewise.bootstrap import THE_SERVICE, Services
-from probewise.cases import machine
-from probewise.cases.announcements import announce
-from probewise.cases.chain import instant
 from probewise.cases.events import CaseCancelled, Labelled, Referred
-from probewise.cases.inputs import INPUT, Report
 from probewise.cases.journal import Journal
-from probewise.cases.machine import Decide, Received, Work
-from probewise.cases.safety_net import skipped_failures
-from probewise.cases.standing import TodaySpend
-from probewise.cases.state import Case
+from probewise.cases.machine import Decide
 from probewise.intake.documents import storable
-from probewise.learn.model import Model
-from probewise.store import cases, database, events, inbox, orders, outbox
-from probewise.store.rows import ClaimedCase, InboxRow
-from probewise.store.unit_of_work import UnitOfWork
-from probewise.store.writes import WriteBatch
-from probewise.usecases import safety_net
-from probewise.worker.tally import Before, Tally
-from probewise.worker.time_limit import TimeLimitExceeded, time_limit
+from probewise.store import database, inbox
+from probewise.store.access import Scope
+from probewise.store.keep_alive import KeepAlive
+from probewise.store.rows import ClaimedCase
+from probewise.worker.batch import Batch
+from probewise.worker.schedule import Schedule
+from probewise.worker.time_limit import TimeLimitExceeded
 
 _log = structlog.get_logger(__name__)
 _INPUTS_PER_CASE = 100  # so that one case's flood cannot make a batch long
-_STEPS_PER_BATCH = 500  # of stations' reports, each of which holds a whole case's decisions
 _LOADING_SECONDS = 30  # allowed for loading models, besides the time limit on deciding
+_OVERRUN = 3  # times PROBEWISE_BATCH_SECONDS, after which a batch is given up for smaller ones
 
 
-@dataclass(frozen=True, slots=True)
-class _LoadedCase:
-    journal: Journal
-    rows: Sequence[InboxRow]
-    inputs: Sequence[Received]
-    before: Before
-    model: Model
-    today_spend: TodaySpend
+class Progress(Enum):
+    NO_WORK = auto()
+    ALL_TAKEN = auto()  # as far as could be seen when the batch began
+    MORE_WAITS = auto()
 
 
-def decide_batch(services: Services) -> int:
-    """The number of cases handled."""
-    claimed: list[ClaimedCase] = []
-    try:
-        with services.engine.begin() as connection:
-            claimed = inbox.claim_cases(connection, services.settings.batch_cases)
-            journals = _handle(services, connection, claimed, _INPUTS_PER_CASE) if claimed else []
-    except (Exception, TimeLimitExceeded) as error:
-        if not claimed or database.is_outage(error):
-            raise
-        _log.warning("a batch failed, and is tried case by case", cause=_cause(error))
-        journals = _handle_one_by_one(services, [case.id for case in claimed])
-    for journal in journals:
-        _log_ending(journal)
-    return len(claimed)
+class Batches:
+    """A batch is one transaction, with cases of one problem."""
 
+    def __init__(self, services: Services, served: Scope) -> None:
+        self._services, self._settings, self._served = services, services.settings, served
+        self._schedule = Schedule(self._settings.batch_seconds, self._settings.batch_cases)
+        self._keep_alive = KeepAlive()
 
-def _handle_one_by_one(services: Services, case_ids: list[str]) -> list[Journal]:
-    """Find the cases at fault, and let the others through. Each gets its first input only."""
-    journals: list[Journal] = []
-    stuck_models: set[tuple[str, int]] = set()
-    with services.engine.begin() as connection:
-        for case in inbox.claim_again(connection, case_ids):
-            if (case.problem, case.model_version) in stuck_models:
-                continue  # left for a later batch, so that the locks are not held for long
-            try:
-                journals += _handle_alone(services, connection, case)
-            except TimeLimitExceeded:
-                stuck_models.add((case.problem, case.model_version))
-                journals += _handle_alone(services, connection, case, _fail_for_lack_of_time)
-    return journals
+    def decide_next(self) -> Progress:
+        with self._services.read(THE_SERVICE) as work:
+            waiting = list(filter(self._served.allows, inbox.waiting_problems(work.connection)))
+        for problem in self._schedule.in_turn(waiting):
+            size, started = self._schedule.size(problem), time.perf_counter()
+            if claimed := self._decide(problem, size):  # or other workers hold all its cases
+                self._schedule.charge(problem, time.perf_counter() - started)
+                is_all = claimed < size and len(waiting) == 1
+                return Progress.ALL_TAKEN if is_all else Progress.MORE_WAITS
+        return Progress.NO_WORK
 
+    def _decide(self, problem: str, size: int) -> int:
+        """The number of cases that it has claimed."""
+        claimed: list[ClaimedCase] = []
+        journals: list[Journal] = []
+        is_single = False
+        try:
+            with self._transaction() as connection:
+                if claimed := self._claim(connection, problem, size):
+                    batch = Batch(self._services, connection, claimed, min(size, _INPUTS_PER_CASE))
+                    is_single, started = batch.inputs <= 1, time.perf_counter()
+                    journals = batch.handle(self._seconds_allowed(is_single))
+                    self._schedule.resize(problem, len(claimed), time.perf_counter() - started)
+        except TimeLimitExceeded:
+            self._schedule.start_small(problem)
+            if is_single and len(claimed) == 1:
+                journals = self._one_by_one(claimed, _fail_for_lack_of_time)
+        except Exception as error:
+            if not claimed or database.is_outage(error):
+                raise
+            _log.warning("a batch failed, and is tried case by case", cause=_cause(error))
+            journals = self._one_by_one(claimed)
+        for journal in journals:
+            _log_ending(journal)
+        return len(claimed)
 
-def _handle_alone(
-    services: Services, connection: Connection, case: ClaimedCase, decide: Decide | None = None
-) -> list[Journal]:
-    try:
-        with connection.begin_nested():
-            return _handle(services, connection, [case], 1, decide)
-    except Exception as error:
-        if database.is_outage(error):
-            raise
-        _log.error("case set aside", case_id=case.id, exc_info=error)
-        inbox.set_aside(connection, case.id, _cause(error))
+    def _claim(self, connection: Connection, problem: str, size: int) -> list[ClaimedCase]:
+        """A model that is not loaded yet, or is stuck, must not occupy all workers at once."""
+        if self._schedule.is_known(problem) or database.try_lock_for_problem(connection, problem):
+            return inbox.claim_cases(connection, problem, size)
         return []
+
+    def _seconds_allowed(self, is_single: bool) -> float:
+        most = self._settings.decision_seconds
+        return most if is_single else min(_OVERRUN * self._settings.batch_seconds, most)
+
+    def _one_by_one(self, cases: list[ClaimedCase], decide: Decide | None = None) -> list[Journal]:
+        """Find the cases at fault, and let the others through. Each gets its first input only.
+
+        Those that there is no time for are left to a later batch.
+        """
+        journals: list[Journal] = []
+        deadline = time.monotonic() + self._seconds_allowed(is_single=False)
+        with self._transaction() as connection:
+            for case in inbox.claim_again(connection, [each.id for each in cases]):
+                try:
+                    journals += self._alone(connection, case, decide)
+                except TimeLimitExceeded:
+                    journals += self._alone(connection, case, _fail_for_lack_of_time)
+                if time.monotonic() > deadline:
+                    break
+        return journals
+
+    def _alone(
+        self, connection: Connection, case: ClaimedCase, decide: Decide | None
+    ) -> list[Journal]:
+        try:
+            with connection.begin_nested():
+                batch = Batch(self._services, connection, [case], most_inputs=1)
+                return batch.handle(self._settings.decision_seconds, decide)
+        except Exception as error:
+            if database.is_outage(error):
+                raise
+            _log.error("case set aside", case_id=case.id, exc_info=error)
+            inbox.set_aside(connection, case.id, _cause(error))
+            return []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        most_seconds = self._settings.decision_seconds + _LOADING_SECONDS
+        with (
+            self._services.engine.begin() as connection,
+            self._keep_alive.during(connection, most_seconds),
+        ):
+            yield connection
 
 
 def _fail_for_lack_of_time(_: object) -> NoReturn:
@@ -102,91 +136,6 @@ def _fail_for_lack_of_time(_: object) -> NoReturn:
 def _cause(error: BaseException) -> str:
     error = getattr(error, "orig", None) or error  # SQLAlchemy's own text is the whole statement
     return storable(f"{type(error).__name__}: {error}"[:300])
-
-
-def _handle(
-    services: Services,
-    connection: Connection,
-    claimed: Sequence[ClaimedCase],
-    most_inputs: int,
-    decide: Decide | None = None,
-) -> list[Journal]:
-    """`decide` stands in for the cases' own models."""
-    waiting: dict[str, list[InboxRow]] = defaultdict(list)
-    for row in inbox.inputs_of(connection, [case.id for case in claimed]):
-        waiting[row.case_id].append(row)
-    seconds_allowed = services.settings.decision_seconds
-    with database.kept_alive(connection, seconds_allowed + _LOADING_SECONDS):
-        loaded, steps = [], 0
-        for case in claimed:
-            rows = waiting[case.id][:most_inputs]
-            if rows and rows[0].fault:  # later inputs wait behind the one at fault
-                inbox.set_aside(connection, case.id, rows[0].fault)
-            elif rows and steps < _STEPS_PER_BATCH:
-                loaded.append(_load(services, connection, case, rows))
-                first = loaded[-1].inputs[0].input
-                steps += len(first.steps) if isinstance(first, Report) else 0
-        started = time.perf_counter()
-        with time_limit(seconds_allowed):
-            machine.run(
-                Work(each.journal, each.inputs, decide or each.model.decide) for each in loaded
-            )
-        seconds = time.perf_counter() - started
-        _close_safety_net(services, connection, loaded)
-    if loaded:
-        _store(connection, loaded, seconds)
-    return [each.journal for each in loaded]
-
-
-def _load(
-    services: Services, connection: Connection, claimed: ClaimedCase, rows: list[InboxRow]
-) -> _LoadedCase:
-    received, revision, mode = list(map(_received, rows)), claimed.revision, None
-    if isinstance(report := received[0].input, Report):  # only it has the station's terms
-        rows, received, revision, mode = rows[:1], received[:1], report.revision, report.mode
-    model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
-    case, model = events.up_to_date(connection, Case.from_json(claimed.state)), model.in_mode(mode)
-    journal = Journal(case, model.problem, revision, instant(rows[0].now), mode)
-    today = partial(services.catalog.today_spend, connection, case.problem, case.model_version)
-    return _LoadedCase(journal, rows, received, Before.of(case, today), model, today)
-
-
-def _close_safety_net(
-    services: Services, connection: Connection, loaded: list[_LoadedCase]
-) -> None:
-    """In the same transaction, so that no label shows the failure before the test is back."""
-    work = UnitOfWork(connection, services.catalog, THE_SERVICE, services.settings)
-    for journal in (each.journal for each in loaded):
-        for test, limit in skipped_failures(journal.case, journal.problem, journal.events).items():
-            safety_net.reinstate(work, journal.case, test, limit)
-
-
-def _received(row: InboxRow) -> Received:
-    return Received(INPUT.validate_json(row.input), row.actor, instant(row.received_at))
-
-
-def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) -> None:
-    changed = [each.journal for each in loaded if each.journal.events]
-    changed_orders = [
-        (each.journal.case, order)
-        for each in loaded
-        for order in each.journal.case.orders
-        if each.before.orders.get(order.id) != order.status
-    ]
-    announcements = (announce(each.case, event) for each in changed for event in each.events)
-    tally = Tally(loaded[0].rows[0].now + timedelta(seconds=seconds), seconds / len(loaded))
-    for each in loaded:
-        tally.count(each.journal, each.before, each.model, each.today_spend)
-
-    batch = WriteBatch(connection)
-    events.append(batch, [event for journal in changed for event in journal.events])
-    cases.save(batch, [journal.case for journal in changed])
-    orders.save(batch, changed_orders)
-    outbox.add(batch, filter(None, announcements))
-    inbox.remove(batch, [row.id for each in loaded for row in each.rows])
-    cases.notify(batch, [each.journal.case.id for each in loaded])
-    tally.store(batch)
-    batch.send()
 
 
 def _log_ending(journal: Journal) -> None:

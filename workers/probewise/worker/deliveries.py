@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import structlog
 
-from probewise.bootstrap import Services
+from probewise.bootstrap import THE_SERVICE, Services
 from probewise.cases.chain import instant
 from probewise.config.targets import check_target, scheme_of
 from probewise.errors import InputError
@@ -36,6 +36,9 @@ Senders = Mapping[str, Sender]
 
 
 def start_deliveries(services: Services, senders: Senders) -> None:
+    with services.read(THE_SERVICE) as work:
+        if not webhooks.exist(work.connection):
+            return
     with services.engine.begin() as connection:
         leased = webhooks.lease_those_with_work(connection, _lease_seconds(services))
     for webhook in leased:

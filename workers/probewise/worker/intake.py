@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import structlog
@@ -13,7 +14,8 @@ from redis.exceptions import LockError
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.broker import RESULTS
 from probewise.errors import InputError
-from probewise.intake.stream import Entry, take_entries
+from probewise.intake.holding import HeldListFullError
+from probewise.intake.stream import Entry, take_entries, turn_away
 from probewise.store import database
 
 _log = structlog.get_logger(__name__)
@@ -54,7 +56,7 @@ class StreamReader:
 
     def handle(self, entries: Sequence[Entry]) -> None:
         self._commit(entries)
-        self._services.tasks.request_now("decide")
+        self._services.tasks.wake_workers_now()
         self._acknowledge(entries)
 
     def _hold_lease(self) -> bool:
@@ -81,6 +83,9 @@ class StreamReader:
         """An entry that breaks intake itself is found by halving, and held like any other."""
         try:
             self._services.write(THE_SERVICE, lambda work: take_entries(work, entries, refusal))
+        except HeldListFullError as full:
+            refuse = partial(turn_away, entries=entries, full=full)
+            self._commit(self._services.write(THE_SERVICE, refuse), refusal)
         except Exception as error:
             if database.is_outage(error) or refusal:
                 raise

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from redis import Redis, ResponseError
 
-from probewise.bootstrap import Services
+from probewise.bootstrap import THE_SERVICE, Services
 from probewise.broker import EVENTS
 from probewise.store import outbox
 
@@ -28,6 +28,14 @@ def publish_waiting(services: Services) -> None:
             _add(services, [message.body for message in waiting])
         if len(waiting) < _BATCH:
             return
+
+
+def publish_if_any(services: Services) -> None:
+    """Where there seldom are any, since a look is cheaper than the transaction."""
+    with services.read(THE_SERVICE) as work:
+        has_messages = outbox.has_messages(work.connection)
+    if has_messages:
+        publish_waiting(services)
 
 
 def restore_stream(services: Services) -> None:

@@ -1,5 +1,6 @@
 """Cases: opening, reading and searching them, and what people do to them."""
 
+import json
 from collections.abc import Callable
 from typing import Annotated
 
@@ -7,13 +8,15 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from probewise.api.call import Call, Post, as_json
+from probewise.api.call import Call, Post, as_json, with_body
 from probewise.api.guard import READERS, SENDERS, GuardedRoute, may, require
+from probewise.api.idempotency import REPLAYED
 from probewise.api.paging import Limit, Page, Position, page_of, parsed
 from probewise.api.shapes import Because, Body, Case, HistoryEvent
-from probewise.api.waiting import wait_until_decided
+from probewise.api.waiting import Wait, case_after, wait_until_decided
 from probewise.cases import state
 from probewise.intake.messages import Moment, Opening
+from probewise.intake.stages import Receipt
 from probewise.learn.problem import Category, Name
 from probewise.store.ids import as_case_id
 from probewise.store.rows import CaseSearch, StoredCase
@@ -21,7 +24,6 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import cases
 
 router = APIRouter(prefix="/v1/cases", tags=["cases"], route_class=GuardedRoute)
-_LONGEST_WAIT = 120
 
 
 class Filters(Body):
@@ -58,16 +60,16 @@ class Outcome(Body):
 
 
 @router.post("", status_code=201, response_model=Case, **may(*SENDERS))
-def open_case(call: Post, opening: Opening) -> Response:
+async def open_case(call: Post, opening: Opening, wait: Wait = 0) -> Response:
     """A reference that another case holds gets 409, with that case's id in `case_id`."""
 
-    def open_and_locate(work: UnitOfWork) -> Response:
-        case = Case.of(cases.open_case(work, opening))
-        response = as_json(case, 201)
-        response.headers["Location"] = f"/v1/cases/{case.id}"
+    def locate(receipt: Receipt) -> Response:
+        assert receipt.opened
+        response = as_json(Case.of(StoredCase(receipt.opened)), 201)
+        response.headers["Location"] = f"/v1/cases/{receipt.opened.id}"
         return response
 
-    return call.write(open_and_locate)
+    return await _once_decided(call, await call.take_in(opening, locate), wait)
 
 
 @router.get("", **may(*READERS))
@@ -84,18 +86,11 @@ def search_cases(call: Call, filters: Annotated[Filters, Query()]) -> Page[Case]
 async def get_case(
     call: Call,
     case_id: str,
-    wait: Annotated[
-        float,
-        Query(
-            ge=0,
-            allow_inf_nan=False,
-            description=f"Seconds to wait while it is deciding; cut to {_LONGEST_WAIT}.",
-        ),
-    ] = 0,
+    wait: Wait = 0,
     at: Annotated[Moment | None, Query(description="The case as it stood then.")] = None,
 ) -> Case:
     if at is None:
-        return Case.of(await wait_until_decided(call, case_id, min(wait, _LONGEST_WAIT)))
+        return Case.of(await wait_until_decided(call, case_id, wait))
     require(call.key, READERS)
     return await run_in_threadpool(_case_at, call, case_id, at)
 
@@ -115,31 +110,45 @@ def get_history(
 
 
 @router.post("/{case_id}/label", status_code=202, response_model=Case, **may("operator"))
-def give_label(call: Post, case_id: str, given: NewLabel) -> Response:
+async def give_label(call: Post, case_id: str, given: NewLabel, wait: Wait = 0) -> Response:
     """Label a referred case, override a label, or confirm a flagged one. It then stands."""
-    return _queued(call, lambda work: cases.give_label(work, case_id, given.label, given.reason))
+    return await _queued(
+        call, wait, lambda work: cases.give_label(work, case_id, given.label, given.reason)
+    )
 
 
 @router.post("/{case_id}/orders", status_code=202, response_model=Case, **may("operator"))
-def add_order(call: Post, case_id: str, given: NewOrder) -> Response:
-    return _queued(call, lambda work: cases.add_order(work, case_id, given.test, given.reason))
+async def add_order(call: Post, case_id: str, given: NewOrder, wait: Wait = 0) -> Response:
+    return await _queued(
+        call, wait, lambda work: cases.add_order(work, case_id, given.test, given.reason)
+    )
 
 
 @router.post("/{case_id}/cancel", status_code=202, response_model=Case, **may("operator"))
-def cancel_case(call: Post, case_id: str, given: Because) -> Response:
-    return _queued(call, lambda work: cases.cancel(work, case_id, given.reason))
+async def cancel_case(call: Post, case_id: str, given: Because, wait: Wait = 0) -> Response:
+    return await _queued(call, wait, lambda work: cases.cancel(work, case_id, given.reason))
 
 
 @router.post("/{case_id}/outcome", status_code=202, response_model=Case, **may(*SENDERS))
-def post_outcome(call: Post, case_id: str, given: Outcome) -> Response:
-    return _queued(call, lambda work: cases.record_outcome(work, case_id, given.label))
+async def post_outcome(call: Post, case_id: str, given: Outcome, wait: Wait = 0) -> Response:
+    return await _queued(call, wait, lambda work: cases.record_outcome(work, case_id, given.label))
 
 
 @router.post("/{case_id}/retry", status_code=202, response_model=Case, **may("operator"))
-def retry_case(call: Post, case_id: str) -> Response:
+async def retry_case(call: Post, case_id: str, wait: Wait = 0) -> Response:
     """Give a case that was set aside back to the workers."""
-    return _queued(call, lambda work: cases.retry(work, case_id))
+    return await _queued(call, wait, lambda work: cases.retry(work, case_id))
 
 
-def _queued(call: Post, request: Callable[[UnitOfWork], StoredCase]) -> Response:
-    return call.write(lambda work: Case.of(request(work)), status=202)
+async def _queued(call: Post, wait: float, request: Callable[[UnitOfWork], StoredCase]) -> Response:
+    response = await run_in_threadpool(call.write, lambda work: Case.of(request(work)), status=202)
+    return await _once_decided(call, response, wait)
+
+
+async def _once_decided(call: Post, response: Response, wait: float) -> Response:
+    """`response` holds the case as it stood when the request was first committed."""
+    if not wait:
+        return response
+    case_id, is_new = json.loads(bytes(response.body))["id"], REPLAYED not in response.headers
+    case = await case_after(call, case_id, wait, is_new=is_new)
+    return with_body(response, case) if case else response

@@ -11,6 +11,7 @@ from probewise.api.metrics import Metrics
 from probewise.bootstrap import Services
 from probewise.store.access import ANONYMOUS
 from probewise.store.database import OUTAGES
+from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import monitoring
 from probewise.usecases.monitoring import OK
 
@@ -37,14 +38,15 @@ async def alive() -> Health:
 def ready(request: Request) -> Response:
     services: Services = request.app.state.services
     checks = dict.fromkeys(("database", "schema", "broker", "workers"), "unknown")
+
+    def check_database_and_workers(work: UnitOfWork) -> None:
+        checks["schema"] = monitoring.check_schema(work)
+        checks["database"] = monitoring.check_database(work)
+        if checks["schema"] == OK:
+            checks["workers"] = monitoring.check_workers(work)
+
     try:
-        with services.read(ANONYMOUS) as work:
-            checks |= {
-                "schema": monitoring.check_schema(work),
-                "database": monitoring.check_database(work),
-            }
-            if checks["schema"] == OK:
-                checks["workers"] = monitoring.check_workers(work)
+        services.write(ANONYMOUS, check_database_and_workers)
     except OUTAGES:
         checks["database"] = "cannot be reached"
     try:

@@ -1,18 +1,23 @@
 """Results: one for a known case, or many with an answer for each."""
 
+import asyncio
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field, SkipValidation
+from starlette.concurrency import run_in_threadpool
 
-from probewise.api.call import Post
+from probewise.api.call import Post, as_json, with_body
 from probewise.api.guard import SENDERS, GuardedRoute, may
-from probewise.api.shapes import Body
+from probewise.api.idempotency import REPLAYED
+from probewise.api.shapes import Body, Case
+from probewise.api.waiting import Wait, case_after
 from probewise.intake.addressed import AddressedResult
 from probewise.intake.messages import ResultMessage
 from probewise.intake.stages import Receipt
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import results
+from probewise.wording import validated
 
 router = APIRouter(prefix="/v1", tags=["results"], route_class=GuardedRoute)
 
@@ -29,6 +34,11 @@ class Answer(BaseModel):
     reason: str | None
     counted: int = Field(description="Values that count, whether they are new or repeats.")
     skipped: list[str] = Field(description="Names in a `partial` item that are no attribute's.")
+    case: Case | None = Field(
+        None,
+        description="With `wait`: the case, once it is decided or the time is up.",
+        exclude_if=lambda case: case is None,
+    )
 
     @classmethod
     def of(cls, receipt: Receipt) -> "Answer":
@@ -48,17 +58,37 @@ class Answers(BaseModel):
 
 
 @router.post("/cases/{case_id}/results", status_code=202, response_model=Answer, **may(*SENDERS))
-def post_result(call: Post, case_id: str, result: ResultMessage) -> Response:
+async def post_result(call: Post, case_id: str, result: ResultMessage, wait: Wait = 0) -> Response:
     """Once this is answered, the result is safe, and the case reads `deciding` until it is used."""
-    message = {**result.model_dump(exclude_unset=True), "case_id": case_id}
-    return call.write(lambda work: Answer.of(results.post_result(work, message)), status=202)
+    message = validated(
+        AddressedResult, {**result.model_dump(exclude_unset=True), "case_id": case_id}
+    )
+    response = await call.take_in(message, lambda receipt: as_json(Answer.of(receipt), 202))
+    if not wait:
+        return response
+    answer = Answer.model_validate_json(bytes(response.body))
+    await _add_case(call, answer, wait, response)
+    return with_body(response, answer)
 
 
 @router.post("/results", status_code=202, response_model=Answers, **may(*SENDERS))
-def post_results(call: Post, batch: Batch) -> Response:
+async def post_results(call: Post, batch: Batch, wait: Wait = 0) -> Response:
     """An item that matches no case, or cannot be used, is held with its reason."""
 
     def post(work: UnitOfWork) -> Answers:
         return Answers(items=[Answer.of(each) for each in results.post_results(work, batch.items)])
 
-    return call.write(post, status=202)
+    response = await run_in_threadpool(call.write, post, status=202)
+    if not wait:
+        return response
+    answers = Answers.model_validate_json(bytes(response.body))
+    await asyncio.gather(*(_add_case(call, each, wait, response) for each in answers.items))
+    return with_body(response, answers)
+
+
+async def _add_case(call: Post, answer: Answer, wait: float, first: Response) -> None:
+    if answer.case_id:
+        is_new = (
+            answer.status == "accepted" and answer.counted > 0 and REPLAYED not in first.headers
+        )
+        answer.case = await case_after(call, answer.case_id, wait, is_new=is_new)

@@ -62,7 +62,7 @@ class Listener:
                 caller,
                 lambda work: take_body(work, body, self._problem, is_unfiltered=is_unfiltered),
             )
-            services.tasks.request("decide")
+            services.tasks.wake_workers()
         except Exception as error:
             verdicts = rejections(body, error)
         return answers(body, verdicts, always_on_failure=False)

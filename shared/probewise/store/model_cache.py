@@ -1,0 +1,103 @@
+"""Keeps the models that were used last, within a number of bytes."""
+
+import ctypes
+import gc
+import sys
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from threading import Lock
+from types import FunctionType, ModuleType
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from probewise.learn.files.model import ModelFile
+from probewise.learn.model import Model
+from probewise.learn.problem import Problem
+
+_SECONDS_BETWEEN_WEIGHINGS = 10
+
+
+class CachedModel:
+    """A model file, with its newest revision, and the earlier one that was last asked for.
+
+    Cases use the newest. A station's report may name an earlier one.
+    """
+
+    def __init__(self, file: ModelFile) -> None:
+        self.file = file
+        self._alive: WeakValueDictionary[int, Model] = WeakValueDictionary()
+        self._kept: dict[int, Model] = {}
+
+    def under(self, revision: int, terms: Callable[[], Problem]) -> Model:
+        model = self._alive.get(revision)
+        if model is None:
+            model = self._alive[revision] = self.file.model.under(terms())
+            had_others, newest = bool(self._kept), max([revision, *self._kept])
+            self._kept = {newest: self._kept.get(newest, model), revision: model}
+            if had_others:
+                _give_back_memory()
+        return model
+
+
+class ModelCache:
+    """A planner is built, and grows, while it is used. So a model is weighed after its use: when
+    another is about to be loaded, and every few seconds. The model in hand is never dropped.
+    """
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes, self._lock = most_bytes, Lock()
+        self._models: OrderedDict[tuple[str, int], CachedModel] = OrderedDict()
+        self._bytes: dict[tuple[str, int], int] = {}
+        self._used: set[tuple[str, int]] = set()  # since the last weighing
+        self._weighed_at = time.monotonic()
+
+    def get(self, key: tuple[str, int], load: Callable[[], ModelFile]) -> CachedModel:
+        with self._lock:
+            found = self._models.pop(key, None)
+            if found:
+                self._models[key] = found
+            if not found or time.monotonic() > self._weighed_at + _SECONDS_BETWEEN_WEIGHINGS:
+                self._make_room(key)
+            self._used.add(key)
+        if found:
+            return found
+        loaded = CachedModel(load())
+        with self._lock:
+            self._used.add(key)
+            return self._models.setdefault(key, loaded)
+
+    def _make_room(self, in_hand: tuple[str, int]) -> None:
+        self._bytes |= {key: bytes_of(self._models[key]) for key in self._used & set(self._models)}
+        self._used, self._weighed_at, count = set(), time.monotonic(), len(self._models)
+        for oldest in list(self._models):
+            if sum(self._bytes.values()) > self._most_bytes and oldest != in_hand:
+                del self._models[oldest], self._bytes[oldest]
+        if len(self._models) < count:
+            _give_back_memory()
+
+
+def _give_back_memory() -> None:
+    """A few large arrays do not bring on a collection, and glibc keeps what has been freed."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+def bytes_of(root: object) -> int:
+    """Of all the data that can be reached from `root`, whatever policy has made it."""
+    seen, waiting, total = set(), [root], 0
+    while waiting:
+        each = waiting.pop()
+        if id(each) in seen or isinstance(each, type | ModuleType):
+            continue
+        seen.add(id(each))
+        total += sys.getsizeof(each)  # an array counts its cells only if it owns them
+        if isinstance(each, np.ndarray):
+            waiting.append(each.base)
+        elif isinstance(each, FunctionType):  # not its globals
+            waiting += each.__closure__ or ()
+        else:
+            waiting += gc.get_referents(each)
+    return total

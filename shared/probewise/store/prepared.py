@@ -1,0 +1,50 @@
+"""Statements that run at every step go straight to psycopg, which halves what they cost us."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import psycopg
+from psycopg.types.string import TextLoader
+from sqlalchemy import ClauseElement, Connection, exc
+from sqlalchemy.dialects.postgresql.psycopg import dialect
+
+_Row = TypeVar("_Row", bound=NamedTuple)
+_DIALECT = dialect()  # type: ignore[no-untyped-call]
+
+
+class Prepared:
+    """Compiled once. Its parameters and columns must be of types that psycopg knows by itself."""
+
+    def __init__(self, statement: ClauseElement) -> None:
+        compiled = statement.compile(dialect=_DIALECT)
+        self._text, self._constants = str(compiled), compiled.params
+
+    def rows(self, connection: Connection, **given: object) -> list[Any]:
+        return execute(connection, self._text, {**self._constants, **given}).fetchall()
+
+    def all_as(self, shape: type[_Row], connection: Connection, **given: object) -> list[_Row]:
+        return list(map(shape._make, self.rows(connection, **given)))
+
+
+def execute(
+    connection: Connection, text: str, parameters: Sequence[object] | Mapping[str, object]
+) -> psycopg.Cursor[Any]:
+    """It fails as SQLAlchemy's own would. Read the cursor before the next call."""
+    cursor: psycopg.Cursor[Any] = connection.info.get("cursor") or _new_cursor(connection)
+    if not (cursor.connection.autocommit or connection.in_transaction()):
+        connection.begin()  # or SQLAlchemy would see nothing to commit
+    try:
+        return cursor.execute(text, parameters)
+    except psycopg.Error as error:
+        if cursor.connection.closed:
+            connection.exec_driver_sql("SELECT")  # raises, and has the pool replace all it holds
+        raise exc.DBAPIError.instance(text, None, error, psycopg.Error) from error
+
+
+def _new_cursor(connection: Connection) -> psycopg.Cursor[Any]:
+    driver = connection.connection.driver_connection
+    assert driver is not None
+    cursor: psycopg.Cursor[Any] = driver.cursor()
+    cursor.adapters.register_loader("uuid", TextLoader)
+    connection.info["cursor"] = cursor
+    return cursor

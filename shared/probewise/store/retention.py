@@ -1,0 +1,96 @@
+"""Deletes what has outlived its use. Each call takes a bounded piece, so that no lock lasts."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection, TextClause, func, select, text
+
+from probewise.cases.announcements import ORDER
+from probewise.store.tables import retention
+
+PIECE = 5000
+_OLDEST = """
+    DELETE FROM {0} WHERE {1} = ANY(ARRAY(
+        SELECT {1} FROM {0} WHERE {2} < :before ORDER BY {2} LIMIT :most
+    ))
+"""
+_RESPONSES = text(_OLDEST.format("idempotency", "key", "created_at"))
+_REPEATS = text(_OLDEST.format("seen", "key", "created_at"))
+_RESOLVED = text(_OLDEST.format("held", "id", "resolved_at"))
+_DELIVERIES = text("""
+    WITH piece AS (
+        SELECT position FROM deliveries WHERE position > :after ORDER BY position LIMIT :most
+    ), deleted AS (
+        DELETE FROM deliveries
+        WHERE position > :after AND position <= (SELECT max(position) FROM piece)
+          AND status <> 'pending' AND due_at < :before
+    )
+    SELECT max(position) FROM piece
+""")
+# The last message stays, since the next is numbered from it. So does an open order's, to be
+# published again, and whatever a webhook has in its log or is about to look through.
+_FEED = text("""
+    WITH piece AS (
+        SELECT position, created_at FROM feed
+        WHERE position > :after AND position < (SELECT max(position) FROM feed)
+          AND position <= ALL(SELECT position FROM webhooks WHERE stopped_at IS NULL)
+        ORDER BY position LIMIT :most
+    ), old AS (
+        SELECT max(position) AS last FROM piece WHERE created_at < :before
+    ), deleted AS (
+        DELETE FROM feed
+        WHERE position > :after AND position <= (SELECT last FROM old)
+          AND NOT EXISTS (SELECT FROM deliveries WHERE position = feed.position)
+          AND NOT (type = :order AND EXISTS (
+              SELECT FROM orders
+              WHERE case_id = feed.case_id AND sequence = feed.sequence AND status = 'open'
+          ))
+    ), noted AS (
+        UPDATE retention SET feed_position = last FROM old WHERE last > feed_position
+    )
+    SELECT last FROM old
+""")
+
+
+def cutoff(connection: Connection, days: float) -> datetime | None:
+    """None until that many days have passed since the upgrade that brought pruning."""
+    began_at, now = connection.execute(select(retention.c.began_at, func.now())).one()
+    return now - timedelta(days=days) if (now - began_at) / timedelta(days=1) > days else None
+
+
+def feed_position(connection: Connection) -> int:
+    """Messages up to this one may be gone."""
+    return int(connection.execute(select(retention.c.feed_position)).scalar_one())
+
+
+# Each of the following returns how far it has come, for the next call; or None once it is done.
+
+
+def prune_responses(connection: Connection, before: datetime, after: int) -> int | None:
+    return _delete_oldest(connection, _RESPONSES, before, after)
+
+
+def prune_repeats(connection: Connection, before: datetime, after: int) -> int | None:
+    return _delete_oldest(connection, _REPEATS, before, after)
+
+
+def prune_resolved(connection: Connection, before: datetime, after: int) -> int | None:
+    return _delete_oldest(connection, _RESOLVED, before, after)
+
+
+def prune_deliveries(connection: Connection, before: datetime, after: int) -> int | None:
+    given = {"before": before, "after": after, "most": PIECE}
+    reached: int | None = connection.scalar(_DELIVERIES, given)
+    return reached
+
+
+def prune_feed(connection: Connection, before: datetime, after: int) -> int | None:
+    given = {"before": before, "after": after, "most": PIECE, "order": ORDER}
+    reached: int | None = connection.scalar(_FEED, given)
+    return reached
+
+
+def _delete_oldest(
+    connection: Connection, statement: TextClause, before: datetime, so_far: int
+) -> int | None:
+    deleted = connection.execute(statement, {"before": before, "most": PIECE}).rowcount
+    return so_far + deleted if deleted == PIECE else None

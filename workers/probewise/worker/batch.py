@@ -1,0 +1,132 @@
+"""One batch of locked cases: apply their inputs, decide, and store it all in one statement."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from sqlalchemy import Connection
+
+from probewise.bootstrap import THE_SERVICE, Services
+from probewise.cases import machine
+from probewise.cases.announcements import announce
+from probewise.cases.chain import instant
+from probewise.cases.inputs import INPUT, Report
+from probewise.cases.journal import Journal
+from probewise.cases.machine import Decide, Received, Work
+from probewise.cases.safety_net import skipped_failures
+from probewise.cases.standing import TodaySpend
+from probewise.cases.state import Case
+from probewise.learn.model import Model
+from probewise.store import cases, events, inbox, orders, outbox
+from probewise.store.rows import ClaimedCase, InboxRow
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
+from probewise.usecases import safety_net
+from probewise.worker.tally import Before, Tally
+from probewise.worker.time_limit import time_limit
+
+
+@dataclass(frozen=True, slots=True)
+class _LoadedCase:
+    journal: Journal
+    rows: Sequence[InboxRow]
+    inputs: Sequence[Received]
+    before: Before
+    model: Model
+    today_spend: TodaySpend
+
+
+class Batch:
+    """Reads the cases' inputs and loads their models. The transaction must not be left silent."""
+
+    def __init__(
+        self,
+        services: Services,
+        connection: Connection,
+        claimed: Sequence[ClaimedCase],
+        most_inputs: int,
+    ) -> None:
+        self._services, self._connection = services, connection
+        waiting: dict[str, list[InboxRow]] = defaultdict(list)
+        for row in inbox.inputs_of(connection, [case.id for case in claimed]):
+            waiting[row.case_id].append(row)
+        self._loaded: list[_LoadedCase] = []
+        for case in claimed:
+            rows = waiting[case.id][:most_inputs]
+            if rows and rows[0].fault:  # later inputs wait behind the one at fault
+                inbox.set_aside(connection, case.id, rows[0].fault)
+            elif rows:
+                self._loaded.append(_load(services, connection, case, rows))
+
+    @property
+    def inputs(self) -> int:
+        return sum(len(each.inputs) for each in self._loaded)
+
+    def handle(self, most_seconds: float, decide: Decide | None = None) -> list[Journal]:
+        """Raises `TimeLimitExceeded` before it has written anything.
+
+        `decide` stands in for the cases' own models.
+        """
+        loaded, started = self._loaded, time.perf_counter()
+        with time_limit(most_seconds):
+            machine.run(
+                Work(each.journal, each.inputs, decide or each.model.decide) for each in loaded
+            )
+        seconds = time.perf_counter() - started
+        _close_safety_net(self._services, self._connection, loaded)
+        if loaded:
+            _store(self._connection, loaded, seconds)
+        return [each.journal for each in loaded]
+
+
+def _load(
+    services: Services, connection: Connection, claimed: ClaimedCase, rows: list[InboxRow]
+) -> _LoadedCase:
+    received, revision, mode = list(map(_received, rows)), claimed.revision, None
+    if isinstance(report := received[0].input, Report):  # only it has the station's terms
+        rows, received, revision, mode = rows[:1], received[:1], report.revision, report.mode
+    model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
+    case, model = events.up_to_date(connection, Case.from_json(claimed.state)), model.in_mode(mode)
+    journal = Journal(case, model.problem, revision, instant(rows[0].now), mode)
+    today = partial(services.catalog.today_spend, connection, case.problem, case.model_version)
+    return _LoadedCase(journal, rows, received, Before.of(case, today), model, today)
+
+
+def _close_safety_net(
+    services: Services, connection: Connection, loaded: list[_LoadedCase]
+) -> None:
+    """In the same transaction, so that no label shows the failure before the test is back."""
+    work = UnitOfWork(connection, services.catalog, THE_SERVICE, services.settings)
+    for journal in (each.journal for each in loaded):
+        for test, limit in skipped_failures(journal.case, journal.problem, journal.events).items():
+            safety_net.reinstate(work, journal.case, test, limit)
+
+
+def _received(row: InboxRow) -> Received:
+    return Received(INPUT.validate_json(row.input), row.actor, instant(row.received_at))
+
+
+def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) -> None:
+    changed = [each.journal for each in loaded if each.journal.events]
+    changed_orders = [
+        (each.journal.case, order)
+        for each in loaded
+        for order in each.journal.case.orders
+        if each.before.orders.get(order.id) != order.status
+    ]
+    announcements = (announce(each.case, event) for each in changed for event in each.events)
+    tally = Tally(loaded[0].rows[0].now + timedelta(seconds=seconds), seconds / len(loaded))
+    for each in loaded:
+        tally.count(each.journal, each.before, each.model, each.today_spend)
+
+    with WriteBatch(connection) as batch:
+        events.append(batch, [event for journal in changed for event in journal.events])
+        cases.save(batch, [journal.case for journal in changed])
+        orders.save(batch, changed_orders)
+        outbox.add(batch, filter(None, announcements))
+        inbox.remove(batch, [row.id for each in loaded for row in each.rows])
+        cases.notify(batch, [each.journal.case.id for each in loaded])
+        tally.store(batch)
