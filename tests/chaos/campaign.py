@@ -3,113 +3,24 @@
 import argparse
 import json
 import random
-import shutil
-import signal
 import sys
+import tempfile
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
-
-import psutil
 
 from probewise.client import Client
 from probewise.errors import UnavailableError
+from tests.chaos import disk
+from tests.chaos.faults import FAULTS, SLOW, Faults
+from tests.chaos.line import Line
 from tests.chaos.producer import PROBLEM, ROWS, Producer, X, y
-from tests.chaos.relay import Relay
 from tests.conftest import own_service
 from tests.samples import trained
 from tests.service.driver import until
 
 RESUME_SECONDS = 10
-FAULTS = (
-    "kill_worker",
-    "kill_all_workers",
-    "kill_api",
-    "empty_redis",
-    "crash_postgres",
-    "freeze_worker",
-    "cut_worker_network",
-    "poison_a_case",
-)
-
-
-class Faults:
-    """Each method returns when its fault has ended."""
-
-    def __init__(self, service, producer, seed):
-        self._service, self._producer, self._random = service, producer, random.Random(seed)
-        self._children, self.poisoned = service.stack.children, []
-        self._relays = Relay(service.stack.database_url), Relay(service.stack.redis_url)
-        urls = dict(
-            zip(
-                ("PROBEWISE_DATABASE_URL", "PROBEWISE_REDIS_URL"),
-                (r.url for r in self._relays),
-                strict=True,
-            )
-        )
-        service.stack.service("worker-2", "worker", **urls)
-
-    def _some_worker(self):
-        return self._children[self._random.choice(["worker-1", "worker-2"])]
-
-    def _last(self):
-        time.sleep(self._random.choice([0.1, 0.3, 0.5, 1, 1, 2, 8]))  # 8 outlasts every timeout
-
-    def _kill(self, *children, then=lambda: None):
-        for child in children:
-            family = psutil.Process(child.process.pid).children()
-            child.send(signal.SIGKILL)
-            for process in family:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            child.reap(10)
-            until(lambda family=family: not any(map(is_alive, family)))
-        then()
-        for child in children:
-            child.start()
-
-    def kill_worker(self):
-        self._kill(self._some_worker())
-
-    def kill_all_workers(self):
-        self._kill(self._children["worker-1"], self._children["worker-2"])
-
-    def kill_api(self):
-        self._kill(self._children["api"])
-
-    def empty_redis(self):
-        def empty():
-            shutil.rmtree(self._service.stack.folder / "redis/appendonlydir", ignore_errors=True)
-            self._last()
-
-        self._kill(self._children["redis"], then=empty)
-        self._producer.redis_lost_data()
-
-    def crash_postgres(self):
-        self._kill(self._children["postgres"])
-
-    def freeze_worker(self):
-        worker = self._some_worker()
-        worker.send(signal.SIGSTOP)
-        self._last()
-        worker.send(signal.SIGCONT)
-
-    def cut_worker_network(self):
-        for relay in self._relays:
-            relay.passing.clear()
-        self._last()
-        for relay in self._relays:
-            relay.passing.set()
-
-    def poison_a_case(self):
-        self.poisoned.append(self._service.client.open_case("probe", values={"age": -13}).id)
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def seconds_to_resume(service, producer):
@@ -174,37 +85,40 @@ def violations(service, producer, poisoned):
 
 def campaign(faults, seed, *, acknowledge_first=False, patience=60):
     """What was violated, and the seconds that work took to resume after each fault."""
-    settings = {
-        "PYTHONPATH": str(Path(__file__).with_name("sabotage")),
-        "CHAOS_ACKNOWLEDGE_FIRST": "1" * acknowledge_first,
-    }
-    with own_service(**settings) as service:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        service = stack.enter_context(
+            own_service(
+                on_disk=disk.own_disk if "fill_the_disk" in faults else nullcontext,
+                PYTHONPATH=str(Path(__file__).with_name("sabotage")),
+                CHAOS_ACKNOWLEDGE_FIRST="1" * acknowledge_first,
+                CHAOS_SLOW_WHILE=str(folder / SLOW),
+            )
+        )
         for problem in (PROBLEM, "probe"):
             service.publish(problem, trained("auto"))
-        resumed = []
-        with Producer(service, seed) as producer:
-            inject = Faults(service, producer, seed)
+        broken, resumed = [], []
+        with Line(service, folder) as line, Producer(service, seed) as producer:
+            inject = Faults(service, producer, line, seed)
             for fault in faults:
                 seen = len(producer.acknowledged)  # each fault strikes while work is flowing
                 with suppress(AssertionError):
                     until(lambda seen=seen: len(producer.acknowledged) > seen + 20, patience)
                 getattr(inject, fault)()
                 resumed.append(seconds_to_resume(service, producer))
-                print(
-                    (
-                        f"{len(resumed):>4} {fault:<20} resumed in {resumed[-1]:4.1f} s; "
-                        f"{producer.opened} cases"
-                    ),
-                    file=sys.stderr,
-                )
+                for child in (*service.stack.children.values(), line.station):
+                    if not child.running:
+                        broken.append(str(child.failure(f"has stopped by itself, at {fault}")))
+                        child.start()
+                progress = f"resumed in {resumed[-1]:4.1f} s; {producer.opened} cases"
+                print(f"{len(resumed):>4} {fault:<26} {progress}", file=sys.stderr)
             producer.opening = False
             with suppress(AssertionError):  # the ledger will tell what is missing
                 until(lambda: producer.idle, patience)
-        print(
-            f"{producer.opened} cases, {len(producer.acknowledged)} acknowledged results",
-            file=sys.stderr,
-        )
-        return list(violations(service, producer, inject.poisoned)), resumed
+        counts = f"{len(producer.acknowledged)} acknowledged results, {len(line.done())} units"
+        print(f"{producer.opened} cases, {counts}", file=sys.stderr)
+        broken += [*line.violations(), *violations(service, producer, inject.poisoned)]
+        return broken, resumed
 
 
 def main():
@@ -212,7 +126,10 @@ def main():
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    faults = random.Random(given.seed).choices(FAULTS, k=given.faults)
+    kinds = [kind for kind in FAULTS if kind != "fill_the_disk" or disk.can_mount()]
+    if len(kinds) < len(FAULTS):
+        print("No disk is filled, since mounting one needs root.", file=sys.stderr)
+    faults = random.Random(given.seed).choices(kinds, k=given.faults)
     broken, resumed = campaign(faults, given.seed)
     broken += [
         f"work resumed {s:.1f} s after {f}"
