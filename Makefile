@@ -57,8 +57,11 @@ bench-evaluate: install ## Time `evaluate` as tables grow
 bench-decide: install ## Time deciding and training
 	$(RUN) python -m benchmarks.decide
 
-bench-throughput: install ## Steps per second and latency, against plain Celery, DBOS and COPY
+bench-throughput: install ## Closed loops and a backlog, against plain Celery and a handler with no queue
 	$(RUN) --group bench python -m benchmarks.throughput
+
+bench-isolation: install ## Waits beside a slow problem, memory with 200 problems, and idle load
+	$(RUN) python -m benchmarks.isolation
 
 bench-scale: install ## The same work with a million waiting cases (needs 15 GB of disk)
 	$(RUN) python -m benchmarks.scale

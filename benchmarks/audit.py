@@ -9,7 +9,7 @@ import time
 
 import psutil
 
-from benchmarks.load import Load, running, wait_for
+from benchmarks.load import Load, as_messages, running, wait_for
 from benchmarks.runs import print_table
 
 
@@ -34,7 +34,7 @@ def main() -> None:
         bundle = str(load.stack.folder / "bundle")
         for wanted in (most // 10, most):
             while (events := load.one("SELECT count(*) FROM events")) < wanted:
-                load.send(load.steps(load.open(3000)))
+                load.send(as_messages(load.steps(load.open(3000))))
                 load.drain()
             wait_for(lambda: not load.one("SELECT EXISTS (SELECT FROM unsealed)"))
             for arguments in (["verify"], ["replay"], ["export", "--out", bundle]):

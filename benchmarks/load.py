@@ -4,18 +4,20 @@ import json
 import signal
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import psycopg
 
 from benchmarks.decide import wdbc
-from probewise.broker import EVENTS, RESULTS
+from probewise.broker import RESULTS
 from probewise.broker.clients import redis_client
 from probewise.cli.stack.launcher import Stack
 from probewise.client import Client
@@ -23,6 +25,11 @@ from probewise.client import Client
 PROCESSES = 2
 PROBLEM = "wdbc"
 Step = tuple[str, str, float]  # case id, attribute, value
+Message = tuple[str, dict]  # a CloudEvent's type and data
+
+
+def as_messages(steps: Sequence[Step]) -> list[Message]:
+    return [("probewise.result", {"case_id": c, "attribute": a, "value": v}) for c, a, v in steps]
 
 
 @dataclass
@@ -59,18 +66,13 @@ class Load:
 
     def open(self, count: int) -> list[str]:
         references = [f"{self._sent}-{n}" for n in range(count)]
-        self._add([("probewise.open", {"problem": PROBLEM, "reference": r}) for r in references])
+        self.send([("probewise.open", {"problem": PROBLEM, "reference": r}) for r in references])
         self.drain()
         query = "SELECT reference, case_id::text FROM case_references WHERE reference = ANY(%s)"
         found = dict(self.database.execute(query, [references]))
         return [found[reference] for reference in references]
 
-    def send(self, steps: Sequence[Step]) -> None:
-        self._add(
-            [("probewise.result", {"case_id": c, "attribute": a, "value": v}) for c, a, v in steps]
-        )
-
-    def _add(self, messages: list[tuple[str, dict]]) -> None:
+    def send(self, messages: Sequence[Message]) -> None:
         pipeline = self.redis.pipeline(transaction=False)
         for kind, data in messages:
             self._sent += 1
@@ -98,7 +100,7 @@ class Load:
         case_ids = self.open(cases)
         steps, workers = self.steps(case_ids), self.workers()
         with paused([child.process for child in workers]):
-            self.send(steps)
+            self.send(as_messages(steps))
         started = time.perf_counter()
         self.drain()
         rate = len(steps) / (time.perf_counter() - started)
@@ -110,41 +112,16 @@ class Load:
     def workers(self) -> list[Any]:
         return [child for name, child in self.stack.children.items() if name.startswith("worker")]
 
-    def latencies(
-        self,
-        steps: Sequence[Step],
-        send: Callable[[Sequence[Step]], None],
-        stream: str,
-        rate: float | None,
-    ) -> np.ndarray:
-        """Seconds from sending each case's result to reading its next order or label.
-
-        Without a rate, the next is sent only after a pause, when all is idle again.
-        """
-        position = (
-            self.redis.xinfo_stream(stream)["last-generated-id"]
-            if self.redis.exists(stream)
-            else "0"
-        )
-        sent: dict[str, float] = {}
-        taken: list[float] = []
-        started, count = time.perf_counter(), 0
-        while len(taken) < len(steps):
-            due = int((time.perf_counter() - started) * rate) + 1 if rate else len(taken) + 1
-            if batch := steps[count:due]:
-                time.sleep(0 if rate else 0.03)
-                sent |= dict.fromkeys((step[0] for step in batch), time.perf_counter())
-                send(batch)
-                count += len(batch)
-            for _, entries in self.redis.xread({stream: position}, block=2 if rate else 2000):
-                now, position = time.perf_counter(), entries[-1][0]
-                for _, fields in entries:
-                    if b"probewise.receipt" not in fields[b"event"]:
-                        taken.append(now - sent[json.loads(fields[b"event"])["subject"]])
-        return np.array(taken)
-
-    def own_latencies(self, cases: int, rate: float | None = None) -> np.ndarray:
-        return self.latencies(self.steps(self.open(cases))[:cases], self.send, EVENTS, rate)
+    def processor_seconds(self) -> dict[str, float]:
+        """So far, of each kind of process that runs. The benchmark's own is left out."""
+        used: dict[str, float] = defaultdict(float)
+        for name, child in self.stack.children.items():
+            if child.running:
+                first = psutil.Process(child.process.pid)
+                for process in [first, *first.children()]:
+                    with suppress(psutil.NoSuchProcess):  # its time has gone to its parent
+                        used[name.partition("-")[0]] += sum(process.cpu_times()[:4])
+        return used
 
 
 @contextmanager

@@ -1,16 +1,24 @@
 """The same work with a million waiting cases and ten million events, and with a tenth of that."""
 
 import argparse
+import os
 import random
 import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import psutil
 
 from benchmarks.decide import timed
-from benchmarks.load import PROBLEM, Load, running
+from benchmarks.load import PROBLEM, Load, as_messages, running
 from benchmarks.runs import print_table
+from benchmarks.stations import over_a_stream
+from probewise.broker import EVENTS
 
+_LOOKUPS = 200
 _ID = "('00000001-0000-7000-8000-' || lpad(to_hex(n), 12, '0'))::uuid"
 _EACH = "generate_series(%(first)s::int, %(last)s::int) n"
 # Copies of one real waiting case. Their hashes are not valid, which none of the timed work reads.
@@ -40,6 +48,26 @@ def fill(load: Load, template: str, first: int, last: int) -> None:
     load.database.execute("CHECKPOINT")
 
 
+def lookups(load: Load, some_case: Callable[[], str]) -> tuple[float, float]:
+    """The median of `/healthz` and of a random case, in turns, so that both meet the same load."""
+    times = [
+        [
+            timed(partial(load.client.request, "GET", path))
+            for path in ("/healthz", f"/v1/cases/{some_case()}")
+        ]
+        for _ in range(_LOOKUPS)
+    ]
+    return tuple(1000 * np.median(times, axis=0))
+
+
+def leave_only_on_disk(load: Load) -> None:
+    """Drop the store's files from the system's cache. PostgreSQL keeps its own buffers."""
+    load.database.execute("CHECKPOINT")
+    for path in filter(Path.is_file, (load.stack.folder / "postgres/base").rglob("*")):
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def measure(load: Load, stored: int) -> dict[str, float]:
     def median_ms(path) -> float:
         return 1000 * np.median(
@@ -50,11 +78,15 @@ def measure(load: Load, stored: int) -> dict[str, float]:
         return f"00000001-0000-7000-8000-{random.randint(1, stored):012x}"
 
     test = next(load.client.orders()).test
+    health, case = lookups(load, some_case)
     load.steps_per_second(500)
-    return {
-        "A step under load, ms": 1000 / np.median([load.steps_per_second(2000) for _ in range(3)]),
-        "A step when idle, ms": 1000 * np.median(load.own_latencies(100)),
-        "A case, ms": median_ms(lambda: f"/v1/cases/{some_case()}"),
+    rate = np.median([load.steps_per_second(2000) for _ in range(3)])
+    figures = {
+        "`/healthz`, ms": health,
+        "A case, ms": case,
+        "A case just after a backlog, ms": lookups(load, some_case)[1],
+        "A step under load, ms": 1000 / rate,
+        "One station's wait, ms": over_a_stream(load, load.send, EVENTS, 1, 4).median_ms,
         "A worklist page, ms": median_ms(
             lambda: f"/v1/orders?problem={PROBLEM}&test={test}&after={some_case()}.1"
         ),
@@ -64,6 +96,8 @@ def measure(load: Load, stored: int) -> dict[str, float]:
         )
         / 1e6,
     }
+    leave_only_on_disk(load)
+    return figures | {"A case that is only on disk, ms": lookups(load, some_case)[1]}
 
 
 def main() -> None:
@@ -75,7 +109,7 @@ def main() -> None:
         template = next(
             id for id, path in zip(case_ids, load.expected.orders, strict=True) if len(path) > 2
         )
-        load.send([step for step in load.steps(case_ids) if step[0] == template][:2])
+        load.send(as_messages([step for step in load.steps(case_ids) if step[0] == template][:2]))
         load.drain()
         fill(load, template, 1, cases // 10)
         tenth = measure(load, cases // 10)
