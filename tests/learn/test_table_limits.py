@@ -46,9 +46,9 @@ def refusals(*paths, **limits):
 
 
 def test_a_stray_cell_is_refused_with_its_sheet_and_another_sheet_can_be_named(tmp_path):
-    strays = [("A1", "BZ1048576"), ("XFD1048576",), ("A1", "F1048576")]
+    strays = [("A1", "BZ1048576"), ("XFD1048576",), ("A1", "F1048576"), ("A1", "XFD1048576")]
     paths = [workbook(tmp_path / f"{n}.xlsx", *cells) for n, cells in enumerate(strays)]
-    assert ["'notes'" in line and "Ctrl+End" in line for line in refusals(*paths)] == [True] * 3
+    assert ["'notes'" in line and "Ctrl+End" in line for line in refusals(*paths)] == [True] * 4
     assert list(read_grid(paths[0], sheet="cases").rows) == [(2, [61, "sick"])]
 
 

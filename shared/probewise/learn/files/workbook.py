@@ -40,6 +40,8 @@ def read_sheets(content: bytes, sheet: str | None) -> dict[str, list[list[object
                 pass
             case "rows", rows:
                 sheets[str(name)] = rows
+            case "unreadable", cause if "Cell limit exceeded" in cause:  # the library's own
+                raise _too_large(name, most_cells)
             case "unreadable", cause:
                 raise InputError(f"this is not a workbook that can be read ({cause})")
             case "done", _:
