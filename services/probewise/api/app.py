@@ -60,7 +60,7 @@ class Api(FastAPI):
         )
         self.state.services, self.state.waiters = services, Waiters(services)
         self.state.keys = Batcher(partial(find_keys, services))
-        self.state.commits = Batcher(partial(commit_together, services))
+        self.state.commits = Batcher(partial(commit_together, services), linger=True)
         self.state.traffic = Traffic()
         self.state.jobs = jobs
         self.add_middleware(self.state.traffic.counting)
