@@ -18,7 +18,7 @@ import yaml
 from probewise.cli.stack.processes import stopping_on_signals
 from probewise.config.limits import Limits
 from probewise.config.settings import Settings
-from tests.chaos.campaign import is_alive
+from tests.chaos.faults import is_alive
 from tests.samples import clinic, records, trained
 from tests.service.driver import COMMAND, Service, open_orders, run, until
 
