@@ -3,6 +3,7 @@
 
 Object.assign(htmx.config, {
   allowEval: false,
+  defaultSettleDelay: 0, // or a new form has the focus, and can be sent, before htmx handles it
   historyEnabled: false,
   includeIndicatorStyles: false,
   responseHandling: [{ code: "...", swap: true }], // a refused form comes back as a page too
