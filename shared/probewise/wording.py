@@ -1,5 +1,6 @@
 """How names, shares, users' text and validation failures are worded in messages."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, TypeVar
@@ -9,6 +10,14 @@ from pydantic import BaseModel, ValidationError
 from probewise.errors import InputError
 
 Shape = TypeVar("Shape", bound=BaseModel)
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+"""A character that commands a device, ends a line, or overrides the direction of writing."""
+
+
+def one_line(text: object) -> str:
+    """A user's text in a form that cannot begin a line, or rearrange what stands beside it."""
+    return CONTROL.sub("\ufffd", re.sub(r"\r?\n", " ", str(text)))
 
 
 def quoted(text: object, width: int = 60) -> str:

@@ -258,6 +258,18 @@ def test_an_order_goes_out_as_oml_with_its_reference_as_text(service, name, code
     assert hl7.parse(service.http.get(f"/hl7/orders/{item['order_id']}").text)["ORC.F1"] == "CA"
 
 
+def test_a_references_control_characters_go_out_escaped_and_its_result_finds_the_case(
+    service, problem
+):
+    case = service.open(problem, reference="a\x85b\u2028c\u202ed\x9be")
+    (item,) = service.get("/hl7/orders", problem=problem, test="age")["items"]
+    specimen = item["message"].split("\r")[3]
+    assert item["message"].replace("\r", "").isprintable()
+    assert specimen.startswith(r"SPM|1|a\XC285\b\XE280A8\c\XE280AE\d\XC29B\e|")
+    answer = oru(f"OBR|1|{item['short_id']}", obx("age", 61), specimen, charset="UNICODE UTF-8")
+    assert (post(service, answer)["MSA.F1"], values_of(service, case)) == ("AA", [{"age": 61}])
+
+
 def test_mllp_answers_each_frame_on_loopback(service, case):
     port = free_port()
     api = service.stack.service(

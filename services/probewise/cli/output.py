@@ -1,7 +1,6 @@
 """What the command prints. Users' text is never read as markup or as terminal controls."""
 
 import json
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,12 +14,15 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from probewise.wording import one_line
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 _QUIET_SECONDS = 5  # between lines of progress, when there is no terminal
 
 
 def plain(text: object) -> str:
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", str(text))
+    """Its line feeds are kept, so a user's text within it must have passed `one_line`."""
+    return "\n".join(map(one_line, str(text).split("\n")))
 
 
 def say(text: str = "", style: str = "") -> None:
@@ -42,10 +44,10 @@ def say_table(
     for index, name in enumerate(header):
         is_number = numbers_from is not None and index >= numbers_from
         table.add_column(
-            Text(plain(name)), justify="right" if is_number else "left", overflow="fold"
+            Text(one_line(name)), justify="right" if is_number else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*(Text("" if cell is None else plain(cell)) for cell in row))
+        table.add_row(*(Text("" if cell is None else one_line(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 

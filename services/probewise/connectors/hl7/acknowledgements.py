@@ -147,12 +147,14 @@ def _ack(verdict: Verdict, code: str) -> bytes:
     charset = Repeated(["UNICODE UTF-8"] if is_wide else theirs.raw(18).split(theirs.delimiters[2]))
     summary = notes[0].text[:80] if notes and version < "2.7" else ""
     stated_charset = charset if theirs.raw(18) and theirs.codec else ""
+    codec = theirs.codec or "utf-8"
     text = written(
         ["MSH", *_route(theirs), "", *about, *[""] * 5, stated_charset],
         ["MSA", code, theirs.get(10), summary],
         *_error_segments(notes, version),
+        codec=codec,
     )
-    return text.encode(theirs.codec or "utf-8", "replace")
+    return text.encode(codec, "replace")
 
 
 def _error_segments(notes: Sequence[Note], version: str) -> list[Fields]:

@@ -12,13 +12,12 @@ from datetime import UTC, datetime, tzinfo
 
 from probewise.connectors.hl7.charsets import PLAIN, codec_named, decoded
 from probewise.errors import InputError, UnknownValueError
-from probewise.wording import quoted
+from probewise.wording import CONTROL, quoted
 
 _USUAL = "|^~\\&"
 _ESCAPE_LETTERS = "FSRET"  # for each of the delimiters above
 _ESCAPES = {
-    **{ord(mark): f"\\{letter}\\" for mark, letter in zip(_USUAL, _ESCAPE_LETTERS, strict=True)},
-    **{code: f"\\X{code:02X}\\" for code in range(0x20)},
+    ord(mark): f"\\{letter}\\" for mark, letter in zip(_USUAL, _ESCAPE_LETTERS, strict=True)
 }
 FRAME_START, FRAME_END = b"\x0b", b"\x1c\r"
 _TIME = re.compile(
@@ -129,13 +128,17 @@ def moment(text: str, zone: tzinfo = UTC) -> datetime | None:
     return None
 
 
-def written(*segments: Fields) -> str:
-    """A message from segments of fields. All text is escaped."""
+def written(*segments: Fields, codec: str = "utf-8") -> str:
+    """A message from segments of fields, to be sent in `codec`. All text is escaped."""
+
+    def in_hexadecimal(found: re.Match[str]) -> str:
+        return f"\\X{found[0].encode(codec, 'replace').hex().upper()}\\"
+
     lines = []
     for name, *fields in segments:
         encoding = [_USUAL[1:]] if name in ("MSH", "BHS", "FHS") else []
         lines.append("|".join([str(name), *encoding, *map(_field_text, fields)]).rstrip("|"))
-    return "".join(f"{line}\r" for line in lines)
+    return "".join(f"{CONTROL.sub(in_hexadecimal, line)}\r" for line in lines)
 
 
 def _field_text(field: Field, separators: str = "^&") -> str:
