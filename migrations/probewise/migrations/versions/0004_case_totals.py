@@ -47,20 +47,22 @@ _COUNT = r"""
            0
     FROM standing GROUP BY 1, 2, 3, 4, 5, 6
 """
+# Release 0.1.0 has counted the tests of the label's own batch, whose events share their time.
 _ADD_LATER_CHARGES = r"""
     WITH later AS (
-        SELECT problem, body::json -> 'data' AS charge
-        FROM cases JOIN events ON events.case_id = cases.id AND type = 'charge'
-        WHERE events.sequence > (
-            SELECT min(sequence) FROM events WHERE case_id = cases.id AND type = 'label'
-        )
+        SELECT problem, body::json -> 'data' AS charge, events.time > first.time AS is_uncounted
+        FROM cases JOIN events ON events.case_id = cases.id AND type = 'charge', LATERAL (
+            SELECT min(sequence) AS sequence, min(time) AS time FROM events
+            WHERE case_id = cases.id AND type = 'label'
+        ) first
+        WHERE events.sequence > first.sequence
     )
     INSERT INTO tallies (name, labels, shard, amount)
     SELECT 'finished_spend', ARRAY[problem], 0, sum((charge ->> 'amount')::numeric)
     FROM later GROUP BY problem
     UNION ALL
     SELECT 'finished_tests', ARRAY[problem], 0, count(*)
-    FROM later WHERE charge ->> 'kind' = 'test' GROUP BY problem
+    FROM later WHERE charge ->> 'kind' = 'test' AND is_uncounted GROUP BY problem
     ON CONFLICT (name, labels, shard) DO UPDATE SET amount = tallies.amount + excluded.amount
 """
 
