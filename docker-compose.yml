@@ -105,6 +105,7 @@ services:
     environment:
       <<: *settings
       PROBEWISE_SIGNING_KEY_FILE: /keys/signing-key.pem
+      PROBEWISE_LAST_CHECKPOINT_FILE: /keys/last-checkpoint.json
       HTTP_PROXY:
       HTTPS_PROXY:
       NO_PROXY:

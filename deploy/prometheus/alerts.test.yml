@@ -32,6 +32,21 @@ tests:
         severity: critical
       exp_annotations:
         summary: No worker is running, so no case is decided.
+- name: ProbewiseSealingRefused is quiet at first, and then fires at once
+  interval: 1m
+  input_series:
+  - series: probewise_workers_refusing_to_seal
+    values: 0x10 2x20
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseSealingRefused
+  - eval_time: 11m
+    alertname: ProbewiseSealingRefused
+    exp_alerts:
+    - exp_labels:
+        severity: critical
+      exp_annotations:
+        summary: The store was rolled back, or the signing key is not its own; see /readyz.
 - name: ProbewiseInboxStalled is quiet at first, and then fires
   interval: 1m
   input_series:

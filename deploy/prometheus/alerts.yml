@@ -15,6 +15,12 @@ groups:
       severity: critical
     annotations:
       summary: No worker is running, so no case is decided.
+  - alert: ProbewiseSealingRefused
+    expr: probewise_workers_refusing_to_seal > 0
+    labels:
+      severity: critical
+    annotations:
+      summary: The store was rolled back, or the signing key is not its own; see /readyz.
   - alert: ProbewiseInboxStalled
     expr: probewise_inbox_oldest_age_seconds > 60
     for: 2m

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from probewise.cases import inputs, machine
 from probewise.cases.chain import instant
+from probewise.cases.conformance import ModelTerms, Prices, conforming_case
 from probewise.cases.journal import Journal
 from probewise.cases.state import Case
 from probewise.intake.messages import Opening, ResultMessage
@@ -20,6 +21,7 @@ def at(minutes):
 class Bench:
     def __init__(self, estimator, values=None, reference="S-1", **terms):
         self.model, self.revision, self.now = model_of(estimator), 0, START
+        self.prices = {}
         self.amend(**terms)
         self.case, self.events = Case("case", "clinic", reference, 1), []
         self.give(
@@ -33,6 +35,12 @@ class Bench:
             self.model.under(amended(self.model.problem, terms)),
             self.revision + 1,
         )
+        self.prices[self.revision] = Prices.of(self.model.problem)
+
+    def conforming(self, history=None):
+        """Raises if an audit would refuse the history."""
+        terms = ModelTerms(self.model.problem, self.prices)
+        return conforming_case(history or self.events, {("clinic", 1): terms})
 
     def give(self, *given, actor="key:lab"):
         """The events that the inputs add, starting from the stored case as a worker does."""

@@ -174,6 +174,10 @@ class Interleavings(RuleBasedStateMachine):
             == self.bench.case
         )
 
+    @invariant()
+    def an_audit_takes_the_history_for_the_state_machines(self):
+        assert self.bench.conforming() == self.bench.case
+
     def teardown(self):
         previous = None
         for event in self.bench.events if hasattr(self, "bench") else ():

@@ -168,7 +168,10 @@ def test_compose_passes_each_setting_and_lets_no_two_builds_share_a_tag():
     names = {*Settings.model_fields, *Limits.model_fields} - elsewhere
     wanted = {"FORWARDED_ALLOW_IPS", *(f"PROBEWISE_{name.upper()}" for name in names)}
     assert wanted - set(services["worker"]["environment"]) == set()
-    assert wanted - set(services["api"]["environment"]) == {"PROBEWISE_SIGNING_KEY_FILE"}
+    assert wanted - set(services["api"]["environment"]) == {
+        "PROBEWISE_SIGNING_KEY_FILE",
+        "PROBEWISE_LAST_CHECKPOINT_FILE",
+    }
 
 
 def test_a_key_file_that_is_lost_or_stale_is_replaced(service, name, tmp_path):

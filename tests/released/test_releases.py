@@ -191,3 +191,16 @@ def test_histories_that_the_first_release_got_wrong_still_hold_and_can_be_put_ri
         replayed = service.command("audit", "replay")
         assert "Nothing has been changed." in verified.stdout, verified.stdout + verified.stderr
         assert "All came out as recorded." in replayed.stdout, replayed.stdout + replayed.stderr
+
+
+def test_all_that_the_first_release_derived_from_busy_histories_verifies(data_folder):
+    """Release 0.1.0 wrote this database under random requests of every kind. The stack has another
+    signing key and remembers another store, so both ways through a refusal are needed."""
+    folder = Path(__file__).with_name("0.1.0-busy")
+    with restored(folder, data_folder) as service:
+        changed = service.command("audit", "change-key", "--lost", "--reason", "moved")
+        assert "accept-restore" in changed.stderr
+        assert service.command("audit", "accept-restore", "--reason", "moved").stderr == ""
+        verified = service.command("audit", "verify")
+        assert "Nothing has been changed." in verified.stdout, verified.stdout + verified.stderr
+        assert service.get("/v1/checkpoints/latest")["public_key"] == service.stack.public_key

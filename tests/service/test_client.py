@@ -1,9 +1,13 @@
 import json
+import re
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from probewise import errors
+from probewise.cli.cases import say_story
 from probewise.client import Client
 from tests.samples import trained, work_up
 from tests.service.driver import ROW
@@ -107,3 +111,19 @@ def test_a_file_whose_value_comes_back_after_a_retest_counts_each_row_once(
         service.command("results", "post", tmp_path / "run.csv", "--problem", problem)
     done = service.settled(case["id"])
     assert (done["values"], done["spent"]) == ({"age": 50}, "3.00")
+
+
+@pytest.mark.parametrize("control", ["\n", "\r", "\x85", "\u2028", "\u202e", "\u2067", "\x1b"])
+def test_a_reason_cannot_forge_a_line_of_a_story(capsys, control):
+    forged = "9  2030-01-01 00:00:00  key:admin  Labelled well"
+    data = {"reason": f"lost{control}{forged}"}
+    event = SimpleNamespace(
+        sequence=8, time=datetime.now(UTC), actor=f"stream:a{control}b", type="cancelled", data=data
+    )
+    case = SimpleNamespace(
+        status="cancelled", label=None, reference="S-1", problem="clinic", spent=0, values={}
+    )
+    say_story(case, [event])
+    *_, last = lines = capsys.readouterr().out.rstrip().split("\n")
+    assert all(line.isprintable() for line in lines)
+    assert re.search(f"^ *8 .* stream:a.b +Cancelled. Reason: lost.{forged}$", last)

@@ -1,9 +1,6 @@
 """Webhooks, to receivers that the tests start on loopback."""
 
-import threading
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from standardwebhooks import Webhook
@@ -14,44 +11,13 @@ from probewise.worker.deliveries import pause_after
 from probewise.worker.webhooks import seconds_to_wait
 from tests.conftest import own_service
 from tests.service.driver import until
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        calls = self.server.calls.setdefault(self.path, [])
-        calls.append((self.rfile.read(int(self.headers["content-length"])), dict(self.headers)))
-        name = self.path.removeprefix("/hooks/")
-        if name == "dead":
-            self.server.released.wait()
-        if name == "dripping":
-            with suppress(OSError):
-                self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Drip: ")
-                while not self.server.released.wait(0.1):
-                    self.wfile.write(b".")
-            return
-        statuses = {"moved": [307] * 99, "flaky": [500, 500], "gone": [410], "busy": [429]}
-        self.send_response([*statuses.get(name, [])[len(calls) - 1 :], 204][0])
-        self.send_header("Location", "/hooks/target")
-        if name == "busy":
-            self.send_header("Retry-After", "600")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
+from tests.service.receiver import receiving
 
 
 @pytest.fixture(scope="module")
 def receiver():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.calls, server.released, server.url = (
-            {},
-            threading.Event(),
-            f"http://127.0.0.1:{server.server_port}/hooks",
-        )
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with receiving() as server:
         yield server
-        server.released.set()
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")

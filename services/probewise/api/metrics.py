@@ -13,6 +13,7 @@ from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from probewise.audit.sealing import REFUSALS
 from probewise.learn.batch import Floats
 from probewise.learn.profile import BINS
 from probewise.store.totals import BUCKETS
@@ -164,6 +165,10 @@ class Metrics(Collector):
         patience, known = self._stall_seconds, self._snapshot.workers
         alive = {(): sum(worker.seen_ago < patience for worker in known)}
         yield _family(Gauge, "workers_alive", "Workers heard from lately.", [], alive)
+        refusing = {(): sum(w.seen_ago < patience and w.sealing in REFUSALS for w in known)}
+        yield _family(
+            Gauge, "workers_refusing_to_seal", "Workers that sign no checkpoint.", [], refusing
+        )
         silences = {(worker.name,): worker.seen_ago for worker in known}
         yield _family(
             Gauge, "worker_silence_seconds", "Since a worker was heard from.", ["worker"], silences

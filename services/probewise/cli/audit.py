@@ -1,26 +1,30 @@
 """`probewise audit`."""
 
-import json
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from probewise.cli import signing
 from probewise.cli.database import unit_of_work
-from probewise.cli.output import progress, say
+from probewise.cli.output import complain, progress, say
 from probewise.cli.reading import moment
 from probewise.errors import InputError
-from probewise.wording import quoted, validated
+from probewise.wording import one_line, quoted
 
 if TYPE_CHECKING:
-    from probewise.audit.checkpoints import Checkpoint
     from probewise.audit.record import Source
+    from probewise.store.rows import Sealing
 
-audit = Typer(name="audit", help="Verify, replay and export the histories.")
+audit = Typer(
+    name="audit", help="Verify, replay and export the histories, and look after their seals."
+)
+audit.command()(signing.change_key)
+audit.command()(signing.accept_restore)
 Bundle = Annotated[
     Path | None, Argument(help="A bundle from export. Without it, PROBEWISE_DATABASE_URL is read.")
 ]
@@ -43,24 +47,34 @@ def verify(
         ),
     ] = None,
 ) -> None:
-    """Check that no history has been changed. Exits 1, naming case and event, if one has."""
+    """Check the histories, and all that follows from them. Exits 1, naming what was changed."""
+    from probewise.audit import verdict
+    from probewise.audit.checkpoints import read_checkpoint
     from probewise.audit.verify import Verification
 
-    earlier = [_read_checkpoint(path) for path in checkpoint or ()]
-    trusted = {key.strip().lower() for key in public_key or ()} or {c.public_key for c in earlier}
+    kept = [read_checkpoint(path) for path in checkpoint or ()]
+    trusted = {key.strip().lower() for key in public_key or ()} or {c.public_key for c in kept}
     if wrong := [key for key in trusted if not re.fullmatch("[0-9a-f]{64}", key)]:
         raise InputError(f"{quoted(wrong[0])} is not 64 hexadecimal digits", field="--public-key")
+    refusals = {} if bundle else _refusals_to_seal()
     with _source(bundle) as source:
-        check = Verification(source, set(trusted), earlier)
+        check = Verification(source, trusted, kept)
         faults, seconds = _report("Verifying", check.findings)
+    for refusal in refusals.values():
+        say(f"A worker refuses to seal: {refusal}.", "red")
+    faults += "rolled_back" in refusals  # only a worker remembers what is gone
     say(
-        f"Checked {check.events:,} events of {check.cases:,} cases against {check.checkpoints:,} "
-        f"checkpoints ({check.events / seconds:,.0f} events a second). "
+        f"Checked {check.events:,} events of {check.cases:,} cases against "
+        f"{check.seals.checkpoints:,} checkpoints ({check.events / seconds:,.0f} events a second). "
         f"{check.unsealed:,} events are not sealed yet."
     )
-    if not trusted and check.trusted:
-        say(f"The key {min(check.trusted)} was taken on trust; give --public-key to be sure of it.")
-    _conclude(faults, "Nothing has been changed.")
+    if wait := verdict.longest_wait(check):
+        say(one_line(wait))
+    _say_list("Recorded:", verdict.recorded(check), "yellow")
+    if not faults:
+        _say_list("Proved:", verdict.proved(check))
+        _say_list("Not proved:", verdict.not_proved(check))
+    _conclude(faults, verdict.conclusion(check))
 
 
 @audit.command()
@@ -90,26 +104,50 @@ def export(
         str | None, Option("--before", metavar="TIME", help="Cases with an event before this time.")
     ] = None,
     csv: Annotated[bool, Option("--csv", help="Add events.csv, for spreadsheets.")] = False,
+    wait: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="How long to wait for the events' seals.")
+    ] = 60,
 ) -> None:
     """Write events, models, checkpoints and proofs, to be checked without a database."""
-    from probewise.audit.bundle import write_bundle
     from probewise.audit.database import DatabaseSource
+    from probewise.audit.export import require_empty, wait_for_seals, write_bundle
     from probewise.store.scans import Selection
 
     if case and (start or end):
         raise InputError("give one case or a period, not both", field="--case")
     period = moment(start, "--from") if start else None, moment(end, "--before") if end else None
+    require_empty(out)
+    with unit_of_work() as work, progress("Waiting for seals") as report:
+        selection = Selection(case and work.case(case).case.id, *period)
+        is_sealed = wait_for_seals(work.connection, selection, wait, report)
     started = time.perf_counter()
     with unit_of_work(snapshot=True) as work, progress("Exporting") as report:
-        selection = Selection(case and work.case(case).case.id, *period)
-        manifest = write_bundle(
-            DatabaseSource(work.connection, selection), out, report, with_csv=csv
-        )
+        source = DatabaseSource(work.connection, selection)
+        manifest = write_bundle(source, out, report, with_csv=csv, sealed_only=is_sealed)
     rate = manifest.events / (time.perf_counter() - started)
     say(
         f"Wrote {manifest.events:,} events of {manifest.cases:,} cases to {out} ({rate:,.0f} "
         f"events a second)."
     )
+    if manifest.unsealed:
+        complain(
+            f"WARNING: {manifest.unsealed:,} of them are not sealed, so the bundle will fail under "
+            "--public-key. See that a worker seals (/readyz), or give a longer --wait."
+        )
+
+
+def _refusals_to_seal() -> dict["Sealing", str]:
+    from probewise.audit.sealing import REFUSALS
+    from probewise.usecases.monitoring import sealing_refusals
+
+    with unit_of_work() as work:
+        refusals = sealing_refusals(work)
+    return {reason: text for reason, text in REFUSALS.items() if reason in refusals}
+
+
+def _say_list(title: str, items: Iterable[str], style: str = "") -> None:
+    if lines := [f"- {one_line(item)}" for item in items]:
+        say("\n".join(["", title, *lines]), style)
 
 
 @contextmanager
@@ -131,11 +169,12 @@ def _report(
     with progress(title) as report:
         for count, finding in enumerate(findings(report), start=1):
             if count <= _MOST_FINDINGS:
-                say(finding, "red")
+                say(one_line(finding), "red")
     return count, time.perf_counter() - started
 
 
 def _conclude(faults: int, if_none: str) -> None:
+    say()
     if faults:
         say(
             f"FAILED: {faults:,} findings"
@@ -144,18 +183,3 @@ def _conclude(faults: int, if_none: str) -> None:
         )
         raise Exit(1)
     say(if_none, "green")
-
-
-def _read_checkpoint(path: Path) -> "Checkpoint":
-    from probewise.audit.checkpoints import Checkpoint
-    from probewise.learn.files.disk import naming
-
-    with naming(path):
-        try:
-            document = json.loads(path.read_bytes())
-        except ValueError:
-            raise InputError("this is not JSON; keep what /v1/checkpoints/latest sends") from None
-        checkpoint = validated(Checkpoint, document)
-        if not checkpoint.is_signed():
-            raise InputError("its signature is wrong")
-    return checkpoint

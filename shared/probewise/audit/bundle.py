@@ -3,149 +3,45 @@
 import hashlib
 import json
 import re
-import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack
-from functools import lru_cache
 from heapq import merge
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from tempfile import mkdtemp
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from probewise.audit.database import DatabaseSource
-from probewise.audit.merkle import MerkleTree
 from probewise.audit.record import Seal, StoredChain
-from probewise.cases.chain import ADMINISTRATION, Event
-from probewise.cases.events import CaseOpened, Charged
-from probewise.cases.story import describe
+from probewise.audit.spreadsheet import first_wrong_line
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
-from probewise.learn.files.spreadsheet import csv_lines
-from probewise.learn.training import Progress
 from probewise.wording import Shape, validated
 
 FORMAT = 1
-_LINES = ("events.jsonl", "proofs.jsonl", "checkpoints.jsonl", "revisions.jsonl")
+LINES = ("events.jsonl", "proofs.jsonl", "checkpoints.jsonl", "revisions.jsonl")
+CSV = "events.csv"
 _CASE_ID = re.compile(r'"case_id":"([^"]*)"')  # the first in a canonical event is its own
 
 
 class Manifest(BaseModel):
     format: Literal[1]
+    software: str | None = None  # the first release did not say
     whole: bool
     selection: dict[str, str | None]
     cases: int
     events: int
+    unsealed: int = 0
     models: list[tuple[str, int]]
     sha256: dict[str, str]
 
 
-def write_bundle(
-    source: DatabaseSource, folder: Path, progress: Progress, *, with_csv: bool
-) -> Manifest:
-    """The folder appears only once it is complete."""
-    with naming(folder):
-        if folder.exists() and any(folder.iterdir()):
-            raise InputError("the folder is not empty")
-        folder.resolve().parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(mkdtemp(prefix=".bundle-", dir=folder.resolve().parent))
-        try:
-            manifest = _write(source, draft, progress, with_csv)
-            draft.replace(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    return manifest
-
-
-def _write(source: DatabaseSource, folder: Path, progress: Progress, with_csv: bool) -> Manifest:
-    tree = lru_cache(64)(lambda number: MerkleTree(source.leaves(number)))
-    total, cases, written = source.event_count(), 0, 0
-    needed: set[int] = set()
-    models = set(source.model_versions() if source.is_whole else ())
-    with ExitStack() as files:
-        events, proofs, checkpoints, revisions = (
-            files.enter_context((folder / name).open("w", encoding="utf-8", newline=""))
-            for name in _LINES
-        )
-        for stored in source.chains():
-            events.writelines(f"{body}\n" for body in stored.bodies)
-            for seal in (seal for seal in stored.seals if seal.checkpoint):
-                path = [node.hex() for node in tree(seal.checkpoint).path(seal.position)]
-                print(
-                    json.dumps({"case_id": stored.case_id, **seal._asdict(), "path": path}),
-                    file=proofs,
-                )
-                needed.add(seal.checkpoint or 0)
-            if stored.bodies and stored.case_id != ADMINISTRATION:
-                opening = json.loads(stored.bodies[0])["data"]
-                models.add((opening["problem"], opening["model_version"]))
-                cases += 1
-            written += len(stored.bodies)
-            progress(written / max(total, 1))
-        for text in source.checkpoints():
-            if source.is_whole or json.loads(text)["number"] in needed:
-                print(text, file=checkpoints)
-        for problem, revision, definition in source.revisions():
-            if any(problem == name for name, _ in models):
-                print(
-                    json.dumps(
-                        {"problem": problem, "revision": revision, "definition": definition}
-                    ),
-                    file=revisions,
-                )
-    (folder / "models").mkdir()
-    for index, model in enumerate(sorted(models)):
-        (folder / f"models/{index}.probewise").write_bytes(source.model_file(*model))
-    if with_csv:
-        with (folder / "events.csv").open("w", encoding="utf-8", newline="") as file:
-            file.writelines(csv_lines(_csv_rows(folder / "events.jsonl")))
-    manifest = Manifest(
-        format=1,
-        whole=source.is_whole,
-        selection={key: value and str(value) for key, value in vars(source.selection).items()},
-        cases=cases,
-        events=written,
-        models=sorted(models),
-        sha256={name: _sha256(folder / name) for name in (*_LINES, *["events.csv"] * with_csv)},
-    )
-    (folder / "manifest.json").write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
-    return manifest
-
-
-def _csv_rows(events: Path) -> Iterator[list[Any]]:
-    yield [
-        "case_id",
-        "problem",
-        "reference",
-        "sequence",
-        "time",
-        "actor",
-        "type",
-        "what",
-        "amount",
-        "data",
-        "hash",
-    ]
-    problem = reference = None
-    for event in map(Event.from_body, _lines(events)):
-        change = event.data
-        if isinstance(change, CaseOpened):
-            problem, reference = change.problem, change.reference
-        amount = float(change.amount) if isinstance(change, Charged) else None
-        data = json.dumps(event.document()["data"], ensure_ascii=False)
-        about = [event.case_id, problem, reference, event.sequence, event.time, event.actor]
-        yield [*about, event.type, describe(change), amount, data, event.hash]
-
-
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _lines(path: Path) -> Iterator[str]:
+def lines_of(path: Path) -> Iterator[str]:
     with path.open("rb") as file:
         for line in file:
             if content := line.strip():
@@ -159,20 +55,23 @@ class BundleSource:
             try:
                 stated = json.loads((folder / "manifest.json").read_bytes())
                 newer = stated["format"] > FORMAT
-            except (ValueError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError, RecursionError):
                 raise InputError("this is not the manifest of an audit bundle") from None
             if newer:
                 raise InputError("the bundle was made by a newer Probewise; upgrade")
-            self._manifest = validated(Manifest, stated)
-        self.is_whole = self._manifest.whole
+            self.manifest = validated(Manifest, stated)
+        for name in LINES:
+            if not (folder / name).is_file():
+                raise InputError("the bundle lacks this file", field=str(folder / name))
+        self.is_whole, self.has_csv = self.manifest.whole, (folder / CSV).is_file()
 
     def event_count(self) -> int:
-        return self._manifest.events
+        return self.manifest.events
 
-    def chains(self) -> Iterator[StoredChain]:
+    def chains(self, *, derived: bool = False) -> Iterator[StoredChain]:
         events = (
             (found[1] if (found := _CASE_ID.search(line)) else "unreadable", line)
-            for line in _lines(self._folder / "events.jsonl")
+            for line in lines_of(self._folder / "events.jsonl")
         )
         proofs = (
             (proof.case_id, Seal(**proof.model_dump(exclude={"case_id"})))
@@ -188,8 +87,8 @@ class BundleSource:
                 [p for p in parts if isinstance(p, Seal)],
             )
 
-    def checkpoints(self) -> Iterator[str]:
-        return _lines(self._folder / "checkpoints.jsonl")
+    def checkpoints(self) -> Iterator[tuple[None, str]]:
+        return ((None, line) for line in lines_of(self._folder / "checkpoints.jsonl"))
 
     def leaves(self, checkpoint: int) -> None:
         return None
@@ -200,20 +99,35 @@ class BundleSource:
         )
 
     def model_versions(self) -> list[tuple[str, int]]:
-        return self._manifest.models
+        return self.manifest.models
 
     def model_file(self, problem: str, version: int) -> bytes:
-        path = self._folder / f"models/{self._manifest.models.index((problem, version))}.probewise"
+        path = self._folder / f"models/{self.manifest.models.index((problem, version))}.probewise"
         with naming(path):
             return path.read_bytes()
 
-    def damage(self) -> Iterator[str]:
-        for name in (*_LINES, *({"events.csv"} & self._manifest.sha256.keys())):
-            if self._manifest.sha256.get(name) != _sha256(self._folder / name):
+    def damage(self, cases: int, events: int) -> Iterator[str]:
+        """What is wrong with the files themselves, given what has been counted in them."""
+        folder, manifest = self._folder, self.manifest
+        for name in (*LINES, CSV):
+            found = sha256_of(folder / name) if (folder / name).is_file() else None
+            if manifest.sha256.get(name) != found:
                 yield f"{name} is not the file that the manifest describes"
+        if (manifest.cases, manifest.events) != (cases, events):
+            yield f"the manifest counts {manifest.events:,} events of {manifest.cases:,} cases"
+        if self.has_csv:
+            bodies, is_first = lines_of(folder / "events.jsonl"), manifest.software is None
+            if line := first_wrong_line(folder / CSV, bodies, as_first_release=is_first):
+                yield f"{CSV}, line {line}: it does not say what the events say"
+
+    def other_files(self) -> list[str]:
+        models = (f"models/{index}.probewise" for index in range(len(self.manifest.models)))
+        own = {"manifest.json", CSV, *LINES, *models}
+        files = (path for path in self._folder.rglob("*") if not path.is_dir())
+        return sorted({path.relative_to(self._folder).as_posix() for path in files} - own)
 
     def _read(self, name: str, shape: type[Shape]) -> Iterator[Shape]:
-        for number, line in enumerate(_lines(self._folder / name), start=1):
+        for number, line in enumerate(lines_of(self._folder / name), start=1):
             try:
                 yield shape.model_validate_json(line)
             except ValueError:
@@ -226,7 +140,7 @@ class _Proof(BaseModel):
     case_id: str
     sequence: int
     hash: str
-    checkpoint: int
+    checkpoint: Annotated[int, Field(ge=1, lt=2**53)]
     position: int
     path: list[Annotated[str, Field(pattern="^[0-9a-f]{64}$")]]
 

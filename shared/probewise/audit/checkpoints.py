@@ -1,20 +1,19 @@
 """A checkpoint: a signed Merkle root over the heads of the chains that have grown."""
 
 import hashlib
-import os
-import secrets
-from contextlib import suppress
+import json
 from pathlib import Path
 from typing import Literal, Self
 
 import rfc8785
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import BaseModel, ConfigDict
 
+from probewise.audit.signing_key import is_signed, public_key_of
+from probewise.cases.announcements import CHECKPOINT, Announcement, CheckpointData
 from probewise.errors import InputError
-from probewise.learn.files.disk import naming, write_bytes
+from probewise.learn.files.disk import naming
+from probewise.wording import validated
 
 
 def leaf(case_id: str, sequence: int, hash: str) -> bytes:
@@ -59,35 +58,34 @@ class Checkpoint(BaseModel):
     def is_signed(self) -> bool:
         """By the key that it names. Whether to trust that key is another question."""
         try:
-            key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.public_key))
-            key.verify(bytes.fromhex(self.signature), self.statement)
-        except (InvalidSignature, ValueError):
+            return is_signed(self.statement, self.public_key, self.signature)
+        except ValueError:  # it has no canonical form
             return False
-        return True
+
+    def announcement(self) -> Announcement:
+        """After a restore, numbers are used again. So the message's id has the hash."""
+        return Announcement.create(
+            CHECKPOINT,
+            f"checkpoint-{self.digest}",
+            self.time,
+            CheckpointData(checkpoint=self.model_dump()),
+            case_id=None,
+            problem=None,
+            reference=None,
+        )
 
 
-def public_key_of(key: Ed25519PrivateKey) -> str:
-    return key.public_key().public_bytes_raw().hex()
-
-
-def signing_key(path: Path) -> Ed25519PrivateKey:
-    """The key in this PEM file, which is made if there is none."""
+def read_checkpoint(path: Path) -> Checkpoint:
+    """From a file with a checkpoint, or with the message that has brought one to a webhook."""
     with naming(path):
-        if not path.exists():
-            pem = Ed25519PrivateKey.generate().private_bytes(
-                serialization.Encoding.PEM,
-                serialization.PrivateFormat.PKCS8,
-                serialization.NoEncryption(),
-            )
-            draft = path.with_name(f".{secrets.token_hex(8)}")
-            write_bytes(draft, pem, 0o600)
-            with suppress(FileExistsError):  # of two workers that start together, one wins
-                os.link(draft, path)
-            draft.unlink()
         try:
-            key = serialization.load_pem_private_key(path.read_bytes(), None)
-        except (ValueError, TypeError):
-            key = None
-        if not isinstance(key, Ed25519PrivateKey):
-            raise InputError("this is not an Ed25519 private key in PEM form, without a password")
-        return key
+            document = json.loads(path.read_bytes())
+        except (ValueError, RecursionError):
+            raise InputError("this is not JSON; keep what /v1/checkpoints/latest sends") from None
+        match document:
+            case {"specversion": _, "data": {"checkpoint": delivered}}:
+                document = delivered
+        checkpoint = validated(Checkpoint, document)
+        if not checkpoint.is_signed():
+            raise InputError("its signature is wrong")
+    return checkpoint

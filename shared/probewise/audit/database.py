@@ -1,6 +1,7 @@
 """The database as a source for an audit. The connection must hold one snapshot."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from sqlalchemy import Connection
 
@@ -12,39 +13,36 @@ from probewise.store.scans import Selection
 
 class DatabaseSource:
     def __init__(self, connection: Connection, selection: Selection | None = None) -> None:
-        self._connection, self.selection = connection, selection or Selection()
+        self.connection, self.selection = connection, selection or Selection()
         self.is_whole = self.selection == Selection()
 
     def event_count(self) -> int:
-        return scans.count_events(self._connection, self.selection)
+        return scans.count_events(self.connection, self.selection)
 
-    def chains(self) -> Iterator[StoredChain]:
-        for rows in scans.chains(self._connection, self.selection):
+    def chains(self, *, derived: bool = False) -> Iterator[StoredChain]:
+        for rows in scans.chains(self.connection, self.selection, derived=derived):
             sealed = [Seal(*each) for each in rows.leaves]
             marked = [Seal(*each) for each in rows.unsealed]
             yield StoredChain(
                 rows.case_id, [row.body for row in rows.events], sealed + marked, rows
             )
 
-    def checkpoints(self) -> Iterator[str]:
-        number = 0
-        while page := seals.checkpoints_after(self._connection, number, 1000):
-            yield from (row.signed for row in page)
+    def checkpoints(self) -> Iterator[tuple[int, str]]:
+        number = -(2**63)
+        while page := seals.checkpoints_after(self.connection, number, 1000):
+            yield from page
             number = page[-1].number
 
     def leaves(self, checkpoint: int) -> list[bytes]:
-        return [leaf(*row) for row in seals.leaves_of(self._connection, checkpoint)]
+        """Up to the first that is out of place."""
+        heads = seals.leaves_of(self.connection, checkpoint)
+        return [leaf(*heads[at]) for at in takewhile(heads.__contains__, range(len(heads)))]
 
     def revisions(self) -> Iterator[tuple[str, int, str]]:
-        return (
-            (r.problem, r.revision, r.definition) for r in scans.all_revisions(self._connection)
-        )
+        return ((r.problem, r.revision, r.definition) for r in scans.all_revisions(self.connection))
 
     def model_versions(self) -> list[tuple[str, int]]:
-        return scans.model_versions(self._connection)
+        return scans.model_versions(self.connection)
 
     def model_file(self, problem: str, version: int) -> bytes:
-        return problems.model_file(self._connection, problem, version)
-
-    def damage(self) -> Iterator[str]:
-        return iter(())
+        return problems.model_file(self.connection, problem, version)

@@ -2,9 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import NamedTuple, Protocol
 
+from probewise.cases.chain import ADMINISTRATION
 from probewise.store.scans import ChainRows
+
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What reading an event can raise, if someone has written anything at all into it."""
+
+CLOCK_SLACK = timedelta(minutes=5)
+"""By how much two times may differ that belong together, but were not read at one moment."""
+
+
+def place(case_id: str, sequence: int) -> str:
+    return (
+        f"{'administration' if case_id == ADMINISTRATION else f'case {case_id}'}, event {sequence}"
+    )
 
 
 class Seal(NamedTuple):
@@ -26,17 +40,25 @@ class StoredChain:
     seals: list[Seal] = field(default_factory=list)
     rows: ChainRows | None = None  # if it comes from the database
 
+    @property
+    def sealed(self) -> int:
+        """How many of its events a checkpoint covers."""
+        return max((seal.sequence for seal in self.seals if seal.checkpoint), default=0)
+
 
 class Source(Protocol):
     is_whole: bool  # holds every chain and every checkpoint
 
     def event_count(self) -> int: ...
 
-    def chains(self) -> Iterator[StoredChain]:
-        """In the order of their ids, so the administrative chain comes first."""
+    def chains(self, *, derived: bool = False) -> Iterator[StoredChain]:
+        """In the order of their ids, so the administrative chain comes first.
 
-    def checkpoints(self) -> Iterator[str]:
-        """As JSON, in order."""
+        `derived` asks for the rows that follow from the events too, if the source has any.
+        """
+
+    def checkpoints(self) -> Iterator[tuple[int | None, str]]:
+        """As JSON, in order, each with the number that it is filed under, if any."""
 
     def leaves(self, checkpoint: int) -> list[bytes] | None:
         """None if the source has an inclusion proof with each seal instead."""
@@ -47,6 +69,3 @@ class Source(Protocol):
     def model_versions(self) -> list[tuple[str, int]]: ...
 
     def model_file(self, problem: str, version: int) -> bytes: ...
-
-    def damage(self) -> Iterator[str]:
-        """What is wrong with the container itself."""

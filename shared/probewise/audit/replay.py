@@ -7,10 +7,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from probewise.audit.record import Source, StoredChain
-from probewise.audit.verify import UNREADABLE, place
+from probewise.audit.record import UNREADABLE, Source, StoredChain, place
 from probewise.cases.chain import ADMINISTRATION, Event
-from probewise.cases.decisions import SOFTWARE, replayed_fields
+from probewise.cases.decisions import FIRST_RELEASE, SOFTWARE, replayed_fields
 from probewise.cases.events import DecisionMade, StationMode
 from probewise.cases.state import Case
 from probewise.learn.batch import Known
@@ -90,7 +89,9 @@ class Replay:
 def _known_for(case: Case, made: DecisionMade) -> Known:
     """A copy of what the release that made the decision told its model."""
     known = case.known(without_open_orders=made.without_open_orders)
-    if made.software == "0.1.0":  # it counted every round, and let a blank show its fee's set-up
+    if (
+        made.software == FIRST_RELEASE
+    ):  # it counted every round, and let a blank show its fee's set-up
         known = replace(known, rounds=case.rounds, free_blanks=())
     return replace(
         known,

@@ -1,257 +1,167 @@
 """Checks that nothing has been changed, removed, inserted or reordered."""
 
-import hashlib
-import json
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
 from itertools import chain as chained
-from itertools import islice
-from typing import Any
 
-import rfc8785
-
-from probewise.audit.checkpoints import Checkpoint, leaf
-from probewise.audit.merkle import MerkleTree, root_from
-from probewise.audit.record import Seal, Source, StoredChain
-from probewise.cases.administration import ModelPublished, ProblemRevised
-from probewise.cases.chain import ADMINISTRATION, Event, instant
+from probewise.audit.administration import Administration
+from probewise.audit.bundle import BundleSource
+from probewise.audit.chains import chain_faults
+from probewise.audit.checkpoints import Checkpoint
+from probewise.audit.database import DatabaseSource
+from probewise.audit.derived.tables import DerivedTables
+from probewise.audit.record import UNREADABLE, Source, StoredChain, place
+from probewise.audit.seals import SealCheck
+from probewise.audit.signers import Signers
+from probewise.audit.terms import Terms
+from probewise.cases.administration import KeyCreated
+from probewise.cases.chain import ADMINISTRATION, Event
+from probewise.cases.conformance import HistoryError, conforming_case
+from probewise.cases.decisions import FIRST_RELEASE
+from probewise.cases.events import DecisionMade
 from probewise.cases.state import Case
-from probewise.errors import InputError
-from probewise.learn.files.model import ModelFile
 from probewise.learn.training import Progress
-from probewise.store import cases, orders
 
-UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
-"""What reading an event can raise, if someone has written anything at all into it."""
+_Fault = tuple[int, str]  # an event's sequence, and what is wrong with it
 
 
-def place(case_id: str, sequence: int) -> str:
-    return (
-        f"{'administration' if case_id == ADMINISTRATION else f'case {case_id}'}, event {sequence}"
-    )
-
-
-@dataclass
 class Verification:
-    """`trusted` holds the public keys that may sign; if it is empty, the first one met is taken."""
+    """It reads one history at a time, and reports only the first fault in each.
 
-    source: Source
-    trusted: set[str]
-    earlier: Collection[Checkpoint] = ()
-    cases: int = 0
-    events: int = 0
-    unsealed: int = 0
-    _roots: dict[int, tuple[bytes, int]] = field(default_factory=dict)
-    _leaves_met: Counter[int] = field(default_factory=Counter)
+    `trusted` holds the public keys that may sign, and `kept` the checkpoints that must be there.
+    """
 
-    @property
-    def checkpoints(self) -> int:
-        return len(self._roots)
+    def __init__(
+        self, source: Source, trusted: Collection[str], kept: Collection[Checkpoint] = ()
+    ) -> None:
+        self.source, self.trusted, self.kept = source, trusted, kept
+        self.cases = self.events = self.unsealed = 0
+        self.oldest_unsealed: Event | None = None
+        self.administration, self.seals = Administration(), SealCheck(source, kept)
+        self.signers = Signers(trusted, self.administration)
+        self.derived: DerivedTables | None = None
+        self._terms = Terms()
+        self._has_sound_basis = self._has_sound_histories = True
+        self._is_of_first_release = True
 
     def findings(self, progress: Progress) -> Iterator[str]:
-        yield from self.source.damage()
-        yield from self._check_checkpoints()
-        total, last_id, administration = self.source.event_count(), "", []
-        for stored in self.source.chains():
+        with closing(self.seals):
+            yield from self._findings(progress)
+
+    def _findings(self, progress: Progress) -> Iterator[str]:
+        source, chains = self.source, self.source.chains(derived=True)
+        first = next(chains, StoredChain(ADMINISTRATION))
+        if first.case_id != ADMINISTRATION:
+            first, chains = StoredChain(ADMINISTRATION), chained([first], chains)
+        self._has_sound_basis = yield from self._check_basis(first)
+        if self._has_sound_basis and isinstance(source, DatabaseSource):
+            self.derived = DerivedTables(source.connection, self.administration, self._terms)
+
+        total, last_id = source.event_count(), ADMINISTRATION
+        for stored in chains:
             if stored.case_id <= last_id:
                 yield f"{place(stored.case_id, 1)}: the case stands out of order, or twice"
-            last_id = stored.case_id
-            chain: list[Event] = []
-            yield from self._check_chain(stored, chain)
-            if stored.case_id == ADMINISTRATION:
-                administration = chain
-            self.cases += stored.case_id != ADMINISTRATION and bool(stored.bodies)
-            self.events += len(stored.bodies)
+            if fault := self._first_fault_of_case(stored):
+                yield f"{place(stored.case_id, fault[0])}: {fault[1]}"
+            last_id, self.cases = stored.case_id, self.cases + bool(stored.bodies)
             progress(self.events / max(total, 1))
-        yield from self._check_models(administration)
-        for number, (_, size) in self._roots.items() if self.source.is_whole else ():
-            if self._leaves_met[number] != size:
-                yield (
-                    f"checkpoint {number}: it seals {size} chains, and {self._leaves_met[number]} "
-                    f"are here"
-                )
 
-    def _check_checkpoints(self) -> Iterator[str]:
-        awaited = {checkpoint.number: checkpoint for checkpoint in self.earlier}
-        last: Checkpoint | None = None
-        for text in self.source.checkpoints():
-            expected = last.number + 1 if last else 1
+        yield from self.seals.missing_chains()
+        if self.derived:
             try:
-                checkpoint = Checkpoint.model_validate_json(text)
-                is_signed = checkpoint.is_signed()
-            except ValueError:
-                yield f"checkpoint {expected}: it cannot be read"
-                continue
-            name = f"checkpoint {checkpoint.number}"
-            self.trusted = self.trusted or {checkpoint.public_key}
-            if not is_signed:
-                yield f"{name}: its signature is wrong"
-            elif checkpoint.public_key not in self.trusted:
-                yield f"{name}: it is signed by a key that is not trusted, {checkpoint.public_key}"
-            if checkpoint.number != expected and self.source.is_whole:
-                yield f"checkpoint {expected}: it is missing"
-            elif checkpoint.number == expected and checkpoint.previous != (last and last.digest):
-                yield f"{name}: it does not follow the one before"
-            leaves = self.source.leaves(checkpoint.number)
-            if leaves is not None and MerkleTree(leaves).root.hex() != checkpoint.root:
-                yield f"{name}: its leaves do not give the signed root"
-            if awaited.pop(checkpoint.number, checkpoint) != checkpoint:
-                yield (
-                    f"{name}: it is not the one that you kept, so the store was rolled back or "
-                    f"rewritten"
-                )
-            self._roots[checkpoint.number] = (
-                bytes.fromhex(checkpoint.root if is_signed else ""),
-                checkpoint.size,
-            )
-            last = checkpoint
-        for number in awaited if self.source.is_whole else ():
-            yield (
-                f"checkpoint {number}: you kept it, and the store does not have it, so it was "
-                f"rolled back"
-            )
+                yield from self.derived.other_findings(with_totals=self._has_sound_histories)
+            except UNREADABLE as error:
+                yield f"a table holds what cannot be read ({type(error).__name__})"
+        if isinstance(source, BundleSource):
+            yield from source.damage(self.cases, self.events)
+        yield from self._lack_of_seals()
 
-    def _check_chain(self, stored: StoredChain, chain: list[Event]) -> Iterator[str]:
-        """The first fault in a chain, since the rest follows from it. Fills `chain`."""
-        self._leaves_met.update(
-            checkpoint
-            for _, checkpoint in {(s.sequence, s.checkpoint) for s in stored.seals}
-            if checkpoint
-        )
-        sealed = max((seal.sequence for seal in stored.seals if seal.checkpoint), default=0)
-        self.unsealed += max(len(stored.bodies) - sealed, 0)
-        faults = chained(
-            _chain_faults(stored, chain),
-            self._seal_faults(stored, chain),
-            _row_faults(stored, chain),
-        )
-        for sequence, fault in islice(faults, 1):
-            yield f"{place(stored.case_id, sequence)}: {fault}"
+    def _check_basis(self, stored: StoredChain) -> Generator[str, None, bool]:
+        """The administrative history, the checkpoints, and the models with their terms.
 
-    def _seal_faults(self, stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int, str]]:
-        sound = 0
-        for seal in sorted(stored.seals, key=lambda seal: seal.sequence):
-            by = f"checkpoint {seal.checkpoint}" if seal.checkpoint else "the mark for sealing"
-            if seal.checkpoint and not self._is_in_checkpoint(stored.case_id, seal):
-                yield seal.sequence, f"its seal is not in {by}"
-            elif not 0 < seal.sequence <= len(chain):
-                what = "the history's end is cut off" if chain else "the whole case is gone"
-                yield len(chain) + 1, f"{what}; {by} covers it up to event {seal.sequence}"
-            elif chain[seal.sequence - 1].hash != seal.hash:
-                since = f", so something from event {sound + 1} on was rewritten" * (
-                    seal.sequence > sound + 1
-                )
-                yield seal.sequence, f"it is not the event in {by}{since}"
-            sound = seal.sequence
-        if stored.rows is not None and sound < len(chain):
-            yield (
-                sound + 1,
-                "it is neither sealed nor marked for sealing, so the service did not write it",
-            )
+        Returns whether cases can be held against them. If not, only their hashes are checked.
+        """
+        chain: list[Event] = []
+        fault = next(chain_faults(stored, chain), None)
+        refusals = [] if fault else [*self._add_up(chain)]
+        self.signers = Signers(self.trusted, self.administration)
+        yield from self.seals.check_checkpoints(self.signers)
+        yield from self.signers.findings()
+        self._count(stored, chain)
+        fault = fault or next(self.seals.faults_in(stored, chain), None)
+        if stored.rows and (stored.rows.cases or stored.rows.orders or stored.rows.messages):
+            refusals.append((1, "a case, an order or a message has the id of this history"))
+        for sequence, text in [fault] if fault else refusals:
+            yield f"{place(ADMINISTRATION, sequence)}: {text}"
+        of_terms = [] if fault else list(self._terms.check(self.source, self.administration))
+        yield from of_terms
+        return not (fault or of_terms)
 
-    def _is_in_checkpoint(self, case_id: str, seal: Seal) -> bool:
-        if seal.checkpoint not in self._roots:
-            return False
-        root, size = self._roots[seal.checkpoint]
-        content = leaf(case_id, seal.sequence, seal.hash)
-        # Without a path, the checkpoint's root has been computed from all its leaves.
-        return seal.path is None or root == root_from(
-            content, seal.position, size, [*map(bytes.fromhex, seal.path)]
-        )
-
-    def _check_models(self, administration: list[Event]) -> Iterator[str]:
-        """Models and revisions are the ones whose hashes the administrative chain records."""
-        recorded: dict[tuple[str, str, int], str] = {}
-        for change in (event.data for event in administration):
-            if isinstance(change, ModelPublished):
-                recorded["model", change.problem, change.version] = change.sha256
-            elif isinstance(change, ProblemRevised):
-                recorded["revision", change.problem, change.revision] = change.sha256
-        for problem, version in self.source.model_versions():
+    def _add_up(self, administration: list[Event]) -> Iterator[_Fault]:
+        for event in administration:
             try:
-                found = ModelFile.from_bytes(self.source.model_file(problem, version)).content_hash
-            except InputError as error:
-                found = str(error)
-            if recorded.pop(("model", problem, version), None) != found:
-                yield f"model {version} of {problem}: it is not the one that was published"
-        for problem, revision, definition in self.source.revisions():
-            found = hashlib.sha256(definition.encode()).hexdigest()
-            if recorded.pop(("revision", problem, revision), None) != found:
-                yield f"revision {revision} of {problem}: it is not the one that was recorded"
-        for kind, name, number in recorded if self.source.is_whole else ():
-            yield f"{kind} {number} of {name}: it is missing"
+                refusal = self.administration.take(event)
+            except UNREADABLE:
+                refusal = "it cannot be read"
+            if refusal:
+                yield event.sequence, refusal
 
-
-def _chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int, str]]:
-    for sequence, body in enumerate(stored.bodies, start=1):
-        try:
-            event = Event.from_body(body)
-            is_canonical = _is_canonical(body)
-        except UNREADABLE:
-            yield sequence, "it cannot be read"
-            return
-        row = stored.rows.events[sequence - 1] if stored.rows else None
-        if (event.case_id, event.sequence) != (stored.case_id, sequence):
-            yield sequence, f"it is missing or moved; event {event.sequence} stands in its place"
-        elif row and row.hash != event.hash:
-            yield sequence, "its content does not match its hash"
-        elif not is_canonical:
-            yield sequence, "it is not in the form of RFC 8785, so the service did not write it"
-        elif event.previous_hash != (chain[-1].hash if chain else None):
-            yield (
-                max(sequence - 1, 1),
-                "the next event does not follow from it, so one of them was changed",
-            )
-        elif row and (row.sequence, row.type, instant(row.time), row.actor) != (
-            sequence,
-            event.type,
-            event.time,
-            event.actor,
-        ):
-            yield sequence, "its columns disagree with its content"
-        chain.append(event)
-
-
-def _is_canonical(body: str) -> bool:
-    """By the reference library, and not by the faster code that wrote the event."""
-    document = json.loads(body, parse_int=float)  # in RFC 8785, every number is a double
-    return rfc8785.dumps(document) == body.encode()
-
-
-def _row_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int, str]]:
-    """The case and order rows must be what the events add up to."""
-    if stored.rows is None or stored.case_id == ADMINISTRATION:
-        return
-    last = max(len(chain), 1)
-    if not stored.rows.cases:
-        yield last, "the case row is missing"
-        return
-    row = stored.rows.cases[0]
-    try:
-        stored_state = Case.from_json(row["state"])
-        if chain:
-            case = Case.from_events(chain)
-        else:
-            case = Case(row["id"], row["problem"], row["reference"], row["model_version"])
-        state = case.in_first_format() if stored_state.is_outdated else case
-        differing = _differences(
-            cases.row_of(case) | {"state": state}, row | {"state": stored_state}
+    def _first_fault_of_case(self, stored: StoredChain) -> _Fault | None:
+        chain: list[Event] = []
+        fault = next(
+            chained(chain_faults(stored, chain), self.seals.faults_in(stored, chain)), None
         )
-    except UNREADABLE:
-        yield last, "the case row or its events cannot be read"
-        return
-    if differing:
-        yield last, f"the case row disagrees with its events in {', '.join(differing)}"
-    expected, found = [orders.row_of(case, order) for order in case.orders], stored.rows.orders
-    if len(expected) != len(found) or any(map(_differences, expected, found)):
-        yield last, "the order rows disagree with the events"
+        self._count(stored, chain)
+        if not fault and self._has_sound_basis:
+            try:
+                case = self._authorised_case(chain) if chain else None
+                if self.derived and stored.rows:
+                    return next(iter(self.derived.faults_in(stored.rows, case, chain)), None)
+            except HistoryError as error:
+                fault = error.sequence, f"the service could not have written it: {error}"
+            except UNREADABLE:
+                fault = max(len(chain), 1), "the case's events or rows cannot be read"
+        self._has_sound_histories &= not fault
+        return fault
+
+    def _authorised_case(self, history: list[Event]) -> Case:
+        case = conforming_case(history, self._terms.by_model)
+        for sequence, refusal in self.administration.keys.refusals_in(history):
+            raise HistoryError(sequence, refusal)
+        return case
+
+    def _count(self, stored: StoredChain, chain: list[Event]) -> None:
+        self.seals.count_seals(stored)
+        self.events += len(stored.bodies)
+        self.unsealed += max(len(stored.bodies) - stored.sealed, 0)
+        for event in chain[stored.sealed :][:1]:
+            if self.oldest_unsealed is None or str(event.time) < str(self.oldest_unsealed.time):
+                self.oldest_unsealed = event
+        self._is_of_first_release = self._is_of_first_release and not any(map(_is_later, chain))
+
+    def _lack_of_seals(self) -> Iterator[str]:
+        """Whoever removes a bundle's seals can also write its manifest, which is not signed.
+
+        So with a key to check, the manifest is no excuse. Only the first release exported without
+        waiting for seals, and a seal over a later release's event shows that it did not.
+        """
+        if self.trusted and not self.seals.checkpoints:
+            yield "there is no checkpoint, so the key that you gave vouches for nothing here"
+        elif self.unsealed and isinstance(self.source, BundleSource):
+            manifest = self.source.manifest
+            is_stated = manifest.unsealed == self.unsealed and not self.trusted
+            if not (is_stated or (manifest.software is None and self._is_of_first_release)):
+                yield (
+                    f"{self.unsealed:,} events have no seal: their proofs were removed, or the "
+                    "bundle was exported before they were sealed"
+                )
 
 
-def _differences(expected: Mapping[str, Any], found: Mapping[str, Any]) -> list[str]:
-    return [
-        name
-        for name, value in expected.items()
-        if value != (instant(found[name]) if isinstance(found[name], datetime) else found[name])
-    ]
+def _is_later(event: Event) -> bool:
+    """Whether the event shows that a release after the first has written it."""
+    match event.data:
+        case DecisionMade(software=software):
+            return software != FIRST_RELEASE
+        case KeyCreated(fingerprint=fingerprint):
+            return fingerprint is not None
+    return False

@@ -13,15 +13,19 @@ class AdministrativeChange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelPublished(AdministrativeChange):
+    """A problem has a further model."""
+
     type = "model.published"
     problem: str
     version: int
     policy: str
-    sha256: str
+    sha256: str  # the hash of the model's content, and not that of its file
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelActivated(AdministrativeChange):
+    """New cases open with this model."""
+
     type = "model.activated"
     problem: str
     version: int
@@ -30,12 +34,14 @@ class ModelActivated(AdministrativeChange):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProblemRevised(AdministrativeChange):
+    """A model has new terms, or its first."""
+
     type = "problem.revised"
     problem: str
     revision: int
     model_version: int
-    sha256: str
-    changes: dict[str, Any]  # a JSON merge patch
+    sha256: str  # the hash of the revision's `definition`, as a string
+    changes: dict[str, Any]  # a JSON merge patch on the model's previous terms
     reason: str | None = None
 
 
@@ -50,7 +56,7 @@ class LimitBroken(AdministrativeChange):
     limit: float
     cases: int
     missed: int
-    low: float
+    low: float  # the lower bound on the miss rate
     fallback: str | None  # the mode that the service has switched to
 
 
@@ -63,27 +69,34 @@ class TestReinstated(AdministrativeChange):
     type = "test.reinstated"
     problem: str
     test: str
-    case_id: str  # that failed it
-    limit: str  # that was broken, in words
+    case_id: str  # the case that failed it
+    limit: str  # the limit that was broken, in words
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KeyCreated(AdministrativeChange):
+    """An API key has been made."""
+
     type = "key.created"
     name: str
     role: str
-    problems: list[str] | None
+    problems: list[str] | None  # null for all
     expires_at: str | None
+    fingerprint: str | None = None  # the hash of the hexadecimal hash of its secret
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KeyRevoked(AdministrativeChange):
+    """An API key no longer works."""
+
     type = "key.revoked"
     name: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WebhookCreated(AdministrativeChange):
+    """A subscriber gets messages from now on."""
+
     type = "webhook.created"
     id: int
     url: str  # without its query, which may hold a token
@@ -93,30 +106,70 @@ class WebhookCreated(AdministrativeChange):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WebhookDeleted(AdministrativeChange):
+    """A subscriber gets no more messages."""
+
     type = "webhook.deleted"
     id: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HeldResubmitted(AdministrativeChange):
+    """A held message has been taken in."""
+
     type = "held.resubmitted"
     held_id: int
     case_id: str | None
     repaired: str | None  # the message that was taken in its place, as JSON
+    sha256: str | None = None  # the hash of the held message, with its sender and reason
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HeldDiscarded(AdministrativeChange):
+    """A held message will not be used."""
+
     type = "held.discarded"
     held_id: int
     reason: str
+    sha256: str | None = None  # the hash of the held message, with its sender and reason
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseRetried(AdministrativeChange):
+    """A case that was set aside has been given back to the workers."""
+
     type = "case.retried"
     case_id: str
     fault: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SigningKeyChanged(AdministrativeChange):
+    """Another key signs the checkpoints from now on."""
+
+    type = "signing_key.changed"
+    previous_public_key: str
+    public_key: str
+    checkpoint: int  # the number of the last one that the previous key has signed
+    checkpoint_hash: str
+    reason: str
+    signed_at: str
+    signature: str  # made with the new key
+    previous_signature: str | None  # made with the previous key; null if that was lost
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoreRestored(AdministrativeChange):
+    """The holder of the signing key has accepted a store that lacks its latest checkpoints."""
+
+    type = "store.restored"
+    checkpoint: int | None  # the number of the last one that the store still has
+    checkpoint_hash: str | None
+    lost_checkpoint: int | None  # the number of the last one that was remembered, if it is gone
+    lost_checkpoint_hash: str | None
+    reason: str
+    public_key: str
+    signed_at: str
+    signature: str
 
 
 ADMINISTRATIVE_CHANGES = (
@@ -132,4 +185,6 @@ ADMINISTRATIVE_CHANGES = (
     HeldResubmitted,
     HeldDiscarded,
     CaseRetried,
+    SigningKeyChanged,
+    StoreRestored,
 )

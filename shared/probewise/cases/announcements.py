@@ -22,6 +22,7 @@ REFERRAL = "probewise.referral"
 TEST_REINSTATED = "probewise.test.reinstated"
 RECEIPT = "probewise.receipt"
 REFUSAL = "probewise.refusal"
+CHECKPOINT = "probewise.checkpoint"
 
 
 class OrderData(TypedDict):
@@ -84,6 +85,10 @@ class RefusalData(TypedDict):
     reason: str
 
 
+class CheckpointData(TypedDict):
+    checkpoint: dict[str, Any]
+
+
 _Data = (
     OrderData
     | OrderCancelledData
@@ -92,6 +97,7 @@ _Data = (
     | TestReinstatedData
     | ReceiptData
     | RefusalData
+    | CheckpointData
 )
 
 

@@ -31,6 +31,13 @@ def instant(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+def moment_of(time: str) -> datetime:
+    """Undoes `instant`. Raises ValueError for text that is no time in UTC."""
+    if not time.endswith("Z"):
+        raise ValueError(f"{time!r} is not a time in UTC")
+    return datetime.fromisoformat(time)
+
+
 def read_change(type: str, data: Mapping[str, Any]) -> Change:
     """Raises ValueError if the type is unknown, or the data does not fit it."""
     if type not in _ADAPTERS:

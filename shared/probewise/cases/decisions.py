@@ -18,6 +18,7 @@ from probewise.learn.rules import rules_met
 
 Deciding = Generator[Known, Decision, None]
 SOFTWARE = version("probewise")
+FIRST_RELEASE = "0.1.0"
 
 
 class DecisionError(Exception):
@@ -62,6 +63,7 @@ def give_label(
     automatic: bool = True,
     flagged: bool = False,
     actor: str = SYSTEM,
+    received_at: str | None = None,
 ) -> None:
     case = journal.case
     labelled = Labelled(
@@ -72,6 +74,7 @@ def give_label(
         reason=reason,
         probabilities=case.probabilities,
         spent=case.spent,
+        received_at=received_at,
     )
     journal.write(labelled, actor)
 

@@ -2,6 +2,8 @@
 
 A class's fields are the members of the stored `data`. A field with a default is stored only when
 it has another value. Stored events never change, so a field can be added, but not renamed.
+
+`make docs` writes docs/events.md from the classes, their docstrings and the fields' comments.
 """
 
 from dataclasses import dataclass
@@ -23,67 +25,75 @@ ChargeKind = Literal["test", "retest", "fee"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseOpened:
+    """The first event of a case."""
+
     type: ClassVar[str] = "opened"
     problem: str
     reference: str | None
     model_version: int
-    supersedes: str | None
-    fully_tested: bool
+    supersedes: str | None  # the case that this one reworks
+    fully_tested: bool  # it was drawn to get every test
     received_at: str
-    station: str | None = None  # that decided the case itself, and has reported it
+    station: str | None = None  # the station that has decided the case, and reported it
     tested_at: str | None = None  # when that station began
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ResultRecorded:
-    """The fields from `id` to `withdrawn_value` are those of `inputs.Result`."""
+    """One attribute's result, as it was sent and as it was classified."""
 
     type: ClassVar[str] = "result"
     attribute: str
-    value: float | str | None
+    value: float | str | None  # in the declared unit and spelling
     status: ResultStatus
     received_at: str
-    answers: str | None  # an order's id
+    answers: str | None  # the id of the order that it answers
     retest: bool
-    effect: Effect
-    id: str | None = None
-    order_id: str | None = None
-    observation_id: str | None = None
+    effect: Effect  # what it does to the value that counts
+    id: str | None = None  # the message's id
+    order_id: str | None = None  # the order that the sender named
+    observation_id: str | None = None  # the sender's name for the attempt
     observed_at: str | None = None
     instrument: str | None = None
-    original: dict[str, Any] | None = None
-    reason: str | None = None
-    withdrawn_value: float | str | None = None
-    restored_value: float | str | None = None  # with the effect "restore"
+    original: dict[str, Any] | None = None  # `value` and `unit` as sent, if they differ
+    reason: str | None = None  # the sender's reason, as for a correction
+    withdrawn_value: float | str | None = None  # the value that a withdrawal quotes
+    restored_value: float | str | None = None  # what counts after the effect `restore`
     note: str | None = None  # why it has no effect
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Charged:
+    """A cost of the result before it."""
+
     type: ClassVar[str] = "charge"
     kind: ChargeKind
-    name: str  # of the test or the fee
+    name: str  # the name of the test or the fee
     amount: Amount
     order_id: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DecisionMade:
+    """What the model answered. `audit replay` asks it again."""
+
     type: ClassVar[str] = "decision"
-    order: list[str]
+    order: list[str]  # the tests to order
     label: str | None
     referred: bool
-    probabilities: dict[str, float]
-    reasons: dict[str, Any]  # as in `Decision.reasons`
+    probabilities: dict[str, float]  # by label
+    reasons: dict[str, Any]  # as in the library's `Decision.reasons`
     model_version: int
     revision: int
-    software: str
-    without_open_orders: bool
-    mode: StationMode = None
+    software: str  # the version of Probewise
+    without_open_orders: bool  # the model was asked as if no order were open
+    mode: StationMode = None  # if a station ran every test of its own accord
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OrderPlaced:
+    """A test is ordered, at a quoted price."""
+
     type: ClassVar[str] = "order"
     order_id: str
     test: str
@@ -92,21 +102,26 @@ class OrderPlaced:
     fees: dict[str, Amount]
     deadline: str | None
     attempt: int
-    by: str  # "person", or the `by` of the decision's reasons
-    reason: str | None = None  # a person's
+    by: str  # `person`, or the `by` of the decision's reasons
+    reason: str | None = None  # a person's reason
+    received_at: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OrderClaimed:
+    """A station has leased an order."""
+
     type: ClassVar[str] = "order.claimed"
     order_id: str
     station: str
     until: str
+    received_at: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OrderFulfilled:
-    """Written only if a value is missing although all results are in. Otherwise they imply it."""
+    """All results of an order are in, but one was withdrawn. Any other order is fulfilled without
+    an event, once it is charged and the case has all its values."""
 
     type: ClassVar[str] = "order.fulfilled"
     order_id: str
@@ -115,6 +130,8 @@ class OrderFulfilled:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OrderCancelled:
+    """An order is no longer wanted."""
+
     type: ClassVar[str] = "order.cancelled"
     order_id: str
     test: str
@@ -123,10 +140,12 @@ class OrderCancelled:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OrderExpired:
+    """An order has passed its deadline."""
+
     type: ClassVar[str] = "order.expired"
     order_id: str
     test: str
-    given_up: bool
+    given_up: bool  # it is not placed again
     reason: str
 
 
@@ -141,18 +160,23 @@ class PolicyLabelled:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Labelled:
+    """The case has this label from now on."""
+
     type: ClassVar[str] = "label"
     label: str
     previous_label: str | None
-    automatic: bool
-    flagged: bool
+    automatic: bool  # it is the model's, and not a person's
+    flagged: bool  # a person should review it
     reason: str
-    probabilities: dict[str, float] | None
+    probabilities: dict[str, float] | None  # those of the latest decision
     spent: Amount
+    received_at: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Referred:
+    """The case waits for a person to give the label."""
+
     type: ClassVar[str] = "referral"
     reason: str
     previous_label: str | None
@@ -161,27 +185,39 @@ class Referred:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseCancelled:
+    """The case has ended without a label."""
+
     type: ClassVar[str] = "cancelled"
     reason: str
+    received_at: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseSuperseded:
+    """Another case reworks this one."""
+
     type: ClassVar[str] = "superseded"
-    by: str
+    by: str  # that case's id
+    received_at: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OutcomeRecorded:
+    """The true label has become known."""
+
     type: ClassVar[str] = "outcome"
     label: str
+    received_at: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RequestIgnored:
+    """A person's request was not carried out, because the case had moved on."""
+
     type: ClassVar[str] = "ignored"
-    request: dict[str, Any]
+    request: dict[str, Any]  # its `kind` and `reason`, and any `label` or `test`
     reason: str
+    received_at: str | None = None
 
 
 CaseChange = (

@@ -95,7 +95,7 @@ def _handle_all(work: Work) -> Deciding:
 
 
 def _handle(journal: Journal, received: Received) -> Deciding:
-    given, actor = received.input, received.actor
+    given, actor, received_at = received
     match given:
         case inputs.Results():
             yield from _take_results(journal, given, received)
@@ -107,15 +107,18 @@ def _handle(journal: Journal, received: Received) -> Deciding:
         case inputs.Check():
             yield from _check_orders(journal)
         case inputs.Claim(order_id=order_id, station=station, until=until):
-            journal.write(OrderClaimed(order_id=order_id, station=station, until=until), actor)
+            claimed = OrderClaimed(
+                order_id=order_id, station=station, until=until, received_at=received_at
+            )
+            journal.write(claimed, actor)
         case inputs.Outcome():
-            journal.write(OutcomeRecorded(label=given.label), actor)
+            journal.write(OutcomeRecorded(label=given.label, received_at=received_at), actor)
         case inputs.Supersede():
-            journal.write(CaseSuperseded(by=given.by), actor)
+            journal.write(CaseSuperseded(by=given.by, received_at=received_at), actor)
             if journal.case.status in ("waiting", "referred"):
-                _cancel(journal, f"Superseded by case {given.by}.", actor)
+                _cancel(journal, f"Superseded by case {given.by}.", received)
         case inputs.Label() | inputs.AddOrder() | inputs.Cancel():
-            _carry_out_request(journal, given, actor)
+            _carry_out_request(journal, given, received)
         case _:
             assert_never(given)
 
@@ -155,7 +158,7 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
         results = [each.model_copy(update={"order_id": order.id}) for each in step.results]
         yield from _take_results(journal, inputs.Results(results=results), received)
     if report.interrupted:
-        _cancel(journal, f"The station was interrupted: {report.interrupted}", received.actor)
+        _cancel(journal, f"The station was interrupted: {report.interrupted}", received)
     elif case.status == "waiting" or case.label != report.label:
         raise ValueError("the station has ended the case otherwise than the model does")
 
@@ -181,26 +184,43 @@ def _check_orders(journal: Journal) -> Deciding:
 
 
 def _carry_out_request(
-    journal: Journal, request: inputs.Label | inputs.AddOrder | inputs.Cancel, actor: str
+    journal: Journal, request: inputs.Label | inputs.AddOrder | inputs.Cancel, received: Received
 ) -> None:
     """Do what a person asked. The case may have moved on since they asked; then say so."""
-    case = journal.case
+    case, actor, received_at = journal.case, received.actor, received.received_at
     refusal = None
     if case.status == "cancelled":
         refusal = "The case is cancelled."
     elif isinstance(request, inputs.Cancel):
-        _cancel(journal, request.reason, actor)
+        _cancel(journal, request.reason, received)
     elif isinstance(request, inputs.Label):
         orders.cancel(journal, case.open_orders, "A person has given the label.", actor)
-        decisions.give_label(journal, request.label, request.reason, automatic=False, actor=actor)
+        decisions.give_label(
+            journal,
+            request.label,
+            request.reason,
+            automatic=False,
+            actor=actor,
+            received_at=received_at,
+        )
     elif any(order.test == request.test for order in case.open_orders):
         refusal = "The test is already on order."
     else:
-        orders.place(journal, request.test, "person", actor=actor, reason=request.reason)
+        orders.place(
+            journal,
+            request.test,
+            "person",
+            actor=actor,
+            reason=request.reason,
+            received_at=received_at,
+        )
     if refusal:
-        journal.write(RequestIgnored(request=request.model_dump(), reason=refusal), actor)
+        ignored = RequestIgnored(
+            request=request.model_dump(), reason=refusal, received_at=received_at
+        )
+        journal.write(ignored, actor)
 
 
-def _cancel(journal: Journal, reason: str, actor: str) -> None:
-    orders.cancel(journal, journal.case.open_orders, "The case is cancelled.", actor)
-    journal.write(CaseCancelled(reason=reason), actor)
+def _cancel(journal: Journal, reason: str, received: Received) -> None:
+    orders.cancel(journal, journal.case.open_orders, "The case is cancelled.", received.actor)
+    journal.write(CaseCancelled(reason=reason, received_at=received.received_at), received.actor)

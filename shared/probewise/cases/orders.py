@@ -18,6 +18,7 @@ def place(
     attempt: int = 1,
     actor: str = SYSTEM,
     reason: str | None = None,
+    received_at: str | None = None,
 ) -> None:
     case, test = journal.case, journal.problem.tests[test_name]
     deadline = None
@@ -33,6 +34,7 @@ def place(
         attempt=attempt,
         by=by,
         reason=reason,
+        received_at=received_at,
     )
     journal.write(placed, actor)
 

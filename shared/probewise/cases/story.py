@@ -1,4 +1,8 @@
-"""A case's events in plain words, for the command line and the console."""
+"""A case's events in plain words, for the command line, the console and audit bundles.
+
+A bundle's `events.csv` is verified word for word. So before a released wording is changed here,
+it must be kept beside the one in `audit/first_wording.py`.
+"""
 
 from collections.abc import Mapping
 from typing import Any, assert_never
@@ -7,6 +11,7 @@ from probewise.cases import events
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.chain import Change, read_change
 from probewise.learn.money import mean_text, money_text
+from probewise.wording import one_line
 
 
 def value_text(value: object) -> str:
@@ -29,7 +34,11 @@ def describe_json(type: str, data: Mapping[str, Any]) -> str:
 
 
 def describe(change: Change) -> str:
-    """One event as a sentence or two."""
+    """One event as a sentence or two, on one line."""
+    return one_line(_describe(change))
+
+
+def _describe(change: Change) -> str:
     match change:
         case events.CaseOpened():
             return _describe_opening(change)

@@ -18,6 +18,7 @@ class Settings(Environment):
     service_role: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,63}$")] | None = None
     service_password: SecretStr | None = None
     signing_key_file: Path | None = None
+    last_checkpoint_file: Path | None = None
     cache_dir: Path | None = None
     webhook_allow: str = ""
     delivery_seconds: PositiveFloat = 10

@@ -37,7 +37,7 @@ def settle(work: UnitOfWork, messages: Sequence[Handled]) -> list[Receipt]:
         elif copy.status == "applied":
             pass  # an operator has repaired it since, so nothing is left to hold
         elif each.errors:
-            held.hold_again(work.connection, copy.id, _content(each))
+            held.hold_again(work.connection, copy.id, _content(each), each.incoming.received_at)
             held_id = copy.id
         else:
             case_id, problem, _ = each.destination

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -73,15 +74,18 @@ def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Hand
 
 
 def store(work: UnitOfWork, messages: Sequence[Handled], *, as_one_input: bool = False) -> None:
-    grouped: dict[tuple[int, Destination, str], list[inputs.Result]] = defaultdict(list)
+    grouped: dict[tuple[int, Destination, str, datetime | None], list[inputs.Result]]
+    grouped = defaultdict(list)
     for position, each in enumerate(messages):
         if each.results:
             input_number = 0 if as_one_input else position
-            grouped[input_number, each.destination, each.incoming.sender.actor] += each.results
+            actor, received_at = each.incoming.sender.actor, each.incoming.received_at
+            grouped[input_number, each.destination, actor, received_at] += each.results
     new_inputs = []
-    for (_, (case_id, problem, _), actor), results in grouped.items():
+    for (_, (case_id, problem, _), actor, received_at), results in grouped.items():
         assert case_id and problem  # noqa: PT018 - results are converted only once their case is found
-        new_inputs.append(NewInput(case_id, problem, actor, inputs.Results(results=results)))
+        given = inputs.Results(results=results)
+        new_inputs.append(NewInput(case_id, problem, actor, given, received_at))
     with WriteBatch(work.connection) as batch:
         inbox.add(batch, new_inputs)
 

@@ -1,6 +1,7 @@
 """What a message becomes on its way in. Each step makes a new one of these, and changes none."""
 
 import json
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from probewise.cases.inputs import Result
@@ -45,10 +46,13 @@ class Incoming(NamedTuple):
     envelope: Identity | None = None  # if the transport gives each message an id
     error: ProbewiseError | None = None  # if the transport has found it unusable
     held: HeldRow | None = None  # if it is being tried again
+    received_at: datetime | None = None  # if its sender is not sending it now
 
     @staticmethod
     def from_held(row: HeldRow) -> "Incoming":
-        return Incoming(row.kind, json.loads(row.message), row.sender, held=row)
+        return Incoming(
+            row.kind, json.loads(row.message), row.sender, held=row, received_at=row.received_at
+        )
 
 
 class Destination(NamedTuple):

@@ -5,11 +5,13 @@ are two spreads: of all the rows, and of the rows for which the policy would ord
 """
 
 from bisect import bisect_left
+from typing import NamedTuple
 
 import numpy as np
 
 from probewise.learn.batch import Floats, encode_value
 from probewise.learn.model import Model
+from probewise.learn.problem import Problem
 from probewise.learn.simulation import simulate
 from probewise.learn.training import Arrays, Progress, Training
 from probewise.learn.values import Value
@@ -51,14 +53,20 @@ def fit_profile(model: Model, training: Training, rows: int, progress: Progress)
     }
 
 
-def bin_of(model: Model, name: str, value: Value) -> int:
-    column = model.problem.columns[name]
-    number = (
-        value
-        if isinstance(value, float)
-        else encode_value(model.problem.attributes[name], value)[0]
-    )
-    return bisect_left(model.arrays["profile_edges"][column].tolist(), number)
+class Bins(NamedTuple):
+    """The part of a model that sorts values into the bins of its profile."""
+
+    problem: Problem
+    edges: Floats  # a row for each attribute
+
+    @staticmethod
+    def of(model: Model) -> "Bins":
+        return Bins(model.problem, model.arrays["profile_edges"])
+
+    def find(self, name: str, value: Value) -> int:
+        attribute = self.problem.attributes[name]
+        number = value if isinstance(value, float) else encode_value(attribute, value)[0]
+        return bisect_left(self.edges[self.problem.columns[name]].tolist(), number)
 
 
 def expected_shares(model: Model) -> Profile:

@@ -40,6 +40,10 @@ class Caller:
     role: Role = "instrument"  # a sender without a key can do what an instrument can
 
     @property
+    def key_name(self) -> str | None:
+        return self.actor.removeprefix("key:") if self.actor.startswith("key:") else None
+
+    @property
     def may_cancel_cases(self) -> bool:
         return self.role in ("admin", "operator")
 

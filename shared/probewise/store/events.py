@@ -45,10 +45,11 @@ def append_administrative(
     connection: Connection, change: AdministrativeChange, actor: str
 ) -> Event:
     lock_administration(connection)
-    chain = select(events.c.sequence, events.c.hash).where(events.c.case_id == ADMINISTRATION)
-    head = connection.execute(chain.order_by(events.c.sequence.desc()).limit(1)).first()
-    sequence, previous_hash = head or (0, None)
-    time = instant(database.now(connection))
+    chain = select(events.c.sequence, events.c.hash, events.c.time)
+    chain = chain.where(events.c.case_id == ADMINISTRATION).order_by(events.c.sequence.desc())
+    now = database.now(connection)
+    sequence, previous_hash, latest = connection.execute(chain.limit(1)).first() or (0, None, now)
+    time = instant(max(now, latest))  # a history never runs backwards
     event = Event.create(ADMINISTRATION, sequence + 1, time, actor, change, previous_hash)
     with WriteBatch(connection) as batch:
         append(batch, [event])

@@ -1,5 +1,6 @@
 """Messages that could not be used, kept with the reason."""
 
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TypedDict
@@ -20,6 +21,8 @@ from sqlalchemy import (
     update,
 )
 
+from probewise.cases.canonical import canonical
+from probewise.cases.chain import instant
 from probewise.cases.state import Case
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
@@ -69,14 +72,27 @@ class NewHeld(HeldContent):
     fingerprint: str | None
 
 
+def content_hash(row: HeldRow) -> str:
+    """Of what no longer changes once it is applied or discarded. Events hold it."""
+    content = {
+        **{
+            name: getattr(row, name) for name in ("kind", "message", "reason", "actor", "reference")
+        },
+        "received_at": instant(row.received_at),
+    }
+    return hashlib.sha256(canonical(content)).hexdigest()
+
+
 def add(connection: Connection, messages: Sequence[NewHeld]) -> list[int]:
     rows = [{**message, "status": "held"} for message in messages]
     return sorted(insert_returning(connection, held, rows, "id"))
 
 
-def hold_again(connection: Connection, id: int, content: HeldContent) -> None:
-    """A message that is told to wait for its case gets the full time to do so."""
-    renewed = {"received_at": func.now()} if content["awaits"] else {}
+def hold_again(
+    connection: Connection, id: int, content: HeldContent, received_at: datetime | None
+) -> None:
+    """A message that is sent again, and told to wait for its case, gets the full time to do so."""
+    renewed = {"received_at": received_at or func.now()} if content["awaits"] else {}
     connection.execute(update(held).where(held.c.id == id).values({**content, **renewed}))
 
 

@@ -1,6 +1,7 @@
 """Inputs that have been acknowledged and wait for a worker."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select, text, update
@@ -13,6 +14,10 @@ from probewise.store.rows import ClaimedCase, InboxDepth, InboxRow
 from probewise.store.tables import inbox
 from probewise.store.writes import WriteBatch, rows_of
 
+_ADD = f"""
+    INSERT INTO inbox (case_id, problem, actor, input, received_at)
+    SELECT case_id, problem, actor, input, coalesce(received_at, now()) FROM {rows_of(inbox)}
+"""
 # FOR UPDATE would block those who only refer to the case.
 _CLAIM = """
     SELECT cases.id::text, cases.problem, cases.model_version, cases.state,
@@ -81,6 +86,7 @@ class NewInput(NamedTuple):
     problem: str
     actor: str
     input: Input
+    received_at: datetime | None = None  # if not now
 
 
 def add(batch: WriteBatch, inputs: Iterable[NewInput]) -> None:
@@ -90,10 +96,11 @@ def add(batch: WriteBatch, inputs: Iterable[NewInput]) -> None:
             "problem": problem,
             "actor": actor,
             "input": given.model_dump_json(exclude_none=True),
+            "received_at": received_at,
         }
-        for case_id, problem, actor, given in inputs
+        for case_id, problem, actor, given, received_at in inputs
     ]
-    batch.insert(inbox, rows)
+    batch.change(_ADD, rows)
 
 
 def add_checks(connection: Connection) -> int:

@@ -1,5 +1,6 @@
 """API keys and the console's sessions, both stored as the SHA-256 of their secret."""
 
+import hashlib
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
@@ -39,10 +40,19 @@ def add(
     return added.first() is not None
 
 
-def revoke(connection: Connection, name: str) -> bool:
-    """False if it was revoked already."""
-    live = update(api_keys).where(api_keys.c.name == name, api_keys.c.revoked_at.is_(None))
-    return connection.execute(live.values(revoked_at=func.now())).rowcount > 0
+def fingerprint(sha256: str) -> str:
+    """Ties a key's event to its secret, without showing the stored hash to auditors."""
+    return hashlib.sha256(sha256.encode()).hexdigest()
+
+
+def revoke(connection: Connection, name: str) -> None:
+    connection.execute(
+        update(api_keys).where(api_keys.c.name == name).values(revoked_at=func.now())
+    )
+
+
+def is_valid(connection: Connection, name: str) -> bool:
+    return connection.execute(_VALID.where(api_keys.c.name == name)).first() is not None
 
 
 def get(connection: Connection, name: str) -> KeyRow:

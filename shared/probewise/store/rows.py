@@ -12,6 +12,8 @@ from probewise.store.access import Caller, Role, Scope
 
 HeldStatus = Literal["held", "applied", "discarded"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
+Sealing = Literal["ok", "no_key", "other_key", "rolled_back"]
+"""Whether a worker seals, or else why it refuses."""
 Totals = dict[str, dict[tuple[str, ...], Decimal]]
 """A running total's name -> its labels -> its amount."""
 
@@ -215,8 +217,8 @@ class DeliveryRow(NamedTuple):
     attempts: list[str]
     due_at: datetime
     type: str
-    case_id: str
-    sequence: int
+    case_id: str | None
+    sequence: int | None
     body: str
 
 
@@ -259,6 +261,7 @@ class WorkerRow(NamedTuple):
     seen_ago: Decimal  # seconds
     swept_ago: Decimal | None
     problems: list[str] | None  # that it serves; None for all
+    sealing: Sealing | None  # None if it is not meant to seal, or has not tried yet
 
 
 class ChainHead(NamedTuple):

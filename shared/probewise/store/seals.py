@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, func, select
 
 from probewise.store.queries import all_as, among, columns_for
 from probewise.store.rows import ChainHead, CheckpointRow
+from probewise.store.scans import Selection
 from probewise.store.tables import checkpoints, leaves, unsealed
 from probewise.store.writes import WriteBatch
 
 
 def has_marks(connection: Connection, count: int) -> bool:
     return connection.scalar(select(unsealed.c.id).offset(count - 1).limit(1)) is not None
+
+
+def mark_ids(connection: Connection, selection: Selection) -> tuple[int, int] | None:
+    """The lowest and the highest, if any of these chains has a mark."""
+    query = select(func.min(unsealed.c.id), func.max(unsealed.c.id))
+    lowest, highest = connection.execute(query.where(selection.filter(unsealed.c.case_id))).one()
+    return None if lowest is None else (lowest, highest)
 
 
 def take_marks(connection: Connection, most: int) -> list[ChainHead]:
@@ -41,13 +49,21 @@ def last_checkpoint(connection: Connection) -> str | None:
     return signed
 
 
+def checkpoint(connection: Connection, number: int) -> str | None:
+    signed: str | None = connection.scalar(
+        select(checkpoints.c.signed).where(checkpoints.c.number == number)
+    )
+    return signed
+
+
 def checkpoints_after(connection: Connection, number: int, limit: int) -> list[CheckpointRow]:
     query = select(*columns_for(CheckpointRow, checkpoints)).where(checkpoints.c.number > number)
     query = query.order_by(checkpoints.c.number).limit(limit)
     return all_as(CheckpointRow, connection.execute(query))
 
 
-def leaves_of(connection: Connection, checkpoint: int) -> list[ChainHead]:
-    """In the tree's order."""
-    query = select(*columns_for(ChainHead, leaves)).where(leaves.c.checkpoint == checkpoint)
-    return all_as(ChainHead, connection.execute(query.order_by(leaves.c.position)))
+def leaves_of(connection: Connection, checkpoint: int) -> dict[int, ChainHead]:
+    """By their positions, in order."""
+    query = select(leaves.c.position, *columns_for(ChainHead, leaves))
+    query = query.where(leaves.c.checkpoint == checkpoint).order_by(leaves.c.position)
+    return {position: ChainHead(*head) for position, *head in connection.execute(query)}

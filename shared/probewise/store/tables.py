@@ -299,6 +299,7 @@ workers = Table(
     _now("seen_at"),
     Column("swept_at", _TIME),
     Column("problems", ARRAY(Text)),
+    Column("sealing", Text),
 )
 
 # Running totals, added to in the transactions that they count. Shards keep writers apart.

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, cast, func, select
 
 from probewise.cases.standing import Amounts, Group
+from probewise.cases.tally import ChargeKey, Charges
 from probewise.learn.miss_limit.watch import Ending, Endings
 from probewise.store.access import Scope
 from probewise.store.queries import all_as, columns_for
@@ -32,8 +33,8 @@ BUCKETS = {
 class Sums:
     """Amounts by (name, *labels), on their way to the database."""
 
-    def __init__(self) -> None:
-        self.amounts: dict[tuple[str, ...], Any] = defaultdict(int)
+    def __init__(self, amounts: Mapping[tuple[str, ...], Any] | None = None) -> None:
+        self.amounts: dict[tuple[str, ...], Any] = defaultdict(int, amounts or {})
 
     def add(self, amount: Decimal | float, *key: str) -> None:
         self.amounts[key] += amount
@@ -59,19 +60,10 @@ def add(batch: WriteBatch, sums: Sums) -> None:
     batch.insert(tallies, rows, on_conflict)
 
 
-def add_charges(
-    batch: WriteBatch, charges: Mapping[tuple[str, str, str, str], list[Decimal]]
-) -> None:
-    """`charges` maps (day, problem, kind, name) to amounts."""
-    shard, keys = _shard(batch.connection), ("day", "problem", "kind", "name")
+def add_charges(batch: WriteBatch, charges: Mapping[ChargeKey, Charges]) -> None:
+    shard = _shard(batch.connection)
     rows = [
-        {
-            **dict(zip(keys, key, strict=True)),
-            "shard": shard,
-            "amount": sum(each),
-            "charges": len(each),
-        }
-        for key, each in sorted(charges.items())
+        {**key._asdict(), "shard": shard, **each._asdict()} for key, each in sorted(charges.items())
     ]
     on_conflict = """ON CONFLICT (day, problem, kind, name, shard) DO UPDATE
         SET amount = spend.amount + excluded.amount, charges = spend.charges + excluded.charges"""

@@ -7,8 +7,9 @@ from sqlalchemy import Connection
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.chain import Event
 from probewise.config.settings import Settings
+from probewise.errors import UnauthenticatedError
 from probewise.learn.problem import Problem
-from probewise.store import cases, events, problems
+from probewise.store import cases, events, keys, problems
 from probewise.store.access import Caller
 from probewise.store.backlog import Backlog
 from probewise.store.catalog import Catalog
@@ -38,4 +39,8 @@ class UnitOfWork:
             self.backlog.check(self.connection, problem)
 
     def record(self, change: AdministrativeChange) -> Event:
+        """The caller's key is checked again, so that no event of it follows its revocation."""
+        events.lock_administration(self.connection)
+        if (name := self.caller.key_name) and not keys.is_valid(self.connection, name):
+            raise UnauthenticatedError("the key has expired or been revoked")
         return events.append_administrative(self.connection, change, self.caller.actor)

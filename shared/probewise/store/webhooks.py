@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, text, update
 
+from probewise.cases.announcements import CHECKPOINT
 from probewise.config.targets import scheme_of
 from probewise.errors import NotFoundError
 from probewise.store import outbox
@@ -26,7 +27,7 @@ _ENQUEUE = text("""
         INSERT INTO deliveries (webhook_id, position, status, due_at)
         SELECT behind.id, feed.position, 'pending', now()
         FROM behind JOIN feed ON feed.position > first AND feed.position <= last
-        WHERE (problems IS NULL OR feed.problem = ANY(problems))
+        WHERE (problems IS NULL OR feed.problem = ANY(problems) OR type = :checkpoint)
           AND (type = ANY(types) OR (:changed = ANY(types)
                AND body::json -> 'data' ->> 'previous_label' IS NOT NULL))
     )
@@ -98,9 +99,13 @@ def exist(connection: Connection) -> bool:
     return bool(_ANY.rows(connection))
 
 
+def any_wants(connection: Connection, type: str) -> bool:
+    return bool(connection.scalar(select(exists().where(webhooks.c.types.contains([type])))))
+
+
 def lease_those_with_work(connection: Connection, seconds: float) -> list[WebhookRow]:
     """Queue deliveries for new messages, and lease the webhooks that have one due."""
-    connection.execute(_ENQUEUE, {"changed": LABEL_CHANGED})
+    connection.execute(_ENQUEUE, {"changed": LABEL_CHANGED, "checkpoint": CHECKPOINT})
     has_work = exists().where(deliveries.c.webhook_id == webhooks.c.id, _DUE)
     is_free = func.greatest(webhooks.c.busy_until, webhooks.c.paused_until) <= func.now()
     free = select(webhooks.c.id).where(is_free, webhooks.c.stopped_at.is_(None), has_work)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from probewise.store.queries import all_as, columns_for
-from probewise.store.rows import WorkerRow
+from probewise.store.rows import Sealing, WorkerRow
 from probewise.store.tables import workers
 
 
@@ -23,6 +23,29 @@ def beat(
         .values(name=name, **changes)
         .on_conflict_do_update(index_elements=["name"], set_=changes)
     )
+
+
+def note_sealing(connection: Connection, name: str, sealing: Sealing) -> None:
+    connection.execute(
+        insert(workers)
+        .values(name=name, sealing=sealing)
+        .on_conflict_do_update(
+            index_elements=["name"],
+            set_={"sealing": sealing},
+            where=workers.c.sealing.is_distinct_from(sealing),
+        )
+    )
+
+
+def forget_refusals(connection: Connection) -> None:
+    """Their cause has been dealt with. A worker that still refuses will say so again."""
+    connection.execute(update(workers).where(workers.c.sealing != "ok").values(sealing=None))
+
+
+def refusals(connection: Connection, within_seconds: float) -> set[Sealing]:
+    """Why the workers that have been heard from lately do not seal."""
+    live = (each for each in listing(connection) if each.seen_ago < within_seconds)
+    return {each.sealing for each in live if each.sealing and each.sealing != "ok"}
 
 
 def leave(connection: Connection, name: str) -> None:

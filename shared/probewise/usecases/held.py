@@ -54,20 +54,22 @@ def resubmit(
     body = json.loads(row.message) if repaired is None else repaired
     incoming = Incoming(kind or row.kind, body, work.caller, held=row)
     (receipt,) = take_in_or_refuse(work, [incoming])
+    applied = held.lock(work.connection, work.caller.scope, held_id)
     resubmitted = HeldResubmitted(
         held_id=row.id,
         case_id=receipt.destination.case_id,
         repaired=None if repaired is None else message_text(repaired),
+        sha256=held.content_hash(applied),
     )
     work.record(resubmitted)
-    return held.lock(work.connection, work.caller.scope, held_id)
+    return applied
 
 
 def discard(work: UnitOfWork, held_id: int, reason: str) -> HeldRow:
     """Take a held message off the list. It stays stored."""
     row = lock_still_held(work, held_id)
     held.mark_discarded(work.connection, row.id)
-    work.record(HeldDiscarded(held_id=row.id, reason=reason))
+    work.record(HeldDiscarded(held_id=row.id, reason=reason, sha256=held.content_hash(row)))
     return row._replace(status="discarded")
 
 

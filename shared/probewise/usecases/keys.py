@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from probewise.cases.administration import KeyCreated, KeyRevoked
 from probewise.errors import ConflictError
-from probewise.store import keys
+from probewise.store import events, keys
 from probewise.store.access import Role
 from probewise.store.rows import KeyRow
 from probewise.store.unit_of_work import UnitOfWork
@@ -41,7 +41,8 @@ def create(work: UnitOfWork, key: NewKey) -> tuple[KeyRow, str]:
         work.connection, key.name, _hash(secret), key.role, key.problems, key.expires_at
     ):
         raise ConflictError(f"there is or was a key called {quoted(key.name)}", field="name")
-    work.record(KeyCreated(**key.model_dump(mode="json")))
+    fingerprint = keys.fingerprint(_hash(secret))
+    work.record(KeyCreated(**key.model_dump(mode="json"), fingerprint=fingerprint))
     return keys.get(work.connection, key.name), secret
 
 
@@ -54,8 +55,10 @@ def create_under_free_name(work: UnitOfWork, key: NewKey) -> tuple[KeyRow, str]:
 
 
 def revoke(work: UnitOfWork, name: str) -> KeyRow:
-    if keys.revoke(work.connection, name):
-        work.record(KeyRevoked(name=name))
+    events.lock_administration(work.connection)
+    if keys.get(work.connection, name).revoked_at is None:
+        work.record(KeyRevoked(name=name))  # first, since a key may revoke itself
+        keys.revoke(work.connection, name)
     return keys.get(work.connection, name)
 
 

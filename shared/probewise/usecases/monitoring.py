@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from probewise.audit.sealing import REFUSALS
 from probewise.learn.miss_limit.watch import MissRate
 from probewise.learn.profile import Profile
 from probewise.store import database, held, inbox, orders, problems, schema, totals, workers
 from probewise.store.access import ALL_PROBLEMS
-from probewise.store.rows import InboxDepth, ProblemRow, Totals, WorkerRow
+from probewise.store.rows import InboxDepth, ProblemRow, Sealing, Totals, WorkerRow
 from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
@@ -15,6 +16,7 @@ from probewise.usecases.totals import Cases, cases_opened
 from probewise.usecases.watch import limit_evidence, live_miss_rates
 
 OK = "ok"
+NOT_SEALING = "refuse to seal"
 
 
 @dataclass(frozen=True)
@@ -77,14 +79,21 @@ def check_workers(work: UnitOfWork) -> str:
     working = [each for each in known if each.swept_ago is not None and each.swept_ago < patience]
     if not working:
         return "stalled" if any(each.seen_ago < patience for each in known) else "none is running"
+    if unserved := _count_unserved(work, working):  # anyone may ask, so no problem is named
+        return f"none serves {unserved} of the problems; see `worker --problem`"
+    refusals = sealing_refusals(work)
+    return f"{NOT_SEALING}: {REFUSALS[min(refusals)]}" if refusals else OK
+
+
+def sealing_refusals(work: UnitOfWork) -> set[Sealing]:
+    return workers.refusals(work.connection, work.settings.stall_seconds)
+
+
+def _count_unserved(work: UnitOfWork, working: list[WorkerRow]) -> int:
     if any(each.problems is None for each in working):
-        return OK
+        return 0
     served = {name for each in working for name in each.problems or ()}
-    unserved = sum(
-        each.name not in served for each in problems.listing(work.connection, ALL_PROBLEMS)
-    )
-    # Anyone may ask, so no problem is named.
-    return f"none serves {unserved} of the problems; see `worker --problem`" if unserved else OK
+    return sum(each.name not in served for each in problems.listing(work.connection, ALL_PROBLEMS))
 
 
 def has_live_worker_on(work: UnitOfWork, host: str) -> bool:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Collection
 
 from probewise.cases.administration import WebhookCreated, WebhookDeleted
-from probewise.cases.announcements import TEST_REINSTATED
+from probewise.cases.announcements import CHECKPOINT, TEST_REINSTATED
 from probewise.config.targets import check_target, scheme_of
 from probewise.errors import InputError
 from probewise.store import webhooks
@@ -17,8 +17,9 @@ def subscribe(
     work: UnitOfWork, url: str, types: Collection[str], problems: list[str] | None
 ) -> WebhookRow:
     check_target(url, work.settings.webhook_allow)
-    if scheme_of(url) == "mllp" and TEST_REINSTATED in types:
-        raise InputError(f"HL7 has no message for {TEST_REINSTATED}", field="types")
+    for type in (TEST_REINSTATED, CHECKPOINT):
+        if scheme_of(url) == "mllp" and type in types:
+            raise InputError(f"HL7 has no message for {type}", field="types")
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
     webhook = webhooks.add(work.connection, url, secret, sorted(set(types)), problems)
     created = WebhookCreated(

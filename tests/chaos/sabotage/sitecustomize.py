@@ -6,9 +6,9 @@ import time
 from functools import cache
 
 if "worker" in sys.orig_argv:
+    from probewise.cases.tally import Tally
     from probewise.learn.model import Model
     from probewise.worker.intake import StreamReader
-    from probewise.worker.tally import Tally
 
     _decide, _count = Model.decide, Tally.count
 
@@ -22,10 +22,10 @@ if "worker" in sys.orig_argv:
             time.sleep(0.05 * len(cases))
         return _decide(self, cases)
 
-    def count(self, journal, *more):
-        if journal.case.values.get("age") == -15:
+    def count(self, case, *more):
+        if case.values.get("age") == -15:
             raise ArithmeticError("this case cannot be tallied")
-        _count(self, journal, *more)
+        _count(self, case, *more)
 
     def acknowledge_before_commit(self, entries):
         self._acknowledge(entries)

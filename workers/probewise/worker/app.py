@@ -13,8 +13,6 @@ import structlog
 from redis import RedisError
 from threadpoolctl import threadpool_limits
 
-from probewise.audit.checkpoints import signing_key
-from probewise.audit.sealing import seal
 from probewise.bootstrap import Services
 from probewise.broker.tasks import Task, queue_for
 from probewise.errors import UnavailableError
@@ -27,6 +25,7 @@ from probewise.worker.deliveries import Senders, start_deliveries
 from probewise.worker.intake import StreamReader, is_stream_read
 from probewise.worker.publish import publish_if_any, publish_waiting
 from probewise.worker.retention import prune, seconds_between_passes
+from probewise.worker.sealing import sealing_step
 from probewise.worker.sweep import sweep_steps
 
 _log = structlog.get_logger(__name__)
@@ -46,11 +45,7 @@ class Worker:
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._queue, self._stopping = queue_for(problems), Event()
         self._batches = Batches(services, Scope.of(problems))
-        self._sweep_steps = sweep_steps(services)
-        key_file = services.settings.signing_key_file
-        self._key = signing_key(key_file) if key_file else None
-        if not self._key:
-            _log.warning("this worker seals no events, since PROBEWISE_SIGNING_KEY_FILE is not set")
+        self._sweep_steps = sweep_steps(services) | {"seal": sealing_step(services, self._name)}
 
     def run(self) -> None:
         services = self._services
@@ -97,14 +92,9 @@ class Worker:
 
     def _sweep(self) -> None:
         """It counts towards readiness only if all of it worked, and the stream is being read."""
-        steps = self._sweep_steps | {"seal": self._seal}
-        outcomes = [self._attempt(name, step) for name, step in steps.items()]
+        outcomes = [self._attempt(name, step) for name, step in self._sweep_steps.items()]
         self._drain()
         self._beat(swept=all(outcomes) and is_stream_read(self._services))
-
-    def _seal(self) -> None:
-        if self._key:
-            seal(self._services.engine, self._key, self._services.settings.seal_seconds)
 
     def _tick(self) -> None:
         """Every worker asks for the sweep, so there is no scheduler to deploy."""

@@ -19,13 +19,16 @@ from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.safety_net import skipped_failures
 from probewise.cases.standing import TodaySpend
 from probewise.cases.state import Case
+from probewise.cases.tally import Before, Tally
 from probewise.learn.model import Model
-from probewise.store import cases, events, inbox, orders, outbox
+from probewise.learn.profile import Bins
+from probewise.store import cases, events, inbox, orders, outbox, totals
 from probewise.store.rows import ClaimedCase, InboxRow
+from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
 from probewise.usecases import safety_net
-from probewise.worker.tally import Before, Tally
+from probewise.worker.measurements import measure
 from probewise.worker.time_limit import time_limit
 
 
@@ -118,9 +121,13 @@ def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) ->
         if each.before.orders.get(order.id) != order.status
     ]
     announcements = (announce(each.case, event) for each in changed for event in each.events)
-    tally = Tally(loaded[0].rows[0].now + timedelta(seconds=seconds), seconds / len(loaded))
+    tally = Tally()
     for each in loaded:
-        tally.count(each.journal, each.before, each.model, each.today_spend)
+        journal, bins = each.journal, Bins.of(each.model)
+        tally.count(journal.case, journal.events, each.before, bins, each.today_spend)
+    sums, now = Sums(tally.sums), loaded[0].rows[0].now + timedelta(seconds=seconds)
+    for each in loaded:
+        measure(sums, each.journal, each.before, now, seconds / len(loaded))
 
     with WriteBatch(connection) as batch:
         events.append(batch, [event for journal in changed for event in journal.events])
@@ -129,4 +136,6 @@ def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) ->
         outbox.add(batch, filter(None, announcements))
         inbox.remove(batch, [row.id for each in loaded for row in each.rows])
         cases.notify(batch, [each.journal.case.id for each in loaded])
-        tally.store(batch)
+        totals.add_charges(batch, tally.charges)
+        totals.add_cases(batch, tally.cases)
+        totals.add(batch, sums)

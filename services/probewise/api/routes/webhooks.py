@@ -23,7 +23,7 @@ AboutCases = Literal[
     "probewise.label.changed",
     "probewise.referral",
 ]
-Kind = Literal[AboutCases, "probewise.test.reinstated"]
+Kind = Literal[AboutCases, "probewise.test.reinstated", "probewise.checkpoint"]
 _ADMIN = may(all_problems=True)
 
 
@@ -49,8 +49,8 @@ class CreatedWebhook(Webhook):
 class Delivery(BaseModel):
     position: int = Field(description="In the feed.")
     type: str
-    case_id: str
-    sequence: int
+    case_id: str | None
+    sequence: int | None = Field(description="Of the case's event, if it announces one.")
     status: DeliveryStatus
     attempts: list[str] = Field(description="Each one's time and answer.")
     due_at: datetime

@@ -8,15 +8,18 @@ import shlex
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any, Self
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 from redis import RedisError
+from sqlalchemy import Connection
 
-from probewise.audit.checkpoints import public_key_of, signing_key
+from probewise.audit.sealing import Sealer, SealingRefusedError, last_checkpoint
+from probewise.audit.signing_key import public_key_of, read_key
 from probewise.broker.clients import redis_client
 from probewise.cli.database import work_on
 from probewise.cli.output import complain
@@ -27,6 +30,7 @@ from probewise.errors import InputError, UnavailableError
 from probewise.learn.files.disk import write_bytes
 from probewise.store import database, schema, service_role, workers
 from probewise.usecases import keys
+from probewise.usecases.monitoring import NOT_SEALING, OK
 
 _FORMAT = 1
 _STOP_SECONDS = 15
@@ -51,6 +55,7 @@ class Stack:
         self._settings = settings or {}
         self._kept: dict[str, Any] = {}
         self._held = ExitStack()
+        self._key_file, self._last_signer = self.folder / "signing-key.pem", ""
 
     @property
     def url(self) -> str:
@@ -76,7 +81,9 @@ class Stack:
 
     @property
     def public_key(self) -> str:
-        return public_key_of(signing_key(self.folder / "signing-key.pem"))
+        """If the signing key is lost, the one that has signed the last checkpoint."""
+        key = read_key(self._key_file)
+        return public_key_of(key) if key else self._last_signer
 
     @property
     def environment(self) -> dict[str, str]:
@@ -87,6 +94,7 @@ class Stack:
             "database_url": self.database_url,
             "redis_url": self.redis_url,
             "public_key": self.public_key,
+            "signing_key_file": str(self._key_file),
         }
         return {f"PROBEWISE_{name.upper()}": value for name, value in own.items()}
 
@@ -140,17 +148,14 @@ class Stack:
     ) -> Child:
         """Start `probewise ARGUMENTS` on this stack's servers."""
         environment = {**os.environ, **self._settings, **self.environment, **settings}
-        environment["PROBEWISE_SIGNING_KEY_FILE"] = str(self.folder / "signing-key.pem")
         del environment["PROBEWISE_API_KEY"]
         command = [*prefix, sys.executable, "-m", "probewise.cli", *arguments]
         return self._start(Child(name, command, self.folder / f"logs/{name}.log", environment))
 
     def is_ready(self) -> bool:
-        try:
-            with build_opener(ProxyHandler({})).open(f"{self.url}/readyz", timeout=10):
-                return True
-        except (OSError, HTTPException):
-            return False
+        """A refusal to seal does not count, since its remedy needs a running database."""
+        checks = self._checks()
+        return bool(checks) and all(c == OK or c.startswith(NOT_SEALING) for c in checks.values())
 
     def directions(self) -> str:
         return (
@@ -161,6 +166,18 @@ class Stack:
             f"  In a shell:     . {shlex.quote(str(self.folder / 'connection.env'))}\n"
             "Ctrl-C stops it."
         )
+
+    def _checks(self) -> dict[str, str]:
+        """What `/readyz` says of each part. Empty if it does not answer."""
+        try:
+            try:
+                answer = build_opener(ProxyHandler({})).open(f"{self.url}/readyz", timeout=10)
+            except HTTPError as refusal:
+                answer = refusal
+            with answer:
+                return dict(json.load(answer)["checks"])
+        except (OSError, HTTPException, ValueError, KeyError):
+            return {}
 
     def _postgres_url(self, user: str, password: str) -> str:
         return f"postgresql://{user}:{password}@127.0.0.1:{self._kept['postgres_port']}/postgres"
@@ -245,6 +262,7 @@ class Stack:
             schema.migrate(engine, self._kept["service_password"])
             with engine.begin() as connection:
                 workers.forget_all(connection)
+                self._provide_signing_key(connection)
                 work = work_on(connection, "cli:up")
                 if not keys.find_by_secret(work, self._kept.get("api_key", "")):
                     admin = keys.NewKey(name="admin", role="admin")
@@ -253,12 +271,20 @@ class Stack:
         finally:
             engine.dispose()
 
+    def _provide_signing_key(self, connection: Connection) -> None:
+        with suppress(SealingRefusedError):  # the workers will refuse too, and say why
+            last = last_checkpoint(connection)
+            self._last_signer = last.public_key if last else ""
+            Sealer(self._key_file).key(last)
+
     def _start_services(self) -> None:
         api = self.service("api", "api", "--host", self._host, "--port", str(self._port))
         started = [self.service(f"worker-{n}", "worker") for n in range(1, self._workers + 1)]
         for child in started:
             child.wait_until(lambda: not api.running or self.is_ready())
         api.wait_until(self.is_ready)
+        if (of_workers := self._checks().get("workers", "")).startswith(NOT_SEALING):
+            complain(f"WARNING: The workers decide, but {of_workers}.")
 
     def _write_connection(self) -> None:
         lines = [

@@ -1,0 +1,1 @@
+"""Rebuilds from the events what the other tables hold, and compares."""

@@ -1,0 +1,72 @@
+import pytest
+
+from probewise.station import Station
+from tests.audit.driver import sealed
+from tests.conftest import own_service
+from tests.samples import GOOD_UNIT, trained, trained_line
+from tests.service.driver import Service, cloud_event
+from tests.service.receiver import receiving
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    """A store with some of everything. The tests leave it as it is."""
+    with receiving() as receiver, own_service(PROBEWISE_WEBHOOK_ALLOW=receiver.url) as service:
+        service.publish("clinic", trained("auto"))
+        service.amend("clinic", fully_tested_share=0.5, prices={"scan": 20})
+        service.post(
+            "/v1/webhooks", url=f"{receiver.url}/all?token=1", types=["probewise.checkpoint"]
+        )
+        service.post(
+            "/v1/keys", name="auditor", role="auditor", expires_at="2999-01-01T00:00+02:00"
+        )
+        service.post("/v1/keys", name="elsewhere", role="operator", problems=["line"])
+        service.post("/v1/keys", name="instrument", role="instrument")
+        cases = [
+            service.finish(service.open("clinic", reference=f"=HYPERLINK({n})")) for n in range(6)
+        ]
+        service.result(cases[1], attribute="scan", value="<0", status="corrected")
+        service.act(cases[2], "outcome", label="sick")
+        service.case, service.labelled = cases[0]["id"], cases[3]["id"]
+        _work_of_a_key_that_is_revoked(service)
+        _reworked_and_held(service)
+        _line(service, tmp_path_factory.mktemp("spool"))
+        service.publish("clinic", trained("all"))
+        service.waiting = service.open("clinic", reference="waiting")["id"]
+        service.post("/v1/problems/line/availability", test="trim", available=False)
+        sealed(service)
+        service.receiver = receiver
+        yield service
+
+
+def _work_of_a_key_that_is_revoked(service):
+    key = service.post("/v1/keys", name="revoked", role="operator")["key"]
+    with Service(service.stack) as operator:
+        operator.http.headers["Authorization"] = f"Bearer {key}"
+        case = operator.open("clinic", reference="by hand")
+        operator.post("/v1/orders/claim", problem="clinic", station="bench")
+        operator.act(case, "orders", test="colour", reason="to be sure")
+        operator.act(case, "label", label="well", reason="seen")
+        operator.act(operator.open("clinic"), "cancel", reason="spilt")
+    service.post("/v1/keys/revoked/revoke")
+
+
+def _reworked_and_held(service):
+    first = service.open("clinic", reference="reworked")
+    service.open("clinic", reference="reworked", supersedes=first["id"])
+    result = {"problem": "clinic", "reference": "reworked", "attribute": "age"}
+    held = [service.send(cloud_event(result | {"value": "old"}))["held_id"] for _ in range(3)]
+    service.post(f"/v1/held/{held[0]}/discard", reason="a typing error")
+    service.post(f"/v1/held/{held[1]}/resubmit", message=result | {"value": 61})
+
+
+def _line(service, spool):
+    """A unit that is tested twice, and a sample that fails a skipped test."""
+    service.publish("line", trained_line())
+    key = service.key("instrument", problems=["line"])
+    with Station("line", service.stack.url, key, spool=spool) as station:
+        for _ in range(2):
+            station.run("unit", GOOD_UNIT.get)
+        assert station.flush()
+    service.amend("line", fully_tested_share=1)
+    service.finish(service.open("line"), GOOD_UNIT | {"leakage": 50})

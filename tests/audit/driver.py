@@ -1,0 +1,53 @@
+"""Changes a store behind the service's back, in a transaction that is rolled back."""
+
+from contextlib import contextmanager
+
+from probewise.audit.database import DatabaseSource
+from probewise.audit.verify import Verification
+from probewise.store import database
+from tests.service.driver import until
+
+
+def sealed(service):
+    """Wait until the service has nothing left to write."""
+    queues = "SELECT 1 FROM inbox UNION ALL SELECT 1 FROM unsealed UNION ALL SELECT 1 FROM outbox"
+    until(lambda: not service.sql(queues))
+
+
+@contextmanager
+def _rolled_back(url):
+    engine = database.connect(url)
+    with engine.connect() as connection:
+        database.be_patient(connection)
+        yield connection
+    engine.dispose()
+
+
+@contextmanager
+def tampering(store):
+    """As the superuser, without the triggers."""
+    with _rolled_back(store.stack.owner_database_url) as connection:
+        connection.exec_driver_sql("SET session_replication_role = replica")
+        yield connection
+
+
+def forging(store):
+    """With the services' own role, which can only add to the histories."""
+    return _rolled_back(store.stack.database_url)
+
+
+def findings(store, connection, kept=()):
+    check = Verification(DatabaseSource(connection), {store.stack.public_key}, kept)
+    return list(check.findings(lambda share: None))
+
+
+def unseal_last_checkpoint(connection):
+    connection.exec_driver_sql("""
+        WITH last AS (
+            DELETE FROM checkpoints WHERE number = (SELECT max(number) FROM checkpoints)
+            RETURNING number
+        ), heads AS (
+            DELETE FROM leaves WHERE checkpoint = (SELECT number FROM last) RETURNING *
+        )
+        INSERT INTO unsealed (case_id, sequence, hash) SELECT case_id, sequence, hash FROM heads
+    """)
