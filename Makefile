@@ -25,6 +25,9 @@ lint: install ## Check style, types and the direction of imports
 	$(RUN) mypy
 	$(RUN) lint-imports
 
+docs: install ## Write docs/events.md from the classes of the events
+	$(RUN) python docs/write_events.py
+
 bench-papers: install ## Reproduce both papers' experiments (DATA=folder)
 	$(RUN) python -m benchmarks.kletenik_hellerstein --data "$(DATA)"
 	$(RUN) python -m benchmarks.tan_kan --data "$(DATA)"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -48,6 +49,11 @@ def test_the_examples_work(page, environment, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_page_on_events_is_the_one_that_make_docs_writes():
+    page = runpy.run_path(ROOT / "docs/write_events.py")["page"]()
+    assert (ROOT / "docs/events.md").read_text() == page
 
 
 def test_every_setting_is_documented():
