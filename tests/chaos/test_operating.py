@@ -259,6 +259,7 @@ def test_a_backup_taken_under_load_restores_and_its_open_cases_finish(service):
             ],
             check=True,
         )
+    assert service.command("audit", "accept-restore", "--reason", "A drill.").returncode == 0
     unfinished = [case for case in service.client.cases(problem=PROBLEM) if not case.finished]
     assert unfinished
     assert {service.finish(service.settled(case.id), ROW)["status"] for case in unfinished} == {
