@@ -78,7 +78,7 @@ def violations(service, producer, poisoned):
     for case in map(service.client.get_case, poisoned):
         if (case.status, case.flagged) != ("referred", True):
             yield f"the poisoned case {case.id} is {case.status}"
-    audit = service.command("audit", "verify")
+    audit = service.command("audit", "verify", timeout=3600)  # a long campaign leaves a large store
     if audit.returncode:
         yield audit.stdout
 

@@ -29,7 +29,7 @@ def until(condition, seconds=60):
     return value
 
 
-def run(*arguments, environment=None, **options):
+def run(*arguments, environment=None, timeout=180, **options):
     own = {name: value for name, value in os.environ.items() if not name.startswith("PROBEWISE_")}
     command = [COMMAND, *map(str, arguments)]
     return subprocess.run(
@@ -37,7 +37,7 @@ def run(*arguments, environment=None, **options):
         env=own | (environment or {}),
         capture_output=True,
         text=True,
-        timeout=180,
+        timeout=timeout,
         **options,
     )
 
