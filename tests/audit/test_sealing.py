@@ -48,6 +48,7 @@ def verify(service, *keys_and_files):
     ]
     url = {"PROBEWISE_DATABASE_URL": service.stack.database_url}
     done = run("audit", "verify", *options, environment=url)
+    print(done.stdout)  # pytest shows it if the test fails
     return done.returncode, done.stdout
 
 
@@ -136,6 +137,20 @@ def test_a_change_of_keys_is_recorded_and_each_key_vouches_for_the_other(service
         )
     (retired,) = service.stack.folder.glob("retired-*.pem")
     assert until(lambda: Sealer(retired, tmp_path / "memory.json").seal(engine, 0)) == "other_key"
+
+
+def test_a_sealer_that_was_away_follows_a_restore_and_then_a_change_of_keys(
+    service, engine, tmp_path
+):
+    away = Sealer(service.stack.folder / "signing-key.pem", tmp_path / "memory.json")
+    restore = back_up(service)
+    service.open("clinic")
+    sealed(service)
+    assert until(lambda: away.seal(engine, 3600)) == "ok"
+    restore()
+    for command in ("accept-restore", "change-key"):
+        assert service.command("audit", command, "--reason", "a drill").returncode == 0
+    assert until(lambda: away.seal(engine, 3600)) == "ok"
 
 
 def test_a_key_that_is_put_in_place_signs_only_once_the_old_one_has_handed_over(service, tmp_path):

@@ -177,8 +177,25 @@ def _is_given_up(connection: Connection, key: Ed25519PrivateKey, lost: Checkpoin
     """A restore excuses only what was signed before it was accepted, so it cannot be used again."""
     return any(
         (lost.time < restore.signed_at or lost.digest == restore.lost_checkpoint_hash)
-        and restore.public_key == public_key_of(key)
+        and _is_by_the_key_of_its_time(connection, restore, public_key_of(key))
         and is_signed_by_its_key(restore)
         and has(connection, restore.checkpoint, restore.checkpoint_hash)
         for restore in events.administrative(connection, StoreRestored)
     )
+
+
+def _is_by_the_key_of_its_time(
+    connection: Connection, restore: StoreRestored, present_key: str
+) -> bool:
+    """A sealer may have been away while the key was changed, so follow the changes back."""
+    key = present_key
+    for change in reversed(list(events.administrative(connection, SigningKeyChanged))):
+        if (
+            restore.public_key != key
+            and change.public_key == key
+            and restore.signed_at < change.signed_at
+            and is_signed_by_its_key(change)
+            and has(connection, change.checkpoint, change.checkpoint_hash)
+        ):
+            key = change.previous_public_key
+    return restore.public_key == key
