@@ -159,7 +159,7 @@ def test_a_database_answers_as_it_did_and_its_cases_go_on(release, data_folder):
         service.post(f"/v1/held/{unreadable['id']}/discard", reason="a typing error")
         assert_totals_are_those_of_the_cases(service)
         for case in cases.values():  # this takes each case out of the group that it was counted in
-            service.act(case, "outcome", label="well")
+            service.act(case, "outcome", label="PASS" if case["problem"] == "line" else "well")
         assert_totals_are_those_of_the_cases(service)
 
         kept = data_folder / "checkpoint.json"
