@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from probewise.learn.miss_limit.bounds import anytime_lower_bound, anytime_upper_bound
-from probewise.learn.miss_limit.watch import Ending, is_representative, miss_rate
+from probewise.learn.miss_limit.posting import is_representative
+from probewise.learn.miss_limit.watch import Ending, miss_rate
 from probewise.learn.problem import Problem
 
 PROBLEM = Problem(labels=("sick", "well"), max_miss={"sick": 0.05})

@@ -19,6 +19,9 @@ class LiveCase(BaseModel):
     only_by_chance: list[str] = Field(description="Those that it has for being fully tested.")
     chance: float = Field(description="That it would get every test, whatever its values.")
     fully_tested: bool = Field(description="Whether that chance came true.")
+    outcome_share: float = Field(
+        1, gt=0, description="Of its model's cases that were answered alike, those with an outcome."
+    )
     left_out: Literal["selective", "units"] | None = Field(
         None,
         description="Why it would mislead: the outcomes of such cases depend on their labels, "

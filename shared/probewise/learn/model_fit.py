@@ -8,7 +8,7 @@ import pandas as pd
 
 from probewise.learn.batch import Flags, Floats, Indices
 from probewise.learn.evaluation.today import Today
-from probewise.learn.miss_limit.holding_out import HoldOut, hold_out, shortage
+from probewise.learn.miss_limit.holding_out import HoldOut, hold_out, rehearsal_of, shortage
 from probewise.learn.miss_limit.tuning import Tuning, implied_costs
 from probewise.learn.model import Model
 from probewise.learn.policies.protocol import Policy
@@ -32,18 +32,28 @@ class ModelFit:
     times: Floats | None
     groups: Indices | None
     fit_only: Flags  # (n,) must not be held out
+    is_rehearsal: bool = False  # leaves the held-out cases unseen, and splits the others again
 
     @cached_property
     def split(self) -> HoldOut | None:
         """Only a limit on misses needs one."""
+        if self._hold_out and self.is_rehearsal:
+            return rehearsal_of(
+                self._hold_out, self.today.table, self.seed, self.times, self.groups
+            )
+        return self._hold_out
+
+    @property
+    def shortage(self) -> str | None:
+        split = self._hold_out
+        return shortage(self.today.table, split.held, self.fit_only) if split else None
+
+    @cached_property
+    def _hold_out(self) -> HoldOut | None:
         table = self.today.table
         if not table.problem.max_miss:
             return None
         return hold_out(table, self.seed, self.times, self.groups, self.fit_only)
-
-    @property
-    def shortage(self) -> str | None:
-        return shortage(self.today.table, self.split.held, self.fit_only) if self.split else None
 
     def fit(self, policy: Policy, progress: Progress) -> Fitted:
         table, trained = self.today.table, 0.3 if self.split else 0.7

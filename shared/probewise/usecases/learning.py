@@ -6,9 +6,10 @@ from datetime import datetime
 
 from probewise.cases.answers import ending_of
 from probewise.cases.state import Case
+from probewise.learn.comparison.sequence import WINDOW
 from probewise.learn.comparison.verdict import Comparison, compare
 from probewise.learn.live_case import LiveCase
-from probewise.learn.miss_limit.watch import is_representative
+from probewise.learn.miss_limit.posting import is_representative, outcome_shares
 from probewise.learn.problem import Problem
 from probewise.learn.provenance import has_provenance, last_case_of
 from probewise.store import events, totals
@@ -18,7 +19,6 @@ from probewise.usecases import cases, models
 from probewise.usecases.cases import BeginWork
 
 _PAGE = 1000
-_MOST_COMPARED = 20_000  # the latest
 
 
 def cases_with_outcomes(
@@ -34,12 +34,15 @@ def cases_with_outcomes(
         for stratum in {ending.stratum for ending in counts}
         if is_representative(counts, stratum)
     }
+    shares = {version: outcome_shares(counts) for version, counts in endings.items()}
     in_force, live = work.terms(active.name, active.revision), []
     for stored in found:
         case = events.up_to_date(work.connection, stored.case)
         if case.status in ("labelled", "referred") and (ending := ending_of(case)):
             terms = work.terms(case.problem, case.start.revision if case.start else stored.revision)
             live.append(_as_live(case, terms))
+            of_model = shares.get(case.model_version, {})
+            live[-1].outcome_share = of_model.get((ending.stratum, ending.answer), 1)
             if not terms.reads_values_like(in_force):
                 live[-1].left_out = "units"
             elif (case.model_version, ending.stratum) not in representative:
@@ -69,7 +72,13 @@ def compare_models(
     ]
     wanted = CaseSearch(problem=name, opened_from=max(unknown_until, default=None))
     later = _usable_cases_after(begin, wanted, last_case, old.problem.labels)
-    return against, compare(old, new, later)
+    if len(later) < WINDOW:
+        return against, compare(old, new, later)
+    # The tallies also count cases from before the training, which errs on the safe side.
+    with begin() as work:
+        by_version = totals.endings(work.connection, name).values()
+    known = sum(count for each in by_version for ending, count in each.items() if ending.outcome)
+    return against, compare(old, new, later[:WINDOW], passed_over=max(known - WINDOW, 0))
 
 
 def _usable_cases_after(
@@ -77,7 +86,7 @@ def _usable_cases_after(
 ) -> list[LiveCase]:
     usable: list[LiveCase] = []
     before = None
-    while len(usable) < _MOST_COMPARED:
+    while len(usable) < WINDOW:
         with begin() as work:
             page, before = cases_with_outcomes(work, wanted, before=before, limit=_PAGE)
         usable += (

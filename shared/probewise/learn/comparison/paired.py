@@ -87,11 +87,13 @@ class Pairing:
     A case that has, by routine, all the tests that either model orders counts for itself. Among
     the others, those that were fully tested at random stand in for the rest of their pool:
     the cases of one model and share, and if there are enough, of one outcome that were missed or
-    not. This is post-stratified sampling.
+    not. This is post-stratified sampling. Each case also stands in for those that were answered
+    alike and have no outcome.
     """
 
     weights: Floats  # 0 for a case that others stand in for, or that is left out
     is_counted: Flags
+    own_weights: Floats  # what each would count, if no case lacked a test
     pools: Indices  # from 1, the same for cases that stand in for each other; 0 for the rest
 
     @classmethod
@@ -107,19 +109,23 @@ class Pairing:
         pools = strata
         for trait in (old.is_known_miss | new.is_known_miss, [case.outcome for case in cases]):
             pools = _divided(pools, np.unique(trait, return_inverse=True)[1], stands_in)
-        stood_for = _in_own(pools, lacks) / np.maximum(_in_own(pools, stands_in), 1)
-        weights = np.where(lacks, stands_in * stood_for, 1) * is_counted
-        return cls(weights, is_counted, (pools + 1) * lacks)
+        own = np.array([1 / case.outcome_share for case in cases])
+        stood_for = _in_own(pools, own * lacks) / np.maximum(_in_own(pools, own * stands_in), 1)
+        weights = own * np.where(lacks, stands_in * stood_for, 1) * is_counted
+        return cls(weights, is_counted, own, (pools + 1) * lacks)
 
     def mean(self, values: Floats | Flags, among: Flags | bool = True) -> float:
         return round(float(np.average(values, weights=self.weights * among)), 6)
 
     def effective_cases(self, among: Flags | bool = True) -> float:
+        """Count the cases in units of the heaviest, since the models may differ on those alone."""
         weights = self.weights * among
-        return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+        return float(weights.sum() / weights.max()) if weights.any() else 0.0
 
-    def difference(self, values: Floats, unseen: float, among: Flags | bool = True) -> Estimate:
-        """The mean of the paired differences in `values`, with its 95% interval.
+    def difference(
+        self, values: Floats, unseen: float, confidence: float, among: Flags | bool = True
+    ) -> Estimate:
+        """Estimate the mean of the paired differences in `values`, with `confidence` in each end.
 
         The models may differ on a rare, dear case that has not come up, so the interval allows
         for one more case with the difference `unseen`.
@@ -132,15 +138,15 @@ class Pairing:
             np.bincount(self.pools, weights), 1
         )
         stood_for = pooled[self.pools] * (self.pools > 0)
-        terms = (stood_for + weights * (deviations - stood_for))[self.is_counted]
+        terms = (self.own_weights * stood_for + weights * (deviations - stood_for))[self.is_counted]
         spread = np.sqrt(terms @ terms + (weights.max() * unseen) ** 2) / (weights * among).sum()
-        reach = float(stdtrit(max(self.effective_cases(among) - 1, 1), 0.975) * spread)
+        reach = float(stdtrit(max(self.effective_cases(among) - 1, 1), confidence) * spread)
         return Estimate(mean=mean, low=round(mean - reach, 6), high=round(mean + reach, 6))
 
 
-def _in_own(pools: Indices, flags: Flags) -> Floats:
-    """(n,) how many cases in each one's pool have the flag."""
-    return np.bincount(pools, flags).astype(float)[pools]
+def _in_own(pools: Indices, amounts: Flags | Floats) -> Floats:
+    """Add up the (n,) `amounts` over each case's pool."""
+    return np.bincount(pools, amounts).astype(float)[pools]
 
 
 def _divided(pools: Indices, trait: Indices, stands_in: Flags) -> Indices:

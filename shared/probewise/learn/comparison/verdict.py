@@ -1,6 +1,7 @@
 """The figures of a comparison, and the verdict that they allow."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -8,27 +9,32 @@ from pydantic import BaseModel, Field
 
 from probewise.learn.batch import Flags
 from probewise.learn.comparison.paired import Pairing, Run
+from probewise.learn.comparison.sequence import standard_errors
 from probewise.learn.live_case import LiveCase
-from probewise.learn.miss_limit.bounds import lower_bound
+from probewise.learn.miss_limit.weighted import weighted_lower_bound
 from probewise.learn.model import Model
 from probewise.learn.practice import Estimate
 from probewise.wording import percent
 
 Verdict = Literal["better", "worse", "too few cases to tell"]
+Side = Literal["old", "new"]
 UNDECIDED: Verdict = "too few cases to tell"
 _LEAST_CASES = 20  # independent ones; with fewer, the intervals cannot be trusted
+_ERROR = 0.05  # the chance that an interval ever leaves out the truth
 
 
 class Difference(BaseModel):
     old: float
     new: float
-    difference: Estimate = Field(description="New less old, with its 95% interval.")
+    difference: Estimate = Field(
+        description="New less old, with a 95% interval that holds however often it is asked for."
+    )
 
 
 class MissDifference(Difference):
     outcome: str
     limit: float | None = Field(description="The new model's, or else the old one's.")
-    over_limit: list[Literal["old", "new"]] = Field(description="Those shown to break it.")
+    over_limit: list[Side] = Field(description="Those shown to break it.")
 
 
 class Comparison(BaseModel):
@@ -44,8 +50,11 @@ class Comparison(BaseModel):
     misses: list[MissDifference] = []
 
 
-def compare(old: Model, new: Model, cases: Sequence[LiveCase]) -> Comparison:
-    """`cases` must stand for all cases, and be later than those that either model trained on."""
+def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int = 0) -> Comparison:
+    """Compare two models on `cases`, which must be later than those that either trained on.
+
+    `passed_over` is at least the number of such cases that are too old for the window.
+    """
     if set(old.problem.labels) != set(new.problem.labels):
         return Comparison(verdict=None, reason="The two models have different labels.")
     if not old.problem.reads_values_like(new.problem):
@@ -63,15 +72,40 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase]) -> Comparison:
         were_seen = (before.was_trained_on | after.was_trained_on).all()
         return Comparison(verdict=UNDECIDED, reason=no_cases if were_seen else lack)
 
+    def confidence_now(error: float) -> float:
+        """Find the confidence that each end needs at this look, for `error` over all looks."""
+        return NormalDist().cdf(standard_errors(int(pairing.is_counted.sum()), passed_over, error))
+
     def difference(amount: str, unseen: float) -> Difference:
         was, now = getattr(before, amount), getattr(after, amount)
-        change = pairing.difference(now - was, unseen)
+        change = pairing.difference(now - was, unseen, confidence_now(_ERROR))
         return Difference(old=pairing.mean(was), new=pairing.mean(now), difference=change)
 
     outcomes = np.array([old.problem.label(case.outcome) for case in cases], object)
-    limits, confidence = old.problem.max_miss | new.problem.max_miss, new.problem.confidence
+    limits = old.problem.max_miss | new.problem.max_miss
+    ways = max(len(limits), 1)  # each limit can decide the verdict, so they share the error
+    in_difference = confidence_now(_ERROR / ways)
+    in_breach = confidence_now(2 * (1 - new.problem.confidence) / ways)  # only one end is used
+
+    def miss_difference(label: str) -> MissDifference:
+        among: Flags = outcomes == label
+        change = after.missed.astype(float) - before.missed
+        runs: dict[Side, Run] = {"old": before, "new": after}
+        lowest = {
+            side: weighted_lower_bound(pairing.weights * among, run.missed, in_breach)
+            for side, run in runs.items()
+        }
+        return MissDifference(
+            old=pairing.mean(before.missed, among),
+            new=pairing.mean(after.missed, among),
+            difference=pairing.difference(change, 1, in_difference, among),
+            outcome=label,
+            limit=limits.get(label),
+            over_limit=[side for side, rate in lowest.items() if rate > limits.get(label, 1)],
+        )
+
     misses = [
-        _miss_difference(pairing, before, after, outcomes == label, label, limits, confidence)
+        miss_difference(label)
         for label in old.problem.labels
         if pairing.effective_cases(outcomes == label)
     ]
@@ -92,32 +126,6 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase]) -> Comparison:
         error_cost=difference("error_cost", dearest),
         total_cost=total,
         misses=misses,
-    )
-
-
-def _miss_difference(
-    pairing: Pairing,
-    before: Run,
-    after: Run,
-    among: Flags,
-    label: str,
-    limits: dict[str, float],
-    confidence: float,
-) -> MissDifference:
-    rates = {"old": pairing.mean(before.missed, among), "new": pairing.mean(after.missed, among)}
-    cases, limit = pairing.effective_cases(among), limits.get(label)
-    return MissDifference.model_validate(
-        {
-            **rates,
-            "difference": pairing.difference(1.0 * after.missed - before.missed, 1, among),
-            "outcome": label,
-            "limit": limit,
-            "over_limit": [
-                which
-                for which, rate in rates.items()
-                if limit and lower_bound(rate * cases, cases, confidence) > limit
-            ],
-        }
     )
 
 

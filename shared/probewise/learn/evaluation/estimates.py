@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import stdtrit
 
 from probewise.learn.batch import Flags, Floats, Indices
+from probewise.learn.miss_limit.bounds import upper_bound
+from probewise.learn.miss_limit.weighted import equivalent_cases
 from probewise.learn.past_table import PastTable
 
 Interval = dict[str, float]
@@ -47,6 +49,9 @@ class Sample:
     counts: Floats  # (n,)
     unknown: Flags  # (n,) counts, but nothing tells its amount
     groups: Indices | None  # (n,) cases of one group are not independent
+    probabilities: Floats | None = (
+        None  # (n, C) a model's, which show how alike a group's cases are
+    )
 
     @classmethod
     def whole(cls, table: PastTable, groups: Indices | None = None) -> Self:
@@ -87,30 +92,42 @@ class Sample:
         return np.where(self.counts > 0, values + self._extra * (values - stood_for), stood_for)
 
     def rate(self, among: Flags, hits: Flags) -> Interval | None:
-        """The share of `hits`, with the exact interval of C. Clopper and E. Pearson."""
+        """Estimate the share of `hits`. For plain cases the interval is Clopper and Pearson's."""
         weights = self.weights * among
         if not weights.any():
             return None
-        weights = weights / weights.sum()
-        share, size = float(weights @ hits), self.effective_cases(among, hits)
-        fewest, most = (
-            size * float(weights @ h) for h in (hits & ~self.unknown, hits | self.unknown)
-        )
-        low = betaincinv(fewest, size - fewest + 1, 0.025) if fewest > 1e-9 else 0
-        high = betaincinv(most + 1, size - most, 0.975) if size - most > 1e-9 else 1
-        return _rounded(share, low, high)
+        low = 1 - self.highest_rate(among, ~hits | self.unknown, 0.975)
+        high = self.highest_rate(among, hits | self.unknown, 0.975)
+        return _rounded(np.average(hits, weights=weights), low, high)
 
-    def effective_cases(self, among: Flags, values: Floats | Flags) -> float:
-        """How many independent cases of equal weight would tell as much about the mean of `values`.
+    def highest_rate(self, among: Flags, hits: Flags, confidence: float) -> float:
+        """Bound the share of `hits` from above."""
+        cases = self.effective_cases(among, hits, confidence)
+        rate = float(np.average(hits, weights=self.weights * among))
+        return upper_bound(rate * cases, cases, confidence)
 
-        See E. Korn and B. Graubard, "Confidence Intervals for Proportions with Small Expected
-        Number of Positive Counts Estimated from Survey Data".
+    def effective_cases(self, among: Flags, hits: Flags, confidence: float) -> float:
+        """Find how many independent cases of equal weight would bound the share of `hits` as well.
+
+        Groups divide that number by their design effect, as in E. Korn and B. Graubard,
+        "Confidence Intervals for Proportions with Small Expected Number of Positive Counts
+        Estimated from Survey Data". Errors may be too rare to show how alike a group's cases are,
+        so the effect is also taken from the probabilities, and the larger one counts.
         """
-        weights = self.weights * among / (self.weights @ among)
-        size, deviations = 1 / float(weights @ weights), values - float(weights @ values)
-        if self.groups is not None and (spread := self._variance(weights * deviations)) > 1e-15:
-            size = min(size, float(weights @ deviations**2) / spread * (1.96 / self._quantile) ** 2)
-        return size
+        weights, labels = self.weights * among, self.table.labels
+        signs = [hits.astype(float)]
+        if self.probabilities is not None:
+            signs.append(self.probabilities[np.arange(len(labels)), labels])
+        effect = max(self._design_effect(weights, values) for values in signs)
+        return equivalent_cases(weights, hits, confidence) / effect
+
+    def _design_effect(self, weights: Floats, values: Floats) -> float:
+        """Find by what factor the groups raise the variance of a weighted mean of `values`."""
+        deviations = weights * (values - np.average(values, weights=weights)) / weights.sum()
+        if self.groups is None or (if_independent := float(deviations @ deviations)) < 1e-20:
+            return 1.0
+        # The variance of a few groups is itself uncertain, which Student's quantile allows for.
+        return self._variance(deviations) / if_independent * (self._quantile / 1.96) ** 2
 
     @cached_property
     def _extra(self) -> Floats:

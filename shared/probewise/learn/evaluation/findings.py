@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from probewise.learn.evaluation.limit_findings import LimitFindings
+from probewise.learn.evaluation.limit_findings import LimitFindings, choice_text
 from probewise.learn.money import mean_text
 
 Figures = dict[str, Any]
@@ -61,7 +61,7 @@ class Findings:
             return (
                 f"Of {cases:,} past cases, {how['scored_cases']:,} ({which}) were held out from "
                 "fitting. They show the limit, and give the figures."
-            )
+            ) + choice_text(self.figures)
         if how["method"] == "time":
             return (
                 f"Of {cases:,} past cases, the {how['scored_cases']:,} latest ({period}) were "

@@ -9,6 +9,7 @@ from probewise.learn.miss_limit.evidence import (
     evidence_text,
     false_alarm_warnings,
 )
+from probewise.learn.money import mean_text
 from probewise.wording import percent
 
 
@@ -31,7 +32,7 @@ class LimitFindings:
     @property
     def is_shown(self) -> bool:
         """For the model as it runs, and on all the cases that were looked at."""
-        is_current = bool(self.evidence and self.evidence["current"])
+        is_current = bool(self.evidence and not self.evidence["changed_terms"])
         return is_current and all(each.is_within for each in self.scored.values())
 
     @property
@@ -72,6 +73,23 @@ class LimitFindings:
             )
             for point in (self.figures["scored"], *self.figures["curve"])
         )
+
+
+def choice_text(figures: dict[str, Any]) -> str:
+    """Say how an evaluation's policy was chosen, in sentences that follow those on the split."""
+    if not (choice := figures.get("choice")):
+        return ""
+    name = figures["described"]
+    said = (
+        f" Only {name} was tried on them, since a choice by those cases would weaken the evidence. "
+        f"The other policies were fitted to {choice['fitted_cases']:,} of the remaining cases, and "
+        f"scored on {choice['scored_cases']:,} more."
+    )
+    if choice["total_cost"] is not None:
+        said += (
+            f" That trial chose {name}, whose total there was {mean_text(choice['total_cost'])}."
+        )
+    return said
 
 
 def _by_label(figures: dict[str, Any]) -> dict[str, LabelEvidence]:

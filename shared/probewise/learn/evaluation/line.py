@@ -7,7 +7,6 @@ import numpy as np
 from probewise.learn.batch import Batch, Flags, Floats
 from probewise.learn.evaluation.replay import Evidence
 from probewise.learn.evaluation.today import Today
-from probewise.learn.miss_limit.bounds import upper_bound
 from probewise.learn.past_table import PastTable
 from probewise.learn.problem import Problem
 from probewise.learn.rules import broken_test_limits
@@ -27,14 +26,12 @@ def line_figures(evidence: Evidence) -> dict[str, Any]:
     last_round = np.where(replay.blocked_in > 0, replay.blocked_in, np.inf)[:, None]
     applies = table.paid_for @ table.tariff.yields.T > 0
     least = ordered & applies & (replay.round_ordered <= last_round)
-    worth = sample.effective_cases(np.ones(len(escapes), bool), escapes)
+    highest_rate = sample.highest_rate(np.ones(len(escapes), bool), escapes, 0.95)
     return {
         "seconds": {"low": sample.mean(least @ seconds), "high": sample.mean(ordered @ seconds)},
         "escapes": {end: int(units.sum()) for end, units in ends.items()},
         "escapes_ppm": {end: _ppm(units, sample.weights) for end, units in ends.items()},
-        "escapes_ppm_bound": round(
-            _MILLION * upper_bound(sample.mean(escapes) * worth, worth, 0.95)
-        ),
+        "escapes_ppm_bound": round(_MILLION * highest_rate),
         "good_scrapped": int(((table.labels != fail) & (replay.given == fail)).sum()),
     }
 

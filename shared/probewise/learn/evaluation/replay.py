@@ -9,7 +9,7 @@ never got, and is unknown only if no other test catches it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -73,7 +73,7 @@ class Evidence:
 
     def __init__(self, replay: Replay, table: PastTable, groups: Indices | None = None) -> None:
         self.replay, self.table = replay, table
-        self.sample = Sample.whole(table, groups)
+        self.sample = replace(Sample.whole(table, groups), probabilities=replay.probabilities)
         self.lacking = np.full(len(table.labels), -1)  # (n,) for an unknown case, the test
         if replay.blocked_in.any() and table.problem.has_limits:
             self._set_unknown(
@@ -104,7 +104,7 @@ class Evidence:
 
     def _set_unknown(self, counts: Floats, unknown: Flags) -> None:
         table = self.table
-        self.sample = Sample(table, counts, unknown, self.sample.groups)
+        self.sample = replace(self.sample, counts=counts, unknown=unknown)
         in_that_round = self.replay.round_ordered == self.replay.blocked_in[:, None]
         blank_share = table.not_ordered * table.not_ordered.mean(axis=0)
         rarity = (blank_share @ table.tariff.yields.T) * in_that_round

@@ -12,6 +12,7 @@ from probewise.errors import InputError
 from probewise.learn.batch import Indices
 from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.blanks import blank_figures
+from probewise.learn.evaluation.choice import choose_under_limit
 from probewise.learn.evaluation.closer_look import closer_look, paths_of
 from probewise.learn.evaluation.figures import policy_figures, today_figures
 from probewise.learn.evaluation.limit import limit_figures
@@ -56,8 +57,9 @@ def evaluate(
     describe one policy closely: that of a fitted `estimator` if it is among them, or else the
     cheapest.
 
-    Under a limit on misses there are no folds: each policy is trained as `fit` would train it, and
-    is scored on the cases that were held out. Those that cannot show the limit come last.
+    Under a limit on misses there are no folds. One policy is chosen without the cases that are held
+    out to show the limit, and comes first. It alone is trained as `fit` would train it, and scored
+    on those cases. The others' figures come from the cases that made the choice.
 
     Args:
         time: Each case's date or running number. Earlier cases train, and later ones are scored.
@@ -79,13 +81,14 @@ def evaluate(
     chosen = [] if prefit else _distinct(policies)
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
     trained = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
-    training, on_all = between(progress, 0, trained), None
+    training, on_all, choice = between(progress, 0, trained), None, None
     if prefit:
         by_policy = [trials.replay([model_of(estimator)], np.arange(len(frame)), training)]
     elif problem.max_miss:
         table_only = replace(practice, groups=None)
         fit = ModelFit(table_only, X, trials.seed, times, codes, np.zeros(len(frame), bool))
-        by_policy = _under_limit(trials, fit, chosen, training)
+        choice = choose_under_limit(trials, fit, chosen, own.policy if own else None, training)
+        by_policy = [[trial] for trial in choice.trials]
     else:
         splits = validation_splits(trials.table, folds, trials.seed, times, codes)
         by_policy, on_all = _cross_validated(trials, splits, chosen, training, with_first=not own)
@@ -93,14 +96,14 @@ def evaluate(
     scored = np.concatenate([trial.rows for trial in by_policy[0]])
     today, rows = practice.take(scored), []
     for at, by_fold in enumerate(by_policy):
-        figures = policy_figures(trials.evidence(by_fold, codes), today)
+        on_its_rows = practice.take(by_fold[0].rows) if choice and at else today
+        figures = policy_figures(trials.evidence(by_fold, codes), on_its_rows)
         refusal = {"limit_refusal": by_fold[0].refusal} if problem.max_miss else {}
         rows.append({"policy": by_fold[0].model.policy, **figures, **refusal})
         progress(trained + 0.03 * (at + 1) / len(by_policy))
-    ranking = sorted(
-        range(len(rows)),
-        key=lambda at: (bool(by_policy[at][0].refusal), rows[at]["total_cost"]["mean"]),
-    )
+    ranking = list(range(len(rows)))
+    if not choice:
+        ranking.sort(key=lambda at: rows[at]["total_cost"]["mean"])
 
     its_own = [at for at in ranking if own and rows[at]["policy"] == own.policy]
     described = (its_own or ranking)[0]
@@ -109,6 +112,7 @@ def evaluate(
     if problem.max_miss:
         closer = {
             "limit": limit_figures(trials, trial, today.groups, today, between(looking, 0, 0.9)),
+            "choice": choice.figures if choice else None,
             "trade_off": [],
             "paths": paths_of(trials, trial.model, between(looking, 0.9, 1)),
         }
@@ -164,17 +168,6 @@ def _cross_validated(
     results = trials.run(jobs, progress)
     by_policy = [list(each) for each in zip(*results[: len(splits)], strict=True)]
     return by_policy, results[-1] if with_first else None
-
-
-def _under_limit(
-    trials: Trials, fit: ModelFit, policies: list[Policy], progress: Progress
-) -> list[list[Trial]]:
-    """The first policy is mostly the slowest, and gets a core of its own."""
-    if fit.split and not fit.split.held.size:
-        raise InputError(str(fit.shortage), field="max_miss")
-    shares = [some for some in (policies[:1], policies[1:]) if some]
-    results = trials.run([partial(trials.tune_and_replay, fit, some) for some in shares], progress)
-    return [[trial] for some in results for trial in some]
 
 
 def _validation(

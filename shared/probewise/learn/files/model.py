@@ -42,7 +42,7 @@ class ModelFile:
             "classes": self.classes,
             "evaluation": self.evaluation,
             **({"today": today.model_dump()} if today else {}),
-            **({"miss_limit": evidence.model_dump()} if evidence else {}),
+            **({"miss_limit": evidence.model_dump(exclude_unset=True)} if evidence else {}),
         }
 
     @cached_property

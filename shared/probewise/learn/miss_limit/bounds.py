@@ -19,16 +19,12 @@ def upper_bound(misses: float, cases: float, confidence: float) -> float:
     return float(betaincinv(misses + 1, cases - misses, confidence))
 
 
-def lower_bound(misses: float, cases: float, confidence: float) -> float:
-    return 1 - upper_bound(cases - misses, cases, confidence)
-
-
 def cases_needed(limit: float, confidence: float) -> int:
     """The fewest cases that can show `limit`, which they do if none of them is missed."""
     return math.ceil(math.log(1 - confidence) / math.log(1 - limit))
 
 
-def anytime_lower_bound(misses: int, cases: int, confidence: float) -> float:
+def anytime_lower_bound(misses: float, cases: float, confidence: float) -> float:
     """The chance that this ever passes the true rate, however often it is read, is 1 - confidence.
 
     It is the beta-binomial mixture in S. Howard, A. Ramdas, J. McAuliffe and J. Sekhon,
@@ -37,12 +33,12 @@ def anytime_lower_bound(misses: int, cases: int, confidence: float) -> float:
     return _highest_rejected(misses, cases - misses, _PRIOR, confidence)
 
 
-def anytime_upper_bound(misses: int, cases: int, confidence: float) -> float:
+def anytime_upper_bound(misses: float, cases: float, confidence: float) -> float:
     return 1 - _highest_rejected(cases - misses, misses, _PRIOR[::-1], confidence)
 
 
 def _highest_rejected(
-    hits: int, others: int, prior: tuple[float, float], confidence: float
+    hits: float, others: float, prior: tuple[float, float], confidence: float
 ) -> float:
     if not hits:
         return 0.0
@@ -54,7 +50,7 @@ def _highest_rejected(
         own = hits * math.log(rate) + others * math.log1p(-rate)
         return mixed - own >= -math.log(1 - confidence)
 
-    return _last_true(is_rejected, hits / (hits + others))
+    return last_true(is_rejected, hits / (hits + others))
 
 
 def _log_mass_above(rate: float, a: float, b: float) -> float:
@@ -64,7 +60,8 @@ def _log_mass_above(rate: float, a: float, b: float) -> float:
     return float(betaln(a, b)) + math.log(max(betainc(b, a, 1 - rate), 1e-300))
 
 
-def _last_true(holds: Callable[[float], bool], high: float) -> float:
+def last_true(holds: Callable[[float], bool], high: float) -> float:
+    """Find by bisection where, between 0 and `high`, a condition stops holding."""
     low = 0.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2

@@ -1,10 +1,12 @@
 """What a model file records of its limit on misses, and whether that still describes the model."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from probewise.learn.miss_limit.bounds import upper_bound
 from probewise.learn.problem import Problem
 from probewise.wording import percent
 
@@ -42,6 +44,20 @@ class LabelEvidence(_Record):
     def is_within(self) -> bool:
         return self.bound <= self.limit
 
+    def at_heaviest_weights(self, confidence: float) -> "LabelEvidence":
+        """Restate a bound that rests on Kish's size, as if every miss had the largest weight.
+
+        The weights add up to `cases`, none lies between 0 and 1, and Kish's size gives the sum of
+        their squares. So no weight w can have a w (w - 1) above the `excess` of that sum.
+        """
+        excess = self.cases**2 / self.effective_cases - self.cases
+        if excess <= 0:
+            return self
+        cases = self.cases / (0.5 + math.sqrt(0.25 + excess))
+        rate = (self.missed + self.unknown) / self.cases
+        bound = max(round(upper_bound(rate * cases, cases, confidence), 9), self.bound)
+        return self.model_copy(update={"effective_cases": round(cases, 1), "bound": bound})
+
 
 class HeldOutCases(_Record):
     """How a table was split into the cases that fit a model and those that show its limit."""
@@ -65,9 +81,24 @@ class LimitEvidence(_Record):
     held_out: HeldOutCases
     miss_costs: dict[str, float]  # what the policy takes a miss of each label to cost, at most
     terms: dict[str, Any]  # as `deciding_terms` gave them then
+    allows_for_heavy_misses: bool = False  # a file of release 0.2.0 lacks it
+
+    @property
+    def shown(self) -> dict[str, LabelEvidence]:
+        """Give what the evidence may claim today, by label.
+
+        Release 0.2.0 took Kish's size for weighted cases, except in a split by groups.
+        """
+        if self.allows_for_heavy_misses or self.held_out.method == "group":
+            return self.labels
+        return {name: e.at_heaviest_weights(self.confidence) for name, e in self.labels.items()}
+
+    @property
+    def is_within(self) -> bool:
+        return all(each.is_within for each in self.shown.values())
 
     def changed_terms(self, problem: Problem) -> list[str]:
-        """The evidence is current while there are none."""
+        """Name the terms that differ from those of training. Any of them outdates the evidence."""
         return [
             name for name, term in deciding_terms(problem).items() if term != self.terms.get(name)
         ]
@@ -76,8 +107,9 @@ class LimitEvidence(_Record):
         """As the API and the evaluation give it, for a model that now runs under `problem`."""
         changed = self.changed_terms(problem)
         return {
-            **self.model_dump(exclude={"terms"}),
-            "current": not changed,
+            **self.model_dump(exclude={"terms", "allows_for_heavy_misses"}),
+            "labels": {label: each.model_dump() for label, each in self.shown.items()},
+            "current": self.is_within and not changed,
             "changed_terms": changed,
             "summary": self.sentences(problem),
         }
@@ -86,8 +118,13 @@ class LimitEvidence(_Record):
         said = [
             f"Limit: at most {percent(each.limit)} of {label} cases are missed. "
             + evidence_text(label, each, self.confidence, "held-out")
-            for label, each in self.labels.items()
+            for label, each in self.shown.items()
         ]
+        if not self.is_within:
+            said.append(
+                "This evidence no longer shows the limit: the release that trained the model "
+                "overrated weighted cases. Train it again, or score it with evaluate --model."
+            )
         if changed := self.changed_terms(problem):
             said.append(
                 f"This evidence is no longer current: {', '.join(changed)} changed since training."

@@ -19,22 +19,15 @@ class HoldOut(NamedTuple):
     method: Literal["random", "group", "time"]
     fitted: Indices
     held: Indices
+    worth: float = 1  # of a held case; in a rehearsal, how many of the real ones it stands for
 
 
 def hold_out(
     table: PastTable, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
 ) -> HoldOut:
     """The latest cases if there are `times`, and otherwise a random choice of cases or groups."""
-    rng, labels = np.random.default_rng(seed), table.labels
-    if times is not None:
-        place = -times  # cases of one moment stay together
-    elif groups is not None:
-        place = rng.permutation(groups.max() + 1)[groups].astype(float)
-    else:
-        place = np.empty(len(labels))
-        for label in np.unique(labels):
-            rows = rng.permutation(np.flatnonzero((labels == label) & ~fit_only))
-            place[rows] = (np.arange(len(rows)) + 0.5) / max(len(rows), 1)
+    labels = table.labels
+    place = _places(labels, seed, times, groups, fit_only)
     ends = [
         _last_place(np.sort(place[(labels == at) & ~fit_only]), limit, table.problem.confidence)
         for at, limit in limits_by_position(table).items()
@@ -52,6 +45,42 @@ def hold_out(
             field="max_miss",
         )
     return HoldOut(method, np.flatnonzero(is_fitted), np.flatnonzero(is_held))
+
+
+def rehearsal_of(
+    split: HoldOut, table: PastTable, seed: int, times: Floats | None, groups: Indices | None
+) -> HoldOut:
+    """Halve the fitted cases of `split`, so that policies can be tried without its held-out ones.
+
+    The halves go by time or group as `split` does, unless that leaves one of them without a label.
+    """
+    rows, labels = split.fitted, table.labels[split.fitted]
+    times, groups = (None if each is None else each[rows] for each in (times, groups))
+    no_rows = np.zeros(len(rows), bool)
+    place = _places(labels, seed, times, groups, no_rows)
+    is_held = place < np.median(place)
+    is_fitted = ~is_held if groups is None else ~np.isin(groups, groups[is_held])
+    if not set(labels[is_held]) == set(labels[is_fitted]) == set(labels):
+        is_held = _places(labels, seed, None, None, no_rows) < 0.5
+        is_fitted = ~is_held
+    worth = len(split.held) / max(int(is_held.sum()), 1)
+    return HoldOut(split.method, rows[is_fitted], rows[is_held], worth)
+
+
+def _places(
+    labels: Indices, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
+) -> Floats:
+    """Give each of n cases its place in the queue for being held out. The lowest go first."""
+    rng = np.random.default_rng(seed)
+    if times is not None:
+        return -times  # cases of one moment stay together
+    if groups is not None:
+        return rng.permutation(groups.max() + 1)[groups].astype(float)
+    place = np.empty(len(labels))
+    for label in np.unique(labels):
+        rows = rng.permutation(np.flatnonzero((labels == label) & ~fit_only))
+        place[rows] = (np.arange(len(rows)) + 0.5) / max(len(rows), 1)
+    return place
 
 
 def limits_by_position(table: PastTable) -> dict[int, float]:

@@ -39,9 +39,10 @@ class Costs(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, table: PastTable, groups: Indices | None) -> None:
+    def __init__(self, table: PastTable, groups: Indices | None, worth: float = 1) -> None:
+        """Take the cases to score on. In a bound, each counts as `worth` cases."""
         self.table, self.limits = table, limits_by_position(table)
-        self._groups = groups
+        self._groups, self._worth = groups, worth
 
     def misses(self, model: Model) -> dict[int, Misses]:
         """By the position of each label that has a limit."""
@@ -81,15 +82,15 @@ class Scorer:
         is_known = (sample.counts > 0) & ~sample.unknown
         referred = is_known & (given == len(model.problem.labels))
         missed = is_known & (given != label) & ~referred
-        # Misses are too rare to show how alike a group's cases are, but probabilities show it.
-        signs = missed | sample.unknown, evidence.replay.probabilities[:, label]
-        everyone = np.ones(len(rows), bool)
+        effective_cases = sample.effective_cases(
+            np.ones(len(rows), bool), missed | sample.unknown, model.problem.confidence
+        )
         return Misses(
             cases=len(rows),
             missed=round(float(sample.counts @ missed), 1),
             referred=round(sample.counts @ referred),
             unknown=int(sample.unknown.sum()),
-            effective_cases=min(sample.effective_cases(everyone, each) for each in signs),
+            effective_cases=effective_cases * self._worth,
             rate=float(np.average(missed | sample.unknown, weights=sample.counts)),
             share_unknown=sample.mean(sample.unknown),
         )

@@ -56,11 +56,12 @@ class Tuning:
     def __init__(
         self, model: Model, table: PastTable, split: HoldOut, groups: Indices | None
     ) -> None:
-        self._problem, self._split = model.problem, split
+        self._problem, self._split, self._rows = model.problem, split, len(table.labels)
         self._model = model = _switched_on(model)
-        self._held = Scorer(table.take(split.held), None if groups is None else groups[split.held])
+        held_groups = None if groups is None else groups[split.held]
+        self._held = Scorer(table.take(split.held), held_groups, split.worth)
         counts = np.bincount(self._held.table.labels, minlength=len(model.problem.labels))
-        settings = settings_to_try(model, _on_fitted_cases(table, split), counts.astype(float))
+        settings = settings_to_try(model, _on_fitted_cases(table, split), counts * split.worth)
         self._settings = settings
         self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
         self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
@@ -116,7 +117,7 @@ class Tuning:
             needed = max(misses.effective_cases, cases_needed(limit, problem.confidence))
             while misses._replace(effective_cases=needed).bound(problem.confidence) > limit:
                 needed *= 1.05
-            rows = (len(self._split.fitted) + len(self._split.held)) / misses.effective_cases
+            rows = self._rows / misses.effective_cases
             said += (
                 f" They are worth {misses.effective_cases:,.0f} independent cases. At that rate, "
                 f"{percent(limit)} takes {needed:,.0f}, or about {needed * rows:,.0f} rows."
@@ -146,5 +147,6 @@ class Tuning:
             ),
             miss_costs={problem.labels[label]: miss_costs[label] for label in self._held.limits},
             terms=deciding_terms(self._model.problem),
+            allows_for_heavy_misses=True,
         )
         return tuned

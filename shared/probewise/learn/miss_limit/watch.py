@@ -1,11 +1,13 @@
-"""A model's live miss rate, from the outcomes that can be used without bias.
+"""A model's live miss rate, from outcomes that may be posted more often after some answers.
 
-Outcomes are often posted only for some cases, such as those that were called sick. Such outcomes
-say nothing of the rate, although each miss among them is still a miss.
+A case with an outcome stands in for those that got the same answer and have none. That fails where
+outcomes follow only alarms or complaints. Such outcomes say nothing of the rate, although each miss
+among them is still a miss.
 """
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -13,11 +15,9 @@ from pydantic import BaseModel, Field
 from probewise.learn.miss_limit.bounds import anytime_lower_bound, anytime_upper_bound
 from probewise.learn.problem import Problem
 
-_EVEN_RATIO = 0.9  # of the shares of cases that have an outcome, the lower over the higher
-_UNEVEN_BY_CHANCE = 0.01
-_LEAST_OUTCOMES = 3  # on each side, for a test of the difference to mean anything
-_COMMON_ANSWER = 0.05
 _BY_THE_MODEL = ("routine", "sampled")
+_NEARLY_ALL = 0.9  # of the cases; with that many outcomes, they were not picked for being misses
+_MOST_UNEVEN = 0.15  # of the shares of cases that have an outcome, the lower over the higher
 
 
 class Ending(NamedTuple):
@@ -37,7 +37,7 @@ class MissRate(BaseModel):
     """Of one model, for one true label. The bounds stay valid however often they are read."""
 
     outcome: str
-    cases: int = Field(description="That the model answered, and whose outcomes are unbiased.")
+    cases: int = Field(description="That the model answered, and whose outcomes can be used.")
     missed: int = Field(description="Of those, by the model's own first answer.")
     low: float
     high: float
@@ -53,29 +53,19 @@ def miss_rates(endings: Endings, problem: Problem) -> list[MissRate]:
 
 
 def miss_rate(endings: Endings, problem: Problem, label: str) -> MissRate:
-    usable = [each for each in _BY_THE_MODEL if _has_even_outcomes(endings, each, label)]
     confidence, limit = problem.confidence, problem.max_miss.get(label)
-
-    def count(strata: Sequence[str], outcomes: Sequence[str], *, missed: bool) -> int:
-        return _count(
-            endings,
-            lambda e: (
-                e.stratum in strata and e.outcome in outcomes and _misses(e.answer, label) == missed
-            ),
-        )
-
-    missed = count(usable, [label], missed=True)
-    cases = missed + count(usable, [label], missed=False)
-    low = anytime_lower_bound(missed, cases, confidence)
-    if (all_missed := count(_BY_THE_MODEL, [label], missed=True)) > missed:
-        # The rate is at least what it would be if no case without an outcome were a miss.
-        most_cases = all_missed + count(_BY_THE_MODEL, [label, ""], missed=False)
-        shared = (1 + confidence) / 2
-        low = max(
-            anytime_lower_bound(missed, cases, shared),
-            anytime_lower_bound(all_missed, most_cases, shared),
-        )
-    high = max(anytime_upper_bound(missed, cases, confidence), low)
+    strata = [_among(endings, stratum) for stratum in _BY_THE_MODEL]
+    usable = [stratum for stratum in strata if _can_be_weighted(stratum, label)]
+    missed = sum(_missed(stratum, label) for stratum in usable)
+    cases = sum(_count(stratum, lambda e: e.outcome == label) for stratum in usable)
+    # Any one limit that seems broken makes the service fall back, so the limits share the error.
+    error = (1 - confidence) / max(len(problem.max_miss), 1)
+    if sum(_missed(stratum, label) for stratum in strata) > missed:
+        shared = 1 - error / 2
+        low = max(_lowest(usable, label, shared), _lowest_in_any_case(strata, label, shared))
+    else:
+        low = _lowest(usable, label, 1 - error)
+    high = max(_highest(usable, label, confidence), low)
     return MissRate(
         outcome=label,
         cases=cases,
@@ -86,19 +76,13 @@ def miss_rate(endings: Endings, problem: Problem, label: str) -> MissRate:
         limit=limit,
         status=None if limit is None else _status(low, high, limit),
         cases_left_out=_count(endings, lambda e: e.outcome == label) - cases,
-        known_misses=_count(endings, lambda e: e.outcome == label and _misses(e.label, label)),
+        known_misses=_count(endings, lambda e: e.outcome == label and is_miss(e.label, label)),
     )
 
 
-def is_representative(endings: Endings, stratum: str) -> bool:
-    """Whether the stratum's cases with an outcome can stand for all of its cases."""
-    own = {ending: count for ending, count in endings.items() if ending.stratum == stratum}
-    least = _COMMON_ANSWER * sum(own.values())
-    return all(
-        _has_even_outcomes(own, stratum, label)
-        for label in {ending.answer for ending in own} - {""}
-        if sum(count for ending, count in own.items() if ending.answer == label) >= least
-    )
+def is_miss(answer: str, label: str) -> bool:
+    """Tell whether `answer` would miss a case of `label`. A referral would not."""
+    return answer not in (label, "")
 
 
 def _status(low: float, high: float, limit: float) -> Status:
@@ -107,31 +91,123 @@ def _status(low: float, high: float, limit: float) -> Status:
     return "within" if high <= limit else "undecided"
 
 
-def _misses(answer: str, label: str) -> bool:
-    return answer not in (label, "")
+def _can_be_weighted(stratum: Endings, label: str) -> bool:
+    """Tell whether outcomes seem to be posted by routine, and not on alarms or complaints alone."""
+    missing, others = _sides(stratum, label)
+    shares = [_share_known(side) for side in (missing, others) if side]
+    if not shares or min(shares) <= _MOST_UNEVEN * max(shares):
+        return False
+    are_mostly_misses = 2 * _missed(missing, label) > _count(missing, lambda e: bool(e.outcome))
+    return not are_mostly_misses or _share_known(missing) >= _NEARLY_ALL
+
+
+class _Weighted(NamedTuple):
+    """The cases of one label that were missed, or those that were not."""
+
+    cases: float  # how many they are worth, if each weighs `scale`
+    scale: float
+
+
+def _lowest(strata: list[Endings], label: str, confidence: float) -> float:
+    return min(
+        _bound(anytime_lower_bound, missed, found, confidence)
+        for missed, found in _weightings(strata, label, at_worst=False)
+    )
+
+
+def _highest(strata: list[Endings], label: str, confidence: float) -> float:
+    return max(
+        _bound(anytime_upper_bound, missed, found, confidence)
+        for missed, found in _weightings(strata, label, at_worst=True)
+    )
+
+
+def _lowest_in_any_case(strata: list[Endings], label: str, confidence: float) -> float:
+    """Bound the rate as if every case without an outcome had been answered rightly."""
+    missed = sum(_missed(stratum, label) for stratum in strata)
+    found = sum(
+        _count(stratum, lambda e: e.outcome in (label, "") and not is_miss(e.answer, label))
+        for stratum in strata
+    )
+    return anytime_lower_bound(missed, missed + found, confidence)
+
+
+def _bound(
+    of_counts: Callable[[float, float, float], float],
+    missed: _Weighted,
+    found: _Weighted,
+    confidence: float,
+) -> float:
+    """Bound the rate among the cases with an outcome, and correct its odds by the weights."""
+    rate = of_counts(missed.cases, missed.cases + found.cases, confidence)
+    return rate * missed.scale / (rate * missed.scale + (1 - rate) * found.scale)
+
+
+def _weightings(
+    strata: list[Endings], label: str, *, at_worst: bool
+) -> Iterator[tuple[_Weighted, _Weighted]]:
+    """Weigh the missed and the found cases in two ways, of which the counts cannot tell the right.
+
+    Posting may go by the first answer, or by the label that further tests or a person then gave.
+    Cases of a kind that has no outcome at all count as misses `at_worst`, and otherwise as found.
+    """
+    for kind_of in (attrgetter("answer"), lambda e: (e.answer, e.label or e.answer)):
+        missed: list[tuple[float, int]] = []
+        found: list[tuple[float, int]] = []
+        for stratum in strata:
+            missing, others = _sides(stratum, label)
+            # Each stratum is a sample of all cases, so it may count by how many misses it can show.
+            unit = _share_known(missing or others)
+            missed += _weights(missing, label, kind_of, unit, with_unknown=at_worst)
+            found += _weights(others, label, kind_of, unit, with_unknown=not at_worst)
+        yield _pooled(missed), _pooled(found)
+
+
+def _weights(
+    endings: Endings,
+    label: str,
+    kind_of: Callable[[Ending], Hashable],
+    unit: float,
+    *,
+    with_unknown: bool,
+) -> Iterator[tuple[float, int]]:
+    """Give the weight of a case of each kind, and how many of that kind count as `label`."""
+    outcomes_by_kind: dict[Hashable, Counter[str]] = defaultdict(Counter)
+    for ending, count in endings.items():
+        outcomes_by_kind[kind_of(ending)][ending.outcome] += count
+    for outcomes in outcomes_by_kind.values():
+        if known := outcomes.total() - outcomes[""]:
+            yield unit * outcomes.total() / known, outcomes[label]
+        elif with_unknown:
+            yield unit, outcomes.total()
+
+
+def _pooled(weights: list[tuple[float, int]]) -> _Weighted:
+    """Match the total and variance of the weights, allowing for one more case of the largest."""
+    largest = max((weight for weight, _ in weights), default=1.0)
+    total = sum(weight * count for weight, count in weights)
+    squares = sum(weight**2 * count for weight, count in weights)
+    scale = (squares + largest**2) / (total + largest)
+    return _Weighted(total / scale, scale)
+
+
+def _among(endings: Endings, stratum: str) -> Endings:
+    return {e: count for e, count in endings.items() if e.stratum == stratum and count}
+
+
+def _sides(endings: Endings, label: str) -> tuple[Endings, Endings]:
+    """Part the endings whose answer would miss a case of `label` from the others."""
+    missing = {e: count for e, count in endings.items() if is_miss(e.answer, label)}
+    return missing, {e: count for e, count in endings.items() if e not in missing}
+
+
+def _share_known(endings: Endings) -> float:
+    return _count(endings, lambda e: bool(e.outcome)) / sum(endings.values())
+
+
+def _missed(endings: Endings, label: str) -> int:
+    return _count(endings, lambda e: e.outcome == label and is_miss(e.answer, label))
 
 
 def _count(endings: Endings, among: Callable[[Ending], bool]) -> int:
     return sum(count for ending, count in endings.items() if among(ending))
-
-
-def _has_even_outcomes(endings: Endings, stratum: str, label: str) -> bool:
-    """Whether outcomes come as often after an answer that would miss `label` as after others."""
-    cases, known = [0, 0], [0, 0]
-    for ending, count in endings.items():
-        if ending.stratum == stratum:
-            side = _misses(ending.answer, label)
-            cases[side] += count
-            known[side] += count * bool(ending.outcome)
-    shares = sorted(some / every for some, every in zip(known, cases, strict=True) if every)
-    if not shares or shares[0] >= _EVEN_RATIO * shares[-1]:
-        # With one side only, nothing shows that a few outcomes were not picked for being misses.
-        return len(shares) != 1 or shares[0] >= _EVEN_RATIO
-    return min(known) >= _LEAST_OUTCOMES and _chance_of_gap(known, cases) > _UNEVEN_BY_CHANCE
-
-
-def _chance_of_gap(known: list[int], cases: list[int]) -> float:
-    """Two-sided, by the normal approximation for two shares with a correction for continuity."""
-    pooled, scale = sum(known) / sum(cases), 1 / cases[0] + 1 / cases[1]
-    gap = abs(known[0] / cases[0] - known[1] / cases[1]) - scale / 2
-    return math.erfc(max(gap, 0) / math.sqrt(2 * pooled * (1 - pooled) * scale))

@@ -1,0 +1,90 @@
+"""Chooses one policy under a limit on misses, without the cases that are to show that limit.
+
+Of several policies that are tuned on the same held-out cases, the cheapest tends to be one whose
+misses were luckiest, so its bound fails more often than it says. Policies therefore compete in a
+rehearsal on the other cases. Only the chosen one meets the held-out cases, and it is then the very
+model that training gives.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from probewise.errors import InputError
+from probewise.learn.evaluation.trials import Trial, Trials
+from probewise.learn.model_fit import ModelFit
+from probewise.learn.policies.baselines import All, NoTests
+from probewise.learn.policies.protocol import Policy
+from probewise.learn.training import Progress, between
+
+_YARDSTICKS = (All.name, NoTests.name)
+
+
+class Choice(NamedTuple):
+    trials: list[Trial]  # the chosen policy's on the held-out cases; then the others' rehearsals
+    figures: dict[str, Any] | None  # the member `choice` of an evaluation; None for a lone policy
+
+
+class _Rehearsed(NamedTuple):
+    policy: Policy
+    trial: Trial
+    total_cost: float
+
+
+def choose_under_limit(
+    trials: Trials, fit: ModelFit, policies: list[Policy], own: str | None, progress: Progress
+) -> Choice:
+    """Choose among `policies`. `own` names the policy of a model that is trained already."""
+    if fit.split and not fit.split.held.size:
+        raise InputError(str(fit.shortage), field="max_miss")
+    rehearsal, chosen = replace(fit, is_rehearsal=True), _foregone(policies, own)
+    rivals = [policy for policy in policies if policy is not chosen]
+    share = len(rivals) / (len(rivals) + 4)  # of the work, roughly
+    ranked = _rehearse(trials, rehearsal, rivals, between(progress, 0, share))
+    total_cost = None
+    if chosen is None:
+        chosen, _, total_cost = ranked.pop(0)
+    # If this fails, no runner-up is tried: a second try at the held-out cases is a second chance.
+    [final] = trials.tune_and_replay(fit, [chosen], between(progress, share, 1))
+    if not ranked:
+        return Choice([final], None)
+    assert rehearsal.split
+    figures = {
+        "fitted_cases": len(rehearsal.split.fitted),
+        "scored_cases": len(rehearsal.split.held),
+        "total_cost": total_cost,
+    }
+    return Choice([final, *(each.trial for each in ranked)], figures)
+
+
+def _foregone(policies: list[Policy], own: str | None) -> Policy | None:
+    """Find the policy that the user has settled on, if there is one."""
+    trained = [policy for policy in policies if policy.name == own]
+    named = [policy for policy in policies if policy.name not in _YARDSTICKS]
+    candidates = trained[:1] or named or policies
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _rehearse(
+    trials: Trials, rehearsal: ModelFit, policies: list[Policy], progress: Progress
+) -> list[_Rehearsed]:
+    """Rank `policies`: first those that keep the limit, by cost, and then the rest as given."""
+    if not policies:
+        return []
+    # The first policy is mostly the slowest, and gets a core of its own.
+    shares = [some for some in (policies[:1], policies[1:]) if some]
+    jobs = [partial(trials.tune_and_replay, rehearsal, some) for some in shares]
+    tried = [trial for some in trials.run(jobs, progress) for trial in some]
+    rehearsed = [
+        _Rehearsed(policy, trial, _total_cost(trials, trial))
+        for policy, trial in zip(policies, tried, strict=True)
+    ]
+    kept = [each for each in rehearsed if not each.trial.refusal]
+    refused = [each for each in rehearsed if each.trial.refusal]
+    return [*sorted(kept, key=lambda each: each.total_cost), *refused]
+
+
+def _total_cost(trials: Trials, trial: Trial) -> float:
+    evidence = trials.evidence([trial])
+    total = evidence.spend + evidence.error_cost + evidence.waiting_cost
+    return evidence.sample.mean(total.value)
