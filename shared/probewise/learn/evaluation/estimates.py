@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from probewise.learn.batch import Flags, Floats, Indices
 from probewise.learn.miss_limit.bounds import upper_bound
-from probewise.learn.miss_limit.weighted import equivalent_cases
+from probewise.learn.miss_limit.weighted import equivalent_cases, weighted_upper_bound
 from probewise.learn.past_table import PastTable
 
 Interval = dict[str, float]
@@ -119,7 +119,21 @@ class Sample:
         if self.probabilities is not None:
             signs.append(self.probabilities[np.arange(len(labels)), labels])
         effect = max(self._design_effect(weights, values) for values in signs)
-        return equivalent_cases(weights, hits, confidence) / effect
+        bound = min(
+            weighted_upper_bound(weights, hits, confidence),
+            self._bound_without_stand_ins(among, hits, confidence),
+        )
+        return equivalent_cases(weights, hits, bound, confidence) / effect
+
+    def _bound_without_stand_ins(self, among: Flags, hits: Flags, confidence: float) -> float:
+        """Bound the share of `hits` as if every case that others stand in for were one.
+
+        This is the sharper bound where such cases are few, and one or two stand in for them all.
+        """
+        labels = self.table.labels
+        stood_for = (self.counts == 0) & np.isin(labels, labels[among])
+        weights = self.table.weights * (among | stood_for)
+        return weighted_upper_bound(weights, hits | stood_for, confidence)
 
     def _design_effect(self, weights: Floats, values: Floats) -> float:
         """Find by what factor the groups raise the variance of a weighted mean of `values`."""

@@ -94,6 +94,12 @@ class Tuning:
             alarms = self._costs(at).false_alarms[list(limits)].max()
             if alarms <= MANY_FALSE_ALARMS and self._is_better_than_chance(at):
                 return " ".join([said, *(self._best(at, *each) for each in bounds.items())])
+        if self._held.table.not_ordered.any():
+            return (
+                f"{said} At every setting that these cases can vouch for, most others get the "
+                "label too, or are referred. Too few of them may have the tests that the model "
+                "would order; more cases that are fully tested at random would settle that."
+            )
         return (
             f"{said} At every setting that finds such cases, most others get the label too, or are "
             "referred. Either the tests cannot do better, or false alarms cost too little to avoid."

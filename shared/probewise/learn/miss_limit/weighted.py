@@ -32,13 +32,12 @@ def weighted_lower_bound(weights: Floats, hits: Flags, confidence: float) -> flo
     return 1 - weighted_upper_bound(weights, ~hits, confidence)
 
 
-def equivalent_cases(weights: Floats, hits: Flags, confidence: float) -> float:
-    """Find how many cases of equal weight would give the same upper bound at the same rate.
+def equivalent_cases(weights: Floats, hits: Flags, bound: float, confidence: float) -> float:
+    """Find how many cases of equal weight would give the upper `bound`, at the same rate of hits.
 
-    The answer is at most Kish's size, and is the number of cases if the weights are equal.
+    The answer is at most Kish's size, which is the number of cases if the weights are equal.
     """
     rate = float(weights @ hits / weights.sum())
-    bound = weighted_upper_bound(weights, hits, confidence)
     most = float(weights.sum() ** 2 / (weights @ weights))
 
     def is_as_wide(cases: float) -> bool:
