@@ -45,6 +45,9 @@ bench-history: install ## Train and estimate on selectively tested histories (DA
 bench-limit: install ## Train to a limit on misses 100 times, where the truth is known
 	$(RUN) python -m benchmarks.limit
 
+bench-coverage: install ## Count how often each stated confidence fails, where the truth is known
+	$(RUN) python -m benchmarks.coverage
+
 bench-retrain: install ## Retrain and compare through simulated years with drift
 	$(RUN) python -m benchmarks.retrain
 

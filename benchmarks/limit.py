@@ -109,12 +109,14 @@ def main() -> None:
     parser = parser_with_jobs(__doc__)
     parser.add_argument("--first-seed", type=int, default=0, help="the benchmark is 0")
     parser.add_argument("--trainings", type=int, default=TRAININGS, help="for each kind")
+    parser.add_argument("--kind", action="append", choices=KINDS, help="all of them by default")
     given = parser.parse_args()
-    jobs = list(product(KINDS, range(given.first_seed, given.first_seed + given.trainings)))
+    kinds = given.kind or KINDS
+    jobs = list(product(kinds, range(given.first_seed, given.first_seed + given.trainings)))
     done = resumable(train_to_limit, jobs, given.jobs)
     rows = [
         summary(kind, [each for job, each in zip(jobs, done, strict=True) if job[0] == kind])
-        for kind in KINDS
+        for kind in kinds
     ]
     header = ["Problem", "Refused", "Exceeded", "Miss rate"]
     header += ["Cost over hindsight", "The same, fitted to all rows"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from joblib import Parallel, delayed
 from rich.console import Console
 from rich.progress import track
@@ -28,7 +29,7 @@ def resumable(work: Callable[..., Any], jobs: Sequence[tuple], processes: int) -
     RESULTS.mkdir(exist_ok=True)
     sources = [
         *Path(probewise.learn.__file__).parent.rglob("*.py"),
-        *Path(__file__).parent.glob("*.py"),
+        *Path(__file__).parent.rglob("*.py"),
     ]
     code = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     journal = RESULTS / f"{work.__name__}-{code[:12]}.jsonl"
@@ -49,6 +50,16 @@ def resumable(work: Callable[..., Any], jobs: Sequence[tuple], processes: int) -
             if not console.is_terminal and count % max(len(jobs) // 10, 1) == 0:
                 console.print(f"{title}: {count} of {len(jobs)}")
     return [done[repr(job)] for job in jobs]
+
+
+def results_by_row(
+    work: Callable[[str, int], dict], rows: Iterable[str], seeds: range, processes: int
+) -> dict[str, pd.DataFrame]:
+    """Run `work(row, seed)` for each row of a table and each seed, and gather each row's results."""
+    return {
+        row: pd.DataFrame(resumable(work, [(row, seed) for seed in seeds], processes))
+        for row in rows
+    }
 
 
 def _on_one_core(work: Callable[..., Any], job: tuple) -> tuple[str, Any]:

@@ -1,0 +1,1 @@
+"""Whether each stated confidence holds where the truth is known, and what it costs."""
