@@ -1,5 +1,7 @@
 """Training to a limit on misses, and its evidence."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from scipy.stats import binom, binomtest
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto, FalseAlarmWarning, evaluate
 from probewise.learn.evaluation.report import render_report
-from probewise.learn.files.model import read_model
+from probewise.learn.files.model import ModelFile, read_model
 from tests.samples import ERROR_COSTS, PRICES, clinic, trained, with_limit
 
 X, y = clinic(1200, seed=1)
@@ -146,6 +148,30 @@ def test_the_file_keeps_the_evidence_and_an_amendment_outdates_it(tmp_path):
     assert "The limit is shown." not in page
     with pytest.raises(InputError, match="train and publish a new model"):
         model.amend(max_miss={"sick": 0.01})
+
+
+RELEASED = Path(__file__).parents[1] / "released/0.2.0/models/with-miss-limit.probewise"
+
+
+def test_an_old_files_evidence_from_plain_cases_stands_and_keeps_its_hash():
+    stored = read_model(RELEASED)
+    assert ModelFile(stored.model, stored.classes).content_hash == stored.content_hash
+    evidence = AcquisitionClassifier.load(RELEASED).miss_limit_
+    assert evidence["current"]
+    exact = binomtest(1, 58, alternative="less").proportion_ci(0.95)
+    assert evidence["labels"]["sick"]["bound"] == pytest.approx(exact.high)
+
+
+def test_an_old_files_evidence_from_weighted_cases_claims_only_what_any_weights_would_show():
+    """Kish's size is that of 380 cases of weight 1, and one that stands for 20."""
+    model = AcquisitionClassifier.load(RELEASED)
+    evidence = model._model.limit_evidence
+    weighted = {"cases": 400, "missed": 0.0, "effective_cases": 400**2 / 780, "bound": 0.0145}
+    evidence.labels["sick"] = evidence.labels["sick"].model_copy(update=weighted)
+    shown = model.miss_limit_
+    assert shown["labels"]["sick"]["bound"] == pytest.approx(1 - 0.05 ** (20 / 400))
+    assert (shown["current"], shown["changed_terms"]) == (False, [])
+    assert "no longer shows the limit" in shown["summary"][-1]
 
 
 def test_the_evaluation_is_of_the_very_model_that_training_gives(tmp_path):

@@ -202,6 +202,14 @@ def test_the_live_cases_say_how_they_were_tested(service, name):
     assert set(sampled["only_by_chance"]) == ROW.keys() - routine["values"].keys() >= {"scan"}
 
 
+def test_a_live_case_says_how_many_that_were_answered_alike_have_an_outcome(service, name):
+    service.publish(name, trained())
+    work_up(service, name, {"sick": ROW, **dict.fromkeys("abcd", HEALTHY)})
+    post_outcomes(service, name, {"sick": "sick", "a": "well"})
+    listed = service.client.items("/v1/outcomes", problem=name)
+    assert {case["reference"]: case["outcome_share"] for case in listed} == {"sick": 1, "a": 0.25}
+
+
 def test_the_loop_from_a_poor_model_to_a_better_one(service, tmp_path):
     """The first model learned from a table whose labels were mixed up."""
     name = "the-loop"  # the fully tested cases are chosen by a hash of it

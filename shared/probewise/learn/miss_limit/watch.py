@@ -94,8 +94,10 @@ def _status(low: float, high: float, limit: float) -> Status:
 def _can_be_weighted(stratum: Endings, label: str) -> bool:
     """Tell whether outcomes seem to be posted by routine, and not on alarms or complaints alone."""
     missing, others = _sides(stratum, label)
-    shares = [_share_known(side) for side in (missing, others) if side]
-    if not shares or min(shares) <= _MOST_UNEVEN * max(shares):
+    if not (missing and others):  # with one side only, nothing shows how outcomes were picked
+        return bool(stratum) and _share_known(stratum) >= _NEARLY_ALL
+    shares = _share_known(missing), _share_known(others)
+    if min(shares) <= _MOST_UNEVEN * max(shares):
         return False
     are_mostly_misses = 2 * _missed(missing, label) > _count(missing, lambda e: bool(e.outcome))
     return not are_mostly_misses or _share_known(missing) >= _NEARLY_ALL
