@@ -55,7 +55,7 @@ def resumable(work: Callable[..., Any], jobs: Sequence[tuple], processes: int) -
 def results_by_row(
     work: Callable[[str, int], dict], rows: Iterable[str], seeds: range, processes: int
 ) -> dict[str, pd.DataFrame]:
-    """Run `work(row, seed)` for each row of a table and each seed, and gather each row's results."""
+    """Run `work(row, seed)` for each row of a table and each seed, and gather results by row."""
     return {
         row: pd.DataFrame(resumable(work, [(row, seed) for seed in seeds], processes))
         for row in rows
