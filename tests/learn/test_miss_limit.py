@@ -79,6 +79,8 @@ def test_a_referral_is_no_miss_but_is_a_false_alarm():
 def test_too_few_rows_are_refused_with_the_rows_needed_and_the_best_limit():
     with pytest.raises(InputError, match=r"at least 149 sick cases.*about \d+ rows.*best limit"):
         classifier(0.02).fit(*clinic(300))
+    with pytest.raises(InputError, match="at least 149 sick cases"):
+        evaluate(classifier(0.02), *clinic(5), policies=["adg", "all"])
 
 
 def test_calling_everyone_sick_is_refused_and_calling_most_sick_is_said():

@@ -219,7 +219,7 @@ def test_the_loop_from_a_poor_model_to_a_better_one(service, tmp_path):
     first = AcquisitionClassifier(PRICES, {"sick": 900, "well": 900}, "fixed-panel", random_state=0)
     service.publish(name, first.fit(history, y))
     service.amend(name, prices={"scan": 35}, fully_tested_share=0.7)
-    X, y = clinic(400, seed=9)
+    X, y = clinic(600, seed=9)
     rows, truth = (dict(zip(map(str, X.index), each, strict=True)) for each in (records(X), y))
 
     def live(references):
@@ -236,7 +236,7 @@ def test_the_loop_from_a_poor_model_to_a_better_one(service, tmp_path):
 
     live(list(rows)[200:])
     found = json.loads(said(service, "models", "compare", "--problem", name, "--json"))
-    assert (found["cases"], found["verdict"]) == (200, "better")
+    assert (found["cases"], found["verdict"]) == (400, "better"), found
     assert "Dropped" not in said(service, *activate)
     assert service.get(f"/v1/problems/{name}")["model_version"] == 2
     now = terms(service, name)

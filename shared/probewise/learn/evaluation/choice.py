@@ -35,9 +35,11 @@ def choose_under_limit(
     trials: Trials, fit: ModelFit, policies: list[Policy], own: str | None, progress: Progress
 ) -> Choice:
     """Choose among `policies`. `own` names the policy of a model that is trained already."""
-    if fit.split and not fit.split.held.size:
-        raise InputError(str(fit.shortage), field="max_miss")
     rehearsal, chosen = replace(fit, is_rehearsal=True), _foregone(policies, own)
+    assert fit.split
+    assert rehearsal.split
+    if not (fit.split.held.size and rehearsal.split.held.size):
+        raise InputError(fit.shortage or "too few cases are left to learn from", field="max_miss")
     rivals = [policy for policy in policies if policy is not chosen]
     share = len(rivals) / (len(rivals) + 4)  # of the work, roughly
     ranked = _rehearse(trials, rehearsal, rivals, between(progress, 0, share))
@@ -48,7 +50,6 @@ def choose_under_limit(
     [final] = trials.tune_and_replay(fit, [chosen], between(progress, share, 1))
     if not ranked:
         return Choice([final], None)
-    assert rehearsal.split
     figures = {
         "fitted_cases": len(rehearsal.split.fitted),
         "scored_cases": len(rehearsal.split.held),

@@ -55,7 +55,8 @@ def rehearsal_of(
     The halves go by time or group as `split` does, unless that leaves one of them without a label.
     """
     rows, labels = split.fitted, table.labels[split.fitted]
-    times, groups = (None if each is None else each[rows] for each in (times, groups))
+    times = None if times is None else times[rows]
+    groups = None if groups is None else groups[rows]
     no_rows = np.zeros(len(rows), bool)
     place = _places(labels, seed, times, groups, no_rows)
     is_held = place < np.median(place)

@@ -61,7 +61,8 @@ class Tuning:
         held_groups = None if groups is None else groups[split.held]
         self._held = Scorer(table.take(split.held), held_groups, split.worth)
         counts = np.bincount(self._held.table.labels, minlength=len(model.problem.labels))
-        settings = settings_to_try(model, _on_fitted_cases(table, split), counts * split.worth)
+        held_cases = np.asarray(counts * split.worth, float)
+        settings = settings_to_try(model, _on_fitted_cases(table, split), held_cases)
         self._settings = settings
         self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
         self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
