@@ -50,7 +50,7 @@ def test_outcomes_of_a_random_part_of_the_cases_are_used():
     )
 
 
-def posted(rate, after_sick, after_well, sick=30_000):
+def posted(rate, after_sick, after_well, sick=100_000):
     """The counts to expect, if so many of the sick are missed and so many cases get an outcome."""
     called_well, called_sick = (sick * rate, 2 * sick), (sick * (1 - rate), sick / 5)
     counts = {}
