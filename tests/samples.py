@@ -1,5 +1,6 @@
 """Small made-up tables and models that many tests share."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 
@@ -72,8 +73,13 @@ def fit(policy="svm-linear", prices=PRICES, **terms):
 
 def estimator(policy, prices=PRICES, **terms):
     if policy == "limits":
-        terms = {"limits": CLINIC_LIMITS, "problem": {"fail_label": "sick"}, **terms}
+        problem = {"fail_label": "sick", "fully_tested_share": 0}
+        terms = {"limits": CLINIC_LIMITS, "problem": problem, **terms}
     return AcquisitionClassifier(prices, ERROR_COSTS, policy, random_state=0, **terms)
+
+
+def taking_blanks_for_failures(model):
+    return copy(model).set_params(blank="unobtainable")
 
 
 def records(X):
@@ -124,6 +130,7 @@ def line(size=1000, seed=0):
 def fit_line(table=None, costs=LINE_COSTS, **terms):
     """At a price of 1 each, it runs ripple and then contact, and skips the others."""
     terms = {"limits": LINE_LIMITS, "price_each": 1, "random_state": 0, **terms}
+    terms["problem"] = {"fully_tested_share": 0, **terms.get("problem", {})}  # no unit by chance
     return AcquisitionClassifier(error_costs=costs, policy="limits", **terms).fit(
         *(table or line())
     )

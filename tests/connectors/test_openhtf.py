@@ -275,7 +275,7 @@ def test_a_line_trains_on_its_records_then_stops_early_and_runs_everything_witho
     (tmp_path / "prices.csv").write_text("attribute,cost\nsupply,5\nripple,1\nburn_in,60\n")
     train = (
         "train records --label outcome --prices prices.csv --error-cost FAIL=500 --error-cost "
-        "PASS=50 --policy limits --out model"
+        "PASS=50 --out model"
     )
     for command in (train, f"publish model --problem {name}"):
         assert service.command(*command.split(), cwd=tmp_path).returncode == 0

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, All, evaluate
 from probewise.learn.evaluation.report import render_report
-from tests.samples import ERROR_COSTS, PRICES, clinic, trained
+from tests.samples import ERROR_COSTS, PRICES, clinic, taking_blanks_for_failures, trained
 
 ESTIMATOR = AcquisitionClassifier(PRICES, ERROR_COSTS, random_state=0)
 LATER = ["colour", "glucose", "scan"]
@@ -48,7 +48,16 @@ def test_intervals_from_a_reflex_history_cover_the_truth_and_the_mean_is_near(tr
     assert np.mean([e["mean"] for e in errors]) == pytest.approx(truth.mean_error_cost, rel=0.15)
     assert np.median([e["high"] - e["low"] for e in errors]) < 1.5 * truth.mean_error_cost
     X, y, _ = reflex(0)
-    assert trained("all").simulate(X, y).mean_error_cost > 2 * truth.mean_error_cost
+    naive = taking_blanks_for_failures(trained("all")).simulate(X, y)
+    assert naive.mean_error_cost > 2 * truth.mean_error_cost
+
+
+def test_simulating_and_scoring_take_a_blank_for_a_test_that_was_not_ordered(truth):
+    X, y, _ = reflex(0)
+    run, row = trained("all").simulate(X, y), scored(trained("all"), X, y)
+    assert (run.blocked == X.isna().any(axis=1)).all()
+    assert run.mean_error_cost == pytest.approx(truth.mean_error_cost, rel=0.3)
+    assert trained("all").score(X, y) == pytest.approx(-row["total_cost"]["mean"])
 
 
 def test_sampled_cases_keep_it_true_when_tests_went_by_a_hunch_that_the_table_does_not_show(truth):
@@ -93,7 +102,8 @@ def test_stop_on_first_fail_does_not_flatter_the_misses():
     model = AcquisitionClassifier(prices, costs, random_state=0).fit(X, y)
     X, stopped, y = line(3000, 1)
     true_errors, row = model.simulate(X, y).mean_error_cost, scored(model, stopped, y)
-    assert model.simulate(stopped, y).mean_error_cost < 0.9 * true_errors
+    naive = taking_blanks_for_failures(model).simulate(stopped, y)
+    assert naive.mean_error_cost < 0.9 * true_errors
     assert row["error_cost"]["low"] < true_errors < row["error_cost"]["mean"]
     assert list(row["cannot_tell"]["tests"]) == ["d"]
 

@@ -10,9 +10,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 from probewise.errors import InputError
-from probewise.learn import AcquisitionClassifier, ColumnOrderWarning, SvmLinear
+from probewise.learn import AcquisitionClassifier, SvmLinear
 from probewise.learn.files import model as model_file
-from tests.samples import ERROR_COSTS, PRICES, clinic, fit, trained
+from tests.samples import ERROR_COSTS, LINE_COSTS, LINE_LIMITS, PRICES, clinic, fit, line, trained
 
 X, y = clinic()
 FLAT = dict.fromkeys(X, 1)
@@ -59,12 +59,15 @@ def test_labels_keep_their_type_through_saving(classes, tmp_path):
         assert each.predict(numbers).dtype == labels.dtype
 
 
-def test_columns_are_matched_by_name_and_an_array_takes_the_price_lists_names():
+def test_columns_are_matched_by_name_and_an_array_takes_no_names_from_the_prices():
     assert (trained().predict(X[X.columns[::-1]]) == trained().predict(X)).all()
-    from_array = AcquisitionClassifier(PRICES, ERROR_COSTS, "svm-linear", random_state=0)
-    with pytest.warns(ColumnOrderWarning):
-        from_array.fit(X.to_numpy(), y)
-    assert from_array.decide({"colour": "Red"}) == trained().decide({"colour": "red"})
+    with pytest.raises(InputError, match=r"X has no column names.*as a list, in column order"):
+        AcquisitionClassifier(PRICES, ERROR_COSTS).fit(X.to_numpy(), y)
+
+
+def test_the_default_policy_of_a_line_never_fails_a_unit_within_its_limits():
+    model = AcquisitionClassifier(None, LINE_COSTS, limits=LINE_LIMITS, price_each=1).fit(*line())
+    assert model.decide({}).reasons["policy"] == "limits"
 
 
 def test_known_values_are_free_and_settle_their_fee():
@@ -155,7 +158,7 @@ def test_a_bad_value_is_refused_with_its_cause(values, cause):
         (lambda content: content[:-40], "cut short"),
         (lambda content: pickle.dumps({"a": 1}), "not a Probewise model"),
         (
-            lambda content: content.replace(b'"format\\": 2', b'"format\\": 3', 1),
+            lambda content: content.replace(b'"format\\": 3', b'"format\\": 4', 1),
             "upgrade Probewise",
         ),
     ],

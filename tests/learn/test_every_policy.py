@@ -14,6 +14,7 @@ from tests.samples import (
     estimator,
     fit,
     records,
+    taking_blanks_for_failures,
     trained,
     work_up,
 )
@@ -62,7 +63,7 @@ def test_it_waits_while_an_order_is_open(policy):
 
 
 def test_it_ends_and_deciding_step_by_step_matches_the_simulation(policy):
-    run = trained(policy).simulate(X, y)
+    run = taking_blanks_for_failures(trained(policy)).simulate(X, y)
     for index, row in enumerate(records(X)):
         ordered, last = work_up(trained(policy), row)
         assert (ordered, last.label) == (run.orders[index], run.labels[index])
@@ -70,9 +71,9 @@ def test_it_ends_and_deciding_step_by_step_matches_the_simulation(policy):
 
 
 def test_it_never_sees_a_value_that_it_has_not_bought(policy):
-    run = trained(policy).simulate(X, y)
-    other, _ = clinic(len(X), seed=9)
-    again = trained(policy).simulate(X.where(run.round_ordered > 0, other), y[::-1])
+    model = taking_blanks_for_failures(trained(policy))
+    run, (other, _) = model.simulate(X, y), clinic(len(X), seed=9)
+    again = model.simulate(X.where(run.round_ordered > 0, other), y[::-1])
     assert again.orders == run.orders
     assert (again.labels == run.labels).all()
     assert again.probabilities == pytest.approx(run.probabilities)

@@ -135,17 +135,9 @@ def test_the_name_of_another_policy_cannot_be_taken(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("members", "message"),
-    [
-        ({"_bind": staticmethod(ScanOnly.bind)}, "never be called; name it bind"),
-        ({"_fit": ScanOnly.fit}, "never be called; name it fit"),
-        ({"bind": lambda self, arrays, tariff: None}, "must be a static method"),
-    ],
-)
-def test_a_method_that_would_be_ignored_is_refused(members, message):
-    with pytest.raises(TypeError, match=message):
-        type("Mine", (Auto,), members)
+def test_a_bind_that_needs_the_policys_options_is_refused():
+    with pytest.raises(TypeError, match="must be a static method"):
+        type("Mine", (Auto,), {"bind": lambda self, arrays, tariff: None})
 
 
 def test_what_does_not_keep_to_the_protocol_is_named_in_training():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from probewise.learn import AcquisitionClassifier, Decision, Step
+from probewise.learn import AcquisitionClassifier
 from tests.samples import trained
 
 # The scan settles the label. Half of the cases are sick, so a blind label costs 200 / 2.
@@ -35,8 +35,9 @@ def test_the_reason_is_the_limit_and_gives_the_saving(model, terms, state, cause
         "price": "30.00",
         "expected_saving": pytest.approx(100, abs=3),
     }
+    action = "Refer to a person." if cause == "unavailable" else "Label sick."
     assert reasons["summary"] == (
-        f"Label sick. The model would order scan, but {words}. "
+        f"{action} The model would order scan, but {words}. "
         f"It would have saved {test['expected_saving']:.2f} for 30.00."
     )
 
@@ -69,9 +70,3 @@ def test_a_blank_that_nobody_paid_for_leaves_its_fee_in_the_price_of_other_tests
     assert price_of_iron({"glucose": None}, ordered=[]) == "5.20"
     assert price_of_iron({"glucose": None}, ordered=["glucose"]) == "3.10"
     assert price_of_iron({"glucose": 90}, ordered=[]) == "3.10"
-
-
-def test_a_decision_is_still_a_step():
-    decision = trained().decide({})
-    assert isinstance(decision, Decision)
-    assert isinstance(decision, Step)

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from probewise.errors import InputError
-from probewise.learn import AcquisitionClassifier, ColumnOrderWarning, evaluate
+from probewise.learn import AcquisitionClassifier, evaluate
 from tests.samples import clinic
 
 EXEMPTIONS = {
@@ -38,32 +39,35 @@ def test_a_pipeline_that_drops_the_names_cannot_misprice_silently():
         ("passthrough", ["scan", "age"]), verbose_feature_names_out=False
     )
     pipeline = make_pipeline(swap, AcquisitionClassifier(PRICES, 100, "none"))
-    with pytest.warns(ColumnOrderWarning, match="taken to be 'age', 'scan'.*set_output"):
+    with pytest.raises(InputError, match=r"which of 'age', 'scan'.*set_output"):
         pipeline.fit(X, y)
     pipeline.set_output(transform="pandas").fit(X, y)
     assert list(pipeline[-1].feature_names_in_) == ["scan", "age"]
 
 
+@pytest.mark.parametrize("costs", [[600, 200], [[0, 600], [200, 0]], np.array([600, 200])])
+def test_tools_that_number_the_labels_take_costs_in_the_order_of_the_classes(costs):
+    named = AcquisitionClassifier(PRICES, {"sick": 600, "well": 200}, "none")
+    listed = AcquisitionClassifier(PRICES, costs, "none")
+    expected = named.fit(X, y).predict(X)
+    assert (expected != AcquisitionClassifier(PRICES, 1, "none").fit(X, y).predict(X)).any()
+    assert (VotingClassifier([("own", listed)]).fit(X, y).predict(X) == expected).all()
+    stack = StackingClassifier([("own", listed)], cv=2).fit(X, y)
+    assert (stack.classes_[stack.estimators_[0].predict(X)] == expected).all()
+    found = cross_val_predict(listed, X, y, cv=KFold(2), method="predict_proba")
+    assert found[150:] == pytest.approx(named.fit(X[:150], y[:150]).predict_proba(X[150:]))
+
+
 @pytest.mark.parametrize("labels", [("well", "sick"), (2, 10), (1, 2)])
-def test_cross_val_predict_gives_each_label_its_own_terms(labels):
-    common, rare = labels
-    truth = np.where(y == "sick", rare, common)
-    terms = {"error_costs": {rare: 600, common: 200}, "prevalence": {rare: 0.02}}
-    estimator = AcquisitionClassifier(PRICES, policy="none", **terms)
-    expected = np.concatenate(
-        [
-            estimator.fit(X.iloc[train], truth[train]).predict_proba(X.iloc[test])
-            for train, test in KFold(2).split(X)
-        ]
-    )
-    for each in (estimator, GridSearchCV(estimator, {"budget": [5]}, cv=2, error_score="raise")):
-        found = cross_val_predict(each, X, truth, cv=KFold(2), method="predict_proba")
-        assert found == pytest.approx(expected)
+def test_numbers_are_never_taken_for_the_sorted_labels(labels):
+    estimator = AcquisitionClassifier(PRICES, dict(zip(labels, (200, 600), strict=True)))
+    with pytest.raises(InputError, match=r"y has the labels '0', '1'.*costs as a list"):
+        estimator.fit(X, (y == "sick").astype(int))
 
 
-def test_a_users_own_numbers_are_not_taken_for_the_sorted_labels():
-    with pytest.raises(InputError, match="unknown label 'sick'"):
-        AcquisitionClassifier(PRICES, {"sick": 600, "well": 200}).fit(X, (y == "sick").astype(int))
+def test_a_list_of_costs_needs_one_for_each_label():
+    with pytest.raises(InputError, match="has 3 entries, but the labels are 'sick', 'well'"):
+        AcquisitionClassifier(PRICES, [1, 2, 3]).fit(X, y)
 
 
 def test_one_error_cost_holds_for_every_label():

@@ -72,15 +72,15 @@ def test_each_kind_of_record_gives_its_values_limits_units_and_times(read, order
         "20 Contact [VDD] above 0.9",
     ]
     assert problem.attributes["30 Scan"].limits.one_of == ("pass",)
-    prices = {
-        name: (float(test.price), len(test.attributes)) for name, test in problem.tests.items()
+    tests = {name: (t.price, t.seconds, len(t.attributes)) for name, t in problem.tests.items()}
+    assert tests == {
+        "10 Leakage in": (2, pytest.approx(0.04), 1),
+        "20 Contact": (2, 0.25, 3),
+        "30 Scan": (2, None, 1),
+        "40 Duty": (2, None, 1),
     }
-    assert prices == {
-        "10 Leakage in": (0.04, 1),
-        "20 Contact": (0.25, 3),
-        "30 Scan": (2, 1),
-        "40 Duty": (2, 1),
-    }
+    by_time = problem_of(table.drop(columns=["30 Scan", "40 Duty"]), price_each=None)
+    assert [float(test.price) for test in by_time.tests.values()] == [0.04, 0.25]
 
 
 def test_a_users_terms_name_a_test_by_its_number_and_outrank_the_records(read):

@@ -8,9 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from probewise.learn.arguments import ColumnOrderWarning
     from probewise.learn.batch import Batch
-    from probewise.learn.decision import Decision, Step
+    from probewise.learn.decision import Decision
     from probewise.learn.estimator import AcquisitionClassifier
     from probewise.learn.evaluation.validation import evaluate
     from probewise.learn.files.table import read_table
@@ -46,7 +45,6 @@ _HOMES = {
     "WeightPerCost": "policies.settling",
     "Simulation": "simulation",
     "Decision": "decision",
-    "Step": "decision",
     "Batch": "batch",
     "Decider": "policies.protocol",
     "Policy": "policies.protocol",
@@ -55,7 +53,6 @@ _HOMES = {
     "Tariff": "tariff",
     "Training": "training",
     "register_policy": "policies",
-    "ColumnOrderWarning": "arguments",
     "FalseAlarmWarning": "miss_limit.evidence",
     "evaluate": "evaluation.validation",
     "read_table": "files.table",
@@ -69,7 +66,6 @@ __all__ = [
     "Auto",
     "Batch",
     "CheapestFirst",
-    "ColumnOrderWarning",
     "Decider",
     "Decision",
     "FalseAlarmWarning",
@@ -82,7 +78,6 @@ __all__ = [
     "PolicyDecisions",
     "RandomShare",
     "Simulation",
-    "Step",
     "SvmLinear",
     "SvmPoly",
     "SvmRbf",

@@ -1,6 +1,5 @@
 """Turns an estimator's arguments, and the X and y of a call, into a problem and labelled rows."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -14,14 +13,13 @@ from probewise.config.limits import enforce
 from probewise.errors import InputError
 from probewise.learn.batch import Batch, Indices
 from probewise.learn.drafting import completed, declared_problem
-from probewise.learn.encoded_labels import label_names
 from probewise.learn.files.limits import limits_given
 from probewise.learn.frames import as_frame, encode_frame, has_names
 from probewise.learn.money import to_money
 from probewise.learn.problem import Problem
 from probewise.learn.rules import broken_test_limits
 from probewise.learn.stated_terms import StatedTerms, with_stated_terms
-from probewise.learn.values import folded
+from probewise.learn.values import category_text, folded
 from probewise.wording import listed, quoted
 
 TERMS = (
@@ -36,9 +34,8 @@ TERMS = (
 )
 """The arguments that outrank the fields of the same name in a problem file."""
 
-
-class ColumnOrderWarning(UserWarning):
-    """An array's columns were named after the prices, whose order may not be theirs."""
+_IN_ORDER = (list, tuple, np.ndarray)
+_WITHOUT_LABELS = (Real, Decimal, *_IN_ORDER)
 
 
 class TrainingRows(NamedTuple):
@@ -51,7 +48,7 @@ class TrainingRows(NamedTuple):
 def problem_from_arguments(arguments: Mapping[str, Any]) -> Problem:
     """The problem as far as the estimator's `get_params()` declare it."""
     terms = {name: arguments[name] for name in TERMS}
-    if isinstance(terms["error_costs"], Real | Decimal):  # it waits for the labels
+    if isinstance(terms["error_costs"], _WITHOUT_LABELS):  # they wait for the labels
         terms["error_costs"] = None
     return declared_problem(arguments["problem"], arguments["prices"], terms)
 
@@ -66,7 +63,7 @@ def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
     if len(priced) == frame.shape[1] and set(priced).isdisjoint(frame.columns):
         if not has_names(X):
             frame = _named_after_prices(X, priced)
-        elif isinstance(arguments["prices"], list | tuple | np.ndarray):
+        elif isinstance(arguments["prices"], _IN_ORDER):
             arguments = {
                 **arguments,
                 "prices": dict(zip(frame.columns, arguments["prices"], strict=True)),
@@ -79,10 +76,11 @@ def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
             f"every row has the label {quoted(classes.tolist()[0])}; training needs more "
             "than one class"
         )
-    names = label_names(classes, declared.error_costs)
-    if isinstance(arguments["error_costs"], Real | Decimal):
-        costs = dict.fromkeys(names, arguments["error_costs"])
+    names = [category_text(label) for label in classes]
+    if isinstance(arguments["error_costs"], _WITHOUT_LABELS):
+        costs = _costs_by_label(arguments["error_costs"], names)
         declared = problem_from_arguments({**arguments, "error_costs": costs})
+    _refuse_renumbered(classes, declared)
     price_each = arguments["price_each"]
     declared = with_stated_terms(
         declared,
@@ -99,14 +97,40 @@ def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
 
 def _named_after_prices(X: Any, priced: Sequence[str]) -> pd.DataFrame:
     if len(priced) > 1:
-        warnings.warn(
-            f"X has no column names, so its columns are taken to be {listed(priced)}, in the order "
-            'of the prices. In a Pipeline, keep the names with set_output(transform="pandas"). '
-            "Or give the prices as a list, in column order.",
-            ColumnOrderWarning,
-            stacklevel=4,
+        raise InputError(
+            f"X has no column names, so nothing says which column is which of {listed(priced)}. "
+            "Give a DataFrame, or give the prices as a list, in column order. In a Pipeline, keep "
+            'the names with set_output(transform="pandas")'
         )
     return as_frame(X, priced)
+
+
+def _costs_by_label(costs: Any, labels: Sequence[str]) -> dict[str, Any]:
+    """Name the labels of one cost for all, or of costs that are given in the labels' order."""
+    if not isinstance(costs, _IN_ORDER):
+        return dict.fromkeys(labels, costs)
+    if len(costs) != len(labels):
+        raise InputError(
+            f"has {len(costs)} entries, but the labels are {listed(labels)}", field="error_costs"
+        )
+    return {
+        label: _costs_by_label(cost, labels) if isinstance(cost, _IN_ORDER) else cost
+        for label, cost in zip(labels, costs, strict=True)
+    }
+
+
+def _refuse_renumbered(classes: NDArray[Any], declared: Problem) -> None:
+    """Refuse costs by name for labels 0, 1, ..., since nothing says which number is which name."""
+    positions = list(range(len(classes)))
+    are_positions = classes.dtype.kind == "i" and classes.tolist() == positions
+    if are_positions and declared.error_costs.keys() - set(map(str, positions)):
+        raise InputError(
+            f"y has the labels {listed(list(map(str, positions)))}, but the costs are for "
+            f"{listed(declared.error_costs)}. VotingClassifier, StackingClassifier and "
+            "cross_val_predict number the labels; give them the costs as a list, in the order of "
+            "the sorted labels",
+            field="error_costs",
+        )
 
 
 def _price_each(given: object) -> Decimal:

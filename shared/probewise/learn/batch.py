@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from probewise.errors import InputError
 from probewise.learn.problem import Attribute, Problem
-from probewise.learn.values import category_text, folded, number_and_side
+from probewise.learn.values import number_and_side
 from probewise.wording import unknown
 
 Floats = NDArray[np.float64]
@@ -28,6 +28,7 @@ class Known:
 
     If `ordered` is None, a test counts as run when its values are there and no other yields them.
     `free_blanks` are attributes whose None came without a test, and so shows no fee's set-up.
+    `confirmed` are attributes whose value a person has vouched for.
     """
 
     values: Mapping[str, Any]
@@ -39,6 +40,7 @@ class Known:
     fees_paid: Collection[str] = ()
     wants_everything: bool = False
     free_blanks: Collection[str] = ()
+    confirmed: Collection[str] = ()
 
 
 @dataclass(slots=True)
@@ -57,6 +59,8 @@ class Batch:
     rounds: Indices  # (n,)
     wants_everything: Flags  # (n,)
     memo: Floats  # (n, any) from the policy's last decision in a simulation; it only saves time
+    refused: Flags  # (n, A) closed with a value that the problem does not allow
+    confirmed: Flags  # (n, A) a person has vouched for the value
 
     @classmethod
     def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
@@ -82,6 +86,8 @@ class Batch:
             rounds=np.zeros(size, np.intp),
             wants_everything=np.zeros(size, bool),
             memo=np.zeros((size, 0)),
+            refused=np.zeros(by_attribute, bool),
+            confirmed=np.zeros(by_attribute, bool),
         )
 
     def __len__(self) -> int:
@@ -111,11 +117,16 @@ class Batch:
 
 def encode_value(attribute: Attribute, raw: object) -> tuple[float, int]:
     """A value as (number or category code, side). An unknown category is NaN, like no value."""
-    if raw is None or (isinstance(raw, float | np.floating) and math.isnan(raw)):
+    if _is_blank(raw):
         return math.nan, 0
     if attribute.kind == "category":
-        return attribute.codes_by_spelling.get(folded(category_text(raw)), math.nan), 0
+        code = attribute.category_code(raw)
+        return math.nan if code is None else code, 0
     return number_and_side(raw, titre=attribute.titre)
+
+
+def _is_blank(raw: object) -> bool:
+    return raw is None or (isinstance(raw, float | np.floating) and math.isnan(raw))
 
 
 class Encoder:
@@ -141,6 +152,7 @@ class Encoder:
                 (batch.pending, case.pending, self._tests, "test"),
                 (batch.unavailable, case.unavailable, self._tests, "test"),
                 (batch.free_blanks, case.free_blanks, self._problem.columns, "attribute"),
+                (batch.confirmed, case.confirmed, self._problem.columns, "attribute"),
                 (batch.fees_paid, case.fees_paid, self._fees, "fee"),
             ):
                 try:
@@ -169,6 +181,7 @@ class Encoder:
                 batch.values[row, column], batch.sides[row, column] = encode_value(attribute, raw)
             except InputError as error:
                 raise InputError(error.message, field=name) from None
+            batch.refused[row, column] = math.isnan(numbers[column]) and not _is_blank(raw)
 
 
 def incidence(members: Sequence[Collection[str]], names: Collection[str]) -> Floats:

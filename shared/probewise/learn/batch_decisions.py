@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Literal, NamedTuple
 
 from probewise.learn.batch import Batch, Flags, Floats, Indices
 from probewise.learn.policies.protocol import PolicyDecisions
@@ -14,6 +15,21 @@ class DecidedBy(IntEnum):
     BLOCKED_RULE = 2  # a rule requires a test that cannot be had
     SWITCH = 3
     SAMPLE = 4  # the case is in the share that gets every test
+
+
+ReferralCause = Literal[
+    "invalid-value", "unusual-value", "missing-test", "risk", "policy", "rule", "switch"
+]
+"""Why a case goes to a person. docs/referrals.md explains each."""
+
+
+class Doubts(NamedTuple):
+    """What the safeguards have found in n cases. Each is a reason to refer its case."""
+
+    invalid: Flags  # (n, A) values that the problem does not allow
+    unusual: Flags  # (n, A) values far outside those of training
+    missing: Flags  # (n, T) tests that are worth their price, and cannot be had
+    savings: Floats  # (n, T) what those would save; NaN if the policy gives no estimate
 
 
 @dataclass
@@ -30,8 +46,25 @@ class BatchDecisions:
     waiting: Flags  # (n,) has open orders
     decided_by: Indices  # (n,) of `DecidedBy`
     rules: Flags  # (n, rules) those that made the decision
+    is_switched_off: bool  # the off switch refers every case
+    doubts: Doubts | None = None
 
     @property
     def finished(self) -> Flags:
         finished: Flags = ~(self.order.any(axis=1) | self.waiting)
         return finished
+
+    def cause(self, row: int) -> ReferralCause:
+        """Say why the case in this row, which must be a referred one, is referred."""
+        if self.is_switched_off:
+            return "switch"
+        if self.decided_by[row] == DecidedBy.BLOCKED_RULE:
+            return "rule"
+        if self.doubts and self.doubts.invalid[row].any():
+            return "invalid-value"
+        if self.doubts and self.doubts.unusual[row].any():
+            return "unusual-value"
+        if self.doubts and self.doubts.missing[row].any():
+            return "missing-test"
+        is_by_policy = self.by_policy.refer is not None and self.by_policy.refer[row]
+        return "policy" if is_by_policy else "risk"

@@ -42,7 +42,3 @@ class Decision:
 
     def _fields(self) -> tuple[object, ...]:
         return self.order, self.label, self.referred, self.probabilities
-
-
-Step = Decision
-"""The name under which the first release offered `Decision`."""

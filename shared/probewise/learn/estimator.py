@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from decimal import Decimal
@@ -22,6 +22,7 @@ from probewise.learn.arguments import TERMS, rows_for_problem, training_rows
 from probewise.learn.batch import Batch, Floats, Known, chunks
 from probewise.learn.blanks import NOT_ORDERED, checked_blank
 from probewise.learn.decision import Decision
+from probewise.learn.evaluation.replay import simulate_table
 from probewise.learn.evaluation.today import Today, given_labels
 from probewise.learn.files.model import ModelFile, read_model, write_model
 from probewise.learn.frames import as_frame, encode_frame, has_names
@@ -31,9 +32,9 @@ from probewise.learn.model import Model
 from probewise.learn.model_fit import ModelFit
 from probewise.learn.money import to_money
 from probewise.learn.past_table import PastTable, group_codes, marks, per_case
-from probewise.learn.policies import DEFAULT_POLICY, policy_named
+from probewise.learn.policies import default_policy, policy_named
 from probewise.learn.policies.protocol import Policy, PolicyDecisions
-from probewise.learn.simulation import Simulation, simulate
+from probewise.learn.simulation import Simulation
 from probewise.learn.times import read_times
 from probewise.learn.training import Progress, unreported
 
@@ -44,9 +45,10 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     Args:
         prices: Attribute -> price; a list in column order; the path of a price file; or
             `{"tests": ..., "fees": ...}` as in a problem file, for panels and shared fees.
-        error_costs: True label -> cost of getting it wrong, or -> {given label -> cost}; or one
-            cost for every error.
-        policy: A policy's name, or a policy object with options.
+        error_costs: True label -> cost of getting it wrong, or -> {given label -> cost}; a list
+            of costs, or of lists, in the order of the sorted labels; or one cost for every error.
+        policy: A policy's name, or a policy object with options. By default "auto", or "limits"
+            where there are test limits.
         problem: The path of a problem file, or its content. The other arguments outrank it.
         limits: Attribute -> (low, high), with None for no limit; or the path of a table of test
             limits. A value outside them fails its case.
@@ -54,7 +56,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         budget: The most that the policy may spend on one case.
         round_cost: The cost of waiting for one round of results.
         max_rounds: The most rounds that the policy may take.
-        referral_cost: The cost of having a person give the label. None never refers.
+        referral_cost: The cost of having a person give the label. With None, risk alone
+            refers no case.
         prevalence: Label -> its share of real cases, if the training table was enriched.
         max_miss: Label -> the highest share of its cases that may get another label. Training
             holds cases out to show that, and raises an `InputError` if they cannot.
@@ -70,8 +73,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def __init__(
         self,
         prices: Any = None,
-        error_costs: Mapping[Any, Any] | float | Decimal | None = None,
-        policy: str | Policy = DEFAULT_POLICY,
+        error_costs: Mapping[Any, Any] | Sequence[Any] | float | Decimal | None = None,
+        policy: str | Policy | None = None,
         *,
         problem: Any = None,
         limits: Any = None,
@@ -124,8 +127,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             fit_only: Whether each case must be kept from those that show `max_miss`.
             progress: Is called with the share of the work that is done.
         """
-        policy = self.policy if isinstance(self.policy, Policy) else policy_named(self.policy)
         problem, frame, classes, labels = training_rows(self.get_params(deep=False), X, y)
+        chosen = default_policy(problem) if self.policy is None else self.policy
+        policy = chosen if isinstance(chosen, Policy) else policy_named(chosen)
         table = PastTable.of(problem, frame, labels, checked_blank(self.blank), sampled)
         for note in implausible_values(problem, frame):
             warnings.warn(note, ImplausibleValueWarning, stacklevel=2)
@@ -165,6 +169,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         spent: float | Decimal | str | None = None,
         rounds: int = 0,
         prices: Mapping[str, Any] | None = None,
+        confirmed: Collection[str] = (),
     ) -> Decision:
         """Decide one case: which tests to run now, or its label.
 
@@ -176,12 +181,14 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             spent: Counted against the budget. By default, the price of `ordered` and `pending`.
             rounds: Rounds of orders so far, counted against `max_rounds`.
             prices: Test -> price, for this decision only.
+            confirmed: Attributes whose unusual value a person has checked.
         """
         model = model_of(self)
         if prices:
             model = model.under(amended(model.problem, {"prices": prices}))
         case = self._known(values, _names(pending), ordered and _names(ordered), spent)
         case.unavailable, case.rounds = _names(unavailable), rounds
+        case.confirmed = _names(confirmed)
         return self._with_classes(model.decide([case]))[0]
 
     def decide_many(self, cases: Iterable[Mapping[str, Any]]) -> list[Decision]:
@@ -189,7 +196,11 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return self._with_classes(model_of(self).decide([self._known(case) for case in cases]))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Labels from the values given, buying nothing. NaN is unknown."""
+        """Give the best guess from the values given, buying nothing. NaN is unknown.
+
+        This is for scikit-learn's metrics, which need a class for each row, so it cannot refer a
+        case. Real cases go through `decide`.
+        """
         positions = np.concatenate([belief.label for belief in self._believe(X)])
         labels: NDArray[Any] = self.classes_[positions]
         return labels
@@ -201,8 +212,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def simulate(self, X: Any, y: Any, *, known: Any = None) -> Simulation:
         """Work up past cases, revealing only what is ordered, and count what that costs.
 
-        An empty cell is paid for and unobtainable here, whatever `blank` says. For a table that
-        was tested selectively, `evaluate` with `prefit` tells what the model would cost live.
+        An empty cell means what `blank` says. A case for which the model orders a test that was
+        not ordered at the time is blocked, and similar cases stand in for it in the means.
 
         `known` marks the values that are there at the start, free: (n, attributes) or
         (attributes,) booleans.
@@ -210,16 +221,14 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         model = model_of(self)
         names = list(model.problem.attributes)
         frame, truth = rows_for_problem(model.problem, X, y, self.classes_.tolist())
-        values, sides, *_ = encode_frame(model.problem, frame)
-        if known is not None:
-            try:
-                mask = known[names] if has_names(known) else known
-                known = np.broadcast_to(np.asarray(mask, bool), values.shape)
-            except (KeyError, ValueError):
-                raise InputError(
-                    f"must have the shape of X, {values.shape}", field="known"
-                ) from None
-        run = simulate(model, values, truth, known, sides)
+        table = PastTable.of(model.problem, frame, truth, checked_blank(self.blank))
+        shape = table.values.shape
+        try:
+            mask = known[names] if has_names(known) else known
+            known = np.broadcast_to(np.asarray(False if mask is None else mask, bool), shape)
+        except (KeyError, ValueError):
+            raise InputError(f"must have the shape of X, {shape}", field="known") from None
+        run = simulate_table(model, table, known)
         labels = np.array(list(map(self._classes.get, run.labels)), object)
         return replace(
             run, labels=labels if run.referred.any() else labels.astype(self.classes_.dtype)
@@ -227,7 +236,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Minus the mean total cost in `simulate`, so that a grid search finds the cheapest."""
-        return -float(np.average(self.simulate(X, y).total_cost, weights=sample_weight))
+        run = self.simulate(X, y)
+        weights = run.weights if sample_weight is None else run.weights * np.asarray(sample_weight)
+        return -float(np.average(run.total_cost, weights=weights))
 
     def amend(self, **changes: Any) -> Self:
         """A copy with other terms, without retraining.

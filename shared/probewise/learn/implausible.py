@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from probewise.learn.batch import Flags, Floats
+from probewise.learn.domain import outside, possible_ranges
 from probewise.learn.frames import encode_frame
 from probewise.learn.problem import Problem
 from probewise.wording import quoted
@@ -22,28 +22,20 @@ class ImplausibleValueWarning(UserWarning):
     """A table holds values that are outside their declared range, or far from all others."""
 
 
-def outside_range(problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Flags:
-    """(n, A) A bound is possible as long as some of the values that it allows are."""
-    ranges = [attribute.range or (-np.inf, np.inf) for attribute in problem.attributes.values()]
-    low, high = np.array(ranges).T
-    outside: Flags = ((values < low) & (sides <= 0)) | ((values > high) & (sides >= 0))
-    return outside
-
-
 def implausible_values(problem: Problem, frame: pd.DataFrame) -> Iterator[str]:
     """A sentence for each attribute that has some."""
     cells = encode_frame(problem, frame)
-    outside = outside_range(problem, cells.values, cells.sides)
+    impossible = outside(possible_ranges(problem), cells.values, cells.sides)
     for index, (name, attribute) in enumerate(problem.attributes.items()):
         column = cells.values[:, index]
         if attribute.range:
-            found = outside[:, index]
+            found = impossible[:, index]
             what = "outside its range of {:g} to {:g}".format(*attribute.range)
-            effect = "Such a value counts as unobtainable."
+            effect = "Nothing is learned from such a value, and no label rests on it."
         elif attribute.kind == "number" and not (attribute.titre or attribute.limits):
-            found = _far_out(column) | _far_out(-column)
+            found = strays(column)
             what = "far from all its other values"
-            effect = "Such a value is used as it is, unless the problem file gives a range."
+            effect = "Training uses such a value as it is, unless the problem file gives a range."
         else:
             continue
         rows = np.flatnonzero(found)
@@ -53,6 +45,11 @@ def implausible_values(problem: Problem, frame: pd.DataFrame) -> Iterator[str]:
             )
             more = f" and {len(rows) - _MOST_EXAMPLES:,} more" * (len(rows) > _MOST_EXAMPLES)
             yield f"{quoted(name)} has {examples}{more}, {what}. {effect}"
+
+
+def strays(column: Floats) -> Flags:
+    """Find the few values that lie far from all the others, at either end."""
+    return _far_out(column) | _far_out(-column)
 
 
 def _far_out(column: Floats) -> Flags:

@@ -5,18 +5,14 @@ import math
 from probewise.errors import InputError, UnknownValueError
 from probewise.learn.problem import Attribute, Problem
 from probewise.learn.units import converted
-from probewise.learn.values import Value, category_text, folded, number_value, read_number
+from probewise.learn.values import Value, number_value, read_number
 from probewise.wording import listed, quoted
-
-_YES_NO = {"true": ("yes", "1"), "false": ("no", "0")}
 
 
 def read_value(problem: Problem, attribute: Attribute, raw: object, unit: str | None) -> Value:
     if attribute.kind == "category":
-        spelling = folded(category_text(raw))
-        for text in (spelling, *(_YES_NO[spelling] if isinstance(raw, bool) else ())):
-            if text in attribute.codes_by_spelling:
-                return attribute.categories[attribute.codes_by_spelling[text]]
+        if (code := attribute.category_code(raw)) is not None:
+            return attribute.categories[code]
         raise UnknownValueError(f"{quoted(raw)} is not one of {listed(attribute.categories, 20)}")
     comparator, number = read_number(raw, titre=attribute.titre)
     if unit and unit.strip():

@@ -11,6 +11,7 @@ from probewise.learn.amendment import amended
 from probewise.learn.batch import Batch, Encoder, Flags, Known, chunks
 from probewise.learn.batch_decisions import BatchDecisions, DecidedBy
 from probewise.learn.decision import Decision
+from probewise.learn.domain import Domain
 from probewise.learn.miss_limit.evidence import LimitEvidence
 from probewise.learn.miss_limit.surcharges import SURCHARGES, cautious_labels, with_surcharges
 from probewise.learn.money import PLACES
@@ -19,6 +20,7 @@ from probewise.learn.practice import Practice
 from probewise.learn.problem import Problem
 from probewise.learn.reasons import Reasons
 from probewise.learn.rules import RuleTable
+from probewise.learn.safeguards import Safeguards
 from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays
 
@@ -41,6 +43,7 @@ class Model:
         if SURCHARGES in arrays:
             self._policy_tariff = Tariff(with_surcharges(problem, arrays[SURCHARGES]))
         self._encoder = Encoder(problem)
+        self._has_safeguards = True
         self._sharing: list[SharingDecider] = []  # one for all that `under` makes of this model
 
     @cached_property
@@ -56,6 +59,18 @@ class Model:
     def _rules(self) -> RuleTable:
         return RuleTable(self.problem, self.problem.all_rules)
 
+    @cached_property
+    def domain(self) -> Domain | None:
+        return Domain.of(self.problem, self.arrays)
+
+    @cached_property
+    def _safeguards(self) -> Safeguards | None:
+        if self.domain is None or not self._has_safeguards:
+            return None
+        down = np.isin(self.tariff.tests, self.problem.unavailable)
+        whole = self.under(self.problem.replaced(unavailable=())) if down.any() else self
+        return Safeguards(self.domain, whole._policy_tariff, whole._ask_policy, down)  # noqa: SLF001
+
     def __reduce__(self) -> tuple[Any, ...]:
         """For joblib, which sends estimators between processes: leave the caches behind."""
         parts = self.policy_class, dict(self.arrays), self.today, self.limit_evidence
@@ -64,7 +79,14 @@ class Model:
     def under(self, problem: Problem) -> "Model":
         """The same trained policy under an amended problem."""
         model = Model(problem, self.policy_class, self.arrays, self.today, self.limit_evidence)
-        model._sharing = self._sharing
+        model._sharing, model._has_safeguards = self._sharing, self._has_safeguards
+        return model
+
+    @cached_property
+    def without_safeguards(self) -> "Model":
+        """The model as releases before 0.3.0 ran it, for replaying what those have decided."""
+        model = self.under(self.problem)
+        model._has_safeguards = False  # noqa: SLF001
         return model
 
     def in_mode(self, mode: Literal["order-everything"] | None) -> "Model":
@@ -96,7 +118,7 @@ class Model:
         return by_policy
 
     def decide_batch(self, cases: Batch) -> BatchDecisions:
-        """Run the policy, then let the switch and the rules overrule it."""
+        """Run the policy, then let the switch, the rules and the safeguards overrule it."""
         tariff = self._policy_tariff
         offer = tariff.offer(cases)
         waiting = np.any(cases.pending, axis=1)
@@ -116,12 +138,15 @@ class Model:
             waiting=waiting,
             decided_by=np.full(len(cases), DecidedBy.POLICY),
             rules=np.zeros((len(cases), len(self.problem.all_rules)), bool),
+            is_switched_off=self.problem.mode == "refer-everything",
         )
         if self.problem.mode != "model" or cases.wants_everything.any():
             self._apply_switch(decisions)
         if self.problem.all_rules:
             self._apply_rules(decisions)
         decisions.refer &= decisions.finished
+        if self._safeguards:
+            self._safeguards.apply(decisions)
         return decisions
 
     def _ask_policy(self, cases: Batch, offer: Offer) -> PolicyDecisions:
@@ -133,7 +158,7 @@ class Model:
 
     def _apply_switch(self, decisions: BatchDecisions) -> None:
         cases, offer, tariff = decisions.cases, decisions.offer, self.tariff
-        if self.problem.mode == "refer-everything":
+        if decisions.is_switched_off:
             decisions.order[:], decisions.refer[:] = False, True
             decisions.decided_by[:] = DecidedBy.SWITCH
             return
@@ -178,7 +203,9 @@ class Model:
 
     def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
         labels, tests = self.problem.labels, self.tariff.tests
-        reasons = Reasons(decisions, self.policy, self.tariff, self._decide_without_limits)
+        reasons = Reasons(
+            decisions, self.policy, self.tariff, self.domain, self._decide_without_limits
+        )
         orders: list[tuple[str, ...]] = [()] * len(decisions.order)
         for row, test in np.argwhere(decisions.order).tolist():
             orders[row] += (tests[test],)
@@ -208,4 +235,4 @@ class Model:
     @cached_property
     def _without_limits(self) -> "Model":
         limits = {"unavailable": None, "budget": None, "max_rounds": None}
-        return self.under(amended(self.problem, limits))
+        return self.under(amended(self.problem, limits)).without_safeguards

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from probewise.errors import InputError
 from probewise.learn.batch import Flags, Floats, Indices
 from probewise.learn.blanks import UNOBTAINABLE, Blank
+from probewise.learn.domain import outside, possible_ranges
 from probewise.learn.frames import encode_frame
-from probewise.learn.implausible import outside_range
 from probewise.learn.problem import Problem
 from probewise.learn.tariff import Tariff
 from probewise.learn.training import label_weights
@@ -33,6 +33,7 @@ class PastTable:
     paid_for: Flags  # (n, A) the cell shows that a test was run for it
     not_ordered: Flags  # (n, A) nobody knows what a test would have given
     sampled: Flags  # (n,) got every test, by chance alone
+    refused: Flags  # (n, A) an unknown category, or a number outside its declared range
 
     @classmethod
     def of(
@@ -49,9 +50,10 @@ class PastTable:
         yields = Tariff(problem).yields
         was_run = paid_for @ (yields * (yields.sum(axis=0) == 1)).T > 0
         not_ordered = ~(paid_for | (was_run @ yields > 0) | is_sampled[:, None])
-        # The service would refuse such a value, and the case would go on without it.
-        values = np.where(outside_range(problem, cells.values, cells.sides), np.nan, cells.values)
-        return cls(problem, values, cells.sides, labels, paid_for, not_ordered, is_sampled)
+        is_impossible = outside(possible_ranges(problem), cells.values, cells.sides)
+        values = np.where(is_impossible, np.nan, cells.values)
+        refused = np.isnan(values) & ~cells.empty & ~cells.failed
+        return cls(problem, values, cells.sides, labels, paid_for, not_ordered, is_sampled, refused)
 
     def take(self, rows: Indices) -> Self:
         parts = (getattr(self, part.name)[rows] for part in fields(self)[1:])

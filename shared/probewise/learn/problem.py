@@ -28,6 +28,8 @@ from probewise.learn.values import Value, category_text, folded
 from probewise.wording import listed, quoted, unknown, validated
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_YES_NO = {"true": ("yes", "1"), "false": ("no", "0")}
+_SHARE_ON_A_LINE = 0.02
 
 
 def _printable(text: str) -> str:
@@ -150,6 +152,12 @@ class Attribute(_Part):
     def codes_by_spelling(self) -> dict[str, int]:
         return {folded(category): code for code, category in enumerate(self.categories)}
 
+    def category_code(self, raw: object) -> int | None:
+        """Return the position of the category that a value names, or None if it names none."""
+        spelling, codes = folded(category_text(raw)), self.codes_by_spelling
+        spellings = (spelling, *(_YES_NO[spelling] if isinstance(raw, bool) else ()))
+        return next((codes[each] for each in spellings if each in codes), None)
+
 
 class Test(_Part):
     """What can be ordered. Without `attributes` it yields the attribute of its own name."""
@@ -224,12 +232,12 @@ class Problem(_Part):
     unit_aliases: dict[Name, Name] = {}
     unavailable: tuple[Name, ...] = ()
     mode: Mode = "model"
-    fully_tested_share: Share = 0.0
+    fully_tested_share: Share | None = None  # as stated; `share_in_force` has the default
     match_by: tuple[NameKind, ...] = get_args(NameKind)
     mode_until: AwareDatetime | None = None
     max_miss: dict[Category, Annotated[Share, Field(gt=0, lt=1)]] = {}
     confidence: Annotated[Share, Field(ge=0.5, lt=1)] = 0.95
-    fallback: Literal["order-everything"] | None = None
+    fallback: Literal["order-everything", "none"] | None = None  # see `fallback_in_force`
     fail_label: Category | None = None  # what a broken test limit gives
     reinstated: tuple[Name, ...] = ()  # tests that the safety net has brought back
 
@@ -272,6 +280,18 @@ class Problem(_Part):
     @cached_property
     def has_limits(self) -> bool:
         return any(attribute.limits for attribute in self.attributes.values())
+
+    @property
+    def share_in_force(self) -> float:
+        """The fully tested share. Without one, nothing would show that a skipped test now fails."""
+        if self.fully_tested_share is not None:
+            return self.fully_tested_share
+        return _SHARE_ON_A_LINE if self.has_limits else 0.0
+
+    @property
+    def fallback_in_force(self) -> Literal["order-everything"] | None:
+        """The mode that the service switches to once a limit on misses is shown to be broken."""
+        return "order-everything" if self.max_miss and self.fallback != "none" else None
 
     @property
     def fail_position(self) -> int:

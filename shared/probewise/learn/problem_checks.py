@@ -21,7 +21,7 @@ def check_problem(problem: "Problem") -> None:
     _check_limits(problem)
     if problem.mode_until and problem.mode == "model":
         raise InputError("ends the off switch, which is not set; give a mode", field="mode_until")
-    if problem.fallback and not problem.max_miss:
+    if problem.fallback == "order-everything" and not problem.max_miss:
         raise InputError("needs a limit on misses (max_miss) to watch", field="fallback")
 
 

@@ -9,7 +9,9 @@ import numpy as np
 from probewise.learn.batch import Batch
 from probewise.learn.batch_decisions import BatchDecisions, DecidedBy
 from probewise.learn.decision import Decision
+from probewise.learn.domain import Domain
 from probewise.learn.money import PLACES, mean_text, money_text
+from probewise.learn.referral import doubt_text, referral_of
 from probewise.learn.tariff import Tariff
 
 _MOST_CANDIDATES = 5
@@ -52,17 +54,18 @@ class Reasons:
         decisions: BatchDecisions,
         policy: str,
         tariff: Tariff,
+        domain: Domain | None,
         decide_without_limits: Callable[[Batch], BatchDecisions],
     ) -> None:
         self._decisions, self._policy, self._tariff = decisions, policy, tariff
-        self._decide_without_limits = decide_without_limits
+        self._domain, self._decide_without_limits = domain, decide_without_limits
 
     def explain(self, row: int, decision: Decision) -> dict[str, Any]:
         decided_by = DecidedBy(self._decided_by[row])
         all_rules = self._tariff.problem.all_rules
         rules = [all_rules[index].name for index in self._decisions.rules[row].nonzero()[0]]
         ruled_out = self._ruled_out.get(row, []) if decision.finished else []
-        reasons = {
+        reasons: dict[str, Any] = {
             "summary": self._summary(row, decision, rules, ruled_out),
             "by": _DECIDED_BY[decided_by],
             "policy": self._policy,
@@ -71,7 +74,11 @@ class Reasons:
             "candidates": self._candidates(row),
             "notes": self._notes.get(row, []),
         }
-        return reasons | {"ruled_out": ruled_out} if ruled_out else reasons
+        if ruled_out:
+            reasons["ruled_out"] = ruled_out
+        if decision.referred:
+            reasons["referral"] = referral_of(self._decisions, row, self._tariff.problem)
+        return reasons
 
     def _summary(
         self, row: int, decision: Decision, rules: list[str], ruled_out: list[RuledOut]
@@ -84,6 +91,8 @@ class Reasons:
             return "Wait for the open orders."
         else:
             action = f"Label {decision.label}."
+        if self._domain and (doubt := doubt_text(self._decisions, row, self._tariff, self._domain)):
+            return f"{action} {doubt}"
         by_policy = self._decisions.by_policy
         match DecidedBy(self._decided_by[row]):
             case DecidedBy.POLICY if decision.order:

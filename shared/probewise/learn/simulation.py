@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probewise.learn.batch import Batch, Flags, Floats, Indices, chunks
+from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.model import Model
 from probewise.learn.money import PLACES
 from probewise.learn.training import Progress, part_of, unreported
@@ -22,20 +23,29 @@ class Simulation:
         round_ordered: (n, tests) the round, from 1, in which a test was ordered; 0 for never.
         labels: The label given; None for a referred case.
         referred: Whether the case went to a person.
+        causes: Why it went to a person, as in a decision's reasons; None for a labelled case.
+        best_guess: The position of the model's label, also where the case is referred.
         probabilities: (n, labels) at the stop.
         spend: Prices and fees paid.
-        error_cost: The cost of the wrong label, or of the referral.
+        error_cost: The cost of the wrong label, or of the referral. Without a `referral_cost`, a
+            referred case costs what its best guess would have, so referring never saves money.
         waiting_cost: The rounds times the cost of a round.
+        blocked: Whether the model ordered a test that the past case never got.
+        weights: How many cases each counts for in the means. Others stand in for a blocked one.
     """
 
     tests: tuple[str, ...]
     round_ordered: Indices
     labels: NDArray[Any]
     referred: Flags
+    causes: NDArray[Any]
+    best_guess: Indices
     probabilities: Floats
     spend: Floats
     error_cost: Floats
     waiting_cost: Floats
+    blocked: Flags
+    weights: Floats
 
     @cached_property
     def orders(self) -> list[tuple[str, ...]]:
@@ -56,19 +66,19 @@ class Simulation:
 
     @property
     def mean_total_cost(self) -> float:
-        return float(self.total_cost.mean())
+        return float(np.average(self.total_cost, weights=self.weights))
 
     @property
     def mean_spend(self) -> float:
-        return float(self.spend.mean())
+        return float(np.average(self.spend, weights=self.weights))
 
     @property
     def mean_error_cost(self) -> float:
-        return float(self.error_cost.mean())
+        return float(np.average(self.error_cost, weights=self.weights))
 
     @property
     def mean_tests(self) -> float:
-        return float((self.round_ordered > 0).sum(axis=1).mean())
+        return float(np.average((self.round_ordered > 0).sum(axis=1), weights=self.weights))
 
 
 def simulate(
@@ -78,14 +88,21 @@ def simulate(
     known: Flags | None = None,
     sides: NDArray[np.int8] | None = None,
     progress: Progress = unreported,
+    *,
+    refused: Flags | None = None,
 ) -> Simulation:
-    """Work up the cases in `values` (n, A). An empty cell is paid for and is unobtainable."""
+    """Work up the cases in `values` (n, A).
+
+    An empty cell is paid for and is unobtainable, unless it stands for a `refused` value.
+    """
+    refused = np.zeros(values.shape, bool) if refused is None else refused
     known = np.zeros(values.shape, bool) if known is None else known
     sides = np.zeros(values.shape, np.int8) if sides is None else sides
     parts, slices = [], chunks(len(values))
     for number, rows in enumerate(slices):
         report = part_of(progress, number, len(slices))
-        parts.append(_work_up(model, values[rows], sides[rows], truth[rows], known[rows], report))
+        cells = values[rows], sides[rows], refused[rows]
+        parts.append(_work_up(model, *cells, truth[rows], known[rows], report))
     columns = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Simulation)[1:])
     return Simulation(model.tariff.tests, *columns)
 
@@ -94,6 +111,7 @@ def _work_up(
     model: Model,
     values: Floats,
     sides: NDArray[np.int8],
+    refused: Flags,
     truth: Indices,
     known: Flags,
     progress: Progress,
@@ -102,15 +120,19 @@ def _work_up(
     cases = Batch.blank(model.problem, size)
     cases.free_blanks = known & np.isnan(values)
     round_ordered = np.zeros(cases.ordered.shape, np.intp)
-    label, referred = np.zeros(size, np.intp), np.zeros(size, bool)
+    label, causes = np.zeros(size, np.intp), np.full(size, None)
     probabilities = np.zeros((size, len(model.problem.labels)))
     rows, revealed = np.arange(size), known
     while rows.size:
-        cases.sides[rows] += cases.reveal(rows, revealed, values) * sides[rows]
+        new = cases.reveal(rows, revealed, values)
+        cases.sides[rows] += new * sides[rows]
+        cases.refused[rows] |= new & refused[rows]
         # While nothing is known all cases are alike, and one decision serves them all.
         are_alike = not cases.closed.any()
         decisions = model.decide_batch(cases.take(rows[:1] if are_alike else rows))
-        label[rows], referred[rows] = decisions.label, decisions.refer
+        label[rows] = decisions.label
+        for at in np.flatnonzero(decisions.refer).tolist():
+            causes[rows if are_alike else rows[at]] = decisions.cause(at)
         probabilities[rows] = decisions.by_policy.probabilities
         if (memo := decisions.by_policy.memo) is not None:
             if not cases.memo.size:
@@ -123,15 +145,38 @@ def _work_up(
         round_ordered[rows] += order * cases.rounds[rows, None]
         revealed = order @ tariff.yields > 0
         progress(1 - float((~cases.closed[rows]).mean(axis=1).sum()) / size)
-    # A referral that a rule or the switch forces is free if the problem gives it no cost.
-    referral_cost = float(model.problem.referral_cost or 0)
+    for cause, is_stranger in _outside_population(model, values, sides, refused).items():
+        causes[is_stranger & np.equal(causes, np.array(None))] = cause
+    referred = np.not_equal(causes, np.array(None))
     return Simulation(
         tests=tariff.tests,
         round_ordered=round_ordered,
         labels=np.where(referred, np.array(None), np.array(model.problem.labels, object)[label]),
         referred=referred,
+        causes=causes,
+        best_guess=label,
         probabilities=probabilities,
         spend=cases.spent.round(PLACES),
-        error_cost=np.where(referred, referral_cost, tariff.loss[truth, label]),
+        error_cost=tariff.error_cost(truth, label, referred),
         waiting_cost=cases.rounds.astype(float) * tariff.round_cost,
+        blocked=np.zeros(size, bool),
+        weights=np.ones(size),
     )
+
+
+def _outside_population(
+    model: Model, values: Floats, sides: NDArray[np.int8], refused: Flags
+) -> dict[ReferralCause, Flags]:
+    """Find the (n,) cases that differ in an attribute which was the same for all of training.
+
+    Such an attribute, like the sex in a model of women, says whom the model is for. No policy has
+    a reason to order it, so the table's value counts as if it had been sent with the case.
+    """
+    if model.domain is None:
+        return {}
+    defining = model.domain.has_one_value(model.problem)
+    defining &= [attribute.limits is None for attribute in model.problem.attributes.values()]
+    return {
+        "invalid-value": refused @ defining,
+        "unusual-value": model.domain.unusual(values, sides) @ defining,
+    }

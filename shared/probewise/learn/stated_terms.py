@@ -135,13 +135,13 @@ def _declared_tests(declared: Problem, stated: StatedTerms, columns: _Columns) -
 def _further_tests(
     priced: Mapping[str, Test], frame: pd.DataFrame, stated: StatedTerms, price_each: Decimal | None
 ) -> dict[str, Test]:
-    """For the columns that have no price yet. A test's time is its price, in seconds."""
+    """Price the columns that have none yet: at `price_each`, or else at their time in seconds."""
     left = set(frame.columns) - {name for test in priced.values() for name in test.attributes}
     alone = {name: StatedTest(attributes=[name]) for name in frame.columns}
     tests: dict[str, Test] = {}
     for name, test in (*stated.tests.items(), *alone.items()):
         attributes = tuple(each for each in test.attributes if each in left)
-        prices = (test.seconds, price_each, stated.seconds_each)
+        prices = (price_each, test.seconds, stated.seconds_each)
         price = next((each for each in prices if each is not None), None)
         if attributes and price is not None:
             name = f"{name} (rest)" if name in priced or name in tests else name

@@ -163,6 +163,14 @@ class Tariff:
         cost: Floats = (probabilities @ self.endings.T).min(axis=1)
         return cost
 
+    def error_cost(self, truth: Indices, labels: Indices, referred: Flags) -> Floats:
+        """(n,) the cost of each label, or of the referral that took its place.
+
+        A referral that has no stated cost counts as its label would, so that it is never a saving.
+        """
+        has_own_cost = referred & (self.referral_cost < np.inf)
+        return np.where(has_own_cost, self.referral_cost, self.loss[truth, labels])
+
     def cheapest_label(self, probabilities: Floats) -> Indices:
         """(n,) the label of least expected error cost."""
         labels: Indices = (probabilities @ self.loss).round(PLACES).argmin(axis=1)

@@ -11,6 +11,8 @@ from probewise.errors import InputError
 from probewise.learn.auto.mixture.completion import donor_rows
 from probewise.learn.auto.mixture.ensemble import fit_mixture
 from probewise.learn.batch import Batch
+from probewise.learn.domain import Domain
+from probewise.learn.domain_fit import fit_domain
 from probewise.learn.fitting.probing import pieced_together
 from probewise.learn.model import Model
 from probewise.learn.past_table import PastTable
@@ -42,7 +44,7 @@ class Trainer:
             training = self._completed
         self._progress = progress
         arrays = _checked_arrays(policy, replace(training, problem=as_if) if as_if else training)
-        model = Model(training.problem, type(policy), arrays)
+        model = Model(training.problem, type(policy), {**arrays, **self._domain.arrays})
         _check_decisions(model)
         return model
 
@@ -54,6 +56,10 @@ class Trainer:
         self._progress = unreported
         training = self._as_it_is if model.problem.has_limits else self._completed
         return fit_profile(model, training, rows, progress)
+
+    @cached_property
+    def _domain(self) -> Domain:
+        return fit_domain(self._as_it_is)
 
     @cached_property
     def _completed(self) -> Training:

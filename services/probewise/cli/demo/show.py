@@ -54,7 +54,7 @@ def _train(split: table.Split, client: Client, path: Path) -> AcquisitionClassif
     prices = table.illustrative_prices(list(split.past.columns))
     model = AcquisitionClassifier(prices, table.ERROR_COSTS, random_state=0)
     say(
-        f"2. Training {model.policy} on {len(split.past)} cases of the breast-cancer table",
+        f"2. Training the default policy on {len(split.past)} cases of the breast-cancer table",
         "bold",
     )
     say("   The prices are illustrative: 2 to 4 a measurement, and a shared fee of 3 for contours.")

@@ -24,22 +24,23 @@ def train(
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     policy: Annotated[
         str | None,
-        Option(metavar="NAME", help="By default auto; with test limits or STDF, limits."),
+        Option(metavar="NAME", help="By default auto; with test limits, limits."),
     ] = None,
     with_evaluation: Annotated[
         bool, Option("--evaluate", help="Also validate it, and keep the report in the model file.")
     ] = False,
 ) -> None:
     """Train a model from past cases, a price list and the cost of each error."""
+    from probewise.learn.estimator import model_of
     from probewise.learn.files.model import read_model
 
     refuse_to_overwrite(out, "--out", *sources.files)
     estimator, past = sources.for_training()
-    estimator.set_params(policy=policy or estimator.policy)
+    estimator.set_params(policy=policy)
     fit(estimator, past)
     figures = None
     if with_evaluation:
-        figures = _evaluated(estimator, past, policies=[estimator.policy, "all", "none"])
+        figures = _evaluated(estimator, past, policies=[model_of(estimator).policy, "all", "none"])
         figures |= {"source": _source(sources.table), "model_sha256": None}  # they change the hash
     estimator.save(out, evaluation=figures)
     say_trained(estimator, past, with_blanks=figures is None)
@@ -75,8 +76,6 @@ def evaluate(
     if model and policy:
         raise InputError("a model brings its own policy; give none", field="--model")
     estimator, past = sources.for_scoring(model) if model else sources.for_training()
-    if not policy and estimator.policy == "limits":
-        policy = ["limits"]
     chosen = {"policies": [*policy, "all", "none"]} if policy else {}
     figures = _evaluated(estimator, past, folds=folds, prefit=bool(model), **chosen)
     figures["notes"] = [*past.notes, *figures["notes"]]

@@ -78,7 +78,6 @@ class Sources(TableOptions):
         from probewise.learn.arguments import problem_from_arguments
         from probewise.learn.files.limits import read_limits
         from probewise.learn.files.prices import read_prices
-        from probewise.learn.policies.limits import Limits
         from probewise.learn.stated_terms import StatedTerms
 
         prices = self.prices and read_prices(self.prices, self.decimal, self.encoding)
@@ -101,11 +100,9 @@ class Sources(TableOptions):
         stated = StatedTerms.of(past.X)
         if self.write_prices or not (declared.tests or self.price_each or stated.has_times):
             self._offer_price_list(past, declared)
-        if stated.has_times and len(declared.priced_attributes) < past.X.shape[1]:
+        has_unpriced = not self.price_each and len(declared.priced_attributes) < past.X.shape[1]
+        if stated.has_times and has_unpriced:
             past.notes.append("A test that has no price costs its time in the records, in seconds.")
-        has_stated_limits = any(attribute.limits for attribute in stated.attributes.values())
-        if limits or declared.has_limits or (has_stated_limits and self._is_stdf):
-            estimator.set_params(policy=Limits.name)
         return estimator, past
 
     def _not_ignored(self, by_name: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from probewise.cli.output import complain, say, say_table
 from probewise.learn.money import amount_text, mean_text
+from probewise.wording import percent
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
@@ -44,7 +45,7 @@ def say_trained(
     assert model.today
     kinds = [attribute.kind for attribute in model.problem.attributes.values()]
     counts = ", ".join(f"{count:,} {name}" for name, count in sorted(past.y.value_counts().items()))
-    say(f"Trained {estimator.policy} on {len(past.X):,} cases: {counts}.")
+    say(f"Trained {model.policy} on {len(past.X):,} cases: {counts}.")
     say(
         f"Attributes: {kinds.count('number')} numbers, {kinds.count('category')} categories. "
         f"Today's spend is {mean_text(model.today.spend.mean)} a case; testing everything costs "
@@ -77,11 +78,10 @@ def _say_line(model: "Model") -> None:
             "--policy limits never does.",
             "yellow",
         )
-    if not problem.fully_tested_share:
-        say(
-            "No unit is fully tested, so a skipped test can never come back. Once the model is "
-            "published: probewise problems set --problem NAME --share 2%"
-        )
+    if share := problem.share_in_force:
+        say(f"{percent(share)} of units get every test, so that a skipped test can come back.")
+    else:
+        say("Warning: no unit is fully tested, so a skipped test can never come back.", "yellow")
 
 
 def say_figures(figures: "Figures") -> None:
@@ -108,7 +108,7 @@ def say_figures(figures: "Figures") -> None:
         header = ["True label", "By", "Sensitivity", "Specificity"]
         say_table(header, _accuracy(findings), numbers_from=2)
     say()
-    say(" ".join([findings.method, *findings.blanks]))
+    say(" ".join([findings.method, *findings.population, *findings.blanks]))
     if figures.get("limit") and figures["model_sha256"]:
         say(f"The model's SHA-256 is {figures['model_sha256']}.")
 

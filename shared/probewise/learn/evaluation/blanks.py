@@ -11,7 +11,7 @@ _SIGNIFICANT = 0.01  # over all the attributes together
 
 
 def blank_figures(table: PastTable) -> dict[str, Any]:
-    blank, sizes = np.isnan(table.values), np.bincount(table.labels)
+    blank, sizes = np.isnan(table.values) & ~table.refused, np.bincount(table.labels)
     present = np.flatnonzero(sizes)
     labels = [table.problem.labels[label] for label in present]
     shares = np.array([blank[table.labels == label].mean(axis=0) for label in present])  # (C, A)

@@ -8,6 +8,7 @@ import numpy as np
 from probewise.learn.batch import Floats, Indices
 from probewise.learn.evaluation.estimates import Amounts, Interval, Sample
 from probewise.learn.evaluation.line import line_figures, today_line_figures
+from probewise.learn.evaluation.population import population_figures, referral_figures
 from probewise.learn.evaluation.replay import Evidence
 from probewise.learn.evaluation.today import Today
 
@@ -34,6 +35,9 @@ def policy_figures(evidence: Evidence, today: Today) -> dict[str, Any]:
         "tests_per_case": sample.mean(ordered.sum(axis=1)),
         "rounds_per_case": sample.mean(replay.round_ordered.max(axis=1)),
         **_label_figures(sample, replay.given),
+        "referrals": referral_figures(evidence),
+        "population": population_figures(evidence),
+        "fully_tested_share": _cost_of_share(evidence),
         "share_ordered": {
             test: sample.mean(ordered[:, at]) for at, test in enumerate(sample.table.problem.tests)
         },
@@ -66,6 +70,18 @@ def today_figures(today: Today) -> dict[str, Any]:
             **_label_figures(recorded, today.given),
         }
     return figures
+
+
+def _cost_of_share(evidence: Evidence) -> dict[str, float] | None:
+    """Work out what the fully tested share adds to the policy's own spend, at most."""
+    problem = evidence.table.problem
+    if not problem.share_in_force:
+        return None
+    skipped = np.maximum(float(problem.full_price) - evidence.spend.value, 0)
+    if problem.has_limits:  # a broken limit ends a unit, also a fully tested one
+        skipped[evidence.replay.given == problem.fail_position] = 0
+    share = problem.share_in_force
+    return {"share": share, "spend": evidence.sample.mean(share * skipped)}
 
 
 def _negated(interval: Interval) -> Interval:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from probewise.learn.evaluation.limit_findings import LimitFindings
+from probewise.learn.evaluation.population import population_sentences, referral_sentences
 from probewise.learn.money import mean_text
+from probewise.wording import percent
 
 Figures = dict[str, Any]
 
@@ -15,7 +17,7 @@ _NAMED = 4  # tests or labels in one sentence
 
 @dataclass(frozen=True)
 class Findings:
-    """About one policy. Figures from the first release lack what is read here with `get`."""
+    """About one policy. Figures from earlier releases lack what is read here with `get`."""
 
     figures: Figures
     row: Figures
@@ -78,9 +80,22 @@ class Findings:
     @property
     def headline(self) -> list[str]:
         on_limit = self.limit.sentences if self.limit else []
+        money, referrals = [*self._money(), *self._share()], referral_sentences(self.row)
         if "line" in self.row:
-            return [*on_limit, *self._line(), *self._money()]
-        return [*on_limit, *self._money(), *self._misses()]
+            return [*on_limit, *self._line(), *money, *referrals]
+        return [*on_limit, *money, *self._misses(), *referrals]
+
+    @property
+    def population(self) -> list[str]:
+        return population_sentences(self.row["population"]) if "population" in self.row else []
+
+    def _share(self) -> list[str]:
+        if not (sampling := self.row.get("fully_tested_share")):
+            return []
+        return [
+            f"The fully tested share of {percent(sampling['share'])} adds up to "
+            f"{mean_text(sampling['spend'])} a case to that spend."
+        ]
 
     def _line(self) -> list[str]:
         line, today = self.row["line"], self.figures["today"]["line"]

@@ -9,17 +9,18 @@ never got, and is unknown only if no other test catches it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probewise.learn.batch import Batch, Flags, Floats, Indices, chunks
 from probewise.learn.evaluation.estimates import Amounts, Sample, counts_by_label
 from probewise.learn.model import Model
 from probewise.learn.past_table import PastTable
 from probewise.learn.selection import Selection
-from probewise.learn.simulation import simulate
+from probewise.learn.simulation import Simulation, simulate
 from probewise.learn.training import Progress, unreported
 
 _ROUTINELY = 0.9  # a test that this share of similar cases had is not given on a hunch
@@ -32,33 +33,40 @@ class Replay:
 
     round_ordered: Indices  # (n, T) as in a `Simulation`
     given: Indices  # (n,) positions of labels; the number of labels for a referral
+    best_guess: Indices  # (n,) the model's label, also where it refers the case
+    causes: NDArray[Any]  # (n,) as in a `Simulation`
     probabilities: Floats  # (n, C)
     spend: Floats  # (n,)
     blocked_in: Indices  # (n,) the round; 0 for a case that is not blocked
 
     @classmethod
     def of(cls, model: Model, table: PastTable, progress: Progress = unreported) -> Self:
-        run = simulate(model, table.values, table.labels, sides=table.sides, progress=progress)
-        positions = {label: at for at, label in enumerate([*model.problem.labels, None])}
-        given = np.array([positions[label] for label in run.labels], np.intp)
+        nothing = np.zeros(table.values.shape, bool)
+        return cls.of_run(model, table, _run(model, table, nothing, progress), nothing)
+
+    @classmethod
+    def of_run(cls, model: Model, table: PastTable, run: Simulation, known: Flags) -> Self:
+        """Find where `run`, which took every blank for a failure, went past what the table has."""
+        guess, causes = run.best_guess.copy(), run.causes.copy()
         needed_in = _needed_in(run.round_ordered, table)
         has_limits = model.problem.has_limits
         lacking = table.censored if has_limits else table.not_ordered
         blocked_in = np.where(lacking, needed_in, np.inf).min(axis=1)
         blocked = np.flatnonzero(blocked_in < np.inf)
         probabilities = run.probabilities.copy()
-        if has_limits:  # a referral for a reading that only the table lacks is no catch
-            given[blocked[run.referred[blocked]]] = 1 - model.problem.fail_position
+        causes[blocked] = None  # a referral for a value that only the table lacks is no catch
+        if has_limits:
             blocked = blocked[:0]
         for rows in (blocked[part] for part in chunks(len(blocked))):
             cases = Batch.blank(model.problem, len(rows))
-            seen = needed_in[rows] <= blocked_in[rows, None]
+            seen = known[rows] | (needed_in[rows] <= blocked_in[rows, None])
             cases.reveal(np.arange(len(rows)), seen, table.values[rows])
             cases.sides += seen * table.sides[rows]
             choice = model.believe(cases)
-            given[rows], probabilities[rows] = choice.label, choice.probabilities
+            guess[rows], probabilities[rows] = choice.label, choice.probabilities
         rounds = np.where(blocked_in < np.inf, blocked_in, 0).astype(np.intp)
-        return cls(run.round_ordered, given, probabilities, run.spend, rounds)
+        given = np.where(run.referred & (rounds == 0), len(model.problem.labels), guess)
+        return cls(run.round_ordered, given, guess, causes, probabilities, run.spend, rounds)
 
     def take(self, rows: Indices) -> Self:
         return type(self)(*(getattr(self, part.name)[rows] for part in fields(self)))
@@ -129,7 +137,7 @@ class Evidence:
 
     @property
     def error_cost(self) -> Amounts:
-        return error_costs(self.table, self.replay.given)
+        return error_costs(self.table, self.replay.given, self.replay.best_guess)
 
     def _bounded(self, value: Floats, least: Floats, most: Floats) -> Amounts:
         """The bounds are for unknown cases. Others are taken to stay within what was seen."""
@@ -140,12 +148,36 @@ class Evidence:
         )
 
 
-def error_costs(table: PastTable, given: Indices) -> Amounts:
-    """A referral that a rule or the switch forces is free if the problem gives it no cost."""
-    loss = table.tariff.loss
-    endings = np.column_stack([loss, np.full(len(loss), float(table.problem.referral_cost or 0))])
-    possible = endings[table.labels]
-    return Amounts(endings[table.labels, given], possible.min(axis=1), possible.max(axis=1))
+def error_costs(table: PastTable, given: Indices, best_guess: Indices) -> Amounts:
+    tariff = table.tariff
+    costs = tariff.error_cost(table.labels, best_guess, given == len(tariff.loss))
+    possible = tariff.endings.T[table.labels]
+    return Amounts(costs, possible.min(axis=1), possible.max(axis=1))
+
+
+def simulate_table(model: Model, table: PastTable, known: Flags) -> Simulation:
+    """Work up a table's cases as an evaluation does, so that a test never ordered is no failure."""
+    known = known & ~table.not_ordered
+    run = _run(model, table, known, unreported)
+    evidence = Evidence(replay := Replay.of_run(model, table, run, known), table)
+    names = np.array([*model.problem.labels, None], object)
+    return replace(
+        run,
+        labels=names[replay.given],
+        referred=replay.given == len(model.problem.labels),
+        causes=replay.causes,
+        best_guess=replay.best_guess,
+        probabilities=replay.probabilities,
+        error_cost=evidence.error_cost.value,
+        blocked=replay.blocked_in > 0,
+        weights=evidence.sample.counts,
+    )
+
+
+def _run(model: Model, table: PastTable, known: Flags, progress: Progress) -> Simulation:
+    return simulate(
+        model, table.values, table.labels, known, table.sides, progress, refused=table.refused
+    )
 
 
 def _needed_in(round_ordered: Indices, table: PastTable) -> Floats:

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from probewise.learn.evaluation import charts
 from probewise.learn.evaluation.findings import Findings, is_in_doubt, share_text
+from probewise.learn.evaluation.population import values_text
 from probewise.learn.money import mean_text
 from probewise.wording import percent
 
@@ -29,6 +30,7 @@ def render_report(figures: dict[str, Any], title: str, policy: str | None = None
         "rate": "{:.1%}".format,
         "share": share_text,
         "percent": percent,
+        "values_text": values_text,
     }
     pages.tests["in_doubt"] = is_in_doubt
     with _DRAWING:

@@ -58,7 +58,9 @@ class Today:
     @property
     def error_cost(self) -> Amounts:
         assert self.given is not None
-        return error_costs(self.table, self.given)
+        # A past case counts as referred only where a referral has a cost of its own.
+        guess = self.given.clip(0, len(self.table.problem.labels) - 1)
+        return error_costs(self.table, self.given, guess)
 
     @property
     def share_ordered(self) -> dict[str, float]:

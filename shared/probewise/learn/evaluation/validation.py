@@ -75,7 +75,7 @@ def evaluate(
     practice = Today(trials.table, given_labels(given, frame, problem), codes)
 
     if policies is USUAL and problem.has_limits:
-        policies = (Limits.name, *USUAL)
+        policies = (Limits.name, "all", "none")
     chosen = [] if prefit else _distinct(policies)
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
     trained = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly

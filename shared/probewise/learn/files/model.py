@@ -23,7 +23,7 @@ from probewise.learn.problem import Problem
 from probewise.learn.training import Arrays
 from probewise.wording import validated
 
-FORMAT = 2  # in which `auto` names its planner; a reader of format 1 would take the wrong one
+FORMAT = 3  # has the domain; a reader of format 2 would decide without the safeguards
 
 
 @dataclass

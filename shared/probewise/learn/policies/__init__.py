@@ -12,6 +12,7 @@ from probewise.learn.policies.limits import Limits
 from probewise.learn.policies.protocol import Policy
 from probewise.learn.policies.random_share import RandomShare
 from probewise.learn.policies.settling import Adg, CheapestFirst, IndexOrder, WeightPerCost
+from probewise.learn.problem import Problem
 from probewise.wording import quoted, unknown
 
 POLICIES: dict[str, type[Policy]] = {
@@ -72,6 +73,11 @@ def policy_class(name: str) -> type[Policy]:
             "give both the same name"
         )
     return policy
+
+
+def default_policy(problem: Problem) -> str:
+    """Name the policy to train. On a line, only `limits` never fails a unit on a guess."""
+    return Limits.name if problem.has_limits else DEFAULT_POLICY
 
 
 def policy_named(name: str) -> Policy:

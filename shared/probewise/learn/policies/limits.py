@@ -19,7 +19,7 @@ from probewise.learn.tariff import Offer, Tariff
 from probewise.learn.training import Arrays, Training
 
 _TINY = 1e-12
-_SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not always apply
+SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not always apply
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Limits(Policy):
         return {
             **fit_failures(training, broken_test_limits(problem, cases)),
             **fit_branches(training.tariff, values, passed),
-            "always_read": np.isnan(values[passed]).mean(axis=0) < _SELDOM_BLANK,
+            "always_read": np.isnan(values[passed]).mean(axis=0) < SELDOM_BLANK,
         }
 
     @staticmethod

@@ -61,9 +61,6 @@ class Policy(ABC):
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
-        for method in ("fit", "bind"):
-            if f"_{method}" in own and method not in own:
-                raise TypeError(f"{cls.__name__}._{method} would never be called; name it {method}")
         if "bind" in own and not isinstance(own["bind"], staticmethod | classmethod):
             raise TypeError(
                 f"{cls.__name__}.bind must be a static method, since a saved model has only its "

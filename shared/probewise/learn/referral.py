@@ -1,0 +1,77 @@
+"""Why a case is referred: as data for programs, and in words for the person who gets it."""
+
+from typing import Any
+
+import numpy as np
+
+from probewise.learn.batch import Batch
+from probewise.learn.batch_decisions import BatchDecisions, ReferralCause
+from probewise.learn.domain import Domain
+from probewise.learn.money import mean_text, money_text
+from probewise.learn.problem import Problem
+from probewise.learn.tariff import Tariff
+
+MENDABLE: tuple[ReferralCause, ...] = ("invalid-value", "unusual-value", "missing-test")
+"""The causes that a result or a confirmation can remove, after which the case goes on."""
+
+_MOST_NAMED = 3
+
+
+def referral_of(decisions: BatchDecisions, row: int, problem: Problem) -> dict[str, Any]:
+    """Give a referred case's `cause`, with the `attributes` and the `tests` that it is about."""
+    attributes, tests, doubts = [], [], decisions.doubts
+    if doubts:
+        doubtful = doubts.invalid[row] | doubts.unusual[row]
+        attributes = [name for name, at in problem.columns.items() if doubtful[at]]
+        tests = [name for at, name in enumerate(problem.tests) if doubts.missing[row, at]]
+    return {"cause": decisions.cause(row), "attributes": attributes, "tests": tests}
+
+
+def doubt_text(decisions: BatchDecisions, row: int, tariff: Tariff, domain: Domain) -> str:
+    """Say what the safeguards have found in one case. The text is empty if they found nothing."""
+    if not (doubts := decisions.doubts):
+        return ""
+    cases, problem = decisions.cases, tariff.problem
+    names = list(problem.attributes)
+    sentences = [_invalid_text(problem, names[at]) for at in np.flatnonzero(doubts.invalid[row])]
+    sentences += [
+        _unusual_text(problem, domain, names[at], cases.values[row, at])
+        for at in np.flatnonzero(doubts.unusual[row] & ~doubts.invalid[row])
+    ]
+    for test in np.flatnonzero(doubts.missing[row]).tolist():
+        text = f"The model would order {tariff.tests[test]}, but {_loss(cases, row, tariff, test)}."
+        if (saving := doubts.savings[row, test]) > 0:
+            price = money_text(problem.tests[tariff.tests[test]].price)
+            text += f" It would have saved {mean_text(saving)} for {price}."
+        sentences.append(text)
+    if len(sentences) > _MOST_NAMED:
+        sentences[_MOST_NAMED:] = [f"The same goes for {len(sentences) - _MOST_NAMED} more."]
+    return " ".join(sentences)
+
+
+def _invalid_text(problem: Problem, name: str) -> str:
+    if span := problem.attributes[name].range:
+        return f"{name} is outside its possible range, {span[0]:g} to {span[1]:g}."
+    return f"{name} has a category that the model does not know."
+
+
+def _unusual_text(problem: Problem, domain: Domain, name: str, value: float) -> str:
+    attribute = problem.attributes[name]
+    if attribute.categories:
+        found = f"{attribute.categories[int(value)]}, which no training case had"
+    else:
+        unit = f" {attribute.unit}" if attribute.unit else ""
+        low, high = domain.seen[:, problem.columns[name]]
+        span = "" if domain.is_estimated else f", {low:.6g} to {high:.6g}{unit}"
+        found = f"{value:.10g}{unit}, far outside the values of training{span}"
+    return f"{name} is {found}. Confirm or correct it."
+
+
+def _loss(cases: Batch, row: int, tariff: Tariff, test: int) -> str:
+    """Say how a test was lost. The library cannot tell an expired test from one that is down."""
+    if cases.unavailable[row, test] or tariff.tests[test] in tariff.problem.unavailable:
+        return "it is unavailable"
+    has_failed = cases.closed[row] & np.isnan(cases.values[row])
+    if tariff.yields[test] @ has_failed:
+        return "its value could not be obtained"
+    return "a test that must come first is unavailable"
