@@ -19,11 +19,11 @@ def at(minutes):
 
 
 class Bench:
-    def __init__(self, estimator, values=None, reference="S-1", **terms):
+    def __init__(self, estimator, values=None, id="case", **terms):
         self.model, self.revision, self.now = model_of(estimator), 0, START
         self.prices = {}
         self.amend(**terms)
-        self.case, self.events = Case("case", "clinic", reference, 1), []
+        self.case, self.events = Case(id, "clinic", "S-1", 1), []
         self.give(
             inputs.Open(
                 results=Opening(problem="clinic", values=values or {}).results(self.model.problem)

@@ -31,7 +31,7 @@ RULES = [
 VALUES = {
     "age": [30, 70, ">80"],
     "colour": ["red", "Green"],
-    "glucose": [80, "120.5", 200],
+    "glucose": [80, "120.5", 200, 26123002],
     "iron": [9, 18, "<1"],
     "scan": [-1, 1.2, 4],
 }
@@ -106,6 +106,10 @@ class Interleavings(RuleBasedStateMachine):
     @rule(test=tests)
     def a_person_orders(self, test):
         self.bench.give(inputs.AddOrder(test=test, reason="because"))
+
+    @rule(value=st.sampled_from([200, 26123002]))
+    def a_person_confirms(self, value):
+        self.bench.give(inputs.Confirm(attribute="glucose", value=value, reason="because"))
 
     @precondition(lambda self: len(self.bench.events) > 20)
     @rule(

@@ -8,7 +8,7 @@ from probewise.cases.savings import savings
 from probewise.cases.state import Case
 from tests.cases.bench import Bench, types
 from tests.cases.test_results import SICK
-from tests.samples import trained
+from tests.samples import trained, trained_line
 
 ALL_BUT_SCAN = {name: value for name, value in SICK.items() if name != "scan"}
 
@@ -24,7 +24,7 @@ def test_an_overdue_order_is_placed_again_up_to_the_limit_and_then_given_up():
     assert bench.wait(9) == []
     assert types(bench.wait(1)) == ["order.expired", "order"]
     assert bench.wait(0) == []
-    assert types(bench.wait(10)) == ["order.expired", "decision", "label"]
+    assert types(bench.wait(10)) == ["order.expired", "decision", "referral"]
     assert bench.case.spent == 0
 
 
@@ -74,16 +74,23 @@ def test_the_off_switch_outranks_the_model(mode, status, orders):
     assert bench.events[1].data.reasons["by"] == "switch"
 
 
-def test_the_fully_tested_share_is_reproducible():
+def test_the_fully_tested_share_is_reproducible_and_draws_a_reference_that_repeats():
     def chosen():
         return [
-            Bench(trained("none"), reference=f"S-{n}", fully_tested_share=0.25).case.fully_tested
+            Bench(trained("none"), id=f"case-{n}", fully_tested_share=0.25).case.fully_tested
             for n in range(200)
         ]
 
     first = chosen()
     assert first == chosen()
     assert 35 < sum(first) < 65
+
+
+@pytest.mark.parametrize(("stated", "least", "most"), [(None, 4, 16), (0, 0, 0)])
+def test_a_line_has_a_share_of_two_percent_unless_it_states_one(stated, least, most):
+    model = trained_line().amend(fully_tested_share=stated)
+    drawn = sum(Bench(model, id=f"case-{n}").case.fully_tested for n in range(500))
+    assert least <= drawn <= most
 
 
 def test_a_fully_tested_case_shows_what_the_policy_saved_and_missed():

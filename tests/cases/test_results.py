@@ -6,7 +6,7 @@ import pytest
 
 from probewise.cases import inputs
 from tests.cases.bench import Bench, at, types
-from tests.samples import fit, trained
+from tests.samples import fit, trained, trained_line
 
 SICK = {"age": 61, "colour": "red", "glucose": 131.5, "iron": 11.2, "scan": 2.9}
 PANEL = {
@@ -48,10 +48,10 @@ def test_a_preliminary_is_logged_and_never_counts_or_replaces_a_final(bench):
     assert bench.case.values == {"age": 51}
 
 
-def test_unobtainable_closes_the_order_is_charged_and_the_case_goes_on(bench):
+def test_unobtainable_closes_the_order_is_charged_and_the_other_tests_go_on(bench):
     bench.send("scan", status="unobtainable")
     bench.finish(SICK)
-    assert (bench.case.status, bench.case.values["scan"]) == ("labelled", None)
+    assert (bench.case.status, bench.case.values["scan"]) == ("referred", None)
     assert ("test", "scan", "30.00") in bench.charges
 
 
@@ -110,6 +110,30 @@ def test_every_attempt_is_kept_and_charged_and_the_problem_says_which_counts(rul
         bench.send("age", value, observed_at=observed)
     assert bench.case.values["age"] == counts
     assert bench.charges == [("test", "age", "1.00"), ("retest", "age", "1.00")]
+
+
+@pytest.mark.parametrize("ahead", [3, 120, 10**7])
+@pytest.mark.parametrize("retested", [None, at(1)])
+def test_a_result_dated_in_the_future_gives_way_to_a_retest(ahead, retested):
+    bench = Bench(trained_line(), {"contact": 0})
+    bench.send("ripple", 20, observed_at=at(ahead))
+    assert bench.case.label == "PASS"
+    bench.wait(2)
+    bench.send("ripple", 60, observed_at=retested)
+    assert bench.case.label == "FAIL"
+
+
+def test_a_clock_that_is_a_little_fast_does_not_let_an_older_result_in(bench):
+    bench.send("age", 50, observed_at=at(1))
+    bench.send("age", 52, observed_at=at(-10))
+    assert bench.case.values["age"] == 50
+
+
+def test_a_first_attempt_that_is_dated_in_the_future_stays_the_first():
+    bench = Bench(trained("all"), attributes={"age": {"retest": "first"}})
+    bench.send("age", 50, observed_at=at(10**7))
+    bench.send("age", 52, observed_at=at(0))
+    assert bench.case.values["age"] == 50
 
 
 def test_a_retest_is_charged_outside_the_budget():

@@ -6,21 +6,27 @@ model with too many tests for the lookahead to cover, so that its rounds are fil
 
 import gzip
 import json
+import shutil
 from collections import Counter, defaultdict
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from probewise.cases.answers import ending_of
 from probewise.cases.chain import Event
 from probewise.cases.decisions import replayed_fields
+from probewise.cases.releases import as_run_by
 from probewise.cases.state import Case
 from probewise.cli.stack.launcher import Stack
 from probewise.learn import AcquisitionClassifier
+from probewise.learn.estimator import with_model
 from probewise.learn.evaluation.report import render_report
 from probewise.learn.files.model import read_model
+from probewise.station import Station
+from tests.learn.test_safeguards import IN_DOUBT
 from tests.samples import clinic
 from tests.service.driver import ROW, Service, run
 
@@ -77,6 +83,22 @@ def assert_totals_are_those_of_the_cases(service):
     assert found == expected
 
 
+def assert_the_spool_is_taken_as_it_was_decided(service, release, copy):
+    shutil.copytree(release / "spool", copy)
+    units = [[*map(json.loads, path.read_text().splitlines())] for path in copy.rglob("*.jsonl")]
+    with Station("line", service.stack.url, service.stack.api_key, spool=copy) as station:
+        assert station.flush()
+    assert (len(units), service.held(problem="line")) == (15, [])
+    for first, *steps, last in units:
+        [case] = service.client.cases(problem="line", reference=first["start"]["reference"])
+        case = service.settled(case.id)
+        assert (case["label"], len(case["values"])) == (last["end"].get("label"), len(steps))
+    # This unit's retest was given up, and has superseded its label.
+    since = "2020-01-01T00:00:00Z"
+    suspects = service.client.items("/v1/problems/line/suspects", test="leakage", since=since)
+    assert "sent-0" in [each["reference"] for each in suspects]
+
+
 def answers_of(release):
     return json.loads((release / "answers.json").read_text())
 
@@ -86,14 +108,40 @@ def test_the_first_release_is_here_with_every_policy():
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
-def test_a_model_decides_as_it_did(path):
-    model = AcquisitionClassifier.load(path)
+def test_by_its_releases_rules_a_model_decides_as_it_did(path):
+    model = as_run_by(path.parts[-3].partition("-")[0], read_model(path).model)
+    model = with_model(AcquisitionClassifier(), model, np.array(model.problem.labels))
     for line in path.with_suffix(".jsonl").read_text().splitlines():
         recorded = json.loads(line)
         now = replayed_fields(model.decide(recorded.pop("values")))
         if "ruled_out" in now["reasons"]:  # 0.1.0 gave a wrong reason for stopping
             del recorded["reasons"]["summary"]
         assert_kept(now, recorded)
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
+def test_today_a_model_decides_as_it_did_or_refers_the_case(path):
+    model, referred = AcquisitionClassifier.load(path), 0
+    lines = [json.loads(line) for line in path.with_suffix(".jsonl").read_text().splitlines()]
+    for recorded in lines:
+        decision = model.decide(recorded["values"])
+        assert list(decision.order) == recorded["order"]
+        assert decision.label == recorded["label"] or decision.referred
+        referred += decision.label != recorded["label"]
+    assert referred < len(lines) / 4
+
+
+@each_release
+@pytest.mark.parametrize("name", ["auto", "svm-linear", "all"])
+def test_an_earlier_model_file_gets_todays_safeguards(release, name):
+    model = AcquisitionClassifier.load(release / f"models/{name}.probewise")
+    for glucose in (26123002, 7.3):
+        assert model.decide(ROW | {"glucose": glucose}).reasons["referral"]["attributes"] == [
+            "glucose"
+        ]
+    assert model.amend(unavailable=["scan"]).decide(IN_DOUBT).referred
+    X, y = clinic(500, seed=3)
+    assert not model.simulate(X, y).referred.any()
 
 
 @each_release
@@ -161,6 +209,9 @@ def test_a_database_answers_as_it_did_and_its_cases_go_on(release, data_folder):
         for case in cases.values():  # this takes each case out of the group that it was counted in
             service.act(case, "outcome", label="PASS" if case["problem"] == "line" else "well")
         assert_totals_are_those_of_the_cases(service)
+
+        if (release / "spool").exists():
+            assert_the_spool_is_taken_as_it_was_decided(service, release, data_folder / "spool")
 
         kept = data_folder / "checkpoint.json"
         kept.write_text(json.dumps(answers["checkpoint"]))

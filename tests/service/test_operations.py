@@ -206,16 +206,16 @@ def test_the_training_table_trains_the_next_model_as_it_is(service, name, tmp_pa
     assert figures["today"]["errors_by_label"]["well"]["wrong"] >= (y[:4] == "well").sum() > 0
 
 
-def test_the_training_table_tells_a_failed_test_from_one_not_ordered_if_asked(
-    service, problem, tmp_path
-):
+def test_the_training_table_tells_a_failed_test_from_one_not_ordered(service, problem, tmp_path):
     service.finish(service.open(problem), ROW | {"iron": None})
-    cells = []
-    for query in ("", "?mark_unobtainable=true"):
-        exported = service.http.get(f"/v1/problems/{problem}/training-table{query}")
-        (tmp_path / "table.csv").write_bytes(exported.content)
-        cells += read_table(tmp_path / "table.csv")["iron"].astype(object).fillna("empty").tolist()
-    assert cells == ["empty", "unobtainable"]
+    service.act(service.open(problem, values={"age": 50}), "label", label="well", reason="seen")
+    service.amend(problem, tests={"iron": {"deadline": 0.1}})
+    expiring = service.open(problem, values={n: ROW[n] for n in ROW if n != "iron"})
+    until(lambda: service.settled(expiring["id"])["status"] != "waiting")
+    exported = service.http.get(f"/v1/problems/{problem}/training-table")
+    (tmp_path / "table.csv").write_bytes(exported.content)
+    cells = read_table(tmp_path / "table.csv")["iron"].astype(object).fillna("empty").tolist()
+    assert cells == ["unobtainable", "empty", "unobtainable"]
 
 
 def test_savings_and_metrics_compare_with_the_practice_in_the_models_table(service, name):

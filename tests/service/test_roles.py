@@ -24,6 +24,7 @@ POST    /v1/cases/{case_id}/results                     o i
 POST    /v1/cases/{case_id}/outcome                     o i
 POST    /v1/cases/{case_id}/label                       o
 POST    /v1/cases/{case_id}/orders                      o
+POST    /v1/cases/{case_id}/confirm                     o
 POST    /v1/cases/{case_id}/cancel                      o
 POST    /v1/cases/{case_id}/retry                       o
 POST    /v1/results                                     o i

@@ -116,21 +116,27 @@ def test_the_watch_counts_every_case_that_the_model_answered(service, name):
     assert (rate["missed"], rate["known_misses"]) == (1, 1)
 
 
-def test_a_broken_limit_falls_back_once_and_is_recorded(service, name):
+def switch_off_for_a_second(service, problem):
+    ends = datetime.now(UTC) + timedelta(seconds=1.5)
+    service.amend(problem, mode="refer-everything", mode_until=ends.isoformat())
+    until(lambda: "mode_until" not in terms(service, problem))
+    assert datetime.now(UTC) >= ends
+
+
+def test_a_broken_limit_falls_back_until_an_admin_turns_the_model_on(service, name):
     service.publish(name, with_limit())
-    service.amend(name, fallback="order-everything")
+    assert terms(service, name)["fallback"] == "order-everything"
     rows = {f"s{n}": HEALTHY if n % 2 else ROW for n in range(24)}
     work_up(service, name, rows)
     post_outcomes(service, name, dict.fromkeys(rows, "sick"))
     until(lambda: terms(service, name).get("mode") == "order-everything")
     assert len(service.open(name)["orders"]) == 5
 
+    switch_off_for_a_second(service, name)
+    assert terms(service, name)["mode"] == "order-everything"
+
     service.amend(name, mode="model")
-    timer = service.publish(f"{name}-timer")  # once its switch has ended, a sweep has passed
-    ends = datetime.now(UTC) + timedelta(seconds=2)
-    service.amend(timer, mode="refer-everything", mode_until=ends.isoformat())
-    until(lambda: "mode" not in terms(service, timer))
-    assert datetime.now(UTC) >= ends
+    switch_off_for_a_second(service, name)
     assert "mode" not in terms(service, name)
     events = service.client.items("/v1/administration/events")
     (broken,) = (e for e in events if e["type"] == "limit.broken" and e["data"]["problem"] == name)

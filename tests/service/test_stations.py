@@ -4,8 +4,11 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
-from itertools import count
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 
@@ -25,6 +28,27 @@ from probewise.station import Station
 station = Station(sys.argv[1], spool=sys.argv[2])
 station.run("whole", {"ripple": 20, "contact": 0}.get)
 station.run("torn", lambda test: 20 if test == "ripple" else os.kill(os.getpid(), 9))
+"""
+FORK = """
+import os, sys, time
+from probewise.client import Client
+from probewise.station import Station
+
+def run_until_referred(reference):
+    deadline = time.monotonic() + 30
+    while station.run(None, {"ripple": 20, "contact": 0}.get).status != "referred":
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    station.run(reference, {}.get)
+
+station = Station(sys.argv[1], spool=sys.argv[2], refresh_seconds=0.05)
+if not os.fork():
+    assert station.run(None, {"ripple": 20, "contact": 0}.get).label == "PASS"
+    Client().request("PATCH", f"/v1/problems/{sys.argv[1]}", {"mode": "refer-everything"})
+    run_until_referred("in the child")
+    sys.exit()
+assert os.wait()[1] == 0
+run_until_referred("in the parent")
 """
 
 
@@ -55,9 +79,17 @@ def stored(service, line, reference):
     return service.settled(case.id)
 
 
-def references(line, *, sampled):
-    """Names that a share of a half does, or does not, draw."""
-    return (f"U{n}" for n in count() if is_fully_tested(line, f"U{n}", 0.5) == sampled)
+@pytest.fixture
+def run(monkeypatch, line):
+    """Runs a unit whose random id a share of a half does, or does not, draw."""
+
+    def run_unit(bench, row, *, sampled):
+        id = until(lambda: is_fully_tested(line, (id := uuid4()).hex, 0.5) == sampled and id)
+        with monkeypatch.context() as patch:
+            patch.setattr("probewise.station._station.uuid4", lambda: id)
+            return bench.run(id.hex, row.get)
+
+    return run_unit
 
 
 def test_a_unit_is_stored_with_its_true_orders_results_charges_and_model(service, line, station):
@@ -207,15 +239,15 @@ def test_the_later_test_of_a_unit_stands_whichever_is_reported_first(service, li
 def test_a_skipped_test_that_fails_a_sample_comes_back_with_an_event_an_alert_and_a_list(
     service, line
 ):
-    service.amend(line, fully_tested_share=0.5)
-    routine, sampled = references(line, sampled=False), references(line, sampled=True)
+    routine, sampled = 0, 1
 
-    def tested(names, row=GOOD_UNIT):
-        return service.finish(service.open(line, reference=next(names)), row)
+    def tested(share, row=GOOD_UNIT):
+        service.amend(line, fully_tested_share=share)
+        return service.finish(service.open(line), row)
 
-    first, _, before, _ = (tested(names) for names in (routine, sampled, routine, sampled))
+    first, _, before, _ = (tested(share) for share in (routine, sampled, routine, sampled))
     escaped, scrapped = tested(routine, LEAKY), tested(routine, GOOD_UNIT | {"ripple": 60})
-    waiting = service.open(line, reference=next(routine))
+    waiting = service.open(line)
     assert (escaped["label"], scrapped["label"]) == ("PASS", "FAIL")
     assert tested(sampled, GOOD_UNIT | {"contact": 9})["label"] == "FAIL"  # not a skipped test
     assert "reinstated" not in service.get(f"/v1/problems/{line}")["definition"]
@@ -253,23 +285,94 @@ def test_a_skipped_test_that_fails_a_sample_comes_back_with_an_event_an_alert_an
 
 
 def test_one_stations_sample_closes_the_net_there_at_once_and_then_at_the_others(
-    service, line, station, tmp_path
+    service, line, station, run, tmp_path
 ):
     service.amend(line, fully_tested_share=0.5)
-    routine, sampled = references(line, sampled=False), references(line, sampled=True)
     station().close()
     offline, other = station(nowhere()), station(spool=tmp_path / "other")
-    offline.run(next(routine), GOOD_UNIT.get)
-    offline.run(next(sampled), GOOD_UNIT.get)
-    escaped = offline.run(next(routine), LEAKY.get)
-    labels = [offline.run(next(names), LEAKY.get).label for names in (sampled, routine)]
+    run(offline, GOOD_UNIT, sampled=False)
+    run(offline, GOOD_UNIT, sampled=True)
+    escaped = run(offline, LEAKY, sampled=False)
+    labels = [run(offline, LEAKY, sampled=sampled).label for sampled in (True, False)]
     assert (escaped.label, labels) == ("PASS", ["FAIL", "FAIL"])
+    offline.close()
+    assert run(station(nowhere()), LEAKY, sampled=False).label == "FAIL"
 
     assert station().flush()
     until(lambda: not list(service.client.cases(problem=line, status="deciding")))
     listed = service.client.items(f"/v1/problems/{line}/suspects", test="leakage")
     assert [each["reference"] for each in listed] == [escaped.reference]
-    until(lambda: other.run(next(routine), GOOD_UNIT.get).tests == ["leakage", "ripple", "contact"])
+    for each in (other, station()):
+        tests = ["leakage", "ripple", "contact"]
+        until(lambda: run(each, GOOD_UNIT, sampled=False).tests == tests)  # noqa: B023
+
+
+def test_a_reference_that_repeats_is_drawn_at_the_default_share(service, line, station):
+    service.amend(line, fully_tested_share=None)
+    assert service.get(f"/v1/problems/{line}")["definition"]["fully_tested_share"] == 0.02
+    station().close()
+    offline = station(nowhere())
+    assert until(lambda: offline.run("always the same", GOOD_UNIT.get).fully_tested)
+    assert until(lambda: not offline.run("always the same", GOOD_UNIT.get).fully_tested)
+
+
+def test_a_station_refers_what_the_service_would(service, line, station):
+    bench = station()
+    unit = bench.run("A", (GOOD_UNIT | {"ripple": -900}).get)
+    assert (unit.status, unit.referral["cause"]) == ("referred", "unusual-value")
+    assert bench.flush()
+    case = stored(service, line, "A")
+    assert (
+        service.act(case, "confirm", attribute="ripple", value=-900, reason="x")["label"] == "PASS"
+    )
+
+
+def test_a_retest_that_is_given_up_leaves_the_unit_its_label(service, line, station):
+    bench = station()
+    bench.run("A", GOOD_UNIT.get)
+    bench.start("A").cancel("the fixture jammed")
+    assert bench.flush()
+    until(lambda: not list(service.client.cases(problem=line, status="deciding")))
+    since = "2020-01-01T00:00:00Z"
+    [suspect] = service.client.items(f"/v1/problems/{line}/suspects", test="leakage", since=since)
+    assert (suspect["label"], suspect["superseded_by"]) == ("PASS", None)
+    late = {"problem": line, "reference": "A", "attribute": "leakage", "value": 50}
+    service.client.post_results([late])
+    assert service.settled(suspect["id"])["label"] == "FAIL"
+
+
+def test_a_report_dated_in_the_future_gives_way_to_a_retest(service, line, station, report):
+    ahead = (datetime.now(UTC) + timedelta(hours=2)).isoformat()
+    [first] = service.post("/v1/station-reports", items=[report | {"tested_at": ahead}])["items"]
+    bench = station()
+    bench.run("A", (GOOD_UNIT | {"ripple": 60}).get)
+    assert bench.flush()
+    retest = service.settled(service.settled(first["case_id"])["superseded_by"])
+    assert (retest["label"], retest["superseded_by"]) == ("FAIL", None)
+
+
+@pytest.mark.parametrize("hours", [-2, 2])
+def test_a_station_dates_its_tests_by_the_services_clock(
+    service, line, station, monkeypatch, hours
+):
+    wrong = SimpleNamespace(time=lambda: time.time() + 3600 * hours, monotonic=time.monotonic)
+    monkeypatch.setattr("probewise.station._terms.time", wrong)
+    bench = station()
+    bench.run("A", GOOD_UNIT.get)
+    assert bench.flush()
+    tested_at = datetime.fromisoformat(stored(service, line, "A")["tested_at"])
+    assert abs(datetime.now(UTC) - tested_at) < timedelta(minutes=5)
+
+
+def test_a_station_in_a_forked_process_heeds_the_off_switch(service, line, tmp_path):
+    environment = os.environ | service.stack.environment
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", FORK, line, tmp_path], env=environment, timeout=90
+        ).returncode
+        == 0
+    )
+    assert stored(service, line, "in the parent")["status"] == "referred"
 
 
 def test_an_stdf_file_posts_its_parts_to_their_cases_once(service, name, tmp_path):

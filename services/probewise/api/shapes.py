@@ -9,6 +9,7 @@ from probewise.cases.chain import Event
 from probewise.cases.short_ids import short_id
 from probewise.cases.state import OrderStatus, Status
 from probewise.intake.messages import Reason
+from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.money import Money
 from probewise.store.rows import StoredCase
 
@@ -45,6 +46,14 @@ class Order(BaseModel):
         return short_id(self.id)
 
 
+class Referral(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    cause: ReferralCause
+    attributes: list[str] = Field(description="Those whose values are in doubt.")
+    tests: list[str] = Field(description="Those that are worth their price, and cannot be had.")
+
+
 class Case(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
@@ -59,6 +68,7 @@ class Case(BaseModel):
     label: str | None
     probabilities: dict[str, float] | None
     summary: str | None = Field(description="The latest decision or label, in a sentence.")
+    referral: Referral | None = Field(description="Why the model has referred it, if it has.")
     automatic: bool | None = Field(description="Whether the label is the model's or a rule's.")
     flagged: bool = Field(description="Changed after it was finished, and not reviewed since.")
     fully_tested: bool

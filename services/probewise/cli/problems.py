@@ -59,12 +59,11 @@ def set_terms(
         "prices": pairs(prices, "--price", "TEST=AMOUNT") or None,
         "fees": pairs(fees, "--fee", "FEE=AMOUNT") or None,
         "fully_tested_share": share,
+        "fallback": fallback,
         "mode": mode,
         "mode_until": None if until is None else _end_time(until),
     }
     changes: dict[str, Any] = {term: value for term, value in given.items() if value is not None}
-    if fallback:
-        changes["fallback"] = None if fallback == "none" else fallback
     availability = dict.fromkeys(unavailable or (), False) | dict.fromkeys(available or (), True)
     if not (changes or availability or reinstate or release):
         raise InputError("name a term to change; --help lists them")

@@ -23,6 +23,7 @@ DEEDS = {
     "label": "Label saved for {}.",
     "outcome": "Outcome saved for {}.",
     "order": "Ordered for {}.",
+    "confirm": "Confirmed for {}.",
     "cancel": "Cancelled {}.",
     "retry": "Gave {} back to the workers.",
     "open": "Opened {}.",

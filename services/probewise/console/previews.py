@@ -27,8 +27,8 @@ def differences(old: Problem, new: Problem) -> Iterator[str]:
     for name, fee in new.fees.items():
         if fee != old.fees[name]:
             yield f"The fee {name}: from {amount_text(old.fees[name])} to {amount_text(fee)}."
-    if new.fully_tested_share != old.fully_tested_share:
-        shares = percent(old.fully_tested_share), percent(new.fully_tested_share)
+    if new.share_in_force != old.share_in_force:
+        shares = percent(old.share_in_force), percent(new.share_in_force)
         yield "The fully tested share: from {} to {}.".format(*shares)
     if mode_text(new) != mode_text(old):
         yield mode_text(new)
@@ -68,10 +68,10 @@ def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -
         yield "Open cases follow from their next decision."
     if new.mode == "order-everything" != old.mode and figures.cases["labelled"]:
         yield f"A case then costs {amount_text(new.full_price)}; {lately} cost {mean_text(spend)}."
-    if new.fully_tested_share != old.fully_tested_share and figures.cases["labelled"]:
+    if new.share_in_force != old.share_in_force and figures.cases["labelled"]:
         # Cases that are fully tested already are part of `spend`.
-        more = Decimal(new.fully_tested_share - old.fully_tested_share) * (new.full_price - spend)
-        more /= Decimal(1 - old.fully_tested_share) or 1
+        more = Decimal(new.share_in_force - old.share_in_force) * (new.full_price - spend)
+        more /= Decimal(1 - old.share_in_force) or 1
         yield f"That comes to about {mean_text(more, signed=True)} a case, going by {lately}."
     yield from _effects_on_the_model(work, problem.name, new)
 

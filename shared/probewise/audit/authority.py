@@ -9,7 +9,7 @@ from probewise.audit.record import CLOCK_SLACK
 from probewise.cases import administration as changes
 from probewise.cases import events
 from probewise.cases.chain import SYSTEM, Event, instant
-from probewise.cases.decisions import FIRST_RELEASE
+from probewise.cases.releases import FIRST_RELEASE
 from probewise.wording import quoted
 
 _Right = Literal["instrument", "operator", "admin"]
@@ -20,6 +20,9 @@ _ROLES_WITH: dict[_Right, tuple[str, ...]] = {
 }
 _UNDER_WAY = timedelta(minutes=1)  # from the check of a request's key to the receipt of its input
 _NEVER = "9999"  # sorts after every time
+_ASKED_BY_OPERATORS = (
+    events.Labelled | events.OrderPlaced | events.ValueConfirmed | events.RequestIgnored
+)
 _SET_BY_THE_SERVICE = {"mode", "mode_until", "reinstated"}
 
 
@@ -101,7 +104,7 @@ class Keys:
             if event.actor == SYSTEM or isinstance(change, events.OrderCancelled):
                 continue
             right: _Right = "instrument"
-            if isinstance(change, events.Labelled | events.OrderPlaced | events.RequestIgnored) or (
+            if isinstance(change, _ASKED_BY_OPERATORS) or (
                 isinstance(change, events.CaseCancelled)
                 and cancels_by_right != (event.actor, event.time)
             ):

@@ -18,7 +18,7 @@ from probewise.audit.merkle import MerkleTree
 from probewise.audit.spreadsheet import csv_content
 from probewise.cases.administration import ModelPublished, ProblemRevised
 from probewise.cases.chain import ADMINISTRATION
-from probewise.cases.decisions import SOFTWARE
+from probewise.cases.releases import SOFTWARE
 from probewise.errors import InputError
 from probewise.learn.files.disk import naming
 from probewise.learn.training import Progress

@@ -9,8 +9,9 @@ from typing import Any
 
 from probewise.audit.record import UNREADABLE, Source, StoredChain, place
 from probewise.cases.chain import ADMINISTRATION, Event
-from probewise.cases.decisions import FIRST_RELEASE, SOFTWARE, replayed_fields
+from probewise.cases.decisions import replayed_fields
 from probewise.cases.events import DecisionMade, StationMode
+from probewise.cases.releases import FIRST_RELEASE, SOFTWARE, as_run_by
 from probewise.cases.state import Case
 from probewise.learn.batch import Known
 from probewise.learn.files.model import ModelFile
@@ -19,7 +20,7 @@ from probewise.learn.problem import Problem
 from probewise.learn.training import Progress
 
 _BATCH = 2000
-_Basis = tuple[str, int, int, StationMode]  # problem, model version, revision, mode
+_Basis = tuple[str, int, int, StationMode, str]  # problem, model version, revision, mode, release
 
 
 class Replay:
@@ -52,15 +53,17 @@ class Replay:
         case = Case.from_events(events[:1])
         for event in events[1:]:
             if isinstance(made := event.data, DecisionMade):
-                basis = case.problem, made.model_version, made.revision, made.mode
+                basis = case.problem, made.model_version, made.revision, made.mode, made.software
                 self._waiting[basis].append((_known_for(case, made), event))
                 self.decisions += 1
             case.apply(event)
 
-    def _load(self, problem: str, version: int, revision: int, mode: StationMode) -> Model:
+    def _load(
+        self, problem: str, version: int, revision: int, mode: StationMode, software: str
+    ) -> Model:
         trained = ModelFile.from_bytes(self._source.model_file(problem, version)).model
         terms = Problem.model_validate_json(self._definitions[problem, revision])
-        return trained.under(terms).in_mode(mode)
+        return as_run_by(software, trained.under(terms).in_mode(mode))
 
     def _decide(self) -> Iterator[str]:
         waiting, self._waiting = self._waiting, defaultdict(list)

@@ -17,8 +17,8 @@ from probewise.audit.terms import Terms
 from probewise.cases.administration import KeyCreated
 from probewise.cases.chain import ADMINISTRATION, Event
 from probewise.cases.conformance import HistoryError, conforming_case
-from probewise.cases.decisions import FIRST_RELEASE
 from probewise.cases.events import DecisionMade
+from probewise.cases.releases import FIRST_RELEASE
 from probewise.cases.state import Case
 from probewise.learn.training import Progress
 

@@ -60,6 +60,7 @@ class ReferralData(TypedDict):
     reason: str
     previous_label: str | None
     flagged: bool
+    cause: NotRequired[str]
 
 
 class TestReinstatedData(TypedDict):
@@ -194,9 +195,12 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
                 spent=money_text(change.spent),
             )
         case events.Referred():
-            return REFERRAL, ReferralData(
+            referral = ReferralData(
                 reason=change.reason, previous_label=change.previous_label, flagged=change.flagged
             )
+            if change.cause:
+                referral["cause"] = change.cause
+            return REFERRAL, referral
         case TestReinstated():
             return TEST_REINSTATED, TestReinstatedData(test=change.test, limit=change.limit)
         case _:

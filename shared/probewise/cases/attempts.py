@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from hashlib import blake2s
 
+from probewise.cases.clocks import are_by_one_fast_clock, credible_time
 from probewise.cases.events import ResultRecorded, ResultStatus
 from probewise.cases.inputs import Result
 from probewise.learn.values import Value
@@ -34,7 +35,17 @@ class Attempt:
 
     @property
     def observed_at(self) -> str | None:
-        return max(self.times, default=None)
+        """The latest of its times that can be right."""
+        credible = (credible_time(time, self.received_at) for time in self.times)
+        return max(filter(None, credible), default=None)
+
+    def time_to_compare(self, result: Result, received_at: str) -> str | None:
+        """Return its time, as far as that can tell whether it came before or after `result`."""
+        if self.times and result.observed_at:
+            own = max(self.times), self.received_at
+            if are_by_one_fast_clock(own, (result.observed_at, received_at)):
+                return own[0]
+        return self.observed_at
 
     @property
     def is_withdrawn_in_advance(self) -> bool:

@@ -50,6 +50,7 @@ _BY_THE_SERVICE = (
     events.OrderExpired,
     events.PolicyLabelled,
     events.Referred,
+    events.CaseResumed,
 )
 _BY_A_SENDER = (
     events.CaseOpened,
@@ -59,6 +60,7 @@ _BY_A_SENDER = (
     events.CaseSuperseded,
     events.OutcomeRecorded,
     events.RequestIgnored,
+    events.ValueConfirmed,
 )
 _CAUSES_TO_DECIDE = (
     events.CaseOpened,
@@ -69,6 +71,8 @@ _CAUSES_TO_DECIDE = (
     events.OrderCancelled,
     events.OrderExpired,
     events.PolicyLabelled,
+    events.ValueConfirmed,
+    events.CaseResumed,
 )
 _ENDINGS = (events.PolicyLabelled, events.Labelled, events.Referred)
 
@@ -175,6 +179,12 @@ class _Checker:
                 is_decided = self._decision and self._decision.label == change.label
                 self._require(is_due and is_decided, "no decision gives this answer")
                 self._require(change.spent == case.spent, "its spend is not that of the charges")
+            case events.ValueConfirmed():
+                is_there = case.values.get(change.attribute) == change.value
+                self._require(is_there and case.status != "cancelled", "the case has no such value")
+            case events.CaseResumed():
+                is_called_for = case.may_resume and self._follows(*_CAUSES_TO_DECIDE)
+                self._require(is_called_for, "no such referral can have ended")
             case events.CaseOpened():
                 self._require(not case.sequence, "the case is open already")
             case events.OrderClaimed():

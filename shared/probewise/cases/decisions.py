@@ -5,20 +5,17 @@ drives them can put many cases to the model at once.
 """
 
 from collections.abc import Collection, Generator
-from importlib.metadata import version
 from typing import Any
 
 from probewise.cases import orders
 from probewise.cases.chain import SYSTEM
-from probewise.cases.events import DecisionMade, Labelled, PolicyLabelled, Referred
+from probewise.cases.events import CaseResumed, DecisionMade, Labelled, PolicyLabelled, Referred
 from probewise.cases.journal import Journal
 from probewise.learn.batch import Known
 from probewise.learn.decision import Decision
 from probewise.learn.rules import rules_met
 
 Deciding = Generator[Known, Decision, None]
-SOFTWARE = version("probewise")
-FIRST_RELEASE = "0.1.0"
 
 
 class DecisionError(Exception):
@@ -109,14 +106,24 @@ def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: boo
     elif decision.referred:
         _refer(journal, decision.reasons["summary"], flagged=False)
     else:
-        give_label(journal, decision.label, decision.reasons["summary"])
+        had_a_label = case.finished_at is not None
+        give_label(journal, decision.label, decision.reasons["summary"], flagged=had_a_label)
 
 
 def _decide_referred(journal: Journal) -> Deciding:
-    """The case waits for a person, and only a hard limit takes the label out of their hands."""
-    decision = yield journal.case.known(without_open_orders=True)
+    """Leave the case to a person, unless a hard limit applies or the referral's cause has gone."""
+    case = journal.case
+    decision = yield case.known(without_open_orders=True)
+    is_forced = decision.label is not None and decision.reasons["by"] == "rule"
+    # A unit that has had a label may have shipped, and one from a station has left the bench.
+    may_order = case.finished_at is None and case.station is None
+    can_go_on = may_order or not (decision.order or case.open_orders)
+    if case.referral and case.may_resume and can_go_on and not (decision.referred or is_forced):
+        journal.write(CaseResumed(cause=case.referral.cause))
+        yield from _decide_waiting(journal, after_unordered_value=False)
+        return
     _record(journal, decision, without_open_orders=True)
-    if decision.label is not None and decision.reasons["by"] == "rule":
+    if is_forced:
         _change_label(journal, decision)
 
 
@@ -128,9 +135,11 @@ def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
     if any(name not in journal.case.values for name in changed):
         # The label has lost a value that it rested on, and a limit must not hide that.
         wanted += (each["test"] for each in decision.reasons.get("ruled_out", ()))
-    if wanted or decision.referred:
-        wish = f"order {', '.join(wanted)}" if wanted else "refer the case"
-        _refer(journal, f"A result has changed, and the model now would {wish}.", flagged=True)
+    if decision.referred:
+        _refer(journal, f"A result has changed. {decision.reasons['summary']}", flagged=True)
+    elif wanted:
+        reason = f"A result has changed, and the model now would order {', '.join(wanted)}."
+        _refer(journal, reason, flagged=True)
     elif decision.label != journal.case.label:
         _change_label(journal, decision)
 
@@ -154,7 +163,9 @@ def _change_label(journal: Journal, decision: Decision) -> None:
 
 
 def _refer(journal: Journal, reason: str, *, flagged: bool) -> None:
-    journal.write(Referred(reason=reason, previous_label=journal.case.label, flagged=flagged))
+    case = journal.case
+    cause = case.referral.cause if case.referral else None
+    journal.write(Referred(reason=reason, previous_label=case.label, flagged=flagged, cause=cause))
 
 
 def _record(journal: Journal, decision: Decision, without_open_orders: bool) -> None:
@@ -162,7 +173,7 @@ def _record(journal: Journal, decision: Decision, without_open_orders: bool) -> 
         **replayed_fields(decision),
         model_version=journal.case.model_version,
         revision=journal.revision,
-        software=SOFTWARE,
+        software=journal.software,
         without_open_orders=without_open_orders,
         mode=journal.mode,
     )

@@ -34,7 +34,9 @@ class ValueChange(NamedTuple):
 _SET = ValueChange("set")
 
 
-def effect_of(case: Case, result: Result, classed: ResultClass, rule: RetestRule) -> ValueChange:
+def effect_of(
+    case: Case, result: Result, classed: ResultClass, rule: RetestRule, received_at: str
+) -> ValueChange:
     if case.status == "cancelled":
         return _unchanged("The case is cancelled.")
     attempts = case.attempts_at(result.attribute)
@@ -46,9 +48,9 @@ def effect_of(case: Case, result: Result, classed: ResultClass, rule: RetestRule
         case Answer(is_withdrawn=True):
             return _unchanged(_WITHDRAWN)
         case Answer(order):
-            return _of_new_attempt(result, order, counting, rule)
+            return _of_new_attempt(result, order, counting, rule, received_at)
         case Retest() | Unordered():
-            return _of_new_attempt(result, None, counting, rule)
+            return _of_new_attempt(result, None, counting, rule, received_at)
         case Repeat(attempt):
             return _unchanged(_why_repeat_does_nothing(result, attempt))
         case Correction(attempt):
@@ -64,13 +66,17 @@ def _unchanged(note: str) -> ValueChange:
 
 
 def _of_new_attempt(
-    result: Result, order: Order | None, counting: Attempt | None, rule: RetestRule
+    result: Result,
+    order: Order | None,
+    counting: Attempt | None,
+    rule: RetestRule,
+    received_at: str,
 ) -> ValueChange:
     if counting is None or result.status == "corrected":
         return _SET
     if result.status == "unobtainable":
         return _unchanged("A value is already known.")
-    observed, observed_before = result.observed_at, counting.observed_at
+    observed, observed_before = result.observed_at, counting.time_to_compare(result, received_at)
     is_earlier = bool(observed and observed_before and observed < observed_before)
     if rule == "first":
         return _SET if is_earlier and counting.status == "final" else _unchanged(_FIRST_COUNTS)
@@ -117,8 +123,8 @@ def _of_withdrawal(withdrawn: list[Attempt], attempts: Attempts, rule: RetestRul
 
 def _preferred(attempts: Sequence[Attempt], rule: RetestRule) -> Attempt:
     """By their times if all have one, and otherwise by arrival."""
-    have_times = all(each.times for each in attempts)
+    have_times = all(each.observed_at for each in attempts)
     in_turn = sorted(
-        attempts, key=lambda each: (max(each.times) if have_times else "", each.number)
+        attempts, key=lambda each: (each.observed_at if have_times else "", each.number)
     )
     return in_turn[0] if rule == "first" else in_turn[-1]

@@ -181,6 +181,26 @@ class Referred:
     reason: str
     previous_label: str | None
     flagged: bool
+    cause: str | None = None  # if a decision has referred it
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ValueConfirmed:
+    """A person has checked a value, so that a label may rest on it although it is unusual."""
+
+    type: ClassVar[str] = "confirmed"
+    attribute: str
+    value: float | str
+    reason: str
+    received_at: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseResumed:
+    """The cause of a referral has gone, and the model takes the case back."""
+
+    type: ClassVar[str] = "resumed"
+    cause: str  # of that referral
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -215,7 +235,7 @@ class RequestIgnored:
     """A person's request was not carried out, because the case had moved on."""
 
     type: ClassVar[str] = "ignored"
-    request: dict[str, Any]  # its `kind` and `reason`, and any `label` or `test`
+    request: dict[str, Any]  # its `kind` and `reason`, and what it is about
     reason: str
     received_at: str | None = None
 
@@ -233,6 +253,8 @@ CaseChange = (
     | PolicyLabelled
     | Labelled
     | Referred
+    | ValueConfirmed
+    | CaseResumed
     | CaseCancelled
     | CaseSuperseded
     | OutcomeRecorded

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from probewise.cases.events import ResultStatus, StationMode
+from probewise.cases.releases import SECOND_RELEASE
 from probewise.learn.values import Value
 
 
@@ -56,6 +57,7 @@ class Report(BaseModel):
     tested_at: str
     revision: int
     mode: StationMode = None
+    software: str = SECOND_RELEASE  # which did not say
     results: list[Result] = []  # known at the start
     steps: list[Step] = []
     label: str | None = None
@@ -88,6 +90,13 @@ class AddOrder(BaseModel):
     reason: str
 
 
+class Confirm(BaseModel):
+    kind: Literal["confirm"] = "confirm"
+    attribute: str
+    value: Value  # the one that the person saw
+    reason: str
+
+
 class Cancel(BaseModel):
     kind: Literal["cancel"] = "cancel"
     reason: str
@@ -103,5 +112,7 @@ class Outcome(BaseModel):
     label: str
 
 
-Input = Open | Report | Results | Check | Claim | Label | AddOrder | Cancel | Supersede | Outcome
+Request = Label | AddOrder | Confirm | Cancel
+"""What only a person asks for."""
+Input = Open | Report | Results | Check | Claim | Request | Supersede | Outcome
 INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Input, Field(discriminator="kind")])

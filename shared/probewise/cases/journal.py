@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from probewise.cases.chain import SYSTEM, Event
 from probewise.cases.events import CaseChange, StationMode
+from probewise.cases.releases import SOFTWARE
 from probewise.cases.state import Case
 from probewise.learn.problem import Problem
 
@@ -15,6 +16,7 @@ class Journal:
     revision: int
     now: str
     mode: StationMode = None  # while a station's report is applied
+    software: str = SOFTWARE  # the release whose rules decide; that of the station for its report
     events: list[Event] = field(default_factory=list)
 
     def __post_init__(self) -> None:

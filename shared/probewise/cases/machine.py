@@ -14,10 +14,11 @@ from probewise.cases.events import (
     OrderClaimed,
     OutcomeRecorded,
     RequestIgnored,
+    ValueConfirmed,
 )
 from probewise.cases.journal import Journal
 from probewise.cases.results import record_results
-from probewise.cases.sampling import is_fully_tested
+from probewise.cases.sampling import is_drawn_by
 from probewise.learn.batch import Known
 from probewise.learn.decision import Decision
 
@@ -117,8 +118,8 @@ def _handle(journal: Journal, received: Received) -> Deciding:
             journal.write(CaseSuperseded(by=given.by, received_at=received_at), actor)
             if journal.case.status in ("waiting", "referred"):
                 _cancel(journal, f"Superseded by case {given.by}.", received)
-        case inputs.Label() | inputs.AddOrder() | inputs.Cancel():
-            _carry_out_request(journal, given, received)
+        case inputs.Label() | inputs.AddOrder() | inputs.Confirm() | inputs.Cancel():
+            yield from _carry_out_request(journal, given, received)
         case _:
             assert_never(given)
 
@@ -132,14 +133,16 @@ def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
 
 
 def _opening(journal: Journal, id: str, supersedes: str | None, received: Received) -> CaseOpened:
-    """`id` stands in for a reference in the draw."""
-    case, share = journal.case, journal.problem.fully_tested_share
+    """`id` is the one that the draw goes by: the case's own, or that of a station's report."""
+    case = journal.case
     return CaseOpened(
         problem=case.problem,
         reference=case.reference,
         model_version=case.model_version,
         supersedes=supersedes,
-        fully_tested=is_fully_tested(case.problem, case.reference or id, share),
+        fully_tested=is_drawn_by(
+            journal.software, journal.problem, case.problem, id, case.reference
+        ),
         received_at=received.received_at,
     )
 
@@ -183,9 +186,7 @@ def _check_orders(journal: Journal) -> Deciding:
         yield from decisions.decide(journal)
 
 
-def _carry_out_request(
-    journal: Journal, request: inputs.Label | inputs.AddOrder | inputs.Cancel, received: Received
-) -> None:
+def _carry_out_request(journal: Journal, request: inputs.Request, received: Received) -> Deciding:
     """Do what a person asked. The case may have moved on since they asked; then say so."""
     case, actor, received_at = journal.case, received.actor, received.received_at
     refusal = None
@@ -203,6 +204,16 @@ def _carry_out_request(
             actor=actor,
             received_at=received_at,
         )
+    elif isinstance(request, inputs.Confirm):
+        if request.value is not None and case.values.get(request.attribute) == request.value:
+            journal.write(
+                ValueConfirmed(**request.model_dump(exclude={"kind"}), received_at=received_at),
+                actor,
+            )
+            if case.status == "referred":
+                yield from decisions.decide(journal)
+        else:
+            refusal = "The value has changed."
     elif any(order.test == request.test for order in case.open_orders):
         refusal = "The test is already on order."
     else:

@@ -27,7 +27,7 @@ def _record(
     classed = classify(case, result, in_message)
     order = classed.order if isinstance(classed, Answer) else None
     is_retest = isinstance(classed, Retest) and case.status != "cancelled"
-    change = effect_of(case, result, classed, problem.attributes[attribute].retest)
+    change = effect_of(case, result, classed, problem.attributes[attribute].retest, received_at)
     does_nothing = change.effect == "none" and not (order or is_retest)
     if does_nothing and fingerprint(result) == case.attempts_at(attribute).last_fingerprint:
         return None  # the very same message again, which is not worth a line of the history

@@ -24,8 +24,8 @@ def skipped_failures(case: Case, problem: Problem, events: Sequence[Event]) -> d
 
 
 def has_skipped(case: Case, problem: Problem, test: str) -> bool:
-    """Whether the case has passed, and stands, without a value of this test."""
-    has_passed = case.label not in (None, problem.fail_label) and not case.superseded_by
+    """Whether the case has passed without a value of this test."""
+    has_passed = case.label not in (None, problem.fail_label)
     return has_passed and not _has_values_of(case, problem, test)
 
 

@@ -2,8 +2,20 @@
 
 import hashlib
 
+from probewise.cases.releases import SECOND_RELEASE
+from probewise.learn.problem import Problem
 
-def is_fully_tested(problem: str, name: str, share: float) -> bool:
-    """By a hash of the case's name, so that a station and the service draw alike."""
-    name_hash = hashlib.sha256(f"{problem}\n{name}".encode()).digest()
-    return int.from_bytes(name_hash[:6]) / 2**48 < share
+
+def is_fully_tested(problem: str, id: str, share: float) -> bool:
+    """Draw by a hash of the case's random id, so that a station and the service draw alike."""
+    id_hash = hashlib.sha256(f"{problem}\n{id}".encode()).digest()
+    return int.from_bytes(id_hash[:6]) / 2**48 < share
+
+
+def is_drawn_by(
+    software: str, terms: Problem, problem: str, id: str, reference: str | None
+) -> bool:
+    """Draw as that release did. A station of 0.2.0 drew by the reference, with no default share."""
+    if software == SECOND_RELEASE:
+        return is_fully_tested(problem, reference or id, terms.fully_tested_share or 0)
+    return is_fully_tested(problem, id, terms.share_in_force)

@@ -11,7 +11,10 @@ from probewise.cases.administration import AdministrativeChange
 from probewise.cases.attempts import Attempts
 from probewise.cases.chain import Event
 from probewise.learn.batch import Known
+from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.money import money_text
+from probewise.learn.problem import Problem
+from probewise.learn.referral import MENDABLE
 from probewise.learn.values import Value
 
 Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled"]
@@ -61,6 +64,15 @@ class Answer:
 
 
 @dataclass(slots=True)
+class Referral:
+    """Why the model refers a case."""
+
+    cause: ReferralCause
+    attributes: list[str]  # whose values are in doubt
+    tests: list[str]  # that are missing
+
+
+@dataclass(slots=True)
 class Case:
     id: str
     problem: str
@@ -87,6 +99,8 @@ class Case:
     flagged: bool = False
     probabilities: dict[str, float] | None = None
     summary: str | None = None
+    referral: Referral | None = None  # from the decision that refers it, while it is referred
+    confirmed: dict[str, Value] = field(default_factory=dict)  # values that a person has checked
     fully_tested: bool = False
     policy_answer: dict[str, str | None] | None = None  # label and spend before the other tests
     start: Start | None = None
@@ -130,7 +144,12 @@ class Case:
     @property
     def began_at(self) -> str:
         """A station's case is opened only once its report has come."""
-        return self.tested_at or self.opened_at
+        return min(filter(None, [self.tested_at, self.opened_at]), default="")
+
+    @property
+    def may_resume(self) -> bool:
+        """Whether it is referred for a cause that a result or a confirmation can remove."""
+        return self.referral is not None and self.referral.cause in MENDABLE
 
     @property
     def open_orders(self) -> list[Order]:
@@ -143,6 +162,11 @@ class Case:
 
     def attempts_at(self, attribute: str) -> Attempts:
         return self.attempts.get(attribute) or Attempts()
+
+    def values_with_expired(self, problem: Problem) -> dict[str, Value]:
+        """Return its values, with None for those of the tests that never gave a result."""
+        expired = (name for test in self.given_up for name in problem.tests[test].attributes)
+        return {**dict.fromkeys(expired), **self.values}
 
     def has_all(self, attributes: list[str] | tuple[str, ...]) -> bool:
         return all(name in self.values for name in attributes)
@@ -175,6 +199,7 @@ class Case:
             wants_everything=self.policy_answer is not None,
             # Where a blank was paid for, so were its fees.
             free_blanks=[name for name, value in self.values.items() if value is None],
+            confirmed=[n for n, value in self.confirmed.items() if self.values.get(n) == value],
         )
 
     def apply(self, event: Event) -> None:
@@ -203,16 +228,21 @@ class Case:
                     self.given_up.append(change.test)
             case events.PolicyLabelled():
                 self.policy_answer = {"label": change.label, "spent": money_text(change.spent)}
+                self.referral = None
             case events.Labelled():
-                self.status, self.label = "labelled", change.label
+                self.status, self.label, self.referral = "labelled", change.label, None
                 self.automatic, self.flagged = change.automatic, change.flagged
                 self.finished_at, self.summary = self.finished_at or event.time, change.reason
             case events.Referred():
                 self.status, self.label, self.automatic = "referred", None, None
                 self.flagged, self.summary = change.flagged, change.reason
+            case events.ValueConfirmed():
+                self.confirmed[change.attribute] = change.value
+            case events.CaseResumed():
+                self.status, self.flagged, self.referral = "waiting", False, None
             case events.CaseCancelled():
                 self.status, self.label, self.automatic = "cancelled", None, None
-                self.flagged, self.summary = False, change.reason
+                self.flagged, self.summary, self.referral = False, change.reason, None
             case events.CaseSuperseded():
                 self.superseded_by = change.by
             case events.OutcomeRecorded():
@@ -226,6 +256,9 @@ class Case:
 
     def _apply_decision(self, decision: events.DecisionMade) -> None:
         self.probabilities, self.summary = decision.probabilities, decision.reasons["summary"]
+        is_left_to_a_person = self.status == "referred" and not self.may_resume
+        if "referral" in decision.reasons and not is_left_to_a_person:
+            self.referral = Referral(**decision.reasons["referral"])
         if self.status != "waiting":
             return
         self.rounds += bool(decision.order)

@@ -70,6 +70,11 @@ def _describe(change: Change) -> str:
             return _describe_label(change)
         case events.Referred():
             return f"Referred. {change.reason}"
+        case events.ValueConfirmed():
+            value = value_text(change.value)
+            return f"Confirmed {change.attribute} = {value}. Reason: {change.reason}"
+        case events.CaseResumed():
+            return "The cause of the referral has gone, and the model takes the case back."
         case events.CaseCancelled():
             return f"Cancelled. Reason: {change.reason}"
         case events.CaseSuperseded():

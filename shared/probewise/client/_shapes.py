@@ -42,6 +42,7 @@ class Case(_Shape):
     label: str | None
     probabilities: dict[str, float] | None
     summary: str | None
+    referral: dict[str, Any] | None = None
     automatic: bool | None
     flagged: bool
     opened_at: datetime | None

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from probewise.cases import inputs
 from probewise.cases.chain import instant
+from probewise.cases.clocks import credible_time
 from probewise.cases.state import Case
 from probewise.errors import (
     ConflictError,
@@ -133,7 +135,10 @@ def _add_early_results(work: UnitOfWork, drafts: Sequence[_Draft], rows: list[He
 
 
 def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationReport) -> Handled:
-    """A unit that is tested again is reworked. The later test stands, whichever comes first."""
+    """Open the case of a station's report. A unit that is tested again is reworked.
+
+    The later test stands, whichever is reported first. One that was given up replaces none.
+    """
     sender = incoming.sender
     try:
         problem = problems.get(work.connection, sender.scope, message.problem).name
@@ -147,11 +152,13 @@ def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRep
     replaced: dict[str, str] = {}
     holders = cases.reserve_references(work.connection, [case])
     if case.reference and (holder := holders[case.reference]) != case.id:
-        if cases.get(work.connection, sender.scope, holder).case.began_at > case.began_at:
-            replaced[case.id] = holder
-        else:
+        if is_cancelled(work, sender, holder) or not (
+            report.interrupted or _began_later(work, sender, holder, report)
+        ):
             replaced[holder], report.supersedes = case.id, holder
             cases.pass_reference(work.connection, case)
+        elif not report.interrupted:
+            replaced[case.id] = holder
     new_inputs = [NewInput(case.id, problem, sender.actor, report)]
     for earlier, later in replaced.items():
         new_inputs.append(NewInput(earlier, problem, sender.actor, inputs.Supersede(by=later)))
@@ -159,6 +166,21 @@ def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRep
         cases.create(batch, [case])
         inbox.add(batch, new_inputs)
     return Handled(incoming, message, Destination.of(case), opened=case)
+
+
+def _began_later(work: UnitOfWork, sender: Caller, case_id: str, report: inputs.Report) -> bool:
+    """Whether a stored case began after the reported test. A wrong clock leaves it to arrival."""
+    waiting = _waiting_inputs(work, case_id)
+    case = cases.get(work.connection, sender.scope, case_id).case
+    now = instant(datetime.now(UTC))
+    if case.tested_at is None:
+        return case.opened_at > report.tested_at
+    if began := credible_time(case.tested_at, case.opened_at or now):
+        return began > report.tested_at
+    # Two times by the same wrong clock still tell their order.
+    station = case.station or next(each["station"] for each in waiting if "station" in each)
+    is_same_clock = station == report.station and not credible_time(report.tested_at, now)
+    return is_same_clock and case.tested_at > report.tested_at
 
 
 def _model_of(work: UnitOfWork, sender: Caller, report: StationReport) -> Model:
@@ -175,9 +197,13 @@ def _model_of(work: UnitOfWork, sender: Caller, report: StationReport) -> Model:
 
 def is_cancelled(work: UnitOfWork, caller: Caller, case_id: str) -> bool:
     """Also if the cancellation is still in the inbox, which is read first for that reason."""
-    waiting = [json.loads(row.input)["kind"] for row in inbox.inputs_of(work.connection, [case_id])]
-    stored = cases.get(work.connection, caller.scope, case_id)
-    return "cancel" in waiting or stored.case.status == "cancelled"
+    waiting = _waiting_inputs(work, case_id)
+    will_be = any(each["kind"] == "cancel" or each.get("interrupted") for each in waiting)
+    return will_be or cases.get(work.connection, caller.scope, case_id).case.status == "cancelled"
+
+
+def _waiting_inputs(work: UnitOfWork, case_id: str) -> list[dict[str, Any]]:
+    return [json.loads(row.input) for row in inbox.inputs_of(work.connection, [case_id])]
 
 
 def _check_rework(work: UnitOfWork, sender: Caller, case_id: str, rework: Case) -> str:

@@ -7,7 +7,8 @@ from pydantic import Field
 from probewise.cases import inputs
 from probewise.cases.chain import instant
 from probewise.cases.events import StationMode
-from probewise.cases.sampling import is_fully_tested
+from probewise.cases.releases import SECOND_RELEASE, as_run_by
+from probewise.cases.sampling import is_drawn_by
 from probewise.cases.workup import Workup
 from probewise.config.limits import enforce
 from probewise.errors import InputError
@@ -38,6 +39,7 @@ class StationReport(Message):
     model_sha256: Name
     revision: _Number
     mode: StationMode = Field(None, description="If the station ran every test of its own accord.")
+    software: Name = Field(SECOND_RELEASE, description="The release whose rules it decided by.")
     values: dict[str, Sent] = Field({}, description="Known at the start, and free of charge.")
     steps: list[Step] = Field([], description="The tests that were run, in order.")
     label: Category | None = Field(None, description="null for a referral.")
@@ -45,7 +47,7 @@ class StationReport(Message):
 
     def replayed(self, model: Model) -> inputs.Report:
         """Raises unless `model`, under the report's revision, decides as the station did."""
-        model, problem = model.in_mode(self.mode), model.problem
+        model, problem = as_run_by(self.software, model.in_mode(self.mode)), model.problem
         events = sum(_EVENTS_PER_STEP + len(step.values) for step in self.steps)
         enforce("max_case_events", events + len(self.values), "events in the case")
         report = inputs.Report(
@@ -54,14 +56,15 @@ class StationReport(Message):
             tested_at=instant(self.tested_at),
             revision=self.revision,
             mode=self.mode,
+            software=self.software,
             results=ResultMessage(values=self.values).results(problem) if self.values else [],
             steps=self._steps(problem),
             label=self.label,
             interrupted=self.interrupted,
         )
-        name, share = self.reference or self.id, problem.fully_tested_share
+        is_drawn = is_drawn_by(self.software, problem, self.problem, self.id, self.reference)
         given = {result.attribute: result.value for result in report.results}
-        workup = Workup(model, given, fully_tested=is_fully_tested(self.problem, name, share))
+        workup = Workup(model, given, fully_tested=is_drawn)
         for number, step in enumerate(report.steps, start=1):
             if step.test not in workup.on_order:
                 raise _differs(f"at step {number} the station ran {quoted(step.test)}", workup)

@@ -1,6 +1,7 @@
 """A station's work in the background: refreshing its terms, and sending its reports."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -23,12 +24,17 @@ class Link:
     def __init__(
         self, client: Client, keeper: TermsKeeper, spool: Spool, refresh_seconds: float
     ) -> None:
-        self._client, self._spool = client, spool
+        self._client, self._spool, self._process = client, spool, os.getpid()
         self._closing, self._sending = Event(), RLock()
         self._listing: Iterator[tuple[Path, Report | None]] = iter(())
         self._unsent: dict[Path, Report | None] = {}
         for job, seconds in ((keeper.refresh, refresh_seconds), (self._send_all, _SEND_SECONDS)):
             Thread(target=self._repeat, args=(job, seconds), daemon=True).start()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked process, which lacks the threads and shares the connections."""
+        return os.getpid() != self._process
 
     def flush(self, timeout: float) -> bool:
         """Whether the spool has been emptied. It gives up at once if the service cannot take it."""
@@ -43,6 +49,8 @@ class Link:
         return True
 
     def close(self, timeout: float) -> None:
+        if self.is_inherited:
+            return
         self._closing.set()
         self.flush(timeout)
         self._client.close()

@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from probewise.errors import UnavailableError
+from probewise.errors import InputError, UnavailableError
 
 Report = dict[str, Any]
 _CRASHED = {"interrupted": "its process ended in the middle of the unit"}
@@ -24,8 +24,8 @@ class Entry:
     """One unit's file, while it is written."""
 
     def __init__(self, path: Path, start: Report) -> None:
-        self._path, self._lock = path, _lock_of(path)
-        with _writing(path.parent):
+        self.path, self._lock = path, _lock_of(path)
+        with writing(path.parent):
             self._lock.acquire()
             self._file = path.open("xb")
         self._append({"start": start})
@@ -37,7 +37,7 @@ class Entry:
     def close(self, end: Report) -> None:
         try:
             self._append({"end": end})
-            with _writing(self._path.parent):
+            with writing(self.path.parent):
                 os.fsync(self._file.fileno())
         finally:
             with suppress(OSError):
@@ -45,7 +45,7 @@ class Entry:
             self._lock.release()
 
     def _append(self, line: Report) -> None:
-        with _writing(self._path.parent):
+        with writing(self.path.parent):
             self._file.write(json.dumps(line).encode() + b"\n")
             self._file.flush()
 
@@ -55,7 +55,7 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with _writing(folder):
+        with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
 
     def begin(self, start: Report) -> Entry:
@@ -104,10 +104,11 @@ def _lock_of(path: Path) -> FileLock:
 
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def writing(folder: Path) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
+    except (OSError, InputError) as error:
+        cause = getattr(error, "strerror", None) or error
         raise UnavailableError(
-            f"the station cannot write to its spool, {folder}: {error.strerror or error}"
+            f"the station cannot write to its spool, {folder}: {cause}"
         ) from None

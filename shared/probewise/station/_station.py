@@ -3,7 +3,7 @@ import os
 import socket
 import weakref
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -14,14 +14,16 @@ from platformdirs import user_state_path
 from pydantic import BaseModel, ConfigDict, Field
 
 from probewise.cases.events import StationMode
+from probewise.cases.releases import SOFTWARE
 from probewise.cases.sampling import is_fully_tested
 from probewise.cases.workup import Workup
 from probewise.client import Client
-from probewise.errors import OverloadedError, UnavailableError
+from probewise.errors import OverloadedError, ProbewiseError, UnavailableError
 from probewise.learn.problem import Name
 from probewise.learn.rules import rules_met
 from probewise.station._link import Link
-from probewise.station._spool import Spool
+from probewise.station._safety_net import SafetyNet
+from probewise.station._spool import Entry, Spool
 from probewise.station._terms import Terms, TermsKeeper
 from probewise.station._unit import Unit, checked_values
 from probewise.wording import validated
@@ -73,6 +75,7 @@ class Station:
         self._options = validated(_Options, {"name": name or socket.gethostname(), **given})
         self._problem = problem
         client = Client(url, api_key, timeout=_REQUEST_SECONDS, retries=0)
+        self._new_client = partial(Client, client.url, api_key, timeout=_REQUEST_SECONDS, retries=0)
         self._spool = Spool(_folder(spool, client.url, problem))
         self._keeper = TermsKeeper(client, problem, self._spool.folder / "terms.json")
         try:
@@ -80,9 +83,8 @@ class Station:
         except (UnavailableError, OverloadedError):
             if not self._keeper.load_copy():
                 raise
-        self._distrusted_revision: int | None = None
-        self._link = Link(client, self._keeper, self._spool, refresh_seconds)
-        self._close = weakref.finalize(self, self._link.close, _REQUEST_SECONDS)
+        self._safety_net = SafetyNet(self._spool)
+        self._start_link(client)
 
     def run(
         self,
@@ -104,48 +106,72 @@ class Station:
 
     def start(self, reference: str | None, *, values: Mapping[str, Any] | None = None) -> Unit:
         """Begin a unit, for a test executive that has a loop of its own. `values` are free."""
-        terms, id = self._keeper.terms, uuid4().hex
-        assert terms
         if not self._close.alive:
             raise UnavailableError("this station is closed")
+        self._follow_a_fork()
+        terms, id = self._keeper.terms, uuid4().hex
+        assert terms
         reference, mode = validated(_Start, {"reference": reference}).reference, self._mode(terms)
         model, problem = terms.model.in_mode(mode), terms.model.problem
         given = checked_values(problem, values or {})
-        fully_tested = is_fully_tested(self._problem, reference or id, problem.fully_tested_share)
+        fully_tested = is_fully_tested(self._problem, id, problem.share_in_force)
         start = {
             "id": id,
             "problem": self._problem,
             "reference": reference,
             "station": self._options.name,
-            "tested_at": datetime.now(UTC).isoformat(),
+            "tested_at": self._keeper.now(),
             **{key: terms.answer[key] for key in ("model_version", "model_sha256", "revision")},
             "mode": mode,
+            "software": SOFTWARE,
             "values": given,
         }
         workup = Workup(model, given, fully_tested=fully_tested)
-        entry, on_answer = self._spool.begin(start), partial(self._watch_sample, terms)
-        return Unit(start, problem, workup, entry, fully_tested=fully_tested, on_answer=on_answer)
+        entry = self._spool.begin(start)
+        return Unit(
+            start,
+            problem,
+            workup,
+            entry,
+            fully_tested=fully_tested,
+            clock=self._keeper.now,
+            on_answer=partial(self._watch_sample, terms, entry),
+        )
 
     def flush(self, timeout: float = 60) -> bool:
         """Send the waiting reports now. False if some are left, which are sent later."""
+        self._follow_a_fork()
         return self._link.flush(timeout)
 
     def close(self) -> None:
         """Try once more to send what waits. The next station on this spool sends the rest."""
         self._close()
 
+    def _start_link(self, client: Client) -> None:
+        self._link = Link(client, self._keeper, self._spool, self._options.refresh_seconds)
+        self._close = weakref.finalize(self, self._link.close, _REQUEST_SECONDS)
+
+    def _follow_a_fork(self) -> None:
+        """Give a forked process fresh terms, and connections and threads of its own."""
+        if self._link.is_inherited and self._close.alive:
+            self._keeper.connect(client := self._new_client())
+            with suppress(ProbewiseError):  # the link tries again, and says why
+                self._keeper.refresh()
+            self._start_link(client)
+
     def _mode(self, terms: Terms) -> StationMode:
         is_too_old = terms.age > self._options.max_age_seconds
-        is_distrusted = terms.answer["revision"] == self._distrusted_revision
+        is_distrusted = self._safety_net.is_tripped(terms)
         is_switched = terms.model.problem.mode != "model"
         return "order-everything" if (is_too_old or is_distrusted) and not is_switched else None
 
-    def _watch_sample(self, terms: Terms, workup: Workup) -> None:
+    def _watch_sample(self, terms: Terms, entry: Entry, workup: Workup) -> None:
         """When a skipped test fails, run every test until the service has brought that one back."""
         problem, answer = terms.model.problem, workup.policy_answer
         has_changed = answer is not None and answer.label != workup.decision.label
-        if has_changed and rules_met(problem, problem.limit_rules, workup.values):
-            self._distrusted_revision = terms.answer["revision"]
+        if has_changed and (broken := rules_met(problem, problem.limit_rules, workup.values)):
+            tests = {problem.cheapest_test_for(rule.when[0].attribute) for rule in broken}
+            self._safety_net.trip(terms, tests, entry.path)
 
     def __enter__(self) -> Self:
         return self

@@ -7,6 +7,7 @@ import math
 import os
 import time
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from probewise.learn.problem import Problem
 from probewise.wording import validated
 
 _log = logging.getLogger("probewise.station")
+_CLOCK_TOLERANCE = 2  # seconds
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,25 @@ class Terms:
 
 
 class TermsKeeper:
-    """Fetches the terms, and keeps a copy for a start during an outage."""
+    """Fetches the terms and the service's time, and keeps the terms for a start in an outage."""
 
     def __init__(self, client: Client, problem: str, copy: Path) -> None:
         self._client, self._path, self._copy = client, problem_path(problem, "in-force"), copy
-        self._is_copied = False
+        self._is_copied, self._clock_error = False, 0.0
         self.terms: Terms | None = None
+
+    def now(self) -> str:
+        """Tell the time by the service's clock, so that tests at two stations keep their order."""
+        return datetime.fromtimestamp(time.time() - self._clock_error, UTC).isoformat()
+
+    def connect(self, client: Client) -> None:
+        self._client = client
 
     def refresh(self) -> None:
         old, asked_at = self.terms, (time.time(), time.monotonic())
         known = old.answer["model_sha256"] if old else None
         answer = self._client.request("GET", self._path, params={"known": known})
+        self._set_clock(datetime.fromisoformat(answer.pop("now")).timestamp(), asked_at[0])
         if old and not answer["model_file"]:
             answer["model_file"] = old.answer["model_file"]
         is_news = old is None or answer != old.answer
@@ -64,6 +74,12 @@ class TermsKeeper:
         except (InputError, OSError) as error:
             self._is_copied = False
             _log.warning("The terms cannot be kept for a restart: %s", error)
+
+    def _set_clock(self, services_time: float, asked_at: float) -> None:
+        """Correct the clock only if it is plainly wrong, so that times do not jump to and fro."""
+        least, most = asked_at - services_time, time.time() - services_time
+        if not least - _CLOCK_TOLERANCE <= self._clock_error <= most + _CLOCK_TOLERANCE:
+            self._clock_error = (least + most) / 2
 
     def load_copy(self) -> bool:
         """Whether there is one. Its time of modification says when it was last confirmed."""

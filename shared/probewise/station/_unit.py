@@ -1,7 +1,6 @@
 """One unit at a station."""
 
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from decimal import Decimal
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -35,6 +34,7 @@ class Unit:
         entry: Entry,
         *,
         fully_tested: bool,
+        clock: Callable[[], str],
         on_answer: Callable[[Workup], None],
     ) -> None:
         self.reference: str | None = start["reference"]
@@ -43,12 +43,8 @@ class Unit:
         self.fully_tested = fully_tested
         self.status: Literal["waiting", "labelled", "referred", "cancelled"] = "waiting"
         self.label: str | None = None
-        self._problem, self._workup, self._entry, self._on_answer = (
-            problem,
-            workup,
-            entry,
-            on_answer,
-        )
+        self._problem, self._workup, self._entry = problem, workup, entry
+        self._clock, self._on_answer = clock, on_answer
         self._end_if_decided()
 
     @property
@@ -82,6 +78,11 @@ class Unit:
         """The latest decision, in a sentence."""
         return str(self._workup.decision.reasons["summary"])
 
+    @property
+    def referral(self) -> dict[str, Any] | None:
+        """Why it is referred: the `cause`, with its `attributes` and `tests`."""
+        return self._workup.decision.reasons["referral"] if self.status == "referred" else None
+
     def record(self, performed: Any) -> None:
         """Give the result of `next_test`: a value, a mapping for a panel, or None for no value."""
         if (test := self.next_test) is None:
@@ -91,8 +92,7 @@ class Unit:
         if others := sent.keys() - attributes:
             raise InputError(f"{test} does not yield {listed(others)}")
         values = checked_values(self._problem, sent)
-        observed_at = datetime.now(UTC).isoformat()
-        self._entry.add_step({"test": test, "values": values, "observed_at": observed_at})
+        self._entry.add_step({"test": test, "values": values, "observed_at": self._clock()})
         self._workup.record(test, values)
         self._end_if_decided()
 
@@ -107,10 +107,10 @@ class Unit:
         if self._workup.on_order:
             return
         label = self._workup.decision.label
+        self._on_answer(self._workup)
         self.status = "cancelled"  # unless its end reaches the disk
         self._entry.close({"label": label})
         self.status, self.label = "referred" if label is None else "labelled", label
-        self._on_answer(self._workup)
 
     def __enter__(self) -> Self:
         return self

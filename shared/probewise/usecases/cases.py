@@ -8,12 +8,13 @@ from probewise.cases import inputs
 from probewise.cases.administration import CaseRetried
 from probewise.cases.chain import Event
 from probewise.cases.state import Case
-from probewise.errors import ConflictError, NotFoundError
+from probewise.errors import ConflictError, InputError, NotFoundError
 from probewise.intake import capacity
 from probewise.intake.messages import Opening
 from probewise.intake.openings import is_cancelled
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
+from probewise.learn.measured import read_value
 from probewise.learn.problem import Problem
 from probewise.store import cases, events, inbox
 from probewise.store.access import Caller
@@ -122,10 +123,26 @@ def add_order(work: UnitOfWork, case_id: str, test: str, reason: str) -> StoredC
         raise ConflictError(f"{quoted(test)} is marked unavailable", field="test")
     if not stored.deciding and test in (order.test for order in case.open_orders):
         raise ConflictError(f"{quoted(test)} is already on order", field="test")
-    header = cases.headers_by_id(work.connection, [case.id])[case.id]
-    if not all(capacity.reserve(work, [(header, 1)])):
-        raise capacity.case_is_full()
-    return _queue(work, stored, inputs.AddOrder(test=test, reason=reason))
+    return _queue_if_there_is_room(work, stored, inputs.AddOrder(test=test, reason=reason))
+
+
+def confirm_value(
+    work: UnitOfWork, case_id: str, attribute: str, value: object, reason: str
+) -> StoredCase:
+    """Vouch for a value. The person states it, so they cannot confirm one that came later."""
+    stored = _not_cancelled(work, case_id)
+    problem = terms_of(work, stored)
+    try:
+        seen = read_value(problem, problem.attribute(attribute, "attribute"), value, None)
+    except InputError as error:
+        raise error if error.field else error.within("value") from None
+    if stored.case.values.get(attribute) != seen:
+        raise ConflictError(
+            f"the case does not have this value of {quoted(attribute)}", field="value"
+        )
+    return _queue_if_there_is_room(
+        work, stored, inputs.Confirm(attribute=attribute, value=seen, reason=reason)
+    )
 
 
 def cancel(work: UnitOfWork, case_id: str, reason: str) -> StoredCase:
@@ -153,6 +170,15 @@ def _not_cancelled(work: UnitOfWork, case_id: str) -> StoredCase:
     if is_cancelled(work, work.caller, stored.case.id):
         raise ConflictError("the case is cancelled")
     return stored
+
+
+def _queue_if_there_is_room(
+    work: UnitOfWork, stored: StoredCase, request: inputs.Input
+) -> StoredCase:
+    header = cases.headers_by_id(work.connection, [stored.case.id])[stored.case.id]
+    if not all(capacity.reserve(work, [(header, 1)])):
+        raise capacity.case_is_full()
+    return _queue(work, stored, request)
 
 
 def _queue(work: UnitOfWork, stored: StoredCase, request: inputs.Input) -> StoredCase:

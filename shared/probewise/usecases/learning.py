@@ -93,19 +93,18 @@ def _usable_cases_after(
 def _as_live(case: Case, terms: Problem) -> LiveCase:
     """`terms` are those under which it opened."""
     assert case.outcome
-    given_up = (name for test in case.given_up for name in terms.tests[test].attributes)
     sampling = [order.sequence for order in case.orders if order.by == "sample"]
     later = [order for order in case.orders if sampling and order.sequence >= sampling[0]]
     routine = {name for order in case.orders if order not in later for name in order.attributes}
     given = case.start.attributes if case.start else list(case.values)
-    chance = {"model": terms.fully_tested_share, "order-everything": 1, "refer-everything": 0}
+    chance = {"model": terms.share_in_force, "order-everything": 1, "refer-everything": 0}
     return LiveCase(
         case_id=case.id,
         reference=case.reference,
         model_version=case.model_version,
         opened_at=datetime.fromisoformat(case.opened_at),
         outcome=case.outcome,
-        values={**dict.fromkeys(given_up), **case.values},
+        values=case.values_with_expired(terms),
         given=[name for name in given if name in case.values],
         only_by_chance=sorted(
             {n for order in later for n in order.attributes} - {*routine, *given}

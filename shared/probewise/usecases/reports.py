@@ -50,19 +50,21 @@ def training_table(
     *,
     fully_tested: bool | None,
     with_outcome: bool,
-    mark_unobtainable: bool,
 ) -> Iterator[list[Any]]:
     """A header, and a row for each finished case. An unknown problem raises before the first."""
     with begin() as work:
-        newest_first = reversed(terms_of_every_model(work, name).values())
-    attributes = list(dict.fromkeys(each for terms in newest_first for each in terms.attributes))
-    failed = UNOBTAINABLE if mark_unobtainable else None
+        terms = {model.version: each for model, each in terms_of_every_model(work, name).items()}
+    attributes = list(
+        dict.fromkeys(n for each in reversed(terms.values()) for n in each.attributes)
+    )
 
     def rows() -> Iterator[list[Any]]:
         yield [*attributes, *(f"case_{c}" if c in attributes else c for c in _CASE_COLUMNS)]
         for case in all_matching(begin, CaseSearch(problem=name, fully_tested=fully_tested)):
-            if case.status in ("labelled", "referred") and (case.outcome or not with_outcome):
-                cells = {k: failed if value is None else value for k, value in case.values.items()}
+            is_finished = case.status in ("labelled", "referred") and case.model_version in terms
+            if is_finished and (case.outcome or not with_outcome):
+                values = case.values_with_expired(terms[case.model_version])
+                cells = {k: UNOBTAINABLE if value is None else value for k, value in values.items()}
                 mark = "yes" if case.fully_tested else "no"
                 about = [case.id, case.reference, mark, case.label, case.outcome]
                 yield [*map(cells.get, attributes), *about]

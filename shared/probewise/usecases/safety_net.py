@@ -51,7 +51,17 @@ def suspects(
     wanted = CaseSearch(problem=name, opened_from=datetime.fromisoformat(start) if start else None)
     found = cases.search(work, wanted, before=before, limit=limit)
     skipped = [s for s in found if s.case.began_at > start and has_skipped(s.case, terms, test)]
-    return skipped, found[-1].case.id if len(found) == limit else None
+    standing = [each for each in skipped if not _is_reworked(work, each.case)]
+    return standing, found[-1].case.id if len(found) == limit else None
+
+
+def _is_reworked(work: UnitOfWork, case: Case) -> bool:
+    """Whether a later case stands for the unit. A rework that was cancelled has shown nothing."""
+    while case.superseded_by:
+        case = work.case(case.superseded_by).case
+        if case.status != "cancelled":
+            return True
+    return False
 
 
 def _good_samples(work: UnitOfWork, name: str, terms: Problem, test: str) -> Iterator[str]:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from probewise.cases.administration import LimitBroken
+from probewise.cases.administration import LimitBroken, ProblemRevised
+from probewise.cases.chain import ADMINISTRATION, SYSTEM
 from probewise.learn.miss_limit.watch import MissRate, miss_rate, miss_rates
 from probewise.learn.problem import Problem
 from probewise.store import database, events, totals
@@ -37,19 +38,37 @@ def act_on_what_is_due(work: UnitOfWork) -> None:
 
 def _due(work: UnitOfWork, problem: ProblemRow) -> Callable[[], object] | None:
     terms = work.terms(problem.name, problem.revision)
-    if terms.mode_until and terms.mode_until <= database.now(work.connection):
-        return partial(amend, work, problem.name, {"mode": "model"})
-    if broken := _newly_broken(work, problem, terms):
+    has_run_out = bool(terms.mode_until and terms.mode_until <= database.now(work.connection))
+    # While an admin's off switch is set, a broken limit is only recorded.
+    fallback = terms.fallback_in_force if terms.mode == "model" or has_run_out else None
+    if broken := _newly_broken(work, problem, terms, fallback):
         return partial(_record_and_fall_back, work, broken)
+    if has_run_out:
+        mode = _standing_fallback(work, problem.name) or "model"
+        return partial(amend, work, problem.name, {"mode": mode})
     return None
 
 
-def _newly_broken(work: UnitOfWork, problem: ProblemRow, terms: Problem) -> LimitBroken | None:
+def _standing_fallback(work: UnitOfWork, name: str) -> str | None:
+    """Find the mode to which the problem fell back, unless an admin has since undone that."""
+    history = events.history(work.connection, ADMINISTRATION, kinds=[LimitBroken, ProblemRevised])
+    for event in reversed(history):
+        match event.data:
+            case LimitBroken(problem=problem, fallback=str(mode)) if problem == name:
+                return mode
+            case ProblemRevised(problem=problem, changes={"mode": None}) if problem == name:
+                if event.actor != SYSTEM:
+                    return None
+    return None
+
+
+def _newly_broken(
+    work: UnitOfWork, problem: ProblemRow, terms: Problem, fallback: str | None
+) -> LimitBroken | None:
     """A limit falls back once. If an admin then turns the model on again, that stands."""
     if not terms.max_miss:
         return None
     endings = totals.endings(work.connection, problem.name)[problem.active_model]
-    fallback = terms.fallback if terms.mode == "model" else None
     for label, limit in terms.max_miss.items():
         rate, which = miss_rate(endings, terms, label), (problem.name, problem.active_model, label)
         if rate.status == "broken" and not any(

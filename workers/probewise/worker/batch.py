@@ -16,6 +16,7 @@ from probewise.cases.chain import instant
 from probewise.cases.inputs import INPUT, Report
 from probewise.cases.journal import Journal
 from probewise.cases.machine import Decide, Received, Work
+from probewise.cases.releases import SOFTWARE, as_run_by
 from probewise.cases.safety_net import skipped_failures
 from probewise.cases.standing import TodaySpend
 from probewise.cases.state import Case
@@ -88,12 +89,19 @@ class Batch:
 def _load(
     services: Services, connection: Connection, claimed: ClaimedCase, rows: list[InboxRow]
 ) -> _LoadedCase:
-    received, revision, mode = list(map(_received, rows)), claimed.revision, None
+    received, revision, mode, software = (
+        list(map(_received, rows)),
+        claimed.revision,
+        None,
+        SOFTWARE,
+    )
     if isinstance(report := received[0].input, Report):  # only it has the station's terms
-        rows, received, revision, mode = rows[:1], received[:1], report.revision, report.mode
+        rows, received = rows[:1], received[:1]
+        revision, mode, software = report.revision, report.mode, report.software
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
     case, model = events.up_to_date(connection, Case.from_json(claimed.state)), model.in_mode(mode)
-    journal = Journal(case, model.problem, revision, instant(rows[0].now), mode)
+    journal = Journal(case, model.problem, revision, instant(rows[0].now), mode, software)
+    model = as_run_by(software, model)
     today = partial(services.catalog.today_spend, connection, case.problem, case.model_version)
     return _LoadedCase(journal, rows, received, Before.of(case, today), model, today)
 

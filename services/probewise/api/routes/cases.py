@@ -15,7 +15,7 @@ from probewise.api.paging import Limit, Page, Position, page_of, parsed
 from probewise.api.shapes import Because, Body, Case, HistoryEvent
 from probewise.api.waiting import Wait, case_after, wait_until_decided
 from probewise.cases import state
-from probewise.intake.messages import Moment, Opening
+from probewise.intake.messages import Moment, Opening, Sent
 from probewise.intake.stages import Receipt
 from probewise.learn.problem import Category, Name
 from probewise.store.ids import as_case_id
@@ -53,6 +53,11 @@ class NewLabel(Because):
 
 class NewOrder(Because):
     test: Name
+
+
+class Confirmation(Because):
+    attribute: Name
+    value: Sent = Field(description="As the case has it now, in the declared unit.")
 
 
 class Outcome(Body):
@@ -122,6 +127,12 @@ async def add_order(call: Post, case_id: str, given: NewOrder, wait: Wait = 0) -
     return await _queued(
         call, wait, lambda work: cases.add_order(work, case_id, given.test, given.reason)
     )
+
+
+@router.post("/{case_id}/confirm", status_code=202, response_model=Case, **may("operator"))
+async def confirm_value(call: Post, case_id: str, given: Confirmation, wait: Wait = 0) -> Response:
+    """Vouch for an unusual value. A case that was referred because of it then goes on."""
+    return await _queued(call, wait, lambda work: cases.confirm_value(work, case_id, **dict(given)))
 
 
 @router.post("/{case_id}/cancel", status_code=202, response_model=Case, **may("operator"))

@@ -12,7 +12,7 @@ from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Number, Page
 from probewise.api.shapes import Body
 from probewise.intake.messages import Reason
-from probewise.learn.problem import Name
+from probewise.learn.problem import Name, Problem
 from probewise.store.rows import RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import problems
@@ -35,6 +35,14 @@ class Revision(BaseModel):
             definition=json.loads(row.definition),
         )
 
+    @classmethod
+    def with_defaults(cls, row: RevisionRow) -> "Revision":
+        """Also show the share and the fallback that are in force without having been stated."""
+        revision, terms = cls.of(row), Problem.model_validate_json(row.definition)
+        defaults = {"fully_tested_share": terms.share_in_force, "fallback": terms.fallback_in_force}
+        revision.definition = {k: v for k, v in defaults.items() if v} | revision.definition
+        return revision
+
 
 class Availability(Body):
     test: Name
@@ -47,13 +55,15 @@ def list_problems(call: Call) -> Page[Revision]:
     """Each with its active model and current terms."""
     with call.read() as work:
         names = [problem.name for problem in problems.list_problems(work)]
-        return Page(items=[Revision.of(problems.get_revision(work, name)) for name in names])
+        return Page(
+            items=[Revision.with_defaults(problems.get_revision(work, name)) for name in names]
+        )
 
 
 @router.get("/{name}", **may(*READERS, "instrument"))
 def get_problem(call: Call, name: str) -> Revision:
     with call.read() as work:
-        return Revision.of(problems.get_revision(work, name))
+        return Revision.with_defaults(problems.get_revision(work, name))
 
 
 @router.patch("/{name}", response_model=Revision, **may())
@@ -64,7 +74,9 @@ def amend_problem(
     reason: Annotated[Reason | None, Query(description="It goes into the history.")] = None,
 ) -> Response:
     """Change prices, costs, rules or the off switch from now on, as a JSON merge patch."""
-    return call.write(lambda work: Revision.of(problems.amend(work, name, changes, reason)))
+    return call.write(
+        lambda work: Revision.with_defaults(problems.amend(work, name, changes, reason))
+    )
 
 
 @router.post("/{name}/availability", response_model=Revision, **may("operator"))
@@ -73,7 +85,7 @@ def set_availability(call: Post, name: str, given: Availability) -> Response:
 
     def mark(work: UnitOfWork) -> Revision:
         row = problems.set_availability(work, name, given.test, given.available, given.reason)
-        return Revision.of(row)
+        return Revision.with_defaults(row)
 
     return call.write(mark)
 

@@ -92,18 +92,16 @@ def get_training_table(
     name: str,
     fully_tested: bool | None = None,
     with_outcome: bool = False,
-    mark_unobtainable: bool = False,
 ) -> StreamingResponse:
     """Labelled and referred cases as CSV. Train on `outcome`: `given_label` is the model's own.
 
-    With `mark_unobtainable`, a test that failed says so, and is not empty like one not ordered.
+    A test that failed or expired says `unobtainable`. One that was not ordered is empty.
     """
     rows = reports.training_table(
         call.read,
         name,
         fully_tested=fully_tested,
         with_outcome=with_outcome,
-        mark_unobtainable=mark_unobtainable,
     )
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
     return StreamingResponse(csv_lines(rows), media_type="text/csv", headers=headers)

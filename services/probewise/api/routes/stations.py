@@ -1,6 +1,7 @@
 """Production lines: stations that decide for themselves, and the safety net."""
 
 import base64
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -24,6 +25,7 @@ router = APIRouter(prefix="/v1", tags=["stations"], route_class=GuardedRoute)
 class InForce(Revision):
     model_sha256: str
     model_file: str | None = Field(description="In Base64; null if the station has it.")
+    now: datetime = Field(description="The service's time, by which a station dates its tests.")
 
 
 class Reports(Body):
@@ -41,7 +43,12 @@ def get_in_force(
     with call.read() as work:
         revision, sha256, file = stations.in_force(work, name, known)
     encoded = file and base64.b64encode(file).decode()
-    return InForce(**dict(Revision.of(revision)), model_sha256=sha256, model_file=encoded or None)
+    return InForce(
+        **dict(Revision.of(revision)),
+        model_sha256=sha256,
+        model_file=encoded or None,
+        now=datetime.now(UTC),
+    )
 
 
 @router.post("/station-reports", status_code=202, response_model=Answers, **may(*SENDERS))

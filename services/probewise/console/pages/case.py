@@ -7,7 +7,7 @@ from starlette.concurrency import run_in_threadpool
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, SENDERS, may
-from probewise.api.routes.cases import NewLabel, NewOrder, Outcome
+from probewise.api.routes.cases import Confirmation, NewLabel, NewOrder, Outcome
 from probewise.api.shapes import Because
 from probewise.api.waiting import wait_until_decided
 from probewise.console import barcodes, entering
@@ -82,7 +82,7 @@ def post_outcome(call: Submit, case_id: str) -> Response:
 
 @router.post("/cases/{case_id}/{action}", **may("operator"))
 def act(
-    call: Submit, case_id: str, action: Literal["label", "order", "cancel", "retry"]
+    call: Submit, case_id: str, action: Literal["label", "order", "confirm", "cancel", "retry"]
 ) -> Response:
     return _act(call, case_id, action)
 
@@ -106,6 +106,8 @@ def _act(call: Submission, case_id: str, action: str) -> Response:
                 cases.record_outcome(work, case_id, fields(Outcome).label)
             case "order":
                 cases.add_order(work, case_id, **fields(NewOrder).model_dump())
+            case "confirm":
+                cases.confirm_value(work, case_id, **dict(fields(Confirmation)))
             case "cancel":
                 cases.cancel(work, case_id, fields(Because).reason)
             case "retry":
