@@ -48,6 +48,9 @@ bench-limit: install ## Train to a limit on misses 100 times, where the truth is
 bench-retrain: install ## Retrain and compare through simulated years with drift
 	$(RUN) python -m benchmarks.retrain
 
+bench-referrals: install ## Count the cases that are referred for an unusual value (DATA=folder)
+	$(RUN) python -m benchmarks.referrals --data "$(DATA)"
+
 bench-line: install ## The limits policy on a generated line, and on two wafers (DATA=folder)
 	$(RUN) python -m benchmarks.line --data "$(DATA)"
 

@@ -14,11 +14,10 @@ from benchmarks.decide import decision_times
 from benchmarks.generated import GENERATED
 from benchmarks.runs import RESULTS, print_table, resumable
 from benchmarks.scores import score_of_cases
-from benchmarks.tables import Table, load_large, parser_with_data
+from benchmarks.tables import SIX, Table, load_large, parser_with_data
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.evaluation.figures import calibration
 
-SIX = ("physionet", "satimage", "splice", "ada", "digits", "cube-nm")
 SCALES = (0.01, 0.1)
 
 

@@ -35,11 +35,17 @@ def wafers(folder: Path) -> None:
             model = AcquisitionClassifier(None, costs, "limits", price_each=0.04).fit(X, y)
             figures = evaluate(model, X_test, y_test, prefit=True)
             own, today = figures["policies"][0], figures["today"]["spend"]["mean"]
-            line, total = own["line"], own["total_cost"]["mean"]
+            line, share = own["line"], own["fully_tested_share"]["spend"]
+            total, referred = own["total_cost"]["mean"] + share, sum(own["referrals"].values())
             ranges = range_text(line["seconds"], ".2f"), range_text(line["escapes"])
-            rows.append([cost, first, second, today, *ranges, line["good_scrapped"], total / today])
+            counts = line["good_scrapped"], referred
+            rows.append([cost, first, second, today, *ranges, *counts, total / today])
     header = ["An escape costs", "Trained on", "Scored on", "Seconds today", "Seconds", "Escapes"]
-    print_table("The two wafers", [*header, "Good dies scrapped", "Total cost over today's"], rows)
+    print_table(
+        "The two wafers",
+        [*header, "Good dies scrapped", "Referred", "Total cost over today's"],
+        rows,
+    )
 
 
 def in_order(line: Line, order: list[int], readings: np.ndarray, back: list[int]) -> np.ndarray:

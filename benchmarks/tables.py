@@ -15,6 +15,7 @@ from benchmarks.runs import parser_with_jobs
 from probewise.learn import read_table
 
 TEN = "ecoli glass heart hepatitis ionosphere pima sonar spam thyroid wdbc".split()  # noqa: SIM905
+SIX = ("physionet", "satimage", "splice", "ada", "digits", "cube-nm")
 ERROR_COSTS = {1: 600, 0: 200}
 
 

@@ -132,6 +132,18 @@ def test_a_typing_error_in_training_does_not_widen_the_range_but_a_rare_labels_v
     assert model.decide(CLEAR | {"iron": 205}).label == "rare"
 
 
+@pytest.mark.filterwarnings("ignore:.*far from all")
+@pytest.mark.parametrize("policy", ["all", "svm-linear"])
+def test_a_typing_error_in_training_does_not_make_its_attribute_useless(policy):
+    X, y = clinic()
+    X.loc[0, "scan"] = 26123001
+    X_new, y_new = clinic(500, seed=1)
+    right = [
+        each.predict(X_new) == y_new for each in (estimator(policy).fit(X, y), trained(policy))
+    ]
+    assert np.mean(right[0]) > np.mean(right[1]) - 0.02
+
+
 def test_a_broken_spec_limit_fails_a_unit_at_once_and_no_unit_passes_on_a_wild_reading():
     assert trained_line().decide({"ripple": 26123002}).label == "FAIL"
     assert trained_line().decide({"ripple": -900, "contact": 9}).label == "FAIL"
@@ -198,6 +210,13 @@ def test_a_model_of_women_scores_no_men_and_its_report_says_whom_it_is_for(woman
     page = render_report(figures, "men")
     assert stated in page
     assert "It would refer 30 of 100 cases to a person: 30 for a value" in page
+
+
+def test_a_report_warns_of_cases_that_the_model_was_trained_on():
+    X, y = clinic()
+    X[40:], y[40:] = (part[40:] for part in clinic(seed=1))
+    findings = Findings.about(evaluate(trained(), X, y, prefit=True))
+    assert "The model was trained on 40 of these cases" in findings.warnings[0]
 
 
 def test_a_referral_is_no_saving_unless_it_has_a_cost_of_its_own():

@@ -264,8 +264,9 @@ def test_a_skipped_test_that_fails_a_sample_comes_back_with_an_event_an_alert_an
     assert gauge in service.http.get("/metrics").text
 
     listed = json.loads(service.command("cases", "suspects", "--problem", line, "--json").stdout)
-    assert [each["id"] for each in listed["items"]] == [escaped["id"]]
+    assert [each["id"] for each in listed["items"]] == [c["id"] for c in (escaped, before, first)]
     for reach, further in (
+        ({"samples": 1}, []),
         ({"samples": 2}, [before]),
         ({"samples": 3}, [before, first]),
         ({"since": first["opened_at"]}, [before]),
@@ -300,7 +301,7 @@ def test_one_stations_sample_closes_the_net_there_at_once_and_then_at_the_others
 
     assert station().flush()
     until(lambda: not list(service.client.cases(problem=line, status="deciding")))
-    listed = service.client.items(f"/v1/problems/{line}/suspects", test="leakage")
+    listed = service.client.items(f"/v1/problems/{line}/suspects", test="leakage", samples=1)
     assert [each["reference"] for each in listed] == [escaped.reference]
     for each in (other, station()):
         tests = ["leakage", "ripple", "contact"]

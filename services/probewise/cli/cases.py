@@ -18,10 +18,6 @@ from probewise.wording import quoted
 
 cases = Typer(name="cases", help="Search cases, and read their histories.")
 results = Typer(name="results", help="Post results from an instrument's file.")
-_MOST_SAMPLES_PASS = (
-    "These came after the last good sample, but a rare defect lets many samples pass. For one that "
-    "hits 2% of units, --samples 150 goes back far enough 19 times in 20."
-)
 
 
 @cases.command("list")
@@ -79,7 +75,9 @@ def suspects(
     test: Annotated[
         list[str] | None, Option(metavar="NAME", help="By default, each reinstated test.")
     ] = None,
-    samples: Annotated[int, Option(min=1, help="How many good samples to go back.")] = 1,
+    samples: Annotated[
+        int | None, Option(min=1, help="How many good samples to go back; 150 by default.")
+    ] = None,
     since: Annotated[str | None, Option(metavar="WHEN", help="In place of --samples.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -106,10 +104,7 @@ def suspects(
         for c in found
     )
     say_table(["Reference", "Tested (UTC)", "Skipped", "Case"], rows)
-    say(f"{len({case['id'] for case in found}):,} units.")
-    if samples == 1 and not since:
-        say(_MOST_SAMPLES_PASS, "yellow")
-    return None
+    return say(f"{len({case['id'] for case in found}):,} units.")
 
 
 def say_story(case: Case, history: list[Event]) -> None:

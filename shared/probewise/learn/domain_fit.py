@@ -1,9 +1,11 @@
 """Finds a model's domain in its training table. docs/referrals.md gives the method."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from probewise.learn.batch import Flags, Floats, Indices
-from probewise.learn.domain import COMMON_FAILURE, Domain, no_categories_missing
+from probewise.learn.domain import COMMON_FAILURE, Domain, no_categories_missing, outside
 from probewise.learn.implausible import strays
 from probewise.learn.policies.limits import SELDOM_BLANK
 from probewise.learn.training import Training
@@ -34,6 +36,19 @@ def fit_domain(training: Training) -> Domain:
             usual[:, column] = 0, values.max() * 2**_FURTHER_DILUTIONS
         seen[:, column] = values.min(), values.max()
     return Domain(seen, usual, categories, _often_fails(training))
+
+
+def with_strays_clipped(training: Training, domain: Domain) -> Training:
+    """Pull each stray in to the nearest other value, so that a typing error cannot skew a model.
+
+    A reading that has test limits stays as it is, since a wild one is a failure to learn from.
+    """
+    is_stray = outside(domain.seen, training.values, np.zeros((1, 1), np.int8))
+    is_stray &= [attribute.limits is None for attribute in training.problem.attributes.values()]
+    if not is_stray.any():
+        return training
+    values = np.where(is_stray, training.values.clip(*domain.seen), training.values)
+    return replace(training, values=values)
 
 
 def _without_strays(values: Floats, labels: Indices) -> Floats:

@@ -35,7 +35,7 @@ def implausible_values(problem: Problem, frame: pd.DataFrame) -> Iterator[str]:
         elif attribute.kind == "number" and not (attribute.titre or attribute.limits):
             found = strays(column)
             what = "far from all its other values"
-            effect = "Training uses such a value as it is, unless the problem file gives a range."
+            effect = "Training takes it for the nearest of those, unless it is usual for its label."
         else:
             continue
         rows = np.flatnonzero(found)

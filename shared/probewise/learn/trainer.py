@@ -11,8 +11,7 @@ from probewise.errors import InputError
 from probewise.learn.auto.mixture.completion import donor_rows
 from probewise.learn.auto.mixture.ensemble import fit_mixture
 from probewise.learn.batch import Batch
-from probewise.learn.domain import Domain
-from probewise.learn.domain_fit import fit_domain
+from probewise.learn.domain_fit import fit_domain, with_strays_clipped
 from probewise.learn.fitting.probing import pieced_together
 from probewise.learn.model import Model
 from probewise.learn.past_table import PastTable
@@ -26,7 +25,7 @@ from probewise.wording import quoted
 class Trainer:
     def __init__(self, table: PastTable, source: Any, seed: int) -> None:
         self._progress: Progress = unreported
-        self._as_it_is = Training(
+        as_given = Training(
             problem=table.problem,
             values=table.values,
             labels=table.labels,
@@ -35,6 +34,8 @@ class Trainer:
             progress=lambda share: self._progress(share),
             not_ordered=table.not_ordered if table.not_ordered.any() else None,
         )
+        self._domain = fit_domain(as_given)
+        self._as_it_is = with_strays_clipped(as_given, self._domain)
 
     def train(self, policy: Policy, progress: Progress, as_if: Problem | None = None) -> Model:
         """The policy is fitted to the costs of `as_if`, if there is one."""
@@ -56,10 +57,6 @@ class Trainer:
         self._progress = unreported
         training = self._as_it_is if model.problem.has_limits else self._completed
         return fit_profile(model, training, rows, progress)
-
-    @cached_property
-    def _domain(self) -> Domain:
-        return fit_domain(self._as_it_is)
 
     @cached_property
     def _completed(self) -> Training:

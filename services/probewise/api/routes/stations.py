@@ -20,6 +20,7 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import safety_net, stations
 
 router = APIRouter(prefix="/v1", tags=["stations"], route_class=GuardedRoute)
+_SAMPLES_TO_GO_BACK = 150  # a defect in 2% of the units lets more pass only 1 time in 20
 
 
 class InForce(Revision):
@@ -68,7 +69,7 @@ def list_suspects(
     test: str,
     samples: Annotated[
         int, Query(ge=1, le=10_000, description="How many good samples of the test to go back.")
-    ] = 1,
+    ] = _SAMPLES_TO_GO_BACK,
     since: Annotated[Moment | None, Query(description="In place of `samples`.")] = None,
     after: Cursor = None,
     limit: Limit = 1000,

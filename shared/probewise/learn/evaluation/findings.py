@@ -155,7 +155,15 @@ class Findings:
     def warnings(self) -> list[str]:
         unknown = self._unknown() if is_in_doubt(self.row) else None
         on_limit = self.limit.warnings if self.limit else []
-        return [*on_limit, *filter(None, (self._loss(), self._no_tests(), unknown))]
+        return [
+            *on_limit,
+            *filter(None, (self._trained_on(), self._loss(), self._no_tests(), unknown)),
+        ]
+
+    def _trained_on(self) -> str | None:
+        if not (count := self.figures.get("trained_on")):
+            return None
+        return f"The model was trained on {count:,} of these cases, which flatter its figures."
 
     def _loss(self) -> str | None:
         # The table does not show how long cases wait today, so waiting is left out on all sides.

@@ -28,6 +28,7 @@ from probewise.learn.past_table import group_codes, per_case
 from probewise.learn.policies import DEFAULT_POLICY, policy_named
 from probewise.learn.policies.limits import Limits
 from probewise.learn.policies.protocol import Policy
+from probewise.learn.provenance import were_trained_on
 from probewise.learn.times import read_times
 from probewise.learn.training import Progress, between, unreported
 from probewise.learn.values import category_text
@@ -128,6 +129,7 @@ def evaluate(
         "folds": len(by_policy[0]),
         "validation": _validation(prefit, scored, moments, times, today.groups),
         "model_sha256": stored.content_hash if is_one_model else None,
+        "trained_on": _trained_on(trial.model, trials) if prefit else 0,
         "labels": list(problem.labels),
         "full_price": money_text(problem.full_price),
         "blind_cost": min(blind_costs),
@@ -139,6 +141,10 @@ def evaluate(
         "described": rows[described]["policy"],
         **closer,
     }
+
+
+def _trained_on(model: Model, trials: Trials) -> int:
+    return int(were_trained_on(model.arrays, trials.table.values).sum())
 
 
 def _distinct(policies: Sequence[str | Policy]) -> list[Policy]:
