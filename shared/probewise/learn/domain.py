@@ -14,6 +14,7 @@ COMMON_FAILURE = 0.05  # the share of a test's runs from which its failures coun
 _NARROW = 1.6  # the most that the top fifth of a narrow attribute begins above the bottom fifth
 _BEYOND_NARROW = 10  # times
 _BEYOND_WIDE = 300  # times the span between those fifths
+_BEYOND_ONE_VALUE = 1e6  # where they are the same, and so give no scale
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Domain:
         """
         low, high = arrays["profile_edges"][:, [0, -1]].T
         reach = _BEYOND_WIDE * np.maximum(high - low, np.abs(low) / 10)
-        reach[low == high] = np.inf
+        reach = np.where(low == high, np.maximum(reach, _BEYOND_ONE_VALUE), reach)
         is_narrow = (low > 0) & (low < high) & (high < _NARROW * low)
         usual = np.where(
             is_narrow, [low / _BEYOND_NARROW, high * _BEYOND_NARROW], [low - reach, high + reach]
