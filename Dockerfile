@@ -13,7 +13,7 @@ RUN uv sync --locked --no-dev --no-editable
 FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home probewise \
     && install -d -o probewise -m 700 /keys \
-    && install -d -o probewise /metrics-key
+    && install -d -o nobody -m 700 /metrics-key
 COPY --from=build /opt/probewise /opt/probewise
 ENV PATH=/opt/probewise/bin:$PATH
 USER probewise

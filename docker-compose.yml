@@ -119,12 +119,14 @@ services:
     <<: *probewise
     command: [probewise, keys, ensure, prometheus, --role, metrics, --file, /metrics-key/key]
     restart: "no"
-    volumes: [metrics-key:/metrics-key]
+    user: nobody  # as Prometheus runs, since only its owner can read the key
+    volumes: [prometheus-key:/metrics-key]
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    user: nobody
     restart: unless-stopped
-    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "metrics-key:/metrics-key:ro", "prometheus:/prometheus"]
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "prometheus-key:/metrics-key:ro", "prometheus:/prometheus"]
     depends_on:
       metrics-key: {condition: service_completed_successfully}
     healthcheck:
@@ -143,7 +145,7 @@ services:
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
 
 volumes:
-  metrics-key:
+  prometheus-key:
   prometheus:
   grafana:
   postgres:

@@ -182,6 +182,8 @@ def test_a_key_file_that_is_lost_or_stale_is_replaced(service, name, tmp_path):
         return done.stdout.split()[-1]
 
     file = tmp_path / "key"
-    assert [ensured(), ensured()] == [f"{name}."] * 2
+    assert (ensured(), file.stat().st_mode & 0o777) == (f"{name}.", 0o600)
+    file.chmod(0o644)  # as release 0.2.0 left it
+    assert (ensured(), file.stat().st_mode & 0o777) == (f"{name}.", 0o600)
     file.write_text("")
     assert ensured() == f"{name}-2."

@@ -10,6 +10,7 @@ from probewise.cli.database import unit_of_work
 from probewise.cli.output import AsJson, complain, say, say_json, say_table
 from probewise.wording import validated
 
+_OWNER_ONLY = 0o600
 keys = Typer(name="keys", help="Create, list and revoke API keys. Needs PROBEWISE_DATABASE_URL.")
 
 
@@ -42,8 +43,11 @@ def ensure(
     role: Annotated[str, Option(help="admin, operator, instrument, auditor or metrics.")],
     file: Annotated[Path, Option(dir_okay=False, help="Where the key is kept.")],
 ) -> None:
-    """Write a new key to a file, unless it holds one that works. A taken name gets a number."""
-    from probewise.learn.files.disk import write_bytes
+    """Write a new key to a file, unless it holds one that works. A taken name gets a number.
+
+    Only the file's owner can read it.
+    """
+    from probewise.learn.files.disk import naming, write_bytes
     from probewise.usecases import keys as use_cases
 
     wanted = validated(use_cases.NewKey, {"name": name, "role": role})
@@ -52,7 +56,10 @@ def ensure(
         key = use_cases.find_by_secret(work, kept)
         if key is None or key.role != role:
             key, secret = use_cases.create_under_free_name(work, wanted)
-            write_bytes(file, secret.encode())
+            write_bytes(file, secret.encode(), _OWNER_ONLY)
+        elif file.stat().st_mode & 0o077:
+            with naming(file):
+                file.chmod(_OWNER_ONLY)
     say(f"{file} holds the {role} key {key.name}.")
 
 
