@@ -176,13 +176,26 @@ def test_our_order_with_another_cases_specimen_is_held(service, case):
     assert service.settled(other["id"])["values"] == {"iron": 5}
 
 
-def test_a_problem_can_switch_off_matching_by_subject_for_good(service, case):
+def test_a_patients_id_finds_no_case_unless_the_problem_asks_for_that(service, case):
     by_subject = {"specimen": {}, "subject": {"reference": f"Patient/{case['reference']}"}}
-    assert send(service, case, valueInteger=5, **by_subject) == (201, {"iron": 5})
-    service.amend(case["problem"], match_by=["specimen", "order"])
-    assert send(service, case, valueInteger=6, **by_subject) == (422, {"iron": 5})
+    assert send(service, case, valueInteger=5, **by_subject) == (422, {})
+    service.amend(case["problem"], match_by=["specimen", "subject"])
     service.publish(case["problem"])
-    assert "subject" not in service.get(f"/v1/problems/{case['problem']}")["definition"]["match_by"]
+    assert send(service, case, valueInteger=6, **by_subject) == (201, {"iron": 6})
+
+
+@pytest.mark.parametrize("link", ["Patient/{}", "Patient?identifier=mrn|{}"])
+def test_a_patient_in_the_place_of_a_specimen_or_an_order_finds_no_case(service, case, link):
+    patient = {"reference": link.format(case["reference"])}
+    assert send(service, case, valueInteger=5, specimen=patient) == (422, {})
+    assert send(service, case, valueInteger=5, specimen={}, basedOn=[patient]) == (422, {})
+
+
+def test_a_result_that_names_only_its_patient_is_held_without_the_number(service, case):
+    sent = observation(case, valueInteger=5, specimen={}, subject={"reference": "Patient/MRN-4711"})
+    service.http.post("/fhir/Observation", json=sent, params={"problem": case["problem"]})
+    assert len(service.held(problem=case["problem"])) == 1
+    assert "MRN-4711" not in stored_text(service)
 
 
 def test_data_that_is_marked_as_a_test_changes_no_case(service, case):

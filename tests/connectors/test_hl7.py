@@ -326,3 +326,9 @@ def test_any_bytes_get_an_ack(service, case):
 
     fuzz()
     assert service.settled(case["id"])["set_aside"] is None
+
+
+def test_a_patients_number_finds_no_case(service, problem):
+    case = service.open(problem, reference="MRN55555")  # which every message has in PID-3
+    post(service, oru("OBR|1|unknown", obx("iron", 5)), problem=problem)
+    assert service.settled(case["id"])["values"] == {}

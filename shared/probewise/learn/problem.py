@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -225,7 +225,7 @@ class Problem(_Part):
     unavailable: tuple[Name, ...] = ()
     mode: Mode = "model"
     fully_tested_share: Share = 0.0
-    match_by: tuple[NameKind, ...] = get_args(NameKind)
+    match_by: tuple[NameKind, ...] = ("specimen", "order")  # a subject is usually a patient
     mode_until: AwareDatetime | None = None
     max_miss: dict[Category, Annotated[Share, Field(gt=0, lt=1)]] = {}
     confidence: Annotated[Share, Field(ge=0.5, lt=1)] = 0.95

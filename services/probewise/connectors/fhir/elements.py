@@ -18,6 +18,7 @@ class _Identifier(_Element):
 
 class Link(_Element):
     reference: str = ""
+    type: str = ""
     identifier: _Identifier = _Identifier()
 
 

@@ -88,6 +88,7 @@ def read(resource: object, specimens: Mapping[str, Any], *, is_update: bool) -> 
     _refuse_modifiers(resource, "Observation")
     has_own_value = bool(sent.model_fields_set & _VALUE)
     measured = [sent, *sent.component] if has_own_value or not sent.component else sent.component
+    _refuse_patients(sent)
     labels = _specimen_labels(sent, specimens)
     group = Group(
         observations=[_observation(each, sent) for each in measured],
@@ -124,6 +125,14 @@ def _refuse_test_data(meta: Meta, field: str) -> None:
         raise InputError(
             "marks this as test data (HTEST), which must not change a case", field=field
         )
+
+
+def _refuse_patients(sent: Observation) -> None:
+    """Refuse a patient where a specimen or an order belongs, as its id could be a sample's."""
+    for field, links in (("specimen", [sent.specimen]), ("basedOn", sent.based_on)):
+        for link in links:
+            if link.type == "Patient" or re.search(r"(?:^|/)Patient[/?]", link.reference):
+                raise InputError("must not point to a Patient", field=f"Observation.{field}")
 
 
 def _specimen_labels(sent: Observation, specimens: Mapping[str, Any]) -> list[str]:
