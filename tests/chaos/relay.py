@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 class Relay:
     def __init__(self, url, host="127.0.0.1"):
-        self._target = urlsplit(url).port
+        self.target = urlsplit(url).port  # of the connections that are made from now on
         self._listener = socket.create_server((host, 0))
         self.url = url.replace(
-            f"127.0.0.1:{self._target}", f"{host}:{self._listener.getsockname()[1]}"
+            f"127.0.0.1:{self.target}", f"{host}:{self._listener.getsockname()[1]}"
         )
         self.passing = threading.Event()
         self.passing.set()
@@ -21,7 +21,7 @@ class Relay:
         while True:
             near, _ = self._listener.accept()
             try:
-                far = socket.create_connection(("127.0.0.1", self._target))
+                far = socket.create_connection(("127.0.0.1", self.target))
             except OSError:
                 near.close()
                 continue

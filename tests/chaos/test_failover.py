@@ -1,0 +1,44 @@
+"""Redis fails over: its address leads to another server, and open connections stay as they are."""
+
+from urllib.parse import urlsplit
+
+import pytest
+
+from probewise.broker.clients import redis_client
+from probewise.cli.stack import servers
+from probewise.cli.stack.processes import free_port
+from tests.chaos.relay import Relay
+from tests.conftest import own_service
+from tests.service.driver import ROW, cloud_event, until
+
+
+@pytest.fixture
+def service():
+    with own_service() as running:
+        yield running
+
+
+def test_the_api_and_the_workers_leave_a_redis_that_has_become_a_replica(service, problem):
+    stack, relay = service.stack, Relay(service.stack.redis_url)
+    ours = [stack.children[name] for name in ("api", "worker-1")]
+    for child in ours:
+        child.reap(0)
+        child.environment = {**child.environment, "PROBEWISE_REDIS_URL": relay.url}
+        child.start()
+    until(stack.is_ready)
+    case = service.open(problem)
+
+    port, password = free_port(), urlsplit(stack.redis_url).password
+    (stack.folder / "second/logs").mkdir(parents=True)
+    second = stack.children["second"] = servers.redis(stack.folder / "second", port, password)
+    second.start()
+    second.wait_until(lambda: free_port(port) is None)
+    relay.target = port
+    service.redis.replicaof("127.0.0.1", port)
+    service.redis.close()
+    service.redis = redis_client(relay.url)
+
+    assert service.send(cloud_event({"values": ROW}, case["id"]))["status"] == "accepted"
+    until(lambda: service.stream("probewise.label", case))
+    until(stack.is_ready)
+    assert all(child.running for child in ours)
