@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import httpx
 
+from tests.samples import trained
 from tests.service.driver import open_orders
 
 
@@ -88,3 +89,23 @@ def test_only_the_consoles_own_files_are_served(service):
     for name in ("console.css", "console.js", "console.svg"):
         assert httpx.get(f"{service.stack.url}/static/{name}").status_code == 200
     assert httpx.get(f"{service.stack.url}/static/%2e%2e/guard.py").status_code == 404
+
+
+def test_a_model_that_would_drop_a_safeguard_is_activated_only_on_request(service, name, tmp_path):
+    service.amend(service.publish(name), fully_tested_share=0.5, prices={"scan": 45})
+    trained("all").amend(fully_tested_share=0.1).save(tmp_path / "model")
+    service.client.publish(name, tmp_path / "model", activate=False)
+
+    def share():
+        return service.get(f"/v1/problems/{name}")["definition"]["fully_tested_share"]
+
+    with signed_in(service, "admin") as (_, post):
+        path, form = f"/models/{name}/2/activate", {"form_id": f"activate-{name}-2"}
+        asked = post(path, form)
+        assert ("fully_tested_share" in asked.text, 'name="own_terms"' in asked.text) == (
+            True,
+            True,
+        )
+        assert share() == 0.5
+        post(path, form | {"own_terms": "yes"})
+        assert share() == 0.1

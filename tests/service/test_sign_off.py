@@ -5,8 +5,19 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from probewise.errors import ConflictError
 from probewise.learn import AcquisitionClassifier
-from tests.samples import PRICES, clinic, fit, records, trained, with_limit
+from tests.samples import (
+    LINE_LIMITS,
+    PRICES,
+    clinic,
+    fit,
+    fit_line,
+    records,
+    trained,
+    trained_line,
+    with_limit,
+)
 from tests.service.driver import ROW, until
 from tests.service.test_metrics import samples
 
@@ -157,13 +168,14 @@ def test_problems_set_changes_the_terms_and_the_switch_outlasts_a_new_model(serv
     assert "mode_until" not in terms(service, name)
 
 
-@pytest.mark.parametrize("keep", [False, True])
-def test_amendments_are_kept_or_named_as_dropped(service, name, tmp_path, keep):
+@pytest.mark.parametrize("options", [[], ["--keep-terms"], ["--no-keep-terms"]], ids=str)
+def test_amendments_are_kept_or_named_as_dropped(service, name, tmp_path, options):
+    keep = options != ["--no-keep-terms"]
     service.publish(name, trained())
     service.amend(name, prices={"scan": 45, "age": 2}, fully_tested_share=0.05, budget=80)
     service.amend(name, budget=None)
     fit("all", {**PRICES, "tests": {**PRICES["tests"], "age": 3}}).save(tmp_path / "model")
-    text = said(service, "publish", tmp_path / "model", "--problem", name, *["--keep-terms"] * keep)
+    text = said(service, "publish", tmp_path / "model", "--problem", name, *options)
     now = terms(service, name)
     assert now["tests"]["scan"]["price"] == ("45.00" if keep else "30.00")
     assert now.get("fully_tested_share") == (0.05 if keep else None)
@@ -179,8 +191,39 @@ def test_an_amendment_that_a_retrained_model_has_in_its_file_is_still_one(servic
     service.amend(name, prices={"scan": 45})
     service.publish(name, trained().amend(prices={"scan": 45}))
     trained("all").save(tmp_path / "model")
-    service.client.publish(name, tmp_path / "model", keep_terms=True)
+    service.client.publish(name, tmp_path / "model")
     assert terms(service, name)["tests"]["scan"]["price"] == "45.00"
+
+
+def test_a_model_that_cannot_keep_a_safeguard_does_not_go_live(service, name, tmp_path):
+    def ripple_limit():
+        return terms(service, name)["attributes"]["ripple"]["limits"]["high"]
+
+    service.publish(name, trained_line())
+    service.amend(name, attributes={"ripple": {"limits": {"high": 35}}})
+    service.publish(name, fit_line(price_each=2))
+    assert ripple_limit() == 35
+
+    fit_line(limits=LINE_LIMITS | {"ripple": (None, 45)}).save(tmp_path / "model")
+    with pytest.raises(ConflictError, match=r"attributes\.ripple\.limits") as refusal:
+        service.client.publish(name, tmp_path / "model")
+    assert [each["term"] for each in refusal.value.facts["dropped"]] == ["attributes.ripple.limits"]
+    refused = service.command("publish", tmp_path / "model", "--problem", name)
+    assert (refused.returncode > 0, "--no-keep-terms" in refused.stderr) == (True, True)
+    assert ripple_limit() == 35
+    said(service, "models", "activate", 3, "--problem", name, "--no-keep-terms")
+    assert ripple_limit() == 45
+
+
+def test_amended_rules_are_kept_or_stop_a_model_that_has_other_ones(service, name):
+    old, colour = ({"name": test, "order": [test]} for test in ("age", "colour"))
+    service.amend(service.publish(name, trained()), rules=[old])
+    service.publish(name, trained("all"))
+    assert terms(service, name)["rules"] == [old]
+    with pytest.raises(ConflictError, match="rules"):
+        service.publish(name, trained().amend(rules=[colour]))
+    service.publish(name, trained().amend(rules=[old, colour]))
+    assert terms(service, name)["rules"] == [old, colour]
 
 
 def test_the_live_cases_say_how_they_were_tested(service, name):

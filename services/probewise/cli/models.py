@@ -1,6 +1,5 @@
 """`probewise publish` and `probewise models`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +15,7 @@ from probewise.wording import percent
 
 models = Typer(name="models", help="List, compare and activate a problem's models.")
 KeepTerms = Annotated[
-    bool, Option("--keep-terms", help="Carry amendments over, unless it changes the same term.")
+    bool, Option(help="Carry amendments over, or else give the model the terms of its file.")
 ]
 IfBetter = Annotated[
     bool, Option("--if-better", help="Activate it only if it is shown to beat the active model.")
@@ -28,14 +27,16 @@ def publish(
     model: Annotated[Path, Argument(help="A model file from `probewise train`.")],
     problem: ProblemName,
     activate: Annotated[bool, Option(help="Open new cases with it from now on.")] = True,
-    keep_terms: KeepTerms = False,
+    keep_terms: KeepTerms = True,
     if_better: IfBetter = False,
 ) -> None:
     """Make a model the active one of a problem, which is created if it is new."""
     from probewise.learn.files.model import read_model
 
-    if not activate and (keep_terms or if_better):
-        raise InputError("--keep-terms and --if-better are about activating", field="--no-activate")
+    if not activate and (if_better or not keep_terms):
+        raise InputError(
+            "--no-keep-terms and --if-better are about activating", field="--no-activate"
+        )
     read_model(model)  # so that a wrong file is named before anything is sent
     with Client(retries=3, timeout=PATIENCE) as client:
         version = client.publish(problem, model, activate=False)
@@ -75,7 +76,7 @@ def compare(
         list[int] | None,
         Argument(metavar="[OLD] [NEW]", help="By default, the active version and the latest."),
     ] = None,
-    keep_terms: KeepTerms = False,
+    keep_terms: KeepTerms = True,
     as_json: AsJson = False,
 ) -> None:
     """Compare two versions on the cases with an outcome that neither trained on."""
@@ -91,7 +92,7 @@ def compare(
 
 @models.command()
 def activate(
-    version: int, problem: ProblemName, keep_terms: KeepTerms = False, if_better: IfBetter = False
+    version: int, problem: ProblemName, keep_terms: KeepTerms = True, if_better: IfBetter = False
 ) -> None:
     """Open new cases with this version. An earlier one rolls back; open cases keep theirs."""
     with Client(retries=3, timeout=PATIENCE) as client:
@@ -123,15 +124,17 @@ def say_switch(terms: dict[str, Any]) -> None:
 
 
 def _activate(client: Client, problem: str, version: int, keep_terms: bool) -> None:
+    from probewise.learn.carry_over import term_text
+
     before = client.request("GET", problem_path(problem))["definition"]
     path = problem_path(problem, "models", version, "activate")
     activated = client.request("POST", path, params={"keep_terms": keep_terms})
     for each in activated["kept"]:
-        say(f"Kept the amendment {each['term']} = {_term_text(each['value'])}.")
+        say(f"Kept the amendment {each['term']} = {term_text(each['value'])}.")
     for each in activated["dropped"]:
         say(
-            f"Dropped the amendment {each['term']} = {_term_text(each['value'])}; this model has "
-            f"{_term_text(each['new_value'])}." + " --keep-terms keeps it." * each["can_be_kept"],
+            f"Dropped the amendment {each['term']} = {term_text(each['value'])}; this model has "
+            f"{term_text(each['new_value'])}.",
             "yellow",
         )
     terms = client.request("GET", problem_path(problem))["definition"]
@@ -148,12 +151,6 @@ def _latest_pair(client: Client, problem: str) -> list[int]:
         raise InputError("the problem has only one model")
     old = next((model for model in found[:-1] if model["active"]), found[-2])
     return [old["version"], found[-1]["version"]]
-
-
-def _term_text(value: Any) -> str:
-    if value is None:
-        return "none"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _limit_text(evidence: dict[str, Any] | None) -> str:

@@ -200,11 +200,13 @@ class Client:
         model_file: str | os.PathLike[str],
         *,
         activate: bool = True,
-        keep_terms: bool = False,
+        keep_terms: bool = True,
     ) -> int:
         """Upload a model file, and return its version.
 
-        With `keep_terms`, amendments carry over to it, unless it changes the same term.
+        Amendments carry over to it, unless it changes the same term. If amended rules, limits, the
+        fully tested share or the fallback cannot be kept, this raises `ConflictError` and stores
+        nothing. With `keep_terms=False`, the model has its own terms.
         """
         path, content = problem_path(problem, "models"), Path(model_file).read_bytes()
         params = {"activate": activate, "keep_terms": keep_terms}

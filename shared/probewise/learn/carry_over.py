@@ -1,5 +1,6 @@
 """The amendments in force, and which of them a new model can take over."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -11,6 +12,7 @@ from probewise.learn.problem import Problem
 
 _SWITCHES = ("mode", "mode_until", "unavailable", "reinstated")  # these always carry over
 _DEPTHS = {"tests": 2, "attributes": 2, "fees": 1, "error_costs": 1, "unit_aliases": 1}
+_SAFEGUARDS = ("rules", "fully_tested_share", "fallback")  # besides the attributes' limits
 _Path = tuple[str, ...]
 
 
@@ -22,6 +24,7 @@ class Amendment(NamedTuple):
     new_value: Any  # what the new model has
     can_be_kept: bool  # not if the new model changes the term, or lacks its test
     patch: dict[str, Any]  # that gives it to the new model
+    is_safeguard: bool  # the new model could be less safe without it
 
 
 def amendments_lacking(
@@ -41,8 +44,23 @@ def amendments_lacking(
     for path, originals in replaced.items():
         patch = merge_patch(_nested(path, own.get(path)), _nested(path, now.get(path)))
         can_be_kept = own.get(path) in originals and _fits(patch, new, in_force)
-        found.append(Amendment(".".join(path), now.get(path), own.get(path), can_be_kept, patch))
+        values = now.get(path), own.get(path)
+        is_safeguard = _is_safeguard(path, new, in_force)
+        found.append(Amendment(".".join(path), *values, can_be_kept, patch, is_safeguard))
     return found
+
+
+def _is_safeguard(path: _Path, new: Problem, in_force: Problem) -> bool:
+    if path == ("rules",) and new.rules[: len(in_force.rules)] == in_force.rules:
+        return False  # the new model only adds rules, and the earlier of two rules wins
+    return path[0] in _SAFEGUARDS or (path[0], path[-1]) == ("attributes", "limits")
+
+
+def term_text(value: Any) -> str:
+    """Write a term's value for a person."""
+    if value is None:
+        return "the default"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _terms(problem: Problem) -> dict[_Path, Any]:

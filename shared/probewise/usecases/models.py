@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from probewise.cases.administration import ModelActivated, ModelPublished
-from probewise.errors import ForbiddenError, NotFoundError
+from probewise.errors import ConflictError, ForbiddenError, NotFoundError
 from probewise.learn.amendment import amended, merge_patch
-from probewise.learn.carry_over import Amendment, amendments_lacking
+from probewise.learn.carry_over import Amendment, amendments_lacking, term_text
 from probewise.learn.files.model import ModelFile
 from probewise.learn.model import Model
 from probewise.learn.problem import Problem
@@ -65,8 +65,11 @@ def publish(work: UnitOfWork, name: str, file: ModelFile, content: bytes) -> Mod
     return get_model(work, name, version) if earlier else activate(work, name, version).model
 
 
-def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = False) -> Activation:
-    """New cases open with this model. What the operators have switched off stays off."""
+def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = True) -> Activation:
+    """Open new cases with this model. What the operators have switched off stays off.
+
+    With `keep_terms`, amendments carry over, and a safeguard that cannot do so stops the model.
+    """
     events.lock_administration(work.connection)
     model = get_model(work, name, version)
     if model.active:
@@ -77,12 +80,30 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Fa
     dropped: list[Amendment] = []
     if previous:
         revised, kept, dropped = _carried_over(work, model, terms, keep_terms=keep_terms)
+        if keep_terms and (lost := [each for each in dropped if each.is_safeguard]):
+            raise _would_lose(version, lost)
         revised = amended(revised, _switches(revised, terms[previous], terms))
         revise(work, model, terms[model], merge_patch(terms[model].document(), revised.document()))
     problems.set_active_model(work.connection, name, version)
     previous_version = previous.version if previous else None
     work.record(ModelActivated(problem=name, version=version, previous_version=previous_version))
     return Activation(get_model(work, name, version), kept, dropped)
+
+
+def _would_lose(version: int, safeguards: Sequence[Amendment]) -> ConflictError:
+    named = "; ".join(
+        f"{each.term} = {term_text(each.value)}, where it has {term_text(each.new_value)}"
+        for each in safeguards
+    )
+    return ConflictError(
+        f"version {version} is not activated, because it cannot keep what was amended: {named}. "
+        "Train it with those terms, or amend the terms in force to match it. To drop every "
+        "amendment, give --no-keep-terms (keep_terms=false)",
+        dropped=[
+            {"term": each.term, "value": each.value, "new_value": each.new_value}
+            for each in safeguards
+        ],
+    )
 
 
 def preview_activation(work: UnitOfWork, model: ModelRow) -> Activation:

@@ -24,7 +24,12 @@ _UPLOAD: dict[str, Any] = {
     "requestBody": {"required": True, "content": _BINARY},
 }
 KeepTerms = Annotated[
-    bool, Query(description="Carry amendments over, unless the model changes the same term.")
+    bool,
+    Query(
+        description="Carry amendments over, unless the model changes the same term. If amended "
+        "rules, limits, the fully tested share or the fallback cannot be kept, the answer is 409. "
+        "With false, the model has its own terms."
+    ),
 ]
 
 
@@ -81,7 +86,7 @@ def list_models(call: Call, name: str) -> Page[ListedModel]:
 
 @router.post("/{name}/models", status_code=201, response_model=ActivatedModel, **may(**_UPLOAD))
 def publish_model(
-    call: Post, name: Slug, activate: bool = True, keep_terms: KeepTerms = False
+    call: Post, name: Slug, activate: bool = True, keep_terms: KeepTerms = True
 ) -> Response:
     """The body is a model file. A problem's first model creates it, and is always active."""
     content = call.request.state.content
@@ -98,7 +103,7 @@ def publish_model(
 
 @router.post("/{name}/models/{version}/activate", response_model=ActivatedModel, **may())
 def activate_model(
-    call: Post, name: str, version: Number, keep_terms: KeepTerms = False
+    call: Post, name: str, version: Number, keep_terms: KeepTerms = True
 ) -> Response:
     """New cases open with this model; an earlier version rolls back. Open cases keep theirs."""
     return call.write(
@@ -114,7 +119,7 @@ def compare_model(
     against: Annotated[
         int | None, Query(ge=1, le=2**31 - 1, description="By default, the active version.")
     ] = None,
-    keep_terms: KeepTerms = False,
+    keep_terms: KeepTerms = True,
 ) -> ModelComparison:
     """Both models on the cases that have an outcome, and that neither of them trained on."""
     old, found = learning.compare_models(call.read, name, version, against, keep_terms=keep_terms)

@@ -1,6 +1,6 @@
 """Models: their versions, uploading one, its comparison and report, and activating it."""
 
-from typing import Any
+from typing import Any, cast
 
 from fastapi import Response
 from fastapi.responses import HTMLResponse
@@ -10,11 +10,12 @@ from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.paging import Number
 from probewise.console.addresses import address
-from probewise.console.forms import Refusal, Submit
+from probewise.console.formats import term
+from probewise.console.forms import Choice, Refusal, Submit
 from probewise.console.guard import console_router
 from probewise.console.notices import Notice
 from probewise.console.render import HEADERS, page, redirect
-from probewise.errors import InputError
+from probewise.errors import ConflictError, InputError
 from probewise.learn.comparison.table import comparison_rows
 from probewise.learn.files.model import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
@@ -86,10 +87,21 @@ def show_model(call: Call, name: str, version: Number) -> Response:
 @router.post("/models/{name}/{version}/activate", **may())
 def activate(call: Submit, name: str, version: Number) -> Response:
     def activate_and_list(work: UnitOfWork) -> Response:
-        models.activate(work, name, version, keep_terms=True)
+        try:
+            models.activate(work, name, version, keep_terms=not call.form["own_terms"])
+        except ConflictError as error:
+            lost = [
+                f"{each['term']} would go from {term(each['value'])} to {term(each['new_value'])}."
+                for each in cast("list[dict[str, Any]]", error.facts["dropped"])
+            ]
+            raise Refusal(
+                remarks=[f"Version {version} cannot keep an amendment that guards safety.", *lost],
+                choices=[Choice("Drop every amendment, and activate it", "own_terms")],
+                status=409,
+            ) from None
         return redirect(address("/models", activated=name))
 
-    return call.write(activate_and_list)
+    return call.act(activate_and_list, or_show=lambda: list_models(call))
 
 
 @router.get("/models/{name}/{version}/report", **may(*READERS))
