@@ -79,15 +79,11 @@ def test_an_edit_to_any_column_is_found_unless_the_manual_lists_it_as_unchecked(
             "DELETE FROM case_totals WHERE status = 'cancelled'",
             "^the totals of cases for .* missing",
         ),
-        ("UPDATE tallies SET amount = 'NaN' WHERE name = 'spend_avoided'", "cannot be read"),
         (
-            "UPDATE tallies SET amount = 0 WHERE name = 'spend_avoided'",
-            "^the tally for spend_avoided",
+            "UPDATE tallies SET amount = 'NaN' WHERE name = 'cases_opened'",
+            "^the tally for cases_op",
         ),
-        (
-            "UPDATE tallies SET amount = amount + 99 WHERE name = 'spend_avoided'",
-            "^the tally for spend_av",
-        ),
+        ("UPDATE case_totals SET full_spend = full_spend + 99", "^the totals of cases for"),
         ("DELETE FROM tallies WHERE name = 'endings'", "^the tally for endings"),
         (
             'UPDATE feed SET body = replace(body, \'"label":"sick"\', \'"label":"well"\')',

@@ -121,7 +121,6 @@ def test_a_label_by_hand_saves_nothing_and_a_changed_label_counts_as_it_stands(
     service.act(service.open(problem), "label", label="sick", reason="obvious")
     page = sign_in("auditor")
     expect(tile(page, "Spend avoided")).to_have_text(re.compile(r"69%\s+30.00 .* on 1 case"))
-    assert metric(service, "spend_avoided_total", problem) == 30
 
     service.act(case, "label", label="well", reason="a second look")
     service.act(case, "outcome", label="sick")
@@ -143,6 +142,14 @@ def test_a_price_change_leaves_finished_cases_alone_and_a_small_price_shows(
     expect(tile(page, "Spent")).to_have_text(re.compile(r"0.004\s+every test: 112.374"))
     page.goto("/")
     expect(tile(page, "Spend avoided")).to_have_text(starts_with("0%"))
+
+
+def test_a_case_that_came_with_every_value_avoids_no_spend(service, problem, sign_in):
+    case = service.open(problem, values=ROW)
+    page = sign_in("auditor")
+    expect(tile(page, "Spend avoided")).to_have_text(re.compile(r"\u2013\s+0.00 against"))
+    page.goto(f"/cases/{case['id']}")
+    expect(tile(page, "Spent")).to_contain_text("every test: 0.00")
 
 
 def test_misses_are_shown_against_the_limit(service, problem, sign_in):

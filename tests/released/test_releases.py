@@ -77,6 +77,17 @@ def assert_totals_are_those_of_the_cases(service):
     assert found == expected
 
 
+def assert_states_are_those_of_the_histories(service):
+    """The migration has folded them again, before any worker has touched a case."""
+    rows = service.sql(
+        "SELECT state, array_agg(body ORDER BY e.sequence) FROM cases "
+        "JOIN events e ON id = case_id GROUP BY id"
+    )
+    assert rows
+    for state, bodies in rows:
+        assert Case.from_json(state) == Case.from_events(list(map(Event.from_body, bodies)))
+
+
 def answers_of(release):
     return json.loads((release / "answers.json").read_text())
 
@@ -138,6 +149,7 @@ def restored(release, folder):
 def test_a_database_answers_as_it_did_and_its_cases_go_on(release, data_folder):
     answers = answers_of(release)
     with restored(release, data_folder) as service:
+        assert_states_are_those_of_the_histories(service)
         for stored in answers["cases"]:
             assert_kept(service.settled(stored["case"]["id"]), stored["case"])
             assert service.history(stored["case"]) == stored["events"]

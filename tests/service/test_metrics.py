@@ -61,7 +61,8 @@ def test_every_api_gives_the_same_true_totals_also_after_one_has_died(service, p
         ("orders_total", "age"): 2,
         ("results_total", "final"): 5,
         ("spend_total", "fee", "blood"): 2.1,
-        ("spend_avoided_total",): 30,
+        ("compared_spend", "every_test", "1"): 13.37,
+        ("baseline_spend", "every_test", "1"): 13.37,  # the scan came with the case
         ("outcomes", "sick", "well"): 1,
         ("time_to_label_seconds_count",): 1,
     }
@@ -71,6 +72,19 @@ def test_every_api_gives_the_same_true_totals_also_after_one_has_died(service, p
         assert (
             subprocess.run(["promtool", "check", "metrics"], input=text, text=True).returncode == 0
         )
+
+
+def test_values_that_were_not_ordered_save_nothing(service, name):
+    def against_every_test():
+        seen = samples(service.http.get("/metrics").text, name)
+        return [seen[each, "every_test", "1"] for each in ("compared_spend", "baseline_spend")]
+
+    service.open(service.publish(name, trained("none")), values=ROW)
+    assert against_every_test() == [0, 0]
+    case = service.open(name, values={"glucose": 131.5})
+    assert against_every_test() == [0, 36.1]  # age, colour, iron and scan; the blood was drawn
+    service.result(case, attribute="scan", value=2.9)
+    assert against_every_test() == [0, 6.1]
 
 
 def test_drift_shows_a_shifted_instrument_and_not_the_policys_own_choosing(service, name):

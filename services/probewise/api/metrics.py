@@ -34,7 +34,6 @@ _TALLIED: dict[str, tuple[type[Counter | Gauge], str, Sequence[str]]] = {
     "spend": (Counter, "Charges, by test or fee.", ["problem", "kind", "test"]),
     "finished_spend": (Counter, "Spend on cases that have had a label.", ["problem"]),
     "finished_tests": (Counter, "Tests run on cases that have had a label.", ["problem"]),
-    "spend_avoided": (Counter, "Every test's price less the spend, at the label.", ["problem"]),
     "http_requests": (Counter, "HTTP requests.", ["method", "route", "status"]),
 }
 _MISSES = {  # by the field of a `MissRate`

@@ -22,12 +22,11 @@ class Prices(NamedTuple):
 
     tests: Mapping[str, Decimal]
     fees: Mapping[str, Decimal]
-    full_price: Decimal
 
     @staticmethod
     def of(terms: Problem) -> "Prices":
         tests = {name: test.price for name, test in terms.tests.items()}
-        return Prices(tests, terms.fees, terms.full_price)
+        return Prices(tests, terms.fees)
 
 
 class ModelTerms(NamedTuple):

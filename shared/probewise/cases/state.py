@@ -1,6 +1,6 @@
 """A case as it stands: the fold of its events."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, assert_never
 
@@ -16,9 +16,6 @@ from probewise.learn.values import Value
 
 Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled"]
 OrderStatus = Literal["open", "fulfilled", "cancelled", "expired"]
-
-STATE_FORMAT = 2
-"""Format 1 lacks what `Case.in_first_format` removes. A worker rebuilds it from the events."""
 
 _ZERO = Decimal(0)
 
@@ -66,7 +63,6 @@ class Case:
     problem: str
     reference: str | None
     model_version: int
-    format: int = 1  # the first release stored none
     status: Status = "deciding"
     sequence: int = 0
     hash: str | None = None
@@ -116,16 +112,6 @@ class Case:
         for event in history:
             case.apply(event)
         return case
-
-    @property
-    def is_outdated(self) -> bool:
-        return self.sequence > 0 and self.format < STATE_FORMAT
-
-    def in_first_format(self) -> "Case":
-        orders = [replace(order, round=0) for order in self.orders]
-        return replace(
-            self, format=1, attempts={}, orders=orders, start=None, answer=None, switched=False
-        )
 
     @property
     def began_at(self) -> str:
@@ -190,7 +176,7 @@ class Case:
             case events.OrderPlaced():
                 self._apply_order(change, event)
             case events.CaseOpened():
-                self.format, self.status, self.opened_at = STATE_FORMAT, "waiting", event.time
+                self.status, self.opened_at = "waiting", event.time
                 self.fully_tested, self.supersedes = change.fully_tested, change.supersedes
                 self.station, self.tested_at = change.station, change.tested_at
             case events.OrderFulfilled():

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from probewise.cases import events
 from probewise.cases.answers import ending_of
 from probewise.cases.chain import Event
-from probewise.cases.standing import Amounts, Group, TodaySpend, standing_of
+from probewise.cases.standing import Amounts, BaselineOf, Group, standing_of
 from probewise.cases.state import Case
 from probewise.learn.miss_limit.watch import Ending
 from probewise.learn.profile import Bins
@@ -30,12 +30,12 @@ class Before(NamedTuple):
     orders: Mapping[str, str] = {}  # the status of each
 
     @staticmethod
-    def of(case: Case, today_spend: TodaySpend) -> "Before":
+    def of(case: Case, baseline_of: BaselineOf) -> "Before":
         if not case.sequence:
             return Before()
         return Before(
             case.status,
-            standing_of(case, today_spend),
+            standing_of(case, baseline_of),
             _outcome_and_label(case),
             ending_of(case),
             bool(case.finished_at),
@@ -71,7 +71,7 @@ class Tally:
         added: Sequence[Event],
         before: Before,
         bins: Bins,
-        today_spend: TodaySpend,
+        baseline_of: BaselineOf,
     ) -> None:
         """`case` is as the `added` events have left it."""
         sums, problem, was_labelled = self.sums, case.problem, before.was_labelled
@@ -92,7 +92,7 @@ class Tally:
                 case events.Labelled() if not was_labelled:
                     was_labelled = True
                     sums["cases_finished", problem, change.label] += 1
-        group, amounts = standing_of(case, today_spend)
+        group, amounts = standing_of(case, baseline_of)
         if was_labelled:
             counted = before.standing[1] if before.standing and before.was_labelled else Amounts()
             sums["finished_spend", problem] += amounts.spent - counted.spent

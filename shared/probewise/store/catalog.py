@@ -1,7 +1,6 @@
 """Keeps problem revisions and models in memory. Both are immutable, so they never go stale."""
 
 from collections.abc import Callable, Hashable, Mapping
-from decimal import Decimal
 from functools import partial
 from threading import Lock
 from typing import NamedTuple, TypeVar
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
+from probewise.cases.standing import Baseline, every_test_spend
 from probewise.learn.files.model import ModelFile
 from probewise.learn.miss_limit.evidence import LimitEvidence
 from probewise.learn.model import Model
@@ -36,7 +36,7 @@ class Catalog:
         self._problems: LRUCache[tuple[str, int], Problem] = LRUCache(512)
         self._models = ModelCache(model_bytes)
         self._summaries: LRUCache[tuple[str, int], _Summary] = LRUCache(4096)
-        self._today_spends: LRUCache[Hashable, Decimal | None] = LRUCache(512)
+        self._baselines: LRUCache[Hashable, Baseline] = LRUCache(4096)
         self._lock = Lock()
 
     def problem(self, connection: Connection, name: str, revision: int) -> Problem:
@@ -58,23 +58,24 @@ class Catalog:
     def practice(self, connection: Connection, name: str, version: int) -> Practice | None:
         return self._summary(connection, name, version).practice
 
-    def today_spend(
+    def baseline(
         self,
         connection: Connection,
         name: str,
         version: int,
         revision: int,
         given: Mapping[str, Value],
-    ) -> Decimal | None:
-        """What the practice in the model's table spends at a revision's prices, besides `given`."""
+    ) -> Baseline:
+        """Price testing everything, and the practice in the model's table, besides `given`."""
 
-        def work_out() -> Decimal | None:
+        def work_out() -> Baseline:
             practice = self.practice(connection, name, version)
             terms = self.problem(connection, name, revision)
-            return practice.spend_at(terms, given) if practice else None
+            today = practice.spend_at(terms, given) if practice else None
+            return Baseline(every_test_spend(terms, given), today)
 
         key = name, revision, frozenset((each, value is None) for each, value in given.items())
-        return self._kept(self._today_spends, key, work_out)
+        return self._kept(self._baselines, key, work_out)
 
     def evidence(self, connection: Connection, name: str, version: int) -> LimitEvidence | None:
         return self._summary(connection, name, version).limit_evidence

@@ -8,7 +8,6 @@ from sqlalchemy import Connection, select
 
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.chain import ADMINISTRATION, Change, Event, instant
-from probewise.cases.state import Case
 from probewise.store import database
 from probewise.store.tables import events, unsealed
 from probewise.store.writes import WriteBatch
@@ -59,11 +58,6 @@ def append_administrative(
 def administrative(connection: Connection, kind: type[_Change]) -> list[_Change]:
     found = history(connection, ADMINISTRATION, kinds=[kind])
     return [event.data for event in found if isinstance(event.data, kind)]
-
-
-def up_to_date(connection: Connection, case: Case) -> Case:
-    """A state that an earlier release stored is rebuilt from its events."""
-    return Case.from_events(history(connection, case.id)) if case.is_outdated else case
 
 
 def history(

@@ -246,6 +246,7 @@ class CaseTotalRow(NamedTuple):
     seconds_to_label: Decimal
     cases_with_today: int
     today_spend: Decimal
+    full_spend: Decimal
 
 
 class Place(NamedTuple):

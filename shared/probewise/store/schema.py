@@ -46,8 +46,13 @@ def mismatch(connection: Connection) -> str | None:
 
 
 def migrate(engine: Engine, service_password: str | None = None, role: str | None = None) -> str:
-    """Safe to start twice at once: the second waits, and then finds nothing to do."""
+    """Upgrade the database in one transaction, so that an interruption changes nothing.
+
+    It is safe to start twice at once: the second waits, and then finds nothing to do.
+    """
     from alembic import command
+
+    from probewise.store import refold
 
     with engine.begin() as connection:
         database.be_patient(connection)
@@ -57,6 +62,8 @@ def migrate(engine: Engine, service_password: str | None = None, role: str | Non
             raise UnavailableError(str(mismatch(connection)))
         if found != known_versions()[0]:
             command.upgrade(alembic_config(connection), "head")
+        if found is not None and found < refold.NEEDED_BEFORE:
+            refold.refold_cases(connection)
         if service_password is not None or role is not None or found != known_versions()[0]:
             service_role.provide(connection, role, service_password)
     return known_versions()[0]

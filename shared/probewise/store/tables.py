@@ -341,6 +341,7 @@ case_totals = Table(
     _required("seconds_to_label", _MONEY),
     _required("cases_with_today", BigInteger),
     _required("today_spend", _MONEY),
+    _required("full_spend", _MONEY),
 )
 
 # The head of each chain that has grown, marked in the same transaction, until it is sealed.

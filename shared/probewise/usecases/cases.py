@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
+from decimal import Decimal
 
 from probewise.cases import inputs
 from probewise.cases.administration import CaseRetried
 from probewise.cases.chain import Event
+from probewise.cases.standing import every_test_spend, unordered_values
 from probewise.cases.state import Case
 from probewise.errors import ConflictError, NotFoundError
 from probewise.intake import capacity
@@ -58,10 +60,11 @@ def terms_of(work: UnitOfWork, stored: StoredCase) -> Problem:
     return work.terms(stored.case.problem, stored.revision)
 
 
-def first_terms_of(work: UnitOfWork, stored: StoredCase) -> Problem:
-    """Those under which the case began, which later amendments do not change."""
-    start = events.up_to_date(work.connection, stored.case).start
-    return work.terms(stored.case.problem, start.revision if start else stored.revision)
+def every_test_price(work: UnitOfWork, stored: StoredCase) -> Decimal:
+    """Price every test that the case lacked, under the terms with which it began."""
+    case = stored.case
+    terms = work.terms(case.problem, case.start.revision if case.start else stored.revision)
+    return every_test_spend(terms, unordered_values(case))
 
 
 def case_as_it_stood(work: UnitOfWork, case_id: str, moment: datetime) -> StoredCase:
@@ -92,16 +95,12 @@ def holding_references(work: UnitOfWork, references: Collection[str]) -> list[Ca
     return [case for case in found if work.caller.scope.allows(case.problem)]
 
 
-def all_matching(begin: BeginWork, wanted: CaseSearch, *, rebuilt: bool = False) -> Iterator[Case]:
-    """Each page is read in a unit of work of its own, so a slow reader holds no connection.
-
-    `rebuilt` is for a reader who needs what the states of an earlier release lack.
-    """
+def all_matching(begin: BeginWork, wanted: CaseSearch) -> Iterator[Case]:
+    """Each page is read in a unit of work of its own, so a slow reader holds no connection."""
     before = None
     while True:
         with begin() as work:
             page = [each.case for each in search(work, wanted, before=before, limit=_PAGE)]
-            page = [events.up_to_date(work.connection, case) for case in page] if rebuilt else page
         if not page:
             return
         yield from page

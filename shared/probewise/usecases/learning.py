@@ -11,7 +11,7 @@ from probewise.learn.live_case import LiveCase
 from probewise.learn.miss_limit.watch import is_representative
 from probewise.learn.problem import Problem
 from probewise.learn.provenance import has_provenance, last_case_of
-from probewise.store import events, totals
+from probewise.store import totals
 from probewise.store.rows import CaseSearch
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import cases, models
@@ -36,7 +36,7 @@ def cases_with_outcomes(
     }
     in_force, live = work.terms(active.name, active.revision), []
     for stored in found:
-        case = events.up_to_date(work.connection, stored.case)
+        case = stored.case
         if case.status in ("labelled", "referred") and (ending := ending_of(case)):
             terms = work.terms(case.problem, case.start.revision if case.start else stored.revision)
             live.append(_as_live(case, terms))

@@ -36,7 +36,7 @@ def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
             {
                 "model_version": model.version,
                 "today": _against_today(practice, saving) if practice else None,
-                **savings(all_matching(begin, wanted, rebuilt=True), problem),
+                **savings(all_matching(begin, wanted), problem),
                 "misses": live_miss_rates(tallied, name, model.version, problem),
                 "miss_limit": evidence[model],
             }

@@ -41,11 +41,10 @@ class Saving:
 
 
 class Cases(NamedTuple):
-    """Cases that stand alike. The last two fields are 0 unless their saving counts."""
+    """Cases that stand alike. `model_version` is 0 unless their saving counts."""
 
     row: CaseTotalRow
     model_version: int
-    full_price: Decimal  # of one of them, as it began
 
 
 @dataclass
@@ -73,7 +72,7 @@ class Figures:
             self.outcomes[row.outcome] += row.cases
             self.missed[row.outcome] += row.cases * (row.label != row.outcome)
         if row.revision:
-            self.against_every_test.add(row.cases, row.spent, row.cases * cases.full_price)
+            self.against_every_test.add(row.cases, row.spent, row.full_spend)
         if row.cases_with_today:
             self.against_today.add(row.cases, row.spent, row.today_spend)
 
@@ -87,12 +86,7 @@ def cases_opened(
     """Of every problem within reach. Days are in UTC, and both ends are included."""
     rows = totals.cases_opened(work.connection, work.caller.scope, first, last, by_day=by_day)
     versions = problems.versions_by_revision(work.connection, work.caller.scope)
-    return [
-        Cases(row, versions[row.problem, row.revision], _full_price(work, row))
-        if row.revision
-        else Cases(row, 0, Decimal(0))
-        for row in rows
-    ]
+    return [Cases(row, versions[row.problem, row.revision] if row.revision else 0) for row in rows]
 
 
 def spend_by_day(
@@ -118,7 +112,3 @@ def by_model(found: Iterable[Cases]) -> dict[tuple[str, int], Figures]:
     """Of the cases whose saving counts."""
     saving = (cases for cases in found if cases.model_version)
     return figures_by(lambda cases: (cases.row.problem, cases.model_version), saving)
-
-
-def _full_price(work: UnitOfWork, row: CaseTotalRow) -> Decimal:
-    return work.terms(row.problem, row.revision).full_price

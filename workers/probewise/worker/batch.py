@@ -17,7 +17,7 @@ from probewise.cases.inputs import INPUT, Report
 from probewise.cases.journal import Journal
 from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.safety_net import skipped_failures
-from probewise.cases.standing import TodaySpend
+from probewise.cases.standing import BaselineOf
 from probewise.cases.state import Case
 from probewise.cases.tally import Before, Tally
 from probewise.learn.model import Model
@@ -39,7 +39,7 @@ class _LoadedCase:
     inputs: Sequence[Received]
     before: Before
     model: Model
-    today_spend: TodaySpend
+    baseline_of: BaselineOf
 
 
 class Batch:
@@ -92,10 +92,10 @@ def _load(
     if isinstance(report := received[0].input, Report):  # only it has the station's terms
         rows, received, revision, mode = rows[:1], received[:1], report.revision, report.mode
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
-    case, model = events.up_to_date(connection, Case.from_json(claimed.state)), model.in_mode(mode)
+    case, model = Case.from_json(claimed.state), model.in_mode(mode)
     journal = Journal(case, model.problem, revision, instant(rows[0].now), mode)
-    today = partial(services.catalog.today_spend, connection, case.problem, case.model_version)
-    return _LoadedCase(journal, rows, received, Before.of(case, today), model, today)
+    baseline_of = partial(services.catalog.baseline, connection, case.problem, case.model_version)
+    return _LoadedCase(journal, rows, received, Before.of(case, baseline_of), model, baseline_of)
 
 
 def _close_safety_net(
@@ -124,7 +124,7 @@ def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) ->
     tally = Tally()
     for each in loaded:
         journal, bins = each.journal, Bins.of(each.model)
-        tally.count(journal.case, journal.events, each.before, bins, each.today_spend)
+        tally.count(journal.case, journal.events, each.before, bins, each.baseline_of)
     sums, now = Sums(tally.sums), loaded[0].rows[0].now + timedelta(seconds=seconds)
     for each in loaded:
         measure(sums, each.journal, each.before, now, seconds / len(loaded))

@@ -1,11 +1,9 @@
-"""The running totals that need more than the events: a clock, or the terms of the moment."""
+"""The running totals that need a clock besides the events."""
 
 from datetime import datetime
-from decimal import Decimal
 
 from probewise.cases import events
 from probewise.cases.journal import Journal
-from probewise.cases.standing import has_saving
 from probewise.cases.tally import Before
 from probewise.store.totals import Sums
 
@@ -29,6 +27,3 @@ def measure(
             case events.Labelled() if not was_labelled:
                 was_labelled = True
                 sums.observe(since(case.opened_at), "time_to_label_seconds", case.problem)
-                if has_saving(case):
-                    avoided = max(journal.problem.full_price - change.spent, Decimal(0))
-                    sums.add(avoided, "spend_avoided", case.problem)

@@ -42,8 +42,7 @@ def case_faults(connection: Connection, rows: ChainRows, case: Case | None) -> I
         case.tested_at = stored.tested_at  # which a station's report sets at once
         if not row["has_inputs"]:
             yield "the case has no history, and no opening waits for a worker"
-    state = case.in_first_format() if stored.is_outdated else case
-    if differing := _differences(cases.row_of(case) | {"state": state}, row | {"state": stored}):
+    if differing := _differences(cases.row_of(case) | {"state": case}, row | {"state": stored}):
         yield f"the case row disagrees with its events in {', '.join(differing)}"
     expected = [orders.row_of(case, order) for order in case.orders]
     if len(expected) != len(rows.orders) or any(map(_differences, expected, rows.orders)):

@@ -1,0 +1,61 @@
+"""Brings the cases that earlier releases stored up to date, once, as a part of the migration."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+
+from sqlalchemy import Connection
+
+from probewise.cases.chain import ADMINISTRATION, Event
+from probewise.cases.standing import Amounts, Group, standing_of
+from probewise.cases.state import Case
+from probewise.errors import ConflictError
+from probewise.store import scans, tables, totals
+from probewise.store.catalog import Catalog
+from probewise.store.writes import WriteBatch, rows_of
+
+NEEDED_BEFORE = "0008"
+"""The cases of a store whose schema is older than this must be folded again."""
+
+_CASES_AT_ONCE = 500
+_SAVE_STATES = f"""
+    UPDATE cases SET state = new.state FROM {rows_of(tables.cases)} new WHERE cases.id = new.id
+"""
+
+
+def refold_cases(connection: Connection) -> None:
+    """Fold each case from its events, and count what testing everything would have cost it.
+
+    This needs the present state machine and the present schema, so it follows the last migration.
+    """
+    catalog, cases = Catalog(model_bytes=0), _folded(connection)
+    while some := list(islice(cases, _CASES_AT_ONCE)):
+        with WriteBatch(connection) as batch:
+            batch.change(_SAVE_STATES, [{"id": case.id, "state": case.to_json()} for case in some])
+            totals.add_cases(batch, _full_spends(connection, catalog, some))
+
+
+def _folded(connection: Connection) -> Iterator[Case]:
+    for chain in scans.chains(connection, scans.Selection(), derived=False):
+        if chain.case_id == ADMINISTRATION or not chain.events:
+            continue
+        try:
+            yield Case.from_events([Event.from_body(row.body) for row in chain.events])
+        except (ValueError, LookupError, TypeError):
+            raise ConflictError(
+                f"the history of case {chain.case_id} cannot be read, so nothing was migrated; "
+                "run `probewise audit verify` with the release that you have, and restore a backup"
+            ) from None
+
+
+def _full_spends(
+    connection: Connection, catalog: Catalog, cases: Sequence[Case]
+) -> dict[Group, Amounts]:
+    spends: dict[Group, Decimal] = defaultdict(Decimal)
+    for case in cases:
+        baseline_of = partial(catalog.baseline, connection, case.problem, case.model_version)
+        group, amounts = standing_of(case, baseline_of)
+        spends[group] += amounts.full_spend
+    return {group: Amounts(full_spend=spend) for group, spend in spends.items()}
