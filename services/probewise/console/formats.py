@@ -1,6 +1,5 @@
 """Times, counts and names as the console writes them."""
 
-import json
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -32,10 +31,3 @@ def case_name(about: Case | CaseHeader | OrderRow) -> str:
     """The case's reference, or else the end of its id."""
     case_id = about.case_id if isinstance(about, OrderRow) else about.id
     return about.reference or case_id[-_ID_ENDING:]
-
-
-def term(value: object) -> str:
-    """The value of one of a problem's terms."""
-    if value is None:
-        return "the default"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from probewise.console.formats import counted, term
+from probewise.console.formats import counted
 from probewise.console.notices import mode_text
 from probewise.console.periods import named_periods
 from probewise.learn.batch import Known
+from probewise.learn.carry_over import term_text
 from probewise.learn.money import amount_text, mean_text
 from probewise.learn.problem import Problem
 from probewise.store.rows import OrderSearch, ProblemRow, SpendRow
@@ -41,7 +42,7 @@ def changed_terms(patch: Mapping[str, Any], path: str = "") -> list[str]:
         if isinstance(value, dict):
             lines += changed_terms(value, f"{path}{name}.")
         else:
-            lines.append(f"{path}{name} = {term(value)}")
+            lines.append(f"{path}{name} = {term_text(value)}")
     return lines
 
 

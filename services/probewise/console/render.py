@@ -16,6 +16,7 @@ from probewise.console import formats
 from probewise.console.addresses import address, case_address
 from probewise.console.forms import FormState
 from probewise.console.notices import Notice
+from probewise.learn.carry_over import term_text
 from probewise.learn.money import amount_text, mean_text
 from probewise.store.rows import KeyRow
 from probewise.wording import percent
@@ -50,7 +51,7 @@ _TEMPLATES.filters |= {
     "moment": formats.moment,
     "duration": formats.duration,
     "counted": formats.counted,
-    "term": formats.term,
+    "term": term_text,
     "name": formats.case_name,
     "number": "{:,.0f}".format,
     "percent": "{:.0%}".format,

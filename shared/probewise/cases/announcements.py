@@ -19,10 +19,13 @@ ORDER = "probewise.order"
 ORDER_CANCELLED = "probewise.order.cancelled"
 LABEL = "probewise.label"
 REFERRAL = "probewise.referral"
+WITHDRAWAL = "probewise.withdrawal"
 TEST_REINSTATED = "probewise.test.reinstated"
 RECEIPT = "probewise.receipt"
 REFUSAL = "probewise.refusal"
 CHECKPOINT = "probewise.checkpoint"
+ANSWERS = (LABEL, REFERRAL, WITHDRAWAL)
+"""The types that say where a case stands. Each replaces the case's earlier ones."""
 
 
 class OrderData(TypedDict):
@@ -62,6 +65,12 @@ class ReferralData(TypedDict):
     flagged: bool
 
 
+class WithdrawalData(TypedDict):
+    reason: str
+    previous_label: str | None  # None if it withdraws a referral
+    superseded_by: str | None  # the rework, if it replaces the case's label
+
+
 class TestReinstatedData(TypedDict):
     test: str
     limit: str
@@ -94,6 +103,7 @@ _Data = (
     | OrderCancelledData
     | LabelData
     | ReferralData
+    | WithdrawalData
     | TestReinstatedData
     | ReceiptData
     | RefusalData
@@ -196,6 +206,17 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
         case events.Referred():
             return REFERRAL, ReferralData(
                 reason=change.reason, previous_label=change.previous_label, flagged=change.flagged
+            )
+        # Releases up to 0.2.0 announced neither of these, and their events lack the fields.
+        case events.CaseCancelled() if change.previous_label or change.was_referred:
+            return WITHDRAWAL, WithdrawalData(
+                reason=change.reason, previous_label=change.previous_label, superseded_by=None
+            )
+        case events.CaseSuperseded() if change.previous_label:
+            return WITHDRAWAL, WithdrawalData(
+                reason=f"Superseded by case {change.by}.",
+                previous_label=change.previous_label,
+                superseded_by=change.by,
             )
         case TestReinstated():
             return TEST_REINSTATED, TestReinstatedData(test=change.test, limit=change.limit)

@@ -190,6 +190,8 @@ class CaseCancelled:
     type: ClassVar[str] = "cancelled"
     reason: str
     received_at: str | None = None
+    previous_label: str | None = None  # the label that is withdrawn
+    was_referred: bool = False  # a referral is withdrawn
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -199,6 +201,7 @@ class CaseSuperseded:
     type: ClassVar[str] = "superseded"
     by: str  # that case's id
     received_at: str | None = None
+    previous_label: str | None = None  # the label that no longer stands for the sample
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -114,7 +114,10 @@ def _handle(journal: Journal, received: Received) -> Deciding:
         case inputs.Outcome():
             journal.write(OutcomeRecorded(label=given.label, received_at=received_at), actor)
         case inputs.Supersede():
-            journal.write(CaseSuperseded(by=given.by, received_at=received_at), actor)
+            superseded = CaseSuperseded(
+                by=given.by, received_at=received_at, previous_label=journal.case.label
+            )
+            journal.write(superseded, actor)
             if journal.case.status in ("waiting", "referred"):
                 _cancel(journal, f"Superseded by case {given.by}.", received)
         case inputs.Label() | inputs.AddOrder() | inputs.Cancel():
@@ -223,4 +226,10 @@ def _carry_out_request(
 
 def _cancel(journal: Journal, reason: str, received: Received) -> None:
     orders.cancel(journal, journal.case.open_orders, "The case is cancelled.", received.actor)
-    journal.write(CaseCancelled(reason=reason, received_at=received.received_at), received.actor)
+    cancelled = CaseCancelled(
+        reason=reason,
+        received_at=received.received_at,
+        previous_label=journal.case.label,
+        was_referred=journal.case.status == "referred",
+    )
+    journal.write(cancelled, received.actor)

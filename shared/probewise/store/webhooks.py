@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, text, update
 
-from probewise.cases.announcements import CHECKPOINT
+from probewise.cases.announcements import CHECKPOINT, LABEL, REFERRAL, WITHDRAWAL
 from probewise.config.targets import scheme_of
 from probewise.errors import NotFoundError
 from probewise.store import outbox
@@ -14,9 +14,10 @@ from probewise.store.rows import DeliveryRow, DeliveryStatus, WebhookRow
 from probewise.store.tables import deliveries, feed, webhooks
 
 LABEL_CHANGED = "probewise.label.changed"
-"""Not a message's type: it selects labels and referrals that replace an earlier label."""
+"""Not a message's type: it selects the messages that replace or withdraw a label."""
 
 # Feed positions are given after commit and without gaps, so a cursor on them misses nothing.
+# Whoever gets labels or referrals also gets what takes one back.
 _ENQUEUE = text("""
     WITH behind AS (
         SELECT id, types, problems, position AS first,
@@ -28,11 +29,20 @@ _ENQUEUE = text("""
         SELECT behind.id, feed.position, 'pending', now()
         FROM behind JOIN feed ON feed.position > first AND feed.position <= last
         WHERE (problems IS NULL OR feed.problem = ANY(problems) OR type = :checkpoint)
-          AND (type = ANY(types) OR (:changed = ANY(types)
-               AND body::json -> 'data' ->> 'previous_label' IS NOT NULL))
+          AND (type = ANY(types) OR CASE
+               WHEN type NOT IN (:label, :referral, :withdrawal) THEN false
+               WHEN body::json -> 'data' ->> 'previous_label' IS NOT NULL
+               THEN :label = ANY(types) OR :changed = ANY(types)
+               ELSE type = :withdrawal AND :referral = ANY(types) END)
     )
     UPDATE webhooks SET position = last FROM behind WHERE webhooks.id = behind.id
-""")
+""").bindparams(
+    changed=LABEL_CHANGED,
+    checkpoint=CHECKPOINT,
+    label=LABEL,
+    referral=REFERRAL,
+    withdrawal=WITHDRAWAL,
+)
 _DUE = (deliveries.c.status == "pending") & (deliveries.c.due_at <= func.now())
 _ANY = Prepared(text("SELECT id FROM webhooks LIMIT 1"))
 _WEBHOOKS = select(*columns_for(WebhookRow, webhooks))
@@ -105,7 +115,7 @@ def any_wants(connection: Connection, type: str) -> bool:
 
 def lease_those_with_work(connection: Connection, seconds: float) -> list[WebhookRow]:
     """Queue deliveries for new messages, and lease the webhooks that have one due."""
-    connection.execute(_ENQUEUE, {"changed": LABEL_CHANGED, "checkpoint": CHECKPOINT})
+    connection.execute(_ENQUEUE)
     has_work = exists().where(deliveries.c.webhook_id == webhooks.c.id, _DUE)
     is_free = func.greatest(webhooks.c.busy_until, webhooks.c.paused_until) <= func.now()
     free = select(webhooks.c.id).where(is_free, webhooks.c.stopped_at.is_(None), has_work)

@@ -114,6 +114,8 @@ def _received(row: InboxRow) -> Received:
 
 def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) -> None:
     changed = [each.journal for each in loaded if each.journal.events]
+    # A rework's label must follow the withdrawal of the one that it replaces.
+    changed.sort(key=lambda journal: journal.case.superseded_by is None)
     changed_orders = [
         (each.journal.case, order)
         for each in loaded

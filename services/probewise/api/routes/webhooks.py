@@ -22,6 +22,7 @@ AboutCases = Literal[
     "probewise.label",
     "probewise.label.changed",
     "probewise.referral",
+    "probewise.withdrawal",
 ]
 Kind = Literal[AboutCases, "probewise.test.reinstated", "probewise.checkpoint"]
 _ADMIN = may(all_problems=True)

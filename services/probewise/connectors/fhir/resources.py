@@ -78,7 +78,7 @@ def service_request(coded: CodedOrder) -> Resource:
 def diagnostic_report(case: Case, status: str, problem: Problem) -> Resource:
     """`status` is the case's. The values that count are contained Observations."""
     sample = {"identifier": {"value": case.reference or case.id}}
-    labelled = "amended" if case.flagged else "final"
+    label = None if case.superseded_by else case.label
     values = [
         _observation(f"v{n}", *item, problem) for n, item in enumerate(case.values.items(), 1)
     ]
@@ -87,18 +87,24 @@ def diagnostic_report(case: Case, status: str, problem: Problem) -> Resource:
         "id": case.id,
         "contained": values,
         "basedOn": [{"reference": f"ServiceRequest/{order.id}"} for order in case.orders],
-        "status": {"labelled": labelled, "cancelled": "cancelled", "referred": "preliminary"}.get(
-            status, "partial"
-        ),
+        "status": _report_status(case, status),
         "code": {"text": case.problem},
         "subject": sample,
         "issued": case.updated_at,
         "specimen": [sample],
         "result": [{"reference": f"#{value['id']}"} for value in values],
-        "conclusion": case.label,
-        "conclusionCode": case.label and [{"text": case.label}],
+        "conclusion": label,
+        "conclusionCode": label and [{"text": label}],
     }
     return {key: value for key, value in report.items() if value}  # FHIR allows nothing empty
+
+
+def _report_status(case: Case, status: str) -> str:
+    if case.superseded_by and case.label:
+        return "entered-in-error"  # FHIR's status for a report that is withdrawn after its release
+    if status == "labelled":
+        return "amended" if case.flagged else "final"
+    return {"cancelled": "cancelled", "referred": "preliminary"}.get(status, "partial")
 
 
 def _observation(id: str, name: str, value: Value, problem: Problem) -> Resource:

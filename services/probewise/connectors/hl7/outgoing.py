@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from probewise.cases.announcements import LABEL, REFERRAL, WITHDRAWAL
 from probewise.cases.short_ids import short_id
 from probewise.connectors.hl7.observations import SYSTEMS
 from probewise.connectors.hl7.syntax import Fields, stamp, written
@@ -12,6 +13,14 @@ from probewise.connectors.outgoing import CodedOrder
 
 Control = Literal["NW", "CA"]
 _SPECIMEN_TYPE = ["UNK", "Unknown", "NULLFL"]
+_STATUSES = {  # OBX-11, by the announcement's type and whether the case had a label before it
+    (LABEL, False): "F",
+    (LABEL, True): "C",
+    (REFERRAL, False): "I",
+    (REFERRAL, True): "W",
+    (WITHDRAWAL, False): "X",
+    (WITHDRAWAL, True): "W",
+}
 
 
 class Route(NamedTuple):
@@ -35,10 +44,10 @@ def order_message(coded: CodedOrder, route: Route, control: Control | None = Non
 
 
 def label_message(announced: Mapping[str, Any], route: Route) -> str:
-    """From the CloudEvent of a label or a referral. A referral withdraws an earlier label."""
+    """Write the CloudEvent of a label, a referral or a withdrawal as a result."""
     data, time = announced["data"], datetime.fromisoformat(announced["time"])
     label, earlier = data.get("label"), data["previous_label"]
-    status = ("C" if earlier else "F") if label else ("W" if earlier else "I")
+    status = _STATUSES[announced["type"], earlier is not None]
     reference = data["reference"] or data["case_id"]
     service = [data["problem"], data["problem"], "L"]
     case_number, issued = short_id(f"{data['case_id']}.0"), stamp(time)

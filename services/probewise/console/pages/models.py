@@ -10,12 +10,12 @@ from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.paging import Number
 from probewise.console.addresses import address
-from probewise.console.formats import term
 from probewise.console.forms import Choice, Refusal, Submit
 from probewise.console.guard import console_router
 from probewise.console.notices import Notice
 from probewise.console.render import HEADERS, page, redirect
 from probewise.errors import ConflictError, InputError
+from probewise.learn.carry_over import term_text
 from probewise.learn.comparison.table import comparison_rows
 from probewise.learn.files.model import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
@@ -91,7 +91,8 @@ def activate(call: Submit, name: str, version: Number) -> Response:
             models.activate(work, name, version, keep_terms=not call.form["own_terms"])
         except ConflictError as error:
             lost = [
-                f"{each['term']} would go from {term(each['value'])} to {term(each['new_value'])}."
+                f"{each['term']} would go from {term_text(each['value'])} "
+                f"to {term_text(each['new_value'])}."
                 for each in cast("list[dict[str, Any]]", error.facts["dropped"])
             ]
             raise Refusal(
