@@ -109,3 +109,37 @@ def test_messages_are_retried_in_order_and_logged(service, lab, subscription, na
 def test_a_peer_must_be_on_the_allow_list(service, lab):
     refused = service.http.post("/v1/webhooks", json={"url": f"mllp://127.0.0.1:{lab.our_port}"})
     assert (refused.status_code, "PROBEWISE_WEBHOOK_ALLOW" in refused.text) == (422, True)
+
+
+def reports(lab, problem, count):
+    return [(each["OBX.F5"], each["OBX.F11"]) for each in received(lab, problem, count)]
+
+
+def test_a_retry_does_not_send_a_label_after_its_correction(service, lab, subscription, name):
+    def log():
+        found = service.get(f"/v1/webhooks/{subscription['id']}/deliveries")["items"]
+        return [each["status"] for each in found]
+
+    lab.scripts[name] = ["AE", "AE"]
+    corrected, _ = (service.open(name, values=ROW) for _ in range(2))
+    service.act(corrected, "label", label="well", reason="seen")
+    until(lambda: log() == ["failed", "failed", "delivered"])
+    service.post(f"/v1/webhooks/{subscription['id']}/retry")
+    until(lambda: log() == ["delivered"] * 3)
+    assert reports(lab, name, 4) == [("sick", "F"), ("sick", "F"), ("well", "C"), ("sick", "F")]
+    assert lab.received[name][3] == lab.received[name][1]  # the other case's
+
+
+def test_the_lab_is_told_when_a_label_or_a_referral_no_longer_stands(
+    service, lab, subscription, name
+):
+    service.act(service.open(name, values=ROW), "cancel", reason="wrong patient")
+    reworked = service.open(name, reference="again", values=ROW)
+    service.amend(name, mode="refer-everything")
+    rework = service.open(name, reference="again", supersedes=reworked["id"])
+    service.act(rework, "cancel", reason="spilt")
+    assert reports(lab, name, 6) == [
+        *[("sick", "F"), ("sick", "W")] * 2,
+        ("", "I"),
+        ("", "X"),
+    ]

@@ -19,6 +19,7 @@ class Receiver(BaseHTTPRequestHandler):
                     self.wfile.write(b".")
             return
         statuses = {"moved": [307] * 99, "flaky": [500, 500], "gone": [410], "busy": [429]}
+        statuses["once-down"] = [500]
         self.send_response([*statuses.get(name, [])[len(calls) - 1 :], 204][0])
         self.send_header("Location", "/hooks/target")
         if name == "busy":

@@ -10,7 +10,7 @@ from probewise.errors import InputError
 from probewise.worker.deliveries import pause_after
 from probewise.worker.webhooks import seconds_to_wait
 from tests.conftest import own_service
-from tests.service.driver import until
+from tests.service.driver import ROW, until
 from tests.service.receiver import receiving
 
 
@@ -101,6 +101,32 @@ def test_a_receiver_can_stop_or_pause_its_messages_but_not_hold_an_attempt_open(
 
     allowing.http.post(f"/v1/webhooks/{hooks['gone']}/retry")
     until(lambda: [each["status"] for each in log("gone")] == ["delivered"] * len(case["orders"]))
+
+
+def test_a_label_is_not_tried_again_after_the_message_that_takes_it_back(allowing, receiver, name):
+    wanted = {"types": ["probewise.label"], "problems": [allowing.publish(name)]}
+    hook = allowing.post("/v1/webhooks", url=f"{receiver.url}/once-down", **wanted)
+    allowing.sql("UPDATE webhooks SET paused_until = 'infinity' WHERE id = %s", hook["id"])
+    allowing.act(allowing.open(name, values=ROW), "cancel", reason="wrong patient")
+
+    def log():
+        found = allowing.get(f"/v1/webhooks/{hook['id']}/deliveries")["items"]
+        return [each["status"] for each in found]
+
+    until(lambda: log() == ["pending"] * 2)
+    allowing.post(f"/v1/webhooks/{hook['id']}/retry")
+    until(lambda: log() == ["delivered"] * 2)
+    sent = [Webhook(hook["secret"]).verify(*call) for call in receiver.calls["/hooks/once-down"]]
+    assert [each["type"] for each in sent] == ["probewise.label", "probewise.withdrawal"]
+
+
+def test_only_a_cases_latest_label_is_published_again_after_redis_was_emptied(allowing, name):
+    case = allowing.open(allowing.publish(name), values=ROW)
+    allowing.act(case, "label", label="well", reason="seen")
+    until(lambda: not allowing.sql("SELECT FROM outbox"))
+    allowing.redis.flushall()
+    again = until(lambda: allowing.stream(case=case))
+    assert [each["data"]["label"] for each in again] == ["well"]
 
 
 @pytest.mark.parametrize(

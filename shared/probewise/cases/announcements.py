@@ -3,6 +3,7 @@
 They have shapes of their own, so that a new field in an event does not become public by accident.
 """
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from pydantic_core import to_json
@@ -156,6 +157,13 @@ def announce(case: Case, event: Event) -> Announcement | None:
         reference=case.reference,
         sequence=None if event.case_id == ADMINISTRATION else event.sequence,
     )
+
+
+def replaces(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> bool:
+    """Tell whether a message about a case outdates an earlier one about the same case."""
+    if earlier["type"] == ORDER and later["type"] == ORDER_CANCELLED:
+        return bool(later["data"]["order_id"] == earlier["data"]["order_id"])
+    return earlier["type"] in ANSWERS and later["type"] in ANSWERS
 
 
 def _is_about_a_stations_order(case: Case, change: Change) -> bool:

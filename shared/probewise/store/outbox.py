@@ -58,7 +58,17 @@ def last_position(connection: Connection) -> int:
 
 
 def still_current(connection: Connection, after: int, up_to: int, seconds: float) -> Sequence[str]:
-    """Of a stretch of the feed: open orders, and recent labels, referrals and cancellations."""
+    """Find the open orders in a stretch of the feed, and its recent news that still holds.
+
+    Nothing else is published until the transaction ends, so none of these follows its correction.
+    """
+    database.lock(connection, database.Lock.PUBLISHING)
+    later = feed.alias()
+    is_replaced = feed.c.type.in_(announcements.ANSWERS) & exists().where(
+        later.c.case_id == feed.c.case_id,
+        later.c.position > feed.c.position,
+        later.c.type.in_(announcements.ANSWERS),
+    )
     is_open = exists().where(
         orders.c.case_id == feed.c.case_id,
         orders.c.sequence == feed.c.sequence,
@@ -67,6 +77,7 @@ def still_current(connection: Connection, after: int, up_to: int, seconds: float
     recent = and_(
         feed.c.type.not_in([announcements.ORDER, announcements.RECEIPT, announcements.REFUSAL]),
         feed.c.created_at > func.now() - timedelta(seconds=seconds),
+        ~is_replaced,
     )
     query = select(feed.c.body).where(feed.c.position > after, feed.c.position <= up_to)
     query = query.where(or_(recent, and_(feed.c.type == announcements.ORDER, is_open)))

@@ -230,7 +230,12 @@ def _message_columns() -> list[Column[Any]]:
 # A message waits in `outbox`, written with its event, and is numbered in `feed` after that commit.
 outbox = Table("outbox", metadata, _serial(), *_message_columns())
 feed = Table(
-    "feed", metadata, _key("position", BigInteger), *_message_columns(), _now("created_at")
+    "feed",
+    metadata,
+    _key("position", BigInteger),
+    *_message_columns(),
+    _now("created_at"),
+    Index("feed_by_case", "case_id"),
 )
 
 # One row. Ages count from `began_at` at the earliest. The feed is whole after `feed_position`.

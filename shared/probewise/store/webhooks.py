@@ -1,5 +1,6 @@
 """Webhook subscriptions, and the log of their deliveries."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, text, update
@@ -149,6 +150,17 @@ def next_due(connection: Connection, webhook: WebhookRow) -> DeliveryRow | None:
         query = query.where(deliveries.c.position == first.correlate(None).scalar_subquery())
     query = query.order_by(deliveries.c.due_at, deliveries.c.position).limit(1)
     return first_as(DeliveryRow, connection.execute(query))
+
+
+def sent_after(connection: Connection, id: int, delivery: DeliveryRow) -> Sequence[str]:
+    """Find the later messages about a delivery's case that the subscriber may have received."""
+    query = _DELIVERIES.with_only_columns(feed.c.body).where(
+        deliveries.c.webhook_id == id,
+        feed.c.case_id == delivery.case_id,
+        feed.c.position > delivery.position,
+        func.cardinality(deliveries.c.attempts) > 0,
+    )
+    return connection.scalars(query).all()
 
 
 def note_attempt(

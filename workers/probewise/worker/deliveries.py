@@ -1,6 +1,7 @@
 """Delivers messages to subscribers. Each has a thread of its own, so a dead one delays no other."""
 
 import asyncio
+import json
 import random
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import structlog
 
 from probewise.bootstrap import THE_SERVICE, Services
+from probewise.cases.announcements import replaces
 from probewise.cases.chain import instant
 from probewise.config.targets import check_target, scheme_of
 from probewise.errors import InputError
@@ -81,6 +83,8 @@ async def _attempt(
     services: Services, webhook: WebhookRow, due: DeliveryRow, send: Sender
 ) -> Attempt:
     settings = services.settings
+    if _is_overtaken(services, webhook, due):
+        return Attempt("delivered", "not sent, since a later message has replaced it")
     try:
         check_target(webhook.url, settings.webhook_allow)  # the list may have changed
         async with asyncio.timeout(settings.delivery_seconds):
@@ -91,13 +95,23 @@ async def _attempt(
         return Attempt("pending", f"no answer within {settings.delivery_seconds:g} s")
 
 
+def _is_overtaken(services: Services, webhook: WebhookRow, due: DeliveryRow) -> bool:
+    """Tell whether sending a message again would undo a later one, such as its correction."""
+    if not (due.attempts and due.case_id):  # first attempts are made in the order of the feed
+        return False
+    with services.read(THE_SERVICE) as work:
+        later = webhooks.sent_after(work.connection, webhook.id, due)
+    return any(replaces(json.loads(body), json.loads(due.body)) for body in later)
+
+
 def _note(
     services: Services, webhook: WebhookRow, due: DeliveryRow, attempt: Attempt, began: datetime
 ) -> None:
     count = len(due.attempts) + 1
     is_given_up = attempt.status == "pending" and count >= _MOST_ATTEMPTS
     status, line = "failed" if is_given_up else attempt.status, f"{instant(began)} {attempt.answer}"
-    pause = max(pause_after(count), attempt.wait_seconds)
+    # The log is pruned by this time, and a failure must not outlast the message that replaces it.
+    pause = max(pause_after(count), attempt.wait_seconds) if status == "pending" else 0
     with services.engine.begin() as connection:
         webhooks.note_attempt(connection, webhook.id, due.position, status, line, pause)
         if attempt.status != "delivered":

@@ -15,3 +15,5 @@ def upgrade() -> None:
     )
     op.alter_column("case_totals", "full_spend", server_default=None)
     op.execute("DELETE FROM tallies WHERE name = 'spend_avoided'")
+
+    op.create_index("feed_by_case", "feed", ["case_id"])
