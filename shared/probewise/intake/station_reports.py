@@ -37,6 +37,7 @@ class StationReport(Message):
     model_version: _Number
     model_sha256: Name
     revision: _Number
+    terms_sha256: Name | None = Field(None, description="As `in-force` gave it.")
     mode: StationMode = Field(None, description="If the station ran every test of its own accord.")
     values: dict[str, Sent] = Field({}, description="Known at the start, and free of charge.")
     steps: list[Step] = Field([], description="The tests that were run, in order.")

@@ -119,6 +119,7 @@ class Station:
             "station": self._options.name,
             "tested_at": datetime.now(UTC).isoformat(),
             **{key: terms.answer[key] for key in ("model_version", "model_sha256", "revision")},
+            "terms_sha256": terms.answer.get("terms_sha256"),  # a copy from 0.2.0 has none
             "mode": mode,
             "values": given,
         }

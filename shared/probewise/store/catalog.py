@@ -1,9 +1,15 @@
-"""Keeps problem revisions and models in memory. Both are immutable, so they never go stale."""
+"""Keeps problem revisions and models in memory.
+
+Neither ever changes, but a restore from a backup gives their numbers out again. So each is kept
+under its number and the time at which it was stored, which each unit of work reads anew.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
+from datetime import datetime
 from functools import partial
 from threading import Lock
 from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
@@ -23,6 +29,17 @@ _Key = TypeVar("_Key", bound=Hashable)
 _Kept = TypeVar("_Kept")
 
 
+class _Identity(NamedTuple):
+    """Tells a revision or a model from any other that has had its number. The latest sorts last."""
+
+    stored_at: datetime
+    problem: str
+    number: int
+
+
+_StoredAt = Callable[[Connection, str, int], datetime]
+
+
 class _Summary(NamedTuple):
     """The small parts of a model that metrics and reports read for every model."""
 
@@ -33,24 +50,29 @@ class _Summary(NamedTuple):
 
 class Catalog:
     def __init__(self, model_bytes: int) -> None:
-        self._problems: LRUCache[tuple[str, int], Problem] = LRUCache(512)
+        self._problems: LRUCache[_Identity, Problem] = LRUCache(512)
         self._models = ModelCache(model_bytes)
-        self._summaries: LRUCache[tuple[str, int], _Summary] = LRUCache(4096)
+        self._summaries: LRUCache[_Identity, _Summary] = LRUCache(4096)
         self._baselines: LRUCache[Hashable, Baseline] = LRUCache(4096)
+        # A unit of work has a `Connection` object of its own, though the pool reuses what it wraps.
+        self._identities: WeakKeyDictionary[Connection, dict[Hashable, _Identity]] = (
+            WeakKeyDictionary()
+        )
         self._lock = Lock()
 
     def problem(self, connection: Connection, name: str, revision: int) -> Problem:
         def load() -> Problem:
             return problems.get_terms(connection, name, revision)
 
-        return self._kept(self._problems, (name, revision), load)
+        return self._kept(self._problems, self._revision(connection, name, revision), load)
 
     def file(self, connection: Connection, name: str, version: int) -> ModelFile:
         return self._cached(connection, name, version).file
 
     def model(self, connection: Connection, name: str, version: int, revision: int) -> Model:
         terms = partial(self.problem, connection, name, revision)
-        return self._cached(connection, name, version).under(revision, terms)
+        identity = self._revision(connection, name, revision)
+        return self._cached(connection, name, version).under(identity, terms)
 
     def profile(self, connection: Connection, name: str, version: int) -> Profile:
         return self._summary(connection, name, version).profile
@@ -74,7 +96,8 @@ class Catalog:
             today = practice.spend_at(terms, given) if practice else None
             return Baseline(every_test_spend(terms, given), today)
 
-        key = name, revision, frozenset((each, value is None) for each, value in given.items())
+        free = frozenset((each, value is None) for each, value in given.items())
+        key = self._revision(connection, name, revision), free
         return self._kept(self._baselines, key, work_out)
 
     def evidence(self, connection: Connection, name: str, version: int) -> LimitEvidence | None:
@@ -85,10 +108,27 @@ class Catalog:
             model = _read(connection, name, version).model  # the rest of it is not kept
             return _Summary(expected_shares(model), model.today, model.limit_evidence)
 
-        return self._kept(self._summaries, (name, version), load)
+        return self._kept(self._summaries, self._model(connection, name, version), load)
 
     def _cached(self, connection: Connection, name: str, version: int) -> CachedModel:
-        return self._models.get((name, version), partial(_read, connection, name, version))
+        identity = self._model(connection, name, version)
+        return self._models.get(identity, partial(_read, connection, name, version))
+
+    def _revision(self, connection: Connection, name: str, revision: int) -> _Identity:
+        return self._identity(connection, problems.revised_at, name, revision)
+
+    def _model(self, connection: Connection, name: str, version: int) -> _Identity:
+        return self._identity(connection, problems.published_at, name, version)
+
+    def _identity(
+        self, connection: Connection, stored_at: _StoredAt, name: str, number: int
+    ) -> _Identity:
+        with self._lock:
+            known = self._identities.setdefault(connection, {})
+        key = stored_at, name, number
+        if key not in known:
+            known[key] = _Identity(stored_at(connection, name, number), name, number)
+        return known[key]
 
     def _kept(self, cache: LRUCache[_Key, _Kept], key: _Key, load: Callable[[], _Kept]) -> _Kept:
         with self._lock:

@@ -5,9 +5,10 @@ import gc
 import sys
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from threading import Lock
 from types import FunctionType, ModuleType
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,6 +18,7 @@ from probewise.learn.model import Model
 from probewise.learn.problem import Problem
 
 _SECONDS_BETWEEN_WEIGHINGS = 10
+_Revision = tuple[Any, ...]  # a later one sorts after an earlier one
 
 
 class CachedModel:
@@ -27,10 +29,10 @@ class CachedModel:
 
     def __init__(self, file: ModelFile) -> None:
         self.file = file
-        self._alive: WeakValueDictionary[int, Model] = WeakValueDictionary()
-        self._kept: dict[int, Model] = {}
+        self._alive: WeakValueDictionary[_Revision, Model] = WeakValueDictionary()
+        self._kept: dict[_Revision, Model] = {}
 
-    def under(self, revision: int, terms: Callable[[], Problem]) -> Model:
+    def under(self, revision: _Revision, terms: Callable[[], Problem]) -> Model:
         model = self._alive.get(revision)
         if model is None:
             model = self._alive[revision] = self.file.model.under(terms())
@@ -48,12 +50,12 @@ class ModelCache:
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes, self._lock = most_bytes, Lock()
-        self._models: OrderedDict[tuple[str, int], CachedModel] = OrderedDict()
-        self._bytes: dict[tuple[str, int], int] = {}
-        self._used: set[tuple[str, int]] = set()  # since the last weighing
+        self._models: OrderedDict[Hashable, CachedModel] = OrderedDict()
+        self._bytes: dict[Hashable, int] = {}
+        self._used: set[Hashable] = set()  # since the last weighing
         self._weighed_at = time.monotonic()
 
-    def get(self, key: tuple[str, int], load: Callable[[], ModelFile]) -> CachedModel:
+    def get(self, key: Hashable, load: Callable[[], ModelFile]) -> CachedModel:
         with self._lock:
             found = self._models.pop(key, None)
             if found:
@@ -68,7 +70,7 @@ class ModelCache:
             self._used.add(key)
             return self._models.setdefault(key, loaded)
 
-    def _make_room(self, in_hand: tuple[str, int]) -> None:
+    def _make_room(self, in_hand: Hashable) -> None:
         self._bytes |= {key: bytes_of(self._models[key]) for key in self._used & set(self._models)}
         self._used, self._weighed_at, count = set(), time.monotonic(), len(self._models)
         for oldest in list(self._models):

@@ -1,5 +1,6 @@
 """Problems, their models and their revisions."""
 
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, ScalarSelect, bindparam, func, select, update
@@ -34,6 +35,16 @@ _MODELS = select(
         active=models.c.version.is_not_distinct_from(problems.c.active_model),
     )
 ).join_from(models, problems)
+_REVISED_AT = Prepared(
+    select(revisions.c.created_at).where(
+        revisions.c.problem == bindparam("problem"), revisions.c.revision == bindparam("revision")
+    )
+)
+_PUBLISHED_AT = Prepared(
+    select(models.c.published_at).where(
+        models.c.problem == bindparam("problem"), models.c.version == bindparam("version")
+    )
+)
 
 
 def create(connection: Connection, name: str) -> None:
@@ -74,6 +85,13 @@ def models_of(connection: Connection, scope: Scope, problem: str | None = None) 
     return all_as(ModelRow, connection.execute(query.order_by(models.c.problem, models.c.version)))
 
 
+def published_at(connection: Connection, problem: str, version: int) -> datetime:
+    found: list[tuple[datetime]] = _PUBLISHED_AT.rows(connection, problem=problem, version=version)
+    if not found:
+        raise NotFoundError(f"{quoted(problem)} has no model {version}", field="model_version")
+    return found[0][0]
+
+
 def model_file(connection: Connection, problem: str, version: int) -> bytes:
     query = select(models.c.file).where(models.c.problem == problem, models.c.version == version)
     return bytes(connection.execute(query).scalar_one())
@@ -96,8 +114,34 @@ def get_revision(connection: Connection, problem: str, revision: int) -> Revisio
     )
     found = first_as(RevisionRow, connection.execute(query))
     if found is None:
-        raise NotFoundError(f"{quoted(problem)} has no revision {revision}", field="revision")
+        raise _no_revision(problem, revision)
     return found
+
+
+def revised_at(connection: Connection, problem: str, revision: int) -> datetime:
+    found: list[tuple[datetime]] = _REVISED_AT.rows(connection, problem=problem, revision=revision)
+    if not found:
+        raise _no_revision(problem, revision)
+    return found[0][0]
+
+
+def _no_revision(problem: str, revision: int) -> NotFoundError:
+    return NotFoundError(f"{quoted(problem)} has no revision {revision}", field="revision")
+
+
+def find_revision(
+    connection: Connection, problem: str, model_sha256: str, terms_sha256: str, likely: int
+) -> RevisionRow | None:
+    """Find a revision by what it holds. The one with the `likely` number is tried first."""
+    content_hash = func.encode(func.sha256(func.convert_to(revisions.c.definition, "UTF8")), "hex")
+    query = select(*columns_for(RevisionRow, revisions)).join_from(revisions, models)
+    query = query.where(
+        revisions.c.problem == problem,
+        models.c.sha256 == model_sha256,
+        content_hash == terms_sha256,
+    )
+    found = first_as(RevisionRow, connection.execute(query.where(revisions.c.revision == likely)))
+    return found or first_as(RevisionRow, connection.execute(query.limit(1)))
 
 
 def first_revisions(connection: Connection, problem: str) -> dict[int, int]:

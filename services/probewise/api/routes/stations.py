@@ -1,6 +1,7 @@
 """Production lines: stations that decide for themselves, and the safety net."""
 
 import base64
+import hashlib
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -22,6 +23,7 @@ router = APIRouter(prefix="/v1", tags=["stations"], route_class=GuardedRoute)
 
 
 class InForce(Revision):
+    terms_sha256: str = Field(description="A report names its revision by this too.")
     model_sha256: str
     model_file: str | None = Field(description="In Base64; null if the station has it.")
 
@@ -41,7 +43,12 @@ def get_in_force(
     with call.read() as work:
         revision, sha256, file = stations.in_force(work, name, known)
     encoded = file and base64.b64encode(file).decode()
-    return InForce(**dict(Revision.of(revision)), model_sha256=sha256, model_file=encoded or None)
+    return InForce(
+        **dict(Revision.of(revision)),
+        terms_sha256=hashlib.sha256(revision.definition.encode()).hexdigest(),
+        model_sha256=sha256,
+        model_file=encoded or None,
+    )
 
 
 @router.post("/station-reports", status_code=202, response_model=Answers, **may(*SENDERS))
