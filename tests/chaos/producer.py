@@ -74,7 +74,7 @@ class Producer:
 
     def _take(self, message):
         data, is_new = message["data"], message["id"] not in self.announced
-        self.announced.add(message["id"])
+        self.announced |= {message["id"], f"{data['case_id']}.{data['sequence']}"}
         if message["type"] == "probewise.receipt":
             if self._unreceipted.pop(data["id"], None) and data["id"].startswith("result"):
                 self.acknowledged.add(data["id"])

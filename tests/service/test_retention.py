@@ -42,6 +42,7 @@ def test_each_kind_goes_in_its_time_and_what_is_still_needed_stays(service, prob
     unusable = [service.send(cloud_event({"values": {"x": 1}}, waiting["id"])) for _ in range(2)]
     service.post(f"/v1/held/{unusable[0]['held_id']}/discard", reason="Noise.")
     ((last,),) = service.sql("SELECT max(position) FROM feed")
+    cursors = {n: service.get("/v1/events", limit=n)["next"] for n in (2, last - 1, last)}
     service.sql(
         "INSERT INTO webhooks (url, secret, types, position, stopped_at) "
         "VALUES ('', '', '{}', 0, now())"
@@ -62,14 +63,15 @@ def test_each_kind_goes_in_its_time_and_what_is_still_needed_stays(service, prob
     assert service.sql("SELECT position FROM deliveries") == [(3,)]
     assert count(service, "feed") == 1 + 4 + 1  # the pending delivery's, open orders, the last
     assert (count(service, "idempotency"), count(service, "seen")) == (0, 3)
-    missed = service.http.get("/v1/events", params={"after": 2})
-    assert (missed.status_code, missed.json()["resume_after"]) == (409, last - 1)
-    assert feed(service) == feed(service, after=last - 1) == [("probewise.receipt", waiting["id"])]
+    missed = service.http.get("/v1/events", params={"after": cursors[2]})
+    assert (missed.status_code, missed.json()["resume_after"]) == (409, int(cursors[last - 1]))
+    kept = [("probewise.receipt", waiting["id"])]
+    assert feed(service) == feed(service, after=cursors[last - 1]) == kept
     service.redis.flushall()
     assert len(until(lambda: service.stream("probewise.order", waiting))) == 4
 
     service.finish(waiting)
-    assert until(lambda: feed(service, after=last)) == [("probewise.label", waiting["id"])]
+    assert until(lambda: feed(service, after=cursors[last])) == [("probewise.label", waiting["id"])]
     let_pass(service, 450, _TIMES | {"retention": "began_at"})
     until(lambda: (count(service, "feed"), count(service, "seen"), service.held()) == (2, 0, []))
     discarded = service.get("/v1/administration/events")["items"][-1]
@@ -83,3 +85,23 @@ def test_each_kind_goes_in_its_time_and_what_is_still_needed_stays(service, prob
     service.sql("DELETE FROM deliveries; DELETE FROM webhooks; UPDATE feed SET created_at = now()")
     verified = service.command("audit", "verify")
     assert verified.returncode == 0, verified.stdout
+
+
+def test_a_reader_of_a_quiet_problem_is_refused_only_if_it_has_missed_something(service, name):
+    quiet, busy = service.publish(name), service.publish(f"{name}-busy")
+    for problem in (quiet, busy, busy):
+        service.open(problem, values=ROW)
+    until(lambda: not count(service, "outbox"))
+    with service.http_as(service.key("instrument", problems=[quiet])) as reader:
+        cursor = reader.get("/v1/events").json()["next"]
+
+        def after_pruning(case):
+            until(lambda: not count(service, "outbox"))
+            let_pass(service, 100, _TIMES | {"retention": "began_at"})
+            until(lambda: count(service, "feed") == 1)
+            assert feed(service) == [("probewise.label", case["id"])]
+            return reader.get("/v1/events", params={"after": cursor})
+
+        assert after_pruning(service.open(busy, values=ROW)).json() == {"items": [], "next": None}
+        service.open(quiet, values=ROW)
+        assert after_pruning(service.open(busy, values=ROW)).status_code == 409

@@ -149,7 +149,7 @@ def announce(case: Case, event: Event) -> Announcement | None:
     type, data = message
     return Announcement.create(
         type,
-        event.id,
+        _message_id(type, event),
         event.time,
         data,
         case_id=case.id,
@@ -157,6 +157,19 @@ def announce(case: Case, event: Event) -> Announcement | None:
         reference=case.reference,
         sequence=None if event.case_id == ADMINISTRATION else event.sequence,
     )
+
+
+def _message_id(type: str, event: Event) -> str:
+    """Name a message so that no receiver takes it for a repeat of one that a restore has undone.
+
+    After a restore, a sequence number is used again. An order's message has the order's id.
+    """
+    return event.id if type == ORDER else f"{event.id}.{event.hash[:12]}"
+
+
+def event_id_in(message_id: str) -> str:
+    """Find the id of the event that a message announces."""
+    return ".".join(message_id.split(".")[:2])
 
 
 def replaces(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> bool:

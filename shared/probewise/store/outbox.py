@@ -20,14 +20,20 @@ _NUMBER = Prepared(
     WITH taken AS (
         DELETE FROM outbox WHERE id = ANY(ARRAY(SELECT id FROM outbox ORDER BY id LIMIT :most))
         RETURNING *
+    ), last AS (
+        SELECT coalesce((SELECT max(position) FROM feed), 0) AS position,
+               greatest(
+                   (SELECT max(cursor) FROM feed),
+                   CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)
+               ) AS cursor
     ), numbered AS (
-        INSERT INTO feed (position, type, problem, case_id, sequence, body)
-        SELECT (SELECT coalesce(max(position), 0) FROM feed) + row_number() OVER (ORDER BY id),
+        INSERT INTO feed (position, cursor, type, problem, case_id, sequence, body)
+        SELECT position + row_number() OVER in_turn, cursor + row_number() OVER in_turn,
                type, problem, case_id, sequence, body
-        FROM taken
-        RETURNING position, body
+        FROM taken, last WINDOW in_turn AS (ORDER BY id)
+        RETURNING cursor, body
     )
-    SELECT position, body FROM numbered ORDER BY position
+    SELECT cursor, body FROM numbered ORDER BY cursor
 """)
 )
 _OLDEST = Prepared(text("SELECT id FROM outbox ORDER BY id LIMIT 1"))
@@ -48,9 +54,14 @@ def move_to_feed(connection: Connection, most: int) -> list[FeedRow]:
 
 
 def read_feed(connection: Connection, scope: Scope, *, after: int, limit: int) -> list[FeedRow]:
-    query = select(*columns_for(FeedRow, feed)).order_by(feed.c.position).limit(limit)
-    query = query.where(feed.c.position > after, scope.filter(feed.c.problem))
+    query = select(*columns_for(FeedRow, feed)).order_by(feed.c.cursor).limit(limit)
+    query = query.where(feed.c.cursor > after, scope.filter(feed.c.problem))
     return all_as(FeedRow, connection.execute(query))
+
+
+def last_cursor_up_to(connection: Connection, cursor: int) -> int:
+    """Find the last cursor of the feed that is not above this one, or else 0."""
+    return connection.scalar(select(func.max(feed.c.cursor)).where(feed.c.cursor <= cursor)) or 0
 
 
 def last_position(connection: Connection) -> int:

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, TextClause, func, select, text
 
 from probewise.cases.announcements import ORDER
-from probewise.store.tables import retention
+from probewise.store.access import Scope
+from probewise.store.tables import pruned_feed, retention
 
 PIECE = 5000
 _OLDEST = """
@@ -44,6 +45,12 @@ _FEED = text("""
               SELECT FROM orders
               WHERE case_id = feed.case_id AND sequence = feed.sequence AND status = 'open'
           ))
+        RETURNING problem, cursor
+    ), noted_by_problem AS (
+        INSERT INTO pruned_feed (problem, cursor)
+        SELECT coalesce(name, ''), max(cursor) FROM deleted LEFT JOIN problems ON name = problem
+        GROUP BY 1
+        ON CONFLICT (problem) DO UPDATE SET cursor = greatest(pruned_feed.cursor, excluded.cursor)
     ), noted AS (
         UPDATE retention SET feed_position = last FROM old WHERE last > feed_position
     )
@@ -60,6 +67,12 @@ def cutoff(connection: Connection, days: float) -> datetime | None:
 def feed_position(connection: Connection) -> int:
     """Messages up to this one may be gone."""
     return int(connection.execute(select(retention.c.feed_position)).scalar_one())
+
+
+def last_pruned_cursor(connection: Connection, scope: Scope) -> int:
+    """Find the cursor of the last message within `scope` that is gone, or else 0."""
+    query = select(func.max(pruned_feed.c.cursor)).where(scope.filter(pruned_feed.c.problem))
+    return connection.scalar(query) or 0
 
 
 # Each of the following returns how far it has come, for the next call; or None once it is done.

@@ -197,7 +197,7 @@ class KeptResponse(NamedTuple):
 
 
 class FeedRow(NamedTuple):
-    position: int
+    cursor: int
     body: str
 
 

@@ -228,6 +228,8 @@ def _message_columns() -> list[Column[Any]]:
 
 
 # A message waits in `outbox`, written with its event, and is numbered in `feed` after that commit.
+# Positions have no gaps, so a restore gives them out again. Readers go by cursors, which follow
+# the clock and so never come back.
 outbox = Table("outbox", metadata, _serial(), *_message_columns())
 feed = Table(
     "feed",
@@ -235,8 +237,13 @@ feed = Table(
     _key("position", BigInteger),
     *_message_columns(),
     _now("created_at"),
+    _required("cursor", BigInteger),
     Index("feed_by_case", "case_id"),
+    Index("feed_by_cursor", "cursor", unique=True),
 )
+
+# The last message of each problem that was pruned. Messages of no problem have an empty name.
+pruned_feed = Table("pruned_feed", metadata, _key("problem", Text), _required("cursor", BigInteger))
 
 # One row. Ages count from `began_at` at the earliest. The feed is whole after `feed_position`.
 retention = Table(

@@ -6,7 +6,8 @@ from redis import Redis, ResponseError
 
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.broker import EVENTS
-from probewise.store import outbox
+from probewise.cases.administration import StoreRestored
+from probewise.store import events, outbox
 
 _BATCH = 2000
 _STRETCH = 20_000  # feed positions looked at in one transaction when publishing again
@@ -39,12 +40,13 @@ def publish_if_any(services: Services) -> None:
 
 
 def restore_stream(services: Services) -> None:
-    """After Redis has restarted or been emptied, publish open orders and recent labels again.
+    """Publish open orders and recent labels again, once the stream and the store may differ.
 
-    Progress is kept in Redis beside the id of the server's run, so both kinds of loss reset it.
+    Progress is kept in Redis, beside the id of the server's run and the store's last accepted
+    restore. So it is reset when Redis restarts or is emptied, and when a restore is accepted.
     """
     redis, window = services.redis, services.settings.republish_seconds
-    run_id = _run_id(redis)
+    run_id = f"{_run_id(redis)}/{_last_restore(services)}"
     noted = (redis.get(_RESTORED) or b"").split()
     if noted[:1] == [run_id.encode()]:
         done, last = map(int, noted[1:])
@@ -69,6 +71,12 @@ def _run_id(redis: Redis) -> str:
         return str(redis.info("server").get("run_id"))
     except ResponseError:
         return "unknown"
+
+
+def _last_restore(services: Services) -> str:
+    with services.read(THE_SERVICE) as work:
+        restores = events.administrative(work.connection, StoreRestored)
+    return restores[-1].signed_at if restores else ""
 
 
 def _add(services: Services, bodies: Sequence[str]) -> None:

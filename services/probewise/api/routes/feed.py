@@ -19,5 +19,5 @@ def read_feed(call: Call, after: Position = 0, limit: Limit = 100) -> Page[dict[
     with call.read() as work:
         rows = feed.read_feed(work, after=after, limit=limit)
     return Page(
-        items=[json.loads(row.body) for row in rows], next=str(rows[-1].position) if rows else None
+        items=[json.loads(row.body) for row in rows], next=str(rows[-1].cursor) if rows else None
     )

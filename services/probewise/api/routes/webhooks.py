@@ -48,7 +48,7 @@ class CreatedWebhook(Webhook):
 
 
 class Delivery(BaseModel):
-    position: int = Field(description="In the feed.")
+    position: int = Field(description="It rises with the messages, but is no cursor of the feed.")
     type: str
     case_id: str | None
     sequence: int | None = Field(description="Of the case's event, if it announces one.")

@@ -35,8 +35,9 @@ def order_message(coded: CodedOrder, route: Route, control: Control | None = Non
     control = control or ("CA" if order.status in ("cancelled", "expired") else "NW")
     system, _, code = coded.code.rpartition("|")
     system = next((name for name, url in SYSTEMS.items() if url == system), system)
+    about = f"{order.id} {order.test} {control}"  # after a restore, the id may be another test's
     return written(
-        _header(order.problem, order.placed_at, "OML_O21", f"{order.id} {control}", route),
+        _header(order.problem, order.placed_at, "OML_O21", about, route),
         ["ORC", control, number, *[""] * 6, stamp(order.placed_at)],
         ["OBR", "1", number, "", [code, order.test, system], *[""] * 13, order.id],
         ["SPM", "1", coded.reference, "", _SPECIMEN_TYPE],

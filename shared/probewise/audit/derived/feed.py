@@ -10,7 +10,7 @@ from probewise.audit.administration import Administration
 from probewise.audit.checkpoints import Checkpoint
 from probewise.audit.record import CLOCK_SLACK, UNREADABLE
 from probewise.cases import announcements
-from probewise.cases.announcements import Announcement, announce
+from probewise.cases.announcements import Announcement, announce, event_id_in
 from probewise.cases.chain import Event, instant
 from probewise.cases.state import Case
 from probewise.store import retention, scans, seals
@@ -21,7 +21,7 @@ class FeedCheck:
     def __init__(self, connection: Connection, administration: Administration) -> None:
         self._connection = connection
         self._reinstated = administration.reinstated
-        self._of_reinstated: dict[str, tuple[Event, Announcement]] = {}  # by the message's id
+        self._of_reinstated: dict[str, tuple[Event, Announcement]] = {}  # by the event's id
         self._failed_cases = {each.change.case_id for each in self._reinstated}
         self._pruned = retention.feed_position(connection)
         self._count, self._last, first_kept = scans.feed_after(connection, self._pruned)
@@ -72,7 +72,7 @@ class FeedCheck:
     def _is_sound(self, row: MessageRow) -> bool:
         body = orjson.loads(row.body)
         if row.type == announcements.TEST_REINSTATED:
-            return _is_same(row, self._of_reinstated.pop(body["id"])[1])
+            return _is_same(row, self._of_reinstated.pop(event_id_in(body["id"]))[1])
         if row.type == announcements.CHECKPOINT:
             signed = seals.checkpoint(self._connection, body["data"]["checkpoint"]["number"])
             return _is_same(row, Checkpoint.model_validate_json(signed or "").announcement())
@@ -90,6 +90,8 @@ def _is_same(row: MessageRow, expected: Announcement) -> bool:
     try:
         found: Any = orjson.loads(row.body)
         wanted = orjson.loads(expected.body)
+        if found["id"] == event_id_in(wanted["id"]):  # as releases up to 0.2.0 wrote it
+            wanted["id"] = found["id"]
         if "short_id" not in found["data"]:  # the first release wrote none
             wanted["data"].pop("short_id", None)
     except UNREADABLE:
