@@ -1,7 +1,10 @@
+from functools import partial
+
 import pytest
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from probewise.store import database
+from probewise.store import database, prepared
 from probewise.store.keep_alive import KeepAlive
 from tests.service.driver import until
 
@@ -30,4 +33,23 @@ def test_a_computation_that_never_ends_does_not_keep_its_transaction(service):
             until(lambda: not service.sql("SELECT 1 FROM pg_stat_activity WHERE pid = %s", pid))
         with pytest.raises(DBAPIError):
             computing.exec_driver_sql("SELECT 1")
+    engine.dispose()
+
+
+@pytest.mark.parametrize(
+    "execute",
+    [Connection.exec_driver_sql, partial(prepared.execute, parameters=())],
+    ids=["sqlalchemy", "prepared"],
+)
+def test_a_connection_that_takes_no_writes_is_replaced(service, execute):
+    def write():
+        with engine.begin() as connection:
+            return execute(connection, "DELETE FROM sessions WHERE false").rowcount
+
+    engine = database.connect(service.stack.database_url, pool_size=1)
+    with engine.begin() as connection:  # as one to a standby is
+        connection.exec_driver_sql("SET default_transaction_read_only = on")
+    with pytest.raises(DBAPIError) as refused:
+        write()
+    assert (database.is_outage(refused.value), write()) == (True, 0)
     engine.dispose()

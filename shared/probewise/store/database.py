@@ -17,6 +17,7 @@ from sqlalchemy import (
     make_url,
     select,
 )
+from sqlalchemy.engine import ExceptionContext
 
 from probewise.errors import InputError
 from probewise.store.prepared import execute
@@ -85,7 +86,14 @@ def connect(url: str, *, pool_size: int = 10) -> Engine:
         connect_args={key: value for key, value in arguments.items() if key not in parsed.query},
     )
     event.listen(engine, "connect", _set_up_session)
+    event.listen(engine, "handle_error", _leave_a_standby)
     return engine
+
+
+def _leave_a_standby(context: ExceptionContext) -> None:
+    """Have the pool connect anew, since only that reaches the new primary after a failover."""
+    if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True
 
 
 def _set_up_session(connection: psycopg.Connection[Any], _: object) -> None:

@@ -38,6 +38,8 @@ def execute(
     except psycopg.Error as error:
         if cursor.connection.closed:
             connection.exec_driver_sql("SELECT")  # raises, and has the pool replace all it holds
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            connection.invalidate()  # after a failover, only a new one reaches the primary
         raise exc.DBAPIError.instance(text, None, error, psycopg.Error) from error
 
 
