@@ -51,6 +51,8 @@ def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -
     figures = totals.by_problem(totals.cases_opened(work, *period))[problem.name]
     spend = figures.per_labelled_case(figures.spent["labelled"])
     lately = f"the {counted(figures.cases['labelled'], 'labelled case')} of the last 30 days"
+    every_test = figures.against_every_test  # it leaves out the values that come with a case
+    full_spend = every_test.baseline_per_case if every_test.cases else new.full_price
 
     if new.full_price != old.full_price:
         prices = amount_text(new.full_price), amount_text(old.full_price)
@@ -68,10 +70,10 @@ def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -
     if new.mode != old.mode:
         yield "Open cases follow from their next decision."
     if new.mode == "order-everything" != old.mode and figures.cases["labelled"]:
-        yield f"A case then costs {amount_text(new.full_price)}; {lately} cost {mean_text(spend)}."
+        yield f"A case then costs {mean_text(full_spend)}; {lately} cost {mean_text(spend)}."
     if new.fully_tested_share != old.fully_tested_share and figures.cases["labelled"]:
         # Cases that are fully tested already are part of `spend`.
-        more = Decimal(new.fully_tested_share - old.fully_tested_share) * (new.full_price - spend)
+        more = Decimal(new.fully_tested_share - old.fully_tested_share) * (full_spend - spend)
         more /= Decimal(1 - old.fully_tested_share) or 1
         yield f"That comes to about {mean_text(more, signed=True)} a case, going by {lately}."
     yield from _effects_on_the_model(work, problem.name, new)
