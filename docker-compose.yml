@@ -10,9 +10,9 @@ x-probewise: &probewise
   environment: &settings
     PROBEWISE_DATABASE_URL: postgresql://probewise_service:${SERVICE_PASSWORD:?set it in .env}@postgres/probewise
     PROBEWISE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
-    PROBEWISE_WEBHOOK_ALLOW: ${PROBEWISE_WEBHOOK_ALLOW:-${WEBHOOK_ALLOW:-}}
     PROBEWISE_MLLP_HOST: 0.0.0.0  # inside the container; MLLP_ADDRESS says where it is published
     # A variable without a value comes from .env, if it is there.
+    PROBEWISE_WEBHOOK_ALLOW:
     PROBEWISE_DELIVERY_SECONDS:
     PROBEWISE_MLLP_PORT:
     PROBEWISE_MLLP_PROBLEM:

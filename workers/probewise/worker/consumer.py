@@ -62,7 +62,7 @@ def celery_app(url: str, queue: str) -> Celery:
         worker_hijack_root_logger=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        # A Redis that takes no writes would end the worker. This connects anew, as a failover needs.
+        # A Redis that takes no writes would end the worker. This reconnects, as a failover needs.
         broker_channel_error_retry=True,
         broker_transport_options={
             **TIMEOUTS,
