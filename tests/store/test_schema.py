@@ -1,4 +1,6 @@
+import gzip
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -16,10 +18,21 @@ def test_the_migrations_build_the_tables_that_the_queries_use(service):
     engine.dispose()
 
 
-def test_two_migrations_at_once_both_succeed(service, name):
+def new_database(service, name, release=None):
+    """Its URL. With a release, it holds what that release stored."""
     url = service.stack.owner_database_url.rpartition("/")[0] + f"/{name}"
     with psycopg.connect(service.stack.owner_database_url, autocommit=True) as connection:
         connection.execute(f'CREATE DATABASE "{name}"')
+    if release:
+        dump = Path(__file__).parents[1] / f"released/{release}/database.sql.gz"
+        with psycopg.connect(url) as connection:
+            connection.execute(gzip.decompress(dump.read_bytes()).decode())
+    return url
+
+
+@pytest.mark.parametrize("release", [None, "0.1.0-busy"])
+def test_migrations_at_once_all_succeed_and_count_once(service, name, release):
+    url = new_database(service, name, release)
     with ThreadPoolExecutor() as pool:
         runs = list(
             pool.map(
@@ -27,12 +40,25 @@ def test_two_migrations_at_once_both_succeed(service, name):
             )
         )
     assert [(each.returncode, each.stderr) for each in runs] == [(0, "")] * 3
+    if release:
+        verified = run("audit", "verify", environment={"PROBEWISE_DATABASE_URL": url})
+        assert verified.returncode == 0, verified.stdout
+
+
+def test_a_migration_that_cannot_fold_a_case_names_it_and_changes_nothing(service, name):
+    url = new_database(service, name, "0.2.0")
+    with psycopg.connect(url) as connection:
+        connection.execute("SET session_replication_role = replica")
+        (case_id,) = connection.execute("SELECT max(id::text) FROM cases").fetchone()
+        connection.execute("UPDATE events SET body = '{}' WHERE case_id = %s", [case_id])
+    refused = run("migrate", environment={"PROBEWISE_DATABASE_URL": url})
+    assert (refused.returncode > 0, case_id in refused.stderr) == (True, True)
+    with psycopg.connect(url) as connection:
+        assert connection.execute("TABLE alembic_version").fetchall() == [("0007",)]
 
 
 def test_a_second_deployment_on_the_server_leaves_the_first_ones_password(service, name):
-    url = service.stack.owner_database_url.rpartition("/")[0] + f"/{name}"
-    with psycopg.connect(service.stack.owner_database_url, autocommit=True) as connection:
-        connection.execute(f'CREATE DATABASE "{name}"')
+    url = new_database(service, name)
     settings = {"PROBEWISE_DATABASE_URL": url, "PROBEWISE_SERVICE_PASSWORD": "first"}
     refused = run("migrate", environment=settings)
     assert (refused.returncode > 0, "PROBEWISE_SERVICE_ROLE" in refused.stderr) == (True, True)

@@ -115,9 +115,9 @@ def _store(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
 
 def _inputs_of(draft: _Draft) -> Iterator[NewInput]:
     case, actor = draft.case, draft.incoming.sender.actor
-    yield NewInput(case.id, case.problem, actor, draft.input)
-    if superseded := draft.input.supersedes:
+    if superseded := draft.input.supersedes:  # first, since it withdraws the sample's label
         yield NewInput(superseded, case.problem, actor, inputs.Supersede(by=case.id))
+    yield NewInput(case.id, case.problem, actor, draft.input)
 
 
 def _add_early_results(work: UnitOfWork, drafts: Sequence[_Draft], rows: list[HeldRow]) -> None:
