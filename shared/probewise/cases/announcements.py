@@ -3,6 +3,7 @@
 They have shapes of their own, so that a new field in an event does not become public by accident.
 """
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from pydantic_core import to_json
@@ -19,10 +20,13 @@ ORDER = "probewise.order"
 ORDER_CANCELLED = "probewise.order.cancelled"
 LABEL = "probewise.label"
 REFERRAL = "probewise.referral"
+WITHDRAWAL = "probewise.withdrawal"
 TEST_REINSTATED = "probewise.test.reinstated"
 RECEIPT = "probewise.receipt"
 REFUSAL = "probewise.refusal"
 CHECKPOINT = "probewise.checkpoint"
+ANSWERS = (LABEL, REFERRAL, WITHDRAWAL)
+"""The types that say where a case stands. Each replaces the case's earlier ones."""
 
 
 class OrderData(TypedDict):
@@ -63,6 +67,12 @@ class ReferralData(TypedDict):
     cause: NotRequired[str]
 
 
+class WithdrawalData(TypedDict):
+    reason: str
+    previous_label: str | None  # None if it withdraws a referral
+    superseded_by: str | None  # the rework, if it replaces the case's label
+
+
 class TestReinstatedData(TypedDict):
     test: str
     limit: str
@@ -95,6 +105,7 @@ _Data = (
     | OrderCancelledData
     | LabelData
     | ReferralData
+    | WithdrawalData
     | TestReinstatedData
     | ReceiptData
     | RefusalData
@@ -139,7 +150,7 @@ def announce(case: Case, event: Event) -> Announcement | None:
     type, data = message
     return Announcement.create(
         type,
-        event.id,
+        _message_id(type, event),
         event.time,
         data,
         case_id=case.id,
@@ -147,6 +158,26 @@ def announce(case: Case, event: Event) -> Announcement | None:
         reference=case.reference,
         sequence=None if event.case_id == ADMINISTRATION else event.sequence,
     )
+
+
+def _message_id(type: str, event: Event) -> str:
+    """Name a message so that no receiver takes it for a repeat of one that a restore has undone.
+
+    After a restore, a sequence number is used again. An order's message has the order's id.
+    """
+    return event.id if type == ORDER else f"{event.id}.{event.hash[:12]}"
+
+
+def event_id_in(message_id: str) -> str:
+    """Find the id of the event that a message announces."""
+    return ".".join(message_id.split(".")[:2])
+
+
+def replaces(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> bool:
+    """Tell whether a message about a case outdates an earlier one about the same case."""
+    if earlier["type"] == ORDER and later["type"] == ORDER_CANCELLED:
+        return bool(later["data"]["order_id"] == earlier["data"]["order_id"])
+    return earlier["type"] in ANSWERS and later["type"] in ANSWERS
 
 
 def _is_about_a_stations_order(case: Case, change: Change) -> bool:
@@ -201,6 +232,17 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
             if change.cause:
                 referral["cause"] = change.cause
             return REFERRAL, referral
+        # Releases up to 0.2.0 announced neither of these, and their events lack the fields.
+        case events.CaseCancelled() if change.previous_label or change.was_referred:
+            return WITHDRAWAL, WithdrawalData(
+                reason=change.reason, previous_label=change.previous_label, superseded_by=None
+            )
+        case events.CaseSuperseded() if change.previous_label:
+            return WITHDRAWAL, WithdrawalData(
+                reason=f"Superseded by case {change.by}.",
+                previous_label=change.previous_label,
+                superseded_by=change.by,
+            )
         case TestReinstated():
             return TEST_REINSTATED, TestReinstatedData(test=change.test, limit=change.limit)
         case _:

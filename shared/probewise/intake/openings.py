@@ -19,6 +19,7 @@ from probewise.errors import (
 )
 from probewise.intake import holding, results
 from probewise.intake.messages import Opening
+from probewise.intake.reported_terms import with_present_numbers
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
 from probewise.intake.station_reports import StationReport
 from probewise.learn.model import Model
@@ -116,9 +117,9 @@ def _store(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
 
 def _inputs_of(draft: _Draft) -> Iterator[NewInput]:
     case, actor = draft.case, draft.incoming.sender.actor
-    yield NewInput(case.id, case.problem, actor, draft.input)
-    if superseded := draft.input.supersedes:
+    if superseded := draft.input.supersedes:  # first, since it withdraws the sample's label
         yield NewInput(superseded, case.problem, actor, inputs.Supersede(by=case.id))
+    yield NewInput(case.id, case.problem, actor, draft.input)
 
 
 def _add_early_results(work: UnitOfWork, drafts: Sequence[_Draft], rows: list[HeldRow]) -> None:
@@ -143,6 +144,7 @@ def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRep
     try:
         problem = problems.get(work.connection, sender.scope, message.problem).name
         work.check_backlog(problem)
+        message = with_present_numbers(work, message)
         report = message.replayed(_model_of(work, sender, message))
     except UNUSABLE as error:
         return _refused(incoming, message, error)

@@ -122,6 +122,7 @@ class Station:
             "station": self._options.name,
             "tested_at": self._keeper.now(),
             **{key: terms.answer[key] for key in ("model_version", "model_sha256", "revision")},
+            "terms_sha256": terms.answer.get("terms_sha256"),  # a copy from 0.2.0 has none
             "mode": mode,
             "software": SOFTWARE,
             "values": given,

@@ -18,7 +18,7 @@ from probewise.cases.journal import Journal
 from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.releases import SOFTWARE, as_run_by
 from probewise.cases.safety_net import skipped_failures
-from probewise.cases.standing import TodaySpend
+from probewise.cases.standing import BaselineOf
 from probewise.cases.state import Case
 from probewise.cases.tally import Before, Tally
 from probewise.learn.model import Model
@@ -40,7 +40,7 @@ class _LoadedCase:
     inputs: Sequence[Received]
     before: Before
     model: Model
-    today_spend: TodaySpend
+    baseline_of: BaselineOf
 
 
 class Batch:
@@ -89,21 +89,16 @@ class Batch:
 def _load(
     services: Services, connection: Connection, claimed: ClaimedCase, rows: list[InboxRow]
 ) -> _LoadedCase:
-    received, revision, mode, software = (
-        list(map(_received, rows)),
-        claimed.revision,
-        None,
-        SOFTWARE,
-    )
+    received = list(map(_received, rows))
+    revision, mode, software = claimed.revision, None, SOFTWARE
     if isinstance(report := received[0].input, Report):  # only it has the station's terms
         rows, received = rows[:1], received[:1]
         revision, mode, software = report.revision, report.mode, report.software
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
-    case, model = events.up_to_date(connection, Case.from_json(claimed.state)), model.in_mode(mode)
+    case, model = Case.from_json(claimed.state), as_run_by(software, model.in_mode(mode))
     journal = Journal(case, model.problem, revision, instant(rows[0].now), mode, software)
-    model = as_run_by(software, model)
-    today = partial(services.catalog.today_spend, connection, case.problem, case.model_version)
-    return _LoadedCase(journal, rows, received, Before.of(case, today), model, today)
+    baseline_of = partial(services.catalog.baseline, connection, case.problem, case.model_version)
+    return _LoadedCase(journal, rows, received, Before.of(case, baseline_of), model, baseline_of)
 
 
 def _close_safety_net(
@@ -122,6 +117,8 @@ def _received(row: InboxRow) -> Received:
 
 def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) -> None:
     changed = [each.journal for each in loaded if each.journal.events]
+    # A rework's label must follow the withdrawal of the one that it replaces.
+    changed.sort(key=lambda journal: journal.case.superseded_by is None)
     changed_orders = [
         (each.journal.case, order)
         for each in loaded
@@ -132,7 +129,7 @@ def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) ->
     tally = Tally()
     for each in loaded:
         journal, bins = each.journal, Bins.of(each.model)
-        tally.count(journal.case, journal.events, each.before, bins, each.today_spend)
+        tally.count(journal.case, journal.events, each.before, bins, each.baseline_of)
     sums, now = Sums(tally.sums), loaded[0].rows[0].now + timedelta(seconds=seconds)
     for each in loaded:
         measure(sums, each.journal, each.before, now, seconds / len(loaded))

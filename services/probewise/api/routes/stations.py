@@ -1,6 +1,7 @@
 """Production lines: stations that decide for themselves, and the safety net."""
 
 import base64
+import hashlib
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -24,6 +25,7 @@ _SAMPLES_TO_GO_BACK = 150  # a defect in 2% of the units lets more pass only 1 t
 
 
 class InForce(Revision):
+    terms_sha256: str = Field(description="A report names its revision by this too.")
     model_sha256: str
     model_file: str | None = Field(description="In Base64; null if the station has it.")
     now: datetime = Field(description="The service's time, by which a station dates its tests.")
@@ -46,6 +48,7 @@ def get_in_force(
     encoded = file and base64.b64encode(file).decode()
     return InForce(
         **dict(Revision.of(revision)),
+        terms_sha256=hashlib.sha256(revision.definition.encode()).hexdigest(),
         model_sha256=sha256,
         model_file=encoded or None,
         now=datetime.now(UTC),

@@ -22,6 +22,7 @@ AboutCases = Literal[
     "probewise.label",
     "probewise.label.changed",
     "probewise.referral",
+    "probewise.withdrawal",
 ]
 Kind = Literal[AboutCases, "probewise.test.reinstated", "probewise.checkpoint"]
 _ADMIN = may(all_problems=True)
@@ -47,7 +48,7 @@ class CreatedWebhook(Webhook):
 
 
 class Delivery(BaseModel):
-    position: int = Field(description="In the feed.")
+    position: int = Field(description="It rises with the messages, but is no cursor of the feed.")
     type: str
     case_id: str | None
     sequence: int | None = Field(description="Of the case's event, if it announces one.")
