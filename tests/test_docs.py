@@ -15,7 +15,7 @@ from probewise.config.settings import Settings
 from tests.conftest import missing, own_service
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.M | re.S)
 
 
