@@ -221,6 +221,13 @@ def test_a_model_that_cannot_keep_a_safeguard_does_not_go_live(service, name, tm
     assert ripple_limit() == 45
 
 
+def test_a_share_and_a_fallback_that_were_turned_off_stay_off(service, name):
+    service.publish(name, trained_line().amend(fully_tested_share=None))
+    service.amend(name, fully_tested_share=0, fallback="none")
+    service.publish(name, trained_line().amend(fully_tested_share=None, budget=9))
+    assert terms(service, name).items() >= {"fully_tested_share": 0, "fallback": "none"}.items()
+
+
 def test_amended_rules_are_kept_or_stop_a_model_that_has_other_ones(service, name):
     old, colour = ({"name": test, "order": [test]} for test in ("age", "colour"))
     service.amend(service.publish(name, trained()), rules=[old])
