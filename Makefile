@@ -51,6 +51,9 @@ bench-coverage: install ## Count how often each stated confidence fails, where t
 bench-retrain: install ## Retrain and compare through simulated years with drift
 	$(RUN) python -m benchmarks.retrain
 
+bench-referrals: install ## Count the cases that are referred for an unusual value (DATA=folder)
+	$(RUN) python -m benchmarks.referrals --data "$(DATA)"
+
 bench-line: install ## The limits policy on a generated line, and on two wafers (DATA=folder)
 	$(RUN) python -m benchmarks.line --data "$(DATA)"
 

@@ -10,9 +10,9 @@ x-probewise: &probewise
   environment: &settings
     PROBEWISE_DATABASE_URL: postgresql://probewise_service:${SERVICE_PASSWORD:?set it in .env}@postgres/probewise
     PROBEWISE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
-    PROBEWISE_WEBHOOK_ALLOW: ${PROBEWISE_WEBHOOK_ALLOW:-${WEBHOOK_ALLOW:-}}
     PROBEWISE_MLLP_HOST: 0.0.0.0  # inside the container; MLLP_ADDRESS says where it is published
     # A variable without a value comes from .env, if it is there.
+    PROBEWISE_WEBHOOK_ALLOW:
     PROBEWISE_DELIVERY_SECONDS:
     PROBEWISE_MLLP_PORT:
     PROBEWISE_MLLP_PROBLEM:
@@ -119,12 +119,14 @@ services:
     <<: *probewise
     command: [probewise, keys, ensure, prometheus, --role, metrics, --file, /metrics-key/key]
     restart: "no"
-    volumes: [metrics-key:/metrics-key]
+    user: nobody  # as Prometheus runs, since only its owner can read the key
+    volumes: [prometheus-key:/metrics-key]
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    user: nobody
     restart: unless-stopped
-    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "metrics-key:/metrics-key:ro", "prometheus:/prometheus"]
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "prometheus-key:/metrics-key:ro", "prometheus:/prometheus"]
     depends_on:
       metrics-key: {condition: service_completed_successfully}
     healthcheck:
@@ -143,7 +145,7 @@ services:
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
 
 volumes:
-  metrics-key:
+  prometheus-key:
   prometheus:
   grafana:
   postgres:

@@ -5,8 +5,19 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from probewise.errors import ConflictError
 from probewise.learn import AcquisitionClassifier
-from tests.samples import PRICES, clinic, fit, records, trained, with_limit
+from tests.samples import (
+    LINE_LIMITS,
+    PRICES,
+    clinic,
+    fit,
+    fit_line,
+    records,
+    trained,
+    trained_line,
+    with_limit,
+)
 from tests.service.driver import ROW, until
 from tests.service.test_metrics import samples
 
@@ -116,21 +127,27 @@ def test_the_watch_counts_every_case_that_the_model_answered(service, name):
     assert (rate["missed"], rate["known_misses"]) == (1, 1)
 
 
-def test_a_broken_limit_falls_back_once_and_is_recorded(service, name):
+def switch_off_for_a_second(service, problem):
+    ends = datetime.now(UTC) + timedelta(seconds=1.5)
+    service.amend(problem, mode="refer-everything", mode_until=ends.isoformat())
+    until(lambda: "mode_until" not in terms(service, problem))
+    assert datetime.now(UTC) >= ends
+
+
+def test_a_broken_limit_falls_back_until_an_admin_turns_the_model_on(service, name):
     service.publish(name, with_limit())
-    service.amend(name, fallback="order-everything")
+    assert terms(service, name)["fallback"] == "order-everything"
     rows = {f"s{n}": HEALTHY if n % 2 else ROW for n in range(24)}
     work_up(service, name, rows)
     post_outcomes(service, name, dict.fromkeys(rows, "sick"))
     until(lambda: terms(service, name).get("mode") == "order-everything")
     assert len(service.open(name)["orders"]) == 5
 
+    switch_off_for_a_second(service, name)
+    assert terms(service, name)["mode"] == "order-everything"
+
     service.amend(name, mode="model")
-    timer = service.publish(f"{name}-timer")  # once its switch has ended, a sweep has passed
-    ends = datetime.now(UTC) + timedelta(seconds=2)
-    service.amend(timer, mode="refer-everything", mode_until=ends.isoformat())
-    until(lambda: "mode" not in terms(service, timer))
-    assert datetime.now(UTC) >= ends
+    switch_off_for_a_second(service, name)
     assert "mode" not in terms(service, name)
     events = service.client.items("/v1/administration/events")
     (broken,) = (e for e in events if e["type"] == "limit.broken" and e["data"]["problem"] == name)
@@ -157,13 +174,14 @@ def test_problems_set_changes_the_terms_and_the_switch_outlasts_a_new_model(serv
     assert "mode_until" not in terms(service, name)
 
 
-@pytest.mark.parametrize("keep", [False, True])
-def test_amendments_are_kept_or_named_as_dropped(service, name, tmp_path, keep):
+@pytest.mark.parametrize("options", [[], ["--keep-terms"], ["--no-keep-terms"]], ids=str)
+def test_amendments_are_kept_or_named_as_dropped(service, name, tmp_path, options):
+    keep = options != ["--no-keep-terms"]
     service.publish(name, trained())
     service.amend(name, prices={"scan": 45, "age": 2}, fully_tested_share=0.05, budget=80)
     service.amend(name, budget=None)
     fit("all", {**PRICES, "tests": {**PRICES["tests"], "age": 3}}).save(tmp_path / "model")
-    text = said(service, "publish", tmp_path / "model", "--problem", name, *["--keep-terms"] * keep)
+    text = said(service, "publish", tmp_path / "model", "--problem", name, *options)
     now = terms(service, name)
     assert now["tests"]["scan"]["price"] == ("45.00" if keep else "30.00")
     assert now.get("fully_tested_share") == (0.05 if keep else None)
@@ -179,8 +197,46 @@ def test_an_amendment_that_a_retrained_model_has_in_its_file_is_still_one(servic
     service.amend(name, prices={"scan": 45})
     service.publish(name, trained().amend(prices={"scan": 45}))
     trained("all").save(tmp_path / "model")
-    service.client.publish(name, tmp_path / "model", keep_terms=True)
+    service.client.publish(name, tmp_path / "model")
     assert terms(service, name)["tests"]["scan"]["price"] == "45.00"
+
+
+def test_a_model_that_cannot_keep_a_safeguard_does_not_go_live(service, name, tmp_path):
+    def ripple_limit():
+        return terms(service, name)["attributes"]["ripple"]["limits"]["high"]
+
+    service.publish(name, trained_line())
+    service.amend(name, attributes={"ripple": {"limits": {"high": 35}}})
+    service.publish(name, fit_line(price_each=2))
+    assert ripple_limit() == 35
+
+    fit_line(limits=LINE_LIMITS | {"ripple": (None, 45)}).save(tmp_path / "model")
+    with pytest.raises(ConflictError, match=r"attributes\.ripple\.limits") as refusal:
+        service.client.publish(name, tmp_path / "model")
+    assert [each["term"] for each in refusal.value.facts["dropped"]] == ["attributes.ripple.limits"]
+    refused = service.command("publish", tmp_path / "model", "--problem", name)
+    assert (refused.returncode > 0, "--no-keep-terms" in refused.stderr) == (True, True)
+    assert ripple_limit() == 35
+    said(service, "models", "activate", 3, "--problem", name, "--no-keep-terms")
+    assert ripple_limit() == 45
+
+
+def test_a_share_and_a_fallback_that_were_turned_off_stay_off(service, name):
+    service.publish(name, trained_line().amend(fully_tested_share=None))
+    service.amend(name, fully_tested_share=0, fallback="none")
+    service.publish(name, trained_line().amend(fully_tested_share=None, budget=9))
+    assert terms(service, name).items() >= {"fully_tested_share": 0, "fallback": "none"}.items()
+
+
+def test_amended_rules_are_kept_or_stop_a_model_that_has_other_ones(service, name):
+    old, colour = ({"name": test, "order": [test]} for test in ("age", "colour"))
+    service.amend(service.publish(name, trained()), rules=[old])
+    service.publish(name, trained("all"))
+    assert terms(service, name)["rules"] == [old]
+    with pytest.raises(ConflictError, match="rules"):
+        service.publish(name, trained().amend(rules=[colour]))
+    service.publish(name, trained().amend(rules=[old, colour]))
+    assert terms(service, name)["rules"] == [old, colour]
 
 
 def test_the_live_cases_say_how_they_were_tested(service, name):

@@ -11,6 +11,7 @@ from probewise.errors import InputError
 from probewise.learn.auto.mixture.completion import donor_rows
 from probewise.learn.auto.mixture.ensemble import fit_mixture
 from probewise.learn.batch import Batch
+from probewise.learn.domain_fit import fit_domain, with_strays_clipped
 from probewise.learn.fitting.probing import pieced_together
 from probewise.learn.model import Model
 from probewise.learn.past_table import PastTable
@@ -24,7 +25,7 @@ from probewise.wording import quoted
 class Trainer:
     def __init__(self, table: PastTable, source: Any, seed: int) -> None:
         self._progress: Progress = unreported
-        self._as_it_is = Training(
+        as_given = Training(
             problem=table.problem,
             values=table.values,
             labels=table.labels,
@@ -33,6 +34,8 @@ class Trainer:
             progress=lambda share: self._progress(share),
             not_ordered=table.not_ordered if table.not_ordered.any() else None,
         )
+        self._domain = fit_domain(as_given)
+        self._as_it_is = with_strays_clipped(as_given, self._domain)
 
     def train(self, policy: Policy, progress: Progress, as_if: Problem | None = None) -> Model:
         """The policy is fitted to the costs of `as_if`, if there is one."""
@@ -42,7 +45,7 @@ class Trainer:
             training = self._completed
         self._progress = progress
         arrays = _checked_arrays(policy, replace(training, problem=as_if) if as_if else training)
-        model = Model(training.problem, type(policy), arrays)
+        model = Model(training.problem, type(policy), {**arrays, **self._domain.arrays})
         _check_decisions(model)
         return model
 

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
+from decimal import Decimal
 
 from probewise.cases import inputs
 from probewise.cases.administration import CaseRetried
 from probewise.cases.chain import Event
+from probewise.cases.standing import every_test_spend, unordered_values
 from probewise.cases.state import Case
-from probewise.errors import ConflictError, NotFoundError
+from probewise.errors import ConflictError, InputError, NotFoundError
 from probewise.intake import capacity
 from probewise.intake.messages import Opening
 from probewise.intake.openings import is_cancelled
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
+from probewise.learn.measured import read_value
 from probewise.learn.problem import Problem
 from probewise.store import cases, events, inbox
 from probewise.store.access import Caller
@@ -58,10 +61,11 @@ def terms_of(work: UnitOfWork, stored: StoredCase) -> Problem:
     return work.terms(stored.case.problem, stored.revision)
 
 
-def first_terms_of(work: UnitOfWork, stored: StoredCase) -> Problem:
-    """Those under which the case began, which later amendments do not change."""
-    start = events.up_to_date(work.connection, stored.case).start
-    return work.terms(stored.case.problem, start.revision if start else stored.revision)
+def every_test_price(work: UnitOfWork, stored: StoredCase) -> Decimal:
+    """Price every test that the case lacked, under the terms with which it began."""
+    case = stored.case
+    terms = work.terms(case.problem, case.start.revision if case.start else stored.revision)
+    return every_test_spend(terms, unordered_values(case))
 
 
 def case_as_it_stood(work: UnitOfWork, case_id: str, moment: datetime) -> StoredCase:
@@ -92,16 +96,12 @@ def holding_references(work: UnitOfWork, references: Collection[str]) -> list[Ca
     return [case for case in found if work.caller.scope.allows(case.problem)]
 
 
-def all_matching(begin: BeginWork, wanted: CaseSearch, *, rebuilt: bool = False) -> Iterator[Case]:
-    """Each page is read in a unit of work of its own, so a slow reader holds no connection.
-
-    `rebuilt` is for a reader who needs what the states of an earlier release lack.
-    """
+def all_matching(begin: BeginWork, wanted: CaseSearch) -> Iterator[Case]:
+    """Each page is read in a unit of work of its own, so a slow reader holds no connection."""
     before = None
     while True:
         with begin() as work:
             page = [each.case for each in search(work, wanted, before=before, limit=_PAGE)]
-            page = [events.up_to_date(work.connection, case) for case in page] if rebuilt else page
         if not page:
             return
         yield from page
@@ -122,10 +122,26 @@ def add_order(work: UnitOfWork, case_id: str, test: str, reason: str) -> StoredC
         raise ConflictError(f"{quoted(test)} is marked unavailable", field="test")
     if not stored.deciding and test in (order.test for order in case.open_orders):
         raise ConflictError(f"{quoted(test)} is already on order", field="test")
-    header = cases.headers_by_id(work.connection, [case.id])[case.id]
-    if not all(capacity.reserve(work, [(header, 1)])):
-        raise capacity.case_is_full()
-    return _queue(work, stored, inputs.AddOrder(test=test, reason=reason))
+    return _queue_if_there_is_room(work, stored, inputs.AddOrder(test=test, reason=reason))
+
+
+def confirm_value(
+    work: UnitOfWork, case_id: str, attribute: str, value: object, reason: str
+) -> StoredCase:
+    """Vouch for a value. The person states it, so they cannot confirm one that came later."""
+    stored = _not_cancelled(work, case_id)
+    problem = terms_of(work, stored)
+    try:
+        seen = read_value(problem, problem.attribute(attribute, "attribute"), value, None)
+    except InputError as error:
+        raise error if error.field else error.within("value") from None
+    if stored.case.values.get(attribute) != seen:
+        raise ConflictError(
+            f"the case does not have this value of {quoted(attribute)}", field="value"
+        )
+    return _queue_if_there_is_room(
+        work, stored, inputs.Confirm(attribute=attribute, value=seen, reason=reason)
+    )
 
 
 def cancel(work: UnitOfWork, case_id: str, reason: str) -> StoredCase:
@@ -153,6 +169,15 @@ def _not_cancelled(work: UnitOfWork, case_id: str) -> StoredCase:
     if is_cancelled(work, work.caller, stored.case.id):
         raise ConflictError("the case is cancelled")
     return stored
+
+
+def _queue_if_there_is_room(
+    work: UnitOfWork, stored: StoredCase, request: inputs.Input
+) -> StoredCase:
+    header = cases.headers_by_id(work.connection, [stored.case.id])[stored.case.id]
+    if not all(capacity.reserve(work, [(header, 1)])):
+        raise capacity.case_is_full()
+    return _queue(work, stored, request)
 
 
 def _queue(work: UnitOfWork, stored: StoredCase, request: inputs.Input) -> StoredCase:

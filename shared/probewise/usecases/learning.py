@@ -12,7 +12,7 @@ from probewise.learn.live_case import LiveCase
 from probewise.learn.miss_limit.posting import is_representative, outcome_shares
 from probewise.learn.problem import Problem
 from probewise.learn.provenance import has_provenance, last_case_of
-from probewise.store import events, totals
+from probewise.store import totals
 from probewise.store.rows import CaseSearch
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import cases, models
@@ -37,7 +37,7 @@ def cases_with_outcomes(
     shares = {version: outcome_shares(counts) for version, counts in endings.items()}
     in_force, live = work.terms(active.name, active.revision), []
     for stored in found:
-        case = events.up_to_date(work.connection, stored.case)
+        case = stored.case
         if case.status in ("labelled", "referred") and (ending := ending_of(case)):
             terms = work.terms(case.problem, case.start.revision if case.start else stored.revision)
             live.append(_as_live(case, terms))
@@ -102,19 +102,18 @@ def _usable_cases_after(
 def _as_live(case: Case, terms: Problem) -> LiveCase:
     """`terms` are those under which it opened."""
     assert case.outcome
-    given_up = (name for test in case.given_up for name in terms.tests[test].attributes)
     sampling = [order.sequence for order in case.orders if order.by == "sample"]
     later = [order for order in case.orders if sampling and order.sequence >= sampling[0]]
     routine = {name for order in case.orders if order not in later for name in order.attributes}
     given = case.start.attributes if case.start else list(case.values)
-    chance = {"model": terms.fully_tested_share, "order-everything": 1, "refer-everything": 0}
+    chance = {"model": terms.share_in_force, "order-everything": 1, "refer-everything": 0}
     return LiveCase(
         case_id=case.id,
         reference=case.reference,
         model_version=case.model_version,
         opened_at=datetime.fromisoformat(case.opened_at),
         outcome=case.outcome,
-        values={**dict.fromkeys(given_up), **case.values},
+        values=case.values_with_expired(terms),
         given=[name for name in given if name in case.values],
         only_by_chance=sorted(
             {n for order in later for n in order.attributes} - {*routine, *given}

@@ -1,6 +1,8 @@
 """Production lines: stations that decide for themselves, and the safety net."""
 
 import base64
+import hashlib
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -19,11 +21,14 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import safety_net, stations
 
 router = APIRouter(prefix="/v1", tags=["stations"], route_class=GuardedRoute)
+_SAMPLES_TO_GO_BACK = 150  # a defect in 2% of the units lets more pass only 1 time in 20
 
 
 class InForce(Revision):
+    terms_sha256: str = Field(description="A report names its revision by this too.")
     model_sha256: str
     model_file: str | None = Field(description="In Base64; null if the station has it.")
+    now: datetime = Field(description="The service's time, by which a station dates its tests.")
 
 
 class Reports(Body):
@@ -41,7 +46,13 @@ def get_in_force(
     with call.read() as work:
         revision, sha256, file = stations.in_force(work, name, known)
     encoded = file and base64.b64encode(file).decode()
-    return InForce(**dict(Revision.of(revision)), model_sha256=sha256, model_file=encoded or None)
+    return InForce(
+        **dict(Revision.of(revision)),
+        terms_sha256=hashlib.sha256(revision.definition.encode()).hexdigest(),
+        model_sha256=sha256,
+        model_file=encoded or None,
+        now=datetime.now(UTC),
+    )
 
 
 @router.post("/station-reports", status_code=202, response_model=Answers, **may(*SENDERS))
@@ -61,7 +72,7 @@ def list_suspects(
     test: str,
     samples: Annotated[
         int, Query(ge=1, le=10_000, description="How many good samples of the test to go back.")
-    ] = 1,
+    ] = _SAMPLES_TO_GO_BACK,
     since: Annotated[Moment | None, Query(description="In place of `samples`.")] = None,
     after: Cursor = None,
     limit: Limit = 1000,

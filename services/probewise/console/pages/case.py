@@ -7,7 +7,7 @@ from starlette.concurrency import run_in_threadpool
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, SENDERS, may
-from probewise.api.routes.cases import NewLabel, NewOrder, Outcome
+from probewise.api.routes.cases import Confirmation, NewLabel, NewOrder, Outcome
 from probewise.api.shapes import Because
 from probewise.api.waiting import wait_until_decided
 from probewise.console import barcodes, entering
@@ -55,7 +55,7 @@ def case_page(call: Call, case_id: str, done: str = "") -> Response:
             stored=stored,
             case=case,
             terms=terms,
-            full_price=cases.first_terms_of(work, stored).full_price,
+            full_price=cases.every_test_price(work, stored),
             entered=entered,
             rows=rows,
             focus=next((r.order.id for r in rows if r.is_open and done in _GOING_ON), None),
@@ -82,7 +82,7 @@ def post_outcome(call: Submit, case_id: str) -> Response:
 
 @router.post("/cases/{case_id}/{action}", **may("operator"))
 def act(
-    call: Submit, case_id: str, action: Literal["label", "order", "cancel", "retry"]
+    call: Submit, case_id: str, action: Literal["label", "order", "confirm", "cancel", "retry"]
 ) -> Response:
     return _act(call, case_id, action)
 
@@ -106,6 +106,8 @@ def _act(call: Submission, case_id: str, action: str) -> Response:
                 cases.record_outcome(work, case_id, fields(Outcome).label)
             case "order":
                 cases.add_order(work, case_id, **fields(NewOrder).model_dump())
+            case "confirm":
+                cases.confirm_value(work, case_id, **dict(fields(Confirmation)))
             case "cancel":
                 cases.cancel(work, case_id, fields(Because).reason)
             case "retry":
