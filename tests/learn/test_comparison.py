@@ -32,6 +32,15 @@ def test_with_every_test_the_difference_is_that_of_the_two_simulations():
     assert compared(trained(), CHEAP).verdict == "worse"
 
 
+def test_a_model_that_refers_its_cases_is_not_cheaper_for_that():
+    refers_most = trained().amend(rules=[{"name": "always", "order": ["age"]}])
+    rows = X[:500].assign(age=26123002)
+    cases = live_cases(trained(), rows, y[:500], 1, np.random.default_rng(0))
+    found = compare(model_of(trained("none")), model_of(refers_most), cases)
+    assert refers_most.simulate(rows, y[:500]).referred.all()
+    assert found.error_cost.new > 0
+
+
 def test_the_intervals_cover_the_truth_although_most_cases_lack_the_new_models_tests():
     old, new = (model.simulate(X, y).mean_total_cost for model in (CHEAP, trained("all")))
     rng, found = np.random.default_rng(0), []

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, evaluate
 from probewise.learn.evaluation.findings import Findings
 from probewise.learn.evaluation.report import render_report
@@ -187,9 +188,12 @@ def test_deciding_simulating_and_evaluating_refer_the_same_cases(policy):
     ends = [work_up(trained(policy), row)[1] for row in rows]
     causes = [end.reasons["referral"]["cause"] if end.referred else None for end in ends]
     assert trained(policy).simulate(X, y).causes.tolist() == causes
-    [row] = evaluate(trained(policy), X, y, prefit=True)["policies"]
-    assert row["referrals"] == {cause: causes.count(cause) for cause in set(causes) - {None}}
-    assert len(row["referrals"]) == 3
+    figures = evaluate(trained(policy), X, y, prefit=True)
+    counts = figures["policies"][0]["referrals"] | {"invalid-value": figures["not_scored"]["cases"]}
+    assert counts == {cause: causes.count(cause) for cause in set(causes) - {None}}
+    assert len(counts) == 3
+    page = render_report(figures, "mishaps")
+    assert f"{counts['missing-test']} for a test that is worth its price and cannot be had" in page
 
 
 @pytest.mark.parametrize(
@@ -200,16 +204,20 @@ def test_a_model_of_women_scores_no_men_and_its_report_says_whom_it_is_for(woman
     model = AcquisitionClassifier(None, [600, 200], "svm-linear", price_each=1, random_state=0)
     model.fit(X.assign(sex=woman), y)
     X, y = clinic(100, seed=1)
-    figures = evaluate(model, X.assign(sex=[man] * 30 + [woman] * 70), y, prefit=True)
-    [row] = figures["policies"]
-    assert (row["referrals"], row["population"]["cases"]) == ({cause: 30}, 70)
-    assert (np.sum(row["confusion"]), figures["blanks"]["share"]) == (70, 0)
+    X["sex"] = [man] * 30 + [woman] * 70
+    assert model.simulate(X, y).causes.tolist() == [cause] * 30 + [None] * 70
+    figures = evaluate(model, X, y, prefit=True)
+    assert figures["not_scored"] == {"cases": 30, "attributes": {"sex": 30}}
+    assert figures["policies"] == evaluate(model, X[30:], y[30:], prefit=True)["policies"]
+    assert figures["blanks"]["share"] == 0
+    with pytest.raises(InputError, match="no case is left to score"):
+        evaluate(model, X[:30], y[:30], prefit=True)
     ages = X["age"][30:]
     stated = f"Validated on 70 cases with sex only {woman}; age {ages.min():g} to {ages.max():g};"
     assert Findings.about(figures).population[0].startswith(stated)
     page = render_report(figures, "men")
     assert stated in page
-    assert "It would refer 30 of 100 cases to a person: 30 for a value" in page
+    assert "30 cases are not scored, and would get no label." in page
 
 
 def test_a_report_warns_of_cases_that_the_model_was_trained_on():

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probewise.learn.batch import Batch, Flags, Floats, Indices, chunks
-from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.model import Model
 from probewise.learn.money import PLACES
 from probewise.learn.training import Progress, part_of, unreported
@@ -145,8 +144,10 @@ def _work_up(
         round_ordered[rows] += order * cases.rounds[rows, None]
         revealed = order @ tariff.yields > 0
         progress(1 - float((~cases.closed[rows]).mean(axis=1).sum()) / size)
-    for cause, is_stranger in _outside_population(model, values, sides, refused).items():
-        causes[is_stranger & np.equal(causes, np.array(None))] = cause
+    if model.domain:
+        differs = model.domain.outside_population(model.problem, values, sides, refused)
+        causes[differs.any(axis=1)] = "unusual-value"
+        causes[(differs & refused).any(axis=1)] = "invalid-value"
     referred = np.not_equal(causes, np.array(None))
     return Simulation(
         tests=tariff.tests,
@@ -162,21 +163,3 @@ def _work_up(
         blocked=np.zeros(size, bool),
         weights=np.ones(size),
     )
-
-
-def _outside_population(
-    model: Model, values: Floats, sides: NDArray[np.int8], refused: Flags
-) -> dict[ReferralCause, Flags]:
-    """Find the (n,) cases that differ in an attribute which was the same for all of training.
-
-    Such an attribute, like the sex in a model of women, says whom the model is for. No policy has
-    a reason to order it, so the table's value counts as if it had been sent with the case.
-    """
-    if model.domain is None:
-        return {}
-    defining = model.domain.has_one_value(model.problem)
-    defining &= [attribute.limits is None for attribute in model.problem.attributes.values()]
-    return {
-        "invalid-value": refused @ defining,
-        "unusual-value": model.domain.unusual(values, sides) @ defining,
-    }

@@ -43,20 +43,18 @@ class Run(NamedTuple):
         known = [{n: value for n, value in case.values.items() if n in names} for case in cases]
         table, given = encoder.batch(list(map(Known, known))), marked([c.given for c in cases])
         truth = np.array([problem.labels.index(problem.label(case.outcome)) for case in cases])
-        run = simulate(model, table.values, truth, given, table.sides)
+        run = simulate(model, table.values, truth, given, table.sides, refused=table.refused)
         ordered = run.round_ordered > 0
         needed = ordered @ model.tariff.yields > 0
 
         tariff = Tariff(_priced_like(problem, prices_of))
         at_start = Batch.blank(problem, len(cases))
         at_start.reveal(np.arange(len(cases)), given & ~np.isnan(table.values), table.values)
-        labels = np.array([problem.labels.index(each or problem.labels[0]) for each in run.labels])
-        referral_cost = prices_of.referral_cost or problem.referral_cost or 0
         return cls(
             spend=tariff.bill(ordered, tariff.offer(at_start).fees_due),
-            error_cost=np.where(run.referred, float(referral_cost), tariff.loss[truth, labels]),
+            error_cost=tariff.error_cost(truth, run.best_guess, run.referred),
             waiting_cost=run.rounds.astype(float) * float(prices_of.round_cost),
-            missed=~run.referred & (labels != truth),
+            missed=~run.referred & (run.best_guess != truth),
             is_blocked=np.any(needed & ~table.closed, axis=1),
             needs_chance=np.any(needed & marked([c.only_by_chance for c in cases]), axis=1),
             was_trained_on=were_trained_on(model.arrays, table.values),
@@ -77,7 +75,9 @@ def _priced_like(problem: Problem, other: Problem) -> Problem:
         "prices": {name: t.price for name, t in other.tests.items() if name in problem.tests},
         "fees": {name: fee for name, fee in other.fees.items() if name in problem.fees},
     }
-    return amended(problem, changes).model_copy(update={"error_costs": other.error_costs})
+    referral_cost = problem.referral_cost if other.referral_cost is None else other.referral_cost
+    costs = {"error_costs": other.error_costs, "referral_cost": referral_cost}
+    return amended(problem, changes).model_copy(update=costs)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from probewise.learn.evaluation.limit_findings import LimitFindings, choice_text
-from probewise.learn.evaluation.population import population_sentences, referral_sentences
+from probewise.learn.evaluation.population_findings import (
+    not_scored_sentence,
+    population_sentence,
+    referral_sentences,
+)
 from probewise.learn.money import mean_text
 from probewise.wording import percent
 
@@ -54,9 +58,8 @@ class Findings:
         groups = how.get("scored_groups")
         period = " to ".join(how.get("scored_period") or ())
         if how["method"] == "saved model":
-            return (
-                f"A saved model, scored on {cases:,} cases" + f" of {period}" * bool(period) + "."
-            )
+            when = f" of {period}" if period else ""
+            return f"A saved model, scored on {how['scored_cases']:,} cases{when}."
         if "limit" in self.figures:
             which = f"the latest, {period}" if period else "chosen at random"
             which += f", in {groups:,} whole groups" if groups else ""
@@ -81,13 +84,15 @@ class Findings:
     def headline(self) -> list[str]:
         on_limit = self.limit.sentences if self.limit else []
         money, referrals = [*self._money(), *self._share()], referral_sentences(self.row)
+        if not_scored := self.figures.get("not_scored"):
+            referrals.append(not_scored_sentence(not_scored))
         if "line" in self.row:
             return [*on_limit, *self._line(), *money, *referrals]
         return [*on_limit, *money, *self._misses(), *referrals]
 
     @property
     def population(self) -> list[str]:
-        return population_sentences(self.row["population"]) if "population" in self.row else []
+        return [population_sentence(self.row["population"])] if "population" in self.row else []
 
     def _share(self) -> list[str]:
         if not (sampling := self.row.get("fully_tested_share")):

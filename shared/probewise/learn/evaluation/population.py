@@ -1,31 +1,44 @@
 """Whom an evaluation speaks for, and whom the model hands to a person."""
 
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
+from probewise.errors import InputError
+from probewise.learn.batch_decisions import ReferralCause
+from probewise.learn.evaluation.population_findings import not_scored_sentence
 from probewise.learn.evaluation.replay import Evidence
+from probewise.learn.evaluation.trials import Trial
+from probewise.learn.past_table import PastTable
 
 Figures = dict[str, Any]
 
-_MOST_NAMED = 6  # attributes in one sentence
-_MOST_CATEGORIES = 4
 _DOUBTED_VALUE = ("invalid-value", "unusual-value")
-_CAUSES = {
-    "invalid-value": "a value that the problem does not allow",
-    "unusual-value": "a value far outside those of training",
-    "missing-test": "a test that is worth its price and cannot be had",
-    "risk": "a risk above the cost of a referral",
-    "policy": "the policy's own reason, such as a test without a reading",
-    "rule": "a rule whose test cannot be had",
-    "switch": "the off switch",
-}
+
+
+def without_strangers(trial: Trial, table: PastTable) -> tuple[Trial, Figures | None]:
+    """Take out the cases that a saved model is not for, and count them by attribute.
+
+    The service would refuse or refer them all, so they must neither add to its saving nor thin
+    out its misses. `trial` is of the whole `table`.
+    """
+    foreign = table.refused & (trial.replay.causes == "invalid-value")[:, None]
+    if domain := trial.model.domain:
+        cells = table.values, table.sides, table.refused
+        foreign |= domain.outside_population(table.problem, *cells)
+    kept = np.flatnonzero(~foreign.any(axis=1))
+    counts = zip(table.problem.attributes, foreign.sum(axis=0).tolist(), strict=True)
+    not_scored = {"cases": len(foreign) - len(kept), "attributes": {k: n for k, n in counts if n}}
+    if not kept.size:
+        raise InputError(f"no case is left to score. {not_scored_sentence(not_scored)}")
+    scored = trial._replace(rows=kept, replay=trial.replay.take(kept))
+    return scored, not_scored if not_scored["cases"] else None
 
 
 def referral_figures(evidence: Evidence) -> dict[str, int]:
     """Count the referred cases by cause, with the cases that they stand in for."""
     causes, counts = evidence.replay.causes, evidence.sample.counts
-    found = {cause: round(counts @ (causes == cause)) for cause in _CAUSES}
+    found = {cause: round(counts @ (causes == cause)) for cause in get_args(ReferralCause)}
     return {cause: count for cause, count in found.items() if count}
 
 
@@ -44,45 +57,7 @@ def population_figures(evidence: Evidence) -> Figures:
         elif values.size:
             span = {"low": float(values.min()), "high": float(values.max())}
             attributes[name] = {"cases": len(values), **span, "unit": attribute.unit}
-    refused = zip(table.problem.attributes, table.refused.sum(axis=0).tolist(), strict=True)
     return {
         "cases": int(is_covered.sum()),
         "attributes": {name: each for name, each in attributes.items() if each["cases"]},
-        "invalid_values": {name: count for name, count in refused if count},
     }
-
-
-def values_text(attribute: Figures) -> str:
-    """Put one entry of a population's `attributes` into words."""
-    if "categories" in attribute:
-        names = list(attribute["categories"])
-        if len(names) == 1:
-            return f"only {names[0]}"
-        return ", ".join(names) if len(names) <= _MOST_CATEGORIES else f"{len(names)} categories"
-    low, high = (f"{attribute[end]:.6g}" for end in ("low", "high"))
-    span = f"only {low}" if low == high else f"{low} to {high}"
-    return f"{span} {attribute['unit']}" if attribute["unit"] else span
-
-
-def population_sentences(population: Figures) -> list[str]:
-    texts = {name: values_text(each) for name, each in population["attributes"].items()}
-    names = sorted(texts, key=lambda name: not texts[name].startswith("only "))
-    parts = [f"{name} {texts[name]}" for name in names[:_MOST_NAMED]]
-    if names[_MOST_NAMED:]:
-        parts.append(f"and {len(names) - _MOST_NAMED:,} more attributes")
-    sentences = [f"Validated on {population['cases']:,} cases with {'; '.join(parts)}."]
-    if not parts:
-        sentences = ["No case is validated, since none has values that the model knows."]
-    if invalid := list(population["invalid_values"].items())[:_MOST_NAMED]:
-        where = ", ".join(f"{name} in {count:,}" for name, count in invalid)
-        sentences.append(f"The service would refuse a value in some cases: {where}.")
-    return sentences
-
-
-def referral_sentences(row: Figures) -> list[str]:
-    """Say how many cases one policy refers, and why."""
-    if not (referrals := row.get("referrals")):
-        return []
-    cases = sum(each["cases"] for each in row["errors_by_label"].values())
-    causes = "; ".join(f"{count:,} for {_CAUSES[cause]}" for cause, count in referrals.items())
-    return [f"It would refer {sum(referrals.values()):,} of {cases:,} cases to a person: {causes}."]

@@ -17,6 +17,7 @@ from probewise.learn.evaluation.closer_look import closer_look, paths_of
 from probewise.learn.evaluation.figures import policy_figures, today_figures
 from probewise.learn.evaluation.limit import limit_figures
 from probewise.learn.evaluation.line import limit_notes
+from probewise.learn.evaluation.population import without_strangers
 from probewise.learn.evaluation.splits import Split, validation_splits
 from probewise.learn.evaluation.today import Today, given_labels
 from probewise.learn.evaluation.trials import Trial, Trials
@@ -83,8 +84,11 @@ def evaluate(
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
     trained = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
     training, on_all, choice = between(progress, 0, trained), None, None
+    not_scored = None
     if prefit:
-        by_policy = [trials.replay([model_of(estimator)], np.arange(len(frame)), training)]
+        [trial] = trials.replay([model_of(estimator)], np.arange(len(frame)), training)
+        trial, not_scored = without_strangers(trial, trials.table)
+        by_policy = [[trial]]
     elif problem.max_miss:
         table_only = replace(practice, groups=None)
         fit = ModelFit(table_only, X, trials.seed, times, codes, np.zeros(len(frame), bool))
@@ -133,6 +137,7 @@ def evaluate(
         "folds": len(by_policy[0]),
         "validation": _validation(prefit, scored, moments, times, today.groups),
         "model_sha256": stored.content_hash if is_one_model else None,
+        "not_scored": not_scored,
         "trained_on": _trained_on(trial.model, trials) if prefit else 0,
         "labels": list(problem.labels),
         "full_price": money_text(problem.full_price),
