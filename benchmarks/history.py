@@ -1,6 +1,7 @@
 """Selectively tested histories: what a model trained on one costs, and what `evaluate` claims."""
 
 import warnings
+from copy import copy
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,7 @@ def on_history(folder: Path, name: str, kind: str, seed: int) -> dict:
     return {
         "costs": costs,
         "truth": costs[0],
-        "replayed": model.simulate(X, run.y).mean_total_cost,
+        "replayed": copy(model).set_params(blank="unobtainable").simulate(X, run.y).mean_total_cost,
         "marked": claim(model, X, run.y, sampled, prefit=True),
         "unmarked": claim(model, X, run.y, None, prefit=True),
     }
@@ -134,7 +135,7 @@ def cross_validation(kind: str, seed: int) -> dict:
     marks = sampled if kind == "reflex, marked" else None
     return {
         "truth": estimator.fit(X, y).simulate(*source(10_000, rng)).mean_total_cost,
-        "replayed": estimator.simulate(X, y).mean_total_cost,
+        "replayed": copy(estimator).set_params(blank="unobtainable").simulate(X, y).mean_total_cost,
         "claimed": claim(estimator, X, y, marks, prefit=False),
     }
 

@@ -107,6 +107,10 @@ class Interleavings(RuleBasedStateMachine):
     def a_person_orders(self, test):
         self.bench.give(inputs.AddOrder(test=test, reason="because"))
 
+    @rule(name=st.sampled_from(list(VALUES)))
+    def a_result_is_held(self, name):
+        self.bench.give(inputs.Results(results=[], held=[name]))
+
     @rule(value=st.sampled_from([200, 26123002]))
     def a_person_confirms(self, value):
         self.bench.give(inputs.Confirm(attribute="glucose", value=value, reason="because"))

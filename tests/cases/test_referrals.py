@@ -4,7 +4,7 @@ import pytest
 
 from probewise.cases import inputs
 from probewise.cases.state import Referral
-from tests.cases.bench import Bench, types
+from tests.cases.bench import Bench, at, types
 from tests.learn.test_safeguards import CLEAR, IN_DOUBT
 from tests.samples import trained
 
@@ -69,6 +69,33 @@ def test_a_case_that_was_referred_for_another_cause_stays_with_its_person():
     confirm(bench)
     assert (bench.case.status, bench.case.referral.cause) == ("referred", "risk")
     assert bench.conforming() == bench.case
+
+
+def test_a_case_that_a_changed_result_has_referred_says_so_and_that_it_still_waits():
+    bench = Bench(trained("adg"), IN_DOUBT | {"scan": 6})
+    bench.send("scan", status="withdrawn")
+    bench.send("scan", 6.5)
+    assert (bench.case.status, bench.case.referral.cause) == ("referred", "changed-result")
+    assert bench.case.summary.startswith("It still waits for a person. The model would now say:")
+
+
+def test_a_held_correction_takes_the_label_back_until_a_usable_one_comes():
+    bench = Bench(trained("all"), CLEAR)
+    bench.give(inputs.Results(results=[], held=["glucose"]))
+    assert (bench.case.label, bench.case.referral.cause) == (None, "held-result")
+    bench.send("glucose", 151, status="preliminary")
+    assert bench.case.status == "referred"
+    bench.send("glucose", CLEAR["glucose"])
+    assert (bench.case.label, bench.case.flagged) == ("sick", True)
+    assert bench.conforming() == bench.case
+
+
+def test_the_answer_to_a_later_order_counts_whatever_its_clock_says():
+    bench = Bench(trained("all"), IN_DOUBT)
+    bench.send("scan", -1.5, observed_at=at(0))
+    [order] = bench.give(inputs.AddOrder(test="scan", reason="blurred"))
+    bench.send("scan", 4.5, observed_at=at(-60), order_id=order.id)
+    assert (bench.case.label, bench.case.flagged) == ("sick", True)
 
 
 def test_a_fully_tested_case_gets_its_other_tests_before_it_is_referred():

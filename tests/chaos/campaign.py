@@ -17,7 +17,7 @@ from tests.chaos.faults import FAULTS, SLOW, Faults
 from tests.chaos.line import Line
 from tests.chaos.producer import PROBLEM, ROWS, Producer, X, y
 from tests.conftest import own_service
-from tests.samples import trained
+from tests.samples import taking_blanks_for_failures, trained
 from tests.service.driver import until
 
 RESUME_SECONDS = 10
@@ -38,7 +38,10 @@ def seconds_to_resume(service, producer):
 
 
 def violations(service, producer, poisoned):
-    expected, histories = trained("auto").simulate(X, y), defaultdict(list)
+    expected, histories = (
+        taking_blanks_for_failures(trained("auto")).simulate(X, y),
+        defaultdict(list),
+    )
     query = (
         "SELECT reference, body FROM events JOIN cases ON id = case_id WHERE problem = %s ORDER "
         "BY id, events.sequence"
@@ -61,17 +64,19 @@ def violations(service, producer, poisoned):
             tuple(order["test"] for order in of("order")),
             tuple(charge["name"] for charge in of("charge") if charge["kind"] != "fee"),
             [(label["label"], float(label["spent"])) for label in of("label")],
+            [referral["cause"] for referral in of("referral")],
         )
         if found != (
             1,
             expected.orders[row],
             expected.orders[row],
-            [(expected.labels[row], expected.spend[row])],
+            [] if expected.referred[row] else [(expected.labels[row], expected.spend[row])],
+            [expected.causes[row]] if expected.referred[row] else [],
         ):
             yield f"case {number} did not end as the library says: {found}"
         for event in history:
             if (
-                event["type"] in ("order", "label")
+                event["type"] in ("order", "label", "referral")
                 and f"{event['case_id']}.{event['sequence']}" not in producer.announced
             ):
                 yield f"event {event['sequence']} of case {number} never reached the stream"

@@ -12,7 +12,7 @@ from probewise.station import Station
 from tests.chaos import bench_station
 from tests.chaos.bench_station import PROBLEM, row_number
 from tests.chaos.producer import ROWS, X, y
-from tests.samples import trained
+from tests.samples import taking_blanks_for_failures, trained
 from tests.service.driver import until
 
 
@@ -53,7 +53,7 @@ class Line:
         until(lambda: not self._service.sql("SELECT 1 FROM inbox WHERE problem = %s", PROBLEM))
         for case in self._service.client.cases(problem=PROBLEM):
             cases[case.reference].append((case.label, float(case.spent)))
-        expected = trained("auto").simulate(X, y)
+        expected = taking_blanks_for_failures(trained("auto")).simulate(X, y)
         for reference in self.done():
             row = row_number(reference) % len(ROWS)
             if cases[reference] != [(expected.labels[row], expected.spend[row])]:

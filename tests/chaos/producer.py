@@ -17,6 +17,7 @@ from tests.service.driver import cloud_event
 X, y = clinic(500, seed=3, blanks=0.05)
 ROWS = records(X)
 PROBLEM = "clinic"
+_ENDINGS = ("probewise.label", "probewise.referral")
 _IN_FLIGHT = 80
 
 
@@ -26,7 +27,7 @@ class Producer:
     def __init__(self, service, seed):
         self._service, self._random = service, random.Random(seed)
         self.opening = True
-        self.opened, self.labelled, self.announced, self.acknowledged = 0, set(), set(), set()
+        self.opened, self.finished, self.announced, self.acknowledged = 0, set(), set(), set()
         self._unreceipted, self._bench, self._calls = {}, [], Queue()
         self._stopping, self._resend = threading.Event(), threading.Event()
         self._threads = [
@@ -46,7 +47,7 @@ class Producer:
     @property
     def idle(self):
         return (
-            len(self.labelled) == self.opened
+            len(self.finished) == self.opened
             and not self._unreceipted
             and not self._calls.unfinished_tasks
         )
@@ -78,8 +79,8 @@ class Producer:
         if message["type"] == "probewise.receipt":
             if self._unreceipted.pop(data["id"], None) and data["id"].startswith("result"):
                 self.acknowledged.add(data["id"])
-        elif data["problem"] == PROBLEM and message["type"] == "probewise.label":
-            self.labelled.add(data["reference"])
+        elif data["problem"] == PROBLEM and message["type"] in _ENDINGS:
+            self.finished.add(data["reference"])
         elif data["problem"] == PROBLEM and message["type"] == "probewise.order" and is_new:
             value = ROWS[int(data["reference"]) % len(ROWS)][data["test"]]
             self._bench.append(
@@ -94,7 +95,7 @@ class Producer:
         """Entries for the stream. Some go twice, some by HTTP, and all out of order."""
         chance, work = self._random.random, []
         for _ in range(2):
-            if self.opening and self.opened - len(self.labelled) < _IN_FLIGHT:
+            if self.opening and self.opened - len(self.finished) < _IN_FLIGHT:
                 work.append(
                     (
                         f"open-{self.opened}",

@@ -239,7 +239,7 @@ def test_a_backup_taken_under_load_restores_and_its_open_cases_finish(service):
     )
     service.publish(PROBLEM, trained("auto"))
     with Producer(service, seed=0) as producer:
-        until(lambda: len(producer.labelled) > 30)
+        until(lambda: len(producer.finished) > 30)
         subprocess.run(
             [programs / "pg_dump", "-Fc", "-f", dump, service.stack.owner_database_url], check=True
         )

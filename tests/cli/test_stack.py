@@ -19,7 +19,7 @@ from probewise.cli.stack.processes import stopping_on_signals
 from probewise.config.limits import Limits
 from probewise.config.settings import Settings
 from tests.chaos.faults import is_alive
-from tests.samples import clinic, records, trained
+from tests.samples import clinic, records, taking_blanks_for_failures, trained
 from tests.service.driver import COMMAND, Service, open_orders, run, until
 
 ELSEWHERE = {"PROBEWISE_DATABASE_URL": "not a URL", "PROBEWISE_REDIS_URL": "not a URL"}
@@ -76,7 +76,7 @@ def test_waiting_cases_survive_restarts_and_end_as_the_library_says(data_folder)
             service.finish(service.settled(case["id"]), row)
             for case, row in zip(cases, rows, strict=True)
         ]
-    expected = model.simulate(X, y)
+    expected = taking_blanks_for_failures(model).simulate(X, y)
     assert [tuple(order["test"] for order in case["orders"]) for case in cases] == expected.orders
     assert [case["label"] for case in cases] == expected.labels.tolist()
     assert [float(case["spent"]) for case in cases] == expected.spend.tolist()

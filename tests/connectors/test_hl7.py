@@ -90,7 +90,7 @@ def test_a_message_reads_the_same_however_it_was_saved_and_names_its_case(servic
 def test_a_message_that_comes_early_waits_without_its_demographics(service, case):
     early = f"{case['reference']}|2"
     message = oru(
-        "OBR|1|theirs|" + early.replace("|", "\\F\\"),
+        "OBR|1|early-1|" + early.replace("|", "\\F\\"),
         obx("GLU", 99),
         obx("54125-0", "Quixote", "ST"),
         obx("age", "Quixote^Alonso", "XPN", "P"),
@@ -98,7 +98,7 @@ def test_a_message_that_comes_early_waits_without_its_demographics(service, case
     assert post(service, message)["MSA.F1"] == "AA"
     assert post(service, message.replace("ORU^R01", "ADT^A01"))["MSA.F1"] == "AR"
     assert (
-        post(service, oru("OBR|1|other|" + early.replace("|", "\\F\\"), obx("iron", 9)))["MSA.F1"]
+        post(service, oru("OBR|1|early-2|" + early.replace("|", "\\F\\"), obx("iron", 9)))["MSA.F1"]
         == "AA"
     )
     assert service.open(case["problem"], reference=early)["values"] == {"iron": 9}

@@ -80,8 +80,29 @@ def test_a_free_test_that_failed_must_matter_to_refer_a_case():
 
 def test_failures_that_were_common_in_training_are_covered_but_an_outage_is_not():
     assert reflex(0.02).decide({"age": 30, "scan": None}).referred
-    assert reflex(0.2).decide({"age": 30, "scan": None}).label == "sick"
+    assert (
+        reflex(0.2)
+        .decide({"age": 30, "scan": None})
+        .reasons["summary"]
+        .startswith("Label sick. scan could not be obtained, as was common in training")
+    )
     assert reflex(0.2).amend(unavailable=["scan"]).decide({"age": 30}).referred
+
+
+def test_a_test_that_a_rule_requires_refers_the_case_however_it_is_lost():
+    model = reflex().amend(rules=[{"name": "always", "order": ["age"]}])
+    failed = model.decide({"age": None, "scan": "clear"}).reasons
+    assert failed["referral"] == referral("missing-test", tests=["age"])
+    assert "A rule requires age, but its value could not be obtained." in failed["summary"]
+    down = model.decide({"scan": "clear"}, unavailable=["age"])
+    assert down.reasons["referral"] == referral("rule", tests=["age"])
+
+
+def test_a_unit_without_a_reading_names_it_also_where_every_test_is_run():
+    model = trained_line().amend(mode="order-everything")
+    reasons = model.decide(GOOD_UNIT | {"ripple": None}).reasons
+    assert reasons["referral"] == referral("policy", ["ripple"])
+    assert "no reading" in reasons["summary"]
 
 
 def test_a_test_that_pays_only_with_a_lost_one_names_the_lost_one():
@@ -143,6 +164,19 @@ def test_a_typing_error_in_training_does_not_make_its_attribute_useless(policy):
         each.predict(X_new) == y_new for each in (estimator(policy).fit(X, y), trained(policy))
     ]
     assert np.mean(right[0]) > np.mean(right[1]) - 0.02
+
+
+def test_a_table_that_was_cut_off_at_an_age_is_not_for_much_older_or_younger_cases():
+    X, y = clinic(2000)
+    X["age"] = np.random.default_rng(0).integers(20, 50, 2000)
+    model = estimator("all").fit(X, y)
+    ages = [10, 19, 51, 60]
+    assert [model.decide(CLEAR | {"age": age}).referred for age in ages] == [
+        True,
+        False,
+        False,
+        True,
+    ]
 
 
 def test_a_broken_spec_limit_fails_a_unit_at_once_and_no_unit_passes_on_a_wild_reading():

@@ -45,7 +45,7 @@ def test_a_lease_can_be_extended_or_given_back_and_runs_out(service, problem):
 def test_a_deadline_fires_once_for_each_attempt_and_is_announced(service, problem):
     service.amend(problem, tests={"scan": {"deadline": 0.2, "reorders": 1}})
     case = service.open(problem, values={name: ROW[name] for name in ROW if name != "scan"})
-    until(lambda: service.stream("probewise.label", case))
+    until(lambda: service.stream("probewise.referral", case))
     assert [order["status"] for order in service.settled(case["id"])["orders"]] == [
         "expired",
         "expired",

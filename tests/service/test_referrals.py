@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.console.test_without_a_browser import signed_in
 from tests.learn.test_safeguards import IN_DOUBT
 from tests.samples import trained
@@ -55,3 +57,25 @@ def test_a_case_whose_test_goes_down_is_referred_with_that_reason(service, name)
     case = service.settled(case["id"])
     assert case["referral"] == {"cause": "missing-test", "attributes": [], "tests": ["scan"]}
     assert "The model would order scan, but it is unavailable." in case["summary"]
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_no_label_is_given_past_a_value_that_is_held(service, name, is_early):
+    service.publish(name, trained("auto"))
+    values = {"colour": "mauve", "scan": 4.5}
+    row = {"problem": name, "reference": "A", "id": "1", "partial": True, "values": values}
+    if is_early:
+        service.client.post_results([row])
+    case = service.open(name, reference="A", values=IN_DOUBT)
+    service.client.post_results([row])
+    case = service.settled(case["id"])
+    assert case["referral"] == {"cause": "held-result", "attributes": ["colour"], "tests": []}
+    assert service.history(case, "label") == []
+
+    [held] = service.held(problem=name)
+    repaired = held["message"] | {"values": {"colour": "red"}}
+    service.post(f"/v1/held/{held['id']}/resubmit", message=repaired)
+    assert service.settled(case["id"])["label"] == "sick"
+    if not is_early:  # the sender does not know of the repair, and sends the same again
+        service.client.post_results([row])
+        assert service.settled(case["id"])["label"] == "sick"

@@ -308,6 +308,18 @@ def test_one_stations_sample_closes_the_net_there_at_once_and_then_at_the_others
         until(lambda: run(each, GOOD_UNIT, sampled=False).tests == tests)  # noqa: B023
 
 
+def test_a_skipped_test_that_fails_while_the_model_is_off_comes_back_too(service, line, station):
+    service.amend(line, mode="order-everything")
+    bench = station()
+    bench.run("would be caught", (GOOD_UNIT | {"contact": 9}).get)
+    bench.run("would escape", LEAKY.get)
+    assert bench.flush()
+    assert [stored(service, line, n)["label"] for n in ("would be caught", "would escape")] == [
+        "FAIL"
+    ] * 2
+    assert service.get(f"/v1/problems/{line}")["definition"]["reinstated"] == ["leakage"]
+
+
 def test_a_reference_that_repeats_is_drawn_at_the_default_share(service, line, station):
     service.amend(line, fully_tested_share=None)
     assert service.get(f"/v1/problems/{line}")["definition"]["fully_tested_share"] == 0.02

@@ -68,7 +68,7 @@ class Case(BaseModel):
     label: str | None
     probabilities: dict[str, float] | None
     summary: str | None = Field(description="The latest decision or label, in a sentence.")
-    referral: Referral | None = Field(description="Why the model has referred it, if it has.")
+    referral: Referral | None = Field(description="Why it is referred, if it is.")
     automatic: bool | None = Field(description="Whether the label is the model's or a rule's.")
     flagged: bool = Field(description="Changed after it was finished, and not reviewed since.")
     fully_tested: bool

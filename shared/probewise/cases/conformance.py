@@ -59,6 +59,7 @@ _BY_A_SENDER = (
     events.CaseSuperseded,
     events.OutcomeRecorded,
     events.RequestIgnored,
+    events.ResultHeld,
     events.ValueConfirmed,
 )
 _CAUSES_TO_DECIDE = (
@@ -70,6 +71,7 @@ _CAUSES_TO_DECIDE = (
     events.OrderCancelled,
     events.OrderExpired,
     events.PolicyLabelled,
+    events.ResultHeld,
     events.ValueConfirmed,
     events.CaseResumed,
 )
@@ -178,6 +180,9 @@ class _Checker:
                 is_decided = self._decision and self._decision.label == change.label
                 self._require(is_due and is_decided, "no decision gives this answer")
                 self._require(change.spent == case.spent, "its spend is not that of the charges")
+            case events.ResultHeld():
+                is_known = change.attribute in self._terms.problem.attributes
+                self._require(is_known and change.attribute not in case.held, "it cannot be held")
             case events.ValueConfirmed():
                 is_there = case.values.get(change.attribute) == change.value
                 self._require(is_there and case.status != "cancelled", "the case has no such value")

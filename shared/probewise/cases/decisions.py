@@ -12,6 +12,7 @@ from probewise.cases.chain import SYSTEM
 from probewise.cases.events import CaseResumed, DecisionMade, Labelled, PolicyLabelled, Referred
 from probewise.cases.journal import Journal
 from probewise.learn.batch import Known
+from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.decision import Decision
 from probewise.learn.rules import rules_met
 
@@ -38,7 +39,7 @@ def decide(
             _flag_if_a_limit_is_broken(journal, changed)
     except DecisionError as error:
         orders.cancel(journal, case.open_orders, "The case is set aside.")
-        _refer(journal, f"Set aside, because the decision failed: {error}", flagged=True)
+        _refer(journal, f"Set aside, because the decision failed: {error}", "error", flagged=True)
 
 
 def replayed_fields(decision: Decision) -> dict[str, Any]:
@@ -104,7 +105,7 @@ def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: boo
         journal.write(PolicyLabelled(label=decision.label, spent=case.spent))
         yield from _decide_waiting(journal, after_unordered_value=False)
     elif decision.referred:
-        _refer(journal, decision.reasons["summary"], flagged=False)
+        _refer(journal, decision.reasons["summary"], _cause_of(decision), flagged=False)
     else:
         had_a_label = case.finished_at is not None
         give_label(journal, decision.label, decision.reasons["summary"], flagged=had_a_label)
@@ -136,10 +137,11 @@ def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
         # The label has lost a value that it rested on, and a limit must not hide that.
         wanted += (each["test"] for each in decision.reasons.get("ruled_out", ()))
     if decision.referred:
-        _refer(journal, f"A result has changed. {decision.reasons['summary']}", flagged=True)
+        reason = f"A result has changed. {decision.reasons['summary']}"
+        _refer(journal, reason, _cause_of(decision), flagged=True)
     elif wanted:
         reason = f"A result has changed, and the model now would order {', '.join(wanted)}."
-        _refer(journal, reason, flagged=True)
+        _refer(journal, reason, "changed-result", flagged=True)
     elif decision.label != journal.case.label:
         _change_label(journal, decision)
 
@@ -162,9 +164,13 @@ def _change_label(journal: Journal, decision: Decision) -> None:
     give_label(journal, decision.label, reason, flagged=True)
 
 
-def _refer(journal: Journal, reason: str, *, flagged: bool) -> None:
+def _cause_of(referral: Decision) -> ReferralCause:
+    cause: ReferralCause = referral.reasons["referral"]["cause"]
+    return cause
+
+
+def _refer(journal: Journal, reason: str, cause: ReferralCause, *, flagged: bool) -> None:
     case = journal.case
-    cause = case.referral.cause if case.referral else None
     journal.write(Referred(reason=reason, previous_label=case.label, flagged=flagged, cause=cause))
 
 

@@ -80,11 +80,12 @@ def _of_new_attempt(
     is_earlier = bool(observed and observed_before and observed < observed_before)
     if rule == "first":
         return _SET if is_earlier and counting.status == "final" else _unchanged(_FIRST_COUNTS)
-    if is_earlier:
+    was_ordered_since = order is not None and order.sequence > counting.sequence
+    # The result of a later order is the later one, whatever the instrument's clock says.
+    if is_earlier and not (order and was_ordered_since and result.order_id == order.id):
         return _unchanged("The value that counts was observed later.")
     if counting.status == "corrected":
         is_later = (observed or "") > (observed_before or counting.received_at)
-        was_ordered_since = order is not None and order.sequence > counting.sequence
         if not (is_later or was_ordered_since):
             return _unchanged(_CORRECTION_STANDS)
     return _SET

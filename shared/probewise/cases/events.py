@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import PlainSerializer
 
+from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.money import money_text
 
 Amount = Annotated[Decimal, PlainSerializer(money_text, return_type=str, when_used="json")]
@@ -181,7 +182,16 @@ class Referred:
     reason: str
     previous_label: str | None
     flagged: bool
-    cause: str | None = None  # if a decision has referred it
+    cause: ReferralCause | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResultHeld:
+    """A result that no order awaited could not be used. The model gives no label until one can."""
+
+    type: ClassVar[str] = "result.held"
+    attribute: str
+    received_at: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -256,6 +266,7 @@ CaseChange = (
     | PolicyLabelled
     | Labelled
     | Referred
+    | ResultHeld
     | ValueConfirmed
     | CaseResumed
     | CaseCancelled

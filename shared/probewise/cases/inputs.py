@@ -26,6 +26,7 @@ class Result(BaseModel):
 class Results(BaseModel):
     kind: Literal["results"] = "results"
     results: list[Result]
+    held: list[str] = []  # attributes for which the message had a value that could not be used
 
 
 class Early(BaseModel):
@@ -34,6 +35,7 @@ class Early(BaseModel):
     actor: str
     received_at: str
     results: list[Result]
+    held: list[str] = []
 
 
 class Open(BaseModel):

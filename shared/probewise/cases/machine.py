@@ -17,7 +17,7 @@ from probewise.cases.events import (
     ValueConfirmed,
 )
 from probewise.cases.journal import Journal
-from probewise.cases.results import record_results
+from probewise.cases.results import note_held, record_results
 from probewise.cases.sampling import is_drawn_by
 from probewise.learn.batch import Known
 from probewise.learn.decision import Decision
@@ -133,6 +133,8 @@ def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
     for early in given.early:
         record_results(journal, early.results, early.actor, early.received_at)
     record_results(journal, given.results, received.actor, received.received_at)
+    for early in given.early:
+        note_held(journal, early.held, early.actor, early.received_at)
 
 
 def _opening(journal: Journal, id: str, supersedes: str | None, received: Received) -> CaseOpened:
@@ -172,11 +174,14 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
 def _take_results(journal: Journal, given: inputs.Results, received: Received) -> Deciding:
     case = journal.case
     values_before, open_before = dict(case.values), len(case.open_orders)
+    held_before = [*case.held]
     has_unordered = record_results(journal, given.results, received.actor, received.received_at)
     orders.end_those_with_nothing_to_wait_for(journal)
+    note_held(journal, given.held, received.actor, received.received_at)
     changed = {name for name, _ in values_before.items() ^ case.values.items()}
     has_ended_an_order = case.status == "waiting" and len(case.open_orders) < open_before
-    if changed or has_ended_an_order:
+    may_change_ending = case.status != "waiting" and case.held != held_before
+    if changed or has_ended_an_order or may_change_ending:
         yield from decisions.decide(journal, changed, after_unordered_value=has_unordered)
 
 
@@ -209,10 +214,8 @@ def _carry_out_request(journal: Journal, request: inputs.Request, received: Rece
         )
     elif isinstance(request, inputs.Confirm):
         if request.value is not None and case.values.get(request.attribute) == request.value:
-            journal.write(
-                ValueConfirmed(**request.model_dump(exclude={"kind"}), received_at=received_at),
-                actor,
-            )
+            said = request.model_dump(exclude={"kind"})
+            journal.write(ValueConfirmed(**said, received_at=received_at), actor)
             if case.status == "referred":
                 yield from decisions.decide(journal)
         else:

@@ -6,7 +6,7 @@ from probewise.cases import charges
 from probewise.cases.attempts import fingerprint
 from probewise.cases.classification import Answer, Retest, classify
 from probewise.cases.effects import effect_of
-from probewise.cases.events import ResultRecorded
+from probewise.cases.events import ResultHeld, ResultRecorded
 from probewise.cases.inputs import Result
 from probewise.cases.journal import Journal
 
@@ -20,6 +20,15 @@ def record_results(
     return any(each and each.effect == "set" and not each.answers for each in recorded)
 
 
+def note_held(journal: Journal, attributes: Sequence[str], actor: str, received_at: str) -> None:
+    """Note the values that could not be used. An open order already holds the label back."""
+    case = journal.case
+    for name in attributes:
+        is_awaited = any(name in order.unanswered for order in case.open_orders)
+        if not (is_awaited or name in case.held or case.status == "cancelled"):
+            journal.write(ResultHeld(attribute=name, received_at=received_at), actor)
+
+
 def _record(
     journal: Journal, result: Result, in_message: Collection[str], actor: str, received_at: str
 ) -> ResultRecorded | None:
@@ -28,7 +37,7 @@ def _record(
     order = classed.order if isinstance(classed, Answer) else None
     is_retest = isinstance(classed, Retest) and case.status != "cancelled"
     change = effect_of(case, result, classed, problem.attributes[attribute].retest, received_at)
-    does_nothing = change.effect == "none" and not (order or is_retest)
+    does_nothing = change.effect == "none" and not (order or is_retest or attribute in case.held)
     if does_nothing and fingerprint(result) == case.attempts_at(attribute).last_fingerprint:
         return None  # the very same message again, which is not worth a line of the history
 

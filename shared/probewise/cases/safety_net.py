@@ -5,22 +5,39 @@ from collections.abc import Sequence
 from probewise.cases.chain import Event
 from probewise.cases.events import ResultRecorded
 from probewise.cases.state import Case
+from probewise.cases.workup import Workup
+from probewise.learn.model import Model
 from probewise.learn.problem import Problem
 from probewise.learn.rules import rules_met
 
 
-def skipped_failures(case: Case, problem: Problem, events: Sequence[Event]) -> dict[str, str]:
-    """Test -> the limit that one of these new `events` has broken."""
+def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[str, str]:
+    """Map each test that the model skips to the limit that one of these new `events` has broken."""
+    problem = model.problem
     if not (problem.has_limits and case.start and case.answer):
         return {}
-    if case.answer.label == problem.fail_label:
+    if case.answer.label == problem.fail_label and not case.switched:
         return {}
-    routine = (order for order in case.orders if order.by not in ("sample", "person"))
+    routine = (order for order in case.orders if order.by not in ("sample", "person", "switch"))
     seen = {*case.start.attributes, *(n for o in routine if o.charged for n in o.attributes)}
     new = {e.data.attribute for e in events if isinstance(e.data, ResultRecorded)} - seen
     rules = [rule for rule in problem.limit_rules if rule.when[0].attribute in new]
     broken = rules_met(problem, rules, case.values) if rules else []
+    if broken and case.switched and _would_fail_it(model, case):
+        return {}
     return {problem.cheapest_test_for(rule.when[0].attribute): rule.name for rule in broken}
+
+
+def _would_fail_it(model: Model, case: Case) -> bool:
+    """Say whether the model, had it been on, would have come to a reading that fails the unit."""
+    assert case.start
+    model = model.under(model.problem.replaced(mode="model", mode_until=None))
+    given = {name: case.values.get(name) for name in case.start.attributes}
+    workup = Workup(model, given, fully_tested=False)
+    while workup.on_order:
+        test = workup.on_order[0]
+        workup.record(test, {n: case.values.get(n) for n in model.problem.tests[test].attributes})
+    return bool(workup.decision.label == model.problem.fail_label)
 
 
 def has_skipped(case: Case, problem: Problem, test: str) -> bool:

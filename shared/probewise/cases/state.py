@@ -62,7 +62,7 @@ class Answer:
 
 @dataclass(slots=True)
 class Referral:
-    """Why the model refers a case."""
+    """Why a case is referred."""
 
     cause: ReferralCause
     attributes: list[str]  # whose values are in doubt
@@ -95,7 +95,8 @@ class Case:
     flagged: bool = False
     probabilities: dict[str, float] | None = None
     summary: str | None = None
-    referral: Referral | None = None  # from the decision that refers it, while it is referred
+    referral: Referral | None = None  # while it is referred
+    held: list[str] = field(default_factory=list)  # attributes whose last result is unusable
     confirmed: dict[str, Value] = field(default_factory=dict)  # values that a person has checked
     fully_tested: bool = False
     policy_answer: dict[str, str | None] | None = None  # label and spend before the other tests
@@ -185,6 +186,7 @@ class Case:
             wants_everything=self.policy_answer is not None,
             # Where a blank was paid for, so were its fees.
             free_blanks=[name for name, value in self.values.items() if value is None],
+            held=[*self.held],
             confirmed=[n for n, value in self.confirmed.items() if self.values.get(n) == value],
         )
 
@@ -222,6 +224,10 @@ class Case:
             case events.Referred():
                 self.status, self.label, self.automatic = "referred", None, None
                 self.flagged, self.summary = change.flagged, change.reason
+                if change.cause and not self.referral:
+                    self.referral = Referral(change.cause, [], [])
+            case events.ResultHeld():
+                self.held.append(change.attribute)
             case events.ValueConfirmed():
                 self.confirmed[change.attribute] = change.value
             case events.CaseResumed():
@@ -242,6 +248,8 @@ class Case:
 
     def _apply_decision(self, decision: events.DecisionMade) -> None:
         self.probabilities, self.summary = decision.probabilities, decision.reasons["summary"]
+        if self.status == "referred" and not decision.referred:
+            self.summary = f"It still waits for a person. The model would now say: {self.summary}"
         is_left_to_a_person = self.status == "referred" and not self.may_resume
         if "referral" in decision.reasons and not is_left_to_a_person:
             self.referral = Referral(**decision.reasons["referral"])
@@ -275,6 +283,8 @@ class Case:
 
     def _apply_result(self, result: events.ResultRecorded, sequence: int) -> None:
         self.attempts.setdefault(result.attribute, Attempts()).apply(result, sequence)
+        if result.attribute in self.held and result.status != "preliminary":
+            self.held.remove(result.attribute)
         if result.effect == "set":
             self.values[result.attribute] = result.value
         elif result.effect == "restore":

@@ -70,6 +70,8 @@ def _describe(change: Change) -> str:
             return _describe_label(change)
         case events.Referred():
             return f"Referred. {change.reason}"
+        case events.ResultHeld():
+            return f"A result for {change.attribute} could not be used, and is held."
         case events.ValueConfirmed():
             value = value_text(change.value)
             return f"Confirmed {change.attribute} = {value}. Reason: {change.reason}"

@@ -62,6 +62,10 @@ class AddressedResult(ResultMessage, Address):
                 raise InputError(reason, field=f"values.{name[:60]}" if self.values else "value")
         return super().results(problem)
 
+    def attributes(self, problem: Problem) -> list[str]:
+        named = [] if self.status == "preliminary" else self.values or [self.attribute]
+        return [name for name in problem.attributes if name in named]
+
     def identity(self, case: CaseHeader, results: list[Result]) -> Identity | None:
         if self.id is None or not (self.partial and self.values):
             return super().identity(case, results)

@@ -177,6 +177,10 @@ class CodedResults(Address):
         named = ((each, each.attribute(problem)) for each in self.observations)
         return [each.result(problem, name) for each, name in named if name]
 
+    def attributes(self, problem: Problem) -> list[str]:
+        counting = (each for each in self.observations if each.status != "preliminary")
+        return [name for each in counting if (name := each.attribute(problem))]
+
     def identity(self, case: CaseHeader, results: list[Result]) -> Identity | None:
         """Unique for the sample, so that a late copy does not land on the case that reworks it."""
         (observation,) = self.observations

@@ -46,6 +46,17 @@ def settle(work: UnitOfWork, messages: Sequence[Handled]) -> list[Receipt]:
     return receipts
 
 
+def newly_unread(work: UnitOfWork, messages: Sequence[Handled]) -> list[list[str]]:
+    """List each message's unread attributes, unless its case has heard of them from a copy."""
+    copies = iter(_held_copies(work, [each for each in messages if each.unread]))
+    unread = []
+    for each in messages:
+        copy = next(copies) if each.unread else None
+        is_news = copy is None or copy.case_id is None
+        unread.append([*each.unread] if is_news else [])
+    return unread
+
+
 def message_text(body: Any) -> str:
     return storable(body if isinstance(body, bytes) else json.dumps(body))
 

@@ -180,6 +180,10 @@ class Address(Message):
     def results(self, problem: Problem) -> list[Result]:
         raise NotImplementedError
 
+    def attributes(self, problem: Problem) -> list[str]:
+        """List the attributes whose values it would change, even if it cannot be read."""
+        raise NotImplementedError
+
     def identity(self, case: CaseHeader, results: list[Result]) -> Identity | None:
         """Of one part, given its results. None if a repeat cannot be told by an id."""
         if self.id is None:

@@ -129,9 +129,13 @@ def _add_early_results(work: UnitOfWork, drafts: Sequence[_Draft], rows: list[He
     results.store(work, [each for each in handled if each.destination.case_id not in openings])
     holding.settle(work, handled)
     for row, each in zip(rows, handled, strict=True):
-        if each.results and (opening := openings.get(each.destination.case_id or "")):
-            received_at = instant(row.received_at)
-            early = inputs.Early(actor=row.actor, received_at=received_at, results=[*each.results])
+        if opening := openings.get(each.destination.case_id or ""):
+            early = inputs.Early(
+                actor=row.actor,
+                received_at=instant(row.received_at),
+                results=[*each.results],
+                held=[*each.unread],
+            )
             opening.early = [*opening.early, early]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from probewise.cases import inputs
 from probewise.cases.short_ids import is_short_id
 from probewise.errors import InputError, ProbewiseError
-from probewise.intake import capacity
+from probewise.intake import capacity, holding
 from probewise.intake.earlier import EarlierResults
 from probewise.intake.finder import CaseFinder, NoCaseYetError
 from probewise.intake.messages import Address
@@ -44,6 +44,7 @@ class _Converted(NamedTuple):
     case: CaseHeader
     usable: list[_Usable]
     unusable: list[_Unusable]
+    unread: tuple[str, ...]
     skipped: tuple[str, ...]
 
     @property
@@ -74,17 +75,19 @@ def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Hand
 
 
 def store(work: UnitOfWork, messages: Sequence[Handled], *, as_one_input: bool = False) -> None:
-    grouped: dict[tuple[int, Destination, str, datetime | None], list[inputs.Result]]
-    grouped = defaultdict(list)
+    grouped: dict[tuple[int, Destination, str, datetime | None], inputs.Results]
+    grouped = defaultdict(lambda: inputs.Results(results=[]))
+    unread = holding.newly_unread(work, messages)
     for position, each in enumerate(messages):
-        if each.results:
+        if each.results or unread[position]:
             input_number = 0 if as_one_input else position
             actor, received_at = each.incoming.sender.actor, each.incoming.received_at
-            grouped[input_number, each.destination, actor, received_at] += each.results
+            given = grouped[input_number, each.destination, actor, received_at]
+            given.results += each.results
+            given.held += unread[position]
     new_inputs = []
-    for (_, (case_id, problem, _), actor, received_at), results in grouped.items():
+    for (_, (case_id, problem, _), actor, received_at), given in grouped.items():
         assert case_id and problem  # noqa: PT018 - results are converted only once their case is found
-        given = inputs.Results(results=results)
         new_inputs.append(NewInput(case_id, problem, actor, given, received_at))
     with WriteBatch(work.connection) as batch:
         inbox.add(batch, new_inputs)
@@ -128,11 +131,12 @@ def _find_and_convert(
             unusable.append(_Unusable(part, error))
         else:
             usable.append(_Usable(part, results, part.identity(case, results)))
+    unread = tuple(name for each in unusable for name in each.part.attributes(problem))
     if unusable and incoming.held and message.is_applied_whole:
         errors = tuple(each.error for each in unusable)
-        return Handled(incoming, message, Destination.of(case), errors=errors)
+        return Handled(incoming, message, Destination.of(case), errors=errors, unread=unread)
     earlier.note(case.id, (result for each in usable for result in each.results))
-    return _Converted(incoming, message, case, usable, unusable, tuple(skipped))
+    return _Converted(incoming, message, case, usable, unusable, unread, tuple(skipped))
 
 
 def _check_capacity(
@@ -178,5 +182,6 @@ def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Han
         repeats=repeated,
         skipped=converted.skipped,
         errors=tuple(each.error for each in unusable),
+        unread=converted.unread,
         unusable_part=converted.message.body_of([each.part for each in unusable]),
     )

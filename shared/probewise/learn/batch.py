@@ -28,7 +28,8 @@ class Known:
 
     If `ordered` is None, a test counts as run when its values are there and no other yields them.
     `free_blanks` are attributes whose None came without a test, and so shows no fee's set-up.
-    `confirmed` are attributes whose value a person has vouched for.
+    `confirmed` are attributes whose value a person has vouched for. `held` are those for which
+    a result has come that could not be used.
     """
 
     values: Mapping[str, Any]
@@ -41,6 +42,7 @@ class Known:
     wants_everything: bool = False
     free_blanks: Collection[str] = ()
     confirmed: Collection[str] = ()
+    held: Collection[str] = ()
 
 
 @dataclass(slots=True)
@@ -61,6 +63,7 @@ class Batch:
     memo: Floats  # (n, any) from the policy's last decision in a simulation; it only saves time
     refused: Flags  # (n, A) closed with a value that the problem does not allow
     confirmed: Flags  # (n, A) a person has vouched for the value
+    held: Flags  # (n, A) a result has come, and could not be used
 
     @classmethod
     def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
@@ -88,6 +91,7 @@ class Batch:
             memo=np.zeros((size, 0)),
             refused=np.zeros(by_attribute, bool),
             confirmed=np.zeros(by_attribute, bool),
+            held=np.zeros(by_attribute, bool),
         )
 
     def __len__(self) -> int:
@@ -153,6 +157,7 @@ class Encoder:
                 (batch.unavailable, case.unavailable, self._tests, "test"),
                 (batch.free_blanks, case.free_blanks, self._problem.columns, "attribute"),
                 (batch.confirmed, case.confirmed, self._problem.columns, "attribute"),
+                (batch.held, case.held, self._problem.columns, "attribute"),
                 (batch.fees_paid, case.fees_paid, self._fees, "fee"),
             ):
                 try:

@@ -18,7 +18,16 @@ class DecidedBy(IntEnum):
 
 
 ReferralCause = Literal[
-    "invalid-value", "unusual-value", "missing-test", "risk", "policy", "rule", "switch"
+    "held-result",
+    "invalid-value",
+    "unusual-value",
+    "missing-test",
+    "risk",
+    "policy",
+    "rule",
+    "switch",
+    "changed-result",
+    "error",
 ]
 """Why a case goes to a person. docs/referrals.md explains each."""
 
@@ -26,9 +35,10 @@ ReferralCause = Literal[
 class Doubts(NamedTuple):
     """What the safeguards have found in n cases. Each is a reason to refer its case."""
 
+    held: Flags  # (n, A) attributes with a result that could not be used
     invalid: Flags  # (n, A) values that the problem does not allow
     unusual: Flags  # (n, A) values far outside those of training
-    missing: Flags  # (n, T) tests that are worth their price, and cannot be had
+    missing: Flags  # (n, T) tests that are worth their price or required, and cannot be had
     savings: Floats  # (n, T) what those would save; NaN if the policy gives no estimate
 
 
@@ -47,6 +57,7 @@ class BatchDecisions:
     decided_by: Indices  # (n,) of `DecidedBy`
     rules: Flags  # (n, rules) those that made the decision
     is_switched_off: bool  # the off switch refers every case
+    required: Flags  # (n, T) the tests of the rules that apply
     doubts: Doubts | None = None
 
     @property
@@ -60,6 +71,8 @@ class BatchDecisions:
             return "switch"
         if self.decided_by[row] == DecidedBy.BLOCKED_RULE:
             return "rule"
+        if self.doubts and self.doubts.held[row].any():
+            return "held-result"
         if self.doubts and self.doubts.invalid[row].any():
             return "invalid-value"
         if self.doubts and self.doubts.unusual[row].any():

@@ -10,7 +10,7 @@ from probewise.learn.batch import Flags, Floats
 from probewise.learn.problem import Problem
 from probewise.learn.training import Arrays
 
-COMMON_FAILURE = 0.05  # the share of a test's runs from which its failures count as common
+COMMON_FAILURE = 0.1  # the share of a test's runs from which its failures count as common
 _NARROW = 1.6  # the most that the top fifth of a narrow attribute begins above the bottom fifth
 _BEYOND_NARROW = 10  # times
 _BEYOND_WIDE = 300  # times the span between those fifths

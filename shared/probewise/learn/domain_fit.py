@@ -13,7 +13,8 @@ from probewise.learn.training import Training
 _LEAST_FAILURES = 10
 _BY_CHANCE = 0.002  # the share of ordinary cases that the tails of all attributes may cost
 _TAIL_VALUES = 30  # at most, and at most a tenth of the values
-_LEAST_MARGIN = 0.1  # of the largest magnitude
+_LEAST_MARGIN = 0.1  # of the end's magnitude
+_SHARP_END = 0.01  # of the width, within which the tail values then lie
 _FURTHER_DILUTIONS = 4
 _NEARLY_ZERO = 1 / 30  # of the median; an attribute that may come this low may be 0
 
@@ -63,11 +64,9 @@ def _without_strays(values: Floats, labels: Indices) -> Floats:
 
 
 def _usual_range(ranked: Floats, tails: int) -> tuple[float, float]:
-    """Widen the range of the sorted values by its own width, and by what the tails may hold."""
+    """Find the ends beyond which a value is far outside these sorted ones."""
     least, most = ranked[0], ranked[-1]
-    margin = max(most - least, _LEAST_MARGIN * max(-least, most))
-    low = least - margin - _unseen_tail(-ranked[::-1], tails)
-    high = most + margin + _unseen_tail(ranked, tails)
+    low, high = least - _margin(-ranked[::-1], tails), most + _margin(ranked, tails)
     if least < 0 or most == 0:
         return low, high
     # Amounts, such as concentrations, vary by factors. A wrong unit is a factor too.
@@ -75,6 +74,16 @@ def _usual_range(ranked: Floats, tails: int) -> tuple[float, float]:
     high = max(high, most * np.exp(min(_unseen_tail(logs, tails), 100)))
     by_factor = least / 2 * np.exp(-_unseen_tail(-logs[::-1], tails))
     return max(low, by_factor if by_factor > _NEARLY_ZERO * np.median(ranked) else 0), high
+
+
+def _margin(ranked: Floats, tails: int) -> float:
+    """Find how far above the highest of the sorted values a usual one may lie."""
+    width = ranked[-1] - ranked[0]
+    is_large = len(ranked) >= 10 * _TAIL_VALUES
+    # Values that crowd against their end were cut off there, as ages often are.
+    if is_large and ranked[-1] - ranked[-_TAIL_VALUES] <= _SHARP_END * width:
+        return float(_LEAST_MARGIN * max(width, abs(ranked[-1])))
+    return float(max(width, _LEAST_MARGIN * abs(ranked[-1])) + _unseen_tail(ranked, tails))
 
 
 def _unseen_tail(ranked: Floats, tails: int) -> float:

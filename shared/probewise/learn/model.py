@@ -68,8 +68,14 @@ class Model:
         if self.domain is None or not self._has_safeguards:
             return None
         down = np.isin(self.tariff.tests, self.problem.unavailable)
-        whole = self.under(self.problem.replaced(unavailable=())) if down.any() else self
-        return Safeguards(self.domain, whole._policy_tariff, whole._ask_policy, down)  # noqa: SLF001
+        return Safeguards(self.domain, (self._with_no_test_down or self)._policy_tariff, down)  # noqa: SLF001
+
+    @cached_property
+    def _with_no_test_down(self) -> "Model | None":
+        """None if no test is down, since a model that refers to itself is slow to be freed."""
+        if not self.problem.unavailable:
+            return None
+        return self.under(self.problem.replaced(unavailable=()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For joblib, which sends estimators between processes: leave the caches behind."""
@@ -139,6 +145,7 @@ class Model:
             decided_by=np.full(len(cases), DecidedBy.POLICY),
             rules=np.zeros((len(cases), len(self.problem.all_rules)), bool),
             is_switched_off=self.problem.mode == "refer-everything",
+            required=np.zeros_like(order),
         )
         if self.problem.mode != "model" or cases.wants_everything.any():
             self._apply_switch(decisions)
@@ -146,7 +153,7 @@ class Model:
             self._apply_rules(decisions)
         decisions.refer &= decisions.finished
         if self._safeguards:
-            self._safeguards.apply(decisions)
+            self._safeguards.apply(decisions, (self._with_no_test_down or self)._ask_policy)  # noqa: SLF001
         return decisions
 
     def _ask_policy(self, cases: Batch, offer: Offer) -> PolicyDecisions:
@@ -181,6 +188,8 @@ class Model:
 
     def _order_by_rules(self, decisions: BatchDecisions, applies: Flags) -> None:
         cases, offer = decisions.cases, decisions.offer
+        some = np.flatnonzero(applies.any(axis=0))
+        decisions.required = applies[:, some] @ self._rules.orders[some]
         wanted, stuck = np.zeros_like(decisions.order), np.zeros_like(applies)
         not_run = ~offer.done & ~cases.pending
         for index in (applies.any(axis=0) & (self._rules.orders @ not_run.any(axis=0))).nonzero()[
@@ -203,9 +212,8 @@ class Model:
 
     def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
         labels, tests = self.problem.labels, self.tariff.tests
-        reasons = Reasons(
-            decisions, self.policy, self.tariff, self.domain, self._decide_without_limits
-        )
+        domain = self.domain if self._has_safeguards else None
+        reasons = Reasons(decisions, self.policy, self.tariff, domain, self._decide_without_limits)
         orders: list[tuple[str, ...]] = [()] * len(decisions.order)
         for row, test in np.argwhere(decisions.order).tolist():
             orders[row] += (tests[test],)

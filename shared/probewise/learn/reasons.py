@@ -11,7 +11,7 @@ from probewise.learn.batch_decisions import BatchDecisions, DecidedBy
 from probewise.learn.decision import Decision
 from probewise.learn.domain import Domain
 from probewise.learn.money import PLACES, mean_text, money_text
-from probewise.learn.referral import doubt_text, referral_of
+from probewise.learn.referral import covered_text, doubt_text, referral_of
 from probewise.learn.tariff import Tariff
 
 _MOST_CANDIDATES = 5
@@ -93,8 +93,10 @@ class Reasons:
             action = f"Label {decision.label}."
         if self._domain and (doubt := doubt_text(self._decisions, row, self._tariff, self._domain)):
             return f"{action} {doubt}"
-        by_policy = self._decisions.by_policy
-        match DecidedBy(self._decided_by[row]):
+        by_policy, decided_by = self._decisions.by_policy, DecidedBy(self._decided_by[row])
+        if decision.referred and self._decisions.cause(row) in ("policy", "risk"):
+            decided_by = DecidedBy.POLICY  # also where every test was ordered
+        match decided_by:
             case DecidedBy.POLICY if decision.order:
                 return action
             case DecidedBy.POLICY if by_policy.refer is not None and by_policy.refer[row]:
@@ -104,7 +106,7 @@ class Reasons:
             case DecidedBy.POLICY if decision.referred:
                 why = "That costs less than the risk of a wrong label."
             case DecidedBy.POLICY:
-                why = by_policy.why_stop
+                why = self._covered_failures(row) or by_policy.why_stop
             case DecidedBy.RULE:
                 why = f"Required by rule: {', '.join(rules)}."
             case DecidedBy.BLOCKED_RULE:
@@ -114,6 +116,11 @@ class Reasons:
             case DecidedBy.SAMPLE:
                 why = "This case is in the share that gets every test."
         return f"{action} {why}"
+
+    def _covered_failures(self, row: int) -> str:
+        if self._domain is None:
+            return ""
+        return covered_text(self._decisions.cases, row, self._tariff.problem, self._domain)
 
     def _candidates(self, row: int) -> list[dict[str, Any]]:
         tests, costs, savings, are_listed = (column[row] for column in self._shortlist)

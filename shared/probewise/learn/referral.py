@@ -1,5 +1,6 @@
 """Why a case is referred: as data for programs, and in words for the person who gets it."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,12 @@ from probewise.learn.money import mean_text, money_text
 from probewise.learn.problem import Problem
 from probewise.learn.tariff import Tariff
 
-MENDABLE: tuple[ReferralCause, ...] = ("invalid-value", "unusual-value", "missing-test")
+MENDABLE: tuple[ReferralCause, ...] = (
+    "held-result",
+    "invalid-value",
+    "unusual-value",
+    "missing-test",
+)
 """The causes that a result or a confirmation can remove, after which the case goes on."""
 
 _MOST_NAMED = 3
@@ -19,12 +25,20 @@ _MOST_NAMED = 3
 
 def referral_of(decisions: BatchDecisions, row: int, problem: Problem) -> dict[str, Any]:
     """Give a referred case's `cause`, with the `attributes` and the `tests` that it is about."""
-    attributes, tests, doubts = [], [], decisions.doubts
-    if doubts:
-        doubtful = doubts.invalid[row] | doubts.unusual[row]
-        attributes = [name for name, at in problem.columns.items() if doubtful[at]]
-        tests = [name for at, name in enumerate(problem.tests) if doubts.missing[row, at]]
-    return {"cause": decisions.cause(row), "attributes": attributes, "tests": tests}
+    cause, cases, offer = decisions.cause(row), decisions.cases, decisions.offer
+    attributes, tests = np.zeros(len(problem.attributes), bool), np.zeros(len(problem.tests), bool)
+    if cause == "policy":
+        attributes = cases.closed[row] & np.isnan(cases.values[row])
+    elif cause == "rule":
+        tests = decisions.required[row] & ~offer.done[row] & ~offer.possible[row]
+    elif doubts := decisions.doubts:
+        attributes = doubts.held[row] | doubts.invalid[row] | doubts.unusual[row]
+        tests = doubts.missing[row]
+    return {
+        "cause": cause,
+        "attributes": list(compress(problem.attributes, attributes)),
+        "tests": list(compress(problem.tests, tests)),
+    }
 
 
 def doubt_text(decisions: BatchDecisions, row: int, tariff: Tariff, domain: Domain) -> str:
@@ -33,13 +47,18 @@ def doubt_text(decisions: BatchDecisions, row: int, tariff: Tariff, domain: Doma
         return ""
     cases, problem = decisions.cases, tariff.problem
     names = list(problem.attributes)
-    sentences = [_invalid_text(problem, names[at]) for at in np.flatnonzero(doubts.invalid[row])]
+    sentences = [
+        f"A result for {name} is held. Repair it, or give the label."
+        for name in compress(names, doubts.held[row])
+    ]
+    sentences += [_invalid_text(problem, name) for name in compress(names, doubts.invalid[row])]
     sentences += [
-        _unusual_text(problem, domain, names[at], cases.values[row, at])
+        _unusual_text(problem, domain, names[at], cases.values[row, at], cases.sides[row, at])
         for at in np.flatnonzero(doubts.unusual[row] & ~doubts.invalid[row])
     ]
     for test in np.flatnonzero(doubts.missing[row]).tolist():
-        text = f"The model would order {tariff.tests[test]}, but {_loss(cases, row, tariff, test)}."
+        wish = "A rule requires" if decisions.required[row, test] else "The model would order"
+        text = f"{wish} {tariff.tests[test]}, but {_loss(cases, row, tariff, test)}."
         if (saving := doubts.savings[row, test]) > 0:
             price = money_text(problem.tests[tariff.tests[test]].price)
             text += f" It would have saved {mean_text(saving)} for {price}."
@@ -49,13 +68,24 @@ def doubt_text(decisions: BatchDecisions, row: int, tariff: Tariff, domain: Doma
     return " ".join(sentences)
 
 
+def covered_text(cases: Batch, row: int, problem: Problem, domain: Domain) -> str:
+    """Name the failures that a label stands in spite of. The text is empty if there are none."""
+    failed = cases.closed[row] & np.isnan(cases.values[row]) & domain.often_fails
+    if problem.has_limits or not failed.any():  # on a line, such a test does not apply
+        return ""
+    names = ", ".join([*compress(problem.attributes, failed)][:_MOST_NAMED])
+    return (
+        f"{names} could not be obtained, as was common in training, so the label rests on the rest."
+    )
+
+
 def _invalid_text(problem: Problem, name: str) -> str:
     if span := problem.attributes[name].range:
         return f"{name} is outside its possible range, {span[0]:g} to {span[1]:g}."
     return f"{name} has a category that the model does not know."
 
 
-def _unusual_text(problem: Problem, domain: Domain, name: str, value: float) -> str:
+def _unusual_text(problem: Problem, domain: Domain, name: str, value: float, side: int) -> str:
     attribute = problem.attributes[name]
     if attribute.categories:
         found = f"{attribute.categories[int(value)]}, which no training case had"
@@ -63,7 +93,8 @@ def _unusual_text(problem: Problem, domain: Domain, name: str, value: float) -> 
         unit = f" {attribute.unit}" if attribute.unit else ""
         low, high = domain.seen[:, problem.columns[name]]
         span = "" if domain.is_estimated else f", {low:.6g} to {high:.6g}{unit}"
-        found = f"{value:.10g}{unit}, far outside the values of training{span}"
+        bound = {-1: "under ", 0: "", 1: "over "}[side]
+        found = f"{bound}{value:.10g}{unit}, far outside the values of training{span}"
     return f"{name} is {found}. Confirm or correct it."
 
 

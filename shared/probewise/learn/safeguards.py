@@ -18,17 +18,20 @@ _BEYOND_THRESHOLD = 5  # a rule's author expects values up to this many times it
 
 
 class Safeguards:
-    """`tariff` and `ask_policy` are those of the model with no test down. `down` is (T,)."""
+    """`tariff` is that of the model with no test down, and `down` is (T,)."""
 
-    def __init__(self, domain: Domain, tariff: Tariff, ask_policy: AskPolicy, down: Flags) -> None:
-        self._domain, self._tariff, self._ask_policy, self._down = domain, tariff, ask_policy, down
+    def __init__(self, domain: Domain, tariff: Tariff, down: Flags) -> None:
+        self._domain, self._tariff, self._down = domain, tariff, down
         self._problem = tariff.problem
         self._possible = possible_ranges(tariff.problem)
         self._seldom_fails = tariff.yields @ ~domain.often_fails > 0  # (T,)
 
-    def apply(self, decisions: BatchDecisions) -> None:
-        """Refer each finished case whose label would rest on a doubtful value or a missing test."""
-        if self._problem.mode == "refer-everything":
+    def apply(self, decisions: BatchDecisions, ask_policy: AskPolicy) -> None:
+        """Refer each finished case whose label would rest on a doubtful value or a missing test.
+
+        `ask_policy` decides as if no test were down.
+        """
+        if decisions.is_switched_off:
             return
         ends = decisions.finished & (decisions.decided_by != DecidedBy.BLOCKED_RULE)
         if not ends.any():
@@ -36,21 +39,22 @@ class Safeguards:
         cases, by_rule = decisions.cases, decisions.decided_by == DecidedBy.RULE
         invalid = cases.refused | outside(self._possible, cases.values, cases.sides)
         unusual = self._domain.unusual(cases.values, cases.sides)
-        matters = ends[:, None] & ~cases.confirmed
+        matters = np.repeat(ends[:, None], invalid.shape[1], axis=1)
         if by_rule.any():
             matters[by_rule] &= decisions.rules[by_rule] @ self._read_by_rules > 0
             unusual[by_rule] &= outside(self._expected_by_rules, cases.values, cases.sides)[by_rule]
-        invalid, unusual = invalid & matters, unusual & matters
+        held, unchecked = cases.held & matters, matters & ~cases.confirmed
+        invalid, unusual = invalid & unchecked, unusual & unchecked
 
-        has_doubtful_value = (invalid | unusual).any(axis=1)
+        has_doubtful_value = (held | invalid | unusual).any(axis=1)
         would_guess = ends & ~by_rule & ~has_doubtful_value
         if decisions.by_policy.refer is not None:  # it has a reason of its own
             would_guess &= ~decisions.by_policy.refer
-        missing, savings = self._missing_tests(decisions, would_guess)
+        missing, savings = self._missing_tests(decisions, would_guess, ask_policy)
         is_doubtful = has_doubtful_value | missing.any(axis=1)
         if is_doubtful.any():
             decisions.refer |= is_doubtful
-            decisions.doubts = Doubts(invalid, unusual, missing, savings)
+            decisions.doubts = Doubts(held, invalid, unusual, missing, savings)
 
     @cached_property
     def _read_by_rules(self) -> Floats:
@@ -75,8 +79,10 @@ class Safeguards:
             ranges[:, column] = min(ends), max(ends)
         return ranges
 
-    def _missing_tests(self, decisions: BatchDecisions, among: Flags) -> tuple[Flags, Floats]:
-        """Find the (n, T) tests that cannot be had, though the policy would order them.
+    def _missing_tests(
+        self, decisions: BatchDecisions, among: Flags, ask_policy: AskPolicy
+    ) -> tuple[Flags, Floats]:
+        """Find the (n, T) tests that cannot be had, though the policy or a rule wants them.
 
         Returns them, and what each would save; that is NaN where the policy gives no estimate.
         """
@@ -94,15 +100,17 @@ class Safeguards:
         again.open &= lost | offer.open[rows]  # what only the budget bars stays barred
         # Policies take whatever is free, so a free test must be worth a small price.
         again.cost = np.where(lost & (again.cost == 0), self._tariff.small_price, again.cost)
-        asked = self._ask_policy(reopened, again)
+        asked = ask_policy(reopened, again)
         wanted = asked.order & again.open
         if asked.savings is None:
-            wanted &= self._could_change_label(reopened, lost, decisions.label[rows])[:, None]
+            labels = decisions.label[rows]
+            wanted &= self._could_change_label(reopened, lost, labels, ask_policy)[:, None]
         else:
             savings[rows] = asked.savings
         # A test that is on offer, and is wanted only now, pays together with a lost one.
         wants_a_lost_one = (wanted & lost).any(axis=1, keepdims=True)
         missing[rows] = lost & np.where(wants_a_lost_one, wanted, wanted.any(axis=1, keepdims=True))
+        missing[rows] |= decisions.required[rows] & (failed[rows] @ self._tariff.yields.T > 0)
         return missing, savings
 
     def _reopened(self, cases: Batch, failed: Flags, fees_paid: Flags) -> Batch:
@@ -119,7 +127,9 @@ class Safeguards:
             memo=cases.memo[:, :0],
         )
 
-    def _could_change_label(self, cases: Batch, tests: Flags, labels: Indices) -> Flags:
+    def _could_change_label(
+        self, cases: Batch, tests: Flags, labels: Indices, ask_policy: AskPolicy
+    ) -> Flags:
         """Find the (n,) cases whose label some results of `tests` would change.
 
         This stands in for the worth of a test under a policy that estimates none. One attribute
@@ -137,7 +147,7 @@ class Safeguards:
             tried.values[:, column] = np.tile(results, len(rows))
             nothing = self._tariff.offer(tried)
             nothing.open[:] = False
-            believed, own = self._ask_policy(tried, nothing), labels[rows].repeat(len(results))
+            believed, own = ask_policy(tried, nothing), labels[rows].repeat(len(results))
             changes[rows] = (believed.label != own).reshape(len(rows), -1).any(axis=1)
             support = believed.probabilities[np.arange(len(own)), own].reshape(len(rows), -1)
             cases.values[rows, column] = results[support.round(9).argmin(axis=1)]

@@ -106,9 +106,10 @@ def _close_safety_net(
 ) -> None:
     """In the same transaction, so that no label shows the failure before the test is back."""
     work = UnitOfWork(connection, services.catalog, THE_SERVICE, services.settings)
-    for journal in (each.journal for each in loaded):
-        for test, limit in skipped_failures(journal.case, journal.problem, journal.events).items():
-            safety_net.reinstate(work, journal.case, test, limit)
+    for each in loaded:
+        case = each.journal.case
+        for test, limit in skipped_failures(case, each.model, each.journal.events).items():
+            safety_net.reinstate(work, case, test, limit)
 
 
 def _received(row: InboxRow) -> Received:
