@@ -3,6 +3,8 @@
 import pytest
 
 from probewise.cases import inputs
+from probewise.cases.announcements import announce
+from probewise.cases.answers import ending_of
 from probewise.cases.state import Referral
 from tests.cases.bench import Bench, at, types
 from tests.learn.test_safeguards import CLEAR, IN_DOUBT
@@ -60,6 +62,7 @@ def test_a_missing_test_refers_the_case_and_its_result_then_labels_it(how):
     bench.give(inputs.AddOrder(test="scan", reason="a new sample"))
     bench.send("scan", -1.5)
     assert (bench.case.label, bench.case.automatic) == ("well", True)
+    assert ending_of(bench.case).answer == "well"
     assert bench.conforming() == bench.case
 
 
@@ -84,10 +87,31 @@ def test_a_held_correction_takes_the_label_back_until_a_usable_one_comes():
     bench.give(inputs.Results(results=[], held=["glucose"]))
     assert (bench.case.label, bench.case.referral.cause) == (None, "held-result")
     bench.send("glucose", 151, status="preliminary")
+    bench.send("glucose", CLEAR["glucose"], id="a copy of the old one")
+    bench.send("glucose", status="unobtainable")
     assert bench.case.status == "referred"
-    bench.send("glucose", CLEAR["glucose"])
+    bench.send("glucose", CLEAR["glucose"], status="corrected")
     assert (bench.case.label, bench.case.flagged) == ("sick", True)
     assert bench.conforming() == bench.case
+
+
+def test_a_held_result_is_not_forgotten_when_its_order_ends():
+    bench = Bench(trained("auto"), IN_DOUBT)
+    bench.give(inputs.Results(results=[], held=["scan"]))
+    bench.send(values={name: CLEAR[name] for name in IN_DOUBT}, status="corrected")
+    bench.amend(unavailable=["scan"])
+    bench.wait(0)
+    assert bench.case.referral == Referral("held-result", ["scan"], [])
+
+
+def test_a_superseded_case_announces_nothing_after_its_withdrawal():
+    bench = Bench(trained("all"), CLEAR)
+    bench.give(inputs.Supersede(by="other"))
+    bench.send(values={"scan": -3, "glucose": 80, "iron": 20}, status="corrected")
+    assert bench.case.label == "well"
+    bench.give(inputs.Cancel(reason="because"))
+    announced = filter(None, (announce(bench.case, event) for event in bench.events))
+    assert [each.type for each in announced] == ["probewise.label", "probewise.withdrawal"]
 
 
 def test_the_answer_to_a_later_order_counts_whatever_its_clock_says():

@@ -15,6 +15,8 @@ from tests.samples import (
     Blend,
     clinic,
     estimator,
+    fit_line,
+    line,
     records,
     trained,
     trained_line,
@@ -87,6 +89,24 @@ def test_failures_that_were_common_in_training_are_covered_but_an_outage_is_not(
         .startswith("Label sick. scan could not be obtained, as was common in training")
     )
     assert reflex(0.2).amend(unavailable=["scan"]).decide({"age": 30}).referred
+    assert reflex(0.2).decide({"age": 30}, unavailable=["scan"]).referred
+    required = reflex(0.2).amend(rules=[{"name": "always", "order": ["scan"]}])
+    assert required.decide({"age": 30, "scan": None}).referred
+
+
+def test_a_reinstated_test_must_give_a_reading_wherever_it_applies():
+    X, y = line()
+    X.loc[::10, "leakage"] = np.nan
+    model = fit_line((X, y)).amend(reinstated=["leakage", "trim"])
+    assert model.decide(GOOD_UNIT | {"leakage": None}).referred
+    assert model.decide(GOOD_UNIT | {"trim": None}).referred
+    assert model.decide(GOOD_UNIT | {"supply": 3.25, "trim": None}).label == "PASS"
+
+
+def test_a_unit_that_breaks_a_limit_fails_in_a_simulation_whatever_else_it_is():
+    X, y = line()
+    run = fit_line((X.assign(revision=3), y)).simulate(X.assign(revision=4), y)
+    assert (run.referred == (y == "PASS")).all()
 
 
 def test_a_test_that_a_rule_requires_refers_the_case_however_it_is_lost():

@@ -298,6 +298,7 @@ def test_one_stations_sample_closes_the_net_there_at_once_and_then_at_the_others
     assert (escaped.label, labels) == ("PASS", ["FAIL", "FAIL"])
     offline.close()
     assert run(station(nowhere()), LEAKY, sampled=False).label == "FAIL"
+    service.amend(line, prices={"trim": 2})  # other terms do not by themselves end it
 
     assert station().flush()
     until(lambda: not list(service.client.cases(problem=line, status="deciding")))
@@ -309,7 +310,7 @@ def test_one_stations_sample_closes_the_net_there_at_once_and_then_at_the_others
 
 
 def test_a_skipped_test_that_fails_while_the_model_is_off_comes_back_too(service, line, station):
-    service.amend(line, mode="order-everything")
+    service.amend(line, mode="order-everything", reinstated=["supply"])
     bench = station()
     bench.run("would be caught", (GOOD_UNIT | {"contact": 9}).get)
     bench.run("would escape", LEAKY.get)
@@ -317,7 +318,7 @@ def test_a_skipped_test_that_fails_while_the_model_is_off_comes_back_too(service
     assert [stored(service, line, n)["label"] for n in ("would be caught", "would escape")] == [
         "FAIL"
     ] * 2
-    assert service.get(f"/v1/problems/{line}")["definition"]["reinstated"] == ["leakage"]
+    assert service.get(f"/v1/problems/{line}")["definition"]["reinstated"] == ["leakage", "supply"]
 
 
 def test_a_reference_that_repeats_is_drawn_at_the_default_share(service, line, station):

@@ -148,6 +148,9 @@ def announce(case: Case, event: Event) -> Announcement | None:
     if message is None or _is_about_a_stations_order(case, event.data):
         return None
     type, data = message
+    is_withdrawn = case.withdrawn_at is not None and event.sequence > case.withdrawn_at
+    if is_withdrawn and type in (LABEL, REFERRAL, WITHDRAWAL):  # its rework speaks for the sample
+        return None
     return Announcement.create(
         type,
         _message_id(type, event),

@@ -187,7 +187,7 @@ class Referred:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ResultHeld:
-    """A result that no order awaited could not be used. The model gives no label until one can."""
+    """A result could not be used. The model gives no label until one can."""
 
     type: ClassVar[str] = "result.held"
     attribute: str

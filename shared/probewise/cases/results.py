@@ -21,11 +21,10 @@ def record_results(
 
 
 def note_held(journal: Journal, attributes: Sequence[str], actor: str, received_at: str) -> None:
-    """Note the values that could not be used. An open order already holds the label back."""
+    """Note the values that could not be used, so that no label is given past them."""
     case = journal.case
     for name in attributes:
-        is_awaited = any(name in order.unanswered for order in case.open_orders)
-        if not (is_awaited or name in case.held or case.status == "cancelled"):
+        if name not in case.held and case.status != "cancelled":
             journal.write(ResultHeld(attribute=name, received_at=received_at), actor)
 
 
@@ -37,7 +36,7 @@ def _record(
     order = classed.order if isinstance(classed, Answer) else None
     is_retest = isinstance(classed, Retest) and case.status != "cancelled"
     change = effect_of(case, result, classed, problem.attributes[attribute].retest, received_at)
-    does_nothing = change.effect == "none" and not (order or is_retest or attribute in case.held)
+    does_nothing = change.effect == "none" and not (order or is_retest)
     if does_nothing and fingerprint(result) == case.attempts_at(attribute).last_fingerprint:
         return None  # the very same message again, which is not worth a line of the history
 

@@ -106,6 +106,7 @@ class Case:
     outcome: str | None = None
     supersedes: str | None = None
     superseded_by: str | None = None
+    withdrawn_at: int | None = None  # the event with which a rework has withdrawn its label
     station: str | None = None  # that decided the case itself
     tested_at: str | None = None  # when that station began
 
@@ -232,11 +233,15 @@ class Case:
                 self.confirmed[change.attribute] = change.value
             case events.CaseResumed():
                 self.status, self.flagged, self.referral = "waiting", False, None
+                if self.answer and self.answer.label is None and not self.fully_tested:
+                    self.answer = None  # the watch must count the label that follows
             case events.CaseCancelled():
                 self.status, self.label, self.automatic = "cancelled", None, None
                 self.flagged, self.summary, self.referral = False, change.reason, None
             case events.CaseSuperseded():
                 self.superseded_by = change.by
+                if change.previous_label:
+                    self.withdrawn_at = self.withdrawn_at or event.sequence
             case events.OutcomeRecorded():
                 self.outcome = change.label
             case events.OrderClaimed() | events.RequestIgnored():
@@ -283,7 +288,8 @@ class Case:
 
     def _apply_result(self, result: events.ResultRecorded, sequence: int) -> None:
         self.attempts.setdefault(result.attribute, Attempts()).apply(result, sequence)
-        if result.attribute in self.held and result.status != "preliminary":
+        is_news = result.effect != "none" or result.status in ("corrected", "withdrawn")
+        if result.attribute in self.held and (is_news or result.answers):
             self.held.remove(result.attribute)
         if result.effect == "set":
             self.values[result.attribute] = result.value

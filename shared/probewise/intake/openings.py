@@ -155,19 +155,19 @@ def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRep
 
     case = Case(new_case_id(), problem, message.reference, message.model_version)
     case.tested_at = report.tested_at
-    replaced: dict[str, str] = {}
+    new_inputs = [NewInput(case.id, problem, sender.actor, report)]
     holders = cases.reserve_references(work.connection, [case])
     if case.reference and (holder := holders[case.reference]) != case.id:
         if is_cancelled(work, sender, holder) or not (
             report.interrupted or _began_later(work, sender, holder, report)
         ):
-            replaced[holder], report.supersedes = case.id, holder
+            report.supersedes = holder  # its withdrawal goes before the new label
+            new_inputs.insert(
+                0, NewInput(holder, problem, sender.actor, inputs.Supersede(by=case.id))
+            )
             cases.pass_reference(work.connection, case)
         elif not report.interrupted:
-            replaced[case.id] = holder
-    new_inputs = [NewInput(case.id, problem, sender.actor, report)]
-    for earlier, later in replaced.items():
-        new_inputs.append(NewInput(earlier, problem, sender.actor, inputs.Supersede(by=later)))
+            new_inputs.append(NewInput(case.id, problem, sender.actor, inputs.Supersede(by=holder)))
     with WriteBatch(work.connection) as batch:
         cases.create(batch, [case])
         inbox.add(batch, new_inputs)

@@ -15,6 +15,7 @@ from probewise.intake.finder import CaseFinder, NoCaseYetError
 from probewise.intake.messages import Address
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed
 from probewise.learn import units
+from probewise.learn.problem import Problem
 from probewise.store import inbox, orders, repeats
 from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity, Novelty
@@ -44,7 +45,7 @@ class _Converted(NamedTuple):
     case: CaseHeader
     usable: list[_Usable]
     unusable: list[_Unusable]
-    unread: tuple[str, ...]
+    problem: Problem
     skipped: tuple[str, ...]
 
     @property
@@ -131,12 +132,16 @@ def _find_and_convert(
             unusable.append(_Unusable(part, error))
         else:
             usable.append(_Usable(part, results, part.identity(case, results)))
-    unread = tuple(name for each in unusable for name in each.part.attributes(problem))
     if unusable and incoming.held and message.is_applied_whole:
         errors = tuple(each.error for each in unusable)
+        unread = _attributes_of(unusable, problem)
         return Handled(incoming, message, Destination.of(case), errors=errors, unread=unread)
     earlier.note(case.id, (result for each in usable for result in each.results))
-    return _Converted(incoming, message, case, usable, unusable, unread, tuple(skipped))
+    return _Converted(incoming, message, case, usable, unusable, problem, tuple(skipped))
+
+
+def _attributes_of(unusable: Sequence[_Unusable], problem: Problem) -> tuple[str, ...]:
+    return tuple(name for each in unusable for name in each.part.attributes(problem))
 
 
 def _check_capacity(
@@ -182,6 +187,6 @@ def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Han
         repeats=repeated,
         skipped=converted.skipped,
         errors=tuple(each.error for each in unusable),
-        unread=converted.unread,
+        unread=_attributes_of(unusable, converted.problem),
         unusable_part=converted.message.body_of([each.part for each in unusable]),
     )

@@ -93,7 +93,7 @@ class Handled(NamedTuple):
     repeats: int = 0  # how many others there were
     skipped: tuple[str, ...] = ()  # codes that the case's problem does not use
     errors: tuple[ProbewiseError, ...] = ()
-    unread: tuple[str, ...] = ()  # the attributes of the parts whose values could not be read
+    unread: tuple[str, ...] = ()  # the attributes of the parts that cannot be used
     unusable_part: Any = None  # JSON data to hold, if that is not the whole body
     awaits: tuple[str, ...] = ()  # references, if all that it lacks is its case
 

@@ -200,11 +200,11 @@ class Model:
             decisions.rules[:, index] = ready.any(axis=1)
             stuck[:, index] = (owed & ~offer.possible).any(axis=1)
             wanted |= ready
-        ordering = wanted.any(axis=1)
         # When everything is being ordered anyway, a rule must not hold the other tests back.
-        decisions.order[ordering & (decisions.decided_by == DecidedBy.POLICY)] = False
+        in_place_of_policy = wanted.any(axis=1) & (decisions.decided_by == DecidedBy.POLICY)
+        decisions.order[in_place_of_policy] = False
         decisions.order |= wanted
-        decisions.decided_by[ordering] = DecidedBy.RULE
+        decisions.decided_by[in_place_of_policy] = DecidedBy.RULE
 
         blocked = stuck.any(axis=1) & decisions.finished
         decisions.refer[blocked], decisions.decided_by[blocked] = True, DecidedBy.BLOCKED_RULE

@@ -24,7 +24,6 @@ class Safeguards:
         self._domain, self._tariff, self._down = domain, tariff, down
         self._problem = tariff.problem
         self._possible = possible_ranges(tariff.problem)
-        self._seldom_fails = tariff.yields @ ~domain.often_fails > 0  # (T,)
 
     def apply(self, decisions: BatchDecisions, ask_policy: AskPolicy) -> None:
         """Refer each finished case whose label would rest on a doubtful value or a missing test.
@@ -88,8 +87,13 @@ class Safeguards:
         """
         cases, offer = decisions.cases, decisions.offer
         missing, savings = np.zeros_like(offer.open), np.full(offer.cost.shape, np.nan)
-        failed = cases.closed & np.isnan(cases.values) & ~self._domain.often_fails
-        out_of_reach = ((cases.unavailable & self._seldom_fails) | self._down) & ~offer.done
+        blank = cases.closed & np.isnan(cases.values)
+        if blank.any():
+            missing = decisions.required & among[:, None] & (blank @ self._tariff.yields.T > 0)
+            if decisions.by_policy.does_not_apply is not None:
+                missing &= ~decisions.by_policy.does_not_apply
+        failed = blank & ~self._domain.often_fails
+        out_of_reach = (cases.unavailable | self._down) & ~offer.done
         rows = np.flatnonzero(among & (failed.any(axis=1) | out_of_reach.any(axis=1)))
         if not rows.size:
             return missing, savings
@@ -109,8 +113,8 @@ class Safeguards:
             savings[rows] = asked.savings
         # A test that is on offer, and is wanted only now, pays together with a lost one.
         wants_a_lost_one = (wanted & lost).any(axis=1, keepdims=True)
-        missing[rows] = lost & np.where(wants_a_lost_one, wanted, wanted.any(axis=1, keepdims=True))
-        missing[rows] |= decisions.required[rows] & (failed[rows] @ self._tariff.yields.T > 0)
+        named = np.where(wants_a_lost_one, wanted, wanted.any(axis=1, keepdims=True))
+        missing[rows] |= lost & named
         return missing, savings
 
     def _reopened(self, cases: Batch, failed: Flags, fees_paid: Flags) -> Batch:
@@ -120,7 +124,7 @@ class Safeguards:
             arrival=np.where(failed, 0, cases.arrival),
             free_blanks=cases.free_blanks & ~failed,
             ordered=cases.ordered & (failed @ self._tariff.yields.T == 0),
-            unavailable=cases.unavailable & ~self._seldom_fails,
+            unavailable=np.zeros_like(cases.unavailable),
             fees_paid=fees_paid,
             spent=np.zeros(len(cases)),
             rounds=np.zeros(len(cases), np.intp),

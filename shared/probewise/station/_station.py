@@ -172,7 +172,7 @@ class Station:
         has_changed = answer is not None and answer.label != workup.decision.label
         if has_changed and (broken := rules_met(problem, problem.limit_rules, workup.values)):
             tests = {problem.cheapest_test_for(rule.when[0].attribute) for rule in broken}
-            self._safety_net.trip(terms, tests, entry.path)
+            self._safety_net.trip(tests, entry.path)
 
     def __enter__(self) -> Self:
         return self

@@ -68,8 +68,9 @@ class _Flow:
         tariff, size = self._tariff, len(cases)
         by_test, fails = self._failures.chances(cases)
         savings = self._escape_cost * by_test
-        if self._branches.after:
-            savings *= ~self._branches.ruled_out(cases)
+        does_not_apply = self._branches.ruled_out(cases) if self._branches.after else None
+        if does_not_apply is not None:
+            savings *= ~does_not_apply
         gain, cost, is_ready = self._with_what_follows(savings * offer.open, offer)
         is_worth_it = is_ready & (gain > cost)
         if tariff.rounds_matter:
@@ -89,6 +90,7 @@ class _Flow:
             why_stop="No limit is broken, and no further test is worth its price.",
             refer=np.asarray(unread.any(axis=1)),
             why_refer="A test has given no reading, so its limit could not be checked.",
+            does_not_apply=does_not_apply,
         )
 
     def _with_what_follows(self, gain: Floats, offer: Offer) -> tuple[Floats, Floats, Flags]:

@@ -28,6 +28,7 @@ class PolicyDecisions:
     memo: Floats | None = None  # (n, any) work that need not be done again; see `Batch.memo`
     refer: Flags | None = None  # (n,) once it stops, whatever a referral costs
     why_refer: str = "The policy cannot give this case a label."
+    does_not_apply: Flags | None = None  # (n, T) tests that have no value to give for the case
 
 
 class Decider(Protocol):
