@@ -279,6 +279,7 @@ def test_a_line_trains_on_its_records_then_stops_early_and_runs_everything_witho
     )
     for command in (train, f"publish model --problem {name}"):
         assert service.command(*command.split(), cwd=tmp_path).returncode == 0
+    service.amend(name, fully_tested_share=0)
 
     assert run_station(name)[1] == ["ripple"]
     [case] = service.client.cases(problem=name)
