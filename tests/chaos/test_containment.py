@@ -10,7 +10,7 @@ from tests.samples import fit
 from tests.service.driver import ROW, until
 
 MOST_EVENTS = 60
-NEVER_DECIDED, NEVER_TALLIED, NEVER_STORED, SLOW = -14, -15, -16, -17
+NEVER_DECIDED, NEVER_TALLIED, NEVER_STORED, SLOW = -14, -15, -16, 77.5
 
 
 @pytest.fixture(scope="module")

@@ -127,11 +127,11 @@ def test_cases_deadlines_and_the_streams_work_with_the_listed_commands(service, 
     case = service.open(problem)
     others = {name: value for name, value in ROW.items() if name != "scan"}
     assert service.send(cloud_event({"values": others}, case["id"]))["status"] == "accepted"
-    until(lambda: service.stream("probewise.label", case))
+    until(lambda: service.stream("probewise.referral", case))
     ended = {order["test"]: order["status"] for order in service.settled(case["id"])["orders"]}
     assert ended == dict.fromkeys(others, "fulfilled") | {"scan": "expired"}
     service.redis.flushall()
-    until(lambda: service.stream("probewise.label", case))
+    until(lambda: service.stream("probewise.referral", case))
     assert {entry["object"] for entry in service.redis.acl_log()} == {"info"}
     query = (
         "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = %s"

@@ -262,9 +262,9 @@ def test_a_backup_taken_under_load_restores_and_its_open_cases_finish(service):
     assert service.command("audit", "accept-restore", "--reason", "A drill.").returncode == 0
     unfinished = [case for case in service.client.cases(problem=PROBLEM) if not case.finished]
     assert unfinished
-    assert {service.finish(service.settled(case.id), ROW)["status"] for case in unfinished} == {
-        "labelled"
-    }
+    for case in unfinished:  # one that had lost a test before the backup may be referred for it
+        ended = service.finish(service.settled(case.id), ROW)
+        assert ended["label"] or ended["referral"]["cause"] == "missing-test"
     assert service.command("audit", "verify").returncode == 0
 
 

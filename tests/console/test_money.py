@@ -114,7 +114,7 @@ def test_a_long_period_is_divided_into_weeks_or_months():
 def test_a_label_by_hand_saves_nothing_and_a_changed_label_counts_as_it_stands(
     service, problem, sign_in
 ):
-    service.amend(problem, unavailable=["scan"])
+    service.amend(problem, budget=20)  # which leaves out the scan
     case = service.finish(service.open(problem))
     assert (case["spent"], case["label"]) == ("13.37", "sick")
     service.amend(problem, mode="refer-everything")

@@ -7,6 +7,7 @@ import pytest
 from benchmarks.live import live_cases
 from probewise.cli.learning.retrain import _without_stale
 from probewise.learn import AcquisitionClassifier
+from probewise.learn.comparison.table import comparison_rows
 from probewise.learn.comparison.verdict import compare
 from probewise.learn.estimator import model_of
 from probewise.learn.files.past_cases import PastCases
@@ -30,6 +31,14 @@ def test_with_every_test_the_difference_is_that_of_the_two_simulations():
     assert found.total_cost.difference.mean == pytest.approx(expected)
     assert found.verdict == "better"
     assert compared(trained(), CHEAP).verdict == "worse"
+
+
+@pytest.mark.parametrize("cases", [1, 3, 10, 30])
+def test_a_handful_of_cases_give_figures_and_no_verdict(cases):
+    found = compared(CHEAP, trained(), share=1, rows=slice(cases))
+    differences = [row[-1] for row in comparison_rows(found.model_dump())]
+    assert found.verdict == "too few cases to tell"
+    assert {"too few cases for an interval" in each for each in differences} == {cases < 30}
 
 
 def test_a_model_that_refers_its_cases_is_not_cheaper_for_that():

@@ -9,8 +9,8 @@ from probewise.cases.chain import Event
 from probewise.cases.short_ids import short_id
 from probewise.cases.state import OrderStatus, Status
 from probewise.intake.messages import Reason
-from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.money import Money
+from probewise.learn.referral_causes import ReferralCause
 from probewise.store.rows import StoredCase
 
 LimitEvidence = Annotated[

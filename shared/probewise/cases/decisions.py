@@ -12,8 +12,8 @@ from probewise.cases.chain import SYSTEM
 from probewise.cases.events import CaseResumed, DecisionMade, Labelled, PolicyLabelled, Referred
 from probewise.cases.journal import Journal
 from probewise.learn.batch import Known
-from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.decision import Decision
+from probewise.learn.referral_causes import ReferralCause
 from probewise.learn.rules import rules_met
 
 Deciding = Generator[Known, Decision, None]

@@ -11,10 +11,9 @@ from probewise.cases.administration import AdministrativeChange
 from probewise.cases.attempts import Attempts
 from probewise.cases.chain import Event
 from probewise.learn.batch import Known
-from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.money import money_text
 from probewise.learn.problem import Problem
-from probewise.learn.referral import MENDABLE
+from probewise.learn.referral_causes import MENDABLE, ReferralCause
 from probewise.learn.values import Value
 
 Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled"]

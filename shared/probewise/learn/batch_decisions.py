@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from probewise.learn.batch import Batch, Flags, Floats, Indices
 from probewise.learn.policies.protocol import PolicyDecisions
+from probewise.learn.referral_causes import ReferralCause
 from probewise.learn.tariff import Offer
 
 
@@ -15,21 +16,6 @@ class DecidedBy(IntEnum):
     BLOCKED_RULE = 2  # a rule requires a test that cannot be had
     SWITCH = 3
     SAMPLE = 4  # the case is in the share that gets every test
-
-
-ReferralCause = Literal[
-    "held-result",
-    "invalid-value",
-    "unusual-value",
-    "missing-test",
-    "risk",
-    "policy",
-    "rule",
-    "switch",
-    "changed-result",
-    "error",
-]
-"""Why a case goes to a person. docs/referrals.md explains each."""
 
 
 class Doubts(NamedTuple):

@@ -6,19 +6,11 @@ from typing import Any
 import numpy as np
 
 from probewise.learn.batch import Batch
-from probewise.learn.batch_decisions import BatchDecisions, ReferralCause
+from probewise.learn.batch_decisions import BatchDecisions
 from probewise.learn.domain import Domain
 from probewise.learn.money import mean_text, money_text
 from probewise.learn.problem import Problem
 from probewise.learn.tariff import Tariff
-
-MENDABLE: tuple[ReferralCause, ...] = (
-    "held-result",
-    "invalid-value",
-    "unusual-value",
-    "missing-test",
-)
-"""The causes that a result or a confirmation can remove, after which the case goes on."""
 
 _MOST_NAMED = 3
 

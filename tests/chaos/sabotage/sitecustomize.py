@@ -18,7 +18,7 @@ if "worker" in sys.orig_argv:
             raise ArithmeticError("this case is poisoned")
         while -14 in ages:
             pass
-        if -17 in ages or os.path.exists(os.environ.get("CHAOS_SLOW_WHILE", "")):  # noqa: PTH110
+        if 77.5 in ages or os.path.exists(os.environ.get("CHAOS_SLOW_WHILE", "")):  # noqa: PTH110
             time.sleep(0.05 * len(cases))
         return _decide(self, cases)
 

@@ -16,6 +16,7 @@ from probewise.learn.provenance import were_trained_on
 from probewise.learn.simulation import simulate
 from probewise.learn.tariff import Tariff
 
+_BEYOND_TELLING = 1 - 1e-12  # a handful of cases ask for this confidence, and have no interval
 _LEAST_STAND_INS = 8
 
 
@@ -133,6 +134,8 @@ class Pairing:
         from scipy.special import stdtrit
 
         mean, weights = self.mean(values, among), self.weights
+        if confidence > _BEYOND_TELLING:
+            return Estimate(mean=mean, low=None, high=None)
         deviations = (values - mean) * among
         pooled = np.bincount(self.pools, weights * deviations) / np.maximum(
             np.bincount(self.pools, weights), 1

@@ -19,5 +19,7 @@ def _rate_text(rate: float, *, signed: bool = False) -> str:
 
 
 def _row(name: str, figure: Mapping[str, Any], text: Callable[..., str]) -> list[str]:
-    mean, low, high = (text(each, signed=True) for each in figure["difference"].values())
-    return [name, text(figure["old"]), text(figure["new"]), f"{mean} ({low} to {high})"]
+    known = (each for each in figure["difference"].values() if each is not None)
+    mean, *ends = (text(each, signed=True) for each in known)
+    interval = " to ".join(ends) or "too few cases for an interval"
+    return [name, text(figure["old"]), text(figure["new"]), f"{mean} ({interval})"]

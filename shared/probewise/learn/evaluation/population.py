@@ -5,11 +5,11 @@ from typing import Any, get_args
 import numpy as np
 
 from probewise.errors import InputError
-from probewise.learn.batch_decisions import ReferralCause
 from probewise.learn.evaluation.population_findings import not_scored_sentence
 from probewise.learn.evaluation.replay import Evidence
 from probewise.learn.evaluation.trials import Trial
 from probewise.learn.past_table import PastTable
+from probewise.learn.referral_causes import ReferralCause
 
 Figures = dict[str, Any]
 

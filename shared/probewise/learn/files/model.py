@@ -35,8 +35,10 @@ class ModelFile:
     @cached_property
     def _header(self) -> dict[str, Any]:
         today, evidence = self.model.today, self.model.limit_evidence
+        domain = self.model.domain
         return {
-            "format": FORMAT,
+            # A model that was read from an earlier file keeps the hash that may have been signed.
+            "format": 2 if domain and domain.is_estimated else FORMAT,
             "policy": self.model.policy,
             "problem": self.model.problem.document(),
             "classes": self.classes,
