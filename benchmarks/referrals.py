@@ -43,7 +43,7 @@ def referred(folder: Path, name: str, seed: int) -> list[float]:
 
 def main() -> None:
     parser = parser_with_data(__doc__)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=1000, help="the benchmark is 1000")
     given = parser.parse_args()
     rows = []
     for name in (*SMALL, *SIX):

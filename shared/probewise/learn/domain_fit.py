@@ -16,7 +16,7 @@ _TAIL_VALUES = 30  # at most, and at most a tenth of the values
 _LEAST_MARGIN = 0.1  # of the end's magnitude
 _SHARP_END = 0.01  # of the width, within which the tail values then lie
 _FURTHER_DILUTIONS = 4
-_NEARLY_ZERO = 1 / 30  # of the median; an attribute that may come this low may be 0
+_NEARLY_ZERO = 1 / 12  # of the median; an attribute that may come this low may be 0
 
 
 def fit_domain(training: Training) -> Domain:
