@@ -15,7 +15,11 @@ import pytest
 from probewise.cases.sampling import is_fully_tested
 from probewise.cli.stack.processes import free_port
 from probewise.errors import InputError, NotFoundError, UnavailableError
+from probewise.learn.estimator import model_of
 from probewise.station import Station
+from probewise.station._safety_net import SafetyNet
+from probewise.station._spool import Spool
+from probewise.station._terms import Terms
 from tests.samples import GOOD_UNIT, LINE_LIMITS, fit_line, trained_line
 from tests.service.driver import until
 from tests.stdf import Writer
@@ -298,7 +302,6 @@ def test_one_stations_sample_closes_the_net_there_at_once_and_then_at_the_others
     assert (escaped.label, labels) == ("PASS", ["FAIL", "FAIL"])
     offline.close()
     assert run(station(nowhere()), LEAKY, sampled=False).label == "FAIL"
-    service.amend(line, prices={"trim": 2})  # other terms do not by themselves end it
 
     assert station().flush()
     until(lambda: not list(service.client.cases(problem=line, status="deciding")))
@@ -307,6 +310,20 @@ def test_one_stations_sample_closes_the_net_there_at_once_and_then_at_the_others
     for each in (other, station()):
         tests = ["leakage", "ripple", "contact"]
         until(lambda: run(each, GOOD_UNIT, sampled=False).tests == tests)  # noqa: B023
+
+
+def test_a_stations_net_holds_until_the_test_is_back_or_the_terms_change_after_the_report(tmp_path):
+    def terms(revision, **changes):
+        return Terms(model_of(trained_line().amend(**changes)), {"revision": revision}, 0, 0)
+
+    net, report = SafetyNet(Spool(tmp_path)), tmp_path / "unit.jsonl"
+    report.touch()
+    net.trip(["leakage"], report)
+    assert [net.is_tripped(terms(revision)) for revision in (5, 6)] == [True, True]
+    report.unlink()
+    assert [net.is_tripped(terms(revision)) for revision in (7, 7, 8)] == [True, True, False]
+    net.trip(["leakage"], report)
+    assert not net.is_tripped(terms(2, reinstated=["leakage"]))
 
 
 def test_a_skipped_test_that_fails_while_the_model_is_off_comes_back_too(service, line, station):

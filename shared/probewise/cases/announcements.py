@@ -149,7 +149,7 @@ def announce(case: Case, event: Event) -> Announcement | None:
         return None
     type, data = message
     is_withdrawn = case.withdrawn_at is not None and event.sequence > case.withdrawn_at
-    if is_withdrawn and type in (LABEL, REFERRAL, WITHDRAWAL):  # its rework speaks for the sample
+    if is_withdrawn and type in ANSWERS:  # its rework speaks for the sample
         return None
     return Announcement.create(
         type,
