@@ -49,9 +49,7 @@ class Sample:
     counts: Floats  # (n,)
     unknown: Flags  # (n,) counts, but nothing tells its amount
     groups: Indices | None  # (n,) cases of one group are not independent
-    probabilities: Floats | None = (
-        None  # (n, C) a model's, which show how alike a group's cases are
-    )
+    probabilities: Floats | None = None  # (n, C) they show how alike a group's cases are
 
     @classmethod
     def whole(cls, table: PastTable, groups: Indices | None = None) -> Self:

@@ -1,17 +1,15 @@
 """Whom an evaluation speaks for, and whom the model hands to a person."""
 
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
 from probewise.errors import InputError
-from probewise.learn.evaluation.population_findings import not_scored_sentence
+from probewise.learn.evaluation.population_findings import Figures, not_scored_sentence
 from probewise.learn.evaluation.replay import Evidence
 from probewise.learn.evaluation.trials import Trial
 from probewise.learn.past_table import PastTable
 from probewise.learn.referral_causes import ReferralCause
-
-Figures = dict[str, Any]
 
 _DOUBTED_VALUE = ("invalid-value", "unusual-value")
 

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from probewise.learn.miss_limit.bounds import anytime_lower_bound, anytime_upper_bound
+from probewise.learn.miss_limit.weighted import reweighted
 from probewise.learn.problem import Problem
 
 _BY_THE_MODEL = ("routine", "sampled")
@@ -142,7 +143,7 @@ def _bound(
 ) -> float:
     """Bound the rate among the cases with an outcome, and correct its odds by the weights."""
     rate = of_counts(missed.cases, missed.cases + found.cases, confidence)
-    return rate * missed.scale / (rate * missed.scale + (1 - rate) * found.scale)
+    return reweighted(rate, missed.scale, found.scale)
 
 
 def _weightings(

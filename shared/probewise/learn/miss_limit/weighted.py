@@ -25,6 +25,11 @@ def weighted_upper_bound(weights: Floats, hits: Flags, confidence: float) -> flo
     hit_scale = (of_hits @ of_hits + largest**2) / hit_total
     other_scale = of_others @ of_others / other_total
     share = betaincinv(hit_total / hit_scale, other_total / other_scale, confidence)
+    return reweighted(float(share), hit_scale, other_scale)
+
+
+def reweighted(share: float, hit_scale: float, other_scale: float) -> float:
+    """Turn the hits' share of the cases into their share of the weight, given what each weighs."""
     return float(share * hit_scale / (share * hit_scale + (1 - share) * other_scale))
 
 
