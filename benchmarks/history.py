@@ -18,9 +18,9 @@ from probewise.learn import AcquisitionClassifier, Auto
 from probewise.learn.estimator import model_of
 from probewise.learn.evaluation.figures import policy_figures
 from probewise.learn.evaluation.splits import validation_splits
-from probewise.learn.evaluation.today import Today
 from probewise.learn.evaluation.trials import Trials
-from probewise.learn.training import unreported
+from probewise.progress import unreported
+from probewise.training.replay.practice import Today
 
 SEEDS = 3
 MAIN = ("spam", "thyroid", "ada", "satimage")

@@ -12,7 +12,7 @@ from benchmarks.tables import ERROR_COSTS
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.estimator import model_of, with_model
-from probewise.learn.miss_limit.settings import set_to, surcharges_at
+from probewise.training.tuning.settings import set_to, surcharges_at
 
 LIMIT, ROWS, TRAININGS = 0.05, 4000, 20
 KINDS = {

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from probewise.learn import AcquisitionClassifier
-from probewise.learn.live_case import LiveCase
 from probewise.store.ids import new_case_id
+from probewise.training.retraining.live_case import LiveCase
 
 
 def live_cases(

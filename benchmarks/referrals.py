@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.runs import print_table, resumable
 from benchmarks.tables import SIX, TEN, load, load_large, parser_with_data
+from probewise.deciding.model import Model
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.estimator import model_of, with_model
-from probewise.learn.model import Model
 
 SMALL = (*TEN, "bupa", "steel", "votes")
 SEEDS = 10

@@ -14,10 +14,10 @@ from benchmarks.tables import ERROR_COSTS
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.comparison.verdict import UNDECIDED, compare
 from probewise.learn.estimator import model_of
-from probewise.learn.files.past_cases import PastCases
-from probewise.learn.live_case import LiveCase
-from probewise.learn.retraining import retraining_table, without_first
-from probewise.learn.staleness import stale_rows
+from probewise.tables.past_cases import PastCases
+from probewise.training.retraining.live_case import LiveCase
+from probewise.training.retraining.staleness import stale_rows
+from probewise.training.retraining.table import retraining_table, without_first
 
 YEARS = 3
 HISTORY, CASES_A_MONTH, SHARE = 1000, 1000, 0.1

@@ -10,10 +10,10 @@ from scipy.stats import wilcoxon
 
 from benchmarks.runs import RESULTS, print_table, resumable
 from benchmarks.tables import ERROR_COSTS, TEN, load, parser_with_data
+from probewise.deciding.model import Model
 from probewise.learn import AcquisitionClassifier, RandomShare
 from probewise.learn.estimator import model_of, with_model
-from probewise.learn.fitting.norms import exact_squares
-from probewise.learn.model import Model
+from probewise.policies.fitting.norms import exact_squares
 
 KERNELS = ("linear", "poly", "rbf")
 MISSING = (0.2, 0.4, 0.6, 0.8, 1.0)

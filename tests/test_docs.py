@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from probewise.config.limits import Limits
+from probewise.config.caps import Limits
 from probewise.config.settings import Settings
 from tests.conftest import missing, own_service
 

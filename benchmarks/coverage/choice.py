@@ -10,8 +10,8 @@ from benchmarks.coverage import twins
 from benchmarks.runs import print_table, results_by_row
 from probewise.learn import AcquisitionClassifier, evaluate
 from probewise.learn.estimator import model_of
-from probewise.learn.files.model import ModelFile
-from probewise.learn.policies import policy_named
+from probewise.policies.model_file import ModelFile
+from probewise.policies.registry import policy_named
 
 RUNS = 200
 LIMIT, ROWS, NEW_CASES = 0.05, 2000, 60_000

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.runs import print_table, results_by_row
-from probewise.learn.miss_limit.watch import Ending, MissRate, miss_rate
-from probewise.learn.problem import Problem
+from probewise.deciding.miss_rate.monitor import Ending, MissRate, miss_rate
+from probewise.terms.problem import Problem
 
 RUNS = 200
 LIMIT, SICK_SHARE, FALSE_ALARMS = 0.05, 0.3, 0.1

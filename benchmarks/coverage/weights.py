@@ -9,12 +9,12 @@ import pandas as pd
 from benchmarks.panels import Cases
 from benchmarks.runs import print_table, results_by_row
 from probewise.learn import AcquisitionClassifier
-from probewise.learn.arguments import rows_for_problem
-from probewise.learn.blanks import NOT_ORDERED
 from probewise.learn.estimator import model_of
-from probewise.learn.evaluation.replay import Evidence, Replay
-from probewise.learn.miss_limit.scoring import Scorer
-from probewise.learn.past_table import PastTable
+from probewise.tables.blanks import NOT_ORDERED
+from probewise.training.arguments import rows_for_problem
+from probewise.training.past_table import PastTable
+from probewise.training.replay.cases import Evidence, Replay
+from probewise.training.tuning.scoring import Scorer
 
 RUNS = 200
 

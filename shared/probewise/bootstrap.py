@@ -10,15 +10,15 @@ from sqlalchemy import Engine
 
 from probewise.broker.clients import redis_client
 from probewise.broker.tasks import TaskQueue
-from probewise.cases.chain import SYSTEM
+from probewise.cases.history.chain import SYSTEM
 from probewise.config.settings import Settings
 from probewise.intake.results import UnitsNotLoadedError
-from probewise.learn import units
-from probewise.store import database
 from probewise.store.access import ALL_PROBLEMS, Caller
 from probewise.store.backlog import Backlog
 from probewise.store.catalog import Catalog
+from probewise.store.connection import database
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms import units
 
 _Answer = TypeVar("_Answer")
 THE_SERVICE = Caller(SYSTEM, ALL_PROBLEMS)

@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 
 from probewise.audit.database import DatabaseSource
-from probewise.audit.verify import Verification
-from probewise.store import database
+from probewise.audit.verifying.verify import Verification
+from probewise.store.connection import database
 from tests.service.driver import until
 
 

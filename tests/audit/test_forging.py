@@ -5,15 +5,16 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from probewise.audit import sealing, verdict
 from probewise.audit.database import DatabaseSource
-from probewise.audit.signing_key import read_key
-from probewise.audit.verify import Verification
+from probewise.audit.sealing.sealer import add_checkpoint, last_checkpoint
+from probewise.audit.sealing.signing_key import read_key
+from probewise.audit.verifying import verdict
+from probewise.audit.verifying.verify import Verification
 from probewise.bootstrap import Services
 from probewise.cases import administration as changes
 from probewise.cases.announcements import announce
-from probewise.cases.chain import ADMINISTRATION, Event, instant, moment_of
 from probewise.cases.events import CaseCancelled, Labelled, OutcomeRecorded
+from probewise.cases.history.chain import ADMINISTRATION, Event, instant, moment_of
 from probewise.cases.state import Case
 from probewise.config.settings import Settings
 from probewise.errors import UnauthenticatedError
@@ -139,7 +140,7 @@ def test_an_administrative_event_cannot_be_dated_back(store):
 
 def seal(store, connection):
     key = read_key(store.stack.folder / "signing-key.pem")
-    return sealing.add_checkpoint(connection, key, sealing.last_checkpoint(connection))
+    return add_checkpoint(connection, key, last_checkpoint(connection))
 
 
 def test_an_event_that_is_dated_back_as_far_as_it_can_be_has_the_longest_wait_for_a_seal(store):

@@ -2,7 +2,7 @@ from hashlib import sha256
 
 import pytest
 
-from probewise.audit.merkle import MerkleTree, root_from
+from probewise.audit.sealing.merkle import MerkleTree, root_from
 
 
 def as_in_the_rfc(leaves):

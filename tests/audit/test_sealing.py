@@ -7,11 +7,12 @@ import subprocess
 import httpx
 import pytest
 
-from probewise.audit.sealing import Sealer
-from probewise.audit.signing_key import create_key, public_key_of
+from probewise.audit.sealing.sealer import Sealer
+from probewise.audit.sealing.signing_key import create_key, public_key_of
 from probewise.cases.administration import KeyCreated
 from probewise.cli.stack.launcher import Stack
-from probewise.store import database, events
+from probewise.store import events
+from probewise.store.connection import database
 from tests.audit.driver import sealed
 from tests.conftest import own_service
 from tests.service.driver import COMMAND, Service, run, until

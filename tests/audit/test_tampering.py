@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from probewise.audit.checkpoints import Checkpoint
 from probewise.audit.database import DatabaseSource
-from probewise.audit.replay import Replay
-from probewise.cases.chain import Event
+from probewise.audit.sealing.checkpoints import Checkpoint
+from probewise.audit.verifying.replay import Replay
+from probewise.cases.history.chain import Event
 from probewise.store import events
 from tests.audit.driver import findings, tampering, unseal_last_checkpoint
 

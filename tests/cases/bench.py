@@ -2,14 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 
+from probewise.audit.verifying.conformance import ModelTerms, Prices, conforming_case
 from probewise.cases import inputs, machine
-from probewise.cases.chain import instant
-from probewise.cases.conformance import ModelTerms, Prices, conforming_case
-from probewise.cases.journal import Journal
+from probewise.cases.history.chain import instant
+from probewise.cases.history.journal import Journal
 from probewise.cases.state import Case
 from probewise.intake.messages import Opening, ResultMessage
-from probewise.learn.amendment import amended
 from probewise.learn.estimator import model_of
+from probewise.terms.amendment import amended
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 

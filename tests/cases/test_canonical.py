@@ -2,7 +2,7 @@ import rfc8785
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from probewise.cases.canonical import canonical
+from probewise.cases.history.canonical import canonical
 
 texts = st.text() | st.just(":1.0,[2e-7]") | st.text('"\\1.0e-,]}\x7f\uffff\U0001f600')
 numbers = st.integers(-(2**53) + 1, 2**53 - 1) | st.floats(allow_nan=False, allow_infinity=False)

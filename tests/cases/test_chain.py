@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from probewise.cases.chain import Event, read_change
+from probewise.cases.history.chain import Event, read_change
 
 BODIES = (Path(__file__).parents[1] / "released/0.1.0/bundle/events.jsonl").read_text().splitlines()
 

@@ -6,9 +6,9 @@ from decimal import Decimal
 
 import pytest
 
+from probewise.audit.verifying.conformance import HistoryError
 from probewise.cases import events, inputs
-from probewise.cases.chain import SYSTEM, instant
-from probewise.cases.conformance import HistoryError
+from probewise.cases.history.chain import SYSTEM, instant
 from tests.cases.bench import Bench, at, types
 from tests.samples import trained
 from tests.service.driver import ROW

@@ -3,7 +3,7 @@
 import pytest
 
 from probewise.cases import inputs
-from probewise.cases.story import describe
+from probewise.cases.history.story import describe
 from tests.cases.bench import Bench, types
 from tests.cases.test_results import SICK
 from tests.samples import trained

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from probewise.cases import inputs
-from probewise.cases.chain import Event
+from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
 from tests.cases.bench import Bench, at
 from tests.samples import fit

@@ -3,9 +3,9 @@
 import pytest
 
 from probewise.cases import inputs, machine
-from probewise.cases.journal import Journal
-from probewise.cases.savings import savings
+from probewise.cases.history.journal import Journal
 from probewise.cases.state import Case
+from probewise.cases.totals.savings import savings
 from tests.cases.bench import Bench, types
 from tests.cases.test_results import SICK
 from tests.samples import trained, trained_line

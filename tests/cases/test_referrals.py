@@ -4,8 +4,8 @@ import pytest
 
 from probewise.cases import inputs
 from probewise.cases.announcements import announce
-from probewise.cases.answers import ending_of
 from probewise.cases.state import Referral
+from probewise.cases.totals.endings import ending_of
 from tests.cases.bench import Bench, at, types
 from tests.learn.test_safeguards import CLEAR, IN_DOUBT
 from tests.samples import trained

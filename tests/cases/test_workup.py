@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from probewise.cases.workup import Workup
-from probewise.learn.model import Model
+from probewise.deciding.model import Model
 from tests.cases.bench import Bench
 from tests.learn.test_every_policy import PANELS
 from tests.samples import clinic, fit, records

@@ -14,7 +14,7 @@ from redis import RedisError
 from probewise.broker.clients import redis_client
 from probewise.cli.stack.folders import postgres_user
 from probewise.cli.stack.processes import Child, free_port
-from probewise.store import database
+from probewise.store.connection import database
 from probewise.worker.consumer import celery_app
 from tests.conftest import missing, own_service
 from tests.service.driver import ROW, cloud_event, until

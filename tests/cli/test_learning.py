@@ -5,9 +5,9 @@ import pytest
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier
-from probewise.learn.files.layout import Layout
-from probewise.learn.files.past_cases import Roles, read_past_cases
-from probewise.learn.training import unreported
+from probewise.progress import unreported
+from probewise.tables.layout import Layout
+from probewise.tables.past_cases import Roles, read_past_cases
 from tests.samples import ERROR_COSTS, PRICE_FILE, clinic, trained, with_limit
 from tests.service.driver import run
 

@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from probewise.cli.stack.processes import stopping_on_signals
-from probewise.config.limits import Limits
+from probewise.config.caps import Limits
 from probewise.config.settings import Settings
 from tests.chaos.faults import is_alive
 from tests.samples import clinic, records, taking_blanks_for_failures, trained

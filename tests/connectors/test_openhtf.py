@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from probewise.cli.stack.processes import free_port
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, read_table
-from probewise.learn.problem import Attribute, Problem
-from probewise.learn.units import converted
+from probewise.terms.problem import Attribute, Problem
+from probewise.terms.units import converted
 from tests.connectors.fuzzing import mangled
 from tests.samples import records
 

@@ -6,7 +6,7 @@ import pytest
 
 from probewise.errors import InputError
 from probewise.intake.messages import ResultMessage
-from probewise.learn.problem import Problem
+from probewise.terms.problem import Problem
 
 PROBLEM = Problem(
     attributes={

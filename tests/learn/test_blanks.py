@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto
-from probewise.learn.implausible import ImplausibleValueWarning
+from probewise.training.implausible import ImplausibleValueWarning
 from tests.samples import ERROR_COSTS, PRICES, clinic
 
 RELEASED = Path(__file__).parents[1] / "released/0.1.0/models"

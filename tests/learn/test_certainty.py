@@ -8,13 +8,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
+from probewise.deciding.batch import Known
+from probewise.deciding.model import Model
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, RandomShare, SvmLinear, SvmPoly, SvmRbf
-from probewise.learn.batch import Known
-from probewise.learn.fitting.norms import exact_squares, linear_terms
-from probewise.learn.fitting.svm import Svm
-from probewise.learn.frames import encode_frame
-from probewise.learn.model import Model
+from probewise.policies.fitting.norms import exact_squares, linear_terms
+from probewise.policies.fitting.svm import Svm
+from probewise.tables.frames import encode_frame
 from tests.samples import ERROR_COSTS, PRICES, clinic, fit, trained
 
 X, y = clinic()

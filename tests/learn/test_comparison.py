@@ -10,8 +10,8 @@ from probewise.learn import AcquisitionClassifier
 from probewise.learn.comparison.table import comparison_rows
 from probewise.learn.comparison.verdict import compare
 from probewise.learn.estimator import model_of
-from probewise.learn.files.past_cases import PastCases
-from probewise.learn.retraining import retraining_table, with_blanks_as
+from probewise.tables.past_cases import PastCases
+from probewise.training.retraining.table import retraining_table, with_blanks_as
 from tests.samples import PRICES, clinic, fit, trained, with_limit
 
 X, y = clinic(6000, seed=5)

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, SvmLinear
-from probewise.learn.files import model as model_file
+from probewise.policies import model_file
 from tests.samples import ERROR_COSTS, LINE_COSTS, LINE_LIMITS, PRICES, clinic, fit, line, trained
 
 X, y = clinic()

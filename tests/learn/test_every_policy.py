@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from probewise.learn import AcquisitionClassifier
-from probewise.learn.policies import POLICIES
+from probewise.policies.registry import POLICIES
 from tests.samples import (
     Blend,
     clinic,

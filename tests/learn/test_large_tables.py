@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
+from probewise.deciding.training_set import Training
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto
-from probewise.learn.auto import choice
-from probewise.learn.auto.held_out import split_off
 from probewise.learn.evaluation.figures import calibration
-from probewise.learn.training import Training
+from probewise.policies.auto import choice
+from probewise.policies.auto.held_out import split_off
 from tests.samples import clinic, fit
 
 COSTS = {0: 400, 1: 400}

@@ -10,7 +10,7 @@ from scipy.stats import binom, binomtest
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto, FalseAlarmWarning, evaluate
 from probewise.learn.evaluation.report import render_report
-from probewise.learn.files.model import ModelFile, read_model
+from probewise.policies.model_file import ModelFile, read_model
 from tests.samples import ERROR_COSTS, PRICES, clinic, trained, with_limit
 
 X, y = clinic(1200, seed=1)

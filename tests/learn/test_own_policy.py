@@ -17,7 +17,7 @@ from probewise.learn import (
     evaluate,
     register_policy,
 )
-from probewise.learn.policies import POLICIES
+from probewise.policies.registry import POLICIES
 from tests.samples import clinic, fit
 
 X, y = clinic()

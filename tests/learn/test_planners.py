@@ -7,13 +7,14 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
+from probewise.deciding.batch import Batch, Known
+from probewise.deciding.model import Model
 from probewise.errors import InputError
 from probewise.learn import Auto
-from probewise.learn.auto.blend.network_fit import gradients
-from probewise.learn.auto.lookahead.tree import OutcomeTables, Tree
-from probewise.learn.batch import Batch, Known
-from probewise.learn.model import Model
-from probewise.learn.problem import Problem
+from probewise.policies.auto.blend.network_fit import gradients
+from probewise.policies.auto.lookahead.tree import OutcomeTables, Tree
+from probewise.terms.problem import Problem
+from probewise.terms.problem_checks import checked
 
 NAMES, LABELS, SIZES = ["a", "b", "c", "d"], ["x", "y", "z"], [2, 3, 2, 3]
 PRICES = {"a": 3, "b": 8, "c": 5, "d": 11}
@@ -54,7 +55,7 @@ def problem_with(terms):
             for true, row in zip(LABELS, LOSS, strict=True)
         },
     }
-    return Problem.model_validate(document).check()
+    return checked(Problem.model_validate(document))
 
 
 class Mixture:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, read_table
-from probewise.learn.files.results import read_results
+from probewise.tables.results import read_results
 from tests.samples import records
 from tests.service.driver import run
 from tests.stdf import ALARM, FAILED, INVALID, NOT_EXECUTED, Writer

@@ -9,7 +9,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from probewise.learn.files.grid import read_grid
+from probewise.tables.grid import read_grid
 
 READ = """
 import resource, sys

@@ -9,8 +9,8 @@ import pytest
 
 from probewise.errors import InputError
 from probewise.learn import read_table
-from probewise.learn.files.prices import read_prices
-from probewise.learn.files.spreadsheet import csv_lines
+from probewise.tables.prices import read_prices
+from probewise.tables.spreadsheet import csv_lines
 from tests.samples import PRICE_FILE
 
 CLEAN = """age,colour,glucose,count,label

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from probewise.errors import InputError
-from probewise.learn.problem import Attribute, Problem
-from probewise.learn.units import converted
+from probewise.terms.problem import Attribute, Problem
+from probewise.terms.units import converted
 
 FACTORS = """
     10*9/L    | 10^9/L 10*9/l x10^9/L X10E9/L 10E9/L 10**9/L 10⁹/L \u00d710⁹/L | 1

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from probewise.learn.miss_limit.bounds import anytime_lower_bound, anytime_upper_bound
-from probewise.learn.miss_limit.posting import is_representative
-from probewise.learn.miss_limit.watch import Ending, miss_rate
-from probewise.learn.problem import Problem
+from probewise.deciding.miss_rate.bounds import anytime_lower_bound, anytime_upper_bound
+from probewise.deciding.miss_rate.monitor import Ending, miss_rate
+from probewise.terms.problem import Problem
+from probewise.training.retraining.posting import is_representative
 
 PROBLEM = Problem(labels=("sick", "well"), max_miss={"sick": 0.05})
 

@@ -18,7 +18,7 @@ from probewise.cases.decisions import replayed_fields
 from probewise.cli.stack.processes import free_port
 from probewise.cli.stack.programs import postgres_folder
 from probewise.learn import AcquisitionClassifier, Auto, evaluate
-from probewise.learn.policies import POLICIES
+from probewise.policies.registry import POLICIES
 from probewise.station import Station
 from tests.conftest import own_service
 from tests.samples import (

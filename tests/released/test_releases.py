@@ -15,16 +15,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from probewise.cases.answers import ending_of
-from probewise.cases.chain import Event
 from probewise.cases.decisions import replayed_fields
+from probewise.cases.history.chain import Event
 from probewise.cases.releases import as_run_by
 from probewise.cases.state import Case
+from probewise.cases.totals.endings import ending_of
 from probewise.cli.stack.launcher import Stack
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.estimator import with_model
 from probewise.learn.evaluation.report import render_report
-from probewise.learn.files.model import read_model
+from probewise.policies.model_file import read_model
 from probewise.station import Station
 from tests.learn.test_safeguards import IN_DOUBT
 from tests.samples import clinic

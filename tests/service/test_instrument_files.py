@@ -3,8 +3,8 @@
 import pytest
 
 from probewise.errors import InputError
-from probewise.learn.files.outcomes import read_outcomes
-from probewise.learn.files.results import read_results
+from probewise.tables.outcomes import read_outcomes
+from probewise.tables.results import read_results
 from tests.samples import fit
 
 GLUCOSE = {"codes": ["GLU"], "unit": "mg/dL"}

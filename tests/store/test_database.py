@@ -4,8 +4,8 @@ import pytest
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from probewise.store import database, prepared
-from probewise.store.keep_alive import KeepAlive
+from probewise.store.connection import database, prepared
+from probewise.store.connection.keep_alive import KeepAlive
 from tests.service.driver import until
 
 

@@ -4,12 +4,12 @@ import weakref
 import numpy as np
 import pytest
 
-from probewise.learn.amendment import amended
-from probewise.learn.batch import Known
+from probewise.deciding.batch import Known
+from probewise.deciding.model import Model
 from probewise.learn.estimator import model_of
-from probewise.learn.files.model import ModelFile
-from probewise.learn.model import Model
+from probewise.policies.model_file import ModelFile
 from probewise.store.model_cache import CachedModel, ModelCache, bytes_of
+from probewise.terms.amendment import amended
 from tests.samples import Blend, trained
 
 CASES = [Known({}), Known({"age": 61.0}), Known({"glucose": 131.5, "iron": 11.2})]

@@ -7,7 +7,8 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from probewise.store import database, tables
+from probewise.store import tables
+from probewise.store.connection import database
 from tests.service.driver import run
 
 

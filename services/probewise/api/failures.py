@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from probewise import errors
 from probewise.intake.documents import storable
-from probewise.store import database
+from probewise.store.connection import database
 from probewise.wording import invalid
 
 MEDIA_TYPE = "application/problem+json"

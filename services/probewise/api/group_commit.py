@@ -8,8 +8,8 @@ from fastapi import Response
 from probewise.api.idempotency import RequestId, respond_once
 from probewise.bootstrap import Services
 from probewise.intake.stages import Receipt
-from probewise.store import database
 from probewise.store.access import ANONYMOUS, Caller
+from probewise.store.connection import database
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases.messages import Message, take_in_for_each
 

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from probewise.api.batching import Batcher
 from probewise.api.failures import MEDIA_TYPE, problem_document
 from probewise.bootstrap import Services
-from probewise.config.limits import enforce
+from probewise.config.caps import enforce
 from probewise.errors import ForbiddenError, InputError, UnauthenticatedError
 from probewise.intake.documents import check_text, read_json
 from probewise.store.access import ANONYMOUS, Role

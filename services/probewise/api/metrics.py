@@ -13,9 +13,9 @@ from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from probewise.audit.sealing import REFUSALS
-from probewise.learn.batch import Floats
-from probewise.learn.profile import BINS
+from probewise.audit.sealing.sealer import REFUSALS
+from probewise.deciding.arrays import Floats
+from probewise.deciding.profile import BINS
 from probewise.store.totals import BUCKETS
 from probewise.usecases.monitoring import Snapshot
 from probewise.usecases.totals import by_model, by_problem

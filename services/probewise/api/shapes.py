@@ -5,13 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, computed_field
 
-from probewise.cases.chain import Event
+from probewise.cases.history.chain import Event
 from probewise.cases.short_ids import short_id
 from probewise.cases.state import OrderStatus, Status
+from probewise.deciding.referral_causes import ReferralCause
 from probewise.intake.messages import Reason
-from probewise.learn.money import Money
-from probewise.learn.referral_causes import ReferralCause
 from probewise.store.rows import StoredCase
+from probewise.terms.money import Money
 
 LimitEvidence = Annotated[
     dict[str, Any] | None,

@@ -15,8 +15,8 @@ from probewise.api.call import Call
 from probewise.api.shapes import Case
 from probewise.bootstrap import Services
 from probewise.store.access import ANONYMOUS, Caller
-from probewise.store.database import OUTAGES
-from probewise.store.notifications import handled_cases
+from probewise.store.connection.database import OUTAGES
+from probewise.store.connection.notifications import handled_cases
 from probewise.store.rows import StoredCase
 from probewise.usecases import cases
 

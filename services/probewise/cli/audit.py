@@ -48,9 +48,9 @@ def verify(
     ] = None,
 ) -> None:
     """Check the histories, and all that follows from them. Exits 1, naming what was changed."""
-    from probewise.audit import verdict
-    from probewise.audit.checkpoints import read_checkpoint
-    from probewise.audit.verify import Verification
+    from probewise.audit.sealing.checkpoints import read_checkpoint
+    from probewise.audit.verifying import verdict
+    from probewise.audit.verifying.verify import Verification
 
     kept = [read_checkpoint(path) for path in checkpoint or ()]
     trusted = {key.strip().lower() for key in public_key or ()} or {c.public_key for c in kept}
@@ -80,7 +80,7 @@ def verify(
 @audit.command()
 def replay(bundle: Bundle = None) -> None:
     """Run every recorded decision again. Exits 1 if any comes out differently."""
-    from probewise.audit.replay import Replay
+    from probewise.audit.verifying.replay import Replay
 
     with _source(bundle) as source:
         again = Replay(source)
@@ -109,8 +109,8 @@ def export(
     ] = 60,
 ) -> None:
     """Write events, models, checkpoints and proofs, to be checked without a database."""
+    from probewise.audit.bundles.export import require_empty, wait_for_seals, write_bundle
     from probewise.audit.database import DatabaseSource
-    from probewise.audit.export import require_empty, wait_for_seals, write_bundle
     from probewise.store.scans import Selection
 
     if case and (start or end):
@@ -137,7 +137,7 @@ def export(
 
 
 def _refusals_to_seal() -> dict["Sealing", str]:
-    from probewise.audit.sealing import REFUSALS
+    from probewise.audit.sealing.sealer import REFUSALS
     from probewise.usecases.monitoring import sealing_refusals
 
     with unit_of_work() as work:
@@ -152,7 +152,7 @@ def _say_list(title: str, items: Iterable[str], style: str = "") -> None:
 
 @contextmanager
 def _source(bundle: Path | None) -> Iterator["Source"]:
-    from probewise.audit.bundle import BundleSource
+    from probewise.audit.bundles.bundle import BundleSource
     from probewise.audit.database import DatabaseSource
 
     if bundle:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option, Typer
 
-from probewise.cases.story import describe_json, value_text
+from probewise.cases.history.story import describe_json, value_text
 from probewise.cli.output import AsJson, complain, say, say_json, say_table
 from probewise.cli.reading import Decimal, Encoding, ProblemName, Sheet, moment
 from probewise.client import Case, Client, Event
@@ -137,7 +137,7 @@ def post(
     sheet: Sheet = None,
 ) -> None:
     """Post a CSV, workbook or STDF. Posting twice changes nothing. Exits 1 if a result is held."""
-    from probewise.learn.files.results import read_results
+    from probewise.tables.results import read_results
 
     rows, notes = read_results(
         file, reference_column, ignore or (), decimal=decimal, encoding=encoding, sheet=sheet

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def engine() -> Iterator["Engine"]:
     from sqlalchemy.exc import DBAPIError
 
-    from probewise.store import database
+    from probewise.store.connection import database
 
     opened = database.connect(Settings().required("database_url"))
     try:
@@ -32,7 +32,7 @@ def engine() -> Iterator["Engine"]:
 @contextmanager
 def unit_of_work(*, snapshot: bool = False) -> Iterator["UnitOfWork"]:
     """With `snapshot`, it reads the database as of one moment, for as long as it likes."""
-    from probewise.store import database, schema
+    from probewise.store.connection import database, schema
 
     options = (
         {"isolation_level": "REPEATABLE READ", "postgresql_readonly": True} if snapshot else {}

@@ -47,7 +47,7 @@ def ensure(
 
     Only the file's owner can read it.
     """
-    from probewise.learn.files.disk import naming, write_bytes
+    from probewise.disk import naming, write_bytes
     from probewise.usecases import keys as use_cases
 
     wanted = validated(use_cases.NewKey, {"name": name, "role": role})

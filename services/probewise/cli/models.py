@@ -31,7 +31,7 @@ def publish(
     if_better: IfBetter = False,
 ) -> None:
     """Make a model the active one of a problem, which is created if it is new."""
-    from probewise.learn.files.model import read_model
+    from probewise.policies.model_file import read_model
 
     if not activate and (if_better or not keep_terms):
         raise InputError(
@@ -124,7 +124,7 @@ def say_switch(terms: dict[str, Any]) -> None:
 
 
 def _activate(client: Client, problem: str, version: int, keep_terms: bool) -> None:
-    from probewise.learn.carry_over import term_text
+    from probewise.terms.carry_over import term_text
 
     before = client.request("GET", problem_path(problem))["definition"]
     path = problem_path(problem, "models", version, "activate")

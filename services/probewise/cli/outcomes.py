@@ -31,7 +31,7 @@ def post(
     sheet: Sheet = None,
 ) -> None:
     """Post a CSV or workbook. Posting it twice changes nothing. Exits 1 if a row is refused."""
-    from probewise.learn.files.outcomes import read_outcomes
+    from probewise.tables.outcomes import read_outcomes
 
     rows = read_outcomes(file, reference_column, label, encoding=encoding, sheet=sheet)
     for note in rows.notes:

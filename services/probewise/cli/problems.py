@@ -128,7 +128,7 @@ def _say_terms(client: Client, problem: str) -> int:
 
 
 def _end_time(text: str) -> datetime:
-    from probewise.learn.problem import seconds_in
+    from probewise.terms.problem import seconds_in
 
     try:
         return datetime.now(UTC) + timedelta(seconds=seconds_in(text))

@@ -99,7 +99,7 @@ def _check_worker() -> None:
 
 def migrate() -> None:
     """Create or upgrade the database's schema."""
-    from probewise.store import schema
+    from probewise.store.connection import schema
 
     settings = Settings()
     password = settings.service_password.get_secret_value() if settings.service_password else None

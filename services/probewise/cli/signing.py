@@ -13,7 +13,7 @@ from probewise.config.settings import Settings
 from probewise.errors import InputError
 
 if TYPE_CHECKING:
-    from probewise.audit.sealing import Sealer
+    from probewise.audit.sealing.sealer import Sealer
     from probewise.store.unit_of_work import UnitOfWork
 
 Reason = Annotated[str, Option(metavar="TEXT", help="Why. Auditors are shown it for good.")]
@@ -56,7 +56,7 @@ def accept_restore(reason: Reason) -> None:
 @contextmanager
 def _sealing() -> Iterator[tuple["UnitOfWork", "Sealer"]]:
     """What is recorded within it is sealed in the same transaction, if nothing else is amiss."""
-    from probewise.audit.sealing import Sealer, SealingRefusedError
+    from probewise.audit.sealing.sealer import Sealer, SealingRefusedError
     from probewise.usecases.signing import resume_sealing
 
     settings, checkpoint = Settings(), None

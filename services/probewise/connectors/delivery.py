@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from probewise.config.limits import enforce
+from probewise.config.caps import enforce
 from probewise.errors import InputError, ProbewiseError
 from probewise.intake.coded import CodedResults, Observation
 from probewise.intake.documents import storable
 from probewise.intake.stages import Receipt
-from probewise.learn.problem import NameKind, Problem
 from probewise.store.ids import digest, split_order_id
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import NameKind, Problem
 from probewise.usecases import orders, problems, results
 from probewise.wording import listed, validated
 

@@ -11,9 +11,9 @@ from probewise.cases.short_ids import is_short_id
 from probewise.connectors.delivery import Group, deliver
 from probewise.intake.coded import Observation
 from probewise.intake.documents import read_json
-from probewise.learn.files.openhtf.record import Attempt, Record, shared_names
 from probewise.store.ids import split_order_id
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.tables.openhtf.record import Attempt, Record, shared_names
 from probewise.wording import validated
 
 router = APIRouter(tags=["openhtf"], route_class=GuardedRoute)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from probewise.cases.chain import Event
 from probewise.cases.events import Charged, DecisionMade, ResultRecorded
+from probewise.cases.history.chain import Event
 
 _SIDE = 100  # charts are drawn in percent, so that they stretch while their text does not
 _MOST_LINES = 4

@@ -8,16 +8,16 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from probewise.cases.story import value_text
+from probewise.cases.history.story import value_text
 from probewise.console import barcodes
 from probewise.console.formats import moment
 from probewise.console.forms import Choice, Refusal, typed_values
 from probewise.errors import InputError
 from probewise.intake.messages import ResultMessage
-from probewise.learn.money import amount_text
-from probewise.learn.problem import Problem
 from probewise.store.ids import digest
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.money import amount_text
+from probewise.terms.problem import Problem
 from probewise.usecases import cases, entries, orders, results
 from probewise.usecases.entries import Entry, stamp_of
 from probewise.usecases.orders import Progress

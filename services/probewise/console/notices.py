@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from probewise.cases.events import RequestIgnored, ResultRecorded
 from probewise.console.formats import case_name, moment
-from probewise.learn.problem import Problem
 from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
 from probewise.usecases import cases
 from probewise.wording import listed
 

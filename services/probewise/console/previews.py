@@ -8,12 +8,12 @@ from typing import Any
 from probewise.console.formats import counted
 from probewise.console.notices import mode_text
 from probewise.console.periods import named_periods
-from probewise.learn.batch import Known
-from probewise.learn.carry_over import term_text
-from probewise.learn.money import amount_text, mean_text
-from probewise.learn.problem import Problem
+from probewise.deciding.batch import Known
 from probewise.store.rows import OrderSearch, ProblemRow, SpendRow
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.carry_over import term_text
+from probewise.terms.money import amount_text, mean_text
+from probewise.terms.problem import Problem
 from probewise.usecases import models, orders, totals
 from probewise.wording import percent
 

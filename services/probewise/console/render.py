@@ -11,14 +11,14 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from probewise.api.guard import READERS
-from probewise.cases import story
+from probewise.cases.history import story
 from probewise.console import formats
 from probewise.console.addresses import address, case_address
 from probewise.console.forms import FormState
 from probewise.console.notices import Notice
-from probewise.learn.carry_over import term_text
-from probewise.learn.money import amount_text, mean_text
 from probewise.store.rows import KeyRow
+from probewise.terms.carry_over import term_text
+from probewise.terms.money import amount_text, mean_text
 from probewise.wording import percent
 
 COOKIE = "probewise_session"

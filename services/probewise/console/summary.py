@@ -11,7 +11,7 @@ from typing import NamedTuple
 from probewise.console.addresses import address
 from probewise.console.charts import Bar, Bars, bars_of
 from probewise.console.periods import Period, Unit, divided, start_of
-from probewise.learn.miss_limit.watch import MissRate
+from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.store.rows import ProblemRow, SpendRow
 from probewise.usecases.totals import Cases, Figures, by_problem, figures_by
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from probewise.cases.chain import Event
 from probewise.cases.events import DecisionMade, ResultRecorded
-from probewise.learn.problem import Problem
+from probewise.cases.history.chain import Event
+from probewise.terms.problem import Problem
 
 
 class Step(NamedTuple):

@@ -5,8 +5,8 @@ from itertools import takewhile
 
 from sqlalchemy import Connection
 
-from probewise.audit.checkpoints import leaf
 from probewise.audit.record import Seal, StoredChain
+from probewise.audit.sealing.checkpoints import leaf
 from probewise.store import problems, scans, seals
 from probewise.store.scans import Selection
 

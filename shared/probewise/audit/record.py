@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple, Protocol
 
-from probewise.cases.chain import ADMINISTRATION
+from probewise.cases.history.chain import ADMINISTRATION
 from probewise.store.scans import ChainRows
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)

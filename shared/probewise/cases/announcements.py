@@ -10,10 +10,10 @@ from pydantic_core import to_json
 
 from probewise.cases import events
 from probewise.cases.administration import TestReinstated
-from probewise.cases.chain import ADMINISTRATION, Change, Event
+from probewise.cases.history.chain import ADMINISTRATION, Change, Event
 from probewise.cases.short_ids import short_id
 from probewise.cases.state import Case
-from probewise.learn.money import money_text
+from probewise.terms.money import money_text
 
 SOURCE = "probewise"
 ORDER = "probewise.order"

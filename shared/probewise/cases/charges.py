@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
-from probewise.cases.attempts import Attempt
 from probewise.cases.events import Charged
-from probewise.cases.journal import Journal
+from probewise.cases.history.journal import Journal
+from probewise.cases.results.attempts import Attempt
 from probewise.cases.state import Case, Order
-from probewise.learn.problem import Problem
+from probewise.terms.problem import Problem
 
 
 def fees_due(case: Case, problem: Problem, test: str) -> dict[str, Decimal]:

@@ -8,13 +8,13 @@ from collections.abc import Collection, Generator
 from typing import Any
 
 from probewise.cases import orders
-from probewise.cases.chain import SYSTEM
 from probewise.cases.events import CaseResumed, DecisionMade, Labelled, PolicyLabelled, Referred
-from probewise.cases.journal import Journal
-from probewise.learn.batch import Known
-from probewise.learn.decision import Decision
-from probewise.learn.referral_causes import ReferralCause
-from probewise.learn.rules import rules_met
+from probewise.cases.history.chain import SYSTEM
+from probewise.cases.history.journal import Journal
+from probewise.deciding.batch import Known
+from probewise.deciding.decision import Decision
+from probewise.deciding.referral_causes import ReferralCause
+from probewise.deciding.rules import rules_met
 
 Deciding = Generator[Known, Decision, None]
 

@@ -12,8 +12,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import PlainSerializer
 
-from probewise.learn.money import money_text
-from probewise.learn.referral_causes import ReferralCause
+from probewise.deciding.referral_causes import ReferralCause
+from probewise.terms.money import money_text
 
 Amount = Annotated[Decimal, PlainSerializer(money_text, return_type=str, when_used="json")]
 ResultStatus = Literal["final", "preliminary", "corrected", "unobtainable", "withdrawn"]

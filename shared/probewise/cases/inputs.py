@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from probewise.cases.events import ResultStatus, StationMode
 from probewise.cases.releases import SECOND_RELEASE
-from probewise.learn.values import Value
+from probewise.terms.values import Value
 
 
 class Result(BaseModel):

@@ -16,11 +16,11 @@ from probewise.cases.events import (
     RequestIgnored,
     ValueConfirmed,
 )
-from probewise.cases.journal import Journal
-from probewise.cases.results import note_held, record_results
+from probewise.cases.history.journal import Journal
+from probewise.cases.results.recording import note_held, record_results
 from probewise.cases.sampling import is_drawn_by
-from probewise.learn.batch import Known
-from probewise.learn.decision import Decision
+from probewise.deciding.batch import Known
+from probewise.deciding.decision import Decision
 
 Decide = Callable[[Sequence[Known]], list[Decision]]
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from probewise.cases.chain import SYSTEM, instant
 from probewise.cases.charges import fees_due
 from probewise.cases.events import OrderCancelled, OrderExpired, OrderFulfilled, OrderPlaced
-from probewise.cases.journal import Journal
+from probewise.cases.history.chain import SYSTEM, instant
+from probewise.cases.history.journal import Journal
 from probewise.cases.state import Order
 
 

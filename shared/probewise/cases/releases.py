@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from probewise.learn.model import Model
+from probewise.deciding.model import Model
 
 SOFTWARE = version("probewise")
 FIRST_RELEASE, SECOND_RELEASE = "0.1.0", "0.2.0"

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from probewise.cases.chain import Event
 from probewise.cases.events import ResultRecorded
+from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
 from probewise.cases.workup import Workup
-from probewise.learn.model import Model
-from probewise.learn.problem import Problem
-from probewise.learn.rules import rules_met
+from probewise.deciding.model import Model
+from probewise.deciding.rules import rules_met
+from probewise.terms.problem import Problem
 
 
 def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import hashlib
 
 from probewise.cases.releases import SECOND_RELEASE
-from probewise.learn.problem import Problem
+from probewise.terms.problem import Problem
 
 
 def is_fully_tested(problem: str, id: str, share: float) -> bool:

@@ -8,13 +8,13 @@ from pydantic import TypeAdapter
 
 from probewise.cases import events
 from probewise.cases.administration import AdministrativeChange
-from probewise.cases.attempts import Attempts
-from probewise.cases.chain import Event
-from probewise.learn.batch import Known
-from probewise.learn.money import money_text
-from probewise.learn.problem import Problem
-from probewise.learn.referral_causes import MENDABLE, ReferralCause
-from probewise.learn.values import Value
+from probewise.cases.history.chain import Event
+from probewise.cases.results.attempts import Attempts
+from probewise.deciding.batch import Known
+from probewise.deciding.referral_causes import MENDABLE, ReferralCause
+from probewise.terms.money import money_text
+from probewise.terms.problem import Problem
+from probewise.terms.values import Value
 
 Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled"]
 OrderStatus = Literal["open", "fulfilled", "cancelled", "expired"]

@@ -9,10 +9,10 @@ from decimal import Decimal
 
 from probewise.cases.charges import fees_due
 from probewise.cases.state import Case, Order
-from probewise.learn.batch import Known
-from probewise.learn.decision import Decision
-from probewise.learn.model import Model
-from probewise.learn.values import Value
+from probewise.deciding.batch import Known
+from probewise.deciding.decision import Decision
+from probewise.deciding.model import Model
+from probewise.terms.values import Value
 
 
 class Workup:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
-from probewise.config.limits import Environment
+from probewise.config.caps import Environment
 from probewise.errors import InputError
 
 

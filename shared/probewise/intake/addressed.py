@@ -9,10 +9,10 @@ from probewise.cases.inputs import Result
 from probewise.errors import InputError
 from probewise.intake.columns import Column, read_columns
 from probewise.intake.messages import Address, ResultMessage, content_digest
-from probewise.learn.problem import Problem
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
+from probewise.terms.problem import Problem
 
 
 class AddressedResult(ResultMessage, Address):

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from probewise.config.limits import limits, over_limit
+from probewise.config.caps import limits, over_limit
 from probewise.errors import LimitError
-from probewise.store import cases, database
+from probewise.store import cases
+from probewise.store.connection import database
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 

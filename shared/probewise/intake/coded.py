@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
-from probewise.cases.attempts import AnyResult
 from probewise.cases.events import ResultStatus
 from probewise.cases.inputs import Result
+from probewise.cases.results.attempts import AnyResult
 from probewise.errors import InputError
 from probewise.intake.messages import (
     Address,
@@ -22,11 +22,11 @@ from probewise.intake.messages import (
     Sent,
     content_digest,
 )
-from probewise.learn.problem import Attribute, Name, NameKind, Problem
-from probewise.learn.values import Value, category_text, folded
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
+from probewise.terms.problem import Attribute, Name, NameKind, Problem
+from probewise.terms.values import Value, category_text, folded
 from probewise.wording import listed, quoted, validated
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from probewise.learn.problem import Problem
-from probewise.learn.units import is_unit
+from probewise.terms.problem import Problem
+from probewise.terms.units import is_unit
 from probewise.wording import quoted
 
 _LONGEST = 200  # of a name or a unit; the patterns are slow on much longer text

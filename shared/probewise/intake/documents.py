@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from probewise.config.limits import enforce, limits
+from probewise.config.caps import enforce, limits
 from probewise.errors import InputError
 from probewise.wording import quoted
 

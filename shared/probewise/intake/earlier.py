@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from probewise.cases import inputs
-from probewise.cases.attempts import AnyResult
 from probewise.cases.events import ResultRecorded
+from probewise.cases.results.attempts import AnyResult
 from probewise.store import events, inbox
 from probewise.store.unit_of_work import UnitOfWork
 

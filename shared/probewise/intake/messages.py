@@ -7,17 +7,17 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
-from probewise.cases.attempts import AnyResult
-from probewise.cases.chain import instant
 from probewise.cases.events import ResultStatus
+from probewise.cases.history.chain import instant
 from probewise.cases.inputs import Result
+from probewise.cases.results.attempts import AnyResult
 from probewise.errors import InputError
-from probewise.learn.measured import read_value
-from probewise.learn.problem import Name, NameKind, Problem
-from probewise.learn.values import Value
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
+from probewise.terms.measured import read_value
+from probewise.terms.problem import Name, NameKind, Problem
+from probewise.terms.values import Value
 from probewise.wording import listed
 
 

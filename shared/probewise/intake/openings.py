@@ -7,9 +7,10 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from probewise.cases import inputs
-from probewise.cases.chain import instant
-from probewise.cases.clocks import credible_time
+from probewise.cases.history.chain import instant
+from probewise.cases.results.clocks import credible_time
 from probewise.cases.state import Case
+from probewise.deciding.model import Model
 from probewise.errors import (
     ConflictError,
     ForbiddenError,
@@ -22,7 +23,6 @@ from probewise.intake.messages import Opening
 from probewise.intake.reported_terms import with_present_numbers
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
 from probewise.intake.station_reports import StationReport
-from probewise.learn.model import Model
 from probewise.store import cases, held, inbox, problems
 from probewise.store.access import Caller, Scope
 from probewise.store.ids import as_case_id, new_case_id

@@ -14,14 +14,14 @@ from probewise.intake.earlier import EarlierResults
 from probewise.intake.finder import CaseFinder, NoCaseYetError
 from probewise.intake.messages import Address
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed
-from probewise.learn import units
-from probewise.learn.problem import Problem
 from probewise.store import inbox, orders, repeats
 from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity, Novelty
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.terms import units
+from probewise.terms.problem import Problem
 
 
 class UnitsNotLoadedError(Exception):

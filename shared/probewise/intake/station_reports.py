@@ -5,16 +5,16 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from probewise.cases import inputs
-from probewise.cases.chain import instant
 from probewise.cases.events import StationMode
+from probewise.cases.history.chain import instant
 from probewise.cases.releases import SECOND_RELEASE, as_run_by
 from probewise.cases.sampling import is_drawn_by
 from probewise.cases.workup import Workup
-from probewise.config.limits import enforce
+from probewise.config.caps import enforce
+from probewise.deciding.model import Model
 from probewise.errors import InputError
 from probewise.intake.messages import Message, Moment, Reference, ResultMessage, Sent
-from probewise.learn.model import Model
-from probewise.learn.problem import Category, Name, Problem
+from probewise.terms.problem import Category, Name, Problem
 from probewise.wording import listed, quoted
 
 _Number = Annotated[int, Field(ge=1, le=2**31 - 1)]

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from probewise.cases.announcements import RECEIPT, REFUSAL, Announcement, ReceiptData, RefusalData
-from probewise.cases.chain import instant
+from probewise.cases.history.chain import instant
 from probewise.errors import InputError, ProbewiseError
 from probewise.intake.addressed import AddressedResult
 from probewise.intake.documents import read_json, storable
@@ -16,13 +16,13 @@ from probewise.intake.holding import HeldListFullError
 from probewise.intake.messages import Opening
 from probewise.intake.pipeline import take_in
 from probewise.intake.stages import UNREADABLE, Destination, Incoming, Receipt
-from probewise.learn.problem import Name
 from probewise.store import outbox
 from probewise.store.access import ALL_PROBLEMS, Caller
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.terms.problem import Name
 from probewise.wording import validated
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]

@@ -16,27 +16,28 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from probewise.deciding.arrays import Floats
+from probewise.deciding.batch import Batch, Known, chunks
+from probewise.deciding.decision import Decision
+from probewise.deciding.miss_rate.evidence import FalseAlarmWarning
+from probewise.deciding.model import Model
+from probewise.deciding.protocol import Policy, PolicyDecisions
+from probewise.deciding.simulation import Simulation
 from probewise.errors import InputError
-from probewise.learn.amendment import amended
-from probewise.learn.arguments import TERMS, rows_for_problem, training_rows
-from probewise.learn.batch import Batch, Floats, Known, chunks
-from probewise.learn.blanks import NOT_ORDERED, checked_blank
-from probewise.learn.decision import Decision
-from probewise.learn.evaluation.replay import simulate_table
-from probewise.learn.evaluation.today import Today, given_labels
-from probewise.learn.files.model import ModelFile, read_model, write_model
-from probewise.learn.frames import as_frame, encode_frame, has_names
-from probewise.learn.implausible import ImplausibleValueWarning, implausible_values
-from probewise.learn.miss_limit.evidence import FalseAlarmWarning
-from probewise.learn.model import Model
-from probewise.learn.model_fit import ModelFit
-from probewise.learn.money import to_money
-from probewise.learn.past_table import PastTable, group_codes, marks, per_case
-from probewise.learn.policies import default_policy, policy_named
-from probewise.learn.policies.protocol import Policy, PolicyDecisions
-from probewise.learn.simulation import Simulation
-from probewise.learn.times import read_times
-from probewise.learn.training import Progress, unreported
+from probewise.policies.model_file import ModelFile, read_model, write_model
+from probewise.policies.registry import default_policy, policy_named
+from probewise.progress import Progress, unreported
+from probewise.tables.blanks import NOT_ORDERED, checked_blank
+from probewise.tables.frames import as_frame, encode_frame, has_names
+from probewise.tables.times import read_times
+from probewise.terms.amendment import amended
+from probewise.terms.money import to_money
+from probewise.training.arguments import TERMS, rows_for_problem, training_rows
+from probewise.training.implausible import ImplausibleValueWarning, implausible_values
+from probewise.training.model_fit import ModelFit
+from probewise.training.past_table import PastTable, group_codes, marks, per_case
+from probewise.training.replay.cases import simulate_table
+from probewise.training.replay.practice import Today, given_labels
 
 
 class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

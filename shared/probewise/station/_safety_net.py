@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from probewise.learn.files.disk import write_bytes
+from probewise.disk import write_bytes
 from probewise.station._spool import Spool, writing
 from probewise.station._terms import Terms
 

@@ -18,14 +18,14 @@ from probewise.cases.releases import SOFTWARE
 from probewise.cases.sampling import is_fully_tested
 from probewise.cases.workup import Workup
 from probewise.client import Client
+from probewise.deciding.rules import rules_met
 from probewise.errors import OverloadedError, ProbewiseError, UnavailableError
-from probewise.learn.problem import Name
-from probewise.learn.rules import rules_met
 from probewise.station._link import Link
 from probewise.station._safety_net import SafetyNet
 from probewise.station._spool import Entry, Spool
 from probewise.station._terms import Terms, TermsKeeper
 from probewise.station._unit import Unit, checked_values
+from probewise.terms.problem import Name
 from probewise.wording import validated
 
 _REQUEST_SECONDS = 10

@@ -13,12 +13,12 @@ from typing import Any
 
 from probewise.client import Client
 from probewise.client._paths import problem_path
+from probewise.deciding.batch import Known
+from probewise.deciding.model import Model
+from probewise.disk import write_bytes
 from probewise.errors import InputError
-from probewise.learn.batch import Known
-from probewise.learn.files.disk import write_bytes
-from probewise.learn.files.model import ModelFile
-from probewise.learn.model import Model
-from probewise.learn.problem import Problem
+from probewise.policies.model_file import ModelFile
+from probewise.terms.problem import Problem
 from probewise.wording import validated
 
 _log = logging.getLogger("probewise.station")

@@ -8,10 +8,10 @@ from typing import Any, Literal, Self
 from probewise.cases.workup import Workup
 from probewise.client._performed import performed_values
 from probewise.errors import ConflictError, InputError
-from probewise.learn.measured import read_value
-from probewise.learn.problem import Problem
-from probewise.learn.values import Value
 from probewise.station._spool import Entry, Report
+from probewise.terms.measured import read_value
+from probewise.terms.problem import Problem
+from probewise.terms.values import Value
 from probewise.wording import listed
 
 

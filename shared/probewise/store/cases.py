@@ -21,8 +21,8 @@ from probewise.cases.inputs import INPUT, Input
 from probewise.cases.state import Case
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
+from probewise.store.connection.prepared import Prepared
 from probewise.store.ids import as_case_id
-from probewise.store.prepared import Prepared
 from probewise.store.problems import current_revision
 from probewise.store.queries import Query, among, columns_for, place_of
 from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase

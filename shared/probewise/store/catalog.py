@@ -14,16 +14,16 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
-from probewise.cases.standing import Baseline, every_test_spend
-from probewise.learn.files.model import ModelFile
-from probewise.learn.miss_limit.evidence import LimitEvidence
-from probewise.learn.model import Model
-from probewise.learn.practice import Practice
-from probewise.learn.problem import Problem
-from probewise.learn.profile import Profile, expected_shares
-from probewise.learn.values import Value
+from probewise.cases.totals.standing import Baseline, every_test_spend
+from probewise.deciding.baseline import Practice
+from probewise.deciding.miss_rate.evidence import LimitEvidence
+from probewise.deciding.model import Model
+from probewise.deciding.profile import Profile, expected_shares
+from probewise.policies.model_file import ModelFile
 from probewise.store import problems
 from probewise.store.model_cache import CachedModel, ModelCache
+from probewise.terms.problem import Problem
+from probewise.terms.values import Value
 
 _Key = TypeVar("_Key", bound=Hashable)
 _Kept = TypeVar("_Kept")

@@ -7,8 +7,8 @@ from typing import TypeVar
 from sqlalchemy import Connection, select
 
 from probewise.cases.administration import AdministrativeChange
-from probewise.cases.chain import ADMINISTRATION, Change, Event, instant
-from probewise.store import database
+from probewise.cases.history.chain import ADMINISTRATION, Change, Event, instant
+from probewise.store.connection import database
 from probewise.store.tables import events, unsealed
 from probewise.store.writes import WriteBatch
 

@@ -21,12 +21,12 @@ from sqlalchemy import (
     update,
 )
 
-from probewise.cases.canonical import canonical
-from probewise.cases.chain import instant
+from probewise.cases.history.canonical import canonical
+from probewise.cases.history.chain import instant
 from probewise.cases.state import Case
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
-from probewise.store.prepared import Prepared
+from probewise.store.connection.prepared import Prepared
 from probewise.store.queries import all_as, among, columns_for, first_as, place_of
 from probewise.store.rows import HeldRow, HeldStatus, Place
 from probewise.store.tables import case_references, held

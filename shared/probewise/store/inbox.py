@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select, text, update
 
-from probewise.cases.chain import SYSTEM
+from probewise.cases.history.chain import SYSTEM
 from probewise.cases.inputs import Check, Input
-from probewise.store.prepared import Prepared
+from probewise.store.connection.prepared import Prepared
 from probewise.store.queries import all_as, among, columns_for
 from probewise.store.rows import ClaimedCase, InboxDepth, InboxRow
 from probewise.store.tables import inbox

@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from probewise.errors import NotFoundError
 from probewise.store.access import Role
-from probewise.store.prepared import Prepared
+from probewise.store.connection.prepared import Prepared
 from probewise.store.queries import all_as, among, columns_for, first_as
 from probewise.store.rows import KeyRow
 from probewise.store.tables import api_keys, sessions

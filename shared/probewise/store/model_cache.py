@@ -13,9 +13,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from probewise.learn.files.model import ModelFile
-from probewise.learn.model import Model
-from probewise.learn.problem import Problem
+from probewise.deciding.model import Model
+from probewise.policies.model_file import ModelFile
+from probewise.terms.problem import Problem
 
 _SECONDS_BETWEEN_WEIGHINGS = 10
 _Revision = tuple[Any, ...]  # a later one sorts after an earlier one

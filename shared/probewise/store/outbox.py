@@ -7,9 +7,9 @@ from sqlalchemy import Connection, and_, exists, func, or_, select, text
 
 from probewise.cases import announcements
 from probewise.cases.announcements import Announcement
-from probewise.store import database
 from probewise.store.access import Scope
-from probewise.store.prepared import Prepared
+from probewise.store.connection import database
+from probewise.store.connection.prepared import Prepared
 from probewise.store.queries import all_as, columns_for
 from probewise.store.rows import FeedRow
 from probewise.store.tables import feed, orders, outbox

@@ -7,12 +7,12 @@ from sqlalchemy import Connection, ScalarSelect, bindparam, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from probewise.errors import NotFoundError
-from probewise.learn.problem import Problem
 from probewise.store.access import Scope
-from probewise.store.prepared import Prepared
+from probewise.store.connection.prepared import Prepared
 from probewise.store.queries import all_as, columns_for, first_as
 from probewise.store.rows import ModelRow, ProblemRow, RevisionRow
 from probewise.store.tables import models, problems, revisions
+from probewise.terms.problem import Problem
 from probewise.wording import quoted
 
 

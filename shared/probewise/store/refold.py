@@ -8,9 +8,9 @@ from itertools import islice
 
 from sqlalchemy import Connection
 
-from probewise.cases.chain import ADMINISTRATION, Event
-from probewise.cases.standing import Amounts, Group, standing_of
+from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.cases.state import Case
+from probewise.cases.totals.standing import Amounts, Group, standing_of
 from probewise.errors import ConflictError
 from probewise.store import scans, tables, totals
 from probewise.store.catalog import Catalog

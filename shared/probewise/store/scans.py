@@ -25,7 +25,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.sql import FromClause
 
-from probewise.cases.chain import ADMINISTRATION
+from probewise.cases.history.chain import ADMINISTRATION
 from probewise.store.queries import Query, columns_for
 from probewise.store.rows import HeldRow, RevisionRow
 from probewise.store.tables import (

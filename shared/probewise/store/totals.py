@@ -10,9 +10,9 @@ from typing import Any
 
 from sqlalchemy import Connection, cast, func, select
 
-from probewise.cases.standing import Amounts, Group
-from probewise.cases.tally import ChargeKey, Charges
-from probewise.learn.miss_limit.watch import Ending, Endings
+from probewise.cases.totals.standing import Amounts, Group
+from probewise.cases.totals.tally import ChargeKey, Charges
+from probewise.deciding.miss_rate.monitor import Ending, Endings
 from probewise.store.access import Scope
 from probewise.store.queries import all_as, columns_for
 from probewise.store.rows import CaseTotalRow, SpendRow, Totals

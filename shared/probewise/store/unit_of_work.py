@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from probewise.cases.administration import AdministrativeChange
-from probewise.cases.chain import Event
+from probewise.cases.history.chain import Event
 from probewise.config.settings import Settings
 from probewise.errors import UnauthenticatedError
-from probewise.learn.problem import Problem
 from probewise.store import cases, events, keys, problems
 from probewise.store.access import Caller
 from probewise.store.backlog import Backlog
 from probewise.store.catalog import Catalog
 from probewise.store.rows import ProblemRow, StoredCase
+from probewise.terms.problem import Problem
 
 
 @dataclass(frozen=True, slots=True)

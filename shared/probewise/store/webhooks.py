@@ -9,7 +9,7 @@ from probewise.cases.announcements import CHECKPOINT, LABEL, REFERRAL, WITHDRAWA
 from probewise.config.targets import scheme_of
 from probewise.errors import NotFoundError
 from probewise.store import outbox
-from probewise.store.prepared import Prepared
+from probewise.store.connection.prepared import Prepared
 from probewise.store.queries import all_as, columns_for, first_as
 from probewise.store.rows import DeliveryRow, DeliveryStatus, WebhookRow
 from probewise.store.tables import deliveries, feed, webhooks

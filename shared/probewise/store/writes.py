@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic_core import to_json
 from sqlalchemy import Connection, Table
 
-from probewise.store.prepared import execute
+from probewise.store.connection.prepared import execute
 
 Rows = Sequence[Mapping[str, Any]]
 

@@ -1,7 +1,7 @@
 """The administrative history, and checkpoints to keep elsewhere."""
 
-from probewise.audit.checkpoints import Checkpoint
-from probewise.cases.chain import ADMINISTRATION, Event
+from probewise.audit.sealing.checkpoints import Checkpoint
+from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.errors import NotFoundError
 from probewise.store import events, seals
 from probewise.store.unit_of_work import UnitOfWork

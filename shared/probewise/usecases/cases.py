@@ -7,17 +7,15 @@ from decimal import Decimal
 
 from probewise.cases import inputs
 from probewise.cases.administration import CaseRetried
-from probewise.cases.chain import Event
-from probewise.cases.standing import every_test_spend, unordered_values
+from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
+from probewise.cases.totals.standing import every_test_spend, unordered_values
 from probewise.errors import ConflictError, InputError, NotFoundError
 from probewise.intake import capacity
 from probewise.intake.messages import Opening
 from probewise.intake.openings import is_cancelled
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
-from probewise.learn.measured import read_value
-from probewise.learn.problem import Problem
 from probewise.store import cases, events, inbox
 from probewise.store.access import Caller
 from probewise.store.ids import digest
@@ -26,6 +24,8 @@ from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.terms.measured import read_value
+from probewise.terms.problem import Problem
 from probewise.wording import quoted
 
 BeginWork = Callable[[], AbstractContextManager[UnitOfWork]]

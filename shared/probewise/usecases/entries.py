@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from probewise.cases import events as changes
 from probewise.cases import inputs
-from probewise.cases.chain import Change, instant
-from probewise.cases.story import value_text
-from probewise.store import database, events, inbox
+from probewise.cases.history.chain import Change, instant
+from probewise.cases.history.story import value_text
+from probewise.store import events, inbox
+from probewise.store.connection import database
 from probewise.store.ids import digest
 from probewise.store.unit_of_work import UnitOfWork
 

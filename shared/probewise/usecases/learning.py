@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from probewise.cases.answers import ending_of
 from probewise.cases.state import Case
+from probewise.cases.totals.endings import ending_of
 from probewise.learn.comparison.sequence import WINDOW
 from probewise.learn.comparison.verdict import Comparison, compare
-from probewise.learn.live_case import LiveCase
-from probewise.learn.miss_limit.posting import is_representative, outcome_shares
-from probewise.learn.problem import Problem
-from probewise.learn.provenance import has_provenance, last_case_of
 from probewise.store import totals
 from probewise.store.rows import CaseSearch
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
+from probewise.training.provenance import has_provenance, last_case_of
+from probewise.training.retraining.live_case import LiveCase
+from probewise.training.retraining.posting import is_representative, outcome_shares
 from probewise.usecases import cases, models
 from probewise.usecases.cases import BeginWork
 

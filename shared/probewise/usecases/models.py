@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from probewise.cases.administration import ModelActivated, ModelPublished
+from probewise.deciding.model import Model
 from probewise.errors import ConflictError, ForbiddenError, NotFoundError
-from probewise.learn.amendment import amended, merge_patch
-from probewise.learn.carry_over import Amendment, amendments_lacking, term_text
-from probewise.learn.files.model import ModelFile
-from probewise.learn.model import Model
-from probewise.learn.problem import Problem
+from probewise.policies.model_file import ModelFile
 from probewise.store import events, problems
 from probewise.store.rows import ModelRow
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.amendment import amended, merge_patch
+from probewise.terms.carry_over import Amendment, amendments_lacking, term_text
+from probewise.terms.problem import Problem
 from probewise.usecases.problems import add_revision, revise, terms_to_revise
 from probewise.wording import quoted
 

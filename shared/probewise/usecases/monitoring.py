@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from probewise.audit.sealing import REFUSALS
-from probewise.learn.miss_limit.watch import MissRate
-from probewise.learn.profile import Profile
-from probewise.store import database, held, inbox, orders, problems, schema, totals, workers
+from probewise.audit.sealing.sealer import REFUSALS
+from probewise.deciding.miss_rate.monitor import MissRate
+from probewise.deciding.profile import Profile
+from probewise.store import held, inbox, orders, problems, totals, workers
 from probewise.store.access import ALL_PROBLEMS
+from probewise.store.connection import database, schema
 from probewise.store.rows import InboxDepth, ProblemRow, Sealing, Totals, WorkerRow
 from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.usecases.miss_rates import limit_evidence, live_miss_rates
 from probewise.usecases.totals import Cases, cases_opened
-from probewise.usecases.watch import limit_evidence, live_miss_rates
 
 OK = "ok"
 NOT_SEALING = "refuse to seal"

@@ -4,17 +4,18 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from probewise.cases import inputs
-from probewise.cases.chain import instant
+from probewise.cases.history.chain import instant
 from probewise.cases.state import Case
 from probewise.errors import ConflictError
 from probewise.intake.capacity import has_room_for_leases
-from probewise.learn.problem import Problem
-from probewise.learn.values import Value
-from probewise.store import cases, database, inbox, orders
+from probewise.store import cases, inbox, orders
+from probewise.store.connection import database
 from probewise.store.inbox import NewInput
 from probewise.store.rows import OrderRow, OrderSearch, Place
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.terms.problem import Problem
+from probewise.terms.values import Value
 from probewise.usecases.problems import check_tests
 
 

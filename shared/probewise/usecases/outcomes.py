@@ -7,18 +7,18 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from probewise.cases.inputs import Outcome
-from probewise.config.limits import enforce
+from probewise.config.caps import enforce
 from probewise.errors import ProbewiseError
 from probewise.intake import capacity
 from probewise.intake.finder import CaseFinder
 from probewise.intake.messages import Address, Message, Reference
 from probewise.intake.stages import UNUSABLE
-from probewise.learn.problem import Category, Name
 from probewise.store import cases, inbox
 from probewise.store.inbox import NewInput
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.terms.problem import Category, Name
 from probewise.wording import listed, validated
 
 

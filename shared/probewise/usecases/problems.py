@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from probewise.cases.administration import ProblemRevised
-from probewise.cases.chain import ADMINISTRATION, Event
+from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.errors import InputError
-from probewise.learn.amendment import amended, changes_that_fit, merge_patch
-from probewise.learn.problem import Problem
-from probewise.store import database, events, inbox, problems
+from probewise.store import events, inbox, problems
+from probewise.store.connection import database
 from probewise.store.rows import ModelRow, ProblemRow, RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.amendment import amended, changes_that_fit, merge_patch
+from probewise.terms.problem import Problem
 from probewise.wording import unknown
 
 

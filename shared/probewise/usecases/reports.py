@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from probewise.cases.savings import savings
-from probewise.learn.blanks import UNOBTAINABLE
-from probewise.learn.practice import Practice
+from probewise.cases.totals.savings import savings
+from probewise.deciding.baseline import Practice
 from probewise.store import totals
 from probewise.store.rows import CaseSearch, Totals
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.tables.blanks import UNOBTAINABLE
 from probewise.usecases.cases import BeginWork, all_matching
+from probewise.usecases.miss_rates import limit_evidence, live_miss_rates
 from probewise.usecases.problems import terms_of_every_model
 from probewise.usecases.totals import Saving, by_model, cases_opened
-from probewise.usecases.watch import limit_evidence, live_miss_rates
 
 _CASE_COLUMNS = ("case_id", "reference", "fully_tested", "given_label", "outcome")
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from probewise.cases.attempts import AnyResult
-from probewise.config.limits import enforce
+from probewise.cases.results.attempts import AnyResult
+from probewise.config.caps import enforce
 from probewise.intake.addressed import AddressedResult
 from probewise.intake.coded import CodedResults
 from probewise.intake.earlier import EarlierResults

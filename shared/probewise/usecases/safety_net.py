@@ -6,15 +6,15 @@ from itertools import islice
 
 from probewise.cases.administration import TestReinstated
 from probewise.cases.announcements import announce
-from probewise.cases.chain import instant
+from probewise.cases.history.chain import instant
 from probewise.cases.safety_net import has_skipped, is_good_sample
 from probewise.cases.state import Case
 from probewise.errors import NotFoundError
-from probewise.learn.problem import Problem
 from probewise.store import events, outbox
 from probewise.store.rows import CaseSearch, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.terms.problem import Problem
 from probewise.usecases import cases, problems
 from probewise.wording import quoted
 

@@ -6,15 +6,21 @@ from typing import NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from probewise.audit import sealing
-from probewise.audit.checkpoints import Checkpoint
-from probewise.audit.sealing import Sealer, SealingRefusedError
-from probewise.audit.signing_key import create_key, public_key_of, read_key, statement_of
+from probewise.audit.sealing.checkpoints import Checkpoint
+from probewise.audit.sealing.sealer import (
+    Sealer,
+    SealingRefusedError,
+    add_checkpoint,
+    is_stored,
+    last_checkpoint,
+)
+from probewise.audit.sealing.signing_key import create_key, public_key_of, read_key, statement_of
 from probewise.cases.administration import SigningKeyChanged, StoreRestored
-from probewise.cases.chain import instant
+from probewise.cases.history.chain import instant
+from probewise.disk import naming
 from probewise.errors import ConflictError, InputError
-from probewise.learn.files.disk import naming
-from probewise.store import database, workers
+from probewise.store import workers
+from probewise.store.connection import database
 from probewise.store.unit_of_work import UnitOfWork
 
 
@@ -28,7 +34,7 @@ def change_key(
 ) -> KeyChange:
     """The new key is the one in the sealer's file. If that is the old one, or none, one is made."""
     database.lock(work.connection, database.Lock.SEALING)
-    last = sealing.last_checkpoint(work.connection)
+    last = last_checkpoint(work.connection)
     if last is None:
         raise ConflictError("nothing has been signed yet, so any key in the file will do")
     key, retired_file = read_key(sealer.key_file), None
@@ -70,14 +76,14 @@ def accept_restore(work: UnitOfWork, sealer: Sealer, reason: str) -> StoreRestor
     connection = work.connection
     database.lock(connection, database.Lock.SEALING)
     try:
-        last = sealing.last_checkpoint(connection)
+        last = last_checkpoint(connection)
     except SealingRefusedError:
         raise ConflictError(
             "the store's last checkpoint is damaged or forged, so nothing can follow it; restore "
             "a backup from before it"
         ) from None
     key = sealer.key(last)
-    gone = (c for c in sealer.remembered() if not sealing.has(connection, c.number, c.digest))
+    gone = (c for c in sealer.remembered() if not is_stored(connection, c.number, c.digest))
     lost = next(gone, None)
     draft = StoreRestored(
         checkpoint=last.number if last else None,
@@ -96,7 +102,7 @@ def accept_restore(work: UnitOfWork, sealer: Sealer, reason: str) -> StoreRestor
 
 def resume_sealing(work: UnitOfWork, sealer: Sealer) -> Checkpoint | None:
     """Seal at once, before a worker with an old key can. Raises if there is a further refusal."""
-    checkpoint = sealing.add_checkpoint(work.connection, *sealer.check(work.connection))
+    checkpoint = add_checkpoint(work.connection, *sealer.check(work.connection))
     workers.forget_refusals(work.connection)
     return checkpoint
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from probewise.config.limits import enforce
+from probewise.config.caps import enforce
 from probewise.intake.pipeline import take_in
 from probewise.intake.stages import Incoming, Receipt
 from probewise.intake.station_reports import StationReport

@@ -6,8 +6,8 @@ import time
 from functools import cache
 
 if "worker" in sys.orig_argv:
-    from probewise.cases.tally import Tally
-    from probewise.learn.model import Model
+    from probewise.cases.totals.tally import Tally
+    from probewise.deciding.model import Model
     from probewise.worker.intake import StreamReader
 
     _decide, _count = Model.decide, Tally.count
@@ -37,7 +37,7 @@ if "worker" in sys.orig_argv:
         StreamReader.handle = acknowledge_before_commit
 
 if "api" in sys.orig_argv and os.environ.get("CHAOS_SLOW_UNITS"):
-    from probewise.learn import units
+    from probewise.terms import units
 
     _registry = units._registry
 

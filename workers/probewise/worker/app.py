@@ -16,8 +16,9 @@ from threadpoolctl import threadpool_limits
 from probewise.bootstrap import Services
 from probewise.broker.tasks import Task, queue_for
 from probewise.errors import UnavailableError
-from probewise.store import database, schema, workers
+from probewise.store import workers
 from probewise.store.access import Scope
+from probewise.store.connection import database, schema
 from probewise.worker import webhooks
 from probewise.worker.consumer import consume
 from probewise.worker.decide import Batches, Progress

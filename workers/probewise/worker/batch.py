@@ -12,17 +12,17 @@ from sqlalchemy import Connection
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.cases import machine
 from probewise.cases.announcements import announce
-from probewise.cases.chain import instant
+from probewise.cases.history.chain import instant
+from probewise.cases.history.journal import Journal
 from probewise.cases.inputs import INPUT, Report
-from probewise.cases.journal import Journal
 from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.releases import SOFTWARE, as_run_by
 from probewise.cases.safety_net import skipped_failures
-from probewise.cases.standing import BaselineOf
 from probewise.cases.state import Case
-from probewise.cases.tally import Before, Tally
-from probewise.learn.model import Model
-from probewise.learn.profile import Bins
+from probewise.cases.totals.standing import BaselineOf
+from probewise.cases.totals.tally import Before, Tally
+from probewise.deciding.model import Model
+from probewise.deciding.profile import Bins
 from probewise.store import cases, events, inbox, orders, outbox, totals
 from probewise.store.rows import ClaimedCase, InboxRow
 from probewise.store.totals import Sums
@@ -30,7 +30,7 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
 from probewise.usecases import safety_net
 from probewise.worker.measurements import measure
-from probewise.worker.time_limit import time_limit
+from probewise.worker.timeout import time_limit
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,16 +11,17 @@ from sqlalchemy import Connection
 
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.cases.events import CaseCancelled, Labelled, Referred
-from probewise.cases.journal import Journal
+from probewise.cases.history.journal import Journal
 from probewise.cases.machine import Decide
 from probewise.intake.documents import storable
-from probewise.store import database, inbox
+from probewise.store import inbox
 from probewise.store.access import Scope
-from probewise.store.keep_alive import KeepAlive
+from probewise.store.connection import database
+from probewise.store.connection.keep_alive import KeepAlive
 from probewise.store.rows import ClaimedCase
 from probewise.worker.batch import Batch
 from probewise.worker.schedule import Schedule
-from probewise.worker.time_limit import TimeLimitExceeded
+from probewise.worker.timeout import TimeLimitExceeded
 
 _log = structlog.get_logger(__name__)
 _INPUTS_PER_CASE = 100  # so that one case's flood cannot make a batch long

@@ -12,10 +12,11 @@ import structlog
 
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.cases.announcements import replaces
-from probewise.cases.chain import instant
+from probewise.cases.history.chain import instant
 from probewise.config.targets import check_target, scheme_of
 from probewise.errors import InputError
-from probewise.store import database, webhooks
+from probewise.store import webhooks
+from probewise.store.connection import database
 from probewise.store.rows import DeliveryRow, DeliveryStatus, WebhookRow
 
 _log = structlog.get_logger(__name__)

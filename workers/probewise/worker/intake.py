@@ -16,7 +16,7 @@ from probewise.broker import RESULTS
 from probewise.errors import InputError
 from probewise.intake.holding import HeldListFullError
 from probewise.intake.stream import Entry, take_entries, turn_away
-from probewise.store import database
+from probewise.store.connection import database
 
 _log = structlog.get_logger(__name__)
 GROUP = "probewise"

@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from probewise.cases import events
-from probewise.cases.journal import Journal
-from probewise.cases.tally import Before
+from probewise.cases.history.journal import Journal
+from probewise.cases.totals.tally import Before
 from probewise.store.totals import Sums
 
 

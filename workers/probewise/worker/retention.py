@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.config.settings import Settings
-from probewise.store import database, retention
+from probewise.store import retention
+from probewise.store.connection import database
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import held
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import structlog
 
-from probewise.audit.sealing import REFUSALS, Sealer
-from probewise.audit.signing_key import read_key
+from probewise.audit.sealing.sealer import REFUSALS, Sealer
+from probewise.audit.sealing.signing_key import read_key
 from probewise.bootstrap import Services
 from probewise.store import workers
 

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial
 
 from probewise.bootstrap import THE_SERVICE, Services
-from probewise.store import database, inbox
+from probewise.store import inbox
+from probewise.store.connection import database
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import held, watch
+from probewise.usecases import held, miss_rates
 from probewise.worker.publish import restore_stream
 
 _RECENT_SECONDS = 10
@@ -49,5 +50,5 @@ def sweep_steps(services: Services) -> dict[str, Callable[[], object]]:
         "deadlines": lambda: services.write(THE_SERVICE, check_deadlines),
         "restore": lambda: services.write(THE_SERVICE, restore),
         "held": _MissedResults(services).apply,
-        "watch": lambda: services.write(THE_SERVICE, watch.act_on_what_is_due),
+        "watch": lambda: services.write(THE_SERVICE, miss_rates.act_on_what_is_due),
     }

@@ -6,7 +6,7 @@ from probewise.api.call import Call
 from probewise.api.guard import GuardedRoute, may
 from probewise.api.paging import Limit, Page, Position, page_of
 from probewise.api.shapes import HistoryEvent
-from probewise.audit.checkpoints import Checkpoint
+from probewise.audit.sealing.checkpoints import Checkpoint
 from probewise.usecases import audit
 
 router = APIRouter(prefix="/v1", tags=["audit"], route_class=GuardedRoute)

@@ -17,10 +17,10 @@ from probewise.api.waiting import Wait, case_after, wait_until_decided
 from probewise.cases import state
 from probewise.intake.messages import Moment, Opening, Sent
 from probewise.intake.stages import Receipt
-from probewise.learn.problem import Category, Name
 from probewise.store.ids import as_case_id
 from probewise.store.rows import CaseSearch, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Category, Name
 from probewise.usecases import cases
 
 router = APIRouter(prefix="/v1/cases", tags=["cases"], route_class=GuardedRoute)

@@ -10,7 +10,7 @@ from probewise.api.guard import ANYONE, READERS, GuardedRoute, may
 from probewise.api.metrics import Metrics
 from probewise.bootstrap import Services
 from probewise.store.access import ANONYMOUS
-from probewise.store.database import OUTAGES
+from probewise.store.connection.database import OUTAGES
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import monitoring
 from probewise.usecases.monitoring import OK

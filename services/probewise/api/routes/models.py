@@ -11,9 +11,9 @@ from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Number, Page
 from probewise.api.shapes import LimitEvidence
 from probewise.learn.comparison.verdict import Comparison
-from probewise.learn.files.model import ModelFile
+from probewise.policies.model_file import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import learning, models, watch
+from probewise.usecases import learning, miss_rates, models
 from probewise.usecases.keys import Slug
 from probewise.usecases.models import Activation
 
@@ -77,7 +77,7 @@ def list_models(call: Call, name: str) -> Page[ListedModel]:
         listed = [
             ListedModel(
                 **row._asdict(),
-                miss_limit=watch.limit_evidence(work, name, row.version, row.revision),
+                miss_limit=miss_rates.limit_evidence(work, name, row.version, row.revision),
             )
             for row in models.list_models(work, name)
         ]

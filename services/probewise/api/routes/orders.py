@@ -11,10 +11,10 @@ from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
 from probewise.api.paging import Cursor, Limit, Page, page_of, parsed
 from probewise.api.shapes import Body, Order
 from probewise.cases.state import OrderStatus
-from probewise.learn.problem import Name
 from probewise.store.ids import split_order_id
 from probewise.store.rows import OrderSearch
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Name
 from probewise.usecases import orders
 
 router = APIRouter(prefix="/v1/orders", tags=["orders"], route_class=GuardedRoute)

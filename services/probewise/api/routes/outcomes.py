@@ -10,10 +10,10 @@ from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
 from probewise.api.paging import Cursor, Limit, Page, parsed
 from probewise.api.shapes import Body
 from probewise.intake.messages import Moment
-from probewise.learn.live_case import LiveCase
 from probewise.store.ids import as_case_id
 from probewise.store.rows import CaseSearch
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.training.retraining.live_case import LiveCase
 from probewise.usecases import learning, outcomes
 from probewise.usecases.outcomes import OutcomeMessage
 

@@ -12,9 +12,9 @@ from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Number, Page
 from probewise.api.shapes import Body
 from probewise.intake.messages import Reason
-from probewise.learn.problem import Name, Problem
 from probewise.store.rows import RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Name, Problem
 from probewise.usecases import problems
 
 router = APIRouter(prefix="/v1/problems", tags=["problems"], route_class=GuardedRoute)

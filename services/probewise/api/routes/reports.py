@@ -11,10 +11,10 @@ from probewise.api.call import Call
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Page
 from probewise.api.shapes import LimitEvidence
-from probewise.learn.files.spreadsheet import csv_lines
-from probewise.learn.miss_limit.watch import MissRate
-from probewise.learn.money import money_text
-from probewise.learn.practice import Estimate
+from probewise.deciding.baseline import Estimate
+from probewise.deciding.miss_rate.monitor import MissRate
+from probewise.tables.spreadsheet import csv_lines
+from probewise.terms.money import money_text
 from probewise.usecases import reports, totals
 
 router = APIRouter(prefix="/v1", tags=["reports"], route_class=GuardedRoute)

@@ -9,7 +9,7 @@ from pathlib import Path
 from sklearn.base import clone
 
 from probewise.broker.clients import redis_client
-from probewise.cases.story import describe_json
+from probewise.cases.history.story import describe_json
 from probewise.cli.demo import table
 from probewise.cli.demo.lab import Lab
 from probewise.cli.demo.serve import keep_serving

@@ -15,7 +15,7 @@ from probewise.errors import InputError
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
-    from probewise.learn.files.past_cases import PastCases
+    from probewise.tables.past_cases import PastCases
 
 
 @with_options(Sources)
@@ -32,7 +32,7 @@ def train(
 ) -> None:
     """Train a model from past cases, a price list and the cost of each error."""
     from probewise.learn.estimator import model_of
-    from probewise.learn.files.model import read_model
+    from probewise.policies.model_file import read_model
 
     refuse_to_overwrite(out, "--out", *sources.files)
     estimator, past = sources.for_training()
@@ -69,7 +69,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Estimate what each policy would cost per case, beside what your table shows for today."""
-    from probewise.learn.files.model import read_model
+    from probewise.policies.model_file import read_model
 
     if report:
         refuse_to_overwrite(report, "--report", model, *sources.files)
@@ -88,8 +88,8 @@ def evaluate(
     else:
         say_figures(figures)
     if report:
+        from probewise.disk import write_bytes
         from probewise.learn.evaluation.report import render_report
-        from probewise.learn.files.disk import write_bytes
 
         title = f"{model.name} on {sources.table.name}" if model else sources.table.name
         write_bytes(report, render_report(figures, title).encode())

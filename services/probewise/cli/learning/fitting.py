@@ -8,7 +8,7 @@ from probewise.cli.output import progress
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
-    from probewise.learn.files.past_cases import PastCases
+    from probewise.tables.past_cases import PastCases
 
 
 def fit(estimator: "AcquisitionClassifier", past: "PastCases") -> None:

@@ -15,9 +15,9 @@ from probewise.errors import InputError
 from probewise.wording import listed
 
 if TYPE_CHECKING:
-    from probewise.learn.files.layout import Layout
-    from probewise.learn.files.past_cases import PastCases
-    from probewise.learn.problem import Problem
+    from probewise.tables.layout import Layout
+    from probewise.tables.past_cases import PastCases
+    from probewise.terms.problem import Problem
 
 TERMS, _TABLE = "Prices, costs and limits", "What the table holds"
 Words = list[str] | None
@@ -82,7 +82,7 @@ class TableOptions:
     sheet: Sheet = None
 
     def layout(self, problem: "Problem", *, only_priced: bool = False) -> "Layout":
-        from probewise.learn.files.layout import Layout
+        from probewise.tables.layout import Layout
 
         return Layout(
             long=None if self.long is None else self.long.split(","),
@@ -99,7 +99,7 @@ class TableOptions:
     def read(
         self, table: Path, label: str, problem: "Problem", *, only_priced: bool = False
     ) -> "PastCases":
-        from probewise.learn.files.past_cases import Roles, read_past_cases
+        from probewise.tables.past_cases import Roles, read_past_cases
 
         layout = self.layout(problem, only_priced=only_priced)
         roles = Roles(label, self.time, self.group, self.sampled, self.given_label)
@@ -111,8 +111,8 @@ class TableOptions:
 
     def read_for_model(self, table: Path, label: str, problem: "Problem") -> "PastCases":
         """Only the attributes of a trained model's `problem`, as it spells them."""
-        from probewise.learn.drafting import spelled
-        from probewise.learn.stated_terms import StatedTerms
+        from probewise.tables.stated_terms import StatedTerms
+        from probewise.training.drafting import spelled
 
         attributes = list(problem.attributes)
         past = self.read(table, label, problem, only_priced=True)

@@ -25,10 +25,10 @@ from probewise.errors import InputError
 from probewise.wording import listed
 
 if TYPE_CHECKING:
-    from probewise.learn.files.past_cases import PastCases
-    from probewise.learn.live_case import LiveCase
-    from probewise.learn.model import Model
-    from probewise.learn.problem import Problem
+    from probewise.deciding.model import Model
+    from probewise.tables.past_cases import PastCases
+    from probewise.terms.problem import Problem
+    from probewise.training.retraining.live_case import LiveCase
 
 
 @with_options(TableOptions)
@@ -65,8 +65,8 @@ def retrain(
     """Train on the service's cases with outcomes, under the terms in force; publish it inactive."""
     from probewise.learn import AcquisitionClassifier
     from probewise.learn.estimator import model_of
-    from probewise.learn.live_case import LiveCase
-    from probewise.learn.retraining import retraining_table
+    from probewise.training.retraining.live_case import LiveCase
+    from probewise.training.retraining.table import retraining_table
 
     if out:
         refuse_to_overwrite(out, "--out", history, options.labels)
@@ -116,9 +116,9 @@ def retrain(
 
 def _active_model(client: Client, problem: str) -> "Model":
     """Under the terms in force, but for the switches, which carry over by themselves."""
-    from probewise.learn.amendment import amended
-    from probewise.learn.files.model import ModelFile
-    from probewise.learn.problem import Problem
+    from probewise.policies.model_file import ModelFile
+    from probewise.terms.amendment import amended
+    from probewise.terms.problem import Problem
 
     found = client.request("GET", problem_path(problem))
     content = client.request("GET", problem_path(problem, "models", found["model_version"], "file"))
@@ -130,8 +130,8 @@ def _active_model(client: Client, problem: str) -> "Model":
 def _read_history(
     options: TableOptions, history: Path, label: str | None, terms: "Problem"
 ) -> "PastCases":
-    from probewise.learn.files.past_cases import label_column
-    from probewise.learn.retraining import with_blanks_as
+    from probewise.tables.past_cases import label_column
+    from probewise.training.retraining.table import with_blanks_as
 
     label = label or label_column(options.labels or history, options.layout(terms))
     return with_blanks_as(options.blank, options.read_for_model(history, label, terms))
@@ -140,8 +140,8 @@ def _read_history(
 def _without_stale(
     terms: "Problem", past: "PastCases", cases: "list[LiveCase]", seed: int, *, has_limit: bool
 ) -> "PastCases":
-    from probewise.learn.retraining import without_first
-    from probewise.learn.staleness import stale_rows
+    from probewise.training.retraining.staleness import stale_rows
+    from probewise.training.retraining.table import without_first
 
     rows, changed = stale_rows(terms, past, seed)
     if not rows:

@@ -15,8 +15,8 @@ from probewise.errors import InputError
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
-    from probewise.learn.files.past_cases import PastCases
-    from probewise.learn.problem import Problem
+    from probewise.tables.past_cases import PastCases
+    from probewise.terms.problem import Problem
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Sources(TableOptions):
 
     @property
     def label_column(self) -> str:
-        from probewise.learn.stated_terms import OUTCOME
+        from probewise.tables.stated_terms import OUTCOME
 
         if not (self.label or self._is_stdf or self.table.is_dir()):
             raise InputError("is missing; name the column of true labels", field="--label")
@@ -67,18 +67,18 @@ class Sources(TableOptions):
 
     @property
     def _is_stdf(self) -> bool:
-        from probewise.learn.files.disk import naming
-        from probewise.learn.files.stdf.parts import stdf_files
+        from probewise.disk import naming
+        from probewise.tables.stdf.parts import stdf_files
 
         with naming(self.table):
             return bool(stdf_files(self.table))
 
     def for_training(self) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
-        from probewise.learn.arguments import problem_from_arguments
-        from probewise.learn.files.limits import read_limits
-        from probewise.learn.files.prices import read_prices
-        from probewise.learn.stated_terms import StatedTerms
+        from probewise.tables.prices import read_prices
+        from probewise.tables.spec_limits import read_limits
+        from probewise.tables.stated_terms import StatedTerms
+        from probewise.training.arguments import problem_from_arguments
 
         prices = self.prices and read_prices(self.prices, self.decimal, self.encoding)
         if prices:
@@ -106,7 +106,7 @@ class Sources(TableOptions):
         return estimator, past
 
     def _not_ignored(self, by_name: dict[str, Any]) -> dict[str, Any]:
-        from probewise.learn.values import folded
+        from probewise.terms.values import folded
 
         ignored = set(map(folded, self.ignore or ()))
         return {name: each for name, each in by_name.items() if folded(name) not in ignored}
@@ -128,8 +128,8 @@ class Sources(TableOptions):
         return estimator, self.read_for_model(self.table, self.label_column, problem)
 
     def _offer_price_list(self, past: "PastCases", declared: "Problem") -> NoReturn:
-        from probewise.learn.drafting import refuse_dates
-        from probewise.learn.files.prices import write_empty_prices
+        from probewise.tables.prices import write_empty_prices
+        from probewise.training.drafting import refuse_dates
 
         refuse_dates(declared, past.X)
         path, usual = self.write_prices, Path("prices.csv")

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from probewise.cli.output import complain, say, say_table
-from probewise.learn.money import amount_text, mean_text
+from probewise.terms.money import amount_text, mean_text
 from probewise.wording import percent
 
 if TYPE_CHECKING:
+    from probewise.deciding.model import Model
     from probewise.learn import AcquisitionClassifier
     from probewise.learn.evaluation.findings import Figures, Findings
-    from probewise.learn.files.past_cases import PastCases
-    from probewise.learn.model import Model
+    from probewise.tables.past_cases import PastCases
 
 
 def say_notes(notes: list[str]) -> None:
@@ -33,13 +33,13 @@ def say_limit(estimator: "AcquisitionClassifier") -> None:
 def say_trained(
     estimator: "AcquisitionClassifier", past: "PastCases", *, with_blanks: bool
 ) -> None:
-    from probewise.learn.arguments import rows_for_problem
-    from probewise.learn.blanks import checked_blank
     from probewise.learn.estimator import model_of
     from probewise.learn.evaluation.blanks import blank_figures
     from probewise.learn.evaluation.findings import blank_sentences
     from probewise.learn.evaluation.line import limit_notes
-    from probewise.learn.past_table import PastTable
+    from probewise.tables.blanks import checked_blank
+    from probewise.training.arguments import rows_for_problem
+    from probewise.training.past_table import PastTable
 
     model = model_of(estimator)
     assert model.today
@@ -65,7 +65,7 @@ def say_trained(
 
 
 def _say_line(model: "Model") -> None:
-    from probewise.learn.line.branches import branch_sentences
+    from probewise.policies.limits.branches import branch_sentences
 
     problem = model.problem
     limited = sum(bool(attribute.limits) for attribute in problem.attributes.values())

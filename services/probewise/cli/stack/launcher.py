@@ -18,17 +18,18 @@ from urllib.request import ProxyHandler, build_opener
 from redis import RedisError
 from sqlalchemy import Connection
 
-from probewise.audit.sealing import Sealer, SealingRefusedError, last_checkpoint
-from probewise.audit.signing_key import public_key_of, read_key
+from probewise.audit.sealing.sealer import Sealer, SealingRefusedError, last_checkpoint
+from probewise.audit.sealing.signing_key import public_key_of, read_key
 from probewise.broker.clients import redis_client
 from probewise.cli.database import work_on
 from probewise.cli.output import complain
 from probewise.cli.stack import servers
 from probewise.cli.stack.folders import postgres_user
 from probewise.cli.stack.processes import Child, free_port, undisturbed
+from probewise.disk import write_bytes
 from probewise.errors import InputError, UnavailableError
-from probewise.learn.files.disk import write_bytes
-from probewise.store import database, schema, service_role, workers
+from probewise.store import workers
+from probewise.store.connection import database, schema, service_role
 from probewise.usecases import keys
 from probewise.usecases.monitoring import NOT_SEALING, OK
 

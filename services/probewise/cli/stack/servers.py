@@ -8,7 +8,7 @@ from pathlib import Path
 from probewise.cli.stack.folders import postgres_user, require_passage
 from probewise.cli.stack.processes import Child
 from probewise.cli.stack.programs import postgres_folder, redis_program
-from probewise.learn.files.disk import write_bytes
+from probewise.disk import write_bytes
 
 OWNER = "probewise_owner"
 _LOCALE = {"LC_ALL": "C", "PATH": os.defpath}

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from probewise.cases.chain import instant
+from probewise.cases.history.chain import instant
 from probewise.cases.short_ids import short_id
 from probewise.cases.state import Case
 from probewise.connectors.outgoing import CodedOrder
-from probewise.learn.problem import Problem
-from probewise.learn.values import Value, read_number
 from probewise.store.rows import ObservationRow
+from probewise.terms.problem import Problem
+from probewise.terms.values import Value, read_number
 
 Resource = dict[str, Any]
 REQUEST_STATUSES = {

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from probewise.connectors.fhir.resources import REQUEST_STATUSES, SEARCHES
 from probewise.errors import InputError
-from probewise.learn.problem import Problem
 from probewise.store.ids import as_case_id, split_order_id
 from probewise.store.rows import CaseSearch, OrderSearch
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
 from probewise.usecases import orders, problems
 from probewise.wording import listed, quoted
 

@@ -4,7 +4,7 @@ import re
 from codecs import BOM_UTF8
 from typing import NamedTuple
 
-from probewise.config.limits import enforce
+from probewise.config.caps import enforce
 from probewise.connectors.hl7.charsets import narrowed
 from probewise.connectors.hl7.syntax import Segment, UnreadableError, header_of
 

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from starlette.concurrency import run_in_threadpool
 
 from probewise.bootstrap import Services
-from probewise.config.limits import enforce, limits
+from probewise.config.caps import enforce, limits
 from probewise.connectors.hl7.acknowledgements import answers
 from probewise.connectors.hl7.batches import body_of
 from probewise.connectors.hl7.receiving import rejections, take_body

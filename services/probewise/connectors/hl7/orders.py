@@ -10,11 +10,11 @@ from probewise.connectors.hl7.acknowledgements import Note, notes_on
 from probewise.connectors.hl7.structure import OrderGroup
 from probewise.errors import ConflictError
 from probewise.intake.coded import Observation
-from probewise.learn.problem import Problem
-from probewise.learn.values import folded
 from probewise.store.ids import split_order_id
 from probewise.store.rows import ModelRow, OrderSearch, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
+from probewise.terms.values import folded
 from probewise.usecases import cases, orders, problems
 from probewise.wording import quoted
 

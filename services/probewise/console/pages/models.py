@@ -15,11 +15,11 @@ from probewise.console.guard import console_router
 from probewise.console.notices import Notice
 from probewise.console.render import HEADERS, page, redirect
 from probewise.errors import ConflictError, InputError
-from probewise.learn.carry_over import term_text
 from probewise.learn.comparison.table import comparison_rows
-from probewise.learn.files.model import ModelFile
+from probewise.policies.model_file import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import learning, models, problems, watch
+from probewise.terms.carry_over import term_text
+from probewise.usecases import learning, miss_rates, models, problems
 from probewise.usecases.keys import Slug
 from probewise.wording import validated
 
@@ -36,7 +36,9 @@ def list_models(call: Call, activated: str = "") -> Response:
     with call.read() as work:
         listed = [(p, models.list_models(work, p.name)) for p in problems.list_problems(work)]
         rows = [row for _, its_rows in listed for row in its_rows]
-        evidence = {m: watch.limit_evidence(work, m.problem, m.version, m.revision) for m in rows}
+        evidence = {
+            m: miss_rates.limit_evidence(work, m.problem, m.version, m.revision) for m in rows
+        }
     notices = (
         Notice(f"New cases of {activated} open with version {problem.active_model}.")
         for problem, _ in listed
@@ -66,7 +68,7 @@ def upload(call: Submit) -> Response:
 def show_model(call: Call, name: str, version: Number) -> Response:
     with call.read() as work:
         row, file = models.get_model(work, name, version), models.model_file(work, name, version)
-        evidence = watch.limit_evidence(work, name, version, row.revision)
+        evidence = miss_rates.limit_evidence(work, name, version, row.revision)
         activation = models.preview_activation(work, row)
         terms = work.terms(name, row.revision)
     active, comparison = learning.compare_models(call.read, name, version, None, keep_terms=True)
@@ -112,7 +114,7 @@ def report(call: Call, name: str, version: Number) -> Response:
 
     with call.read() as work:
         stored, row = models.model_file(work, name, version), models.get_model(work, name, version)
-        evidence = watch.limit_evidence(work, name, version, row.revision)
+        evidence = miss_rates.limit_evidence(work, name, version, row.revision)
     if stored.evaluation is None:
         return redirect(f"/models/{name}/{version}")
     inline_styles = {

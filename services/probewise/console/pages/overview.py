@@ -12,11 +12,11 @@ from probewise.console.guard import console_router
 from probewise.console.periods import Period, named_periods
 from probewise.console.render import page, redirect
 from probewise.console.summary import Summary
+from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.errors import InputError
-from probewise.learn.miss_limit.watch import MissRate
 from probewise.store.rows import ProblemRow, Totals
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import held, problems, reports, totals, watch
+from probewise.usecases import held, miss_rates, problems, reports, totals
 from probewise.wording import unknown
 
 router = console_router()
@@ -67,5 +67,5 @@ def _limits(work: UnitOfWork, problem: ProblemRow, tallied: Totals) -> list[Miss
     terms = work.terms(problem.name, problem.revision)
     if not terms.max_miss:
         return []
-    rates = watch.live_miss_rates(tallied, problem.name, problem.active_model, terms)
+    rates = miss_rates.live_miss_rates(tallied, problem.name, problem.active_model, terms)
     return [rate for rate in rates if rate.limit is not None]

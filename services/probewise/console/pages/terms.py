@@ -16,10 +16,10 @@ from probewise.console.guard import console_router
 from probewise.console.notices import MODES, Notice, mode_text
 from probewise.console.render import page, redirect
 from probewise.errors import InputError
-from probewise.learn.amendment import amended
-from probewise.learn.money import to_money
 from probewise.store.ids import digest
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.amendment import amended
+from probewise.terms.money import to_money
 from probewise.usecases import problems
 from probewise.wording import validated
 

@@ -13,10 +13,10 @@ from probewise.console.forms import Refusal, refuse
 from probewise.console.guard import console_router
 from probewise.console.render import page, redirect
 from probewise.console.timeline import tests_not_run
+from probewise.deciding.batch import Known
+from probewise.deciding.decision import Decision
+from probewise.deciding.model import Model
 from probewise.intake.messages import Opening
-from probewise.learn.batch import Known
-from probewise.learn.decision import Decision
-from probewise.learn.model import Model
 from probewise.usecases import models, problems
 
 router = console_router()

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probewise.learn.amendment import amended
-from probewise.learn.batch import Batch, Encoder, Flags, Floats, Indices, Known, incidence
-from probewise.learn.live_case import LiveCase
-from probewise.learn.model import Model
-from probewise.learn.practice import Estimate
-from probewise.learn.problem import Problem
-from probewise.learn.provenance import were_trained_on
-from probewise.learn.simulation import simulate
-from probewise.learn.tariff import Tariff
+from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.baseline import Estimate
+from probewise.deciding.batch import Batch, Encoder, Known, incidence
+from probewise.deciding.model import Model
+from probewise.deciding.simulation import simulate
+from probewise.deciding.tariff import Tariff
+from probewise.terms.amendment import amended
+from probewise.terms.problem import Problem
+from probewise.training.provenance import were_trained_on
+from probewise.training.retraining.live_case import LiveCase
 
 _BEYOND_TELLING = 1 - 1e-12  # a handful of cases ask for this confidence, and have no interval
 _LEAST_STAND_INS = 8

@@ -8,7 +8,7 @@ windowful is a fresh chance of a false verdict. So the boundary goes on rising.
 
 import math
 
-from probewise.learn.miss_limit.bounds import last_true
+from probewise.deciding.miss_rate.bounds import last_true
 
 WINDOW = 20_000
 """The most cases that a comparison takes: the latest."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from probewise.learn.money import mean_text
+from probewise.terms.money import mean_text
 
 _AMOUNTS = {"spend": "Spend", "error_cost": "Error cost", "total_cost": "Total"}
 

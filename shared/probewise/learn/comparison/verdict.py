@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from probewise.learn.batch import Flags
+from probewise.deciding.arrays import Flags
+from probewise.deciding.baseline import Estimate
+from probewise.deciding.miss_rate.weighted import weighted_lower_bound
+from probewise.deciding.model import Model
 from probewise.learn.comparison.paired import Pairing, Run
 from probewise.learn.comparison.sequence import standard_errors
-from probewise.learn.live_case import LiveCase
-from probewise.learn.miss_limit.weighted import weighted_lower_bound
-from probewise.learn.model import Model
-from probewise.learn.practice import Estimate
+from probewise.training.retraining.live_case import LiveCase
 from probewise.wording import percent
 
 Verdict = Literal["better", "worse", "too few cases to tell"]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from probewise.learn.past_table import PastTable
+from probewise.training.past_table import PastTable
 
 _SIGNIFICANT = 0.01  # over all the attributes together
 

@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.learn.evaluation.findings import Findings
-from probewise.learn.miss_limit.bounds import upper_bound
 from probewise.wording import percent
 
 _SPEND, _ERRORS, _WAITING, _INK = "#1d6a96", "#d9822b", "#9aa7b1", "#1c2b36"

@@ -10,12 +10,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
 from probewise.learn.evaluation.trials import Trial, Trials
-from probewise.learn.model_fit import ModelFit
-from probewise.learn.policies.baselines import All, NoTests
-from probewise.learn.policies.protocol import Policy
-from probewise.learn.training import Progress, between
+from probewise.policies.fixed.policy import All, NoTests
+from probewise.progress import Progress, between
+from probewise.training.model_fit import ModelFit
 
 _YARDSTICKS = (All.name, NoTests.name)
 

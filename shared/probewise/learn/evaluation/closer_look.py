@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from probewise.deciding.folds import stratified_sample
+from probewise.deciding.model import Model
+from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
-from probewise.learn.amendment import amended
 from probewise.learn.evaluation.paths import commonest_paths
-from probewise.learn.evaluation.replay import Evidence, Replay
 from probewise.learn.evaluation.trials import Trial, Trials
-from probewise.learn.fitting.folds import stratified_sample
-from probewise.learn.model import Model
-from probewise.learn.policies.protocol import Policy
-from probewise.learn.problem import Problem
-from probewise.learn.training import Progress, between
+from probewise.progress import Progress, between
+from probewise.terms.amendment import amended
+from probewise.terms.problem import Problem
+from probewise.training.replay.cases import Evidence, Replay
 
 _CAUTIONS = (0.25, 0.5, 2.0, 4.0, 8.0)  # multiples of the error costs
 _MOST_ROWS = 3_000

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from probewise.learn.batch import Floats, Indices
-from probewise.learn.evaluation.estimates import Amounts, Interval, Sample
+from probewise.deciding.arrays import Floats, Indices
 from probewise.learn.evaluation.line import line_figures, today_line_figures
 from probewise.learn.evaluation.population import population_figures, referral_figures
-from probewise.learn.evaluation.replay import Evidence
-from probewise.learn.evaluation.today import Today
+from probewise.training.replay.cases import Evidence
+from probewise.training.replay.estimates import Amounts, Interval, Sample
+from probewise.training.replay.practice import Today
 
 _SETTLED = 0.1  # of the total cost: how far the unknown cases may still move it
 _LEAST_TO_SETTLE = 10

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from probewise.learn.evaluation.limit_findings import LimitFindings, choice_text
+from probewise.learn.evaluation.miss_rate_findings import LimitFindings, choice_text
 from probewise.learn.evaluation.population_findings import (
     not_scored_sentence,
     population_sentence,
     referral_sentences,
 )
-from probewise.learn.money import mean_text
+from probewise.terms.money import mean_text
 from probewise.wording import percent
 
 Figures = dict[str, Any]

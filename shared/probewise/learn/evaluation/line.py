@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from probewise.learn.batch import Batch, Flags, Floats
-from probewise.learn.evaluation.replay import Evidence
-from probewise.learn.evaluation.today import Today
-from probewise.learn.past_table import PastTable
-from probewise.learn.problem import Problem
-from probewise.learn.rules import broken_test_limits
+from probewise.deciding.arrays import Flags, Floats
+from probewise.deciding.batch import Batch
+from probewise.deciding.rules import broken_test_limits
+from probewise.terms.problem import Problem
+from probewise.training.past_table import PastTable
+from probewise.training.replay.cases import Evidence
+from probewise.training.replay.practice import Today
 from probewise.wording import listed
 
 _MILLION = 1_000_000

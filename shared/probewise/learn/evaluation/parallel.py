@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 
-from probewise.learn.batch import Floats
-from probewise.learn.training import Progress, part_of
+from probewise.deciding.arrays import Floats
+from probewise.progress import Progress, part_of
 
 Result = TypeVar("Result")
 _POLL_SECONDS = 0.25

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from probewise.learn.batch import Indices
-from probewise.learn.evaluation.replay import Evidence, Replay
-from probewise.learn.past_table import PastTable
+from probewise.deciding.arrays import Indices
+from probewise.training.past_table import PastTable
+from probewise.training.replay.cases import Evidence, Replay
 
 _MOST_NODES = 24
 

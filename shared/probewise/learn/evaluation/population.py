@@ -4,12 +4,12 @@ from typing import get_args
 
 import numpy as np
 
+from probewise.deciding.referral_causes import ReferralCause
 from probewise.errors import InputError
 from probewise.learn.evaluation.population_findings import Figures, not_scored_sentence
-from probewise.learn.evaluation.replay import Evidence
 from probewise.learn.evaluation.trials import Trial
-from probewise.learn.past_table import PastTable
-from probewise.learn.referral_causes import ReferralCause
+from probewise.training.past_table import PastTable
+from probewise.training.replay.cases import Evidence
 
 _DOUBTED_VALUE = ("invalid-value", "unusual-value")
 

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from probewise.learn.evaluation import charts
 from probewise.learn.evaluation.findings import Findings, is_in_doubt, share_text
 from probewise.learn.evaluation.population_findings import values_text
-from probewise.learn.money import mean_text
+from probewise.terms.money import mean_text
 from probewise.wording import percent
 
 _DRAWING = Lock()  # matplotlib's style is global

@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 
+from probewise.deciding.arrays import Floats, Indices
+from probewise.deciding.folds import stratified_folds
 from probewise.errors import InputError
-from probewise.learn.batch import Floats, Indices
-from probewise.learn.fitting.folds import stratified_folds
-from probewise.learn.past_table import PastTable
+from probewise.training.past_table import PastTable
 from probewise.wording import listed
 
 Split = tuple[Indices, Indices]

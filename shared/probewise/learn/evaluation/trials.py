@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from probewise.learn.arguments import problem_from_arguments, rows_for_problem, training_rows
-from probewise.learn.batch import Indices
-from probewise.learn.blanks import checked_blank
-from probewise.learn.drafting import completed
+from probewise.deciding.arrays import Indices
+from probewise.deciding.model import Model
+from probewise.deciding.protocol import Policy
 from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.parallel import run_jobs
-from probewise.learn.evaluation.replay import Evidence, Replay
 from probewise.learn.evaluation.splits import Split
-from probewise.learn.model import Model
-from probewise.learn.model_fit import ModelFit
-from probewise.learn.past_table import PastTable
-from probewise.learn.policies.protocol import Policy
-from probewise.learn.problem import Problem
-from probewise.learn.trainer import Trainer
-from probewise.learn.training import Progress, between, part_of
-from probewise.learn.values import folded
+from probewise.progress import Progress, between, part_of
+from probewise.tables.blanks import checked_blank
+from probewise.terms.problem import Problem
+from probewise.terms.values import folded
+from probewise.training.arguments import problem_from_arguments, rows_for_problem, training_rows
+from probewise.training.drafting import completed
+from probewise.training.model_fit import ModelFit
+from probewise.training.past_table import PastTable
+from probewise.training.replay.cases import Evidence, Replay
+from probewise.training.trainer import Trainer
 from probewise.wording import validated
 
 _CELLS_WORTH_PROCESSES = 20_000  # in a smaller table, starting them takes longer than the work

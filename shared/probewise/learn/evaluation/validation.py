@@ -8,32 +8,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from probewise.deciding.arrays import Indices
+from probewise.deciding.model import Model
+from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
-from probewise.learn.batch import Indices
 from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.blanks import blank_figures
 from probewise.learn.evaluation.choice import choose_under_limit
 from probewise.learn.evaluation.closer_look import closer_look, paths_of
 from probewise.learn.evaluation.figures import policy_figures, today_figures
-from probewise.learn.evaluation.limit import limit_figures
 from probewise.learn.evaluation.line import limit_notes
+from probewise.learn.evaluation.miss_rate import limit_figures
 from probewise.learn.evaluation.population import without_strangers
 from probewise.learn.evaluation.splits import Split, validation_splits
-from probewise.learn.evaluation.today import Today, given_labels
 from probewise.learn.evaluation.trials import Trial, Trials
-from probewise.learn.files.model import ModelFile
-from probewise.learn.implausible import implausible_values
-from probewise.learn.model import Model
-from probewise.learn.model_fit import ModelFit
-from probewise.learn.money import money_text
-from probewise.learn.past_table import group_codes, per_case
-from probewise.learn.policies import DEFAULT_POLICY, policy_named
-from probewise.learn.policies.limits import Limits
-from probewise.learn.policies.protocol import Policy
-from probewise.learn.provenance import were_trained_on
-from probewise.learn.times import read_times
-from probewise.learn.training import Progress, between, unreported
-from probewise.learn.values import category_text
+from probewise.policies.limits.policy import Limits
+from probewise.policies.model_file import ModelFile
+from probewise.policies.registry import DEFAULT_POLICY, policy_named
+from probewise.progress import Progress, between, unreported
+from probewise.tables.times import read_times
+from probewise.terms.money import money_text
+from probewise.terms.values import category_text
+from probewise.training.implausible import implausible_values
+from probewise.training.model_fit import ModelFit
+from probewise.training.past_table import group_codes, per_case
+from probewise.training.provenance import were_trained_on
+from probewise.training.replay.practice import Today, given_labels
 
 FORMAT = 1
 USUAL = (DEFAULT_POLICY, "svm-linear", "adg", "fixed-panel", "random", "all", "none")

@@ -1,0 +1,1 @@
+"""Exports histories as a folder that can be verified without a database."""

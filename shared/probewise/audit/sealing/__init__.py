@@ -1,0 +1,1 @@
+"""Signs checkpoints over the histories, so that a later change to them shows."""

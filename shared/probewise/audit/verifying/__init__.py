@@ -1,0 +1,1 @@
+"""Checks histories, their seals and the rows that follow from them. Start at `verify.py`."""

@@ -1,0 +1,43 @@
+"""All that the database holds besides events, seals, models and definitions."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Connection
+
+from probewise.audit.verifying.administration import Administration
+from probewise.audit.verifying.derived import rows
+from probewise.audit.verifying.derived.feed import FeedCheck
+from probewise.audit.verifying.derived.totals import TotalsCheck
+from probewise.audit.verifying.terms import Terms
+from probewise.cases.history.chain import Event
+from probewise.cases.state import Case
+from probewise.store.scans import ChainRows
+
+
+class DerivedTables:
+    def __init__(
+        self, connection: Connection, administration: Administration, terms: Terms
+    ) -> None:
+        self._connection, self._administration = connection, administration
+        self.feed = FeedCheck(connection, administration)
+        self._totals = TotalsCheck(connection, terms)
+
+    def faults_in(
+        self, stored: ChainRows, case: Case | None, history: Sequence[Event]
+    ) -> list[tuple[int, str]]:
+        """For a history that is sound. `case` is None if it is empty."""
+        last = max(len(history), 1)
+        faults = [(last, fault) for fault in rows.case_faults(self._connection, stored, case)]
+        if case:
+            self._totals.count(case, history)
+            faults += self.feed.faults_in(case, history, stored.messages)
+        elif stored.messages:
+            faults.append((last, "the feed has messages of it, and it has no history"))
+        return faults
+
+    def other_findings(self, *, with_totals: bool) -> Iterator[str]:
+        """Once every case has been checked. The totals are known only if all were sound."""
+        yield from rows.other_findings(self._connection, self._administration)
+        yield from self.feed.other_findings()
+        if with_totals:
+            yield from self._totals.findings()

@@ -1,0 +1,68 @@
+"""The running totals behind the metrics, the overview and the spend report."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection
+
+from probewise.audit.verifying.terms import Terms
+from probewise.cases.history.chain import Event
+from probewise.cases.state import Case
+from probewise.cases.totals.standing import Amounts, Group
+from probewise.cases.totals.tally import Before, ChargeKey, Charges, Tally
+from probewise.store import scans, tables
+from probewise.store.catalog import Catalog
+from probewise.store.totals import BUCKETS
+
+_MEASURED = {*BUCKETS, "http_requests"}  # times and traffic, which no event records
+
+
+class TotalsCheck:
+    def __init__(self, connection: Connection, terms: Terms) -> None:
+        self._connection, self._terms = connection, terms
+        self._catalog = Catalog(model_bytes=0)
+        self._tally = Tally()
+
+    def count(self, case: Case, history: Sequence[Event]) -> None:
+        model = case.problem, case.model_version
+        baseline_of = partial(self._catalog.baseline, self._connection, *model)
+        self._tally.count(case, history, Before(), self._terms.bins[model], baseline_of)
+
+    def findings(self) -> Iterator[str]:
+        """Once every case has been counted."""
+        connection, tally = self._connection, self._tally
+        charges = scans.sums(connection, tables.spend, ChargeKey._fields, Charges._fields)
+        yield from _compare("the spend", tally.charges, charges)
+        cases = scans.sums(connection, tables.case_totals, Group._fields, Amounts._fields)
+        yield from _compare("the totals of cases", tally.cases, cases)
+
+        tallies = scans.sums(connection, tables.tallies, ["name", "labels"], ["amount"])
+        found = {
+            (name, *labels): amount for (name, labels), amount in tallies if name not in _MEASURED
+        }
+        expected = {key: (amount,) for key, amount in tally.sums.items()}
+        yield from _compare("the tally", expected, found.items())
+
+
+def _compare(
+    title: str,
+    expected: Mapping[Any, tuple[Any, ...]],
+    found: Iterable[tuple[tuple[Any, ...], tuple[Any, ...]]],
+) -> Iterator[str]:
+    """A total that is absent is zero."""
+    awaited = {tuple(map(str, key)): amounts for key, amounts in expected.items()}
+    for key, amounts in found:
+        wanted = awaited.pop(tuple(map(str, key)), (0,) * len(amounts))
+        if tuple(amounts) != tuple(wanted):
+            name = f"{title} for {_text(key)}"
+            yield f"{name}: it has {_text(amounts)}, and the events give {_text(wanted)}"
+    for key, wanted in awaited.items():
+        if any(wanted):
+            yield f"{title} for {_text(key)}: it is missing, and the events give {_text(wanted)}"
+
+
+def _text(parts: Iterable[object]) -> str:
+    texts = (f"{part.normalize():f}" if isinstance(part, Decimal) else str(part) for part in parts)
+    return ", ".join(filter(None, texts))

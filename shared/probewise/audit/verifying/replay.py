@@ -1,0 +1,119 @@
+"""Runs every recorded decision again, from the stored model, terms and inputs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from probewise.audit.record import UNREADABLE, Source, StoredChain, place
+from probewise.cases.decisions import replayed_fields
+from probewise.cases.events import DecisionMade, StationMode
+from probewise.cases.history.chain import ADMINISTRATION, Event
+from probewise.cases.releases import FIRST_RELEASE, SOFTWARE, as_run_by
+from probewise.cases.state import Case
+from probewise.deciding.batch import Known
+from probewise.deciding.model import Model
+from probewise.policies.model_file import ModelFile
+from probewise.progress import Progress
+from probewise.terms.problem import Problem
+
+_BATCH = 2000
+_Basis = tuple[str, int, int, StationMode, str]  # problem, model version, revision, mode, release
+
+
+class Replay:
+    def __init__(self, source: Source) -> None:
+        self.decisions = 0
+        self._source = source
+        self._definitions = {
+            (problem, number): text for problem, number, text in source.revisions()
+        }
+        self._model = lru_cache(16)(self._load)
+        self._waiting: dict[_Basis, list[tuple[Known, Event]]] = defaultdict(list)
+
+    def findings(self, progress: Progress) -> Iterator[str]:
+        total, read, queued = self._source.event_count(), 0, 0
+        for stored in self._source.chains():
+            if stored.bodies and stored.case_id != ADMINISTRATION:
+                try:
+                    self._queue(stored)
+                except UNREADABLE:
+                    yield f"{place(stored.case_id, 1)}: the history cannot be read; run verify"
+            read += len(stored.bodies)
+            if self.decisions - queued >= _BATCH:
+                yield from self._decide()
+                queued = self.decisions
+                progress(read / max(total, 1))
+        yield from self._decide()
+
+    def _queue(self, stored: StoredChain) -> None:
+        events = [Event.from_body(body) for body in stored.bodies]
+        case = Case.from_events(events[:1])
+        for event in events[1:]:
+            if isinstance(made := event.data, DecisionMade):
+                basis = case.problem, made.model_version, made.revision, made.mode, made.software
+                self._waiting[basis].append((_known_for(case, made), event))
+                self.decisions += 1
+            case.apply(event)
+
+    def _load(
+        self, problem: str, version: int, revision: int, mode: StationMode, software: str
+    ) -> Model:
+        trained = ModelFile.from_bytes(self._source.model_file(problem, version)).model
+        terms = Problem.model_validate_json(self._definitions[problem, revision])
+        return as_run_by(software, trained.under(terms).in_mode(mode))
+
+    def _decide(self) -> Iterator[str]:
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        for basis, recorded in waiting.items():
+            try:
+                decisions = self._model(*basis).decide([known for known, _ in recorded])
+            except UNREADABLE as error:
+                first = recorded[0][1]
+                yield (
+                    f"{place(first.case_id, first.sequence)}: it and {len(recorded) - 1} more "
+                    f"cannot be replayed ({error})"
+                )
+                continue
+            for decision, (_, event) in zip(decisions, recorded, strict=True):
+                assert isinstance(event.data, DecisionMade)
+                fields = replayed_fields(decision)
+                if event.data.software != SOFTWARE:  # another version may word its reasons anew
+                    del fields["reasons"]
+                for name, now in fields.items():
+                    if not _alike(now, then := getattr(event.data, name)):
+                        where = place(event.case_id, event.sequence)
+                        yield f"{where}: {name} was {then}, and is now {now}"
+                        break
+
+
+def _known_for(case: Case, made: DecisionMade) -> Known:
+    """A copy of what the release that made the decision told its model."""
+    known = case.known(without_open_orders=made.without_open_orders)
+    if (
+        made.software == FIRST_RELEASE
+    ):  # it counted every round, and let a blank show its fee's set-up
+        known = replace(known, rounds=case.rounds, free_blanks=())
+    return replace(
+        known,
+        values=dict(known.values),
+        unavailable=[*known.unavailable],
+        fees_paid=[*known.fees_paid],
+    )
+
+
+def _alike(now: Any, then: Any) -> bool:
+    """Equal, but for the last digit of a number, which another processor may round otherwise."""
+    if now == then:
+        return True
+    if isinstance(now, dict) and isinstance(then, dict):
+        return now.keys() == then.keys() and all(_alike(now[key], then[key]) for key in now)
+    if isinstance(now, list) and isinstance(then, list):
+        return len(now) == len(then) and all(map(_alike, now, then))
+    return (
+        isinstance(now, float)
+        and isinstance(then, int | float)
+        and math.isclose(now, then, abs_tol=1.5e-4)
+    )

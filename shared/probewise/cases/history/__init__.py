@@ -1,0 +1,1 @@
+"""How events are written down: hashed into a chain, and told in plain words."""

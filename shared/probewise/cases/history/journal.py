@@ -1,0 +1,29 @@
+"""Adds events to one case, keeping its state and its hash chain in step."""
+
+from dataclasses import dataclass, field
+
+from probewise.cases.events import CaseChange, StationMode
+from probewise.cases.history.chain import SYSTEM, Event
+from probewise.cases.releases import SOFTWARE
+from probewise.cases.state import Case
+from probewise.terms.problem import Problem
+
+
+@dataclass(slots=True)
+class Journal:
+    case: Case
+    problem: Problem  # the current revision for the case's model
+    revision: int
+    now: str
+    mode: StationMode = None  # while a station's report is applied
+    software: str = SOFTWARE  # the release whose rules decide; that of the station for its report
+    events: list[Event] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.now = max(self.now, self.case.updated_at)  # a history never runs backwards
+
+    def write(self, change: CaseChange, actor: str = SYSTEM) -> None:
+        case = self.case
+        event = Event.create(case.id, case.sequence + 1, self.now, actor, change, case.hash)
+        case.apply(event)
+        self.events.append(event)

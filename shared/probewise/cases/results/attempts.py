@@ -1,0 +1,250 @@
+"""The attempts at one attribute of one case, and which of them a result is about.
+
+An attempt is one run of a test. Its value can be reported many times: again, corrected, or
+withdrawn. Senders seldom say which attempt they mean, so it is inferred from what they do say.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from hashlib import blake2s
+
+from probewise.cases.events import ResultRecorded, ResultStatus
+from probewise.cases.inputs import Result
+from probewise.cases.results.clocks import are_by_one_fast_clock, credible_time
+from probewise.terms.values import Value
+
+AnyResult = Result | ResultRecorded
+
+
+@dataclass(slots=True)
+class Attempt:
+    number: int = 0  # its position among the attribute's attempts
+    values: list[Value] = field(default_factory=list)  # all that were reported; the last stands
+    status: ResultStatus = "final"  # of the result that changed it last
+    sequence: int = 0  # of that result's event
+    received_at: str = ""  # of that result
+    times: list[str] = field(default_factory=list)  # each `observed_at` that was reported
+    observation_ids: list[str] = field(default_factory=list)
+    order_id: str | None = None  # the order that it answered, or ran again
+    is_retest: bool = False
+    lacks_final: bool = False  # a correction or a withdrawal has overtaken its final result
+
+    @property
+    def value(self) -> Value:
+        return self.values[-1] if self.values and self.status != "withdrawn" else None
+
+    @property
+    def observed_at(self) -> str | None:
+        """The latest of its times that can be right."""
+        credible = (credible_time(time, self.received_at) for time in self.times)
+        return max(filter(None, credible), default=None)
+
+    def time_to_compare(self, result: Result, received_at: str) -> str | None:
+        """Return its time, as far as that can tell whether it came before or after `result`."""
+        if self.times and result.observed_at:
+            own = max(self.times), self.received_at
+            if are_by_one_fast_clock(own, (result.observed_at, received_at)):
+                return own[0]
+        return self.observed_at
+
+    @property
+    def is_withdrawn_in_advance(self) -> bool:
+        return self.lacks_final and self.status == "withdrawn"
+
+    def is_same_observation(self, result: AnyResult) -> bool:
+        """Some senders use one id for every run, and then only the time tells them apart."""
+        return result.observation_id in self.observation_ids and not self.has_other_time(result)
+
+    def is_other_observation(self, result: AnyResult) -> bool:
+        if result.observation_id is None or not self.observation_ids:
+            return False
+        return result.observation_id not in self.observation_ids
+
+    def has_other_time(self, result: AnyResult) -> bool:
+        return bool(result.observed_at and self.times and result.observed_at not in self.times)
+
+    def was_known_before(self, result: AnyResult) -> bool:
+        """Whether the result was observed after all that is known of this attempt had arrived."""
+        return (result.observed_at or "") > max([self.received_at, *self.times])
+
+    def is_revised_by(self, final: AnyResult) -> bool:
+        """Whether a result with the status final gives this very observation another value."""
+        if final.status != "final" or self.lacks_final or not self.is_same_observation(final):
+            return False
+        if self.status in ("corrected", "withdrawn"):
+            return final.value not in self.values  # or else it is a stale copy
+        return final.value != self.value
+
+
+@dataclass(slots=True)
+class Attempts:
+    all: list[Attempt] = field(default_factory=list)
+    counting_number: int | None = None
+    last_fingerprint: str = ""  # of the latest result
+
+    @property
+    def counting(self) -> Attempt | None:
+        """The attempt whose value the case has."""
+        return None if self.counting_number is None else self.all[self.counting_number]
+
+    def reported_by(self, final: AnyResult) -> Attempt | None:
+        """The attempt that a final or unobtainable result seems to report again, if any."""
+        for attempt in reversed(self.all):
+            if attempt.is_same_observation(final):
+                return attempt
+        # A record with times may follow results without, and then gives them their times in turn.
+        in_turn = self.all if final.observed_at else reversed(self.all)
+        return next((each for each in in_turn if self._could_be(each, final)), None)
+
+    def corrected_by(self, correction: AnyResult) -> Attempt | None:
+        candidates = self._named_by(correction)
+        if correction.id is None:  # it may be a copy of a correction that a retest has followed
+            candidates = _narrowed(
+                candidates,
+                lambda each: (each.status, each.value) == ("corrected", correction.value),
+            )
+        if self.counting in candidates:
+            return self.counting
+        return candidates[-1] if candidates else None
+
+    def withdrawn_by(self, withdrawal: AnyResult) -> list[Attempt]:
+        """All of them, unless the withdrawal says which."""
+        candidates = self._named_by(withdrawal)
+        if withdrawal.withdrawn_value is not None:
+            candidates = _narrowed(
+                candidates, lambda each: withdrawal.withdrawn_value in each.values
+            )
+        # An attempt that was entered twice stands until both entries are withdrawn.
+        return [
+            each
+            for each in candidates
+            if withdrawal.observation_id is None or len(each.observation_ids) <= 1
+        ]
+
+    def apply(self, result: ResultRecorded, sequence: int) -> None:
+        self.last_fingerprint = fingerprint(result)
+        match result.status:
+            case "preliminary":
+                pass
+            case "withdrawn":
+                self._apply_withdrawal(result, sequence)
+            case "corrected":
+                attempt = None if result.answers else self.corrected_by(result)
+                self._update(attempt or self._add(result, lacks_final=True), result, sequence)
+            case "final" | "unobtainable":
+                self._apply_final(result, sequence)
+
+    def _could_be(self, attempt: Attempt, final: AnyResult) -> bool:
+        if attempt.lacks_final:
+            return (
+                attempt.status == "corrected"
+                and not attempt.is_other_observation(final)
+                and not attempt.was_known_before(final)
+            )
+        if final.value not in attempt.values or attempt.has_other_time(final):
+            return False
+        if attempt.is_other_observation(final) and attempt.status in ("corrected", "withdrawn"):
+            return False
+        if final.observed_at in attempt.times:
+            return True
+        if final.observed_at and any(later.times for later in self.all[attempt.number :]):
+            return False
+        if attempt.status == "withdrawn" and attempt.was_known_before(final):
+            return False
+        # A report may list the latest value again under a new id, but not an older value.
+        has_own_id = final.id is not None or final.observation_id is not None
+        return attempt is self.all[-1] or not has_own_id
+
+    def _named_by(self, result: AnyResult) -> list[Attempt]:
+        """The attempts that a correction or a withdrawal can be about.
+
+        An order or a time that fits none is passed over, since senders' clocks cannot be trusted.
+        """
+        if result.observation_id is None:
+            candidates = [each for each in self.all if each.values]
+        else:
+            same = [each for each in self.all if result.observation_id in each.observation_ids]
+            candidates = same or [each for each in self.all if not each.observation_ids]
+        if result.order_id is not None:
+            candidates = _narrowed(candidates, lambda each: each.order_id == result.order_id)
+        return _narrowed(candidates, lambda each: result.observed_at in each.times)
+
+    def _apply_final(self, result: ResultRecorded, sequence: int) -> None:
+        attempt = self.reported_by(result)
+        if result.retest or (result.answers and attempt and not attempt.is_withdrawn_in_advance):
+            attempt = None
+        if attempt is None:
+            is_run = result.value is not None or result.answers or result.retest
+            if is_run or result.effect == "set":
+                self._update(self._add(result), result, sequence)
+        elif result.effect == "set" or attempt.is_revised_by(result):
+            self._update(attempt, result, sequence)
+        else:
+            _note_names(attempt, result)
+            if attempt.lacks_final:
+                attempt.values.insert(0, result.value)
+                attempt.lacks_final = False
+
+    def _apply_withdrawal(self, result: ResultRecorded, sequence: int) -> None:
+        withdrawn = self.all if result.effect == "remove" else self.withdrawn_by(result)
+        if not withdrawn and result.observation_id is not None:
+            for attempt in self.all:
+                if result.observation_id in attempt.observation_ids:
+                    attempt.observation_ids.remove(result.observation_id)
+            withdrawn = [self._add(result, lacks_final=True)]
+            withdrawn[0].observation_ids.append(result.observation_id)
+        for attempt in withdrawn:
+            attempt.status, attempt.sequence = "withdrawn", sequence
+            attempt.received_at = result.received_at
+        if result.effect == "remove":
+            self.counting_number = None
+        elif result.effect == "restore":
+            restored = [each for each in self.all if each.value == result.restored_value]
+            self.counting_number = restored[-1].number
+
+    def _add(self, result: ResultRecorded, *, lacks_final: bool = False) -> Attempt:
+        run_again = self.all[-1].order_id if self.all else None
+        attempt = Attempt(
+            number=len(self.all),
+            order_id=result.answers or run_again,
+            is_retest=result.retest,
+            lacks_final=lacks_final,
+        )
+        self.all.append(attempt)
+        return attempt
+
+    def _update(self, attempt: Attempt, result: ResultRecorded, sequence: int) -> None:
+        attempt.values.append(result.value)
+        attempt.status, attempt.sequence = result.status, sequence
+        attempt.received_at = result.received_at
+        _note_names(attempt, result)
+        if result.effect == "set":
+            self.counting_number = attempt.number
+
+
+def fingerprint(result: AnyResult) -> str:
+    """The same for two deliveries of one result."""
+    parts = (
+        result.value + 0.0
+        if isinstance(result.value, float)
+        else result.value,  # -0.0 is stored as 0
+        result.status,
+        result.id,
+        result.order_id,
+        result.observation_id,
+        result.observed_at,
+        result.instrument,
+    )
+    return blake2s(repr(parts).encode(), digest_size=8).hexdigest()
+
+
+def _note_names(attempt: Attempt, result: ResultRecorded) -> None:
+    if result.observed_at and result.observed_at not in attempt.times:
+        attempt.times.append(result.observed_at)
+    if result.observation_id and result.observation_id not in attempt.observation_ids:
+        attempt.observation_ids.append(result.observation_id)
+
+
+def _narrowed(candidates: list[Attempt], fits: Callable[[Attempt], bool]) -> list[Attempt]:
+    """Those that fit; or all, if none does."""
+    return [each for each in candidates if fits(each)] or candidates

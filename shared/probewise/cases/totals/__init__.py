@@ -1,0 +1,1 @@
+"""What cases add to the figures behind the metrics and the reports."""

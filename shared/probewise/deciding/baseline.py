@@ -1,0 +1,47 @@
+"""Today's practice: what the table of past cases shows to have been spent, and got wrong."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+from pydantic import BaseModel, ConfigDict
+
+from probewise.terms.money import to_money
+from probewise.terms.problem import Problem
+from probewise.terms.values import Value
+
+
+class Estimate(BaseModel):
+    """A mean per case, with its 95% interval."""
+
+    model_config = ConfigDict(frozen=True)
+
+    mean: float
+    low: float | None
+    high: float | None
+
+
+class Practice(BaseModel):
+    """What a model file keeps of it. The shares let it be priced again after an amendment."""
+
+    model_config = ConfigDict(frozen=True)
+
+    cases: int
+    spend: Estimate
+    error_cost: Estimate | None = None  # if the table has the labels that were given
+    share_ordered: dict[str, float]  # by test
+    share_paying: dict[str, float]  # by fee
+
+    def spend_at(self, problem: Problem, given: Mapping[str, Value]) -> Decimal:
+        """The spend per case at the problem's prices, leaving out attributes `given` for free."""
+        waived = problem.fees_shown_by(given)
+        tests = sum(
+            self.share_ordered.get(name, 0) * float(test.price)
+            for name, test in problem.tests.items()
+            if not all(attribute in given for attribute in test.attributes)
+        )
+        fees = sum(
+            self.share_paying.get(name, 0) * float(fee)
+            for name, fee in problem.fees.items()
+            if name not in waived
+        )
+        return to_money(tests + fees)

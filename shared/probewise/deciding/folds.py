@@ -1,0 +1,35 @@
+"""Seeded splits of training rows that keep every label on the training side, however rare."""
+
+import numpy as np
+
+from probewise.deciding.arrays import Indices
+
+
+def stratified_folds(labels: Indices, count: int, seed: int) -> list[tuple[Indices, Indices]]:
+    """(training rows, held-out rows) per fold.
+
+    scikit-learn's splitter refuses tables in which all labels are rarer than `count`. Here a label
+    of a single row is both trained on and held out, so that every row gets a score.
+    """
+    order = _shuffled_by_label(labels, seed)
+    fold = np.empty(len(labels), np.intp)
+    fold[order] = np.arange(len(labels)) % count
+    alone = np.bincount(labels)[labels] == 1
+    return [
+        (np.flatnonzero((fold != held) | alone), np.flatnonzero(fold == held))
+        for held in range(min(count, len(labels)))
+    ]
+
+
+def stratified_sample(labels: Indices, most: int, seed: int) -> Indices:
+    """About `most` rows with the labels in proportion, and at least five of each if it has them."""
+    counts = np.bincount(labels)
+    quota = np.maximum(np.ceil(counts * most / len(labels)), 5)
+    order = _shuffled_by_label(labels, seed)
+    rank = np.arange(len(labels)) - (np.cumsum(counts) - counts)[labels[order]]
+    return np.sort(order[rank < quota[labels[order]]])
+
+
+def _shuffled_by_label(labels: Indices, seed: int) -> Indices:
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    return shuffled[labels[shuffled].argsort(kind="stable")]

@@ -1,0 +1,38 @@
+"""The setting by which a policy is tuned to a limit: what it adds to the cost of each miss.
+
+The cheapest policy under a limit on a label's misses is the cheapest policy at some higher cost of
+such a miss; the surcharge is the limit's Lagrange multiplier. It steers decisions, and is never
+counted as a cost.
+"""
+
+from decimal import Decimal
+
+import numpy as np
+
+from probewise.deciding.arrays import Floats, Indices
+from probewise.deciding.protocol import PolicyDecisions
+from probewise.deciding.tariff import Tariff
+from probewise.terms.money import PLACES
+from probewise.terms.problem import Problem
+
+SURCHARGES = "miss_surcharges"
+"""The name of the (labels,) array in a model that has one."""
+
+
+def with_surcharges(problem: Problem, surcharges: Floats) -> Problem:
+    """The problem as the policy is to see it."""
+    costs = {
+        true: {
+            given: problem.error_cost(true, given) + round(Decimal(extra), PLACES) * (given != true)
+            for given in problem.labels
+        }
+        for true, extra in zip(problem.labels, surcharges.tolist(), strict=True)
+    }
+    return problem.model_copy(update={"error_costs": costs})
+
+
+def cautious_labels(by_policy: PolicyDecisions, tariff: Tariff, surcharges: Floats) -> Indices:
+    """Some policies label by a score that ignores costs. Their probabilities can overrule that, in
+    favour of a label with a surcharge."""
+    cheapest = tariff.cheapest_label(by_policy.probabilities)
+    return np.where(surcharges[cheapest] > 0, cheapest, by_policy.label)

@@ -1,0 +1,246 @@
+"""A trained policy with its problem. The library, the evaluation and the worker all decide here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+
+from probewise.deciding.arrays import Arrays, Flags
+from probewise.deciding.baseline import Practice
+from probewise.deciding.batch import Batch, Encoder, Known, chunks
+from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
+from probewise.deciding.decision import Decision
+from probewise.deciding.domain import Domain
+from probewise.deciding.miss_rate.evidence import LimitEvidence
+from probewise.deciding.miss_rate.surcharges import SURCHARGES, cautious_labels, with_surcharges
+from probewise.deciding.protocol import Decider, Policy, PolicyDecisions, SharingDecider
+from probewise.deciding.reasons import Reasons
+from probewise.deciding.rules import RuleTable
+from probewise.deciding.safeguards import Safeguards
+from probewise.deciding.tariff import Offer, Tariff
+from probewise.terms.amendment import amended
+from probewise.terms.money import PLACES
+from probewise.terms.problem import Problem
+
+
+class Model:
+    def __init__(
+        self,
+        problem: Problem,
+        policy: type[Policy],
+        arrays: Arrays,
+        today: Practice | None = None,
+        limit_evidence: LimitEvidence | None = None,
+    ) -> None:
+        self.problem = problem
+        self.policy_class, self.policy = policy, policy.name
+        self.arrays = arrays
+        self.today = today
+        self.limit_evidence = limit_evidence
+        self.tariff = self._policy_tariff = Tariff(problem)
+        if SURCHARGES in arrays:
+            self._policy_tariff = Tariff(with_surcharges(problem, arrays[SURCHARGES]))
+        self._encoder = Encoder(problem)
+        self._has_safeguards = True
+        self._sharing: list[SharingDecider] = []  # one for all that `under` makes of this model
+
+    @cached_property
+    def _decider(self) -> Decider:
+        if self._sharing:
+            return self._sharing[0].under(self._policy_tariff)
+        decider = self.policy_class.bind(self.arrays, self._policy_tariff)
+        if isinstance(decider, SharingDecider):
+            self._sharing.append(decider.under(self._policy_tariff))  # it stays unused, and small
+        return decider
+
+    @cached_property
+    def _rules(self) -> RuleTable:
+        return RuleTable(self.problem, self.problem.all_rules)
+
+    @cached_property
+    def domain(self) -> Domain | None:
+        return Domain.of(self.problem, self.arrays)
+
+    @cached_property
+    def _safeguards(self) -> Safeguards | None:
+        if self.domain is None or not self._has_safeguards:
+            return None
+        down = np.isin(self.tariff.tests, self.problem.unavailable)
+        return Safeguards(self.domain, (self._with_no_test_down or self)._policy_tariff, down)  # noqa: SLF001
+
+    @cached_property
+    def _with_no_test_down(self) -> "Model | None":
+        """None if no test is down, since a model that refers to itself is slow to be freed."""
+        if not self.problem.unavailable:
+            return None
+        return self.under(self.problem.replaced(unavailable=()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For joblib, which sends estimators between processes: leave the caches behind."""
+        parts = self.policy_class, dict(self.arrays), self.today, self.limit_evidence
+        return Model, (self.problem, *parts)
+
+    def under(self, problem: Problem) -> "Model":
+        """The same trained policy under an amended problem."""
+        model = Model(problem, self.policy_class, self.arrays, self.today, self.limit_evidence)
+        model._sharing, model._has_safeguards = self._sharing, self._has_safeguards
+        return model
+
+    @cached_property
+    def without_safeguards(self) -> "Model":
+        """The model as releases before 0.3.0 ran it, for replaying what those have decided."""
+        model = self.under(self.problem)
+        model._has_safeguards = False  # noqa: SLF001
+        return model
+
+    def in_mode(self, mode: Literal["order-everything"] | None) -> "Model":
+        """With the off switch that a station may set for itself. None leaves the model as it is."""
+        return self._ordering_everything if mode else self
+
+    @cached_property
+    def _ordering_everything(self) -> "Model":
+        return self.under(self.problem.replaced(mode="order-everything"))
+
+    def with_arrays(self, more: Arrays) -> "Model":
+        arrays = {**self.arrays, **more}
+        return Model(self.problem, self.policy_class, arrays, self.today, self.limit_evidence)
+
+    def decide(self, cases: Sequence[Known]) -> list[Decision]:
+        decisions: list[Decision] = []
+        for rows in chunks(len(cases)):
+            decisions += self._for_each_case(self.decide_batch(self._encoder.batch(cases[rows])))
+        return decisions
+
+    def believe(self, cases: Batch) -> PolicyDecisions:
+        """Labels and probabilities from the values at hand, with nothing on offer."""
+        offer = self.tariff.offer(cases)
+        offer.open[:] = False
+        by_policy = self._ask_policy(cases, offer)
+        if self.problem.all_rules:
+            rows, rules = self._rules.first_forcing_a_label(self._rules.applying(cases))
+            by_policy.label[rows] = self._rules.labels[rules]
+        return by_policy
+
+    def decide_batch(self, cases: Batch) -> BatchDecisions:
+        """Run the policy, then let the switch, the rules and the safeguards overrule it."""
+        tariff = self._policy_tariff
+        offer = tariff.offer(cases)
+        waiting = np.any(cases.pending, axis=1)
+        offer.open[waiting] = False
+        by_policy = self._ask_policy(cases, offer)
+        order = tariff.within_budget(tariff.ready(by_policy.order & offer.open, offer), offer)
+        risk = (by_policy.probabilities * tariff.loss.T[by_policy.label]).sum(axis=1).round(PLACES)
+        is_too_risky = risk > tariff.referral_cost
+        decisions = BatchDecisions(
+            cases=cases,
+            offer=offer,
+            by_policy=by_policy,
+            order=order,
+            label=by_policy.label.copy(),
+            risk=risk,
+            refer=is_too_risky if by_policy.refer is None else is_too_risky | by_policy.refer,
+            waiting=waiting,
+            decided_by=np.full(len(cases), DecidedBy.POLICY),
+            rules=np.zeros((len(cases), len(self.problem.all_rules)), bool),
+            is_switched_off=self.problem.mode == "refer-everything",
+            required=np.zeros_like(order),
+        )
+        if self.problem.mode != "model" or cases.wants_everything.any():
+            self._apply_switch(decisions)
+        if self.problem.all_rules:
+            self._apply_rules(decisions)
+        decisions.refer &= decisions.finished
+        if self._safeguards:
+            self._safeguards.apply(decisions, (self._with_no_test_down or self)._ask_policy)  # noqa: SLF001
+        return decisions
+
+    def _ask_policy(self, cases: Batch, offer: Offer) -> PolicyDecisions:
+        by_policy = self._decider.decide(cases, offer)
+        if SURCHARGES in self.arrays and not self.policy_class.labels_by_limits:
+            surcharges = self.arrays[SURCHARGES]
+            by_policy.label = cautious_labels(by_policy, self._policy_tariff, surcharges)
+        return by_policy
+
+    def _apply_switch(self, decisions: BatchDecisions) -> None:
+        cases, offer, tariff = decisions.cases, decisions.offer, self.tariff
+        if decisions.is_switched_off:
+            decisions.order[:], decisions.refer[:] = False, True
+            decisions.decided_by[:] = DecidedBy.SWITCH
+            return
+        switched = self.problem.mode == "order-everything"
+        rows = (cases.wants_everything | switched) & ~decisions.waiting
+        everything = tariff.ready(tariff.cover(cases.closed, offer.possible), offer)
+        decisions.order[rows] = everything[rows]
+        decisions.decided_by[rows] = DecidedBy.SWITCH if switched else DecidedBy.SAMPLE
+
+    def _apply_rules(self, decisions: BatchDecisions) -> None:
+        applies = self._rules.applying(decisions.cases)
+        if not applies.any():
+            return
+        self._order_by_rules(decisions, applies & (self._rules.labels < 0))
+        rows, rules = self._rules.first_forcing_a_label(applies)
+        decisions.label[rows] = self._rules.labels[rules]
+        decisions.decided_by[rows] = DecidedBy.RULE
+        decisions.order[rows] = decisions.refer[rows] = decisions.waiting[rows] = False
+        decisions.rules[rows] = np.arange(applies.shape[1]) == rules[:, None]
+
+    def _order_by_rules(self, decisions: BatchDecisions, applies: Flags) -> None:
+        cases, offer = decisions.cases, decisions.offer
+        some = np.flatnonzero(applies.any(axis=0))
+        decisions.required = applies[:, some] @ self._rules.orders[some]
+        wanted, stuck = np.zeros_like(decisions.order), np.zeros_like(applies)
+        not_run = ~offer.done & ~cases.pending
+        for index in (applies.any(axis=0) & (self._rules.orders @ not_run.any(axis=0))).nonzero()[
+            0
+        ]:
+            owed = applies[:, [index]] & self._rules.orders[index] & not_run
+            ready = self.tariff.ready(owed & offer.possible, offer)
+            decisions.rules[:, index] = ready.any(axis=1)
+            stuck[:, index] = (owed & ~offer.possible).any(axis=1)
+            wanted |= ready
+        # When everything is being ordered anyway, a rule must not hold the other tests back.
+        in_place_of_policy = wanted.any(axis=1) & (decisions.decided_by == DecidedBy.POLICY)
+        decisions.order[in_place_of_policy] = False
+        decisions.order |= wanted
+        decisions.decided_by[in_place_of_policy] = DecidedBy.RULE
+
+        blocked = stuck.any(axis=1) & decisions.finished
+        decisions.refer[blocked], decisions.decided_by[blocked] = True, DecidedBy.BLOCKED_RULE
+        decisions.rules[blocked] = stuck[blocked]
+
+    def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
+        labels, tests = self.problem.labels, self.tariff.tests
+        domain = self.domain if self._has_safeguards else None
+        reasons = Reasons(decisions, self.policy, self.tariff, domain, self._decide_without_limits)
+        orders: list[tuple[str, ...]] = [()] * len(decisions.order)
+        for row, test in np.argwhere(decisions.order).tolist():
+            orders[row] += (tests[test],)
+        columns = zip(
+            orders,
+            decisions.label.tolist(),
+            (decisions.finished & ~decisions.refer).tolist(),
+            decisions.refer.tolist(),
+            decisions.by_policy.probabilities.round(9).tolist(),
+            strict=True,
+        )
+        return [
+            Decision(
+                order,
+                labels[label] if is_labelled else None,
+                is_referred,
+                dict(zip(labels, probabilities, strict=True)),
+                _explain=partial(reasons.explain, row),
+            )
+            for row, (order, label, is_labelled, is_referred, probabilities) in enumerate(columns)
+        ]
+
+    def _decide_without_limits(self, cases: Batch) -> BatchDecisions:
+        all_available = replace(cases, unavailable=np.zeros_like(cases.unavailable))
+        return self._without_limits.decide_batch(all_available)
+
+    @cached_property
+    def _without_limits(self) -> "Model":
+        limits = {"unavailable": None, "budget": None, "max_rounds": None}
+        return self.under(amended(self.problem, limits)).without_safeguards

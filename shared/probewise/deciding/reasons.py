@@ -1,0 +1,222 @@
+"""Why each case of a batch was decided as it was, in words and figures."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from probewise.deciding.batch import Batch
+from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
+from probewise.deciding.decision import Decision
+from probewise.deciding.domain import Domain
+from probewise.deciding.referral import covered_text, doubt_text, referral_of
+from probewise.deciding.tariff import Tariff
+from probewise.terms.money import PLACES, mean_text, money_text
+
+_MOST_CANDIDATES = 5
+_MOST_RULED_OUT_IN_SUMMARY = 3
+_DECIDED_BY = {
+    DecidedBy.POLICY: "policy",
+    DecidedBy.RULE: "rule",
+    DecidedBy.BLOCKED_RULE: "rule",
+    DecidedBy.SWITCH: "switch",
+    DecidedBy.SAMPLE: "sample",
+}
+
+Cause = Literal["unavailable", "rounds", "budget", "later tests"]
+_CAUSES: dict[Cause, str] = {
+    "unavailable": "it is unavailable",
+    "rounds": "it is past the last round",
+    "budget": "it is over the budget",
+    "later tests": "it pays only with later tests, which cannot be had",
+}
+
+
+class RuledOut(TypedDict):
+    """A test that the policy would have ordered in place of stopping."""
+
+    test: str
+    cause: Cause
+    price: str
+    expected_saving: float | None
+
+
+class Reasons:
+    """A batch's reasons are mostly read together, so their array work is done once for all.
+
+    `decide_without_limits` decides as if every test were available, with no budget and no cap on
+    rounds.
+    """
+
+    def __init__(
+        self,
+        decisions: BatchDecisions,
+        policy: str,
+        tariff: Tariff,
+        domain: Domain | None,
+        decide_without_limits: Callable[[Batch], BatchDecisions],
+    ) -> None:
+        self._decisions, self._policy, self._tariff = decisions, policy, tariff
+        self._domain, self._decide_without_limits = domain, decide_without_limits
+
+    def explain(self, row: int, decision: Decision) -> dict[str, Any]:
+        decided_by = DecidedBy(self._decided_by[row])
+        all_rules = self._tariff.problem.all_rules
+        rules = [all_rules[index].name for index in self._decisions.rules[row].nonzero()[0]]
+        ruled_out = self._ruled_out.get(row, []) if decision.finished else []
+        reasons: dict[str, Any] = {
+            "summary": self._summary(row, decision, rules, ruled_out),
+            "by": _DECIDED_BY[decided_by],
+            "policy": self._policy,
+            "rules": rules,
+            "expected_cost_of_stopping": self._stop_costs[row],
+            "candidates": self._candidates(row),
+            "notes": self._notes.get(row, []),
+        }
+        if ruled_out:
+            reasons["ruled_out"] = ruled_out
+        if decision.referred:
+            reasons["referral"] = referral_of(self._decisions, row, self._tariff.problem)
+        return reasons
+
+    def _summary(
+        self, row: int, decision: Decision, rules: list[str], ruled_out: list[RuledOut]
+    ) -> str:
+        if decision.order:
+            action = f"Order {', '.join(decision.order)}."
+        elif decision.referred:
+            action = "Refer to a person."
+        elif decision.label is None:
+            return "Wait for the open orders."
+        else:
+            action = f"Label {decision.label}."
+        if self._domain and (doubt := doubt_text(self._decisions, row, self._tariff, self._domain)):
+            return f"{action} {doubt}"
+        by_policy, decided_by = self._decisions.by_policy, DecidedBy(self._decided_by[row])
+        if decision.referred and self._decisions.cause(row) in ("policy", "risk"):
+            decided_by = DecidedBy.POLICY  # also where every test was ordered
+        match decided_by:
+            case DecidedBy.POLICY if decision.order:
+                return action
+            case DecidedBy.POLICY if by_policy.refer is not None and by_policy.refer[row]:
+                why = by_policy.why_refer
+            case DecidedBy.POLICY if ruled_out:
+                why = " ".join(map(_ruled_out_text, ruled_out[:_MOST_RULED_OUT_IN_SUMMARY]))
+            case DecidedBy.POLICY if decision.referred:
+                why = "That costs less than the risk of a wrong label."
+            case DecidedBy.POLICY:
+                why = self._covered_failures(row) or by_policy.why_stop
+            case DecidedBy.RULE:
+                why = f"Required by rule: {', '.join(rules)}."
+            case DecidedBy.BLOCKED_RULE:
+                why = f"A test that cannot be had is required by rule: {', '.join(rules)}."
+            case DecidedBy.SWITCH:
+                why = f"The problem is switched to {self._tariff.problem.mode}."
+            case DecidedBy.SAMPLE:
+                why = "This case is in the share that gets every test."
+        return f"{action} {why}"
+
+    def _covered_failures(self, row: int) -> str:
+        if self._domain is None:
+            return ""
+        return covered_text(self._decisions.cases, row, self._tariff.problem, self._domain)
+
+    def _candidates(self, row: int) -> list[dict[str, Any]]:
+        tests, costs, savings, are_listed = (column[row] for column in self._shortlist)
+        return [
+            {"test": self._tariff.tests[test], "price": money_text(cost), "expected_saving": saving}
+            for test, cost, saving, is_listed in zip(tests, costs, savings, are_listed, strict=True)
+            if is_listed
+        ]
+
+    @cached_property
+    def _decided_by(self) -> list[int]:
+        decided_by: list[int] = self._decisions.decided_by.tolist()
+        return decided_by
+
+    @cached_property
+    def _stop_costs(self) -> list[float]:
+        stop_cost = self._decisions.by_policy.stop_cost
+        if stop_cost is None:
+            stop_cost = self._decisions.risk
+        costs: list[float] = np.minimum(stop_cost, self._tariff.referral_cost).round(4).tolist()
+        return costs
+
+    @cached_property
+    def _shortlist(self) -> tuple[list[list[Any]], ...]:
+        """Per case, the ordered tests and then the best others: (test, cost, saving, listed)."""
+        order, offer = self._decisions.order, self._decisions.offer
+        savings, by_name = self._decisions.by_policy.savings, self._tariff.by_name
+        listed = order if savings is None else offer.open | order
+        merit = np.zeros(listed.shape) if savings is None else (savings - offer.cost).round(PLACES)
+        rank = np.where(listed, np.where(order, -np.inf, -merit), np.inf)
+        tests = by_name[rank[:, by_name].argsort(axis=1, kind="stable")[:, :_MOST_CANDIDATES]]
+        at = np.arange(len(tests))[:, None], tests
+        gains = np.full(tests.shape, None) if savings is None else savings[at].round(4) + 0.0
+        return tests.tolist(), offer.cost[at].tolist(), gains.tolist(), listed[at].tolist()
+
+    @cached_property
+    def _ruled_out(self) -> dict[int, list[RuledOut]]:
+        """By row, for the cases that the policy stopped only because of a limit."""
+        decisions, offer = self._decisions, self._decisions.offer
+        barred = ~offer.done & ~offer.open
+        stopped = decisions.finished & (decisions.decided_by == DecidedBy.POLICY)
+        rows = np.flatnonzero(stopped & barred.any(axis=1))
+        if not rows.size:
+            return {}
+        unlimited = self._decide_without_limits(decisions.cases.take(rows))
+        costs, savings = unlimited.offer.cost, unlimited.by_policy.savings
+        ruled_out: dict[int, list[RuledOut]] = {}
+        for at, row in enumerate(rows.tolist()):
+            wanted = unlimited.by_policy.order[at] & unlimited.offer.open[at]
+            if (wanted & barred[row]).any():
+                wanted &= barred[row]
+            elif wanted.any() and savings is not None:
+                # The wanted test is on offer, and was only a step on the way to a barred one.
+                worth_their_price = barred[row] & (savings[at] > costs[at])
+                wanted = worth_their_price if worth_their_price.any() else wanted
+            ruled_out[row] = [
+                RuledOut(
+                    test=self._tariff.tests[test],
+                    cause=self._cause(row, test),
+                    price=money_text(costs[at, test]),
+                    expected_saving=None if savings is None else round(float(savings[at, test]), 4),
+                )
+                for test in np.flatnonzero(wanted).tolist()
+            ]
+        return ruled_out
+
+    def _cause(self, row: int, test: int) -> Cause:
+        offer = self._decisions.offer
+        if offer.open[row, test]:
+            return "later tests"
+        if not offer.possible[row, test]:
+            return "unavailable"
+        is_over_budget = offer.cost[row, test] > offer.budget_left[row]
+        return "budget" if is_over_budget and offer.rounds_left[row] > 0 else "rounds"
+
+    @cached_property
+    def _notes(self) -> dict[int, list[str]]:
+        decisions, tariff = self._decisions, self._tariff
+        remarks = dict(decisions.by_policy.notes)
+        unusable = decisions.cases.closed & np.isnan(decisions.cases.values)
+        if unusable.any():
+            for column, name in enumerate(tariff.problem.attributes):
+                remarks[f"{name} has no usable value, and counts as unknown."] = unusable[:, column]
+        if tariff.budget < np.inf or tariff.max_rounds < np.inf:
+            offer = decisions.offer
+            is_limited = (offer.possible & ~offer.open).any(axis=1) & ~decisions.waiting
+            remarks["The budget or the cap on rounds rules out some tests."] = is_limited
+        notes: dict[int, list[str]] = {}
+        for remark, rows in remarks.items():
+            for row in rows.nonzero()[0].tolist():
+                notes.setdefault(row, []).append(remark)
+        return notes
+
+
+def _ruled_out_text(test: RuledOut) -> str:
+    text = f"The model would order {test['test']}, but {_CAUSES[test['cause']]}."
+    if test["expected_saving"] is None:
+        return text
+    return f"{text} It would have saved {mean_text(test['expected_saving'])} for {test['price']}."

@@ -1,0 +1,159 @@
+"""Refers the cases whose label the training does not cover. docs/referrals.md has the rules."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.batch import Batch, incidence
+from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy, Doubts
+from probewise.deciding.domain import Domain, outside, possible_ranges
+from probewise.deciding.protocol import PolicyDecisions
+from probewise.deciding.tariff import Offer, Tariff
+
+AskPolicy = Callable[[Batch, Offer], PolicyDecisions]
+
+_BEYOND_THRESHOLD = 5  # a rule's author expects values up to this many times its threshold
+
+
+class Safeguards:
+    """`tariff` is that of the model with no test down, and `down` is (T,)."""
+
+    def __init__(self, domain: Domain, tariff: Tariff, down: Flags) -> None:
+        self._domain, self._tariff, self._down = domain, tariff, down
+        self._problem = tariff.problem
+        self._possible = possible_ranges(tariff.problem)
+
+    def apply(self, decisions: BatchDecisions, ask_policy: AskPolicy) -> None:
+        """Refer each finished case whose label would rest on a doubtful value or a missing test.
+
+        `ask_policy` decides as if no test were down.
+        """
+        if decisions.is_switched_off:
+            return
+        ends = decisions.finished & (decisions.decided_by != DecidedBy.BLOCKED_RULE)
+        if not ends.any():
+            return
+        cases, by_rule = decisions.cases, decisions.decided_by == DecidedBy.RULE
+        invalid = cases.refused | outside(self._possible, cases.values, cases.sides)
+        unusual = self._domain.unusual(cases.values, cases.sides)
+        matters = np.repeat(ends[:, None], invalid.shape[1], axis=1)
+        if by_rule.any():
+            matters[by_rule] &= decisions.rules[by_rule] @ self._read_by_rules > 0
+            unusual[by_rule] &= outside(self._expected_by_rules, cases.values, cases.sides)[by_rule]
+        held, unchecked = cases.held & matters, matters & ~cases.confirmed
+        invalid, unusual = invalid & unchecked, unusual & unchecked
+
+        has_doubtful_value = (held | invalid | unusual).any(axis=1)
+        would_guess = ends & ~by_rule & ~has_doubtful_value
+        if decisions.by_policy.refer is not None:  # it has a reason of its own
+            would_guess &= ~decisions.by_policy.refer
+        missing, savings = self._missing_tests(decisions, would_guess, ask_policy)
+        is_doubtful = has_doubtful_value | missing.any(axis=1)
+        if is_doubtful.any():
+            decisions.refer |= is_doubtful
+            decisions.doubts = Doubts(held, invalid, unusual, missing, savings)
+
+    @cached_property
+    def _read_by_rules(self) -> Floats:
+        """(rules, A) what each rule's label rests on. A broken test limit needs no confirming."""
+        problem = self._problem
+        read = [[each.attribute for each in rule.when] for rule in problem.all_rules]
+        attributes = incidence(read, problem.attributes)
+        attributes[: len(problem.limit_rules)] = 0
+        return attributes
+
+    @cached_property
+    def _expected_by_rules(self) -> Floats:
+        """(2, A) the usual ranges, widened to the values that the hard limits were written for."""
+        ranges = self._domain.usual.copy()
+        hard_limits = (rule for rule in self._problem.rules if rule.label is not None)
+        for condition in (each for rule in hard_limits for each in rule.when):
+            column = self._problem.columns[condition.attribute]
+            ends = ranges[:, column].tolist()
+            for at in (condition.above, condition.at_least, condition.below, condition.at_most):
+                if at is not None:
+                    ends += [at / _BEYOND_THRESHOLD, at * _BEYOND_THRESHOLD]
+            ranges[:, column] = min(ends), max(ends)
+        return ranges
+
+    def _missing_tests(
+        self, decisions: BatchDecisions, among: Flags, ask_policy: AskPolicy
+    ) -> tuple[Flags, Floats]:
+        """Find the (n, T) tests that cannot be had, though the policy or a rule wants them.
+
+        Returns them, and what each would save; that is NaN where the policy gives no estimate.
+        """
+        cases, offer = decisions.cases, decisions.offer
+        missing, savings = np.zeros_like(offer.open), np.full(offer.cost.shape, np.nan)
+        blank = cases.closed & np.isnan(cases.values)
+        if blank.any():
+            missing = decisions.required & among[:, None] & (blank @ self._tariff.yields.T > 0)
+            if decisions.by_policy.does_not_apply is not None:
+                missing &= ~decisions.by_policy.does_not_apply
+        failed = blank & ~self._domain.often_fails
+        out_of_reach = (cases.unavailable | self._down) & ~offer.done
+        rows = np.flatnonzero(among & (failed.any(axis=1) | out_of_reach.any(axis=1)))
+        if not rows.size:
+            return missing, savings
+
+        reopened = self._reopened(cases.take(rows), failed[rows], ~offer.fees_due[rows])
+        again = self._tariff.offer(reopened)
+        lost = again.open & ~offer.possible[rows]
+        again.open &= lost | offer.open[rows]  # what only the budget bars stays barred
+        # Policies take whatever is free, so a free test must be worth a small price.
+        again.cost = np.where(lost & (again.cost == 0), self._tariff.small_price, again.cost)
+        asked = ask_policy(reopened, again)
+        wanted = asked.order & again.open
+        if asked.savings is None:
+            labels = decisions.label[rows]
+            wanted &= self._could_change_label(reopened, lost, labels, ask_policy)[:, None]
+        else:
+            savings[rows] = asked.savings
+        # A test that is on offer, and is wanted only now, pays together with a lost one.
+        wants_a_lost_one = (wanted & lost).any(axis=1, keepdims=True)
+        named = np.where(wants_a_lost_one, wanted, wanted.any(axis=1, keepdims=True))
+        missing[rows] |= lost & named
+        return missing, savings
+
+    def _reopened(self, cases: Batch, failed: Flags, fees_paid: Flags) -> Batch:
+        """Undo the failures and the expired orders, and give the budget and the rounds back."""
+        return replace(
+            cases,
+            arrival=np.where(failed, 0, cases.arrival),
+            free_blanks=cases.free_blanks & ~failed,
+            ordered=cases.ordered & (failed @ self._tariff.yields.T == 0),
+            unavailable=np.zeros_like(cases.unavailable),
+            fees_paid=fees_paid,
+            spent=np.zeros(len(cases)),
+            rounds=np.zeros(len(cases), np.intp),
+            memo=cases.memo[:, :0],
+        )
+
+    def _could_change_label(
+        self, cases: Batch, tests: Flags, labels: Indices, ask_policy: AskPolicy
+    ) -> Flags:
+        """Find the (n,) cases whose label some results of `tests` would change.
+
+        This stands in for the worth of a test under a policy that estimates none. One attribute
+        after another is given the result that speaks most against the label.
+        """
+        unknown = (tests @ self._tariff.yields > 0) & ~cases.closed
+        cases, changes = cases.take(np.arange(len(cases))), np.zeros(len(cases), bool)
+        for column in np.flatnonzero(unknown.any(axis=0)).tolist():
+            rows = np.flatnonzero(unknown[:, column] & ~changes)
+            if not rows.size:
+                continue
+            results = self._domain.results_to_try(self._problem, column)
+            cases.arrival[rows, column] = cases.arrival[rows].max(axis=1) + 1
+            tried = cases.take(rows.repeat(len(results)))
+            tried.values[:, column] = np.tile(results, len(rows))
+            nothing = self._tariff.offer(tried)
+            nothing.open[:] = False
+            believed, own = ask_policy(tried, nothing), labels[rows].repeat(len(results))
+            changes[rows] = (believed.label != own).reshape(len(rows), -1).any(axis=1)
+            support = believed.probabilities[np.arange(len(own)), own].reshape(len(rows), -1)
+            cases.values[rows, column] = results[support.round(9).argmin(axis=1)]
+        return changes

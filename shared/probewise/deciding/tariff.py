@@ -1,0 +1,178 @@
+"""A problem's prices and constraints as arrays: what may be ordered for a case, at what cost."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.batch import Batch, incidence
+from probewise.terms.money import PLACES
+from probewise.terms.problem import Problem
+
+
+@dataclass(slots=True)
+class Offer:
+    """The tests that a policy may choose from, for n cases."""
+
+    open: Flags  # (n, T) would yield something new, and fits the budget and the rounds left
+    cost: Floats  # (n, T) price, with the fees still due and the tests that must come first
+    done: Flags  # (n, T) run already, or with nothing left to yield
+    possible: Flags  # (n, T) as `open`, but regardless of budget and rounds
+    fees_due: Flags  # (n, F)
+    budget_left: Floats  # (n,) infinite without a budget
+    rounds_left: Floats  # (n,) infinite without a cap
+    needs: dict[int, Flags]  # test -> (n, T): itself and the tests that must still precede it
+
+
+class Tariff:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.tests = tuple(problem.tests)
+        tests = list(problem.tests.values())
+        column = {name: index for index, name in enumerate(self.tests)}
+        self.prices: Floats = np.array([float(test.price) for test in tests])
+        self.fees: Floats = np.array([float(fee) for fee in problem.fees.values()])
+        self.yields = incidence([test.attributes for test in tests], problem.attributes)  # (T, A)
+        self.incurs = incidence([test.fees for test in tests], problem.fees)  # (T, F)
+        implied = [problem.implied_fees.get(name, ()) for name in problem.attributes]
+        self._implies = incidence(implied, problem.fees)  # (A, F)
+        self.requires = {
+            column[name]: [column[first] for first in problem.tests[name].requires]
+            for name in problem.tests_in_turn
+            if problem.tests[name].requires
+        }
+        self.loss: Floats = np.array(  # (true, given)
+            [[float(problem.error_cost(t, g)) for g in problem.labels] for t in problem.labels]
+        )
+        self.budget = np.inf if problem.budget is None else float(problem.budget)
+        self.max_rounds = np.inf if problem.max_rounds is None else float(problem.max_rounds)
+        self.round_cost = float(problem.round_cost)
+        self.rounds_matter = self.round_cost > 0 or self.max_rounds < np.inf
+        # A price of this size is small beside an error.
+        self.small_price = float(self.loss.max()) / 200 or 1.0
+        self.referral_cost = (
+            np.inf if problem.referral_cost is None else float(problem.referral_cost)
+        )
+        # A row for each way to end a case: each label, and perhaps a referral; by true label.
+        self.endings: Floats = self.loss.T
+        if self.referral_cost < np.inf:
+            self.endings = np.vstack([self.endings, np.full(len(self.loss), self.referral_cost)])
+        self.by_name: Indices = np.array([column[name] for name in sorted(self.tests)], np.intp)
+        self.has_panels = bool((self.yields.sum(axis=1) > 1).any())
+        self._unavailable = np.array([name in problem.unavailable for name in self.tests], bool)
+
+    def offer(self, cases: Batch) -> Offer:
+        closed = cases.closed
+        done = cases.ordered | (~closed @ self.yields.T == 0)
+        possible = ~(done | cases.pending | cases.unavailable | self._unavailable)
+        fees_due = ~cases.fees_paid
+        if self.fees.size:
+            set_up_for_values = (closed & ~cases.free_blanks) @ self._implies
+            set_up_for_orders = (cases.ordered | cases.pending) @ self.incurs
+            fees_due &= set_up_for_values + set_up_for_orders == 0
+        cost = self.prices + (fees_due * self.fees) @ self.incurs.T
+        budget_left = np.round(self.budget - cases.spent, PLACES)
+        rounds_left = self.max_rounds - cases.rounds.astype(float)
+        rounds_needed = np.ones(done.shape) if self.requires else np.ones((1, 1))
+        needs: dict[int, Flags] = {}
+        for test, firsts in self.requires.items():
+            need = np.zeros_like(done)
+            need[:, test] = True
+            for first in firsts:
+                missing = ~done[:, first]
+                need[:, first] |= missing
+                if first in needs:
+                    need |= needs[first] & missing[:, None]
+                possible[:, test] &= ~missing | possible[:, first] | cases.pending[:, first]
+                after = 1 + missing * rounds_needed[:, first]
+                rounds_needed[:, test] = np.maximum(rounds_needed[:, test], after)
+            needs[test] = need
+            cost[:, test] = self.bill(need, fees_due)
+        cost = cost.round(PLACES)
+        fits = (cost <= budget_left[:, None]) & (rounds_needed <= rounds_left[:, None])
+        return Offer(
+            possible & fits, cost, done, possible, fees_due, budget_left, rounds_left, needs
+        )
+
+    def offer_beside(self, cases: Batch, offer: Offer, order: Flags) -> Offer:
+        """What could still be added to a round that holds `order`."""
+        spent = cases.spent + self.bill(order, offer.fees_due)
+        beside = self.offer(replace(cases, pending=cases.pending | order, spent=spent))
+        beside.open &= offer.open
+        return beside
+
+    def bill(self, order: Flags, fees_due: Flags) -> Floats:
+        """(n,) the price of running the tests in `order`, with each due fee once."""
+        fees = ((order @ self.incurs > 0) & fees_due) @ self.fees
+        return np.round(order @ self.prices + fees, PLACES)
+
+    def ready(self, wanted: Flags, offer: Offer) -> Flags:
+        """(n, T) what to order now on the way to `wanted`: tests that must come first, first."""
+        if not self.requires:
+            return wanted
+        order = wanted.copy()
+        for test, need in offer.needs.items():
+            order |= need & wanted[:, [test]]
+        for test, need in offer.needs.items():
+            order[:, test] &= need.sum(axis=1) == 1
+        return order & offer.possible
+
+    def within_budget(self, order: Flags, offer: Offer) -> Flags:
+        """`order`, or where it passes the budget, as many of its cheapest tests as fit."""
+        if self.budget == np.inf:
+            return order
+        order = order.copy()
+        while (
+            over := order.any(axis=1) & (self.bill(order, offer.fees_due) > offer.budget_left)
+        ).any():
+            order &= ~self.best(offer.cost, order & over[:, None])
+        return order
+
+    def best(self, merit: Floats, among: Flags) -> Flags:
+        """(n, T) the one test of highest merit in each row of `among`; none in an empty row.
+
+        Merit is rounded and ties go to the first name, so that the last bits of a sum, which
+        depend on the size of the batch, never choose a test.
+        """
+        ranked = np.where(among, merit.round(PLACES), -np.inf)[:, self.by_name]
+        chosen = np.zeros(among.shape, bool)
+        chosen[np.arange(len(among)), self.by_name[ranked.argmax(axis=1)]] = True
+        return chosen & among
+
+    def cover(self, closed: Flags, among: Flags) -> Flags:
+        """(n, T) a cheap set of the tests in `among` that yields all that they can (greedy)."""
+        if (self.yields.sum(axis=0) <= 1).all():
+            return among
+        chosen, wanted = np.zeros_like(among), ~closed
+        while (useful := among & ((new := wanted @ self.yields.T) > 0)).any():
+            picked = self.best(-self.prices / np.maximum(new, 1), useful)
+            chosen |= picked
+            wanted = wanted & (picked @ self.yields == 0)
+        return chosen
+
+    def with_free_tests(self, order: Flags, offer: Offer) -> Flags:
+        """What is free can only help, so it comes first; but it takes no round that is not free."""
+        free = offer.open & (offer.cost == 0)
+        if not free.any():
+            return order
+        if self.rounds_matter:
+            return np.where(order.any(axis=1, keepdims=True), order | free, order)
+        return np.where(free.any(axis=1, keepdims=True), free, order)
+
+    def stop_cost(self, probabilities: Floats) -> Floats:
+        """(n,) the expected cost of the best label, or that of a referral if it is less."""
+        cost: Floats = (probabilities @ self.endings.T).min(axis=1)
+        return cost
+
+    def error_cost(self, truth: Indices, labels: Indices, referred: Flags) -> Floats:
+        """(n,) the cost of each label, or of the referral that took its place.
+
+        A referral that has no stated cost counts as its label would, so that it is never a saving.
+        """
+        has_own_cost = referred & (self.referral_cost < np.inf)
+        return np.where(has_own_cost, self.referral_cost, self.loss[truth, labels])
+
+    def cheapest_label(self, probabilities: Floats) -> Indices:
+        """(n,) the label of least expected error cost."""
+        labels: Indices = (probabilities @ self.loss).round(PLACES).argmin(axis=1)
+        return labels

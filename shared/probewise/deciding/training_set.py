@@ -1,0 +1,79 @@
+"""What a policy learns from, and the form of what it has learned."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
+from probewise.deciding.folds import stratified_sample
+from probewise.deciding.tariff import Tariff
+from probewise.progress import Progress, unreported
+from probewise.terms.problem import Problem
+
+
+@dataclass(frozen=True)
+class Training:
+    """Past cases, encoded as in a `Batch`. A NaN is unobtainable unless it is `not_ordered`."""
+
+    problem: Problem
+    values: Floats  # (n, A)
+    labels: Indices  # (n,) positions in `problem.labels`; each occurs at least once
+    seed: int
+    source: Any  # the table as the user gave it, for a user's own classifier
+    progress: Progress = unreported
+    not_ordered: Flags | None = None  # (n, A); None if no cell is
+
+    @cached_property
+    def tariff(self) -> Tariff:
+        return Tariff(self.problem)
+
+    @cached_property
+    def counts(self) -> Indices:
+        return np.bincount(self.labels, minlength=len(self.problem.labels))
+
+    @cached_property
+    def prior(self) -> Floats:
+        return label_shares(self.problem, self.labels)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return label_weights(self.problem, self.labels)
+
+    def take(self, rows: Indices) -> "Training":
+        """These rows, among which every label must occur. `source` stays whole."""
+        not_ordered = None if self.not_ordered is None else self.not_ordered[rows]
+        return replace(
+            self, values=self.values[rows], labels=self.labels[rows], not_ordered=not_ordered
+        )
+
+    def sample(self, most: int) -> "Training":
+        """About `most` rows at most, with the labels in proportion."""
+        return self.take(stratified_sample(self.labels, most, self.seed))
+
+    def once(self, name: Hashable, fit: Callable[[], Arrays]) -> Arrays:
+        """`fit()`, kept under `name` for the other policies that train on these same cases."""
+        if name not in self._fitted:
+            self._fitted[name] = fit()
+        return self._fitted[name]
+
+    @cached_property
+    def _fitted(self) -> dict[Hashable, Arrays]:
+        return {}
+
+
+def label_shares(problem: Problem, labels: Indices) -> Floats:
+    """(C,) the stated prevalences; other labels share the rest as they do in the table."""
+    stated = np.array([problem.prevalence.get(name, 0.0) for name in problem.labels])
+    rest = np.where(stated > 0, 0, np.bincount(labels, minlength=len(stated)))
+    shares: Floats = stated + (1 - stated.sum()) * rest / max(rest.sum(), 1)
+    return shares
+
+
+def label_weights(problem: Problem, labels: Indices) -> Floats:
+    """(n,) row weights, averaging 1, under which the labels occur as in `label_shares`."""
+    counts = np.bincount(labels, minlength=len(problem.labels))
+    weights: Floats = (label_shares(problem, labels) / np.maximum(counts, 1) * len(labels))[labels]
+    return weights

@@ -1,0 +1,51 @@
+"""An evaluation's figures on a limit on misses: the evidence, and what other limits would cost."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from probewise.deciding.arrays import Floats, Indices
+from probewise.deciding.model import Model
+from probewise.learn.evaluation.trials import Trial, Trials
+from probewise.progress import Progress
+from probewise.training.replay.practice import Today
+from probewise.training.tuning.scoring import Scorer, false_alarms
+from probewise.training.tuning.settings import set_to, steps_of, surcharges_at
+
+_STEPS_AWAY = (-24, -16, -12, -8, -4, 4, 8, 16, 28)  # from the model's own setting
+
+
+def limit_figures(
+    trials: Trials, trial: Trial, groups: Indices | None, today: Today, progress: Progress
+) -> dict[str, Any]:
+    """`groups` and `today` are for the rows of `trial`."""
+    model, problem = trial.model, trial.model.problem
+    scorer = Scorer(trials.table.take(trial.rows), groups)
+    own = steps_of(model)
+    others = {tuple(surcharges_at(model, own + away)) for away in _STEPS_AWAY}
+    others.discard(tuple(surcharges_at(model, own)))
+    models = [model, *(set_to(model, np.array(each)) for each in sorted(others))]
+    points = trials.run([partial(_point, scorer, each) for each in models], progress)
+    return {
+        "max_miss": problem.max_miss,
+        "confidence": problem.confidence,
+        "evidence": model.limit_evidence and model.limit_evidence.document(problem),
+        "scored": points[0],
+        "curve": points[1:],
+        "today_false_alarms": _today_false_alarms(today),
+    }
+
+
+def _point(scorer: Scorer, model: Model, progress: Progress) -> dict[str, Any]:
+    costs = scorer.costs(model)
+    labels = scorer.by_label(scorer.misses(model), costs)
+    progress(1)
+    return {"spend": costs.spend, "labels": {k: each.model_dump() for k, each in labels.items()}}
+
+
+def _today_false_alarms(today: Today) -> dict[str, float] | None:
+    if today.recorded is None or today.given is None:
+        return None
+    shares: Floats = false_alarms(today.recorded, today.given).round(6)
+    return dict(zip(today.table.problem.labels, shares.tolist(), strict=True))

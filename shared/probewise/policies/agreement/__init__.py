@@ -1,0 +1,1 @@
+"""The `agreement` policy: stop once a validated classifier would very likely agree."""

@@ -1,0 +1,74 @@
+"""Mixture components, and how their chances are estimated from few rows (Equation 9)."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import gammaln, softmax
+
+from probewise.deciding.arrays import Floats, Indices
+from probewise.policies.auto import constants
+from probewise.policies.auto.mixture.evidence import Evidence
+
+
+class Components(NamedTuple):
+    """K components that form one mixture, sorted by label."""
+
+    chances: Floats  # (K, J) of each bin
+    weights: Floats  # (K,)
+    labels: Indices  # (K,)
+
+
+def joined(parts: Sequence[Components]) -> Components:
+    chances, weights, labels = map(np.concatenate, zip(*parts, strict=True))
+    by_label = labels.argsort(kind="stable")
+    return Components(chances[by_label], weights[by_label] / weights.sum(), labels[by_label])
+
+
+class Shrinkage:
+    """Most attributes say nothing about most components, and their counts are then only noise."""
+
+    def __init__(self, evidence: Evidence, bandwidth: float, strengths: Sequence[float]) -> None:
+        self._evidence, self._bandwidth, self._strengths = evidence, bandwidth, strengths
+
+    def chances(self, counts: Floats, background: Floats) -> Floats:
+        """(k, J) counts, pulled toward `background` as far as is likeliest for each attribute."""
+        bins = self._evidence.bins
+        rows = bins.totals(counts)
+        likelihoods = [
+            gammaln(strength)
+            - gammaln(rows + strength)
+            + bins.totals(gammaln(counts + strength * background) - gammaln(strength * background))
+            for strength in self._strengths
+        ]
+        if_no_different = bins.totals(counts * np.log(background)) + constants.ODDS_OF_NO_DIFFERENCE
+        posterior = softmax([*likelihoods, if_no_different], axis=0)[:-1]
+        per_row = (posterior / (rows + np.reshape(self._strengths, (-1, 1, 1)))).sum(axis=0)
+        rest = np.maximum(1 - per_row * rows, 1e-6)
+        own: Floats = self.smoothed(counts) * per_row[:, bins.owner]
+        own += background * rest[:, bins.owner]
+        return own
+
+    def smoothed(self, counts: Floats) -> Floats:
+        smoothed: Floats = counts @ self._smoother
+        return smoothed
+
+    @cached_property
+    def _smoother(self) -> Any:
+        """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
+        evidence, blocks = self._evidence, []
+        for attribute, is_category in enumerate(evidence.is_category):
+            shares = evidence.shares[evidence.bins.span(attribute)]
+            place = (shares.cumsum() - shares / 2 + np.arange(len(shares)) / len(shares)) / 2
+            near = np.exp(-(((place[:, None] - place) / self._bandwidth) ** 2) / 2)
+            near *= np.minimum(1, constants.TIE_RATIO * shares / shares[:, None])
+            blocks.append(np.eye(len(shares)) if is_category else near / near.sum(axis=1)[:, None])
+        return sparse.block_diag(blocks, format="csr")
+
+
+def label_chances(evidence: Evidence) -> Floats:
+    """(C, J) the chance of each bin within each label."""
+    shrinkage = Shrinkage(evidence, constants.LABEL_BANDWIDTH, constants.LABEL_STRENGTHS)
+    return shrinkage.chances(evidence.seen_counts, evidence.shares[None])

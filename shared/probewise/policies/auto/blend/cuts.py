@@ -1,0 +1,86 @@
+"""Finer bins for large tables: more of them in the tails, and a cut at each sharp limit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.tree import DecisionTreeClassifier
+
+from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.training_set import Training
+from probewise.policies.auto import constants
+from probewise.policies.auto.mixture.bins import cuts_at_shares, padded
+
+
+class FineCuts(NamedTuple):
+    cuts: Floats  # (A, B - 1) ascending, padded with infinity
+    limits: list[Indices]  # for each attribute, which of its cuts a tree found to be sharp
+
+    def only(self, kept: Flags) -> "FineCuts":
+        """Every other attribute gets a single bin, and so tells nothing."""
+        limits = [
+            own if is_kept else own[:0] for own, is_kept in zip(self.limits, kept, strict=True)
+        ]
+        return FineCuts(np.where(kept[:, None], self.cuts, np.inf), limits)
+
+
+def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
+    """Each cell counts by its `weights`."""
+    shares, sharp, each, limits = _shares(training), _sharp_limits(training), [], []
+    for at, attribute in enumerate(training.problem.attributes.values()):
+        column = training.values[:, at]
+        present = ~np.isnan(column)
+        cuts: Floats = np.arange(0.5, len(attribute.categories) - 1)
+        found = np.zeros(0)
+        if attribute.kind == "number":
+            distinct, ranks = np.unique(column[present], return_inverse=True)
+            cuts = distinct[1:] / 2 + distinct[:-1] / 2
+            above = distinct.searchsorted(sharp[at], side="right")
+            found = cuts[np.unique(above[(above > 0) & (above < len(distinct))]) - 1]
+            if len(cuts) > len(shares):
+                cuts = np.union1d(cuts[cuts_at_shares(ranks, weights[present, at], shares)], found)
+        each.append(cuts)
+        limits.append(cuts.searchsorted(found))
+    return FineCuts(padded(each), limits)
+
+
+def _shares(training: Training) -> Floats:
+    """Half-way between even steps and a cosine's, and one more cut far out in each tail."""
+    numbers = sum(each.kind == "number" for each in training.problem.attributes.values())
+    affordable = min(
+        constants.ALL_QUANTILES / max(numbers, 1),
+        len(training.labels) / constants.ROWS_PER_QUANTILE,
+    )
+    count = int(np.clip(affordable, *constants.FINE_QUANTILES))
+    even = np.arange(1, count) / count
+    shares = (even + (1 - np.cos(np.pi * even)) / 2) / 2
+    return np.concatenate([shares[:1] / 3, shares, 1 - shares[:1] / 3])
+
+
+def _sharp_limits(training: Training) -> list[Floats]:
+    """For each attribute, the last value below each of its best splits in one tree on them all.
+
+    Such a tree also finds a limit that matters only beyond other limits.
+    """
+    step = len(training.labels) // constants.ROWS_FOR_TREES + 1
+    values, labels = training.values[::step], training.labels[::step]
+    # Ranks fit into the tree's single precision, whatever the values.
+    ranks = np.nan_to_num(rankdata(values, axis=0, nan_policy="omit"), nan=0)
+    ranks = np.where(ranks > 0, ranks, (ranks > 0).sum(axis=0) / 2)
+    tree = DecisionTreeClassifier(
+        criterion="entropy",
+        max_leaf_nodes=constants.LIMIT_TREE_LEAVES,
+        min_samples_leaf=5,
+        min_impurity_decrease=constants.LIMIT_TREE_EVIDENCE / len(labels),
+        random_state=0,
+    )
+    nodes = tree.fit(ranks, labels).tree_
+    splits, bits = np.flatnonzero(nodes.feature >= 0), nodes.n_node_samples * nodes.impurity
+    gains = bits[splits] - bits[nodes.children_left[splits]] - bits[nodes.children_right[splits]]
+    splits = splits[np.argsort(-gains, kind="stable")]
+    limits = []
+    for at in range(values.shape[1]):
+        best = nodes.threshold[splits[nodes.feature[splits] == at][: constants.MOST_LIMITS]]
+        below = np.where(ranks[:, at] <= best[:, None], values[:, at], np.nan)
+        limits.append(np.fmax.reduce(below, axis=1, initial=-np.inf))
+    return limits

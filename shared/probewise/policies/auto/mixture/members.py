@@ -1,0 +1,157 @@
+"""The two kinds of mixture in the ensemble, each fitted to the rows of one label by a short EM.
+
+Histograms follow any shape, such as a threshold or a spike at zero. Bell curves need fewer rows.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr
+
+from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.policies.auto import constants
+from probewise.policies.auto.mixture.evidence import Evidence
+from probewise.policies.fitting.platt import softmax
+
+_BARRED = -1e4  # a log chance; finite, so that a stratum without a component can join any
+
+
+class Background(NamedTuple):
+    """(J,) or (k, J) the broader counts toward which components are pulled."""
+
+    of_label: Floats
+    of_all: Floats
+
+
+class Member(NamedTuple):
+    """One mixture of k components."""
+
+    chances: Floats  # (k, J) of each bin
+    weights: Floats  # (k,)
+    values_seen: Floats  # (k, A) the rows of each component that have each attribute
+
+
+class Family(ABC):
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence, self._bins = evidence, evidence.bins
+
+    def fit(self, label: int, rows: Indices, size: int, heeded: Flags) -> Member:
+        """Components that start at the first `size` of `rows`. The last round takes all the
+        rows of the label.
+
+        Rows are grouped by the attributes in `heeded` only, so that the components are spent on
+        what is likely to be bought. The others are then estimated within each group. A row counts
+        by the values that it has, which is sound if the rest are missing at random.
+        """
+        evidence = self._evidence
+        counts, members = evidence.hits[rows[:size]].toarray(), np.ones(size)
+        # Stopping early keeps a small table from being learned by heart.
+        rounds = int(np.clip(len(rows) // constants.ROWS_PER_EM_ROUND, *constants.EM_ROUNDS))
+        everyone = np.flatnonzero(evidence.labels == label)
+        for part, repeats in ((rows[: constants.ROWS_IN_EARLY_ROUNDS], rounds - 1), (everyone, 1)):
+            hits = evidence.hits[part]
+            # Within a stratum, testing was left to chance, so its tested rows are typical of it.
+            is_alike = evidence.strata[part, None] == evidence.strata[rows[:size]]
+            barred = np.where(is_alike, 0, _BARRED)
+            for _ in range(repeats):
+                chances = self._chances(counts, self._background(counts, members, label))
+                fit = np.log(chances) * heeded[self._bins.owner]
+                belonging = softmax(hits @ fit.T + np.log(members) + barred)  # (2)
+                counts, members = belonging.T @ hits, belonging.sum(axis=0) + 0.1
+        chances = self._chances(counts, self._background(counts, members, label))
+        return Member(chances, members / members.sum(), self._bins.totals(counts))
+
+    def _background(self, counts: Floats, members: Floats, label: int) -> Background:
+        """A component whose rows were seldom tested is pulled toward the untested rows."""
+        evidence = self._evidence
+        seen, untested = evidence.seen_counts, evidence.untested_counts
+        if not evidence.is_selective:
+            return Background(seen[label], seen.sum(axis=0))
+        lacking = (1 - self._bins.totals(counts) / members[:, None]).clip(0, 1)
+        return Background(
+            self._blend(seen[label], untested[label], lacking),
+            self._blend(seen.sum(axis=0), untested.sum(axis=0), lacking),
+        )
+
+    def _blend(self, one: Floats, other: Floats, share: Floats) -> Floats:
+        """(k, J) counts whose spread and total are both (k, A) `share` of the way to `other`'s."""
+        bins = self._bins
+        share = share * (bins.totals(other) > 0)
+        total = (1 - share) * bins.totals(one) + share * bins.totals(other)
+        start, end = bins.shares(one + 1e-9), bins.shares(other + 1e-9)
+        blended: Floats = (start + share[:, bins.owner] * (end - start)) * total[:, bins.owner]
+        return blended
+
+    @abstractmethod
+    def _chances(self, counts: Floats, background: Background) -> Floats:
+        """(k, J) each component's chance of each bin, from its rows' counts."""
+
+    def _shrunk(self, counts: Floats, of_label: Floats, of_all: Floats) -> Floats:
+        """Equation 4."""
+        broad = self._bins.shares(of_label + constants.LABEL_TO_ALL * of_all)
+        return self._bins.shares(counts + constants.COMPONENT_TO_LABEL * broad)
+
+
+class Histograms(Family):
+    def _chances(self, counts: Floats, background: Background) -> Floats:
+        of_label, of_all = (each @ self._smoother for each in background)
+        return self._shrunk(counts @ self._smoother, of_label, self._bins.shares(of_all + 1e-3))
+
+    @cached_property
+    def _smoother(self) -> Any:
+        """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
+        evidence, blocks = self._evidence, []
+        width = (
+            constants.BANDWIDTH
+            * (constants.BANDWIDTH_ROWS / len(evidence.labels)) ** constants.BANDWIDTH_POWER
+        )
+        for attribute, is_category in enumerate(evidence.is_category):
+            shares = evidence.shares[self._bins.span(attribute)]
+            place = (8 * (shares.cumsum() - shares / 2) + np.arange(len(shares))) / 2
+            near = np.exp(-(((place[:, None] - place) / width) ** 2) / 2)
+            near *= np.minimum(1, shares / shares[:, None])
+            blocks.append(np.eye(len(shares)) if is_category else near / near.sum(axis=1)[:, None])
+        return sparse.block_diag(blocks, format="csr")
+
+
+class BellCurves(Family):
+    """Numbers are normal on the scale of their ranks. Categories are counted."""
+
+    def _chances(self, counts: Floats, background: Background) -> Floats:
+        evidence, owner = self._evidence, self._bins.owner
+        low, high, _, _ = evidence.normal_scores
+        mean, variance = self._moments(counts, background.of_label)
+        centre, spread = mean[:, owner], np.sqrt(variance)[:, owner]
+        bell = ndtr((high - centre) / spread) - ndtr((low - centre) / spread)
+        bell = self._bins.shares(bell + 1e-4 * evidence.shares)
+        counted = self._shrunk(
+            counts, background.of_label, self._bins.shares(background.of_all + 0.25)
+        )
+        return np.where(evidence.is_category[owner] | (self._bins.sizes[owner] <= 2), counted, bell)
+
+    def _moments(self, counts: Floats, of_label: Floats) -> tuple[Floats, Floats]:
+        """(k, A) means and variances."""
+        rows, total, squares = self._sums(of_label)
+        label_mean = total / (rows + constants.LABEL_MEAN_TO_ALL)
+        scatter = squares - 2 * label_mean * total + rows * label_mean**2
+        label_variance = (scatter + constants.LABEL_VARIANCE_TO_ALL) / (
+            rows + constants.LABEL_VARIANCE_TO_ALL
+        )
+        rows, total, squares = self._sums(counts)
+        mean = (total + constants.MEAN_TO_LABEL * label_mean) / (rows + constants.MEAN_TO_LABEL)
+        scatter = squares - 2 * mean * total + rows * mean**2
+        made_up = constants.WITHIN_TO_LABEL
+        within = (scatter.sum(axis=0) + made_up * label_variance) / (rows.sum(axis=0) + made_up)
+        pool = label_variance + constants.POOLED_WITHIN * (within - label_variance)
+        variance = (scatter + constants.VARIANCE_TO_POOL * pool) / (
+            rows + constants.VARIANCE_TO_POOL
+        )
+        return mean, variance + constants.LEAST_VARIANCE
+
+    def _sums(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        _, _, mean, square = self._evidence.normal_scores
+        totals = self._bins.totals
+        return totals(counts), totals(counts * mean), totals(counts * square)

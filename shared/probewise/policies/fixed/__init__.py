@@ -1,0 +1,1 @@
+"""Policies that order the same tests for every case."""

@@ -1,0 +1,136 @@
+"""For production lines: only a broken test limit fails a unit. See docs/test-limits.md.
+
+Testing in order of the chance of failing over the price is the cheapest way to settle an OR. Here a
+test must also be worth its price, so a unit may pass before the OR is settled.
+"""
+
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from probewise.deciding.arrays import Arrays, Flags, Floats
+from probewise.deciding.batch import Batch
+from probewise.deciding.protocol import Decider, Policy, PolicyDecisions
+from probewise.deciding.rules import RuleTable, broken_test_limits
+from probewise.deciding.tariff import Offer, Tariff
+from probewise.deciding.training_set import Training
+from probewise.errors import InputError
+from probewise.policies.limits.branches import Branches, fit_branches
+from probewise.policies.limits.failures import Failures, fit_failures
+
+_TINY = 1e-12
+SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not always apply
+
+
+@dataclass
+class Limits(Policy):
+    """Runs the likeliest failures first, and skips tests whose escapes cost less than they do."""
+
+    name = "limits"
+    learns_from_blanks = True
+    labels_by_limits = True
+
+    def fit(self, training: Training) -> Arrays:
+        problem, values = training.problem, training.values
+        if not problem.has_limits:
+            raise InputError(
+                "the policy limits needs test limits; give --limits FILE, or limits in the "
+                "problem file"
+            )
+        cases = Batch.of_values(problem, values, np.zeros(values.shape, np.int8))
+        passed = training.labels != problem.fail_position
+        return {
+            **fit_failures(training, broken_test_limits(problem, cases)),
+            **fit_branches(training.tariff, values, passed),
+            "always_read": np.isnan(values[passed]).mean(axis=0) < SELDOM_BLANK,
+        }
+
+    @staticmethod
+    def bind(arrays: Arrays, tariff: Tariff) -> Decider:
+        return _Flow(arrays, tariff)
+
+
+class _Flow:
+    """It labels every unit as passed. The model's rules overrule that where a limit is broken."""
+
+    def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
+        problem, self._tariff = tariff.problem, tariff
+        self._failures, self._branches = Failures(arrays, tariff), Branches(arrays, tariff)
+        self._limits = RuleTable(problem, problem.limit_rules)
+        has_limits = [bool(attribute.limits) for attribute in problem.attributes.values()]
+        self._needs_reading = arrays["always_read"] & has_limits
+        self._fail = problem.fail_position
+        self._escape_cost = tariff.loss[self._fail, 1 - self._fail]
+        # Where rounds are few or dear, a branch's tests do not wait to learn whether they apply.
+        self._stages = _stages(tariff, {} if tariff.rounds_matter else self._branches.after)
+
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
+        tariff, size = self._tariff, len(cases)
+        by_test, fails = self._failures.chances(cases)
+        savings = self._escape_cost * by_test
+        does_not_apply = self._branches.ruled_out(cases) if self._branches.after else None
+        if does_not_apply is not None:
+            savings *= ~does_not_apply
+        gain, cost, is_ready = self._with_what_follows(savings * offer.open, offer)
+        is_worth_it = is_ready & (gain > cost)
+        if tariff.rounds_matter:
+            surplus = ((gain - cost) * is_worth_it).sum(axis=1, keepdims=True)
+            order = tariff.cover(cases.closed, is_worth_it & (surplus > tariff.round_cost))
+        else:
+            order = tariff.best(np.log((gain + _TINY) / (cost + _TINY)), is_worth_it)
+        fails[self._limits.applying(cases).any(axis=1)] = 1
+        probabilities = np.empty((size, 2))
+        probabilities[:, self._fail], probabilities[:, 1 - self._fail] = fails, 1 - fails
+        unread = cases.closed & np.isnan(cases.values) & self._needs_reading
+        return PolicyDecisions(
+            order=order,
+            label=np.full(size, 1 - self._fail),
+            probabilities=probabilities,
+            savings=np.maximum(gain - cost + offer.cost, 0) * is_ready,
+            why_stop="No limit is broken, and no further test is worth its price.",
+            refer=np.asarray(unread.any(axis=1)),
+            why_refer="A test has given no reading, so its limit could not be checked.",
+            does_not_apply=does_not_apply,
+        )
+
+    def _with_what_follows(self, gain: Floats, offer: Offer) -> tuple[Floats, Floats, Flags]:
+        """(n, T) each: gain, cost, and whether a test can be run now.
+
+        Tests may be worth a shared fee, or a test that must come first, only together. So a fee is
+        spread over its tests by their surplus, and a first test is credited with those that wait.
+        """
+        tariff, is_ready = self._tariff, offer.open
+        cost = np.broadcast_to(tariff.prices, gain.shape)
+        if tariff.fees.size:
+            surplus, due = np.maximum(gain - cost, 0), offer.fees_due * tariff.fees
+            fee_per_surplus = due / (surplus @ tariff.incurs + _TINY)
+            share, whole = surplus * (fee_per_surplus @ tariff.incurs.T), due @ tariff.incurs.T
+            cost = cost + np.where(surplus > 0, share, whole)
+        for waits_for in self._stages:
+            awaited = offer.open @ waits_for.T
+            share = (gain > cost) / np.maximum(awaited, 1)
+            gain = gain + ((gain * share) @ waits_for) * offer.open
+            cost = cost + ((cost * share) @ waits_for) * offer.open
+            is_ready = is_ready & (awaited == 0)
+        return gain, cost, is_ready
+
+
+def _stages(tariff: Tariff, branches: dict[int, int]) -> list[Floats]:
+    """(T, T) for each depth, the deepest first: 1 where the row's test waits for the column's."""
+    firsts = {test: {*required} for test, required in tariff.requires.items()}
+    for test, first in branches.items():
+        tried = {**firsts, test: {*firsts.get(test, ()), first}}
+        try:
+            TopologicalSorter(tried).prepare()
+            firsts = tried
+        except CycleError:
+            continue  # what the problem requires outranks what was learned
+    depths: dict[int, int] = {}
+    for test in TopologicalSorter(firsts).static_order():
+        depths[test] = 1 + max((depths[first] for first in firsts.get(test, ())), default=-1)
+    size = len(tariff.tests)
+    stages = [np.zeros((size, size)) for _ in range(max(depths.values(), default=0))]
+    for test, awaited in firsts.items():
+        stages[-depths[test]][test, list(awaited)] = 1
+    return stages

@@ -1,0 +1,1 @@
+"""Policies that order tests until no result could change a linear classifier's label."""

@@ -1,0 +1,50 @@
+"""Cells without a value: the test was not ordered, or it was paid for and gave nothing."""
+
+import re
+from collections.abc import Collection
+from typing import Literal, get_args
+
+from probewise.errors import InputError
+from probewise.terms.values import folded
+
+Blank = Literal["not-ordered", "unobtainable"]
+NOT_ORDERED: Blank = "not-ordered"
+UNOBTAINABLE: Blank = "unobtainable"
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(word.strip() for word in text.split(","))
+
+
+_NOT_DONE = _words(
+    """not done, not ordered, not requested, not tested, not performed, not measured, not run,
+    not collected, not available, not applicable, untested"""
+)
+_FAILED = _words(
+    """unobtainable, qns, quantity not sufficient, insufficient sample, insufficient specimen,
+    sample insufficient, specimen insufficient, tnp"""
+)
+# Among categories these can be results, such as the look of a specimen or the state of a unit.
+_NOT_DONE_AMONG_NUMBERS = _words("pending, cancelled, canceled, skipped")
+_FAILED_AMONG_NUMBERS = _words(
+    """hemolyzed, hemolysed, haemolysed, haemolyzed, hemolysis, haemolysis, clotted, lipemic,
+    lipaemic, icteric, insufficient, contaminated, unsuitable, rejected, invalid, error"""
+)
+
+
+def blank_meant(text: str, *, among_numbers: bool) -> Blank | None:
+    """What a word that labs commonly write in place of a result means. None for any other text."""
+    word = re.sub(r"[\s_*-]+", " ", folded(text).replace(".", "")).strip()
+    if word in _FAILED or (among_numbers and word in _FAILED_AMONG_NUMBERS):
+        return UNOBTAINABLE
+    if word in _NOT_DONE or (among_numbers and word in _NOT_DONE_AMONG_NUMBERS):
+        return NOT_ORDERED
+    return None
+
+
+def checked_blank(blank: object) -> Blank:
+    choices: Collection[Blank] = get_args(Blank)
+    for choice in choices:
+        if blank == choice:
+            return choice
+    raise InputError(f"must be {NOT_ORDERED} or {UNOBTAINABLE}", field="blank")

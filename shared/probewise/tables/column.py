@@ -1,0 +1,222 @@
+"""One column of a table: whether it holds numbers or words, and which."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from probewise.errors import InputError
+from probewise.tables.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
+from probewise.tables.frames import commonest_spellings, holds_numbers
+from probewise.tables.grid import Cell
+from probewise.tables.numerals import (
+    MISSING,
+    MISSING_NUMBER,
+    Mark,
+    Readings,
+    marks_shown,
+    readings,
+    settled,
+)
+from probewise.tables.spreadsheet import from_text
+from probewise.terms.values import category_text, folded
+from probewise.wording import listed, quoted
+
+Values = NDArray[np.float64] | NDArray[np.object_]
+
+_FLAG = r"(?:HH?|LL?|HI|LO|HIGH|LOW|CRIT|CRITICAL|ABN|[*!\u2191\u2193]+)"
+_FLAGGED = re.compile(
+    rf"(?:{_FLAG} )?(?P<number>[^a-z]*?\d)(?: ?[(\[]?(?:{_FLAG}|(?<=[ (\[])[AN])[)\]]?){{0,2}}",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class OwnWords:
+    """The user's further words for a cell without a value, folded."""
+
+    missing: Collection[str] = ()
+    unobtainable: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class DecimalMarks:
+    """What tells the decimal mark where a column's own numbers do not."""
+
+    given: set[Mark]
+    in_file: set[Mark]
+    usual: set[Mark]
+
+
+class Column:
+    """Plain numbers are kept as floats from the start, so a large table is never held as text.
+
+    `categories` makes it a column of text, in which those words are results whatever else they
+    could mean. A column that is not `of_results`, such as the labels, knows no words of labs.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        own_words: OwnWords,
+        *,
+        categories: Collection[str] | None = None,
+        of_results: bool = True,
+    ) -> None:
+        self.name = name
+        self._own_words, self._of_results = own_words, of_results
+        self._is_text = categories is not None or not of_results
+        self._categories = {folded(category) for category in categories or ()}
+        self._row_numbers: list[Sequence[int]] = []
+        self._plain: list[NDArray[np.float64]] = []
+        self._size = 0
+        self._odd: dict[str, list[int]] = {}  # any other text -> the positions that hold it
+        self._shows_point = False
+        self._maybe_grouped: list[NDArray[np.bool_]] = []  # plain numbers that look like 1.234
+
+    def extend(self, cells: Sequence[Cell], row_numbers: Sequence[int]) -> None:
+        series = pd.Series(cells, dtype=object)
+        written = series.map(type).eq(str).to_numpy()
+        texts = series.where(written, "").astype(str).str.strip()
+        plain = ~written | texts.str.fullmatch(r"[+-]?[0-9]{1,30}(\.[0-9]+)?").to_numpy()
+        plain &= not self._is_text
+        values = np.full(len(cells), np.nan)
+        values[plain] = series[plain].to_numpy().astype(float)
+        if codes := self._codes_for_no_value:
+            plain &= ~np.isin(values, list(codes))
+            series = series.where(~np.isin(values, list(codes)), pd.Series(values).map(codes))
+            values[~plain] = np.nan
+        grouped = plain & texts.str.fullmatch(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}").to_numpy()
+        self._shows_point |= bool((plain & ~grouped & texts.str.contains(".", regex=False)).any())
+        self._plain.append(values)
+        self._maybe_grouped.append(grouped)
+        for cell, positions in series[~plain].groupby(series[~plain], sort=False).groups.items():
+            rows = self._odd.setdefault(from_text(category_text(cell)), [])
+            rows += (positions + self._size).tolist()
+        self._row_numbers.append(row_numbers)
+        self._size += len(cells)
+
+    @cached_property
+    def _codes_for_no_value(self) -> dict[float, str]:
+        """The user's words that are numbers, such as -999, which may also be written -999.0."""
+        words = [*self._own_words.missing, *self._own_words.unobtainable]
+        return {float(word): word for word in words if re.fullmatch(r"[+-]?\d+(\.\d+)?", word)}
+
+    def _blank(self, text: str, *, among_numbers: bool) -> Blank | None:
+        """What a text means if it stands for no value."""
+        word = folded(text)
+        if word in self._categories:
+            return None
+        if word in self._own_words.unobtainable and self._of_results:
+            return UNOBTAINABLE
+        if word in self._own_words.missing or word in MISSING:
+            return NOT_ORDERED
+        if among_numbers and word in MISSING_NUMBER:
+            return NOT_ORDERED
+        return blank_meant(text, among_numbers=among_numbers) if self._of_results else None
+
+    @cached_property
+    def _readings(self) -> dict[str, Readings]:
+        """Of each text that is not a blank among numbers. Empty for a word."""
+        return {
+            text: _readings_without_flag(text)
+            for text in self._odd
+            if not self._blank(text, among_numbers=True)
+        }
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """If so, a stray word is an error, and not a category."""
+        if self._is_text:
+            return False
+        plain = np.concatenate(self._plain)
+        numbers, counts = (
+            each.tolist() for each in np.unique(plain[plain == plain], return_counts=True)
+        )
+        words = []
+        for text, found in self._readings.items():
+            if found:
+                numbers.append(float(next(iter(found.values())).lstrip("<>=")))
+                counts.append(len(self._odd[text]))
+            else:
+                words.append(len(self._odd[text]))
+        if not numbers:  # then "-" or "invalid" is a result
+            return all(self._blank(text, among_numbers=False) for text in self._odd)
+        has_unflagged = plain.size > np.isnan(plain).sum() or any(map(readings, self._readings))
+        if not has_unflagged and not any(number % 1 for number in numbers):
+            return False  # codes such as 12H and 24H
+        return holds_numbers(numbers, sum(counts), words)
+
+    @property
+    def marks(self) -> set[Mark]:
+        return marks_shown(self._readings.values()) | ({"."} if self._shows_point else set())
+
+    def values(self, marks: DecimalMarks) -> Values:
+        """Floats where that will do. A bound, a category and `UNOBTAINABLE` are text."""
+        blanks = {text: self._blank(text, among_numbers=self.is_numeric) for text in self._odd}
+        values = self._numbers(marks) if self.is_numeric else self._words(blanks)
+        if failed := [text for text, blank in blanks.items() if blank == UNOBTAINABLE]:
+            values = values.astype(object)
+            values[np.concatenate([self._odd[text] for text in failed])] = UNOBTAINABLE
+        return values
+
+    def _words(self, blanks: dict[str, Blank | None]) -> Values:
+        plain = np.concatenate(self._plain)
+        words = np.full(self._size, np.nan, object)
+        is_plain = ~np.isnan(plain)
+        words[is_plain] = [category_text(number) for number in plain[is_plain]]
+        spelled = commonest_spellings((text, len(rows)) for text, rows in self._odd.items())
+        for text, rows in self._odd.items():
+            if not blanks[text]:
+                words[rows] = spelled[folded(text)]
+        return words
+
+    def _numbers(self, marks: DecimalMarks) -> Values:
+        own_marks = self.marks
+
+        def read(text: str, position: int) -> float | str:
+            found = _readings_without_flag(text)
+            usual = marks.usual if "." in text else set()
+            plain = found and settled(found, marks.given, own_marks, marks.in_file, usual)
+            if not found:
+                others = [word for word, as_number in self._readings.items() if not as_number][1:]
+                also = f" (nor {listed(others)})" if others else ""
+                why = (
+                    f"is not a number{also}, unlike the rest of the column. If it means that "
+                    "the test was not done, name it with --missing; if the test failed, with "
+                    '--unobtainable. If the column holds categories, give it kind = "category" in '
+                    "the problem file"
+                )
+            elif not plain:
+                why = f"could be {' or '.join(found.values())}; choose with --decimal"
+            elif not math.isfinite(float(plain.lstrip("<>="))):
+                why = "is too large"
+            else:
+                return plain if plain[0] in "<>" else float(plain)
+            row = np.concatenate(self._row_numbers)[position]
+            raise InputError(
+                f"{quoted(text)} {why}", field=f"row {row}, column {quoted(self.name)}"
+            )
+
+        values = np.concatenate(self._plain)
+        grouped = np.flatnonzero(np.concatenate(self._maybe_grouped))
+        if grouped.size:
+            first = values[grouped[0]]
+            if read(f"{first:.3f}", grouped[0]) != first:
+                values[grouped] = (values[grouped] * 1000).round()
+        odd = {text: read(text, self._odd[text][0]) for text in self._readings}
+        column = values.astype(object) if any(isinstance(v, str) for v in odd.values()) else values
+        for text, value in odd.items():
+            column[self._odd[text]] = value
+        return column
+
+
+def _readings_without_flag(text: str) -> Readings:
+    """A lab's flag beside a number, as in "6.2 H", says nothing that the number does not."""
+    flagged = _FLAGGED.fullmatch(text)
+    return readings(text) or (readings(flagged["number"].strip()) if flagged else {})

@@ -1,0 +1,232 @@
+"""Reads a table with one row per result, as lab systems export them, into one row per case."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probewise.config.caps import enforce
+from probewise.deciding.arrays import Floats, Indices
+from probewise.errors import InputError
+from probewise.tables.blanks import UNOBTAINABLE
+from probewise.tables.column import Column, Values
+from probewise.tables.frames import commonest_spellings
+from probewise.tables.grid import Cell, Grid, Row
+from probewise.tables.layout import Layout, column_named, in_batches
+from probewise.tables.numerals import MISSING
+from probewise.tables.spreadsheet import check_ids, from_text
+from probewise.tables.times import read_times
+from probewise.terms.values import category_text, folded
+from probewise.wording import listed, quoted
+
+_USUAL_NAMES = {
+    "CASE": r"sample|specimen|accession|case|patient|serial|barcode|reference|dut|(^|_)id$",
+    "ATTRIBUTE": r"test|attribute|analyte|assay|parameter|measurement|component|code",
+    "VALUE": r"value|result|reading",
+    "UNIT": r"^units?$|_units?$|uom",
+}
+
+
+def refuse_if_long(header: list[str], head: list[Row], layout: Layout) -> None:
+    """For a table that is about to be read as wide: do its cells hold what has the prices?"""
+    absent = layout.priced - set(map(folded, header))
+    if (layout.priced and not absent) or not head:
+        return
+    columns = zip(*([folded(category_text(c)) for c in cells] for _, cells in head), strict=True)
+    texts = dict(zip(header, columns, strict=True))
+    free = [name for name in header if folded(name) not in layout.descriptions]
+    guess = {"ATTRIBUTE": next((name for name in free if absent & set(texts[name])), "")}
+    holds_priced = bool(guess["ATTRIBUTE"])
+    for part in ("UNIT", "VALUE", "ATTRIBUTE", "CASE"):
+        fitting = (name for name in free if re.search(_USUAL_NAMES[part], folded(name)))
+        guess[part] = guess.get(part) or next((n for n in fitting if n not in guess.values()), "")
+    cases = texts.get(guess["CASE"], ())
+    is_shaped_so = guess["ATTRIBUTE"] and guess["VALUE"] and len(set(cases)) < len(cases)
+    if holds_priced or is_shaped_so:
+        names = [guess[part] or part for part in _USUAL_NAMES if guess[part] or part != "UNIT"]
+        raise InputError(
+            f"this table seems to have one row per result; read it with --long {','.join(names)}"
+        )
+
+
+def read_long(grid: Grid, layout: Layout) -> pd.DataFrame:
+    """The index is the number of each case's first row. The case's own column is kept."""
+    assert layout.long
+    names = [column_named(name, grid.header) for name in layout.long]
+    rows = _as_frame(grid)
+    cases = case_ids(rows[names[0]])
+    case_of_row, ids = pd.factorize(cases)
+    first_rows = np.unique(case_of_row, return_index=True)[1]
+    times = np.zeros(len(rows))
+    if layout.time and folded(layout.time) in map(folded, grid.header):
+        times = _row_times(rows[column_named(layout.time, grid.header)], case_of_row)
+    for name in layout.ignore:
+        column_named(
+            name, [*grid.header, *_texts(rows[names[1]]).unique(), *layout.problem.attributes]
+        )
+
+    results = _rows_by_attribute(rows[names[1]], rows[names[2]], layout)
+    enforce("max_attributes", len(results), "attributes")
+    columns = {name: layout.column(name) for name in results}
+    for name, positions in results.items():
+        columns[name].extend(rows[names[2]].to_numpy()[positions], rows.index[positions])
+    of_cases = {
+        name: _case_column(name, rows, case_of_row, times, layout, grid.notes)
+        for name in grid.header
+        if name not in names and folded(name) not in layout.ignored
+    }
+    others = {name: column for name, column in of_cases.items() if column}
+    if twice := set(map(folded, columns)) & set(map(folded, [names[0], *others])):
+        raise InputError(f"{listed(sorted(twice))} is the name of both a test and a column")
+
+    marks = layout.decimal_marks(grid, [*columns.values(), *others.values()])
+    series: dict[str, Any] = {}
+    units: dict[str, str] = {}
+    repeats = 0
+    for name, positions in results.items():
+        values = columns[name].values(marks)
+        if len(names) == 4 and columns[name].is_numeric:
+            values, unit = _in_one_unit(name, values, rows[names[3]].iloc[positions], layout)
+            units |= {name: unit} if unit else {}
+        use_first = layout.declared(name).retest == "first"
+        counted = _counted(values, case_of_row[positions], times[positions], use_first)
+        series[name] = np.full(len(ids), np.nan, values.dtype)
+        series[name][case_of_row[positions][counted]] = values[counted]
+        repeats += int(pd.notna(values).sum() - pd.notna(series[name]).sum())
+    if repeats:
+        grid.notes.append(
+            f"{repeats:,} results repeat a test of the same case. The latest value counts, unless "
+            'the attribute has retest = "first".'
+        )
+    series |= {name: column.values(marks) for name, column in others.items()}
+    series[names[0]] = ids.to_numpy(object)
+    table = pd.DataFrame(series, index=rows.index[first_rows])
+    if units:
+        table.attrs["units"] = units
+    return table
+
+
+def case_ids(cells: pd.Series) -> pd.Series:
+    """As text, with their leading zeros."""
+    ids = _texts(cells)
+    where = f"column {quoted(cells.name)}"
+    if (unnamed := ids == "").any():
+        raise InputError("names no case", field=f"row {unnamed.idxmax()}, {where}")
+    check_ids(cells.unique(), cells.name)
+    return ids
+
+
+def _as_frame(grid: Grid) -> pd.DataFrame:
+    """Equal cells share one object, since most of a long table repeats itself."""
+    shared: dict[Cell, Cell] = {}
+    parts = [
+        pd.DataFrame(
+            [list(map(shared.setdefault, cells, cells)) for _, cells in batch],
+            index=[number for number, _ in batch],
+            columns=grid.header,
+            dtype=object,
+        )
+        for batch in in_batches(grid.rows)
+    ]
+    return pd.concat(parts)
+
+
+def _texts(cells: pd.Series) -> pd.Series:
+    return cells.map({cell: from_text(category_text(cell)) for cell in cells.unique()})
+
+
+def _filled_texts(cells: pd.Series) -> pd.Series:
+    """With NaN for an empty cell."""
+    texts = _texts(cells)
+    return texts.mask(texts.str.casefold().isin(MISSING))
+
+
+def _row_times(cells: pd.Series, case_of_row: Indices) -> Floats:
+    """A row without a time has that of its case's row before, or else after."""
+    texts = _filled_texts(cells).groupby(case_of_row).ffill().groupby(case_of_row).bfill()
+    return read_times(texts)
+
+
+def _rows_by_attribute(tests: pd.Series, values: pd.Series, layout: Layout) -> dict[str, Indices]:
+    """The positions of each attribute's results. A test goes by its name or one of its codes."""
+    texts = _texts(tests)
+    if (orphans := (texts == "") & _filled_texts(values).notna()).any():
+        raise InputError(f"row {orphans.idxmax()} has a value, but names no test")
+    names = commonest_spellings(texts.value_counts().items()) | layout.problem.attributes_by_code
+    wanted = {
+        text: names[folded(text)]
+        for text in texts.unique()
+        if text
+        and folded(text) not in layout.ignored
+        and not layout.passes_over(names[folded(text)])
+    }
+    attributes = texts.map(wanted).to_numpy()
+    positions = pd.Series(attributes).groupby(attributes).indices
+    return {name: positions[name] for name in wanted.values()}
+
+
+def _case_column(
+    name: str,
+    rows: pd.DataFrame,
+    case_of_row: Indices,
+    times: Floats,
+    layout: Layout,
+    notes: list[str],
+) -> Column | None:
+    """A further column, with one cell for each case. None if it is passed over."""
+    is_wanted = folded(name) in layout.descriptions | layout.priced
+    if layout.priced and not is_wanted:
+        notes.append(f"Column {quoted(name)} has no price, and is passed over.")
+        return None
+    texts = _filled_texts(rows[name])
+    # Each case's earliest filled cell, or else its earliest empty one.
+    by_case = np.lexsort([times, texts.isna(), case_of_row])
+    chosen = by_case[np.unique(case_of_row[by_case], return_index=True)[1]]
+    codes = pd.factorize(texts.map({text: folded(text) for text in texts.dropna().unique()}))[0]
+    differs = (codes >= 0) & (codes != codes[chosen][case_of_row])
+    if differs.any() and folded(name) != folded(layout.time or ""):
+        if not is_wanted:
+            notes.append(f"Column {quoted(name)} varies within a case, and is passed over.")
+            return None
+        one, other = chosen[case_of_row[differs.argmax()]], differs.argmax()
+        raise InputError(
+            f"rows {rows.index[one]} and {rows.index[other]} are of one case, but have "
+            f"{quoted(texts.iloc[one])} and {quoted(texts.iloc[other])}",
+            field=f"column {quoted(name)}",
+        )
+    column = layout.column(name)
+    column.extend(rows[name].to_numpy()[chosen], rows.index[chosen])
+    return column
+
+
+def _in_one_unit(
+    name: str, values: Values, cells: pd.Series, layout: Layout
+) -> tuple[Values, str | None]:
+    """The values in the declared unit, or else in their commonest; and that unit."""
+    has_value = pd.notna(values) & (values != UNOBTAINABLE)
+    units = _filled_texts(cells).where(has_value)
+    counts = units.value_counts()
+    if counts.empty:
+        return values, None
+    target = layout.declared(name).unit or str(counts.index[0])
+    unstated = has_value & units.isna()
+    if unstated.any() and len(set(map(folded, [target, *counts.index]))) > 1:
+        raise InputError(
+            f"has no unit, while other results of {quoted(name)} are in {listed(counts.index)}",
+            field=f"row {unstated.idxmax()}",
+        )
+    values = values.copy()
+    for unit in counts.index:
+        rows = (units == unit).to_numpy()
+        values[rows] = layout.in_unit(name, values[rows], unit, target)
+    return values, target
+
+
+def _counted(values: Values, cases: Indices, times: Floats, use_first: bool) -> Indices:
+    """The position of each case's result that counts. A failure never replaces a value."""
+    worth = pd.notna(values).astype(int) + (pd.notna(values) & (values != UNOBTAINABLE))
+    direction = 1 if use_first else -1
+    ranked = np.lexsort([direction * np.arange(len(values)), direction * times, -worth, cases])
+    counted: Indices = ranked[np.unique(cases[ranked], return_index=True)[1]]
+    return counted

@@ -1,0 +1,77 @@
+"""Numbers in tables, where only the neighbours tell whether a comma groups digits or ends them."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Literal
+
+from probewise.errors import InputError
+from probewise.terms.values import split_comparator
+from probewise.wording import quoted
+
+Mark = Literal[".", ","]
+Readings = dict[Mark, str]
+"""For each decimal mark under which a text is a number, that number in plain notation."""
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "?", "\\n", "(blank)"}
+)
+"""No value, in a column of any kind."""
+
+MISSING_NUMBER = frozenset({"-", "--", "\u2013", "\u2014", ".", "none", "nil", "missing"})
+"""No value among numbers. Among categories these may mean something: "-" is a negative test."""
+
+
+@cache
+def _pattern(mark: Mark) -> re.Pattern[str]:
+    group, point = "," if mark == "." else r"\.", re.escape(mark)
+    whole = (
+        rf"\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
+    )
+    return re.compile(
+        rf"(?P<sign>[+-]?)(?=[\d{point}]*\d)(?P<whole>{whole})?(?:{point}(?P<fraction>\d*))?"
+        r"(?P<exponent>[eE][+-]?\d+)?",
+        re.ASCII,
+    )
+
+
+def readings(text: str) -> Readings:
+    """How tidy `text` reads as a number or bound. Empty if it is neither."""
+    comparator, digits = split_comparator(text.removeprefix("'"))  # a spreadsheet's "keep as text"
+    found: Readings = {}
+    marks: tuple[Mark, ...] = (".", ",")
+    for mark in marks:
+        if match := _pattern(mark).fullmatch(digits):
+            whole = re.sub(r"\D", "", match["whole"] or "0")
+            fraction = f".{match['fraction']}" if match["fraction"] else ""
+            found[mark] = f"{comparator}{match['sign']}{whole}{fraction}{match['exponent'] or ''}"
+    return found
+
+
+def marks_shown(numbers: Iterable[Readings]) -> set[Mark]:
+    """The decimal marks that some number cannot be read without."""
+    return {next(iter(found)) for found in numbers if len(found) == 1}
+
+
+def settled(found: Readings, *evidence: set[Mark]) -> str | None:
+    """The one reading that the first non-empty evidence supports; None if that is ambiguous."""
+    if len(set(found.values())) == 1:
+        return next(iter(found.values()))
+    marks = next((marks for marks in evidence if marks), set())
+    return found[next(iter(marks))] if len(marks) == 1 else None
+
+
+def marks_in_use(decimal: str | None, cells: Iterable[Readings]) -> set[Mark]:
+    """The one that the user has given, or else those that the `cells` show."""
+    return {"." if decimal == "." else ","} if decimal else marks_shown(cells)
+
+
+def plain_number(text: str, marks: set[Mark], delimiter: str | None) -> str:
+    """`text`, which has `readings`, in a file with these `marks`. Raises if that leaves it open."""
+    found = readings(text)
+    plain = settled(found, marks, {"."} if delimiter == "," and "." in text else set())
+    if plain is None:
+        raise InputError(
+            f"{quoted(text)} could be {' or '.join(found.values())}; choose with --decimal"
+        )
+    return plain

@@ -1,0 +1,101 @@
+"""Reads a table of past cases into a DataFrame."""
+
+import os
+import warnings
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from probewise.disk import naming
+from probewise.tables.grid import Grid, read_grid
+from probewise.tables.layout import Layout, column_named
+from probewise.tables.long import read_long
+from probewise.tables.openhtf.table import read_records
+from probewise.tables.problem_file import declared_problem
+from probewise.tables.stdf.parts import stdf_files
+from probewise.tables.stdf.table import read_stdf
+from probewise.tables.wide import read_wide
+from probewise.terms.values import folded
+
+
+class TableWarning(UserWarning):
+    """Part of a file was passed over, or was not read as it stands."""
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    label: str | None = None,
+    long: Sequence[str] | str | None = None,
+    time: str | None = None,
+    categories: Collection[str] = (),
+    ignore: Collection[str] = (),
+    missing: Collection[str] = (),
+    unobtainable: Collection[str] = (),
+    problem: Any = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read a CSV or a workbook as people save them, STDF, or a folder of OpenHTF records.
+
+    There is one row for each case, and the index is its first row's number in the file. A test
+    that was not done is NaN, and one that failed is "unobtainable". Units that the file states
+    are in `attrs["units"]`. The limits and times of test records are in `attrs` too, where
+    training finds them.
+
+    Args:
+        label: The column of labels, which is read as text and helps to find the header.
+        long: For a file with one row per result: its columns of the case, the attribute, the
+            value and, if there is one, the unit.
+        time: The column of dates or times. It tells which of two results is the latest.
+        categories: Columns to read as categories even if they hold numbers.
+        ignore: Columns to leave out; in a long file, also attributes.
+        missing: Further words for a test that was not done.
+        unobtainable: Further words for a test that failed.
+        problem: A problem file or its content, for its categories, units and codes.
+        decimal: "." or ",", for a file in which a number such as 1,234 could be either.
+        encoding: For a text file whose encoding is guessed wrongly.
+        sheet: For a workbook with more than one table.
+    """
+    layout = Layout(
+        label=label,
+        time=time,
+        long=long.split(",") if isinstance(long, str) else long,
+        categories=categories,
+        ignore=ignore,
+        missing=[missing] if isinstance(missing, str) else missing,
+        unobtainable=[unobtainable] if isinstance(unobtainable, str) else unobtainable,
+        problem=declared_problem(problem, None, {}),
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    with naming(Path(path)):
+        grid = open_table(Path(path), layout)
+        asked_for = {column_named(name, grid.header): name for name in (label, time) if name}
+        table = read_rows(grid, layout).rename(columns=asked_for)
+    for note in grid.notes:
+        warnings.warn(f"{path}: {note}", TableWarning, stacklevel=2)
+    if layout.long:
+        del table[column_named(layout.long[0], grid.header)]
+    named = set(map(folded, categories))
+    for name in table.columns:
+        if folded(name) in named:  # or training would take codes such as "1" for numbers
+            table[name] = table[name].astype("category")
+    return table
+
+
+def open_table(path: Path, layout: Layout) -> Grid:
+    if stdf_files(path):
+        return read_stdf(path)
+    if path.is_dir():
+        return read_records(path)
+    expect = layout.long or ([layout.label] if layout.label else [])
+    return read_grid(path, expect=expect, encoding=layout.encoding, sheet=layout.sheet)
+
+
+def read_rows(grid: Grid, layout: Layout) -> pd.DataFrame:
+    return read_long(grid, layout) if layout.long else read_wide(grid, layout)

@@ -1,0 +1,94 @@
+"""Changes to a problem that need no retraining: prices, costs, limits, rules and switches."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from probewise.errors import InputError
+from probewise.terms.problem import Problem
+from probewise.terms.problem_checks import checked
+from probewise.wording import unknown, validated
+
+
+def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
+    """`problem` with `changes`: parts of a problem file, and `prices` by test.
+
+    Tables merge name by name, other fields are replaced, and None restores a field's default.
+    """
+    changes = dict(changes)
+    for part in ("prices", "tests", "attributes", "fees"):
+        if not isinstance(changes.get(part, {}), Mapping):
+            raise InputError("must map names to their changes", field=part)
+    if "mode" in changes:  # an earlier switch's end time must not end this one
+        changes.setdefault("mode_until", None)
+    prices = {name: {"price": price} for name, price in changes.pop("prices", {}).items()}
+    for name in prices:
+        problem.test(name, "prices")
+    for part in ("tests", "attributes", "fees"):
+        known = getattr(problem, part)
+        for name in changes.get(part, ()):
+            if name not in known:
+                raise unknown(part.removesuffix("s"), name, known, part)
+    document = _merged(_merged(problem.document(), changes), {"tests": prices})
+    revised = validated(Problem, document)
+    if _learned_from(revised) != _learned_from(problem):
+        raise InputError(
+            "labels, fail_label, prevalence, what a test yields, and an attribute's kind, "
+            "categories and unit are fixed in training; train and publish a new model to change "
+            "them"
+        )
+    if (revised.max_miss, revised.confidence) != (problem.max_miss, problem.confidence):
+        raise InputError(
+            "a model is tuned to its limit on misses in training; train and publish a new model "
+            "to change max_miss or confidence"
+        )
+    return checked(revised)
+
+
+def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+    """Those of another model's changes that suit one with other tests, attributes or labels."""
+    fitting: dict[str, Any] = {}
+    for key, change in changes.items():
+        if key in ("prices", "tests", "fees", "attributes") and change:
+            known = getattr(problem, "tests" if key == "prices" else key)
+            change = {name: value for name, value in change.items() if name in known}
+        elif key in ("unavailable", "reinstated") and change:
+            change = [test for test in change if test in problem.tests]
+        with suppress(InputError):
+            mode = {"mode": changes["mode"]} if key == "mode_until" and "mode" in changes else {}
+            amended(problem, {**mode, key: change})
+            fitting[key] = change
+    return fitting
+
+
+def merge_patch(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """What changed, as a JSON merge patch (RFC 7396)."""
+    patch = {}
+    for key in {**before, **after}:
+        old, new = before.get(key), after.get(key)
+        if old != new:
+            are_tables = isinstance(old, dict) and isinstance(new, dict)
+            patch[key] = merge_patch(before[key], after[key]) if are_tables else new
+    return patch
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, change in changes.items():
+        if change is None:
+            merged.pop(key, None)
+        elif isinstance(change, Mapping) and isinstance(merged.get(key), Mapping):
+            merged[key] = _merged(merged[key], change)
+        else:
+            merged[key] = change
+    return merged
+
+
+def _learned_from(problem: Problem) -> object:
+    return (
+        problem.labels,
+        problem.prevalence,
+        problem.fail_label,
+        [(name, test.attributes) for name, test in problem.tests.items()],
+        [(name, a.kind, a.categories, a.unit) for name, a in problem.attributes.items()],
+    )

@@ -1,0 +1,433 @@
+"""A problem: attributes, tests, labels, error costs and rules. Also the shape of a problem file."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
+
+from probewise.errors import InputError
+from probewise.terms.money import Money, money_text, to_money
+from probewise.terms.values import Value, category_text, folded
+from probewise.wording import listed, quoted, unknown, validated
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_YES_NO = {"true": ("yes", "1"), "false": ("no", "0")}
+_SHARE_ON_A_LINE = 0.02
+
+
+def _printable(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", text):
+        raise ValueError("must not contain control characters")
+    return text
+
+
+def _seconds(raw: object) -> object:
+    return seconds_in(raw) if isinstance(raw, str) else raw
+
+
+def seconds_in(raw: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", raw.strip())
+    if not match:
+        raise ValueError(f'{quoted(raw)} is not a duration such as "90s", "30m", "4h" or "2d"')
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _fraction(raw: object) -> object:
+    """Reads "2%" as 0.02. A bare 2 could be either, and is refused."""
+    if not isinstance(raw, str | int | float):
+        return raw
+    text = str(raw).strip()
+    try:
+        share = float(Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
+    except (InvalidOperation, ValueError):
+        share = -1
+    if not 0 <= share <= 1:
+        raise ValueError(f"{quoted(raw)} is not a share such as 2% or 0.02")
+    return share
+
+
+def _error_cost(raw: object) -> Decimal | dict[str, Decimal]:
+    if isinstance(raw, dict):
+        return {category_text(given): to_money(cost) for given, cost in raw.items()}
+    return to_money(raw)
+
+
+def _error_cost_text(cost: Decimal | dict[str, Decimal]) -> str | dict[str, str]:
+    if isinstance(cost, dict):
+        return {given: money_text(amount) for given, amount in cost.items()}
+    return money_text(cost)
+
+
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Category = Annotated[Name, BeforeValidator(category_text)]
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=520 * _SECONDS["w"])]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_fraction)]
+ErrorCost = Annotated[
+    Decimal | dict[str, Decimal],
+    PlainValidator(_error_cost, json_schema_input_type=Money | dict[str, Money]),
+    PlainSerializer(_error_cost_text, when_used="json"),
+]
+Mode = Literal["model", "order-everything", "refer-everything"]
+NameKind = Literal["specimen", "order", "subject"]
+"""What a lab message may call a sample by: its own name, an order's number, or a FHIR subject."""
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class TestLimits(_Part):
+    """The values that pass: from `low` to `high`, both included, or the categories in `one_of`."""
+
+    __test__ = False  # not a pytest class
+
+    low: FiniteFloat | None = None
+    high: FiniteFloat | None = None
+    one_of: tuple[Category, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pair(cls, raw: object) -> object:
+        if not (isinstance(raw, list | tuple) and len(raw) == 2):
+            return raw
+        low, high = raw
+        return {
+            "low": None if low == -math.inf else low,
+            "high": None if high == math.inf else high,
+        }
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.low is None and self.high is None) != bool(self.one_of):
+            raise ValueError("give one_of, or any of low and high")
+        if self.low is not None and self.high is not None and self.low > self.high:
+            raise ValueError("low is above high")
+        return self
+
+
+class Attribute(_Part):
+    """One value that can be known about a case. Training fills in `kind` and `categories`."""
+
+    kind: Literal["number", "category"] | None = None
+    categories: tuple[Category, ...] = ()
+    range: tuple[FiniteFloat, FiniteFloat] | None = None
+    unit: Name | None = None
+    unit_factors: dict[Name, Annotated[FiniteFloat, Field(gt=0)]] = {}
+    codes: tuple[Name, ...] = ()
+    category_codes: dict[Name, Category] = {}
+    retest: Literal["latest", "first"] = "latest"
+    titre: bool = False
+    limits: TestLimits | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError("the range must be [lowest, highest]")
+        if self.unit_factors and not self.unit:
+            raise ValueError("unit_factors need a unit to convert to")
+        if (self.kind == "category" or self.categories) and (
+            self.kind == "number" or self.range or self.unit or self.titre
+        ):
+            raise ValueError("an attribute has either categories or a range and unit, not both")
+        return self
+
+    @cached_property
+    def codes_by_spelling(self) -> dict[str, int]:
+        return {folded(category): code for code, category in enumerate(self.categories)}
+
+    def category_code(self, raw: object) -> int | None:
+        """Return the position of the category that a value names, or None if it names none."""
+        spelling, codes = folded(category_text(raw)), self.codes_by_spelling
+        spellings = (spelling, *(_YES_NO[spelling] if isinstance(raw, bool) else ()))
+        return next((codes[each] for each in spellings if each in codes), None)
+
+
+class Test(_Part):
+    """What can be ordered. Without `attributes` it yields the attribute of its own name."""
+
+    __test__ = False  # not a pytest class
+
+    price: Money
+    attributes: tuple[Name, ...] = ()
+    fees: tuple[Name, ...] = ()
+    requires: tuple[Name, ...] = ()
+    code: Name | None = None
+    deadline: Duration | None = None
+    reorders: Annotated[int, Field(ge=0, le=100)] = 0
+    seconds: Annotated[FiniteFloat, Field(ge=0)] | None = None  # how long it takes
+
+
+class Condition(_Part):
+    """Holds when the attribute's value certainly meets every comparison that is given."""
+
+    attribute: Name
+    above: FiniteFloat | None = None
+    at_least: FiniteFloat | None = None
+    below: FiniteFloat | None = None
+    at_most: FiniteFloat | None = None
+    one_of: tuple[Category, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        compares = any(x is not None for x in (self.above, self.at_least, self.below, self.at_most))
+        if compares == bool(self.one_of):
+            raise ValueError("give one_of, or any of above, at_least, below and at_most")
+        return self
+
+
+class Rule(_Part):
+    """Orders tests (always, or when its conditions all hold) or forces a label."""
+
+    name: Name
+    when: Annotated[
+        tuple[Condition, ...], BeforeValidator(lambda raw: [raw] if isinstance(raw, dict) else raw)
+    ] = ()
+    order: tuple[Name, ...] = ()
+    label: Category | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.order) == (self.label is not None):
+            raise ValueError("a rule has either order or label")
+        if self.label is not None and not self.when:
+            raise ValueError("a rule that forces a label needs a condition in when")
+        return self
+
+
+class Problem(_Part):
+    """Everything about a problem except the trained policy.
+
+    A problem file may leave out what the training table tells; `checked` accepts a complete one.
+    """
+
+    format: Literal[1] = 1
+    attributes: dict[Name, Attribute] = {}
+    tests: dict[Name, Test] = {}
+    fees: dict[Name, Money] = {}
+    labels: tuple[Category, ...] = ()
+    error_costs: dict[Category, ErrorCost] = {}
+    referral_cost: Money | None = None
+    prevalence: dict[Category, Annotated[float, Field(gt=0, lt=1)]] = {}
+    budget: Money | None = None
+    round_cost: Money = Decimal(0)
+    max_rounds: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    rules: tuple[Rule, ...] = ()
+    unit_aliases: dict[Name, Name] = {}
+    unavailable: tuple[Name, ...] = ()
+    mode: Mode = "model"
+    fully_tested_share: Share | None = None  # as stated; `share_in_force` has the default
+    match_by: tuple[NameKind, ...] = ("specimen", "order")  # a subject is usually a patient
+    mode_until: AwareDatetime | None = None
+    max_miss: dict[Category, Annotated[Share, Field(gt=0, lt=1)]] = {}
+    confidence: Annotated[Share, Field(ge=0.5, lt=1)] = 0.95
+    fallback: Literal["order-everything", "none"] | None = None  # see `fallback_in_force`
+    fail_label: Category | None = None  # what a broken test limit gives
+    reinstated: tuple[Name, ...] = ()  # tests that the safety net has brought back
+
+    def attribute(self, name: object, field: str | None = None) -> Attribute:
+        if not isinstance(name, str) or name not in self.attributes:
+            raise unknown("attribute", name, self.attributes, field)
+        return self.attributes[name]
+
+    def test(self, name: str, field: str | None = None) -> Test:
+        if name not in self.tests:
+            raise unknown("test", name, self.tests, field)
+        return self.tests[name]
+
+    def label(self, raw: object, field: str | None = None) -> str:
+        """The problem's own spelling of a label."""
+        text = category_text(raw)
+        alike = [label for label in self.labels if folded(label) == folded(text)]
+        if not alike:
+            raise unknown("label", text, self.labels, field)
+        return text if text in alike else alike[0]
+
+    def error_cost(self, true: str, given: str) -> Decimal:
+        cost = self.error_costs[true]
+        if isinstance(cost, dict):
+            return cost.get(given, Decimal(0))
+        return Decimal(0) if given == true else cost
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.attributes)}
+
+    @cached_property
+    def has_units(self) -> bool:
+        return any(attribute.unit for attribute in self.attributes.values())
+
+    @cached_property
+    def has_overlapping_tests(self) -> bool:
+        return sum(len(test.attributes) for test in self.tests.values()) > len(self.attributes)
+
+    @cached_property
+    def has_limits(self) -> bool:
+        return any(attribute.limits for attribute in self.attributes.values())
+
+    @property
+    def share_in_force(self) -> float:
+        """The fully tested share. Without one, nothing would show that a skipped test now fails."""
+        if self.fully_tested_share is not None:
+            return self.fully_tested_share
+        return _SHARE_ON_A_LINE if self.has_limits else 0.0
+
+    @property
+    def fallback_in_force(self) -> Literal["order-everything"] | None:
+        """The mode that the service switches to once a limit on misses is shown to be broken."""
+        return "order-everything" if self.max_miss and self.fallback != "none" else None
+
+    @property
+    def fail_position(self) -> int:
+        """Among the two labels of a problem with test limits."""
+        return self.labels.index(self.label(self.fail_label, "fail_label"))
+
+    @cached_property
+    def limit_rules(self) -> tuple[Rule, ...]:
+        """A rule for each way to break a test limit."""
+        return tuple(
+            Rule.model_construct(name=f"{name} {how}", when=(condition,), label=self.fail_label)
+            for name, attribute in self.attributes.items()
+            for how, condition in _ways_to_fail(name, attribute)
+        )
+
+    @cached_property
+    def all_rules(self) -> tuple[Rule, ...]:
+        """The test limits and the safety net act as rules. Of two labels, the first one wins."""
+        net = [Rule(name="safety net", order=self.reinstated)] if self.reinstated else []
+        return (*self.limit_rules, *self.rules, *net)
+
+    @property
+    def priced_attributes(self) -> list[str]:
+        """What the tests yield, also while the problem is not complete."""
+        yielded = (a for name, test in self.tests.items() for a in test.attributes or (name,))
+        return list(dict.fromkeys(yielded))
+
+    @cached_property
+    def attributes_by_code(self) -> dict[str, str]:
+        """Folded outside codes, and the attributes' own names."""
+        coded: dict[str, str] = {}
+        for name, attribute in self.attributes.items():
+            for code in attribute.codes:
+                if coded.setdefault(folded(code), name) != name:
+                    raise InputError(f"the code {quoted(code)} is given to two attributes")
+        return {folded(name): name for name in self.attributes} | coded
+
+    @cached_property
+    def _attributes_by_bare_code(self) -> dict[str, set[str]]:
+        """For the codes that are written SYSTEM|CODE."""
+        owners: dict[str, set[str]] = {}
+        for name, attribute in self.attributes.items():
+            for code in (each.rpartition("|")[2] for each in attribute.codes if "|" in each):
+                owners.setdefault(folded(code), set()).add(name)
+        return owners
+
+    def attribute_coded(self, code: str, *, has_other_system: bool = False) -> str | None:
+        """A code of another system does not match one for which the problem names a system."""
+        name = code if code in self.attributes else self.attributes_by_code.get(folded(code))
+        owners = self._attributes_by_bare_code.get(folded(code), set())
+        if has_other_system:
+            return None if name in owners else name
+        return name or (next(iter(owners)) if len(owners) == 1 else None)
+
+    def code_of(self, name: str) -> str:
+        """A test's code: its own, or that of its one attribute, or its name."""
+        test = self.tests[name]
+        inherited = self.attributes[test.attributes[0]].codes if len(test.attributes) == 1 else ()
+        return test.code or next(iter(inherited), name)
+
+    @cached_property
+    def tests_in_turn(self) -> tuple[str, ...]:
+        """The tests, each after those that it requires."""
+        graph = {name: test.requires for name, test in self.tests.items()}
+        try:
+            return tuple(TopologicalSorter(graph).static_order())
+        except CycleError as error:
+            raise InputError(f"tests require each other: {listed(error.args[1])}") from None
+
+    @cached_property
+    def implied_fees(self) -> dict[str, frozenset[str]]:
+        """Per attribute, the fees that every way of obtaining it incurs."""
+        implied: dict[str, frozenset[str]] = {}
+        for test in self.tests.values():
+            for name in test.attributes:
+                implied[name] = implied.get(name, frozenset(test.fees)) & frozenset(test.fees)
+        return implied
+
+    def fees_shown_by(self, values: Mapping[str, Value]) -> set[str]:
+        """The fees whose set-up must have been done to obtain these values. None shows nothing."""
+        obtained = (name for name, value in values.items() if value is not None)
+        return {fee for name in obtained for fee in self.implied_fees.get(name, ())}
+
+    @cached_property
+    def full_price(self) -> Decimal:
+        """What testing everything costs: the tests of `cover`, and their fees."""
+        return self.price_of(self.cover(self.attributes))
+
+    def cheapest_test_for(self, attribute: str) -> str:
+        sources = [name for name, test in self.tests.items() if attribute in test.attributes]
+        return min(sources, key=lambda name: (self.tests[name].price, name))
+
+    def price_of(self, tests: Iterable[str]) -> Decimal:
+        chosen = [self.tests[name] for name in tests]
+        fees = {fee for test in chosen for fee in test.fees}
+        return sum([*(test.price for test in chosen), *(self.fees[f] for f in fees)], Decimal(0))
+
+    def cover(self, attributes: Iterable[str]) -> list[str]:
+        """A cheap set of tests that yields these attributes and no other (greedy set cover)."""
+        wanted = set(attributes)
+        fitting = {
+            name: set(test.attributes)
+            for name, test in self.tests.items()
+            if wanted.issuperset(test.attributes)
+        }
+        chosen = []
+        while new := {name: len(got & wanted) for name, got in fitting.items() if got & wanted}:
+            chosen.append(min(new, key=lambda name: (self.tests[name].price / new[name], name)))
+            wanted -= fitting[chosen[-1]]
+        return chosen
+
+    def reads_values_like(self, other: "Problem") -> bool:
+        """Whether the attributes that both have are of the same kind, and in the same unit."""
+        shared = ((a, other.attributes.get(name, a)) for name, a in self.attributes.items())
+        return all(
+            own.kind == its.kind and (own.unit == its.unit or not (own.unit and its.unit))
+            for own, its in shared
+        )
+
+    def document(self) -> dict[str, Any]:
+        """The JSON form, without what is at its default."""
+        return {"format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}
+
+    def replaced(self, **changes: Any) -> "Problem":
+        """Validated, and without the cached properties that `model_copy` would carry along."""
+        return validated(
+            Problem, {name: getattr(self, name) for name in Problem.model_fields} | changes
+        )
+
+
+def _ways_to_fail(name: str, attribute: Attribute) -> Iterator[tuple[str, Condition]]:
+    if not (limits := attribute.limits):
+        return
+    if limits.low is not None:
+        yield f"below {limits.low:.10g}", Condition(attribute=name, below=limits.low)
+    if limits.high is not None:
+        yield f"above {limits.high:.10g}", Condition(attribute=name, above=limits.high)
+    passing = set(map(folded, limits.one_of))
+    if passing and (others := [c for c in attribute.categories if folded(c) not in passing]):
+        yield f"not {' or '.join(limits.one_of)}", Condition(attribute=name, one_of=tuple(others))

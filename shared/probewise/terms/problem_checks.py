@@ -1,0 +1,124 @@
+"""Refuses a complete problem whose parts do not fit each other."""
+
+from probewise.config.caps import enforce
+from probewise.errors import InputError
+from probewise.terms.problem import Problem
+from probewise.terms.values import folded
+from probewise.wording import listed, quoted, unknown
+
+
+def checked(problem: Problem) -> Problem:
+    """Return the problem if its parts fit each other, and raise an `InputError` otherwise."""
+    enforce("max_attributes", len(problem.attributes), "attributes")
+    enforce("max_labels", len(problem.labels), "labels")
+    _check_codes(problem)
+    _check_tests(problem)
+    _check_labels(problem)
+    _check_rules(problem)
+    _check_limits(problem)
+    if problem.mode_until and problem.mode == "model":
+        raise InputError("ends the off switch, which is not set; give a mode", field="mode_until")
+    if problem.fallback == "order-everything" and not problem.max_miss:
+        raise InputError("needs a limit on misses (max_miss) to watch", field="fallback")
+    return problem
+
+
+def _check_codes(problem: Problem) -> None:
+    _ = problem.attributes_by_code
+    for name, attribute in problem.attributes.items():
+        for category in attribute.category_codes.values():
+            if folded(category) not in attribute.codes_by_spelling:
+                raise unknown(
+                    "category",
+                    category,
+                    attribute.categories,
+                    f"attributes.{name}.category_codes",
+                )
+
+
+def _check_tests(problem: Problem) -> None:
+    for name, test in problem.tests.items():
+        for attribute in test.attributes:
+            problem.attribute(attribute, f"tests.{name}.attributes")
+        for fee in test.fees:
+            if fee not in problem.fees:
+                raise unknown("fee", fee, problem.fees, f"tests.{name}.fees")
+        for required in test.requires:
+            problem.test(required, f"tests.{name}.requires")
+        if len(set(test.attributes)) < len(test.attributes) or len(set(test.fees)) < len(test.fees):
+            raise InputError("names an attribute or a fee twice", field=f"tests.{name}")
+    for field in ("unavailable", "reinstated"):
+        for name in getattr(problem, field):
+            problem.test(name, field)
+    _ = problem.tests_in_turn
+
+
+def _check_labels(problem: Problem) -> None:
+    for true, cost in problem.error_costs.items():
+        for label in [true, *(cost if isinstance(cost, dict) else ())]:
+            if label not in problem.labels:
+                raise unknown("label", label, problem.labels, "error costs")
+    for true in problem.labels:
+        if true not in problem.error_costs:
+            raise InputError(
+                f"label {quoted(true)} has no error cost; the labels are {listed(problem.labels)}"
+            )
+        cost = problem.error_costs[true]
+        if isinstance(cost, dict) and (left := set(problem.labels) - {true} - set(cost)):
+            raise InputError(
+                f"no error cost for giving {listed(sorted(left))} when the truth is {quoted(true)}"
+            )
+    for field in ("prevalence", "max_miss"):
+        for label in getattr(problem, field):
+            if label not in problem.labels:
+                raise unknown("label", label, problem.labels, field)
+    total, whole = sum(problem.prevalence.values()), len(problem.prevalence) == len(problem.labels)
+    if abs(total - 1) > 1e-6 if whole else total >= 1:
+        raise InputError(
+            f"the shares add up to {total:g}; over all labels they must make 1",
+            field="prevalence",
+        )
+
+
+def _check_rules(problem: Problem) -> None:
+    for index, rule in enumerate(problem.rules):
+        field = f"rule {quoted(rule.name)}"
+        if rule.name in (earlier.name for earlier in problem.rules[:index]):
+            raise InputError("two rules have this name", field=field)
+        for test in rule.order:
+            problem.test(test, field)
+        if rule.label is not None:
+            problem.label(rule.label, field)
+        for condition in rule.when:
+            attribute = problem.attribute(condition.attribute, field)
+            if bool(condition.one_of) != (attribute.kind == "category"):
+                how = "one_of" if attribute.kind == "category" else "above or below"
+                raise InputError(
+                    f"{quoted(condition.attribute)} is a {attribute.kind}; use {how}",
+                    field=field,
+                )
+            for category in condition.one_of:
+                if folded(category) not in attribute.codes_by_spelling:
+                    raise unknown("category", category, attribute.categories, field)
+
+
+def _check_limits(problem: Problem) -> None:
+    for name, attribute in problem.attributes.items():
+        if not attribute.limits:
+            continue
+        field = f"limits of {quoted(name)}"
+        if bool(attribute.limits.one_of) != (attribute.kind == "category"):
+            how = "one_of" if attribute.kind == "category" else "low or high"
+            raise InputError(f"it is a {attribute.kind}; use {how}", field=field)
+        for category in attribute.limits.one_of:
+            if folded(category) not in attribute.codes_by_spelling:
+                raise unknown("category", category, attribute.categories, field)
+    if problem.has_limits and len(problem.labels) != 2:
+        raise InputError(
+            f"test limits take two labels, to pass and to fail, but there are "
+            f"{listed(problem.labels)}; merge those that fail with --positive"
+        )
+    if problem.has_limits and problem.fail_label is None:
+        raise InputError("must name the label that a broken limit gives", field="fail_label")
+    if problem.fail_label is not None:
+        problem.label(problem.fail_label, "fail_label")

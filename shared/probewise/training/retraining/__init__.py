@@ -1,0 +1,1 @@
+"""Builds a training table from the cases that the service has handled."""

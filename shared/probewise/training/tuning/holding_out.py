@@ -1,0 +1,121 @@
+"""Chooses the cases that show a limit. They take no part in fitting the model."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.miss_rate.bounds import cases_needed, upper_bound
+from probewise.errors import InputError
+from probewise.training.past_table import PastTable
+from probewise.wording import listed, percent
+
+_USUAL_SHARE, _MOST_SHARE = 1 / 2, 2 / 3
+_AMPLE_MISSES = 60  # with this many at the limit, more cases would hardly make the policy cheaper
+
+
+class HoldOut(NamedTuple):
+    method: Literal["random", "group", "time"]
+    fitted: Indices
+    held: Indices
+    worth: float = 1  # of a held case; in a rehearsal, how many of the real ones it stands for
+
+
+def hold_out(
+    table: PastTable, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
+) -> HoldOut:
+    """The latest cases if there are `times`, and otherwise a random choice of cases or groups."""
+    labels = table.labels
+    place = _places(labels, seed, times, groups, fit_only)
+    ends = [
+        _last_place(np.sort(place[(labels == at) & ~fit_only]), limit, table.problem.confidence)
+        for at, limit in limits_by_position(table).items()
+    ]
+    end = min(max(ends), np.unique(place[~fit_only])[-2:].min(initial=np.inf))
+    is_held = ~fit_only & (place <= end)
+    is_fitted = ~is_held if groups is None else ~np.isin(groups, groups[is_held])
+    method: Literal["random", "group", "time"] = (
+        "time" if times is not None else "random" if groups is None else "group"
+    )
+    if absent := list(np.delete(np.array(table.problem.labels, object), labels[is_fitted])):
+        raise InputError(
+            f"once cases are held out to show the limit ({method} split), no case of "
+            f"{listed(absent)} is left to learn from. {shortage(table, None, fit_only) or ''}",
+            field="max_miss",
+        )
+    return HoldOut(method, np.flatnonzero(is_fitted), np.flatnonzero(is_held))
+
+
+def rehearsal_of(
+    split: HoldOut, table: PastTable, seed: int, times: Floats | None, groups: Indices | None
+) -> HoldOut:
+    """Halve the fitted cases of `split`, so that policies can be tried without its held-out ones.
+
+    The halves go by time or group as `split` does, unless that leaves one of them without a label.
+    """
+    rows, labels = split.fitted, table.labels[split.fitted]
+    times = None if times is None else times[rows]
+    groups = None if groups is None else groups[rows]
+    no_rows = np.zeros(len(rows), bool)
+    place = _places(labels, seed, times, groups, no_rows)
+    is_held = place < np.median(place)
+    is_fitted = ~is_held if groups is None else ~np.isin(groups, groups[is_held])
+    if not set(labels[is_held]) == set(labels[is_fitted]) == set(labels):
+        is_held = _places(labels, seed, None, None, no_rows) < 0.5
+        is_fitted = ~is_held
+    worth = len(split.held) / max(int(is_held.sum()), 1)
+    return HoldOut(split.method, rows[is_fitted], rows[is_held], worth)
+
+
+def _places(
+    labels: Indices, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
+) -> Floats:
+    """Give each of n cases its place in the queue for being held out. The lowest go first."""
+    rng = np.random.default_rng(seed)
+    if times is not None:
+        return -times  # cases of one moment stay together
+    if groups is not None:
+        return rng.permutation(groups.max() + 1)[groups].astype(float)
+    place = np.empty(len(labels))
+    for label in np.unique(labels):
+        rows = rng.permutation(np.flatnonzero((labels == label) & ~fit_only))
+        place[rows] = (np.arange(len(rows)) + 0.5) / max(len(rows), 1)
+    return place
+
+
+def limits_by_position(table: PastTable) -> dict[int, float]:
+    problem = table.problem
+    return {problem.labels.index(label): limit for label, limit in problem.max_miss.items()}
+
+
+def _last_place(places: Floats, limit: float, confidence: float) -> float:
+    """Up to where cases are held out for one label, whose own cases have the sorted `places`."""
+    wanted = min(_AMPLE_MISSES / limit, _USUAL_SHARE * len(places))
+    if wanted < 2 * cases_needed(limit, confidence):  # so that one or two misses do not fail it
+        wanted = min(2 * cases_needed(limit, confidence), _MOST_SHARE * len(places))
+    return float(places[int(wanted) - 1]) if wanted >= 1 else -np.inf
+
+
+def shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | None:
+    """Why the cases are too few to show the limit, even if the model misses none of them."""
+    confidence = table.problem.confidence
+    for at, limit in limits_by_position(table).items():
+        label, needed = table.problem.labels[at], cases_needed(limit, confidence)
+        usable = int(((table.labels == at) & ~fit_only).sum())
+        have = int(_MOST_SHARE * usable if held is None else (table.labels[held] == at).sum())
+        if have < needed:
+            which = (
+                "that were fully tested or are in the history" if fit_only.any() else "in the table"
+            )
+            in_all = math.ceil(needed / _MOST_SHARE)
+            rows = math.ceil(in_all * len(table.labels) / max(usable, 1))
+            best = percent(upper_bound(0, have, confidence))
+            return (
+                f"Too few cases: showing a limit of {percent(limit)} at {percent(confidence)} "
+                f"confidence takes at least {needed:,} {label} cases that the model is not fitted "
+                f"to, and so {in_all:,} {which} (about {rows:,} rows). There are {usable:,}."
+                + f" The best limit that these could show is {best}."
+                * bool(have)
+            )
+    return None

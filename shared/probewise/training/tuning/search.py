@@ -1,0 +1,159 @@
+"""Finds the cheapest setting at which held-out cases show a model to be within its limit.
+
+Settings are tested in a fixed order, from the safest down, and the first that fails ends the
+search. So all that pass are within the limit at the stated confidence, however many were tried.
+See A. Angelopoulos, S. Bates, E. Candès, M. Jordan and L. Lei, "Learn then Test", and X. Tong,
+Y. Feng and J. Li, "Neyman-Pearson Classification Algorithms and NP Receiver Operating
+Characteristics".
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from probewise.deciding.arrays import Indices
+from probewise.deciding.folds import stratified_sample
+from probewise.deciding.miss_rate.bounds import cases_needed
+from probewise.deciding.miss_rate.evidence import (
+    MANY_FALSE_ALARMS,
+    HeldOutCases,
+    LimitEvidence,
+    deciding_terms,
+)
+from probewise.deciding.miss_rate.surcharges import with_surcharges
+from probewise.deciding.model import Model
+from probewise.progress import Progress
+from probewise.terms.amendment import amended
+from probewise.terms.problem import Problem
+from probewise.training.past_table import PastTable
+from probewise.training.tuning.holding_out import HoldOut
+from probewise.training.tuning.scoring import Scorer
+from probewise.training.tuning.settings import likely_setting, set_to, settings_to_try
+from probewise.wording import percent
+
+_COMPARED_BY_COST = 4  # the least safe of the settings that pass
+_LEAST_SKILL = 0.1  # sensitivity plus specificity less 1, which is 0 for labels given by lot
+_MOST_FITTED_ROWS = 10_000  # for choosing the settings
+
+
+def implied_costs(model: Model, table: PastTable, split: HoldOut) -> Problem | None:
+    """The problem at about the miss costs that its limit will take; None if they are its own."""
+    surcharges = likely_setting(_switched_on(model), _on_fitted_cases(table, split))
+    return with_surcharges(model.problem, surcharges) if surcharges.any() else None
+
+
+def _switched_on(model: Model) -> Model:
+    return model.under(amended(model.problem, {"mode": None}))
+
+
+def _on_fitted_cases(table: PastTable, split: HoldOut) -> Scorer:
+    some = stratified_sample(table.labels[split.fitted], _MOST_FITTED_ROWS, 0)
+    return Scorer(table.take(split.fitted[some]), None)
+
+
+class Tuning:
+    def __init__(
+        self, model: Model, table: PastTable, split: HoldOut, groups: Indices | None
+    ) -> None:
+        self._problem, self._split, self._rows = model.problem, split, len(table.labels)
+        self._model = model = _switched_on(model)
+        held_groups = None if groups is None else groups[split.held]
+        self._held = Scorer(table.take(split.held), held_groups, split.worth)
+        counts = np.bincount(self._held.table.labels, minlength=len(model.problem.labels))
+        held_cases = np.asarray(counts * split.worth, float)
+        settings = settings_to_try(model, _on_fitted_cases(table, split), held_cases)
+        self._settings = settings
+        self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
+        self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
+
+    def cheapest_within_limit(self, progress: Progress) -> Model | None:
+        passed: list[int] = []
+        for at in range(len(self._settings)):
+            progress(at / len(self._settings))
+            if any(bound > self._held.limits[label] for label, bound in self._bounds(at).items()):
+                break
+            passed.insert(0, at)
+        candidates = list(filter(self._is_better_than_chance, passed[:_COMPARED_BY_COST]))
+        if not candidates:
+            return None
+        return self._with_evidence(min(candidates, key=lambda at: self._costs(at).total))
+
+    def refusal(self) -> str:
+        """Why there is no such setting, and what can be had."""
+        problem, limits = self._problem, self._held.limits
+        asked = ", ".join(f"{percent(limit)} of {name}" for name, limit in problem.max_miss.items())
+        said = (
+            f"A limit of {asked} cases cannot be shown for {self._model.policy} at "
+            f"{percent(problem.confidence)} confidence"
+        )
+        is_met_blindly = all(bound <= limits[label] for label, bound in self._bounds(0).items())
+        said += ", short of raising an alarm for nearly every case." if is_met_blindly else "."
+        bounds = dict.fromkeys(limits, 0.0)
+        for at in range(len(self._settings)):
+            bounds = {label: max(bounds[label], new) for label, new in self._bounds(at).items()}
+            alarms = self._costs(at).false_alarms[list(limits)].max()
+            if alarms <= MANY_FALSE_ALARMS and self._is_better_than_chance(at):
+                return " ".join([said, *(self._best(at, *each) for each in bounds.items())])
+        if self._held.table.not_ordered.any():
+            return (
+                f"{said} At every setting that these cases can vouch for, most others get the "
+                "label too, or are referred. Too few of them may have the tests that the model "
+                "would order; more cases that are fully tested at random would settle that."
+            )
+        return (
+            f"{said} At every setting that finds such cases, most others get the label too, or are "
+            "referred. Either the tests cannot do better, or false alarms cost too little to avoid."
+        )
+
+    def _best(self, at: int, label: int, bound: float) -> str:
+        problem, misses = self._problem, self._misses(at)[label]
+        name, limit = problem.labels[label], self._held.limits[label]
+        alarms = self._costs(at).false_alarms[label]
+        said = (
+            f"The best limit that can be shown for {name} is about "
+            f"{percent(math.ceil(bound * 1000) / 1000)}, with {alarms:.0%} false alarms: "
+            f"{misses.missed:,g} of {misses.cases:,} held-out cases are then missed."
+        )
+        if misses.unknown:
+            said += (
+                f" Another {misses.unknown:,} count as missed, since they never got a test that "
+                "the model would order; cases that are fully tested at random would settle that."
+            )
+        if misses.rate < limit < misses.bound(problem.confidence):
+            needed = max(misses.effective_cases, cases_needed(limit, problem.confidence))
+            while misses._replace(effective_cases=needed).bound(problem.confidence) > limit:
+                needed *= 1.05
+            rows = self._rows / misses.effective_cases
+            said += (
+                f" They are worth {misses.effective_cases:,.0f} independent cases. At that rate, "
+                f"{percent(limit)} takes {needed:,.0f}, or about {needed * rows:,.0f} rows."
+            )
+        if self._held.table.not_ordered.any() and not misses.unknown:
+            said += " More cases that are fully tested at random would help most."
+        return said
+
+    def _bounds(self, at: int) -> dict[int, float]:
+        confidence = self._problem.confidence
+        return {label: each.bound(confidence) for label, each in self._misses(at).items()}
+
+    def _is_better_than_chance(self, at: int) -> bool:
+        alarms = self._costs(at).false_alarms
+        misses = self._misses(at).items()
+        return all(1 - each.rate - alarms[label] >= _LEAST_SKILL for label, each in misses)
+
+    def _with_evidence(self, at: int) -> Model:
+        split, problem, surcharges = self._split, self._problem, self._settings[at]
+        miss_costs = (self._model.tariff.loss.max(axis=1) + surcharges).round(2)
+        tuned = set_to(self._model, surcharges).under(problem)
+        tuned.limit_evidence = LimitEvidence(
+            confidence=problem.confidence,
+            labels=self._held.by_label(self._misses(at), self._costs(at)),
+            held_out=HeldOutCases(
+                method=split.method, fitted_cases=len(split.fitted), cases=len(split.held)
+            ),
+            miss_costs={problem.labels[label]: miss_costs[label] for label in self._held.limits},
+            terms=deciding_terms(self._model.problem),
+            allows_for_heavy_misses=True,
+        )
+        return tuned

@@ -1,0 +1,102 @@
+"""The settings that tuning tries, from the safest down. The held-out cases have no say in them.
+
+A setting is a (labels,) array of surcharges. Each step multiplies the cost of a miss by the
+fourth root of 2.
+"""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from probewise.deciding.arrays import Floats
+from probewise.deciding.miss_rate.bounds import upper_bound
+from probewise.deciding.miss_rate.surcharges import SURCHARGES
+from probewise.deciding.model import Model
+from probewise.deciding.training_set import label_shares
+from probewise.training.tuning.scoring import Misses, Scorer
+
+_STEPS_TO_DOUBLE = 4
+_EVERY_STEP = 16  # past the cost at which a case without any test would get the label,
+_FEWER_STEPS = np.array([18, 20, 22, 24, 26, 28, 30, 32, 36, 40, 48, 56])  # and then only these
+_LEAST_COST = 1 / 64  # of the dearest error: where the steps start if a miss is said to cost less
+_BALANCING_STEPS, _BALANCING_ROUNDS = 2, 24
+
+
+def set_to(model: Model, surcharges: Floats) -> Model:
+    return model.with_arrays({SURCHARGES: surcharges})
+
+
+def surcharges_at(model: Model, steps: Floats) -> Floats:
+    """`steps` is (labels,). A label has no surcharge at step 0 or below, or without a limit."""
+    stated = model.tariff.loss.max(axis=1)
+    has_limit = np.isin(model.problem.labels, list(model.problem.max_miss))
+    raised = _first_costs(model) * 2 ** (steps / _STEPS_TO_DOUBLE)
+    return np.where(has_limit & (steps > 0), raised - stated, 0).round(6)
+
+
+def steps_of(model: Model) -> Floats:
+    """The inverse of `surcharges_at`, for the model's own setting."""
+    costs = model.tariff.loss.max(axis=1) + model.arrays.get(SURCHARGES, 0)
+    steps: Floats = _STEPS_TO_DOUBLE * np.log2(np.maximum(costs / _first_costs(model), 1))
+    return steps
+
+
+def likely_setting(model: Model, fitted: Scorer) -> Floats:
+    """About the least that keeps the model's own training cases within the limit."""
+
+    def setting(step: int) -> Floats:
+        return surcharges_at(model, np.full(len(model.problem.labels), step))
+
+    def is_within(step: int) -> bool:
+        misses = fitted.misses(set_to(model, setting(step))).items()
+        return all(each.rate - each.share_unknown <= fitted.limits[at] for at, each in misses)
+
+    steps = range(0, _blind_step(model, fitted) + _EVERY_STEP, _STEPS_TO_DOUBLE)
+    return setting(_STEPS_TO_DOUBLE * bisect_left(steps, True, key=is_within))
+
+
+def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Floats]:
+    """`fitted` scores on the model's own training cases; `held_cases` is a count for each label."""
+    start = _blind_step(model, fitted)
+    steps = [*range(start + _EVERY_STEP + 1), *(start + _FEWER_STEPS)]
+
+    def share_of_limit(label: int, misses: Misses, rate: float) -> float:
+        """The bound that the held-out cases would give at this `rate`, over the limit."""
+        cases = misses.effective_cases * held_cases[label] / misses.cases
+        return upper_bound(rate * cases, cases, model.problem.confidence) / fitted.limits[label]
+
+    # With several limits, each label stays some steps ahead of the others: as many as leave all
+    # of them the most room, once the policy buys every test that helps.
+    ahead = np.zeros(len(held_cases))
+    rooms: dict[tuple[float, ...], float] = {}
+    while len(fitted.limits) > 1 and len(rooms) < _BALANCING_ROUNDS and tuple(ahead) not in rooms:
+        misses = fitted.misses(set_to(model, surcharges_at(model, steps[-1] + ahead)))
+        used = {label: share_of_limit(label, each, each.rate) for label, each in misses.items()}
+        rooms[tuple(ahead)] = -max(used.values())
+        ahead[max(used, key=used.__getitem__)] += _BALANCING_STEPS
+        ahead -= ahead[list(used)].min() * np.isin(range(len(ahead)), list(used))
+    ahead = np.array(max(rooms, key=rooms.__getitem__, default=ahead))
+    settings = [surcharges_at(model, step + ahead - ahead.max()) for step in reversed(steps)]
+    if not fitted.table.not_ordered.any():
+        return settings
+
+    # A setting that orders what the history seldom has would fail for lack of cases, and so bar
+    # the way to all the settings below it.
+    def can_be_told(setting: Floats) -> bool:
+        misses = fitted.misses(set_to(model, setting))
+        return all(share_of_limit(at, each, each.share_unknown) <= 1 for at, each in misses.items())
+
+    return list(filter(can_be_told, settings)) or settings
+
+
+def _blind_step(model: Model, fitted: Scorer) -> int:
+    """From here on, a case without any test would get a label that has a limit."""
+    shares = label_shares(model.problem, fitted.table.labels)
+    times = (shares @ model.tariff.loss / shares / _first_costs(model))[list(fitted.limits)].max()
+    return int(_STEPS_TO_DOUBLE * np.log2(max(times, 1)))
+
+
+def _first_costs(model: Model) -> Floats:
+    stated = model.tariff.loss.max(axis=1)
+    costs: Floats = np.maximum(stated, _LEAST_COST * stated.max() or 1)
+    return costs

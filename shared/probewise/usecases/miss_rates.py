@@ -1,0 +1,96 @@
+"""The watch on misses, and the changes of mode that the service makes by itself."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from probewise.cases.administration import LimitBroken, ProblemRevised
+from probewise.cases.history.chain import ADMINISTRATION, SYSTEM
+from probewise.deciding.miss_rate.monitor import MissRate, miss_rate, miss_rates
+from probewise.store import events, totals
+from probewise.store.connection import database
+from probewise.store.rows import ProblemRow, Totals
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
+from probewise.usecases.problems import amend, list_problems
+
+
+def live_miss_rates(tallied: Totals, name: str, version: int, terms: Problem) -> list[MissRate]:
+    return miss_rates(totals.endings_in(tallied, name)[version], terms)
+
+
+def limit_evidence(
+    work: UnitOfWork, name: str, version: int, revision: int
+) -> dict[str, Any] | None:
+    """From a model's training, with whether it still holds under the revision."""
+    terms = work.terms(name, revision)
+    evidence = work.catalog.evidence(work.connection, name, version) if terms.max_miss else None
+    return evidence.document(terms) if evidence else None
+
+
+def act_on_what_is_due(work: UnitOfWork) -> None:
+    """End an off switch whose time is up, and record a broken limit. One step for each problem."""
+    for problem in list_problems(work):
+        if _due(work, problem):
+            events.lock_administration(work.connection)
+            if action := _due(work, work.problem(problem.name)):  # an admin may have come first
+                action()
+
+
+def _due(work: UnitOfWork, problem: ProblemRow) -> Callable[[], object] | None:
+    terms = work.terms(problem.name, problem.revision)
+    has_run_out = bool(terms.mode_until and terms.mode_until <= database.now(work.connection))
+    # While an admin's off switch is set, a broken limit is only recorded.
+    fallback = terms.fallback_in_force if terms.mode == "model" or has_run_out else None
+    if broken := _newly_broken(work, problem, terms, fallback):
+        return partial(_record_and_fall_back, work, broken)
+    if has_run_out:
+        mode = _standing_fallback(work, problem.name) or "model"
+        return partial(amend, work, problem.name, {"mode": mode})
+    return None
+
+
+def _standing_fallback(work: UnitOfWork, name: str) -> str | None:
+    """Find the mode to which the problem fell back, unless an admin has since undone that."""
+    history = events.history(work.connection, ADMINISTRATION, kinds=[LimitBroken, ProblemRevised])
+    for event in reversed(history):
+        match event.data:
+            case LimitBroken(problem=problem, fallback=str(mode)) if problem == name:
+                return mode
+            case ProblemRevised(problem=problem, changes={"mode": None}) if problem == name:
+                if event.actor != SYSTEM:
+                    return None
+    return None
+
+
+def _newly_broken(
+    work: UnitOfWork, problem: ProblemRow, terms: Problem, fallback: str | None
+) -> LimitBroken | None:
+    """A limit falls back once. If an admin then turns the model on again, that stands."""
+    if not terms.max_miss:
+        return None
+    endings = totals.endings(work.connection, problem.name)[problem.active_model]
+    for label, limit in terms.max_miss.items():
+        rate, which = miss_rate(endings, terms, label), (problem.name, problem.active_model, label)
+        if rate.status == "broken" and not any(
+            (each.problem, each.model_version, each.label) == which
+            and fallback in (None, each.fallback)
+            for each in events.administrative(work.connection, LimitBroken)
+        ):
+            return LimitBroken(
+                problem=problem.name,
+                model_version=problem.active_model,
+                label=label,
+                limit=limit,
+                cases=rate.cases,
+                missed=rate.missed,
+                low=rate.low,
+                fallback=fallback,
+            )
+    return None
+
+
+def _record_and_fall_back(work: UnitOfWork, broken: LimitBroken) -> None:
+    work.record(broken)
+    if broken.fallback:
+        amend(work, broken.problem, {"mode": broken.fallback})
