@@ -20,7 +20,7 @@ from probewise.learn.evaluation.figures import policy_figures
 from probewise.learn.evaluation.splits import validation_splits
 from probewise.learn.evaluation.trials import Trials
 from probewise.progress import unreported
-from probewise.training.replay.practice import Today
+from probewise.training.replay.practice import PastPractice
 
 SEEDS = 3
 MAIN = ("spam", "thyroid", "ada", "satimage")
@@ -113,8 +113,8 @@ def claim(
     else:
         splits = validation_splits(trials.table, 5, trials.seed, None, None)
         by_fold = [trials.train_and_replay([MIXTURE], split, unreported)[0] for split in splits]
-    evidence = trials.evidence(by_fold)
-    return policy_figures(evidence, Today(evidence.table))["total_cost"]
+    evidence = trials.weighted(by_fold)
+    return policy_figures(evidence, PastPractice(evidence.table))["total_cost"]
 
 
 def cross_validation(kind: str, seed: int) -> dict:

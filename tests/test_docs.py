@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from probewise.config.caps import Limits
+from probewise.config.caps import Caps
 from probewise.config.settings import Settings
 from tests.conftest import missing, own_service
 
@@ -60,6 +60,6 @@ def test_every_setting_is_documented():
     text = (ROOT / "docs/operations.md").read_text()
     assert [
         name
-        for name in [*Settings.model_fields, *Limits.model_fields]
+        for name in [*Settings.model_fields, *Caps.model_fields]
         if f"`{name.upper()}`" not in text
     ] == []

@@ -13,7 +13,7 @@ from probewise.learn.estimator import model_of
 from probewise.tables.blanks import NOT_ORDERED
 from probewise.training.arguments import rows_for_problem
 from probewise.training.past_table import PastTable
-from probewise.training.replay.cases import Evidence, Replay
+from probewise.training.replay.cases import Replay, WeightedReplay
 from probewise.training.tuning.scoring import Scorer
 
 RUNS = 200
@@ -74,7 +74,7 @@ def score_history(name: str, seed: int) -> dict:
     model = model_of(estimator)
     table = PastTable.of(model.problem, *rows_for_problem(model.problem, X, y), NOT_ORDERED)
     sick, replay = model.problem.labels.index("sick"), Replay.of(model, table)
-    found = Evidence(replay, table, groups).sample.rate(y == "sick", replay.given == sick)
+    found = WeightedReplay(replay, table, groups).sample.rate(y == "sick", replay.given == sick)
     return {
         "truth": truth,
         "bound": Scorer(table, groups).misses(model)[sick].bound(0.95),

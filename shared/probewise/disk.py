@@ -38,20 +38,20 @@ def naming(path: Path | None) -> Iterator[None]:
         raise type(error)(str(error), field=str(path)) from None
 
 
-def read_bytes(path: Path, limit: str) -> bytes:
-    enforce(limit, path.stat().st_size, "bytes in the file")
+def read_bytes(path: Path, cap: str) -> bytes:
+    enforce(cap, path.stat().st_size, "bytes in the file")
     return path.read_bytes()
 
 
-def read_unpacked(path: Path, limit: str) -> bytes:
+def read_unpacked(path: Path, cap: str) -> bytes:
     """As `read_bytes`, but a gzipped file is unpacked, whatever its name."""
-    content = read_bytes(path, limit)
+    content = read_bytes(path, cap)
     if not content.startswith(b"\x1f\x8b"):
         return content
     try:
         with gzip.open(io.BytesIO(content)) as file:
             while file.read(2**20):  # measured first, so that a refusal takes no memory
-                enforce(limit, file.tell(), "bytes in the unpacked file")
+                enforce(cap, file.tell(), "bytes in the unpacked file")
             size = file.tell()
             file.rewind()
             return file.read(size)

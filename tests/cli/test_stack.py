@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from probewise.cli.stack.processes import stopping_on_signals
-from probewise.config.caps import Limits
+from probewise.config.caps import Caps
 from probewise.config.settings import Settings
 from tests.chaos.faults import is_alive
 from tests.samples import clinic, records, taking_blanks_for_failures, trained
@@ -165,7 +165,7 @@ def test_compose_passes_each_setting_and_lets_no_two_builds_share_a_tag():
     ]
     assert not any("build" in each and "image" in each for each in services.values())
     elsewhere = {"url", "api_key", "service_role", "service_password", "cache_dir"}
-    names = {*Settings.model_fields, *Limits.model_fields} - elsewhere
+    names = {*Settings.model_fields, *Caps.model_fields} - elsewhere
     wanted = {"FORWARDED_ALLOW_IPS", *(f"PROBEWISE_{name.upper()}" for name in names)}
     assert wanted - set(services["worker"]["environment"]) == set()
     assert wanted - set(services["api"]["environment"]) == {

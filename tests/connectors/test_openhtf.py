@@ -130,7 +130,7 @@ def test_a_line_keeps_what_stopped_a_unit_and_takes_limits_and_prices_from_its_r
     ]
     model = AcquisitionClassifier(None, {"FAIL": 500, "PASS": 5}, "limits")
     problem = model.fit(table.drop(columns="outcome"), table["outcome"])._model.problem
-    assert [rule.name for rule in problem.limit_rules] == [
+    assert [rule.name for rule in problem.spec_limit_rules] == [
         "power.level below 3.1",
         "power.level above 3.5",
         "cable below 9.5",

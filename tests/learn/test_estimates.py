@@ -153,8 +153,8 @@ def test_of_overlapping_tests_today_takes_the_cheap_ones_and_the_model_file_keep
     tests = {"glucose": 5, "iron": 4, "both": {"price": 6, "attributes": ["glucose", "iron"]}}
     AcquisitionClassifier({"tests": tests}, ERROR_COSTS, "none").fit(X, y).save(tmp_path / "model")
     model = AcquisitionClassifier.load(tmp_path / "model").amend(prices={"both": 16})._model
-    assert model.today.spend.mean == pytest.approx(0.4 * 6 + 0.6 * 5)
-    assert float(model.today.spend_at(model.problem, {})) == pytest.approx(0.4 * 16 + 0.6 * 5)
+    assert model.baseline.spend.mean == pytest.approx(0.4 * 6 + 0.6 * 5)
+    assert float(model.baseline.spend_at(model.problem, {})) == pytest.approx(0.4 * 16 + 0.6 * 5)
 
 
 def test_every_report_says_how_blank_the_table_is_and_whether_blanks_go_with_the_label():

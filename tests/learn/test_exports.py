@@ -221,7 +221,7 @@ def test_gzip_is_unpacked_within_the_limit_and_named_if_cut_short(read, monkeypa
     with pytest.raises(InputError, match="cut short"):
         read(packed[:-30])
     small = type("Limits", (), {"max_table_bytes": len(packed)})
-    monkeypatch.setattr("probewise.config.caps.limits", small)
+    monkeypatch.setattr("probewise.config.caps.caps", small)
     with pytest.raises(LimitError, match="unpacked"):
         read(packed)
 

@@ -108,7 +108,7 @@ def test_a_bound_counts_as_every_value_that_it_allows():
 def test_it_decides_without_scikit_learn_or_scipy(tmp_path):
     model().amend(round_cost=2).save(tmp_path / "model")
     script = (
-        "import sys, pathlib; from probewise.learn.files.model import read_model; "
+        "import sys, pathlib; from probewise.policies.model_file import read_model; "
         "read_model(pathlib.Path(sys.argv[1])); print(*sys.modules)"  # which decides one case
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "model"], text=True)

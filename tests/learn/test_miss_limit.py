@@ -167,7 +167,7 @@ def test_an_old_files_evidence_from_plain_cases_stands_and_keeps_its_hash():
 def test_an_old_files_evidence_from_weighted_cases_claims_only_what_any_weights_would_show():
     """Kish's size is that of 380 cases of weight 1, and one that stands for 20."""
     model = AcquisitionClassifier.load(RELEASED)
-    evidence = model._model.limit_evidence
+    evidence = model._model.miss_rate_evidence
     weighted = {"cases": 400, "missed": 0.0, "effective_cases": 400**2 / 780, "bound": 0.0145}
     evidence.labels["sick"] = evidence.labels["sick"].model_copy(update=weighted)
     shown = model.miss_limit_

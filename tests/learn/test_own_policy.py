@@ -101,8 +101,8 @@ def test_an_installed_package_registers_it_for_every_process(tmp_path):
         "[probewise.policies]\nscan-only = tests.learn.test_own_policy:ScanOnly\n"
     )
     script = (
-        "import sys, pathlib; from probewise.learn.files.model import read_model; "
-        "from probewise.learn.batch import Known; "
+        "import sys, pathlib; from probewise.policies.model_file import read_model; "
+        "from probewise.deciding.batch import Known; "
         "print(read_model(pathlib.Path(sys.argv[1])).model.decide([Known({})])[0].order)"
     )
     printed = subprocess.check_output(

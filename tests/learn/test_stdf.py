@@ -66,7 +66,7 @@ def test_each_kind_of_record_gives_its_values_limits_units_and_times(read, order
     assert (table["reference"].tolist(), notes) == (["LOT:W1:3:-4", "LOT:W1:4:-4"], "")
     problem = problem_of(table, price_each=2)
     assert [each.unit for each in problem.attributes.values()] == ["A", "V", "V", "V", None, "1"]
-    assert [rule.name for rule in problem.limit_rules][:3] == [
+    assert [rule.name for rule in problem.spec_limit_rules][:3] == [
         "10 Leakage in above 0.0005",
         "20 Contact [VDD] below 0.4",
         "20 Contact [VDD] above 0.9",

@@ -15,7 +15,7 @@ READ = """
 import resource, sys
 from pathlib import Path
 from probewise.errors import LimitError
-from probewise.learn.files.grid import read_grid
+from probewise.tables.grid import read_grid
 
 resource.setrlimit(resource.RLIMIT_DATA, (400_000_000,) * 2)
 for path in sys.argv[1:]:

@@ -99,14 +99,14 @@ def require(key: KeyRow, roles: Collection[str]) -> None:
         raise ForbiddenError(f"this needs the role {allowed}, and the key has the role {key.role}")
 
 
-async def _content(request: Request, limit: str) -> bytes:
+async def _content(request: Request, cap: str) -> bytes:
     stated = request.headers.get("content-length", "")
-    enforce(limit, int(stated) if stated.isdecimal() else 0, "bytes in the request", "body")
+    enforce(cap, int(stated) if stated.isdecimal() else 0, "bytes in the request", "body")
     content = bytearray()
     try:
         async for chunk in request.stream():
             content += chunk
-            enforce(limit, len(content), "bytes in the request", "body")
+            enforce(cap, len(content), "bytes in the request", "body")
     except ClientDisconnect:
         raise InputError("the request was cut short", field="body") from None
     return bytes(content)

@@ -13,7 +13,7 @@ from probewise.intake.messages import Reason
 from probewise.store.rows import StoredCase
 from probewise.terms.money import Money
 
-LimitEvidence = Annotated[
+MissRateEvidence = Annotated[
     dict[str, Any] | None,
     Field(
         description="The limit on misses, its evidence from training, and whether it is current."

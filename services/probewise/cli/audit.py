@@ -111,14 +111,14 @@ def export(
     """Write events, models, checkpoints and proofs, to be checked without a database."""
     from probewise.audit.bundles.export import require_empty, wait_for_seals, write_bundle
     from probewise.audit.database import DatabaseSource
-    from probewise.store.scans import Selection
+    from probewise.store.scans import ChainFilter
 
     if case and (start or end):
         raise InputError("give one case or a period, not both", field="--case")
     period = moment(start, "--from") if start else None, moment(end, "--before") if end else None
     require_empty(out)
     with unit_of_work() as work, progress("Waiting for seals") as report:
-        selection = Selection(case and work.case(case).case.id, *period)
+        selection = ChainFilter(case and work.case(case).case.id, *period)
         is_sealed = wait_for_seals(work.connection, selection, wait, report)
     started = time.perf_counter()
     with unit_of_work(snapshot=True) as work, progress("Exporting") as report:

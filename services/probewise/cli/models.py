@@ -61,7 +61,7 @@ def list_models(problem: ProblemName, as_json: AsJson = False) -> None:
             m["policy"],
             m["published_at"][:19],
             m["sha256"][:12],
-            _limit_text(m["miss_limit"]),
+            _max_miss_text(m["miss_limit"]),
             "active" * m["active"],
         ]
         for m in found
@@ -153,8 +153,8 @@ def _latest_pair(client: Client, problem: str) -> list[int]:
     return [old["version"], found[-1]["version"]]
 
 
-def _limit_text(evidence: dict[str, Any] | None) -> str:
+def _max_miss_text(evidence: dict[str, Any] | None) -> str:
     if not evidence:
         return ""
-    limits = (f"{label} {percent(each['limit'])}" for label, each in evidence["labels"].items())
-    return ", ".join(limits) + " (evidence no longer current)" * (not evidence["current"])
+    max_miss = (f"{label} {percent(each['limit'])}" for label, each in evidence["labels"].items())
+    return ", ".join(max_miss) + " (evidence no longer current)" * (not evidence["current"])

@@ -20,7 +20,7 @@ from probewise.terms.money import amount_text
 from probewise.terms.problem import Problem
 from probewise.usecases import cases, entries, orders, results
 from probewise.usecases.entries import Entry, stamp_of
-from probewise.usecases.orders import Progress
+from probewise.usecases.orders import OrderProgress
 
 _Form = Mapping[str, str]
 KEEP = Choice("Keep what is there", "keep")
@@ -138,7 +138,10 @@ def _values_to_send(work: UnitOfWork, terms: Problem, form: _Form) -> dict[str, 
 
 
 def _already_entered(
-    progress: Progress, taken: Mapping[str, Entry], values: Mapping[str, str | None], stamp: str
+    progress: OrderProgress,
+    taken: Mapping[str, Entry],
+    values: Mapping[str, str | None],
+    stamp: str,
 ) -> Refusal:
     remarks = [_entry_text(name, entry) for name, entry in taken.items()]
     if None in values.values() or progress.is_case_cancelled:
@@ -157,7 +160,7 @@ def _already_entered(
     return Refusal(remarks=remarks, choices=choices, status=409)
 
 
-def _no_longer_wanted(progress: Progress, *, was_run: bool) -> Refusal:
+def _no_longer_wanted(progress: OrderProgress, *, was_run: bool) -> Refusal:
     if progress.is_case_cancelled:
         remarks = ["The case has been cancelled, so a result no longer counts."]
     else:

@@ -12,12 +12,12 @@ from probewise.store.ids import split_order_id
 from probewise.store.rows import OrderRow, OrderSearch
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import orders
-from probewise.usecases.orders import Progress
+from probewise.usecases.orders import OrderProgress
 
 
 def rows_for(
     work: UnitOfWork, request: Request, wanted: Sequence[OrderRow], next_up: Sequence[OrderRow] = ()
-) -> list[Progress]:
+) -> list[OrderProgress]:
     """`next_up` are the open orders of the case in hand. They go right after its other rows."""
     shown = _shown(work, request)
     listed = {row.id: row for row in shown}

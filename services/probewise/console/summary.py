@@ -48,7 +48,7 @@ class Summary:
     today: date
     cases: Sequence[Cases]  # opened in the period, by day
     charges: Sequence[SpendRow]  # made in the period
-    limits: Sequence[MissRate]  # of the active model, since it was published
+    miss_rates: Sequence[MissRate]  # of the active model, since it was published
 
     @cached_property
     def figures(self) -> Figures:
@@ -68,8 +68,8 @@ class Summary:
         return self._misses_in(self.figures)
 
     @property
-    def is_over_a_limit(self) -> bool:
-        return any(rate.status == "broken" for rate in self.limits)
+    def exceeds_max_miss(self) -> bool:
+        return any(rate.status == "broken" for rate in self.miss_rates)
 
     @property
     def labels(self) -> list[Share]:
@@ -115,10 +115,10 @@ class Summary:
 
     def _misses_in(self, figures: Figures) -> Share:
         """Among the labels with a limit; or among all, if none has one."""
-        limited = [rate.outcome for rate in self.limits]
-        labels = limited or list(figures.outcomes)
+        monitored = [rate.outcome for rate in self.miss_rates]
+        labels = monitored or list(figures.outcomes)
         return Share(
-            " or ".join(limited),
+            " or ".join(monitored),
             sum(figures.missed[label] for label in labels),
             sum(figures.outcomes[label] for label in labels),
         )

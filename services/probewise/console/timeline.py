@@ -8,7 +8,7 @@ from probewise.cases.history.chain import Event
 from probewise.terms.problem import Problem
 
 
-class Step(NamedTuple):
+class TimelineEntry(NamedTuple):
     event: Event
     not_run: int  # 0 unless the event is a decision
 
@@ -21,7 +21,7 @@ def tests_not_run(terms: Problem, known: Collection[str]) -> list[str]:
     ]
 
 
-def timeline_of(history: Sequence[Event], terms: Problem) -> list[Step]:
+def timeline_of(history: Sequence[Event], terms: Problem) -> list[TimelineEntry]:
     known: set[str] = set()
     steps = []
     for event in history:
@@ -31,5 +31,5 @@ def timeline_of(history: Sequence[Event], terms: Problem) -> list[Step]:
         elif isinstance(change, ResultRecorded) and change.effect == "remove":
             known.discard(change.attribute)
         is_decision = isinstance(change, DecisionMade)
-        steps.append(Step(event, len(tests_not_run(terms, known)) if is_decision else 0))
+        steps.append(TimelineEntry(event, len(tests_not_run(terms, known)) if is_decision else 0))
     return steps

@@ -8,13 +8,13 @@ from sqlalchemy import Connection
 from probewise.audit.record import Seal, StoredChain
 from probewise.audit.sealing.checkpoints import leaf
 from probewise.store import problems, scans, seals
-from probewise.store.scans import Selection
+from probewise.store.scans import ChainFilter
 
 
 class DatabaseSource:
-    def __init__(self, connection: Connection, selection: Selection | None = None) -> None:
-        self.connection, self.selection = connection, selection or Selection()
-        self.is_whole = self.selection == Selection()
+    def __init__(self, connection: Connection, selection: ChainFilter | None = None) -> None:
+        self.connection, self.selection = connection, selection or ChainFilter()
+        self.is_whole = self.selection == ChainFilter()
 
     def event_count(self) -> int:
         return scans.count_events(self.connection, self.selection)

@@ -46,7 +46,7 @@ class ProblemRevised(AdministrativeChange):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class LimitBroken(AdministrativeChange):
+class MaxMissExceeded(AdministrativeChange):
     """Outcomes have shown a model's miss rate to be above its limit."""
 
     type = "limit.broken"
@@ -176,7 +176,7 @@ ADMINISTRATIVE_CHANGES = (
     ModelPublished,
     ModelActivated,
     ProblemRevised,
-    LimitBroken,
+    MaxMissExceeded,
     TestReinstated,
     KeyCreated,
     KeyRevoked,

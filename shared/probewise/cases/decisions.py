@@ -36,7 +36,7 @@ def decide(
         elif case.status == "labelled" and case.automatic:
             yield from _decide_labelled(journal, changed)
         elif case.status == "labelled":
-            _flag_if_a_limit_is_broken(journal, changed)
+            _flag_if_a_rule_forces_another_label(journal, changed)
     except DecisionError as error:
         orders.cancel(journal, case.open_orders, "The case is set aside.")
         _refer(journal, f"Set aside, because the decision failed: {error}", "error", flagged=True)
@@ -146,12 +146,12 @@ def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
         _change_label(journal, decision)
 
 
-def _flag_if_a_limit_is_broken(journal: Journal, changed: Collection[str]) -> None:
+def _flag_if_a_rule_forces_another_label(journal: Journal, changed: Collection[str]) -> None:
     """A person's label stands, but they have not seen the value that has just come."""
     case, problem = journal.case, journal.problem
     assert case.label is not None
-    hard_limits = [rule for rule in problem.all_rules if rule.label is not None]
-    for rule in rules_met(problem, hard_limits, case.values):
+    forcing_rules = [rule for rule in problem.all_rules if rule.label is not None]
+    for rule in rules_met(problem, forcing_rules, case.values):
         is_new = any(condition.attribute in changed for condition in rule.when)
         if is_new and problem.label(rule.label) != case.label:
             reason = f"A result has changed, and the rule {rule.name} now requires {rule.label}."

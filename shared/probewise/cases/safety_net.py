@@ -14,14 +14,14 @@ from probewise.terms.problem import Problem
 def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[str, str]:
     """Map each test that the model skips to the limit that one of these new `events` has broken."""
     problem = model.problem
-    if not (problem.has_limits and case.start and case.answer):
+    if not (problem.has_spec_limits and case.start and case.answer):
         return {}
     if case.answer.label == problem.fail_label and not case.switched:
         return {}
     routine = (order for order in case.orders if order.by not in ("sample", "person", "switch"))
     seen = {*case.start.attributes, *(n for o in routine if o.charged for n in o.attributes)}
     new = {e.data.attribute for e in events if isinstance(e.data, ResultRecorded)} - seen
-    rules = [rule for rule in problem.limit_rules if rule.when[0].attribute in new]
+    rules = [rule for rule in problem.spec_limit_rules if rule.when[0].attribute in new]
     broken = rules_met(problem, rules, case.values) if rules else []
     if broken and case.switched and _would_fail_it(model, case):
         return {}

@@ -53,7 +53,7 @@ class Start:
 
 
 @dataclass(slots=True)
-class Answer:
+class Disposition:
     """The first decision that would end the case. A later result or a person may overturn it."""
 
     label: str | None  # None for a referral
@@ -100,7 +100,7 @@ class Case:
     fully_tested: bool = False
     policy_answer: dict[str, str | None] | None = None  # label and spend before the other tests
     start: Start | None = None
-    answer: Answer | None = None
+    answer: Disposition | None = None
     switched: bool = False  # the off switch made a decision, up to the answer
     outcome: str | None = None
     supersedes: str | None = None
@@ -263,7 +263,7 @@ class Case:
         self.start = self.start or Start(decision.revision, list(self.values))
         if self.answer is None:
             self.switched |= decision.reasons["by"] == "switch"
-            self.answer = None if decision.order else Answer(decision.label)
+            self.answer = None if decision.order else Disposition(decision.label)
 
     def _apply_order(self, placed: events.OrderPlaced, event: Event) -> None:
         order = Order(

@@ -22,7 +22,7 @@ class Environment(BaseSettings):
             raise InputError(cause.message, field=f"PROBEWISE_{cause.field}".upper()) from None
 
 
-class Limits(Environment):
+class Caps(Environment):
     max_request_bytes: PositiveInt = 1_000_000
     max_batch_results: PositiveInt = 1_000
     max_attributes: PositiveInt = 1_000
@@ -36,17 +36,17 @@ class Limits(Environment):
 
 
 @cache
-def limits() -> Limits:
-    return Limits()
+def caps() -> Caps:
+    return Caps()
 
 
-def enforce(limit: str, amount: int, what: str, field: str | None = None) -> None:
+def enforce(cap: str, amount: int, what: str, field: str | None = None) -> None:
     """Refuse an `amount` of `what` (such as "bytes in the table") that is over the named limit."""
-    if amount > getattr(limits(), limit):
-        raise over_limit(limit, what, field)
+    if amount > getattr(caps(), cap):
+        raise over_cap(cap, what, field)
 
 
-def over_limit(limit: str, what: str, field: str | None = None) -> LimitError:
-    most = getattr(limits(), limit)
-    message = f"too many {what}: the limit is {most:,} (PROBEWISE_{limit.upper()})"
+def over_cap(cap: str, what: str, field: str | None = None) -> LimitError:
+    most = getattr(caps(), cap)
+    message = f"too many {what}: the limit is {most:,} (PROBEWISE_{cap.upper()})"
     return LimitError(message, field=field)

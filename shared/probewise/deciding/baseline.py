@@ -20,7 +20,7 @@ class Estimate(BaseModel):
     high: float | None
 
 
-class Practice(BaseModel):
+class Baseline(BaseModel):
     """What a model file keeps of it. The shares let it be priced again after an amendment."""
 
     model_config = ConfigDict(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags
-from probewise.deciding.baseline import Practice
+from probewise.deciding.baseline import Baseline
 from probewise.deciding.batch import Batch, Encoder, Known, chunks
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
 from probewise.deciding.decision import Decision
 from probewise.deciding.domain import Domain
-from probewise.deciding.miss_rate.evidence import LimitEvidence
+from probewise.deciding.miss_rate.evidence import MissRateEvidence
 from probewise.deciding.miss_rate.surcharges import SURCHARGES, cautious_labels, with_surcharges
 from probewise.deciding.protocol import Decider, Policy, PolicyDecisions, SharingDecider
 from probewise.deciding.reasons import Reasons
@@ -31,14 +31,14 @@ class Model:
         problem: Problem,
         policy: type[Policy],
         arrays: Arrays,
-        today: Practice | None = None,
-        limit_evidence: LimitEvidence | None = None,
+        baseline: Baseline | None = None,
+        miss_rate_evidence: MissRateEvidence | None = None,
     ) -> None:
         self.problem = problem
         self.policy_class, self.policy = policy, policy.name
         self.arrays = arrays
-        self.today = today
-        self.limit_evidence = limit_evidence
+        self.baseline = baseline
+        self.miss_rate_evidence = miss_rate_evidence
         self.tariff = self._policy_tariff = Tariff(problem)
         if SURCHARGES in arrays:
             self._policy_tariff = Tariff(with_surcharges(problem, arrays[SURCHARGES]))
@@ -79,12 +79,14 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For joblib, which sends estimators between processes: leave the caches behind."""
-        parts = self.policy_class, dict(self.arrays), self.today, self.limit_evidence
+        parts = self.policy_class, dict(self.arrays), self.baseline, self.miss_rate_evidence
         return Model, (self.problem, *parts)
 
     def under(self, problem: Problem) -> "Model":
         """The same trained policy under an amended problem."""
-        model = Model(problem, self.policy_class, self.arrays, self.today, self.limit_evidence)
+        model = Model(
+            problem, self.policy_class, self.arrays, self.baseline, self.miss_rate_evidence
+        )
         model._sharing, model._has_safeguards = self._sharing, self._has_safeguards
         return model
 
@@ -105,7 +107,9 @@ class Model:
 
     def with_arrays(self, more: Arrays) -> "Model":
         arrays = {**self.arrays, **more}
-        return Model(self.problem, self.policy_class, arrays, self.today, self.limit_evidence)
+        return Model(
+            self.problem, self.policy_class, arrays, self.baseline, self.miss_rate_evidence
+        )
 
     def decide(self, cases: Sequence[Known]) -> list[Decision]:
         decisions: list[Decision] = []
@@ -158,7 +162,7 @@ class Model:
 
     def _ask_policy(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         by_policy = self._decider.decide(cases, offer)
-        if SURCHARGES in self.arrays and not self.policy_class.labels_by_limits:
+        if SURCHARGES in self.arrays and not self.policy_class.labels_by_spec_limits:
             surcharges = self.arrays[SURCHARGES]
             by_policy.label = cautious_labels(by_policy, self._policy_tariff, surcharges)
         return by_policy
@@ -213,7 +217,7 @@ class Model:
     def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
         labels, tests = self.problem.labels, self.tariff.tests
         domain = self.domain if self._has_safeguards else None
-        reasons = Reasons(decisions, self.policy, self.tariff, domain, self._decide_without_limits)
+        reasons = Reasons(decisions, self.policy, self.tariff, domain, self._decide_unconstrained)
         orders: list[tuple[str, ...]] = [()] * len(decisions.order)
         for row, test in np.argwhere(decisions.order).tolist():
             orders[row] += (tests[test],)
@@ -236,11 +240,11 @@ class Model:
             for row, (order, label, is_labelled, is_referred, probabilities) in enumerate(columns)
         ]
 
-    def _decide_without_limits(self, cases: Batch) -> BatchDecisions:
+    def _decide_unconstrained(self, cases: Batch) -> BatchDecisions:
         all_available = replace(cases, unavailable=np.zeros_like(cases.unavailable))
-        return self._without_limits.decide_batch(all_available)
+        return self._unconstrained.decide_batch(all_available)
 
     @cached_property
-    def _without_limits(self) -> "Model":
-        limits = {"unavailable": None, "budget": None, "max_rounds": None}
-        return self.under(amended(self.problem, limits)).without_safeguards
+    def _unconstrained(self) -> "Model":
+        constraints = {"unavailable": None, "budget": None, "max_rounds": None}
+        return self.under(amended(self.problem, constraints)).without_safeguards

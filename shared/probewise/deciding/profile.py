@@ -19,15 +19,15 @@ Profile = dict[tuple[str, str], Floats]
 BINS = 5
 
 
-class Bins(NamedTuple):
+class ProfileBins(NamedTuple):
     """The part of a model that sorts values into the bins of its profile."""
 
     problem: Problem
     edges: Floats  # a row for each attribute
 
     @staticmethod
-    def of(model: Model) -> "Bins":
-        return Bins(model.problem, model.arrays["profile_edges"])
+    def of(model: Model) -> "ProfileBins":
+        return ProfileBins(model.problem, model.arrays["profile_edges"])
 
     def find(self, name: str, value: Value) -> int:
         attribute = self.problem.attributes[name]

@@ -45,7 +45,7 @@ class RuledOut(TypedDict):
 class Reasons:
     """A batch's reasons are mostly read together, so their array work is done once for all.
 
-    `decide_without_limits` decides as if every test were available, with no budget and no cap on
+    `decide_unconstrained` decides as if every test were available, with no budget and no cap on
     rounds.
     """
 
@@ -55,10 +55,10 @@ class Reasons:
         policy: str,
         tariff: Tariff,
         domain: Domain | None,
-        decide_without_limits: Callable[[Batch], BatchDecisions],
+        decide_unconstrained: Callable[[Batch], BatchDecisions],
     ) -> None:
         self._decisions, self._policy, self._tariff = decisions, policy, tariff
-        self._domain, self._decide_without_limits = domain, decide_without_limits
+        self._domain, self._decide_unconstrained = domain, decide_unconstrained
 
     def explain(self, row: int, decision: Decision) -> dict[str, Any]:
         decided_by = DecidedBy(self._decided_by[row])
@@ -165,11 +165,11 @@ class Reasons:
         rows = np.flatnonzero(stopped & barred.any(axis=1))
         if not rows.size:
             return {}
-        unlimited = self._decide_without_limits(decisions.cases.take(rows))
-        costs, savings = unlimited.offer.cost, unlimited.by_policy.savings
+        unconstrained = self._decide_unconstrained(decisions.cases.take(rows))
+        costs, savings = unconstrained.offer.cost, unconstrained.by_policy.savings
         ruled_out: dict[int, list[RuledOut]] = {}
         for at, row in enumerate(rows.tolist()):
-            wanted = unlimited.by_policy.order[at] & unlimited.offer.open[at]
+            wanted = unconstrained.by_policy.order[at] & unconstrained.offer.open[at]
             if (wanted & barred[row]).any():
                 wanted &= barred[row]
             elif wanted.any() and savings is not None:
@@ -206,8 +206,8 @@ class Reasons:
                 remarks[f"{name} has no usable value, and counts as unknown."] = unusable[:, column]
         if tariff.budget < np.inf or tariff.max_rounds < np.inf:
             offer = decisions.offer
-            is_limited = (offer.possible & ~offer.open).any(axis=1) & ~decisions.waiting
-            remarks["The budget or the cap on rounds rules out some tests."] = is_limited
+            is_constrained = (offer.possible & ~offer.open).any(axis=1) & ~decisions.waiting
+            remarks["The budget or the cap on rounds rules out some tests."] = is_constrained
         notes: dict[int, list[str]] = {}
         for remark, rows in remarks.items():
             for row in rows.nonzero()[0].tolist():

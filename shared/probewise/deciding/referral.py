@@ -63,7 +63,7 @@ def doubt_text(decisions: BatchDecisions, row: int, tariff: Tariff, domain: Doma
 def covered_text(cases: Batch, row: int, problem: Problem, domain: Domain) -> str:
     """Name the failures that a label stands in spite of. The text is empty if there are none."""
     failed = cases.closed[row] & np.isnan(cases.values[row]) & domain.often_fails
-    if problem.has_limits or not failed.any():  # on a line, such a test does not apply
+    if problem.has_spec_limits or not failed.any():  # on a line, such a test does not apply
         return ""
     names = ", ".join([*compress(problem.attributes, failed)][:_MOST_NAMED])
     return (

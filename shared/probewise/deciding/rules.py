@@ -70,9 +70,9 @@ def rules_met(problem: Problem, rules: Sequence[Rule], values: Mapping[str, Valu
     return [rule for rule, does in zip(rules, applies, strict=True) if does]
 
 
-def broken_test_limits(problem: Problem, cases: Batch) -> Flags:
+def broken_spec_limits(problem: Problem, cases: Batch) -> Flags:
     """(n, A) the values that certainly lie outside their test limits."""
-    rules = problem.limit_rules
+    rules = problem.spec_limit_rules
     about = incidence([[rule.when[0].attribute] for rule in rules], problem.attributes)
     broken: Flags = RuleTable(problem, rules).applying(cases) @ about.astype(np.float32) > 0
     return broken

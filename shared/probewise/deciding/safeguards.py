@@ -62,15 +62,15 @@ class Safeguards:
         problem = self._problem
         read = [[each.attribute for each in rule.when] for rule in problem.all_rules]
         attributes = incidence(read, problem.attributes)
-        attributes[: len(problem.limit_rules)] = 0
+        attributes[: len(problem.spec_limit_rules)] = 0
         return attributes
 
     @cached_property
     def _expected_by_rules(self) -> Floats:
         """(2, A) the usual ranges, widened to the values that the hard limits were written for."""
         ranges = self._domain.usual.copy()
-        hard_limits = (rule for rule in self._problem.rules if rule.label is not None)
-        for condition in (each for rule in hard_limits for each in rule.when):
+        forcing_rules = (rule for rule in self._problem.rules if rule.label is not None)
+        for condition in (each for rule in forcing_rules for each in rule.when):
             column = self._problem.columns[condition.attribute]
             ends = ranges[:, column].tolist()
             for at in (condition.above, condition.at_least, condition.below, condition.at_most):

@@ -147,7 +147,7 @@ def _work_up(
         progress(1 - float((~cases.closed[rows]).mean(axis=1).sum()) / size)
     if model.domain:
         differs = model.domain.outside_population(model.problem, values, sides, refused)
-        if model.problem.has_limits:  # a unit that breaks a limit fails, whatever else it is
+        if model.problem.has_spec_limits:  # a unit that breaks a limit fails, whatever else it is
             differs[label == model.problem.fail_position] = False
         causes[differs.any(axis=1)] = "unusual-value"
         causes[(differs & refused).any(axis=1)] = "invalid-value"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from probewise.config.caps import limits, over_limit
+from probewise.config.caps import caps, over_cap
 from probewise.errors import LimitError
 from probewise.store import cases
 from probewise.store.connection import database
@@ -20,7 +20,7 @@ def reserve(work: UnitOfWork, wanted: Sequence[tuple[CaseHeader, int]]) -> list[
     Other transactions' results cannot be seen until they commit. So where many transactions like
     this one could fill a case together, they take turns, and count again.
     """
-    most = limits().max_case_events
+    most = caps().max_case_events
     headers = {case.id: case for case, _ in wanted}
     added: Counter[str] = Counter()
     for case, results in wanted:
@@ -45,11 +45,11 @@ def reserve(work: UnitOfWork, wanted: Sequence[tuple[CaseHeader, int]]) -> list[
 
 def has_room_for_leases(case: CaseHeader) -> bool:
     """Half of a history is kept for results."""
-    return _expected_events(case) < limits().max_case_events / 2
+    return _expected_events(case) < caps().max_case_events / 2
 
 
 def case_is_full() -> LimitError:
-    return over_limit("max_case_events", "events in the case")
+    return over_cap("max_case_events", "events in the case")
 
 
 def _expected_events(case: CaseHeader) -> int:

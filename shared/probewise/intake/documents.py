@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from probewise.config.caps import enforce, limits
+from probewise.config.caps import caps, enforce
 from probewise.errors import InputError
 from probewise.wording import quoted
 
@@ -52,7 +52,7 @@ def _check(node: Any, path: list[str | int], allow_nan: bool) -> None:
         if _UNSTORABLE.search(node):
             check_text(node, _field(path))
     elif isinstance(node, dict | list):
-        if len(path) >= limits().max_json_depth:
+        if len(path) >= caps().max_json_depth:
             raise _too_deep(_field(path[:1]))
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
             if isinstance(key, str) and not key.isprintable():
@@ -70,5 +70,5 @@ def _field(path: list[str | int]) -> str:
 
 
 def _too_deep(field: str | None) -> InputError:
-    depth = limits().max_json_depth
+    depth = caps().max_json_depth
     return InputError(f"JSON may be nested {depth} deep (PROBEWISE_MAX_JSON_DEPTH)", field=field)

@@ -37,7 +37,7 @@ from probewise.training.implausible import ImplausibleValueWarning, implausible_
 from probewise.training.model_fit import ModelFit
 from probewise.training.past_table import PastTable, group_codes, marks, per_case
 from probewise.training.replay.cases import simulate_table
-from probewise.training.replay.practice import Today, given_labels
+from probewise.training.replay.practice import PastPractice, given_labels
 
 
 class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -134,15 +134,15 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         table = PastTable.of(problem, frame, labels, checked_blank(self.blank), sampled)
         for note in implausible_values(problem, frame):
             warnings.warn(note, ImplausibleValueWarning, stacklevel=2)
-        has_limit = bool(problem.max_miss)  # nothing else in training needs a split
+        has_max_miss = bool(problem.max_miss)  # nothing else in training needs a split
         fit = ModelFit(
-            today=Today(table, given_labels(given, frame, problem)),
+            practice=PastPractice(table, given_labels(given, frame, problem)),
             source=X,
             seed=int(check_random_state(self.random_state).randint(2**31)),
             times=read_times(per_case(time, frame, "time"))
-            if has_limit and time is not None
+            if has_max_miss and time is not None
             else None,
-            groups=group_codes(groups, frame) if has_limit else None,
+            groups=group_codes(groups, frame) if has_max_miss else None,
             fit_only=marks(fit_only, frame, "fit_only"),
         )
         if fit.shortage:
@@ -150,7 +150,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         model, refusal = fit.fit(policy, progress or unreported)
         if refusal:
             raise InputError(refusal, field="max_miss")
-        for note in model.limit_evidence.warnings if model.limit_evidence else ():
+        for note in model.miss_rate_evidence.warnings if model.miss_rate_evidence else ():
             warnings.warn(note, FalseAlarmWarning, stacklevel=2)
         return with_model(self, model, classes)
 
@@ -158,7 +158,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def miss_limit_(self) -> dict[str, Any] | None:
         """The limit on misses and its evidence, as docs/limits.md describes; None without one."""
         model = model_of(self)
-        return model.limit_evidence.document(model.problem) if model.limit_evidence else None
+        return (
+            model.miss_rate_evidence.document(model.problem) if model.miss_rate_evidence else None
+        )
 
     def decide(
         self,

@@ -13,9 +13,9 @@ from safetensors import SafetensorError
 
 from probewise.config.caps import enforce
 from probewise.deciding.arrays import Arrays
-from probewise.deciding.baseline import Practice
+from probewise.deciding.baseline import Baseline
 from probewise.deciding.batch import Known
-from probewise.deciding.miss_rate.evidence import LimitEvidence
+from probewise.deciding.miss_rate.evidence import MissRateEvidence
 from probewise.deciding.model import Model
 from probewise.disk import naming, read_bytes, write_bytes
 from probewise.errors import InputError
@@ -35,7 +35,7 @@ class ModelFile:
 
     @cached_property
     def _header(self) -> dict[str, Any]:
-        today, evidence = self.model.today, self.model.limit_evidence
+        baseline, evidence = self.model.baseline, self.model.miss_rate_evidence
         domain = self.model.domain
         return {
             # A model that was read from an earlier file keeps the hash that may have been signed.
@@ -44,7 +44,7 @@ class ModelFile:
             "problem": self.model.problem.document(),
             "classes": self.classes,
             "evaluation": self.evaluation,
-            **({"today": today.model_dump()} if today else {}),
+            **({"today": baseline.model_dump()} if baseline else {}),
             **({"miss_limit": evidence.model_dump(exclude_unset=True)} if evidence else {}),
         }
 
@@ -81,12 +81,14 @@ class ModelFile:
             raise InputError("the model file is damaged: its content does not match its hash")
         try:
             problem = checked(validated(Problem, header["problem"]))
-            today = validated(Practice, header["today"], ["today"]) if "today" in header else None
+            baseline = (
+                validated(Baseline, header["today"], ["today"]) if "today" in header else None
+            )
             evidence = None
             if problem.max_miss:
-                evidence = validated(LimitEvidence, header["miss_limit"], ["miss_limit"])
+                evidence = validated(MissRateEvidence, header["miss_limit"], ["miss_limit"])
                 evidence.changed_terms(problem)
-            model = Model(problem, policy_class(header["policy"]), arrays, today, evidence)
+            model = Model(problem, policy_class(header["policy"]), arrays, baseline, evidence)
             if try_out:
                 model.decide([Known({})])
             stored = cls(model, list(header["classes"]), header["evaluation"])

@@ -77,7 +77,7 @@ def policy_class(name: str) -> type[Policy]:
 
 def default_policy(problem: Problem) -> str:
     """Name the policy to train. On a line, only `limits` never fails a unit on a guess."""
-    return Limits.name if problem.has_limits else DEFAULT_POLICY
+    return Limits.name if problem.has_spec_limits else DEFAULT_POLICY
 
 
 def policy_named(name: str) -> Policy:

@@ -136,7 +136,7 @@ class Station:
             entry,
             fully_tested=fully_tested,
             clock=self._keeper.now,
-            on_answer=partial(self._watch_sample, terms, entry),
+            on_answer=partial(self._check_sample, terms, entry),
         )
 
     def flush(self, timeout: float = 60) -> bool:
@@ -166,11 +166,11 @@ class Station:
         is_switched = terms.model.problem.mode != "model"
         return "order-everything" if (is_too_old or is_distrusted) and not is_switched else None
 
-    def _watch_sample(self, terms: Terms, entry: Entry, workup: Workup) -> None:
+    def _check_sample(self, terms: Terms, entry: Entry, workup: Workup) -> None:
         """When a skipped test fails, run every test until the service has brought that one back."""
         problem, answer = terms.model.problem, workup.policy_answer
         has_changed = answer is not None and answer.label != workup.decision.label
-        if has_changed and (broken := rules_met(problem, problem.limit_rules, workup.values)):
+        if has_changed and (broken := rules_met(problem, problem.spec_limit_rules, workup.values)):
             tests = {problem.cheapest_test_for(rule.when[0].attribute) for rule in broken}
             self._safety_net.trip(tests, entry.path)
 

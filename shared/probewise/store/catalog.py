@@ -14,9 +14,9 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
-from probewise.cases.totals.standing import Baseline, every_test_spend
-from probewise.deciding.baseline import Practice
-from probewise.deciding.miss_rate.evidence import LimitEvidence
+from probewise.cases.totals.standing import ComparedSpend, every_test_spend
+from probewise.deciding.baseline import Baseline
+from probewise.deciding.miss_rate.evidence import MissRateEvidence
 from probewise.deciding.model import Model
 from probewise.deciding.profile import Profile, expected_shares
 from probewise.policies.model_file import ModelFile
@@ -44,8 +44,8 @@ class _Summary(NamedTuple):
     """The small parts of a model that metrics and reports read for every model."""
 
     profile: Profile
-    practice: Practice | None
-    limit_evidence: LimitEvidence | None
+    baseline: Baseline | None
+    miss_rate_evidence: MissRateEvidence | None
 
 
 class Catalog:
@@ -53,7 +53,7 @@ class Catalog:
         self._problems: LRUCache[_Identity, Problem] = LRUCache(512)
         self._models = ModelCache(model_bytes)
         self._summaries: LRUCache[_Identity, _Summary] = LRUCache(4096)
-        self._baselines: LRUCache[Hashable, Baseline] = LRUCache(4096)
+        self._compared_spends: LRUCache[Hashable, ComparedSpend] = LRUCache(4096)
         # A unit of work has a `Connection` object of its own, though the pool reuses what it wraps.
         self._identities: WeakKeyDictionary[Connection, dict[Hashable, _Identity]] = (
             WeakKeyDictionary()
@@ -77,36 +77,36 @@ class Catalog:
     def profile(self, connection: Connection, name: str, version: int) -> Profile:
         return self._summary(connection, name, version).profile
 
-    def practice(self, connection: Connection, name: str, version: int) -> Practice | None:
-        return self._summary(connection, name, version).practice
+    def baseline(self, connection: Connection, name: str, version: int) -> Baseline | None:
+        return self._summary(connection, name, version).baseline
 
-    def baseline(
+    def compared_spend(
         self,
         connection: Connection,
         name: str,
         version: int,
         revision: int,
         given: Mapping[str, Value],
-    ) -> Baseline:
-        """Price testing everything, and the practice in the model's table, besides `given`."""
+    ) -> ComparedSpend:
+        """Price testing everything, and the model's baseline, besides `given`."""
 
-        def work_out() -> Baseline:
-            practice = self.practice(connection, name, version)
+        def work_out() -> ComparedSpend:
+            baseline = self.baseline(connection, name, version)
             terms = self.problem(connection, name, revision)
-            today = practice.spend_at(terms, given) if practice else None
-            return Baseline(every_test_spend(terms, given), today)
+            today = baseline.spend_at(terms, given) if baseline else None
+            return ComparedSpend(every_test_spend(terms, given), today)
 
         free = frozenset((each, value is None) for each, value in given.items())
         key = self._revision(connection, name, revision), free
-        return self._kept(self._baselines, key, work_out)
+        return self._kept(self._compared_spends, key, work_out)
 
-    def evidence(self, connection: Connection, name: str, version: int) -> LimitEvidence | None:
-        return self._summary(connection, name, version).limit_evidence
+    def evidence(self, connection: Connection, name: str, version: int) -> MissRateEvidence | None:
+        return self._summary(connection, name, version).miss_rate_evidence
 
     def _summary(self, connection: Connection, name: str, version: int) -> _Summary:
         def load() -> _Summary:
             model = _read(connection, name, version).model  # the rest of it is not kept
-            return _Summary(expected_shares(model), model.today, model.limit_evidence)
+            return _Summary(expected_shares(model), model.baseline, model.miss_rate_evidence)
 
         return self._kept(self._summaries, self._model(connection, name, version), load)
 

@@ -136,7 +136,7 @@ def remove(batch: WriteBatch, ids: Collection[int]) -> None:
     batch.change(statement, [{"id": id} for id in ids])
 
 
-def set_aside(connection: Connection, case_id: str, fault: str | None) -> None:
+def quarantine(connection: Connection, case_id: str, fault: str | None) -> None:
     """Keep a case's inputs from the workers or, with no fault, give them back."""
     connection.execute(update(inbox).where(inbox.c.case_id == case_id).values(fault=fault))
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.cases.state import Case
-from probewise.cases.totals.standing import Amounts, Group, standing_of
+from probewise.cases.totals.standing import CaseAmounts, TotalsGroup, standing_of
 from probewise.errors import ConflictError
 from probewise.store import scans, tables, totals
 from probewise.store.catalog import Catalog
@@ -38,7 +38,7 @@ def refold_cases(connection: Connection) -> None:
 
 
 def _folded(connection: Connection) -> Iterator[Case]:
-    for chain in scans.chains(connection, scans.Selection(), derived=False):
+    for chain in scans.chains(connection, scans.ChainFilter(), derived=False):
         if chain.case_id == ADMINISTRATION or not chain.events:
             continue
         try:
@@ -52,10 +52,12 @@ def _folded(connection: Connection) -> Iterator[Case]:
 
 def _full_spends(
     connection: Connection, catalog: Catalog, cases: Sequence[Case]
-) -> dict[Group, Amounts]:
-    spends: dict[Group, Decimal] = defaultdict(Decimal)
+) -> dict[TotalsGroup, CaseAmounts]:
+    spends: dict[TotalsGroup, Decimal] = defaultdict(Decimal)
     for case in cases:
-        baseline_of = partial(catalog.baseline, connection, case.problem, case.model_version)
-        group, amounts = standing_of(case, baseline_of)
+        compare_spend = partial(
+            catalog.compared_spend, connection, case.problem, case.model_version
+        )
+        group, amounts = standing_of(case, compare_spend)
         spends[group] += amounts.full_spend
-    return {group: Amounts(full_spend=spend) for group, spend in spends.items()}
+    return {group: CaseAmounts(full_spend=spend) for group, spend in spends.items()}

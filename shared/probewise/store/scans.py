@@ -102,7 +102,7 @@ class ChainRows:
 
 
 @dataclass(frozen=True)
-class Selection:
+class ChainFilter:
     """One case, or the cases with an event in a period; and always the administrative chain."""
 
     case_id: str | None = None
@@ -120,7 +120,7 @@ class Selection:
         return or_(case_id == ADMINISTRATION, case_id.in_(select(dated.c.case_id).where(*within)))
 
 
-def chains(connection: Connection, selection: Selection, *, derived: bool) -> Iterator[ChainRows]:
+def chains(connection: Connection, selection: ChainFilter, *, derived: bool) -> Iterator[ChainRows]:
     """In the order of their ids. Only with `derived` are cases, orders and messages read."""
 
     def scan(
@@ -158,7 +158,7 @@ def chains(connection: Connection, selection: Selection, *, derived: bool) -> It
         yield chain
 
 
-def count_events(connection: Connection, selection: Selection) -> int:
+def count_events(connection: Connection, selection: ChainFilter) -> int:
     query = select(func.count()).select_from(events).where(selection.filter(events.c.case_id))
     return connection.execute(query).scalar_one()
 

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, delete, func, select
 
 from probewise.store.queries import all_as, among, columns_for
 from probewise.store.rows import ChainHead, CheckpointRow
-from probewise.store.scans import Selection
+from probewise.store.scans import ChainFilter
 from probewise.store.tables import checkpoints, leaves, unsealed
 from probewise.store.writes import WriteBatch
 
@@ -15,7 +15,7 @@ def has_marks(connection: Connection, count: int) -> bool:
     return connection.scalar(select(unsealed.c.id).offset(count - 1).limit(1)) is not None
 
 
-def mark_ids(connection: Connection, selection: Selection) -> tuple[int, int] | None:
+def mark_ids(connection: Connection, selection: ChainFilter) -> tuple[int, int] | None:
     """The lowest and the highest, if any of these chains has a mark."""
     query = select(func.min(unsealed.c.id), func.max(unsealed.c.id))
     lowest, highest = connection.execute(query.where(selection.filter(unsealed.c.case_id))).one()

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection, cast, func, select
 
-from probewise.cases.totals.standing import Amounts, Group
+from probewise.cases.totals.standing import CaseAmounts, TotalsGroup
 from probewise.cases.totals.tally import ChargeKey, Charges
 from probewise.deciding.miss_rate.monitor import Ending, Endings
 from probewise.store.access import Scope
@@ -70,15 +70,17 @@ def add_charges(batch: WriteBatch, charges: Mapping[ChargeKey, Charges]) -> None
     batch.insert(spend, rows, on_conflict)
 
 
-def add_cases(batch: WriteBatch, changes: Mapping[Group, Amounts]) -> None:
+def add_cases(batch: WriteBatch, changes: Mapping[TotalsGroup, CaseAmounts]) -> None:
     shard = _shard(batch.connection)
     rows = [
         {**group._asdict(), "shard": shard, **amounts._asdict()}
         for group, amounts in sorted(changes.items())
         if any(amounts)
     ]
-    sums = ", ".join(f"{name} = case_totals.{name} + excluded.{name}" for name in Amounts._fields)
-    keys = ", ".join([*Group._fields, "shard"])
+    sums = ", ".join(
+        f"{name} = case_totals.{name} + excluded.{name}" for name in CaseAmounts._fields
+    )
+    keys = ", ".join([*TotalsGroup._fields, "shard"])
     batch.insert(case_totals, rows, f"ON CONFLICT ({keys}) DO UPDATE SET {sums}")
 
 
@@ -131,13 +133,15 @@ def cases_opened(
     """Without `by_day`, a row adds up all its days, and has the first of them."""
     table = case_totals.c
     sums: dict[str, Any] = {
-        name: cast(func.sum(table[name]), table[name].type) for name in Amounts._fields
+        name: cast(func.sum(table[name]), table[name].type) for name in CaseAmounts._fields
     }
     query = select(*columns_for(CaseTotalRow, case_totals, day=func.min(table.day), **sums))
     query = query.where(
         scope.filter(table.problem), table.day.between(first or date.min, last or date.max)
     )
-    query = query.group_by(*(table[name] for name in Group._fields if by_day or name != "day"))
+    query = query.group_by(
+        *(table[name] for name in TotalsGroup._fields if by_day or name != "day")
+    )
     return all_as(CaseTotalRow, connection.execute(query.having(func.sum(table.cases) > 0)))
 
 

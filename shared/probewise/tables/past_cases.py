@@ -165,7 +165,7 @@ def _with_columns_of_records(roles: Roles, grid: Grid, layout: Layout) -> tuple[
     if folded(roles.label) == OUTCOME:
         roles = replace(roles, given=roles.given or OUTCOME)
     else:  # the limits say nothing of another label
-        grid.stated = grid.stated.without_limits()
+        grid.stated = grid.stated.without_spec_limits()
     group = grid.stated.group
     if group and not roles.group and group not in layout.ignored | layout.priced:
         roles = replace(roles, group=group)

@@ -26,10 +26,10 @@ _NOTHING = MISSING | {"-", "none"}
 _NO_LIMIT = {"low": _NOTHING | {"-inf"}, "high": _NOTHING | {"inf", "+inf"}}
 
 
-def limits_given(given: Any) -> dict[str, Attribute]:
+def spec_limits_given(given: Any) -> dict[str, Attribute]:
     """From a file's path, or a mapping of names to (low, high) or to the fields of such a row."""
     if isinstance(given, str | os.PathLike):
-        given = read_limits(Path(given))
+        given = read_spec_limits(Path(given))
     if given is None:
         return {}
     if not hasattr(given, "items"):
@@ -44,7 +44,7 @@ def _attribute(name: str, given: Any) -> Attribute:
     return validated(Attribute, {"limits": limits, "unit": given.get("unit")}, [name])
 
 
-def read_limits(
+def read_spec_limits(
     path: Path, decimal: str | None = None, encoding: str | None = None
 ) -> dict[str, dict[str, Any]]:
     """By attribute. A row without any limit is passed over."""

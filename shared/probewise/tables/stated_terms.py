@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from probewise.errors import InputError
 from probewise.tables.frames import units_of
 from probewise.terms.money import to_money
-from probewise.terms.problem import Attribute, Problem, Test, TestLimits
+from probewise.terms.problem import Attribute, Problem, SpecLimits, Test
 from probewise.terms.units import converted
 from probewise.terms.values import folded
 from probewise.wording import quoted, unknown
@@ -46,7 +46,7 @@ class StatedTerms(BaseModel):
     def has_times(self) -> bool:
         return any([self.seconds_each, *(test.seconds for test in self.tests.values())])
 
-    def without_limits(self) -> "StatedTerms":
+    def without_spec_limits(self) -> "StatedTerms":
         bare = {n: a.model_copy(update={"limits": None}) for n, a in self.attributes.items()}
         return self.model_copy(update={"attributes": bare})
 
@@ -111,7 +111,7 @@ def _with_limits(
             )
         except InputError as error:
             raise InputError(error.message, field=f"limits of {quoted(name)}") from None
-        limits = TestLimits(low=low, high=high)
+        limits = SpecLimits(low=low, high=high)
     if limits.one_of:
         named = {folded(each): each for each in (*limits.one_of, *own.categories)}
         return own.model_copy(update={"limits": limits, "categories": tuple(named.values())})

@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from probewise.config.caps import enforce, limits
+from probewise.config.caps import caps, enforce
 from probewise.errors import InputError, LimitError
 from probewise.wording import quoted, unknown
 
@@ -25,7 +25,7 @@ def read_sheets(content: bytes, sheet: str | None) -> dict[str, list[list[object
     """The rows of one sheet, or of all, from cell A1 on."""
     unpacked = _unpacked_size(content)
     enforce("max_table_bytes", unpacked, "bytes in the unpacked workbook")
-    most_cells = min(max(unpacked, _CELLS_IN_ANY_CASE), limits().max_table_cells)
+    most_cells = min(max(unpacked, _CELLS_IN_ANY_CASE), caps().max_table_cells)
     most_bytes = 300_000_000 + 6 * unpacked + 40 * most_cells
     request = content, sheet, most_cells, most_bytes, 20 + unpacked // 250_000
     reader = subprocess.run(
@@ -74,7 +74,7 @@ def _unpacked_size(content: bytes) -> int:
 def _too_large(sheet: str | None, most_cells: int) -> LimitError:
     if sheet is None:
         return LimitError("the workbook holds far more than its size says; save the table as CSV")
-    is_setting = most_cells == limits().max_table_cells
+    is_setting = most_cells == caps().max_table_cells
     limit = "(PROBEWISE_MAX_TABLE_CELLS)" if is_setting else "for a file of this size"
     return LimitError(
         f"too many cells up to the sheet {quoted(sheet)}, counting empty ones: the limit is "

@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 def main() -> None:
     content, wanted, cells_left, most_bytes, most_seconds = pickle.load(sys.stdin.buffer)
-    _limit(most_bytes, most_seconds)
+    _cap_resources(most_bytes, most_seconds)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         _answer("names", book.sheet_names)
@@ -28,7 +28,7 @@ def main() -> None:
         _answer("done", None)
 
 
-def _limit(most_bytes: int, most_seconds: int) -> None:
+def _cap_resources(most_bytes: int, most_seconds: int) -> None:
     with suppress(ImportError):  # Windows has no such limits
         import resource
 

@@ -92,10 +92,8 @@ class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class TestLimits(_Part):
+class SpecLimits(_Part):
     """The values that pass: from `low` to `high`, both included, or the categories in `one_of`."""
-
-    __test__ = False  # not a pytest class
 
     low: FiniteFloat | None = None
     high: FiniteFloat | None = None
@@ -133,7 +131,7 @@ class Attribute(_Part):
     category_codes: dict[Name, Category] = {}
     retest: Literal["latest", "first"] = "latest"
     titre: bool = False
-    limits: TestLimits | None = None
+    limits: SpecLimits | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -277,7 +275,7 @@ class Problem(_Part):
         return sum(len(test.attributes) for test in self.tests.values()) > len(self.attributes)
 
     @cached_property
-    def has_limits(self) -> bool:
+    def has_spec_limits(self) -> bool:
         return any(attribute.limits for attribute in self.attributes.values())
 
     @property
@@ -285,7 +283,7 @@ class Problem(_Part):
         """The fully tested share. Without one, nothing would show that a skipped test now fails."""
         if self.fully_tested_share is not None:
             return self.fully_tested_share
-        return _SHARE_ON_A_LINE if self.has_limits else 0.0
+        return _SHARE_ON_A_LINE if self.has_spec_limits else 0.0
 
     @property
     def fallback_in_force(self) -> Literal["order-everything"] | None:
@@ -298,7 +296,7 @@ class Problem(_Part):
         return self.labels.index(self.label(self.fail_label, "fail_label"))
 
     @cached_property
-    def limit_rules(self) -> tuple[Rule, ...]:
+    def spec_limit_rules(self) -> tuple[Rule, ...]:
         """A rule for each way to break a test limit."""
         return tuple(
             Rule.model_construct(name=f"{name} {how}", when=(condition,), label=self.fail_label)
@@ -310,7 +308,7 @@ class Problem(_Part):
     def all_rules(self) -> tuple[Rule, ...]:
         """The test limits and the safety net act as rules. Of two labels, the first one wins."""
         net = [Rule(name="safety net", order=self.reinstated)] if self.reinstated else []
-        return (*self.limit_rules, *self.rules, *net)
+        return (*self.spec_limit_rules, *self.rules, *net)
 
     @property
     def priced_attributes(self) -> list[str]:

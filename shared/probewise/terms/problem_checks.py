@@ -15,7 +15,7 @@ def checked(problem: Problem) -> Problem:
     _check_tests(problem)
     _check_labels(problem)
     _check_rules(problem)
-    _check_limits(problem)
+    _check_spec_limits(problem)
     if problem.mode_until and problem.mode == "model":
         raise InputError("ends the off switch, which is not set; give a mode", field="mode_until")
     if problem.fallback == "order-everything" and not problem.max_miss:
@@ -102,7 +102,7 @@ def _check_rules(problem: Problem) -> None:
                     raise unknown("category", category, attribute.categories, field)
 
 
-def _check_limits(problem: Problem) -> None:
+def _check_spec_limits(problem: Problem) -> None:
     for name, attribute in problem.attributes.items():
         if not attribute.limits:
             continue
@@ -113,12 +113,12 @@ def _check_limits(problem: Problem) -> None:
         for category in attribute.limits.one_of:
             if folded(category) not in attribute.codes_by_spelling:
                 raise unknown("category", category, attribute.categories, field)
-    if problem.has_limits and len(problem.labels) != 2:
+    if problem.has_spec_limits and len(problem.labels) != 2:
         raise InputError(
             f"test limits take two labels, to pass and to fail, but there are "
             f"{listed(problem.labels)}; merge those that fail with --positive"
         )
-    if problem.has_limits and problem.fail_label is None:
+    if problem.has_spec_limits and problem.fail_label is None:
         raise InputError("must name the label that a broken limit gives", field="fail_label")
     if problem.fail_label is not None:
         problem.label(problem.fail_label, "fail_label")

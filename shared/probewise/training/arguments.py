@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from probewise.config.caps import enforce
 from probewise.deciding.arrays import Indices
 from probewise.deciding.batch import Batch
-from probewise.deciding.rules import broken_test_limits
+from probewise.deciding.rules import broken_spec_limits
 from probewise.errors import InputError
 from probewise.tables.frames import as_frame, encode_frame, has_names
 from probewise.tables.problem_file import declared_problem
-from probewise.tables.spec_limits import limits_given
+from probewise.tables.spec_limits import spec_limits_given
 from probewise.tables.stated_terms import StatedTerms, with_stated_terms
 from probewise.terms.money import to_money
 from probewise.terms.problem import Problem
@@ -87,11 +87,11 @@ def training_rows(arguments: Mapping[str, Any], X: Any, y: Any) -> TrainingRows:
     declared = with_stated_terms(
         declared,
         frame,
-        stated if len(classes) == 2 else stated.without_limits(),
-        limits_given(arguments["limits"]),
+        stated if len(classes) == 2 else stated.without_spec_limits(),
+        spec_limits_given(arguments["limits"]),
         None if price_each is None else _price_each(price_each),
     )
-    if declared.has_limits and not declared.fail_label:
+    if declared.has_spec_limits and not declared.fail_label:
         draft = completed(declared.replaced(fail_label=names[0]), frame, names)
         declared = declared.replaced(fail_label=_fail_label(draft, frame, labels))
     return TrainingRows(completed(declared, frame, names), frame, classes, labels)
@@ -148,7 +148,7 @@ def _fail_label(problem: Problem, frame: pd.DataFrame, labels: Indices) -> str:
     if named:
         return named[0]
     values, sides, *_ = encode_frame(problem, frame)
-    breaks = broken_test_limits(problem, Batch.of_values(problem, values, sides)).any(axis=1)
+    breaks = broken_spec_limits(problem, Batch.of_values(problem, values, sides)).any(axis=1)
     shares = np.bincount(labels, breaks) / np.bincount(labels)
     if shares[0] == shares[1]:
         raise InputError(

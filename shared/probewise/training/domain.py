@@ -102,7 +102,7 @@ def _unseen_tail(ranked: Floats, tails: int) -> float:
 
 def _often_fails(training: Training) -> Flags:
     is_blank = np.isnan(training.values)
-    if training.problem.has_limits:  # a test that passed units lack does not always apply
+    if training.problem.has_spec_limits:  # a test that passed units lack does not always apply
         passed = training.labels != training.problem.fail_position
         return np.asarray(is_blank[passed].mean(axis=0) >= SELDOM_BLANK)
     ran = np.ones_like(is_blank) if training.not_ordered is None else ~training.not_ordered

@@ -12,7 +12,7 @@ from probewise.deciding.protocol import Policy
 from probewise.progress import Progress, between
 from probewise.tables.last_case import LAST_CASE
 from probewise.training.provenance import provenance
-from probewise.training.replay.practice import Today
+from probewise.training.replay.practice import PastPractice
 from probewise.training.trainer import Trainer
 from probewise.training.tuning.holding_out import HoldOut, hold_out, rehearsal_of, shortage
 from probewise.training.tuning.search import Tuning, implied_costs
@@ -27,7 +27,7 @@ class Fitted(NamedTuple):
 class ModelFit:
     """Policies that are fitted here share their split, and the work that they have in common."""
 
-    today: Today  # the table, with the labels then given
+    practice: PastPractice  # the table, with the labels then given
     source: Any  # the table as the user gave it
     seed: int
     times: Floats | None
@@ -40,30 +40,30 @@ class ModelFit:
         """Only a limit on misses needs one."""
         if self._hold_out and self.is_rehearsal:
             return rehearsal_of(
-                self._hold_out, self.today.table, self.seed, self.times, self.groups
+                self._hold_out, self.practice.table, self.seed, self.times, self.groups
             )
         return self._hold_out
 
     @property
     def shortage(self) -> str | None:
         split = self._hold_out
-        return shortage(self.today.table, split.held, self.fit_only) if split else None
+        return shortage(self.practice.table, split.held, self.fit_only) if split else None
 
     @cached_property
     def _hold_out(self) -> HoldOut | None:
-        table = self.today.table
+        table = self.practice.table
         if not table.problem.max_miss:
             return None
         return hold_out(table, self.seed, self.times, self.groups, self.fit_only)
 
     def fit(self, policy: Policy, progress: Progress) -> Fitted:
-        table, trained = self.today.table, 0.3 if self.split else 0.7
+        table, trained = self.practice.table, 0.3 if self.split else 0.7
         model, refusal = self._trainer.train(policy, between(progress, 0, trained)), self.shortage
         if self.split and not refusal:
             if policy.learns_from_costs and (costs := implied_costs(model, table, self.split)):
                 model = self._trainer.train(policy, between(progress, 0.35, 0.6), as_if=costs)
             tuning = Tuning(model, table, self.split, self.groups)
-            tuned = tuning.cheapest_within_limit(between(progress, 0.6, 0.8))
+            tuned = tuning.cheapest_within_max_miss(between(progress, 0.6, 0.8))
             model, refusal = tuned or model, None if tuned else tuning.refusal()
             trained = 0.85
         profile = self._trainer.profile(
@@ -71,14 +71,14 @@ class ModelFit:
         )
         last_case = getattr(self.source, "attrs", {}).get(LAST_CASE)
         model.arrays = {**model.arrays, **profile, **provenance(table.values, last_case)}
-        model.today = self.today.practice()
+        model.baseline = self.practice.baseline()
         progress(1)
         return Fitted(model, refusal)
 
     @cached_property
     def _trainer(self) -> Trainer:
         if self.split is None:
-            return Trainer(self.today.table, self.source, self.seed)
+            return Trainer(self.practice.table, self.source, self.seed)
         rows = self.split.fitted
         source = pd.DataFrame(self.source).iloc[rows]
-        return Trainer(self.today.table.take(rows), source, self.seed)
+        return Trainer(self.practice.table.take(rows), source, self.seed)

@@ -57,7 +57,7 @@ class Trainer:
         On a line, few units lack a test that applies to them, and they are taken as they are.
         """
         self._progress = unreported
-        training = self._as_it_is if model.problem.has_limits else self._completed
+        training = self._as_it_is if model.problem.has_spec_limits else self._completed
         return fit_profile(model, training, rows, progress)
 
     @cached_property

@@ -159,7 +159,7 @@ def retry(work: UnitOfWork, case_id: str) -> StoredCase:
     stored = work.case(case_id)
     if stored.fault is None:
         raise ConflictError("the case is not set aside")
-    inbox.set_aside(work.connection, stored.case.id, None)
+    inbox.quarantine(work.connection, stored.case.id, None)
     work.record(CaseRetried(case_id=stored.case.id, fault=stored.fault))
     return work.case(case_id)
 

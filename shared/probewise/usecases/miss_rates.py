@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from probewise.cases.administration import LimitBroken, ProblemRevised
+from probewise.cases.administration import MaxMissExceeded, ProblemRevised
 from probewise.cases.history.chain import ADMINISTRATION, SYSTEM
 from probewise.deciding.miss_rate.monitor import MissRate, miss_rate, miss_rates
 from probewise.store import events, totals
@@ -19,7 +19,7 @@ def live_miss_rates(tallied: Totals, name: str, version: int, terms: Problem) ->
     return miss_rates(totals.endings_in(tallied, name)[version], terms)
 
 
-def limit_evidence(
+def miss_rate_evidence(
     work: UnitOfWork, name: str, version: int, revision: int
 ) -> dict[str, Any] | None:
     """From a model's training, with whether it still holds under the revision."""
@@ -52,10 +52,12 @@ def _due(work: UnitOfWork, problem: ProblemRow) -> Callable[[], object] | None:
 
 def _standing_fallback(work: UnitOfWork, name: str) -> str | None:
     """Find the mode to which the problem fell back, unless an admin has since undone that."""
-    history = events.history(work.connection, ADMINISTRATION, kinds=[LimitBroken, ProblemRevised])
+    history = events.history(
+        work.connection, ADMINISTRATION, kinds=[MaxMissExceeded, ProblemRevised]
+    )
     for event in reversed(history):
         match event.data:
-            case LimitBroken(problem=problem, fallback=str(mode)) if problem == name:
+            case MaxMissExceeded(problem=problem, fallback=str(mode)) if problem == name:
                 return mode
             case ProblemRevised(problem=problem, changes={"mode": None}) if problem == name:
                 if event.actor != SYSTEM:
@@ -65,7 +67,7 @@ def _standing_fallback(work: UnitOfWork, name: str) -> str | None:
 
 def _newly_broken(
     work: UnitOfWork, problem: ProblemRow, terms: Problem, fallback: str | None
-) -> LimitBroken | None:
+) -> MaxMissExceeded | None:
     """A limit falls back once. If an admin then turns the model on again, that stands."""
     if not terms.max_miss:
         return None
@@ -75,9 +77,9 @@ def _newly_broken(
         if rate.status == "broken" and not any(
             (each.problem, each.model_version, each.label) == which
             and fallback in (None, each.fallback)
-            for each in events.administrative(work.connection, LimitBroken)
+            for each in events.administrative(work.connection, MaxMissExceeded)
         ):
-            return LimitBroken(
+            return MaxMissExceeded(
                 problem=problem.name,
                 model_version=problem.active_model,
                 label=label,
@@ -90,7 +92,7 @@ def _newly_broken(
     return None
 
 
-def _record_and_fall_back(work: UnitOfWork, broken: LimitBroken) -> None:
+def _record_and_fall_back(work: UnitOfWork, broken: MaxMissExceeded) -> None:
     work.record(broken)
     if broken.fallback:
         amend(work, broken.problem, {"mode": broken.fallback})

@@ -13,7 +13,7 @@ from probewise.store.rows import InboxDepth, ProblemRow, Sealing, Totals, Worker
 from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
-from probewise.usecases.miss_rates import limit_evidence, live_miss_rates
+from probewise.usecases.miss_rates import live_miss_rates, miss_rate_evidence
 from probewise.usecases.totals import Cases, cases_opened
 
 OK = "ok"
@@ -52,7 +52,7 @@ def snapshot(work: UnitOfWork) -> Snapshot:
             p.name: live_miss_rates(tallied, p.name, p.active_model, work.terms(p.name, p.revision))
             for p in listed
         },
-        evidence={problem.name: limit_evidence(work, *problem) for problem in listed},
+        evidence={problem.name: miss_rate_evidence(work, *problem) for problem in listed},
         reinstated={p.name: work.terms(p.name, p.revision).reinstated for p in listed},
         inbox=inbox.depths(connection),
         held=held.count_by_problem(connection, scope),

@@ -43,7 +43,7 @@ def count(work: UnitOfWork, wanted: OrderSearch) -> int:
     return place(work, wanted, None, 0).total
 
 
-class Progress(NamedTuple):
+class OrderProgress(NamedTuple):
     """An order, with what has come for it. That includes results which wait for a worker."""
 
     order: OrderRow
@@ -69,13 +69,15 @@ def terms_by_case(work: UnitOfWork, found: Sequence[OrderRow]) -> dict[str, Prob
     return {case.id: work.terms(case.problem, case.revision) for case in headers.values()}
 
 
-def progress_of(work: UnitOfWork, found: Sequence[OrderRow]) -> list[Progress]:
+def progress_of(work: UnitOfWork, found: Sequence[OrderRow]) -> list[OrderProgress]:
     terms = terms_by_case(work, found)
     states = {each[0].id: each for each in cases.states_and_inputs(work.connection, terms)}
     return [_progress(row, terms[row.case_id], *states[row.case_id]) for row in found]
 
 
-def _progress(row: OrderRow, terms: Problem, case: Case, waiting: list[inputs.Input]) -> Progress:
+def _progress(
+    row: OrderRow, terms: Problem, case: Case, waiting: list[inputs.Input]
+) -> OrderProgress:
     order = case.order(row.id)
     assert order
     arriving = {
@@ -87,7 +89,7 @@ def _progress(row: OrderRow, terms: Problem, case: Case, waiting: list[inputs.In
     }
     values = case.values | arriving
     is_cancelled = case.status == "cancelled" or any(isinstance(e, inputs.Cancel) for e in waiting)
-    return Progress(
+    return OrderProgress(
         row._replace(status=order.status),  # the state is the later reading
         terms,
         {name: values[name] for name in row.attributes if name in values},

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from probewise.cases.totals.savings import savings
-from probewise.deciding.baseline import Practice
+from probewise.deciding.baseline import Baseline
 from probewise.store import totals
 from probewise.store.rows import CaseSearch, Totals
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.tables.blanks import UNOBTAINABLE
 from probewise.usecases.cases import BeginWork, all_matching
-from probewise.usecases.miss_rates import limit_evidence, live_miss_rates
+from probewise.usecases.miss_rates import live_miss_rates, miss_rate_evidence
 from probewise.usecases.problems import terms_of_every_model
 from probewise.usecases.totals import Saving, by_model, cases_opened
 
@@ -24,18 +24,18 @@ def running_totals(work: UnitOfWork) -> Totals:
 def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
     with begin() as work:
         terms = terms_of_every_model(work, name)
-        practices = {m: work.catalog.practice(work.connection, name, m.version) for m in terms}
+        baselines = {m: work.catalog.baseline(work.connection, name, m.version) for m in terms}
         tallied = running_totals(work)
         figures_of = by_model(cases_opened(work))
-        evidence = {m: limit_evidence(work, name, m.version, m.revision) for m in terms}
+        evidence = {m: miss_rate_evidence(work, name, m.version, m.revision) for m in terms}
     figures = []
     for model, problem in terms.items():
         wanted = CaseSearch(problem=name, model_version=model.version, fully_tested=True)
-        practice, saving = practices[model], figures_of[name, model.version].against_today
+        baseline, saving = baselines[model], figures_of[name, model.version].against_today
         figures.append(
             {
                 "model_version": model.version,
-                "today": _against_today(practice, saving) if practice else None,
+                "today": _against_today(baseline, saving) if baseline else None,
                 **savings(all_matching(begin, wanted), problem),
                 "misses": live_miss_rates(tallied, name, model.version, problem),
                 "miss_limit": evidence[model],
@@ -72,10 +72,10 @@ def training_table(
     return rows()
 
 
-def _against_today(practice: Practice, saving: Saving) -> dict[str, Any]:
+def _against_today(baseline: Baseline, saving: Saving) -> dict[str, Any]:
     return {
-        "spend": practice.spend,
-        "error_cost": practice.error_cost,
+        "spend": baseline.spend,
+        "error_cost": baseline.error_cost,
         "cases": saving.cases,
         "spend_saved": round(float(saving.saved / saving.cases), 6) if saving.cases else None,
     }

@@ -21,7 +21,7 @@ from probewise.store.access import Scope
 from probewise.store.connection import database, schema
 from probewise.worker import webhooks
 from probewise.worker.consumer import consume
-from probewise.worker.decide import Batches, Progress
+from probewise.worker.decide import Batches, WorkLeft
 from probewise.worker.deliveries import Senders, start_deliveries
 from probewise.worker.intake import StreamReader, is_stream_read
 from probewise.worker.publish import publish_if_any, publish_waiting
@@ -80,13 +80,13 @@ class Worker:
         """It ends on an empty batch, which finds what came during the last."""
         services, deadline = self._services, time.monotonic() + _TURN_SECONDS
         for number in count():
-            progress = self._batches.decide_next()
-            has_worked, is_late = progress is not Progress.NO_WORK, time.monotonic() > deadline
+            work_left = self._batches.decide_next()
+            has_worked, is_late = work_left is not WorkLeft.NO_WORK, time.monotonic() > deadline
             if has_worked:
                 publish_waiting(services)
             elif number == 0:  # intake adds receipts, also where it adds no input
                 publish_if_any(services)
-            if progress is Progress.MORE_WAITS or (has_worked and is_late):
+            if work_left is WorkLeft.MORE_WAITS or (has_worked and is_late):
                 services.tasks.wake_workers_now()  # for another worker, or for this one's next turn
             if is_late or not has_worked:
                 return

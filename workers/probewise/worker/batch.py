@@ -19,10 +19,10 @@ from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.releases import SOFTWARE, as_run_by
 from probewise.cases.safety_net import skipped_failures
 from probewise.cases.state import Case
-from probewise.cases.totals.standing import BaselineOf
+from probewise.cases.totals.standing import CompareSpend
 from probewise.cases.totals.tally import Before, Tally
 from probewise.deciding.model import Model
-from probewise.deciding.profile import Bins
+from probewise.deciding.profile import ProfileBins
 from probewise.store import cases, events, inbox, orders, outbox, totals
 from probewise.store.rows import ClaimedCase, InboxRow
 from probewise.store.totals import Sums
@@ -30,7 +30,7 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
 from probewise.usecases import safety_net
 from probewise.worker.measurements import measure
-from probewise.worker.timeout import time_limit
+from probewise.worker.timeout import timeout
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +40,10 @@ class _LoadedCase:
     inputs: Sequence[Received]
     before: Before
     model: Model
-    baseline_of: BaselineOf
+    compare_spend: CompareSpend
 
 
-class Batch:
+class LockedCases:
     """Reads the cases' inputs and loads their models. The transaction must not be left silent."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Batch:
         for case in claimed:
             rows = waiting[case.id][:most_inputs]
             if rows and rows[0].fault:  # later inputs wait behind the one at fault
-                inbox.set_aside(connection, case.id, rows[0].fault)
+                inbox.quarantine(connection, case.id, rows[0].fault)
             elif rows:
                 self._loaded.append(_load(services, connection, case, rows))
 
@@ -70,12 +70,12 @@ class Batch:
         return sum(len(each.inputs) for each in self._loaded)
 
     def handle(self, most_seconds: float, decide: Decide | None = None) -> list[Journal]:
-        """Raises `TimeLimitExceeded` before it has written anything.
+        """Raises `TimedOut` before it has written anything.
 
         `decide` stands in for the cases' own models.
         """
         loaded, started = self._loaded, time.perf_counter()
-        with time_limit(most_seconds):
+        with timeout(most_seconds):
             machine.run(
                 Work(each.journal, each.inputs, decide or each.model.decide) for each in loaded
             )
@@ -97,8 +97,12 @@ def _load(
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
     case, model = Case.from_json(claimed.state), as_run_by(software, model.in_mode(mode))
     journal = Journal(case, model.problem, revision, instant(rows[0].now), mode, software)
-    baseline_of = partial(services.catalog.baseline, connection, case.problem, case.model_version)
-    return _LoadedCase(journal, rows, received, Before.of(case, baseline_of), model, baseline_of)
+    compare_spend = partial(
+        services.catalog.compared_spend, connection, case.problem, case.model_version
+    )
+    return _LoadedCase(
+        journal, rows, received, Before.of(case, compare_spend), model, compare_spend
+    )
 
 
 def _close_safety_net(
@@ -129,8 +133,8 @@ def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) ->
     announcements = (announce(each.case, event) for each in changed for event in each.events)
     tally = Tally()
     for each in loaded:
-        journal, bins = each.journal, Bins.of(each.model)
-        tally.count(journal.case, journal.events, each.before, bins, each.baseline_of)
+        journal, bins = each.journal, ProfileBins.of(each.model)
+        tally.count(journal.case, journal.events, each.before, bins, each.compare_spend)
     sums, now = Sums(tally.sums), loaded[0].rows[0].now + timedelta(seconds=seconds)
     for each in loaded:
         measure(sums, each.journal, each.before, now, seconds / len(loaded))

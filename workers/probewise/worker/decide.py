@@ -19,9 +19,9 @@ from probewise.store.access import Scope
 from probewise.store.connection import database
 from probewise.store.connection.keep_alive import KeepAlive
 from probewise.store.rows import ClaimedCase
-from probewise.worker.batch import Batch
+from probewise.worker.batch import LockedCases
 from probewise.worker.schedule import Schedule
-from probewise.worker.timeout import TimeLimitExceeded
+from probewise.worker.timeout import TimedOut
 
 _log = structlog.get_logger(__name__)
 _INPUTS_PER_CASE = 100  # so that one case's flood cannot make a batch long
@@ -29,7 +29,7 @@ _LOADING_SECONDS = 30  # allowed for loading models, besides the time limit on d
 _OVERRUN = 3  # times PROBEWISE_BATCH_SECONDS, after which a batch is given up for smaller ones
 
 
-class Progress(Enum):
+class WorkLeft(Enum):
     NO_WORK = auto()
     ALL_TAKEN = auto()  # as far as could be seen when the batch began
     MORE_WAITS = auto()
@@ -43,7 +43,7 @@ class Batches:
         self._schedule = Schedule(self._settings.batch_seconds, self._settings.batch_cases)
         self._keep_alive = KeepAlive()
 
-    def decide_next(self) -> Progress:
+    def decide_next(self) -> WorkLeft:
         with self._services.read(THE_SERVICE) as work:
             waiting = list(filter(self._served.allows, inbox.waiting_problems(work.connection)))
         for problem in self._schedule.in_turn(waiting):
@@ -51,8 +51,8 @@ class Batches:
             if claimed := self._decide(problem, size):  # or other workers hold all its cases
                 self._schedule.charge(problem, time.perf_counter() - started)
                 is_all = claimed < size and len(waiting) == 1
-                return Progress.ALL_TAKEN if is_all else Progress.MORE_WAITS
-        return Progress.NO_WORK
+                return WorkLeft.ALL_TAKEN if is_all else WorkLeft.MORE_WAITS
+        return WorkLeft.NO_WORK
 
     def _decide(self, problem: str, size: int) -> int:
         """The number of cases that it has claimed."""
@@ -62,11 +62,13 @@ class Batches:
         try:
             with self._transaction() as connection:
                 if claimed := self._claim(connection, problem, size):
-                    batch = Batch(self._services, connection, claimed, min(size, _INPUTS_PER_CASE))
+                    batch = LockedCases(
+                        self._services, connection, claimed, min(size, _INPUTS_PER_CASE)
+                    )
                     is_single, started = batch.inputs <= 1, time.perf_counter()
                     journals = batch.handle(self._seconds_allowed(is_single))
                     self._schedule.resize(problem, len(claimed), time.perf_counter() - started)
-        except TimeLimitExceeded:
+        except TimedOut:
             self._schedule.start_small(problem)
             if is_single and len(claimed) == 1:
                 journals = self._one_by_one(claimed, _fail_for_lack_of_time)
@@ -100,7 +102,7 @@ class Batches:
             for case in inbox.claim_again(connection, [each.id for each in cases]):
                 try:
                     journals += self._alone(connection, case, decide)
-                except TimeLimitExceeded:
+                except TimedOut:
                     journals += self._alone(connection, case, _fail_for_lack_of_time)
                 if time.monotonic() > deadline:
                     break
@@ -111,13 +113,13 @@ class Batches:
     ) -> list[Journal]:
         try:
             with connection.begin_nested():
-                batch = Batch(self._services, connection, [case], most_inputs=1)
+                batch = LockedCases(self._services, connection, [case], most_inputs=1)
                 return batch.handle(self._settings.decision_seconds, decide)
         except Exception as error:
             if database.is_outage(error):
                 raise
             _log.error("case set aside", case_id=case.id, exc_info=error)
-            inbox.set_aside(connection, case.id, _cause(error))
+            inbox.quarantine(connection, case.id, _cause(error))
             return []
 
     @contextmanager

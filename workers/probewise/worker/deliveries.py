@@ -26,14 +26,14 @@ _MOST_ATTEMPTS = 84  # about three days
 _JITTER = 0.2
 
 
-class Attempt(NamedTuple):
+class DeliveryAttempt(NamedTuple):
     status: DeliveryStatus
     answer: str  # for the log
     wait_seconds: float = 0  # that the subscriber asks for, before any message
     is_gone: bool = False  # it wants no more messages
 
 
-Sender = Callable[[Services, WebhookRow, DeliveryRow], Awaitable[Attempt]]
+Sender = Callable[[Services, WebhookRow, DeliveryRow], Awaitable[DeliveryAttempt]]
 Senders = Mapping[str, Sender]
 """By the scheme of the subscriber's URL."""
 
@@ -82,18 +82,18 @@ def _next_due(services: Services, webhook: WebhookRow) -> DeliveryRow | None:
 
 async def _attempt(
     services: Services, webhook: WebhookRow, due: DeliveryRow, send: Sender
-) -> Attempt:
+) -> DeliveryAttempt:
     settings = services.settings
     if _is_overtaken(services, webhook, due):
-        return Attempt("delivered", "not sent, since a later message has replaced it")
+        return DeliveryAttempt("delivered", "not sent, since a later message has replaced it")
     try:
         check_target(webhook.url, settings.webhook_allow)  # the list may have changed
         async with asyncio.timeout(settings.delivery_seconds):
             return await send(services, webhook, due)
     except InputError as error:
-        return Attempt("pending", str(error))
+        return DeliveryAttempt("pending", str(error))
     except TimeoutError:
-        return Attempt("pending", f"no answer within {settings.delivery_seconds:g} s")
+        return DeliveryAttempt("pending", f"no answer within {settings.delivery_seconds:g} s")
 
 
 def _is_overtaken(services: Services, webhook: WebhookRow, due: DeliveryRow) -> bool:
@@ -106,7 +106,11 @@ def _is_overtaken(services: Services, webhook: WebhookRow, due: DeliveryRow) -> 
 
 
 def _note(
-    services: Services, webhook: WebhookRow, due: DeliveryRow, attempt: Attempt, began: datetime
+    services: Services,
+    webhook: WebhookRow,
+    due: DeliveryRow,
+    attempt: DeliveryAttempt,
+    began: datetime,
 ) -> None:
     count = len(due.attempts) + 1
     is_given_up = attempt.status == "pending" and count >= _MOST_ATTEMPTS

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class TimeLimitExceeded(BaseException):
+class TimedOut(BaseException):
     """Not an `Exception`, so that the code which is interrupted cannot swallow it."""
 
 
 @contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
+def timeout(seconds: float) -> Iterator[None]:
     """Only for the main thread. It cannot interrupt a single call into compiled code."""
 
     def interrupt(*_: object) -> None:
-        raise TimeLimitExceeded
+        raise TimedOut
 
     previous = signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, seconds)

@@ -12,12 +12,12 @@ from standardwebhooks import Webhook
 
 from probewise.bootstrap import Services
 from probewise.store.rows import DeliveryRow, WebhookRow
-from probewise.worker.deliveries import Attempt
+from probewise.worker.deliveries import DeliveryAttempt
 
 _LONGEST_WAIT = 86_400
 
 
-async def send(_: Services, webhook: WebhookRow, due: DeliveryRow) -> Attempt:
+async def send(_: Services, webhook: WebhookRow, due: DeliveryRow) -> DeliveryAttempt:
     now = datetime.now(UTC)
     message_id = json.loads(due.body)["id"].replace(".", "_")  # the signed text is split at dots
     headers = {
@@ -33,11 +33,13 @@ async def send(_: Services, webhook: WebhookRow, due: DeliveryRow) -> Attempt:
         ):
             answer = f"HTTP {response.status_code}"
     except httpx.HTTPError as error:
-        return Attempt("pending", type(error).__name__)
+        return DeliveryAttempt("pending", type(error).__name__)
     if response.is_success:
-        return Attempt("delivered", answer)
+        return DeliveryAttempt("delivered", answer)
     wait = seconds_to_wait(response.headers.get("retry-after", ""), datetime.now(UTC))
-    return Attempt("pending", answer, wait, is_gone=response.status_code == httpx.codes.GONE)
+    return DeliveryAttempt(
+        "pending", answer, wait, is_gone=response.status_code == httpx.codes.GONE
+    )
 
 
 def seconds_to_wait(retry_after: str, now: datetime) -> float:

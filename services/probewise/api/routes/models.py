@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from probewise.api.call import Call, Post
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Number, Page
-from probewise.api.shapes import LimitEvidence
+from probewise.api.shapes import MissRateEvidence
 from probewise.learn.comparison.verdict import Comparison
 from probewise.policies.model_file import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
@@ -44,7 +44,7 @@ class Model(BaseModel):
 
 
 class ListedModel(Model):
-    miss_limit: LimitEvidence
+    miss_limit: MissRateEvidence
 
 
 class Amendment(BaseModel):
@@ -77,7 +77,7 @@ def list_models(call: Call, name: str) -> Page[ListedModel]:
         listed = [
             ListedModel(
                 **row._asdict(),
-                miss_limit=miss_rates.limit_evidence(work, name, row.version, row.revision),
+                miss_limit=miss_rates.miss_rate_evidence(work, name, row.version, row.revision),
             )
             for row in models.list_models(work, name)
         ]

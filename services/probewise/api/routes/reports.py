@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from probewise.api.call import Call
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Page
-from probewise.api.shapes import LimitEvidence
+from probewise.api.shapes import MissRateEvidence
 from probewise.deciding.baseline import Estimate
 from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.tables.spreadsheet import csv_lines
@@ -58,7 +58,7 @@ class Savings(BaseModel):
     net_saving: Estimate | None
     by_outcome: list[Misses]
     misses: list[MissRate] = Field(description="From all of the model's cases with an outcome.")
-    miss_limit: LimitEvidence
+    miss_limit: MissRateEvidence
     today: AgainstToday | None = Field(description="Null for a model from the first release.")
 
 

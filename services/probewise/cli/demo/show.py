@@ -14,7 +14,7 @@ from probewise.cli.demo import table
 from probewise.cli.demo.lab import Lab
 from probewise.cli.demo.serve import keep_serving
 from probewise.cli.demo.table import PROBLEM
-from probewise.cli.learning.summary import say_limit
+from probewise.cli.learning.summary import say_miss_rate_evidence
 from probewise.cli.output import progress, say, say_table
 from probewise.cli.stack.folders import folder_in_the_way
 from probewise.cli.stack.launcher import Stack
@@ -22,7 +22,7 @@ from probewise.cli.stack.processes import stopping_on_signals
 from probewise.client import Case, Client
 from probewise.learn import AcquisitionClassifier
 
-_LIMIT = "10%"  # the table has too few malignant cases to show much less
+_MAX_MISS = "10%"  # the table has too few malignant cases to show much less
 _PATIENCE = 60  # seconds without any case finishing
 
 
@@ -43,7 +43,7 @@ def run_demo(serve: bool, port: int) -> None:
             cases = _run_cases(split, client, stack)
             _tell_one(cases, client)
             _compare(split, model, cases)
-            _show_limit(split, model)
+            _show_max_miss(split, model)
             if serve:
                 with suppress(KeyboardInterrupt):
                     keep_serving(split, model, client, stack)
@@ -132,15 +132,16 @@ def _compare(split: table.Split, model: AcquisitionClassifier, cases: list[Case]
     )
 
 
-def _show_limit(split: table.Split, model: AcquisitionClassifier) -> None:
+def _show_max_miss(split: table.Split, model: AcquisitionClassifier) -> None:
     say(
-        f"\n4. Training again, to a limit that can be signed: --max-miss malignant={_LIMIT}", "bold"
+        f"\n4. Training again, to a limit that can be signed: --max-miss malignant={_MAX_MISS}",
+        "bold",
     )
-    limited = clone(model).set_params(max_miss={"malignant": _LIMIT})
+    tuned = clone(model).set_params(max_miss={"malignant": _MAX_MISS})
     with progress("   Training") as report:
-        limited.fit(split.past, split.past_labels, progress=report)
-    say_limit(limited)
-    run = limited.simulate(split.unseen, split.unseen_labels)
+        tuned.fit(split.past, split.past_labels, progress=report)
+    say_miss_rate_evidence(tuned)
+    run = tuned.simulate(split.unseen, split.unseen_labels)
     answers = run.labels[split.unseen_labels == "malignant"]
     say(
         f"Of the {len(answers)} unseen malignant cases it misses {sum(answers != 'malignant')}. "

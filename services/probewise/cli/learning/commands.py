@@ -9,7 +9,12 @@ from typer import Option
 from probewise.cli.learning.fitting import fit
 from probewise.cli.learning.options import refuse_to_overwrite, with_options
 from probewise.cli.learning.sources import Sources
-from probewise.cli.learning.summary import say_figures, say_limit, say_notes, say_trained
+from probewise.cli.learning.summary import (
+    say_figures,
+    say_miss_rate_evidence,
+    say_notes,
+    say_trained,
+)
 from probewise.cli.output import AsJson, complain, progress, say, say_json
 from probewise.errors import InputError
 
@@ -47,7 +52,7 @@ def train(
     if figures:
         say_figures(figures)
     else:
-        say_limit(estimator)
+        say_miss_rate_evidence(estimator)
     if estimator.miss_limit_:
         say(f"The model's SHA-256 is {read_model(out).content_hash}.")
     say(f"Wrote {out}. Next: probewise publish {out} --problem NAME")

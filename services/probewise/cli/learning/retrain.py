@@ -15,7 +15,7 @@ from probewise.cli.learning.options import (
     refuse_to_overwrite,
     with_options,
 )
-from probewise.cli.learning.summary import say_limit
+from probewise.cli.learning.summary import say_miss_rate_evidence
 from probewise.cli.models import PATIENCE, say_verdict
 from probewise.cli.output import say
 from probewise.cli.reading import ProblemName, moment, pairs
@@ -87,8 +87,8 @@ def retrain(
     earlier = _read_history(options, history, label, active.problem) if history else None
     past = retraining_table(active.problem, cases, earlier, options.seed)
     if not keep_stale:
-        has_limit = bool(max_miss or active.problem.max_miss)
-        past = _without_stale(active.problem, past, cases, options.seed, has_limit=has_limit)
+        has_max_miss = bool(max_miss or active.problem.max_miss)
+        past = _without_stale(active.problem, past, cases, options.seed, has_max_miss=has_max_miss)
     estimator = AcquisitionClassifier(
         policy=policy or active.policy,
         problem=active.problem.document(),
@@ -98,9 +98,9 @@ def retrain(
     )
     fit(estimator, past)
     # Savings are measured against the practice from before the service, not against its own.
-    model_of(estimator).today = active.today
+    model_of(estimator).baseline = active.baseline
     _say_retrained(estimator.policy, past)
-    say_limit(estimator)
+    say_miss_rate_evidence(estimator)
     if out:
         estimator.save(out)
         return say(f"Wrote {out}. Next: probewise publish {out} --problem {problem} --if-better")
@@ -138,7 +138,7 @@ def _read_history(
 
 
 def _without_stale(
-    terms: "Problem", past: "PastCases", cases: "list[LiveCase]", seed: int, *, has_limit: bool
+    terms: "Problem", past: "PastCases", cases: "list[LiveCase]", seed: int, *, has_max_miss: bool
 ) -> "PastCases":
     from probewise.training.retraining.staleness import stale_rows
     from probewise.training.retraining.table import without_first
@@ -152,7 +152,7 @@ def _without_stale(
         f"There is a change in {listed(changed)}, and the latest cases are predicted better "
         f"without the {rows:,} from before {since}."
     )
-    if has_limit:  # the cases that show a limit must have no say in what the model is fitted to
+    if has_max_miss:  # the cases that show a limit must have no say in what the model is fitted to
         past.notes.append(f"{found} To leave those out, give --since {since} and no --history.")
         return past
     past.notes.append(f"{found} So those are left out; --keep-stale keeps them.")

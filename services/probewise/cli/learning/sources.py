@@ -76,14 +76,14 @@ class Sources(TableOptions):
     def for_training(self) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
         from probewise.tables.prices import read_prices
-        from probewise.tables.spec_limits import read_limits
+        from probewise.tables.spec_limits import read_spec_limits
         from probewise.tables.stated_terms import StatedTerms
         from probewise.training.arguments import problem_from_arguments
 
         prices = self.prices and read_prices(self.prices, self.decimal, self.encoding)
         if prices:
             prices["tests"] = self._not_ignored(prices["tests"])
-        limits = self.limits and read_limits(self.limits, self.decimal, self.encoding)
+        limits = self.limits and read_spec_limits(self.limits, self.decimal, self.encoding)
         estimator = AcquisitionClassifier(
             prices,
             pairs(self.error_costs, "--error-cost", "LABEL=COST"),

@@ -19,11 +19,11 @@ def say_notes(notes: list[str]) -> None:
         complain(f"note: {note}")
 
 
-def say_limit(estimator: "AcquisitionClassifier") -> None:
+def say_miss_rate_evidence(estimator: "AcquisitionClassifier") -> None:
     from probewise.learn.estimator import model_of
 
     model = model_of(estimator)
-    if evidence := model.limit_evidence:
+    if evidence := model.miss_rate_evidence:
         say("\n".join(evidence.sentences(model.problem)), "bold")
         say(evidence.held_out.sentence)
         for warning in evidence.warnings:
@@ -36,31 +36,31 @@ def say_trained(
     from probewise.learn.estimator import model_of
     from probewise.learn.evaluation.blanks import blank_figures
     from probewise.learn.evaluation.findings import blank_sentences
-    from probewise.learn.evaluation.line import limit_notes
+    from probewise.learn.evaluation.line import spec_limit_notes
     from probewise.tables.blanks import checked_blank
     from probewise.training.arguments import rows_for_problem
     from probewise.training.past_table import PastTable
 
     model = model_of(estimator)
-    assert model.today
+    assert model.baseline
     kinds = [attribute.kind for attribute in model.problem.attributes.values()]
     counts = ", ".join(f"{count:,} {name}" for name, count in sorted(past.y.value_counts().items()))
     say(f"Trained {model.policy} on {len(past.X):,} cases: {counts}.")
     say(
         f"Attributes: {kinds.count('number')} numbers, {kinds.count('category')} categories. "
-        f"Today's spend is {mean_text(model.today.spend.mean)} a case; testing everything costs "
+        f"Today's spend is {mean_text(model.baseline.spend.mean)} a case; testing everything costs "
         f"{amount_text(model.problem.full_price)}."
     )
     if with_blanks:
         frame, labels = rows_for_problem(model.problem, past.X, past.y)
         blank, sampled = checked_blank(estimator.blank), past.about.get("sampled")
         table = PastTable.of(model.problem, frame, labels, blank, sampled)
-        say_notes(limit_notes(table))
-        if not model.problem.has_limits:
+        say_notes(spec_limit_notes(table))
+        if not model.problem.has_spec_limits:
             say(" ".join(blank_sentences(blank_figures(table))))
         if estimator.decide({}).finished:
             say("Warning: at these prices and costs, the model orders no test at all.", "yellow")
-    if model.problem.has_limits:
+    if model.problem.has_spec_limits:
         _say_line(model)
 
 
@@ -70,7 +70,7 @@ def _say_line(model: "Model") -> None:
     problem = model.problem
     limited = sum(bool(attribute.limits) for attribute in problem.attributes.values())
     say(f"{limited} attributes have test limits. A broken one gives {problem.fail_label}.")
-    if model.policy_class.labels_by_limits:
+    if model.policy_class.labels_by_spec_limits:
         say_notes(branch_sentences(model.arrays, problem))
     else:
         say(

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from starlette.concurrency import run_in_threadpool
 
 from probewise.bootstrap import Services
-from probewise.config.caps import enforce, limits
+from probewise.config.caps import caps, enforce
 from probewise.connectors.hl7.acknowledgements import answers
 from probewise.connectors.hl7.batches import body_of
 from probewise.connectors.hl7.receiving import rejections, take_body
@@ -31,9 +31,7 @@ class Listener:
                     writer.write(b"".join(map(framed, await self._next_answers(app, reader))))
                     await writer.drain()
 
-        server = await asyncio.start_server(
-            talk, sock=self._socket, limit=limits().max_request_bytes
-        )
+        server = await asyncio.start_server(talk, sock=self._socket, limit=caps().max_request_bytes)
         with closing(server):
             await asyncio.Future()
 

@@ -13,32 +13,32 @@ from probewise.connectors.hl7.outgoing import Route, label_message, order_messag
 from probewise.connectors.hl7.syntax import FRAME_END, framed, header_of, segments_of
 from probewise.errors import InputError
 from probewise.store.rows import DeliveryRow, WebhookRow
-from probewise.worker.deliveries import Attempt
+from probewise.worker.deliveries import DeliveryAttempt
 
 _MOST_REJECTIONS = 5  # a rejection may be the peer's passing fault; all later messages wait for it
 
 
-async def send(services: Services, subscriber: WebhookRow, due: DeliveryRow) -> Attempt:
+async def send(services: Services, subscriber: WebhookRow, due: DeliveryRow) -> DeliveryAttempt:
     url = urlsplit(subscriber.url)
     query = dict(parse_qsl(url.query))
     receiver = query.get("application", ""), query.get("facility", "")
     message = _message(services, due, Route(services.settings.hl7_processing_id, *receiver))
     if message is None:
-        return Attempt("delivered", "not sent, since the order has ended")
+        return DeliveryAttempt("delivered", "not sent, since the order has ended")
     try:
         reader, writer = await asyncio.open_connection(url.hostname, url.port)
         with closing(writer):
             writer.write(framed(message.encode()))
             code, text = _acknowledgement(message, await reader.readuntil(FRAME_END))
     except (OSError, EOFError, asyncio.LimitOverrunError) as error:
-        return Attempt("pending", type(error).__name__)
+        return DeliveryAttempt("pending", type(error).__name__)
     except InputError as error:
-        return Attempt("pending", str(error))
+        return DeliveryAttempt("pending", str(error))
     if code in ("AA", "CA"):
-        return Attempt("delivered", f"ACK {code}")
+        return DeliveryAttempt("delivered", f"ACK {code}")
     rejections = 1 + sum(" ACK " in attempt for attempt in due.attempts)
     is_final = code == "AE" or rejections >= _MOST_REJECTIONS
-    return Attempt("failed" if is_final else "pending", f"ACK {code} {text}".strip())
+    return DeliveryAttempt("failed" if is_final else "pending", f"ACK {code} {text}".strip())
 
 
 def _message(services: Services, due: DeliveryRow, route: Route) -> str | None:

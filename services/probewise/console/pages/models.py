@@ -37,7 +37,7 @@ def list_models(call: Call, activated: str = "") -> Response:
         listed = [(p, models.list_models(work, p.name)) for p in problems.list_problems(work)]
         rows = [row for _, its_rows in listed for row in its_rows]
         evidence = {
-            m: miss_rates.limit_evidence(work, m.problem, m.version, m.revision) for m in rows
+            m: miss_rates.miss_rate_evidence(work, m.problem, m.version, m.revision) for m in rows
         }
     notices = (
         Notice(f"New cases of {activated} open with version {problem.active_model}.")
@@ -68,7 +68,7 @@ def upload(call: Submit) -> Response:
 def show_model(call: Call, name: str, version: Number) -> Response:
     with call.read() as work:
         row, file = models.get_model(work, name, version), models.model_file(work, name, version)
-        evidence = miss_rates.limit_evidence(work, name, version, row.revision)
+        evidence = miss_rates.miss_rate_evidence(work, name, version, row.revision)
         activation = models.preview_activation(work, row)
         terms = work.terms(name, row.revision)
     active, comparison = learning.compare_models(call.read, name, version, None, keep_terms=True)
@@ -114,7 +114,7 @@ def report(call: Call, name: str, version: Number) -> Response:
 
     with call.read() as work:
         stored, row = models.model_file(work, name, version), models.get_model(work, name, version)
-        evidence = miss_rates.limit_evidence(work, name, version, row.revision)
+        evidence = miss_rates.miss_rate_evidence(work, name, version, row.revision)
     if stored.evaluation is None:
         return redirect(f"/models/{name}/{version}")
     inline_styles = {

@@ -46,7 +46,7 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
                 today,
                 [each for each in cases if each.row.problem == problem.name],
                 [row for row in charges if row.problem == problem.name],
-                _limits(work, problem, tallied),
+                _monitored_rates(work, problem, tallied),
             )
             for problem in listed
         ]
@@ -63,7 +63,7 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
     )
 
 
-def _limits(work: UnitOfWork, problem: ProblemRow, tallied: Totals) -> list[MissRate]:
+def _monitored_rates(work: UnitOfWork, problem: ProblemRow, tallied: Totals) -> list[MissRate]:
     terms = work.terms(problem.name, problem.revision)
     if not terms.max_miss:
         return []

@@ -22,7 +22,7 @@ from probewise.usecases import models, problems
 router = console_router()
 
 
-class Answer(NamedTuple):
+class WhatIf(NamedTuple):
     decision: Decision
     spent: Decimal  # on the tests that yield the values
     not_run: int
@@ -54,9 +54,9 @@ def what_if(call: Call, problem: str = "", values_of: str = "") -> Response:
     )
 
 
-def _answer(model: Model, opening: Opening) -> Answer:
+def _answer(model: Model, opening: Opening) -> WhatIf:
     terms = model.problem
     values = {result.attribute: result.value for result in opening.results(terms)}
     spent = terms.price_of(terms.cover(values))
     decision = model.decide([Known(values, spent=spent)])[0]
-    return Answer(decision, spent, len(tests_not_run(terms, values)))
+    return WhatIf(decision, spent, len(tests_not_run(terms, values)))

@@ -23,11 +23,11 @@ from probewise.disk import naming
 from probewise.errors import InputError
 from probewise.progress import Progress
 from probewise.store import seals
-from probewise.store.scans import Selection
+from probewise.store.scans import ChainFilter
 
 
 def wait_for_seals(
-    connection: Connection, selection: Selection, seconds: float, progress: Progress
+    connection: Connection, selection: ChainFilter, seconds: float, progress: Progress
 ) -> bool:
     """Whether all that these chains have now is sealed in time. The connection must see commits.
 

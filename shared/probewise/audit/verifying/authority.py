@@ -67,7 +67,7 @@ class Keys:
             return "it does not belong in the administrative history"
         if actor == SYSTEM:
             return None if _may_the_service(change) else "the service does not do this by itself"
-        if isinstance(change, changes.LimitBroken | changes.TestReinstated):
+        if isinstance(change, changes.MaxMissExceeded | changes.TestReinstated):
             return "only workers write this"
         if actor.partition(":")[0] == "cli":  # whoever has the database's password
             return None
@@ -138,7 +138,9 @@ class Keys:
 def _may_the_service(change: changes.AdministrativeChange) -> bool:
     if isinstance(change, changes.ProblemRevised):
         return bool(change.changes) and change.changes.keys() <= _SET_BY_THE_SERVICE
-    return isinstance(change, changes.LimitBroken | changes.TestReinstated | changes.HeldDiscarded)
+    return isinstance(
+        change, changes.MaxMissExceeded | changes.TestReinstated | changes.HeldDiscarded
+    )
 
 
 def _lack_of_role(key: Key, right: _Right) -> str | None:

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from probewise.audit.record import UNREADABLE, Source
 from probewise.audit.verifying.administration import Administration
 from probewise.audit.verifying.conformance import ModelTerms, Prices
-from probewise.deciding.profile import Bins
+from probewise.deciding.profile import ProfileBins
 from probewise.policies.model_file import ModelFile
 from probewise.terms.problem import Problem
 
 _Model = tuple[str, int]  # a problem, and a version
 
 
-class Terms:
+class TermsCheck:
     """Keeps the little of them that the histories are checked against."""
 
     def __init__(self) -> None:
         self.by_model: dict[_Model, ModelTerms] = {}
-        self.bins: dict[_Model, Bins] = {}
+        self.bins: dict[_Model, ProfileBins] = {}
 
     def check(self, source: Source, administration: Administration) -> Iterator[str]:
         present = source.model_versions()
@@ -58,7 +58,7 @@ class Terms:
         try:
             published = administration.models[problem, version].change
             file = ModelFile.from_bytes(source.model_file(problem, version), try_out=False)
-            bins = Bins.of(file.model)
+            bins = ProfileBins.of(file.model)
         except UNREADABLE:
             return False
         self.by_model[problem, version] = ModelTerms(file.model.problem, {})

@@ -57,7 +57,7 @@ def not_proved(check: Verification) -> Iterator[str]:
             "That it is complete. This bundle is partial: cases may have been left out, and a "
             "history may have been cut back to an earlier seal."
         )
-    yield from _limits_of_seals(check)
+    yield from _what_seals_leave_open(check)
     yield "Who wrote an event. Whoever can write to the database can add one in a live key's name."
     yield "That the model gave each decision. `probewise audit replay` shows that."
     if check.derived:
@@ -81,7 +81,7 @@ def conclusion(check: Verification) -> str:
     return "Nothing has been changed. This holds within the limits above."
 
 
-def _limits_of_seals(check: Verification) -> Iterator[str]:
+def _what_seals_leave_open(check: Verification) -> Iterator[str]:
     if oldest := check.oldest_unsealed:
         yield (
             f"That the {check.unsealed:,} events without a seal are as they were written. The "

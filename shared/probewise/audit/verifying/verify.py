@@ -14,7 +14,7 @@ from probewise.audit.verifying.conformance import HistoryError, conforming_case
 from probewise.audit.verifying.derived.tables import DerivedTables
 from probewise.audit.verifying.seals import SealCheck
 from probewise.audit.verifying.signers import Signers
-from probewise.audit.verifying.terms import Terms
+from probewise.audit.verifying.terms import TermsCheck
 from probewise.cases.administration import KeyCreated
 from probewise.cases.events import DecisionMade
 from probewise.cases.history.chain import ADMINISTRATION, Event
@@ -40,7 +40,7 @@ class Verification:
         self.administration, self.seals = Administration(), SealCheck(source, kept)
         self.signers = Signers(trusted, self.administration)
         self.derived: DerivedTables | None = None
-        self._terms = Terms()
+        self._terms = TermsCheck()
         self._has_sound_basis = self._has_sound_histories = True
         self._is_of_first_release = True
 

@@ -9,7 +9,7 @@ from probewise.cases.state import Case, Order
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Ordered:
     """The first word about an attribute of an order."""
 
     order: Order
@@ -48,7 +48,7 @@ class Preliminary:
     """Not an attempt yet."""
 
 
-ResultClass = Answer | Retest | Unordered | Repeat | Correction | Withdrawal | Preliminary
+ResultClass = Ordered | Retest | Unordered | Repeat | Correction | Withdrawal | Preliminary
 
 
 def classify(case: Case, result: Result, in_message: Collection[str]) -> ResultClass:
@@ -75,13 +75,13 @@ def _classify_withdrawal(attempts: Attempts, result: Result) -> Withdrawal | Rep
 
 def _classify_correction(
     case: Case, attempts: Attempts, result: Result, in_message: Collection[str]
-) -> Answer | Correction | Repeat:
+) -> Ordered | Correction | Repeat:
     # If it is the first word about an order, it shows that the test was run.
     order = _named_order(case, result)
     if order is None and not attempts.all:
         order = _open_order(case, result, in_message) or _ended_order(case, result)
     if order:
-        return Answer(order)
+        return Ordered(order)
     attempt = attempts.corrected_by(result)
     if attempt is None or attempt.status != "corrected":
         return Correction(attempt)
@@ -91,7 +91,7 @@ def _classify_correction(
 
 def _classify_final(
     case: Case, attempts: Attempts, result: Result, in_message: Collection[str]
-) -> Answer | Retest | Unordered | Repeat | Correction:
+) -> Ordered | Retest | Unordered | Repeat | Correction:
     earlier = attempts.reported_by(result)
     is_withdrawn = earlier is not None and earlier.is_withdrawn_in_advance
     order = _named_order(case, result)
@@ -103,7 +103,7 @@ def _classify_final(
             case, result, earlier
         )
     if order:
-        return Answer(order, is_withdrawn)
+        return Ordered(order, is_withdrawn)
     if earlier:
         return Correction(earlier) if earlier.is_revised_by(result) else Repeat(earlier)
     runs = [each for each in attempts.all if each.values]

@@ -7,8 +7,8 @@ from probewise.cases.events import Effect
 from probewise.cases.inputs import Result
 from probewise.cases.results.attempts import Attempt, Attempts
 from probewise.cases.results.classification import (
-    Answer,
     Correction,
+    Ordered,
     Preliminary,
     Repeat,
     ResultClass,
@@ -45,9 +45,9 @@ def effect_of(
     match classed:
         case Preliminary():
             return _unchanged("A preliminary result does not count.")
-        case Answer(is_withdrawn=True):
+        case Ordered(is_withdrawn=True):
             return _unchanged(_WITHDRAWN)
-        case Answer(order):
+        case Ordered(order):
             return _of_new_attempt(result, order, counting, rule, received_at)
         case Retest() | Unordered():
             return _of_new_attempt(result, None, counting, rule, received_at)

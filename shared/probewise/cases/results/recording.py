@@ -7,7 +7,7 @@ from probewise.cases.events import ResultHeld, ResultRecorded
 from probewise.cases.history.journal import Journal
 from probewise.cases.inputs import Result
 from probewise.cases.results.attempts import fingerprint
-from probewise.cases.results.classification import Answer, Retest, classify
+from probewise.cases.results.classification import Ordered, Retest, classify
 from probewise.cases.results.effects import effect_of
 
 
@@ -33,7 +33,7 @@ def _record(
 ) -> ResultRecorded | None:
     case, problem, attribute = journal.case, journal.problem, result.attribute
     classed = classify(case, result, in_message)
-    order = classed.order if isinstance(classed, Answer) else None
+    order = classed.order if isinstance(classed, Ordered) else None
     is_retest = isinstance(classed, Retest) and case.status != "cancelled"
     change = effect_of(case, result, classed, problem.attributes[attribute].retest, received_at)
     does_nothing = change.effect == "none" and not (order or is_retest)

@@ -14,18 +14,18 @@ from probewise.terms.problem import Problem
 from probewise.terms.values import Value
 
 
-class Baseline(NamedTuple):
+class ComparedSpend(NamedTuple):
     """What other practices would have spent on a case."""
 
     every_test: Decimal = Decimal(0)
-    today: Decimal | None = None  # None if the model does not know today's practice
+    baseline: Decimal | None = None  # None if the model has no baseline
 
 
-BaselineOf = Callable[[int, Mapping[str, Value]], Baseline]
-"""Gives the baseline under a revision, for a case that has some values for free."""
+CompareSpend = Callable[[int, Mapping[str, Value]], ComparedSpend]
+"""Gives that spend under a revision, for a case that has some values for free."""
 
 
-class Group(NamedTuple):
+class TotalsGroup(NamedTuple):
     day: str  # of the opening, in UTC
     problem: str
     revision: int  # under which the case began, if its saving counts; otherwise 0
@@ -34,12 +34,12 @@ class Group(NamedTuple):
     outcome: str  # likewise
 
 
-class Amounts(NamedTuple):
+class CaseAmounts(NamedTuple):
     cases: int = 0
     spent: Decimal = Decimal(0)
     tests: int = 0  # orders that were charged
     seconds_to_label: Decimal = Decimal(0)
-    cases_with_today: int = 0  # whose saving counts, and whose model knows today's practice
+    cases_with_today: int = 0  # whose saving counts, and whose model has a baseline
     today_spend: Decimal = Decimal(0)
     full_spend: Decimal = Decimal(0)  # on every test that they lacked, if their saving counts
 
@@ -50,10 +50,10 @@ def has_saving(case: Case) -> bool:
     return case.status == "labelled" and case.answer is not None and case.answer.label is not None
 
 
-def standing_of(case: Case, baseline_of: BaselineOf) -> tuple[Group, Amounts]:
+def standing_of(case: Case, compare_spend: CompareSpend) -> tuple[TotalsGroup, CaseAmounts]:
     revision = case.start.revision if case.start and has_saving(case) else 0
-    baseline = baseline_of(revision, unordered_values(case)) if revision else Baseline()
-    group = Group(
+    compared = compare_spend(revision, unordered_values(case)) if revision else ComparedSpend()
+    group = TotalsGroup(
         case.opened_at[:10],
         case.problem,
         revision,
@@ -61,14 +61,14 @@ def standing_of(case: Case, baseline_of: BaselineOf) -> tuple[Group, Amounts]:
         case.label or "",
         case.outcome or "",
     )
-    return group, Amounts(
+    return group, CaseAmounts(
         cases=1,
         spent=case.spent,
         tests=sum(order.charged for order in case.orders),
         seconds_to_label=_seconds_to_label(case),
-        cases_with_today=int(baseline.today is not None),
-        today_spend=baseline.today or Decimal(0),
-        full_spend=baseline.every_test,
+        cases_with_today=int(compared.baseline is not None),
+        today_spend=compared.baseline or Decimal(0),
+        full_spend=compared.every_test,
     )
 
 

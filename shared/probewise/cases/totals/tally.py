@@ -14,28 +14,28 @@ from probewise.cases import events
 from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
 from probewise.cases.totals.endings import ending_of
-from probewise.cases.totals.standing import Amounts, BaselineOf, Group, standing_of
+from probewise.cases.totals.standing import CaseAmounts, CompareSpend, TotalsGroup, standing_of
 from probewise.deciding.miss_rate.monitor import Ending
-from probewise.deciding.profile import Bins
+from probewise.deciding.profile import ProfileBins
 
 
 class Before(NamedTuple):
     """A case as it was before the events. The defaults are those of a case that has none."""
 
     status: str | None = None
-    standing: tuple[Group, Amounts] | None = None
+    standing: tuple[TotalsGroup, CaseAmounts] | None = None
     outcome_and_label: tuple[str, str] | None = None
     ending: Ending | None = None
     was_labelled: bool = False
     orders: Mapping[str, str] = {}  # the status of each
 
     @staticmethod
-    def of(case: Case, baseline_of: BaselineOf) -> "Before":
+    def of(case: Case, compare_spend: CompareSpend) -> "Before":
         if not case.sequence:
             return Before()
         return Before(
             case.status,
-            standing_of(case, baseline_of),
+            standing_of(case, compare_spend),
             _outcome_and_label(case),
             ending_of(case),
             bool(case.finished_at),
@@ -63,15 +63,15 @@ class Tally:
     def __init__(self) -> None:
         self.sums: dict[tuple[str, ...], Decimal | int] = defaultdict(int)  # by (name, *labels)
         self.charges: dict[ChargeKey, Charges] = defaultdict(Charges)
-        self.cases: dict[Group, Amounts] = defaultdict(Amounts)
+        self.cases: dict[TotalsGroup, CaseAmounts] = defaultdict(CaseAmounts)
 
     def count(
         self,
         case: Case,
         added: Sequence[Event],
         before: Before,
-        bins: Bins,
-        baseline_of: BaselineOf,
+        bins: ProfileBins,
+        compare_spend: CompareSpend,
     ) -> None:
         """`case` is as the `added` events have left it."""
         sums, problem, was_labelled = self.sums, case.problem, before.was_labelled
@@ -92,9 +92,11 @@ class Tally:
                 case events.Labelled() if not was_labelled:
                     was_labelled = True
                     sums["cases_finished", problem, change.label] += 1
-        group, amounts = standing_of(case, baseline_of)
+        group, amounts = standing_of(case, compare_spend)
         if was_labelled:
-            counted = before.standing[1] if before.standing and before.was_labelled else Amounts()
+            counted = (
+                before.standing[1] if before.standing and before.was_labelled else CaseAmounts()
+            )
             sums["finished_spend", problem] += amounts.spent - counted.spent
             sums["finished_tests", problem] += amounts.tests - counted.tests
         self._move("cases", problem, before.status and (before.status,), (case.status,))
@@ -106,7 +108,7 @@ class Tally:
             self._add_case(*before.standing, sub)
         self._add_case(group, amounts, add)
 
-    def _count_result(self, case: Case, bins: Bins, result: events.ResultRecorded) -> None:
+    def _count_result(self, case: Case, bins: ProfileBins, result: events.ResultRecorded) -> None:
         self.sums["results", case.problem, result.status] += 1
         if result.status == "final" and result.effect == "set":
             version, source = str(case.model_version), "ordered" if result.answers else "given"
@@ -119,8 +121,10 @@ class Tally:
         self.charges[key] = Charges(amount + charge.amount, count + 1)
         self.sums["spend", problem, charge.kind, charge.name] += charge.amount
 
-    def _add_case(self, group: Group, amounts: Amounts, by: Callable[[Any, Any], Any]) -> None:
-        self.cases[group] = Amounts(*map(by, self.cases[group], amounts))
+    def _add_case(
+        self, group: TotalsGroup, amounts: CaseAmounts, by: Callable[[Any, Any], Any]
+    ) -> None:
+        self.cases[group] = CaseAmounts(*map(by, self.cases[group], amounts))
 
     def _move(
         self, name: str, problem: str, old: Sequence[str] | None, new: Sequence[str] | None

@@ -19,9 +19,9 @@ def upper_bound(misses: float, cases: float, confidence: float) -> float:
     return float(betaincinv(misses + 1, cases - misses, confidence))
 
 
-def cases_needed(limit: float, confidence: float) -> int:
-    """The fewest cases that can show `limit`, which they do if none of them is missed."""
-    return math.ceil(math.log(1 - confidence) / math.log(1 - limit))
+def cases_needed(maximum: float, confidence: float) -> int:
+    """The fewest cases that can show `maximum`, which they do if none of them is missed."""
+    return math.ceil(math.log(1 - confidence) / math.log(1 - maximum))
 
 
 def anytime_lower_bound(misses: float, cases: float, confidence: float) -> float:

@@ -75,7 +75,7 @@ class HeldOutCases(_Record):
         )
 
 
-class LimitEvidence(_Record):
+class MissRateEvidence(_Record):
     confidence: float
     labels: dict[str, LabelEvidence]
     held_out: HeldOutCases

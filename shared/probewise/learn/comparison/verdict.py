@@ -82,8 +82,8 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
         return Difference(old=pairing.mean(was), new=pairing.mean(now), difference=change)
 
     outcomes = np.array([old.problem.label(case.outcome) for case in cases], object)
-    limits = old.problem.max_miss | new.problem.max_miss
-    ways = max(len(limits), 1)  # each limit can decide the verdict, so they share the error
+    max_miss = old.problem.max_miss | new.problem.max_miss
+    ways = max(len(max_miss), 1)  # each limit can decide the verdict, so they share the error
     in_difference = confidence_now(_ERROR / ways)
     in_breach = confidence_now(2 * (1 - new.problem.confidence) / ways)  # only one end is used
 
@@ -100,8 +100,8 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
             new=pairing.mean(after.missed, among),
             difference=pairing.difference(change, 1, in_difference, among),
             outcome=label,
-            limit=limits.get(label),
-            over_limit=[side for side, rate in lowest.items() if rate > limits.get(label, 1)],
+            limit=max_miss.get(label),
+            over_limit=[side for side, rate in lowest.items() if rate > max_miss.get(label, 1)],
         )
 
     misses = [

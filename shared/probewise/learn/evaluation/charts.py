@@ -83,24 +83,28 @@ def trade_off(axes: Axes, findings: Findings) -> None:
     axes.legend(fontsize=8, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
-def limit_spend(axes: Axes, findings: Findings, label: str) -> None:
-    assert findings.limit
-    points = [(limit, spend) for limit, spend, _ in findings.limit.curve(label)]
-    own = findings.limit.figures["scored"]["spend"]
-    _against_limit(axes, findings, label, points, own, findings.figures["today"]["spend"]["mean"])
+def spend_by_miss_rate(axes: Axes, findings: Findings, label: str) -> None:
+    assert findings.miss_rate
+    points = [(limit, spend) for limit, spend, _ in findings.miss_rate.curve(label)]
+    own = findings.miss_rate.figures["scored"]["spend"]
+    _against_miss_rate(
+        axes, findings, label, points, own, findings.figures["today"]["spend"]["mean"]
+    )
     axes.set(ylabel="Spend on tests per case")
 
 
-def limit_false_alarms(axes: Axes, findings: Findings, label: str) -> None:
-    assert findings.limit
-    points = [(limit, alarms) for limit, _, alarms in findings.limit.curve(label)]
-    today = (findings.limit.figures["today_false_alarms"] or {}).get(label)
-    _against_limit(axes, findings, label, points, findings.limit.scored[label].false_alarms, today)
+def false_alarms_by_miss_rate(axes: Axes, findings: Findings, label: str) -> None:
+    assert findings.miss_rate
+    points = [(limit, alarms) for limit, _, alarms in findings.miss_rate.curve(label)]
+    today = (findings.miss_rate.figures["today_false_alarms"] or {}).get(label)
+    _against_miss_rate(
+        axes, findings, label, points, findings.miss_rate.scored[label].false_alarms, today
+    )
     axes.set(ylabel="False alarms")
     axes.yaxis.set_major_formatter(lambda share, _: percent(share))
 
 
-def _against_limit(
+def _against_miss_rate(
     axes: Axes,
     findings: Findings,
     label: str,
@@ -108,8 +112,8 @@ def _against_limit(
     own: float,
     today: float | None,
 ) -> None:
-    assert findings.limit
-    scored = findings.limit.scored[label]
+    assert findings.miss_rate
+    scored = findings.miss_rate.scored[label]
     axes.plot(*zip(*points, strict=True), ".-", color=_WAITING, label="other settings")
     axes.scatter(scored.bound, own, 60, _SPEND, label=findings.name, zorder=3)
     axes.axvline(scored.limit, color=_ERRORS, label="the limit")
@@ -117,7 +121,9 @@ def _against_limit(
         axes.axhline(today, color=_INK, linestyle=":", label="today")
     counts = (findings.figures["today"]["errors_by_label"] or {}).get(label)
     if counts and today is not None:
-        bound = upper_bound(counts["wrong"], counts["cases"], findings.limit.figures["confidence"])
+        bound = upper_bound(
+            counts["wrong"], counts["cases"], findings.miss_rate.figures["confidence"]
+        )
         axes.scatter(bound, today, 130, _INK, marker="*", zorder=3)
     axes.set(xlabel=fill(f"Limit on missed {label} cases that can be shown", 48), xscale="log")
     axes.set_ylim(0, axes.get_ylim()[1] * 1.1)

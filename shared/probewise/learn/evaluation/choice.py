@@ -20,7 +20,7 @@ from probewise.training.model_fit import ModelFit
 _YARDSTICKS = (All.name, NoTests.name)
 
 
-class Choice(NamedTuple):
+class PolicyChoice(NamedTuple):
     trials: list[Trial]  # the chosen policy's on the held-out cases; then the others' rehearsals
     figures: dict[str, Any] | None  # the member `choice` of an evaluation; None for a lone policy
 
@@ -31,9 +31,9 @@ class _Rehearsed(NamedTuple):
     total_cost: float
 
 
-def choose_under_limit(
+def choose_under_max_miss(
     trials: Trials, fit: ModelFit, policies: list[Policy], own: str | None, progress: Progress
-) -> Choice:
+) -> PolicyChoice:
     """Choose among `policies`. `own` names the policy of a model that is trained already."""
     rehearsal, chosen = replace(fit, is_rehearsal=True), _foregone(policies, own)
     assert fit.split
@@ -49,13 +49,13 @@ def choose_under_limit(
     # If this fails, no runner-up is tried: a second try at the held-out cases is a second chance.
     [final] = trials.tune_and_replay(fit, [chosen], between(progress, share, 1))
     if not ranked:
-        return Choice([final], None)
+        return PolicyChoice([final], None)
     figures = {
         "fitted_cases": len(rehearsal.split.fitted),
         "scored_cases": len(rehearsal.split.held),
         "total_cost": total_cost,
     }
-    return Choice([final, *(each.trial for each in ranked)], figures)
+    return PolicyChoice([final, *(each.trial for each in ranked)], figures)
 
 
 def _foregone(policies: list[Policy], own: str | None) -> Policy | None:
@@ -86,6 +86,6 @@ def _rehearse(
 
 
 def _total_cost(trials: Trials, trial: Trial) -> float:
-    evidence = trials.evidence([trial])
-    total = evidence.spend + evidence.error_cost + evidence.waiting_cost
-    return evidence.sample.mean(total.value)
+    weighted = trials.weighted([trial])
+    total = weighted.spend + weighted.error_cost + weighted.waiting_cost
+    return weighted.sample.mean(total.value)

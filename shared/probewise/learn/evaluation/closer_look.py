@@ -16,7 +16,7 @@ from probewise.learn.evaluation.trials import Trial, Trials
 from probewise.progress import Progress, between
 from probewise.terms.amendment import amended
 from probewise.terms.problem import Problem
-from probewise.training.replay.cases import Evidence, Replay
+from probewise.training.replay.cases import Replay, WeightedReplay
 
 _CAUTIONS = (0.25, 0.5, 2.0, 4.0, 8.0)  # multiples of the error costs
 _MOST_ROWS = 3_000
@@ -42,9 +42,9 @@ def closer_look(
     paths, *cautious = trials.run(jobs, progress)
 
     def point(some: Sequence[Trial]) -> Any:
-        evidence = trials.evidence(some)
-        amounts = evidence.spend, evidence.error_cost
-        return np.array([evidence.sample.mean(each.value) for each in amounts])
+        weighted = trials.weighted(some)
+        amounts = weighted.spend, weighted.error_cost
+        return np.array([weighted.sample.mean(each.value) for each in amounts])
 
     offset, curve = point(by_fold) - point(usual), []
     for caution, some in zip(amendments, zip(*cautious, strict=True), strict=True):
@@ -72,4 +72,6 @@ def paths_of(trials: Trials, deployed: Model | Policy, progress: Progress) -> li
         deployed = trials.train_on_all(deployed, between(progress, 0, 0.7))
     rows = stratified_sample(labels, _MOST_ROWS, trials.seed)
     table = trials.as_seen_under(deployed.problem, rows)
-    return commonest_paths(Evidence(Replay.of(deployed, table, between(progress, 0.7, 1)), table))
+    return commonest_paths(
+        WeightedReplay(Replay.of(deployed, table, between(progress, 0.7, 1)), table)
+    )

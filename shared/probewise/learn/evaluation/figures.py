@@ -8,17 +8,17 @@ import numpy as np
 from probewise.deciding.arrays import Floats, Indices
 from probewise.learn.evaluation.line import line_figures, today_line_figures
 from probewise.learn.evaluation.population import population_figures, referral_figures
-from probewise.training.replay.cases import Evidence
+from probewise.training.replay.cases import WeightedReplay
 from probewise.training.replay.estimates import Amounts, Interval, Sample
-from probewise.training.replay.practice import Today
+from probewise.training.replay.practice import PastPractice
 
 _SETTLED = 0.1  # of the total cost: how far the unknown cases may still move it
 _LEAST_TO_SETTLE = 10
 
 
-def policy_figures(evidence: Evidence, today: Today) -> dict[str, Any]:
-    sample, replay = evidence.sample, evidence.replay
-    spend, errors, waiting = evidence.spend, evidence.error_cost, evidence.waiting_cost
+def policy_figures(weighted: WeightedReplay, today: PastPractice) -> dict[str, Any]:
+    sample, replay = weighted.sample, weighted.replay
+    spend, errors, waiting = weighted.spend, weighted.error_cost, weighted.waiting_cost
     ordered, total = replay.round_ordered > 0, sample.interval(spend + errors + waiting)
     error_change = None
     if today.recorded:
@@ -35,20 +35,20 @@ def policy_figures(evidence: Evidence, today: Today) -> dict[str, Any]:
         "tests_per_case": sample.mean(ordered.sum(axis=1)),
         "rounds_per_case": sample.mean(replay.round_ordered.max(axis=1)),
         **_label_figures(sample, replay.given),
-        "referrals": referral_figures(evidence),
-        "population": population_figures(evidence),
-        "fully_tested_share": _cost_of_share(evidence),
+        "referrals": referral_figures(weighted),
+        "population": population_figures(weighted),
+        "fully_tested_share": _cost_of_share(weighted),
         "share_ordered": {
             test: sample.mean(ordered[:, at]) for at, test in enumerate(sample.table.problem.tests)
         },
         "calibration": calibration(replay.probabilities, sample.table.labels, known_weights),
         "replayed_cases": int(np.count_nonzero(known_weights)),
-        "cannot_tell": _cannot_tell(evidence, spend + errors + waiting),
-        **({"line": line_figures(evidence)} if sample.table.problem.has_limits else {}),
+        "cannot_tell": _cannot_tell(weighted, spend + errors + waiting),
+        **({"line": line_figures(weighted)} if sample.table.problem.has_spec_limits else {}),
     }
 
 
-def today_figures(today: Today) -> dict[str, Any]:
+def today_figures(today: PastPractice) -> dict[str, Any]:
     """Shaped as a policy's. What needs the labels then given is None without them."""
     spend, recorded = Amounts.exact(today.spend), today.recorded
     figures = {
@@ -61,7 +61,7 @@ def today_figures(today: Today) -> dict[str, Any]:
         "accuracy_by_label": None,
         "share_ordered": today.share_ordered,
     }
-    if today.table.problem.has_limits:
+    if today.table.problem.has_spec_limits:
         figures["line"] = today_line_figures(today)
     if recorded and today.given is not None:
         figures |= {
@@ -72,16 +72,16 @@ def today_figures(today: Today) -> dict[str, Any]:
     return figures
 
 
-def _cost_of_share(evidence: Evidence) -> dict[str, float] | None:
+def _cost_of_share(weighted: WeightedReplay) -> dict[str, float] | None:
     """Work out what the fully tested share adds to the policy's own spend, at most."""
-    problem = evidence.table.problem
+    problem = weighted.table.problem
     if not problem.share_in_force:
         return None
-    skipped = np.maximum(float(problem.full_price) - evidence.spend.value, 0)
-    if problem.has_limits:  # a broken limit ends a unit, also a fully tested one
-        skipped[evidence.replay.given == problem.fail_position] = 0
+    skipped = np.maximum(float(problem.full_price) - weighted.spend.value, 0)
+    if problem.has_spec_limits:  # a broken limit ends a unit, also a fully tested one
+        skipped[weighted.replay.given == problem.fail_position] = 0
     share = problem.share_in_force
-    return {"share": share, "spend": evidence.sample.mean(share * skipped)}
+    return {"share": share, "spend": weighted.sample.mean(share * skipped)}
 
 
 def _negated(interval: Interval) -> Interval:
@@ -115,20 +115,20 @@ def _label_figures(sample: Sample, given: Indices) -> dict[str, Any]:
     }
 
 
-def _cannot_tell(evidence: Evidence, total_cost: Amounts) -> dict[str, Any] | None:
+def _cannot_tell(weighted: WeightedReplay, total_cost: Amounts) -> dict[str, Any] | None:
     """The cases that nothing in the table speaks for, and how many of them to test fully."""
-    sample = evidence.sample
+    sample = weighted.sample
     if not sample.unknown.any():
         return None
     share, weights = sample.mean(sample.unknown), sample.weights * sample.unknown
-    errors, total = evidence.error_cost, sample.mean(total_cost.value)
+    errors, total = weighted.error_cost, sample.mean(total_cost.value)
     # An amount within a range has a standard deviation of at most half that range.
     deviation = np.sqrt(np.average((errors.most - errors.least) ** 2, weights=weights)) / 2
     needed = (1.96 * share * deviation / (_SETTLED * total)) ** 2 if total else 0
     by_test = {
-        test: sample.mean(evidence.lacking == at)
+        test: sample.mean(weighted.lacking == at)
         for at, test in enumerate(sample.table.problem.tests)
-        if (evidence.lacking == at).any()
+        if (weighted.lacking == at).any()
     }
     return {
         "share": share,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from probewise.learn.evaluation.miss_rate_findings import LimitFindings, choice_text
+from probewise.learn.evaluation.miss_rate_findings import MissRateFindings, choice_text
 from probewise.learn.evaluation.population_findings import (
     not_scored_sentence,
     population_sentence,
@@ -45,11 +45,11 @@ class Findings:
         return bool(self.figures.get("described", self.figures["best"]) == self.name)
 
     @property
-    def limit(self) -> LimitFindings | None:
+    def miss_rate(self) -> MissRateFindings | None:
         if "limit" not in self.figures or not self.has_curve_and_paths:
             return None
         is_saved = self.figures["validation"]["method"] == "saved model"
-        return LimitFindings(self.figures["limit"], self.row["limit_refusal"], is_saved)
+        return MissRateFindings(self.figures["limit"], self.row["limit_refusal"], is_saved)
 
     @property
     def method(self) -> str:
@@ -82,13 +82,13 @@ class Findings:
 
     @property
     def headline(self) -> list[str]:
-        on_limit = self.limit.sentences if self.limit else []
+        on_miss_rate = self.miss_rate.sentences if self.miss_rate else []
         money, referrals = [*self._money(), *self._share()], referral_sentences(self.row)
         if not_scored := self.figures.get("not_scored"):
             referrals.append(not_scored_sentence(not_scored))
         if "line" in self.row:
-            return [*on_limit, *self._line(), *money, *referrals]
-        return [*on_limit, *money, *self._misses(), *referrals]
+            return [*on_miss_rate, *self._line(), *money, *referrals]
+        return [*on_miss_rate, *money, *self._misses(), *referrals]
 
     @property
     def population(self) -> list[str]:
@@ -159,9 +159,9 @@ class Findings:
     @property
     def warnings(self) -> list[str]:
         unknown = self._unknown() if is_in_doubt(self.row) else None
-        on_limit = self.limit.warnings if self.limit else []
+        on_miss_rate = self.miss_rate.warnings if self.miss_rate else []
         return [
-            *on_limit,
+            *on_miss_rate,
             *filter(None, (self._trained_on(), self._loss(), self._no_tests(), unknown)),
         ]
 

@@ -6,19 +6,19 @@ import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats
 from probewise.deciding.batch import Batch
-from probewise.deciding.rules import broken_test_limits
+from probewise.deciding.rules import broken_spec_limits
 from probewise.terms.problem import Problem
 from probewise.training.past_table import PastTable
-from probewise.training.replay.cases import Evidence
-from probewise.training.replay.practice import Today
+from probewise.training.replay.cases import WeightedReplay
+from probewise.training.replay.practice import PastPractice
 from probewise.wording import listed
 
 _MILLION = 1_000_000
 
 
-def line_figures(evidence: Evidence) -> dict[str, Any]:
+def line_figures(weighted: WeightedReplay) -> dict[str, Any]:
     """Each `low` to `high` is what the table leaves open, and no confidence interval."""
-    table, replay, sample = evidence.table, evidence.replay, evidence.sample
+    table, replay, sample = weighted.table, weighted.replay, weighted.sample
     fail, seconds = table.problem.fail_position, _seconds(table.problem)
     escapes = (table.labels == fail) & (replay.given == 1 - fail)
     ends = {"low": escapes & ~sample.unknown, "high": escapes}
@@ -37,7 +37,7 @@ def line_figures(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def today_line_figures(today: Today) -> dict[str, Any]:
+def today_line_figures(today: PastPractice) -> dict[str, Any]:
     problem = today.table.problem
     seconds = today.sample.mean(today.ordered @ _seconds(problem))
     return {
@@ -46,12 +46,12 @@ def today_line_figures(today: Today) -> dict[str, Any]:
     }
 
 
-def limit_notes(table: PastTable) -> list[str]:
+def spec_limit_notes(table: PastTable) -> list[str]:
     """Where the labels and the test limits disagree."""
     problem = table.problem
-    if not problem.has_limits:
+    if not problem.has_spec_limits:
         return []
-    broken = broken_test_limits(problem, Batch.of_values(problem, table.values, table.sides))
+    broken = broken_spec_limits(problem, Batch.of_values(problem, table.values, table.sides))
     has_failed, notes = table.labels == problem.fail_position, []
     if unexplained := int((has_failed & ~broken.any(axis=1)).sum()):
         notes.append(

@@ -9,15 +9,15 @@ from probewise.deciding.arrays import Floats, Indices
 from probewise.deciding.model import Model
 from probewise.learn.evaluation.trials import Trial, Trials
 from probewise.progress import Progress
-from probewise.training.replay.practice import Today
+from probewise.training.replay.practice import PastPractice
 from probewise.training.tuning.scoring import Scorer, false_alarms
 from probewise.training.tuning.settings import set_to, steps_of, surcharges_at
 
 _STEPS_AWAY = (-24, -16, -12, -8, -4, 4, 8, 16, 28)  # from the model's own setting
 
 
-def limit_figures(
-    trials: Trials, trial: Trial, groups: Indices | None, today: Today, progress: Progress
+def miss_rate_figures(
+    trials: Trials, trial: Trial, groups: Indices | None, today: PastPractice, progress: Progress
 ) -> dict[str, Any]:
     """`groups` and `today` are for the rows of `trial`."""
     model, problem = trial.model, trial.model.problem
@@ -30,7 +30,7 @@ def limit_figures(
     return {
         "max_miss": problem.max_miss,
         "confidence": problem.confidence,
-        "evidence": model.limit_evidence and model.limit_evidence.document(problem),
+        "evidence": model.miss_rate_evidence and model.miss_rate_evidence.document(problem),
         "scored": points[0],
         "curve": points[1:],
         "today_false_alarms": _today_false_alarms(today),
@@ -44,7 +44,7 @@ def _point(scorer: Scorer, model: Model, progress: Progress) -> dict[str, Any]:
     return {"spend": costs.spend, "labels": {k: each.model_dump() for k, each in labels.items()}}
 
 
-def _today_false_alarms(today: Today) -> dict[str, float] | None:
+def _today_false_alarms(today: PastPractice) -> dict[str, float] | None:
     if today.recorded is None or today.given is None:
         return None
     shares: Floats = false_alarms(today.recorded, today.given).round(6)

@@ -14,7 +14,7 @@ from probewise.wording import percent
 
 
 @dataclass(frozen=True)
-class LimitFindings:
+class MissRateFindings:
     figures: dict[str, Any]  # the member `limit` of an evaluation
     refusal: str | None
     is_saved_model: bool

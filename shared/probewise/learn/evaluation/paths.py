@@ -9,14 +9,14 @@ import numpy as np
 
 from probewise.deciding.arrays import Indices
 from probewise.training.past_table import PastTable
-from probewise.training.replay.cases import Evidence, Replay
+from probewise.training.replay.cases import Replay, WeightedReplay
 
 _MOST_NODES = 24
 
 
-def commonest_paths(evidence: Evidence) -> list[dict[str, Any]]:
+def commonest_paths(weighted: WeightedReplay) -> list[dict[str, Any]]:
     """The roots. A node has `when`, `share`, `order` or `label` (None refers), and `then`."""
-    table, run, weights = evidence.table, evidence.replay, evidence.sample.weights
+    table, run, weights = weighted.table, weighted.replay, weighted.sample.weights
     test_names, labels = table.tariff.tests, [*table.problem.labels, None]
     roots: list[dict[str, Any]] = []
     waiting: list[tuple[float, int, dict[str, Any], list[dict[str, Any]], Indices, int]] = []
@@ -34,7 +34,7 @@ def commonest_paths(evidence: Evidence) -> list[dict[str, Any]]:
             node = {"when": when, "share": round(share, 6), **action, "then": []}
             heappush(waiting, (-share, next(ties), node, siblings, np.array(members), done + 1))
 
-    branch(roots, np.flatnonzero(weights * ~evidence.sample.unknown), 0)
+    branch(roots, np.flatnonzero(weights * ~weighted.sample.unknown), 0)
     for _ in range(_MOST_NODES):
         if not waiting:
             break

@@ -9,7 +9,7 @@ from probewise.errors import InputError
 from probewise.learn.evaluation.population_findings import Figures, not_scored_sentence
 from probewise.learn.evaluation.trials import Trial
 from probewise.training.past_table import PastTable
-from probewise.training.replay.cases import Evidence
+from probewise.training.replay.cases import WeightedReplay
 
 _DOUBTED_VALUE = ("invalid-value", "unusual-value")
 
@@ -33,17 +33,17 @@ def without_strangers(trial: Trial, table: PastTable) -> tuple[Trial, Figures | 
     return scored, not_scored if not_scored["cases"] else None
 
 
-def referral_figures(evidence: Evidence) -> dict[str, int]:
+def referral_figures(weighted: WeightedReplay) -> dict[str, int]:
     """Count the referred cases by cause, with the cases that they stand in for."""
-    causes, counts = evidence.replay.causes, evidence.sample.counts
+    causes, counts = weighted.replay.causes, weighted.sample.counts
     found = {cause: round(counts @ (causes == cause)) for cause in get_args(ReferralCause)}
     return {cause: count for cause, count in found.items() if count}
 
 
-def population_figures(evidence: Evidence) -> Figures:
+def population_figures(weighted: WeightedReplay) -> Figures:
     """Describe the scored cases, less those that are referred because of a value."""
-    table = evidence.table
-    is_covered = ~np.isin(evidence.replay.causes, _DOUBTED_VALUE)
+    table = weighted.table
+    is_covered = ~np.isin(weighted.replay.causes, _DOUBTED_VALUE)
     attributes: Figures = {}
     for column, (name, attribute) in enumerate(table.problem.attributes.items()):
         values = table.values[is_covered, column]

@@ -39,16 +39,16 @@ def render_report(figures: dict[str, Any], title: str, policy: str | None = None
             "trade_off": charts.chart(charts.trade_off, findings, 4.8, 4.4),
             "calibration": charts.chart(charts.calibration, findings, 4.8, 4.4),
         }
-        limit_charts = [
+        miss_rate_charts = [
             charts.chart(draw, findings, 4.8, 3.4, label)
-            for label in (findings.limit.scored if findings.limit else ())
-            for draw in (charts.limit_spend, charts.limit_false_alarms)
+            for label in (findings.miss_rate.scored if findings.miss_rate else ())
+            for draw in (charts.spend_by_miss_rate, charts.false_alarms_by_miss_rate)
         ]
     return pages.get_template("report.html").render(
         title=title,
         charts=charts_by_name,
-        limit_charts=limit_charts,
-        limit=findings.limit,
+        miss_rate_charts=miss_rate_charts,
+        miss_rate=findings.miss_rate,
         figures=figures,
         findings=findings,
         labels=figures["labels"],

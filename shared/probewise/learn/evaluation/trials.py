@@ -20,7 +20,7 @@ from probewise.training.arguments import problem_from_arguments, rows_for_proble
 from probewise.training.drafting import completed
 from probewise.training.model_fit import ModelFit
 from probewise.training.past_table import PastTable
-from probewise.training.replay.cases import Evidence, Replay
+from probewise.training.replay.cases import Replay, WeightedReplay
 from probewise.training.trainer import Trainer
 from probewise.wording import validated
 
@@ -96,11 +96,13 @@ class Trials:
             for at, model in enumerate(models)
         ]
 
-    def evidence(self, trials: Sequence[Trial], groups: Indices | None = None) -> Evidence:
+    def weighted(self, trials: Sequence[Trial], groups: Indices | None = None) -> WeightedReplay:
         """Of one policy's trials together. `groups` is for the whole table."""
         rows = np.concatenate([trial.rows for trial in trials])
         replay = Replay.joined([trial.replay for trial in trials])
-        return Evidence(replay, self.table.take(rows), None if groups is None else groups[rows])
+        return WeightedReplay(
+            replay, self.table.take(rows), None if groups is None else groups[rows]
+        )
 
     def as_seen_under(self, problem: Problem, rows: Indices) -> PastTable:
         """These rows, with the categories of a model that learned from others."""

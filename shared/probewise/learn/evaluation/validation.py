@@ -14,11 +14,11 @@ from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
 from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.blanks import blank_figures
-from probewise.learn.evaluation.choice import choose_under_limit
+from probewise.learn.evaluation.choice import choose_under_max_miss
 from probewise.learn.evaluation.closer_look import closer_look, paths_of
 from probewise.learn.evaluation.figures import policy_figures, today_figures
-from probewise.learn.evaluation.line import limit_notes
-from probewise.learn.evaluation.miss_rate import limit_figures
+from probewise.learn.evaluation.line import spec_limit_notes
+from probewise.learn.evaluation.miss_rate import miss_rate_figures
 from probewise.learn.evaluation.population import without_strangers
 from probewise.learn.evaluation.splits import Split, validation_splits
 from probewise.learn.evaluation.trials import Trial, Trials
@@ -33,7 +33,7 @@ from probewise.training.implausible import implausible_values
 from probewise.training.model_fit import ModelFit
 from probewise.training.past_table import group_codes, per_case
 from probewise.training.provenance import were_trained_on
-from probewise.training.replay.practice import Today, given_labels
+from probewise.training.replay.practice import PastPractice, given_labels
 
 FORMAT = 1
 USUAL = (DEFAULT_POLICY, "svm-linear", "adg", "fixed-panel", "random", "all", "none")
@@ -76,9 +76,9 @@ def evaluate(
     codes = group_codes(groups, frame)
     moments = None if time is None else per_case(time, frame, "time")
     times = None if moments is None else read_times(moments)
-    practice = Today(trials.table, given_labels(given, frame, problem), codes)
+    practice = PastPractice(trials.table, given_labels(given, frame, problem), codes)
 
-    if policies is USUAL and problem.has_limits:
+    if policies is USUAL and problem.has_spec_limits:
         policies = (Limits.name, "all", "none")
     chosen = [] if prefit else _distinct(policies)
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
@@ -92,7 +92,7 @@ def evaluate(
     elif problem.max_miss:
         table_only = replace(practice, groups=None)
         fit = ModelFit(table_only, X, trials.seed, times, codes, np.zeros(len(frame), bool))
-        choice = choose_under_limit(trials, fit, chosen, own.policy if own else None, training)
+        choice = choose_under_max_miss(trials, fit, chosen, own.policy if own else None, training)
         by_policy = [[trial] for trial in choice.trials]
     else:
         splits = validation_splits(trials.table, folds, trials.seed, times, codes)
@@ -102,7 +102,7 @@ def evaluate(
     today, rows = practice.take(scored), []
     for at, by_fold in enumerate(by_policy):
         on_its_rows = practice.take(by_fold[0].rows) if choice and at else today
-        figures = policy_figures(trials.evidence(by_fold, codes), on_its_rows)
+        figures = policy_figures(trials.weighted(by_fold, codes), on_its_rows)
         refusal = {"limit_refusal": by_fold[0].refusal} if problem.max_miss else {}
         rows.append({"policy": by_fold[0].model.policy, **figures, **refusal})
         progress(trained + 0.03 * (at + 1) / len(by_policy))
@@ -116,7 +116,9 @@ def evaluate(
     closer: dict[str, Any]
     if problem.max_miss:
         closer = {
-            "limit": limit_figures(trials, trial, today.groups, today, between(looking, 0, 0.9)),
+            "limit": miss_rate_figures(
+                trials, trial, today.groups, today, between(looking, 0, 0.9)
+            ),
             "choice": choice.figures if choice else None,
             "trade_off": [],
             "paths": paths_of(trials, trial.model, between(looking, 0.9, 1)),
@@ -143,7 +145,7 @@ def evaluate(
         "full_price": money_text(problem.full_price),
         "blind_cost": min(blind_costs),
         "blanks": blank_figures(trials.table),
-        "notes": [*implausible_values(problem, frame), *limit_notes(trials.table)],
+        "notes": [*implausible_values(problem, frame), *spec_limit_notes(trials.table)],
         "today": today_figures(today),
         "policies": [rows[at] for at in ranking],
         "best": rows[ranking[0]]["policy"],

@@ -65,9 +65,9 @@ FINE_QUANTILES = (16, 40)  # of one attribute; within this range, as many as the
 ALL_QUANTILES = 700  # of all the attributes together
 ROWS_PER_QUANTILE = 80
 ROWS_FOR_TREES = 12_000
-LIMIT_TREE_LEAVES = 64
-LIMIT_TREE_EVIDENCE = 12.0  # bits, as above
-MOST_LIMITS = 4  # of one attribute
+THRESHOLD_TREE_LEAVES = 64
+THRESHOLD_TREE_EVIDENCE = 12.0  # bits, as above
+MOST_THRESHOLDS = 4  # of one attribute
 
 # Training: the blend's mixtures. A strength is a number of made-up rows of the background, and a
 # bandwidth is a share of an attribute's range.

@@ -8,7 +8,7 @@ from probewise.deciding.arrays import Flags, Floats, Indices, Rows
 from probewise.deciding.folds import stratified_folds
 from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
-from probewise.policies.auto.mixture.evidence import well_tested
+from probewise.policies.auto.mixture.binned_rows import well_tested
 from probewise.policies.fitting.selection import Selection
 
 

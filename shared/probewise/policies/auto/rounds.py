@@ -11,11 +11,11 @@ import numpy as np
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.policies.auto import constants
-from probewise.policies.auto.outcomes import Outcomes, together
+from probewise.policies.auto.possible_results import PossibleResults, together
 from probewise.policies.fitting.platt import softmax
 from probewise.terms.money import PLACES
 
-Savings = Callable[[Floats, Outcomes, int], tuple[Floats, Floats]]
+Savings = Callable[[Floats, PossibleResults, int], tuple[Floats, Floats]]
 """Takes (n, K) weights, the outcomes of P parts, and how many other parts the round reveals.
 Gives the (n, P) saving from each part, and the (n,) most that could be saved."""
 
@@ -29,7 +29,7 @@ class Forecast(NamedTuple):
     """A planner's view of one case."""
 
     weights: Floats  # (K,)
-    outcomes: Outcomes
+    outcomes: PossibleResults
     reveals: Floats  # (T, P) 1 where a test would reveal a part
     savings: Savings
 

@@ -74,15 +74,15 @@ class Failures:
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         problem = tariff.problem
         self._readings = Readings(arrays, problem)
-        self._has_limits = np.array([bool(a.limits) for a in problem.attributes.values()])
+        self._has_spec_limits = np.array([bool(a.limits) for a in problem.attributes.values()])
         self._trust, self._yields = arrays["trust"], tariff.yields
-        self._lone = arrays["lone_defects"] * self._has_limits
+        self._lone = arrays["lone_defects"] * self._has_spec_limits
         self._unexplained = float(arrays["unexplained"])
-        self._unseen = _UNSEEN / (arrays["shown"] + 1) * self._has_limits
+        self._unseen = _UNSEEN / (arrays["shown"] + 1) * self._has_spec_limits
         # A panel's pins share one chance of a new defect, and one of each known defect.
-        pins = self._yields @ self._has_limits
+        pins = self._yields @ self._has_spec_limits
         self._unseen /= (self._yields * pins[:, None]).max(axis=0, initial=1)
-        joint = arrays["joint_defects"] * self._has_limits
+        joint = arrays["joint_defects"] * self._has_spec_limits
         self._joint_breaks = (joint > 0).astype(float)  # (K, A)
         self._joint_by_test = np.array([(self._yields * each).max(axis=1) for each in joint])
         self._joint = joint.max(axis=1)

@@ -12,7 +12,7 @@ import numpy as np
 from probewise.deciding.arrays import Arrays, Flags, Floats
 from probewise.deciding.batch import Batch
 from probewise.deciding.protocol import Decider, Policy, PolicyDecisions
-from probewise.deciding.rules import RuleTable, broken_test_limits
+from probewise.deciding.rules import RuleTable, broken_spec_limits
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.deciding.training_set import Training
 from probewise.errors import InputError
@@ -29,11 +29,11 @@ class Limits(Policy):
 
     name = "limits"
     learns_from_blanks = True
-    labels_by_limits = True
+    labels_by_spec_limits = True
 
     def fit(self, training: Training) -> Arrays:
         problem, values = training.problem, training.values
-        if not problem.has_limits:
+        if not problem.has_spec_limits:
             raise InputError(
                 "the policy limits needs test limits; give --limits FILE, or limits in the "
                 "problem file"
@@ -41,7 +41,7 @@ class Limits(Policy):
         cases = Batch.of_values(problem, values, np.zeros(values.shape, np.int8))
         passed = training.labels != problem.fail_position
         return {
-            **fit_failures(training, broken_test_limits(problem, cases)),
+            **fit_failures(training, broken_spec_limits(problem, cases)),
             **fit_branches(training.tariff, values, passed),
             "always_read": np.isnan(values[passed]).mean(axis=0) < SELDOM_BLANK,
         }
@@ -57,9 +57,9 @@ class _Flow:
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         problem, self._tariff = tariff.problem, tariff
         self._failures, self._branches = Failures(arrays, tariff), Branches(arrays, tariff)
-        self._limits = RuleTable(problem, problem.limit_rules)
-        has_limits = [bool(attribute.limits) for attribute in problem.attributes.values()]
-        self._needs_reading = arrays["always_read"] & has_limits
+        self._limits = RuleTable(problem, problem.spec_limit_rules)
+        has_spec_limits = [bool(attribute.limits) for attribute in problem.attributes.values()]
+        self._needs_reading = arrays["always_read"] & has_spec_limits
         self._fail = problem.fail_position
         self._escape_cost = tariff.loss[self._fail, 1 - self._fail]
         # Where rounds are few or dear, a branch's tests do not wait to learn whether they apply.

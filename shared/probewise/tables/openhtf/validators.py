@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from probewise.terms.problem import TestLimits
+from probewise.terms.problem import SpecLimits
 from probewise.terms.values import tidy
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*(?:[eE][+-]?\d+)?|inf)"
@@ -16,12 +16,12 @@ _TRUTH = re.compile(r"x == (True|False)|'x' is equal to '(True|False)'")
 _TEXT = re.compile(r"'x' matches /\^((?:\\\W|[^\\.^$*+?{}\[\]|()]){1,100})\$/")  # from equals()
 
 
-def limits_of(validators: Sequence[str]) -> tuple[TestLimits | None, bool]:
+def limits_of(validators: Sequence[str]) -> tuple[SpecLimits | None, bool]:
     """What passes them all; and whether all of them were understood."""
     low, high, is_understood = -math.inf, math.inf, True
     for text in validators:
         if word := _word(text):
-            return TestLimits(one_of=(word,)), len(validators) == 1
+            return SpecLimits(one_of=(word,)), len(validators) == 1
         if span := _span(_MARGINAL.sub("", text)):
             low, high = max(low, span[0]), min(high, span[1])
         else:
@@ -30,7 +30,7 @@ def limits_of(validators: Sequence[str]) -> tuple[TestLimits | None, bool]:
         return None, False
     least, most = (end if math.isfinite(end) else None for end in (low, high))
     has_limit = (least, most) != (None, None)
-    return TestLimits(low=least, high=most) if has_limit else None, is_understood
+    return SpecLimits(low=least, high=most) if has_limit else None, is_understood
 
 
 def _word(text: str) -> str | None:

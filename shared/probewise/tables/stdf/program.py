@@ -14,7 +14,7 @@ from probewise.config.caps import enforce
 from probewise.errors import InputError
 from probewise.tables.stated_terms import StatedTerms, StatedTest
 from probewise.tables.stdf.records import Execution, Setup
-from probewise.terms.problem import Attribute, TestLimits
+from probewise.terms.problem import Attribute, SpecLimits
 from probewise.terms.values import folded, tidy
 from probewise.wording import listed, quoted
 
@@ -55,14 +55,14 @@ class Test:
 
     def attribute(self) -> Attribute:
         if not self.has_numbers:
-            return Attribute(categories=(FAILED, PASSED), limits=TestLimits(one_of=(PASSED,)))
+            return Attribute(categories=(FAILED, PASSED), limits=SpecLimits(one_of=(PASSED,)))
         low, high = (end and shortest(end) for end in next(reversed(self.limits), (None, None)))
         if low is not None and self.fails_at_low and low != high:
             low = math.nextafter(low, math.inf)
         if high is not None and self.fails_at_high and low != high:
             high = math.nextafter(high, -math.inf)
         is_usable = low <= high if low is not None and high is not None else low != high
-        limits = TestLimits(low=low, high=high) if is_usable else None
+        limits = SpecLimits(low=low, high=high) if is_usable else None
         return Attribute(unit=self.unit or None, limits=limits)
 
 

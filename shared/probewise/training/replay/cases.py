@@ -50,13 +50,13 @@ class Replay:
         """Find where `run`, which took every blank for a failure, went past what the table has."""
         guess, causes = run.best_guess.copy(), run.causes.copy()
         needed_in = _needed_in(run.round_ordered, table)
-        has_limits = model.problem.has_limits
-        lacking = table.censored if has_limits else table.not_ordered
+        has_spec_limits = model.problem.has_spec_limits
+        lacking = table.censored if has_spec_limits else table.not_ordered
         blocked_in = np.where(lacking, needed_in, np.inf).min(axis=1)
         blocked = np.flatnonzero(blocked_in < np.inf)
         probabilities = run.probabilities.copy()
         causes[blocked] = None  # a referral for a value that only the table lacks is no catch
-        if has_limits:
+        if has_spec_limits:
             blocked = blocked[:0]
         for rows in (blocked[part] for part in chunks(len(blocked))):
             cases = Batch.blank(model.problem, len(rows))
@@ -77,14 +77,14 @@ class Replay:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
-class Evidence:
+class WeightedReplay:
     """A replay of a table, with how much each case counts, and what each can have cost."""
 
     def __init__(self, replay: Replay, table: PastTable, groups: Indices | None = None) -> None:
         self.replay, self.table = replay, table
         self.sample = replace(Sample.whole(table, groups), probabilities=replay.probabilities)
         self.lacking = np.full(len(table.labels), -1)  # (n,) for an unknown case, the test
-        if replay.blocked_in.any() and table.problem.has_limits:
+        if replay.blocked_in.any() and table.problem.has_spec_limits:
             self._set_unknown(
                 self.sample.counts, (replay.blocked_in > 0) & (replay.given != table.labels)
             )
@@ -160,7 +160,7 @@ def simulate_table(model: Model, table: PastTable, known: Flags) -> Simulation:
     """Work up a table's cases as an evaluation does, so that a test never ordered is no failure."""
     known = known & ~table.not_ordered
     run = _run(model, table, known, unreported)
-    evidence = Evidence(replay := Replay.of_run(model, table, run, known), table)
+    weighted = WeightedReplay(replay := Replay.of_run(model, table, run, known), table)
     names = np.array([*model.problem.labels, None], object)
     return replace(
         run,
@@ -169,9 +169,9 @@ def simulate_table(model: Model, table: PastTable, known: Flags) -> Simulation:
         causes=replay.causes,
         best_guess=replay.best_guess,
         probabilities=replay.probabilities,
-        error_cost=evidence.error_cost.value,
+        error_cost=weighted.error_cost.value,
         blocked=replay.blocked_in > 0,
-        weights=evidence.sample.counts,
+        weights=weighted.sample.counts,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probewise.deciding.arrays import Flags, Floats, Indices
-from probewise.deciding.baseline import Practice
+from probewise.deciding.baseline import Baseline
 from probewise.terms.problem import Problem
 from probewise.training.past_table import PastTable, per_case
 from probewise.training.replay.cases import error_costs
@@ -19,14 +19,14 @@ NOT_RECORDED = -1
 
 
 @dataclass(frozen=True)
-class Today:
+class PastPractice:
     table: PastTable
     given: Indices | None = None  # (n,) as in a `Replay`, or `NOT_RECORDED`
     groups: Indices | None = None
 
-    def take(self, rows: Indices) -> "Today":
+    def take(self, rows: Indices) -> "PastPractice":
         given, groups = (None if each is None else each[rows] for each in (self.given, self.groups))
-        return Today(self.table.take(rows), given, groups)
+        return PastPractice(self.table.take(rows), given, groups)
 
     @cached_property
     def sample(self) -> Sample:
@@ -68,9 +68,9 @@ class Today:
             zip(self.table.problem.tests, map(self.sample.mean, self.ordered.T), strict=True)
         )
 
-    def practice(self) -> Practice:
+    def baseline(self) -> Baseline:
         paying = self.ordered @ self.table.tariff.incurs > 0
-        return Practice.model_validate(
+        return Baseline.model_validate(
             {
                 "cases": len(self.table.labels),
                 "spend": self.sample.interval(Amounts.exact(self.spend)),
@@ -84,7 +84,7 @@ class Today:
 
 
 def given_labels(given: Any, frame: pd.DataFrame, problem: Problem) -> Indices | None:
-    """For `Today.given`. An empty entry is a referral if the problem has a cost for one."""
+    """For `PastPractice.given`. An empty entry is a referral if the problem has a cost for one."""
     if given is None:
         return None
     column = per_case(given, frame, "given")

@@ -29,8 +29,8 @@ def hold_out(
     labels = table.labels
     place = _places(labels, seed, times, groups, fit_only)
     ends = [
-        _last_place(np.sort(place[(labels == at) & ~fit_only]), limit, table.problem.confidence)
-        for at, limit in limits_by_position(table).items()
+        _last_place(np.sort(place[(labels == at) & ~fit_only]), maximum, table.problem.confidence)
+        for at, maximum in max_miss_by_position(table).items()
     ]
     end = min(max(ends), np.unique(place[~fit_only])[-2:].min(initial=np.inf))
     is_held = ~fit_only & (place <= end)
@@ -84,24 +84,24 @@ def _places(
     return place
 
 
-def limits_by_position(table: PastTable) -> dict[int, float]:
+def max_miss_by_position(table: PastTable) -> dict[int, float]:
     problem = table.problem
-    return {problem.labels.index(label): limit for label, limit in problem.max_miss.items()}
+    return {problem.labels.index(label): maximum for label, maximum in problem.max_miss.items()}
 
 
-def _last_place(places: Floats, limit: float, confidence: float) -> float:
+def _last_place(places: Floats, maximum: float, confidence: float) -> float:
     """Up to where cases are held out for one label, whose own cases have the sorted `places`."""
-    wanted = min(_AMPLE_MISSES / limit, _USUAL_SHARE * len(places))
-    if wanted < 2 * cases_needed(limit, confidence):  # so that one or two misses do not fail it
-        wanted = min(2 * cases_needed(limit, confidence), _MOST_SHARE * len(places))
+    wanted = min(_AMPLE_MISSES / maximum, _USUAL_SHARE * len(places))
+    if wanted < 2 * cases_needed(maximum, confidence):  # so that one or two misses do not fail it
+        wanted = min(2 * cases_needed(maximum, confidence), _MOST_SHARE * len(places))
     return float(places[int(wanted) - 1]) if wanted >= 1 else -np.inf
 
 
 def shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | None:
     """Why the cases are too few to show the limit, even if the model misses none of them."""
     confidence = table.problem.confidence
-    for at, limit in limits_by_position(table).items():
-        label, needed = table.problem.labels[at], cases_needed(limit, confidence)
+    for at, maximum in max_miss_by_position(table).items():
+        label, needed = table.problem.labels[at], cases_needed(maximum, confidence)
         usable = int(((table.labels == at) & ~fit_only).sum())
         have = int(_MOST_SHARE * usable if held is None else (table.labels[held] == at).sum())
         if have < needed:
@@ -112,7 +112,7 @@ def shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | N
             rows = math.ceil(in_all * len(table.labels) / max(usable, 1))
             best = percent(upper_bound(0, have, confidence))
             return (
-                f"Too few cases: showing a limit of {percent(limit)} at {percent(confidence)} "
+                f"Too few cases: showing a limit of {percent(maximum)} at {percent(confidence)} "
                 f"confidence takes at least {needed:,} {label} cases that the model is not fitted "
                 f"to, and so {in_all:,} {which} (about {rows:,} rows). There are {usable:,}."
                 + f" The best limit that these could show is {best}."

@@ -10,9 +10,9 @@ from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.deciding.miss_rate.evidence import LabelEvidence
 from probewise.deciding.model import Model
 from probewise.training.past_table import PastTable
-from probewise.training.replay.cases import Evidence, Replay
+from probewise.training.replay.cases import Replay, WeightedReplay
 from probewise.training.replay.estimates import Sample
-from probewise.training.tuning.holding_out import limits_by_position
+from probewise.training.tuning.holding_out import max_miss_by_position
 
 _MOST_ROWS_FOR_COSTS = 5_000
 
@@ -41,12 +41,12 @@ class Costs(NamedTuple):
 class Scorer:
     def __init__(self, table: PastTable, groups: Indices | None, worth: float = 1) -> None:
         """Take the cases to score on. In a bound, each counts as `worth` cases."""
-        self.table, self.limits = table, limits_by_position(table)
+        self.table, self.max_miss = table, max_miss_by_position(table)
         self._groups, self._worth = groups, worth
 
     def misses(self, model: Model) -> dict[int, Misses]:
         """By the position of each label that has a limit."""
-        return {label: self._misses(model, label) for label in self.limits}
+        return {label: self._misses(model, label) for label in self.max_miss}
 
     def costs(self, model: Model) -> Costs:
         evidence = self._evidence(
@@ -61,7 +61,7 @@ class Scorer:
         problem = self.table.problem
         return {
             problem.labels[label]: LabelEvidence(
-                limit=self.limits[label],
+                limit=self.max_miss[label],
                 cases=each.cases,
                 missed=each.missed,
                 referred=each.referred,
@@ -95,9 +95,9 @@ class Scorer:
             share_unknown=sample.mean(sample.unknown),
         )
 
-    def _evidence(self, model: Model, rows: Indices) -> Evidence:
+    def _evidence(self, model: Model, rows: Indices) -> WeightedReplay:
         table, groups = self.table.take(rows), None if self._groups is None else self._groups[rows]
-        return Evidence(Replay.of(model, table), table, groups)
+        return WeightedReplay(Replay.of(model, table), table, groups)
 
 
 def false_alarms(sample: Sample, given: Indices) -> Floats:

@@ -18,7 +18,7 @@ from probewise.deciding.miss_rate.bounds import cases_needed
 from probewise.deciding.miss_rate.evidence import (
     MANY_FALSE_ALARMS,
     HeldOutCases,
-    LimitEvidence,
+    MissRateEvidence,
     deciding_terms,
 )
 from probewise.deciding.miss_rate.surcharges import with_surcharges
@@ -67,11 +67,11 @@ class Tuning:
         self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
         self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
 
-    def cheapest_within_limit(self, progress: Progress) -> Model | None:
+    def cheapest_within_max_miss(self, progress: Progress) -> Model | None:
         passed: list[int] = []
         for at in range(len(self._settings)):
             progress(at / len(self._settings))
-            if any(bound > self._held.limits[label] for label, bound in self._bounds(at).items()):
+            if any(bound > self._held.max_miss[label] for label, bound in self._bounds(at).items()):
                 break
             passed.insert(0, at)
         candidates = list(filter(self._is_better_than_chance, passed[:_COMPARED_BY_COST]))
@@ -81,18 +81,20 @@ class Tuning:
 
     def refusal(self) -> str:
         """Why there is no such setting, and what can be had."""
-        problem, limits = self._problem, self._held.limits
-        asked = ", ".join(f"{percent(limit)} of {name}" for name, limit in problem.max_miss.items())
+        problem, max_miss = self._problem, self._held.max_miss
+        asked = ", ".join(
+            f"{percent(maximum)} of {name}" for name, maximum in problem.max_miss.items()
+        )
         said = (
             f"A limit of {asked} cases cannot be shown for {self._model.policy} at "
             f"{percent(problem.confidence)} confidence"
         )
-        is_met_blindly = all(bound <= limits[label] for label, bound in self._bounds(0).items())
+        is_met_blindly = all(bound <= max_miss[label] for label, bound in self._bounds(0).items())
         said += ", short of raising an alarm for nearly every case." if is_met_blindly else "."
-        bounds = dict.fromkeys(limits, 0.0)
+        bounds = dict.fromkeys(max_miss, 0.0)
         for at in range(len(self._settings)):
             bounds = {label: max(bounds[label], new) for label, new in self._bounds(at).items()}
-            alarms = self._costs(at).false_alarms[list(limits)].max()
+            alarms = self._costs(at).false_alarms[list(max_miss)].max()
             if alarms <= MANY_FALSE_ALARMS and self._is_better_than_chance(at):
                 return " ".join([said, *(self._best(at, *each) for each in bounds.items())])
         if self._held.table.not_ordered.any():
@@ -108,7 +110,7 @@ class Tuning:
 
     def _best(self, at: int, label: int, bound: float) -> str:
         problem, misses = self._problem, self._misses(at)[label]
-        name, limit = problem.labels[label], self._held.limits[label]
+        name, maximum = problem.labels[label], self._held.max_miss[label]
         alarms = self._costs(at).false_alarms[label]
         said = (
             f"The best limit that can be shown for {name} is about "
@@ -120,14 +122,14 @@ class Tuning:
                 f" Another {misses.unknown:,} count as missed, since they never got a test that "
                 "the model would order; cases that are fully tested at random would settle that."
             )
-        if misses.rate < limit < misses.bound(problem.confidence):
-            needed = max(misses.effective_cases, cases_needed(limit, problem.confidence))
-            while misses._replace(effective_cases=needed).bound(problem.confidence) > limit:
+        if misses.rate < maximum < misses.bound(problem.confidence):
+            needed = max(misses.effective_cases, cases_needed(maximum, problem.confidence))
+            while misses._replace(effective_cases=needed).bound(problem.confidence) > maximum:
                 needed *= 1.05
             rows = self._rows / misses.effective_cases
             said += (
                 f" They are worth {misses.effective_cases:,.0f} independent cases. At that rate, "
-                f"{percent(limit)} takes {needed:,.0f}, or about {needed * rows:,.0f} rows."
+                f"{percent(maximum)} takes {needed:,.0f}, or about {needed * rows:,.0f} rows."
             )
         if self._held.table.not_ordered.any() and not misses.unknown:
             said += " More cases that are fully tested at random would help most."
@@ -146,13 +148,13 @@ class Tuning:
         split, problem, surcharges = self._split, self._problem, self._settings[at]
         miss_costs = (self._model.tariff.loss.max(axis=1) + surcharges).round(2)
         tuned = set_to(self._model, surcharges).under(problem)
-        tuned.limit_evidence = LimitEvidence(
+        tuned.miss_rate_evidence = MissRateEvidence(
             confidence=problem.confidence,
             labels=self._held.by_label(self._misses(at), self._costs(at)),
             held_out=HeldOutCases(
                 method=split.method, fitted_cases=len(split.fitted), cases=len(split.held)
             ),
-            miss_costs={problem.labels[label]: miss_costs[label] for label in self._held.limits},
+            miss_costs={problem.labels[label]: miss_costs[label] for label in self._held.max_miss},
             terms=deciding_terms(self._model.problem),
             allows_for_heavy_misses=True,
         )

@@ -29,9 +29,9 @@ def set_to(model: Model, surcharges: Floats) -> Model:
 def surcharges_at(model: Model, steps: Floats) -> Floats:
     """`steps` is (labels,). A label has no surcharge at step 0 or below, or without a limit."""
     stated = model.tariff.loss.max(axis=1)
-    has_limit = np.isin(model.problem.labels, list(model.problem.max_miss))
+    has_max_miss = np.isin(model.problem.labels, list(model.problem.max_miss))
     raised = _first_costs(model) * 2 ** (steps / _STEPS_TO_DOUBLE)
-    return np.where(has_limit & (steps > 0), raised - stated, 0).round(6)
+    return np.where(has_max_miss & (steps > 0), raised - stated, 0).round(6)
 
 
 def steps_of(model: Model) -> Floats:
@@ -49,7 +49,7 @@ def likely_setting(model: Model, fitted: Scorer) -> Floats:
 
     def is_within(step: int) -> bool:
         misses = fitted.misses(set_to(model, setting(step))).items()
-        return all(each.rate - each.share_unknown <= fitted.limits[at] for at, each in misses)
+        return all(each.rate - each.share_unknown <= fitted.max_miss[at] for at, each in misses)
 
     steps = range(0, _blind_step(model, fitted) + _EVERY_STEP, _STEPS_TO_DOUBLE)
     return setting(_STEPS_TO_DOUBLE * bisect_left(steps, True, key=is_within))
@@ -60,18 +60,18 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
     start = _blind_step(model, fitted)
     steps = [*range(start + _EVERY_STEP + 1), *(start + _FEWER_STEPS)]
 
-    def share_of_limit(label: int, misses: Misses, rate: float) -> float:
+    def share_of_max_miss(label: int, misses: Misses, rate: float) -> float:
         """The bound that the held-out cases would give at this `rate`, over the limit."""
         cases = misses.effective_cases * held_cases[label] / misses.cases
-        return upper_bound(rate * cases, cases, model.problem.confidence) / fitted.limits[label]
+        return upper_bound(rate * cases, cases, model.problem.confidence) / fitted.max_miss[label]
 
     # With several limits, each label stays some steps ahead of the others: as many as leave all
     # of them the most room, once the policy buys every test that helps.
     ahead = np.zeros(len(held_cases))
     rooms: dict[tuple[float, ...], float] = {}
-    while len(fitted.limits) > 1 and len(rooms) < _BALANCING_ROUNDS and tuple(ahead) not in rooms:
+    while len(fitted.max_miss) > 1 and len(rooms) < _BALANCING_ROUNDS and tuple(ahead) not in rooms:
         misses = fitted.misses(set_to(model, surcharges_at(model, steps[-1] + ahead)))
-        used = {label: share_of_limit(label, each, each.rate) for label, each in misses.items()}
+        used = {label: share_of_max_miss(label, each, each.rate) for label, each in misses.items()}
         rooms[tuple(ahead)] = -max(used.values())
         ahead[max(used, key=used.__getitem__)] += _BALANCING_STEPS
         ahead -= ahead[list(used)].min() * np.isin(range(len(ahead)), list(used))
@@ -84,7 +84,9 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
     # the way to all the settings below it.
     def can_be_told(setting: Floats) -> bool:
         misses = fitted.misses(set_to(model, setting))
-        return all(share_of_limit(at, each, each.share_unknown) <= 1 for at, each in misses.items())
+        return all(
+            share_of_max_miss(at, each, each.share_unknown) <= 1 for at, each in misses.items()
+        )
 
     return list(filter(can_be_told, settings)) or settings
 
@@ -92,7 +94,7 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
 def _blind_step(model: Model, fitted: Scorer) -> int:
     """From here on, a case without any test would get a label that has a limit."""
     shares = label_shares(model.problem, fitted.table.labels)
-    times = (shares @ model.tariff.loss / shares / _first_costs(model))[list(fitted.limits)].max()
+    times = (shares @ model.tariff.loss / shares / _first_costs(model))[list(fitted.max_miss)].max()
     return int(_STEPS_TO_DOUBLE * np.log2(max(times, 1)))
 
 

@@ -8,7 +8,7 @@ from probewise.audit.verifying.administration import Administration
 from probewise.audit.verifying.derived import rows
 from probewise.audit.verifying.derived.feed import FeedCheck
 from probewise.audit.verifying.derived.totals import TotalsCheck
-from probewise.audit.verifying.terms import Terms
+from probewise.audit.verifying.terms import TermsCheck
 from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
 from probewise.store.scans import ChainRows
@@ -16,7 +16,7 @@ from probewise.store.scans import ChainRows
 
 class DerivedTables:
     def __init__(
-        self, connection: Connection, administration: Administration, terms: Terms
+        self, connection: Connection, administration: Administration, terms: TermsCheck
     ) -> None:
         self._connection, self._administration = connection, administration
         self.feed = FeedCheck(connection, administration)

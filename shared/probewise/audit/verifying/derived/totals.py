@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from probewise.audit.verifying.terms import Terms
+from probewise.audit.verifying.terms import TermsCheck
 from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
-from probewise.cases.totals.standing import Amounts, Group
+from probewise.cases.totals.standing import CaseAmounts, TotalsGroup
 from probewise.cases.totals.tally import Before, ChargeKey, Charges, Tally
 from probewise.store import scans, tables
 from probewise.store.catalog import Catalog
@@ -20,22 +20,22 @@ _MEASURED = {*BUCKETS, "http_requests"}  # times and traffic, which no event rec
 
 
 class TotalsCheck:
-    def __init__(self, connection: Connection, terms: Terms) -> None:
+    def __init__(self, connection: Connection, terms: TermsCheck) -> None:
         self._connection, self._terms = connection, terms
         self._catalog = Catalog(model_bytes=0)
         self._tally = Tally()
 
     def count(self, case: Case, history: Sequence[Event]) -> None:
         model = case.problem, case.model_version
-        baseline_of = partial(self._catalog.baseline, self._connection, *model)
-        self._tally.count(case, history, Before(), self._terms.bins[model], baseline_of)
+        compare_spend = partial(self._catalog.compared_spend, self._connection, *model)
+        self._tally.count(case, history, Before(), self._terms.bins[model], compare_spend)
 
     def findings(self) -> Iterator[str]:
         """Once every case has been counted."""
         connection, tally = self._connection, self._tally
         charges = scans.sums(connection, tables.spend, ChargeKey._fields, Charges._fields)
         yield from _compare("the spend", tally.charges, charges)
-        cases = scans.sums(connection, tables.case_totals, Group._fields, Amounts._fields)
+        cases = scans.sums(connection, tables.case_totals, TotalsGroup._fields, CaseAmounts._fields)
         yield from _compare("the totals of cases", tally.cases, cases)
 
         tallies = scans.sums(connection, tables.tallies, ["name", "labels"], ["amount"])

@@ -16,9 +16,9 @@ from probewise.policies.auto.blend.cuts import FineCuts, fit_fine_cuts
 from probewise.policies.auto.blend.forest import Forest
 from probewise.policies.auto.blend.network import Network
 from probewise.policies.auto.blend.network_fit import NetworkTrainer
+from probewise.policies.auto.mixture.binned_rows import BinnedRows
 from probewise.policies.auto.mixture.completion import donor_rows
 from probewise.policies.auto.mixture.ensemble import fit_ensemble, testing_of, worth_of
-from probewise.policies.auto.mixture.evidence import Evidence
 from probewise.policies.fitting.platt import softmax
 from probewise.policies.fitting.selection import Testing
 from probewise.progress import Progress, part_of, unreported
@@ -35,12 +35,12 @@ class BaseFit:
         testing = testing_of(training)
 
         self.cuts = cuts or fit_fine_cuts(training, testing.weights)
-        self._as_tested = Evidence(problem, self.cuts.cuts, values, labels, testing)
+        self._as_tested = BinnedRows(problem, self.cuts.cuts, values, labels, testing)
         self.worth = worth_of(training.tariff, self._as_tested.information)
         if cuts is None and len(self.worth) > constants.MOST_ATTRIBUTES:
             kept = (-self.worth).argsort(kind="stable").argsort() < constants.MOST_ATTRIBUTES
             self.cuts = self.cuts.only(kept)
-            self._as_tested = Evidence(problem, self.cuts.cuts, values, labels, testing)
+            self._as_tested = BinnedRows(problem, self.cuts.cuts, values, labels, testing)
         self.bins = self._as_tested.bins
 
     @cached_property
@@ -56,18 +56,18 @@ class BaseFit:
         return np.take_along_axis(training.values, donor_rows(self.ensemble, training), axis=0)
 
     @cached_property
-    def _evidence(self) -> Evidence:
+    def _binned(self) -> BinnedRows:
         training = self._training
         if training.not_ordered is None:
             return self._as_tested
         complete = Testing.complete(*training.values.shape)
-        return Evidence(training.problem, self.cuts.cuts, self._values, training.labels, complete)
+        return BinnedRows(training.problem, self.cuts.cuts, self._values, training.labels, complete)
 
     def family(self, name: str, progress: Progress) -> Family:
         if name == "clusters":
-            return [fit_clusters(self._evidence, self._rng, progress)]
+            return [fit_clusters(self._binned, self._rng, progress)]
         if name == "forest":
-            forest, trees = Forest(self._evidence), []
+            forest, trees = Forest(self._binned), []
             for number in range(constants.TREES):
                 trees.append(forest.fit_tree(self._rng))
                 part_of(progress, number, constants.TREES)(1)
@@ -87,7 +87,7 @@ class BaseFit:
 
     @cached_property
     def _network_trainer(self) -> NetworkTrainer:
-        return NetworkTrainer(self._evidence, self._values, self.cuts.limits, self.worth)
+        return NetworkTrainer(self._binned, self._values, self.cuts.thresholds, self.worth)
 
     def arrays(self, families: Sequence[Family], networks: Sequence[Network]) -> Arrays:
         """The first network says which attributes are important."""
@@ -99,8 +99,8 @@ class BaseFit:
         importance = np.concatenate([self._importance(each, effects) for each in mixtures])
         arrays = {
             "cuts": self.cuts.cuts,
-            "shares": self._evidence.shares,  # (J,)
-            "is_category": self._evidence.is_category,  # (A,)
+            "shares": self._binned.shares,  # (J,)
+            "is_category": self._binned.is_category,  # (A,)
             "unobtainable": self._as_tested.unobtainable,  # (A,)
             "prior": self._training.prior,  # (C,)
             "log_chances": np.log(chances.T + 1e-12).astype(np.float16),  # (J, K)
@@ -116,15 +116,15 @@ class BaseFit:
 
     def _effects(self, network: Network) -> Floats:
         """(some rows, A) how far each value moves the network, when most others are known."""
-        evidence, rng = self._evidence, np.random.default_rng(self._training.seed)
-        columns, present = evidence.columns[self._some_rows], evidence.present[self._some_rows]
+        binned, rng = self._binned, np.random.default_rng(self._training.seed)
+        columns, present = binned.columns[self._some_rows], binned.present[self._some_rows]
         known = rng.random(columns.shape) < rng.uniform(0.5, 1, (len(columns), 1))
         sums = np.zeros((len(columns), network.inputs.shape[1]), network.inputs.dtype)
         for column, is_known in zip(columns.T, (known & present).T, strict=True):
             sums[is_known] += network.inputs[column[is_known]]
         before, effects = network.probabilities(sums) + 1e-9, np.zeros(columns.shape)
         flips = (np.where(known, -1, 1) * present).astype(np.float32)
-        for at in np.flatnonzero(evidence.bins.sizes > 1).tolist():
+        for at in np.flatnonzero(binned.bins.sizes > 1).tolist():
             after = network.probabilities(sums + flips[:, [at]] * network.inputs[columns[:, at]])
             after += 1e-9
             effects[:, at] = (rel_entr(before, after) + rel_entr(after, before)).sum(axis=1)
@@ -132,7 +132,7 @@ class BaseFit:
 
     def _importance(self, mixture: Components, effects: Floats) -> Floats:
         """(K, A) each attribute's share of the effects on each component's rows."""
-        fit = self._evidence.hits[self._some_rows] @ np.log(mixture.chances.T + 1e-12)
+        fit = self._binned.hits[self._some_rows] @ np.log(mixture.chances.T + 1e-12)
         totals = softmax(fit + np.log(mixture.weights)).T @ effects
         totals += constants.IMPORTANCE_TO_ALL * effects.mean(axis=0)
         shares: Floats = totals / (totals.sum(axis=1, keepdims=True) + 1e-12)

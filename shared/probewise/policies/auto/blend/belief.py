@@ -13,7 +13,7 @@ from probewise.deciding.batch import Batch
 from probewise.policies.auto import constants
 from probewise.policies.auto.blend.network import Network
 from probewise.policies.auto.mixture.bins import Bins
-from probewise.policies.auto.outcomes import Outcomes
+from probewise.policies.auto.possible_results import PossibleResults
 from probewise.policies.fitting.platt import softmax
 
 _LEAST_LOG = -60.0  # of a component's weight beside the best; so no label's weights are all zero
@@ -82,7 +82,7 @@ class BaseModels:
         for network, units in zip(self._networks, self._units, strict=True):
             chances.append(network.probabilities(sums[:, units]))
         surprise = -np.log(np.hstack(chances) + 1e-30).reshape(len(sums), -1, self._label_count)
-        votes = [-limit * np.log1p(surprise / limit) for limit in constants.SURPRISES]
+        votes = [-scale * np.log1p(surprise / scale) for scale in constants.SURPRISES]
         return np.concatenate(votes, axis=1), weights
 
 
@@ -113,7 +113,7 @@ class Blend:
         return Belief(votes, probabilities, weights)
 
     @cached_property
-    def outcomes(self) -> Outcomes:
+    def outcomes(self) -> PossibleResults:
         """Of each attribute. A number's bins are merged into a few, which is enough to plan by."""
         bins, most = self._models.bins, constants.PLANNING_OUTCOMES
         place, size = np.arange(len(bins.owner)) - bins.starts[bins.owner], bins.sizes[bins.owner]
@@ -121,7 +121,7 @@ class Blend:
         group = np.where(is_merged, place * most // size, place)
         firsts = np.flatnonzero((place == 0) | (np.diff(group, prepend=0) > 0))
         chances = np.exp(self._arrays["log_chances"].T[self._by_label], dtype=float)
-        return Outcomes.whole(
+        return PossibleResults.whole(
             np.add.reduceat(bins.shares(chances), firsts, axis=1),
             np.bincount(bins.owner[firsts]),
             self._label_sizes,

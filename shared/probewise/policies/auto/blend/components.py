@@ -10,7 +10,7 @@ from scipy.special import gammaln, softmax
 
 from probewise.deciding.arrays import Floats, Indices
 from probewise.policies.auto import constants
-from probewise.policies.auto.mixture.evidence import Evidence
+from probewise.policies.auto.mixture.binned_rows import BinnedRows
 
 
 class Components(NamedTuple):
@@ -30,12 +30,12 @@ def joined(parts: Sequence[Components]) -> Components:
 class Shrinkage:
     """Most attributes say nothing about most components, and their counts are then only noise."""
 
-    def __init__(self, evidence: Evidence, bandwidth: float, strengths: Sequence[float]) -> None:
-        self._evidence, self._bandwidth, self._strengths = evidence, bandwidth, strengths
+    def __init__(self, binned: BinnedRows, bandwidth: float, strengths: Sequence[float]) -> None:
+        self._binned, self._bandwidth, self._strengths = binned, bandwidth, strengths
 
     def chances(self, counts: Floats, background: Floats) -> Floats:
         """(k, J) counts, pulled toward `background` as far as is likeliest for each attribute."""
-        bins = self._evidence.bins
+        bins = self._binned.bins
         rows = bins.totals(counts)
         likelihoods = [
             gammaln(strength)
@@ -58,9 +58,9 @@ class Shrinkage:
     @cached_property
     def _smoother(self) -> Any:
         """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
-        evidence, blocks = self._evidence, []
-        for attribute, is_category in enumerate(evidence.is_category):
-            shares = evidence.shares[evidence.bins.span(attribute)]
+        binned, blocks = self._binned, []
+        for attribute, is_category in enumerate(binned.is_category):
+            shares = binned.shares[binned.bins.span(attribute)]
             place = (shares.cumsum() - shares / 2 + np.arange(len(shares)) / len(shares)) / 2
             near = np.exp(-(((place[:, None] - place) / self._bandwidth) ** 2) / 2)
             near *= np.minimum(1, constants.TIE_RATIO * shares / shares[:, None])
@@ -68,7 +68,7 @@ class Shrinkage:
         return sparse.block_diag(blocks, format="csr")
 
 
-def label_chances(evidence: Evidence) -> Floats:
+def label_chances(binned: BinnedRows) -> Floats:
     """(C, J) the chance of each bin within each label."""
-    shrinkage = Shrinkage(evidence, constants.LABEL_BANDWIDTH, constants.LABEL_STRENGTHS)
-    return shrinkage.chances(evidence.seen_counts, evidence.shares[None])
+    shrinkage = Shrinkage(binned, constants.LABEL_BANDWIDTH, constants.LABEL_STRENGTHS)
+    return shrinkage.chances(binned.seen_counts, binned.shares[None])

@@ -14,19 +14,19 @@ from probewise.policies.auto.mixture.bins import cuts_at_shares, padded
 
 class FineCuts(NamedTuple):
     cuts: Floats  # (A, B - 1) ascending, padded with infinity
-    limits: list[Indices]  # for each attribute, which of its cuts a tree found to be sharp
+    thresholds: list[Indices]  # for each attribute, which of its cuts a tree found to be sharp
 
     def only(self, kept: Flags) -> "FineCuts":
         """Every other attribute gets a single bin, and so tells nothing."""
-        limits = [
-            own if is_kept else own[:0] for own, is_kept in zip(self.limits, kept, strict=True)
+        thresholds = [
+            own if is_kept else own[:0] for own, is_kept in zip(self.thresholds, kept, strict=True)
         ]
-        return FineCuts(np.where(kept[:, None], self.cuts, np.inf), limits)
+        return FineCuts(np.where(kept[:, None], self.cuts, np.inf), thresholds)
 
 
 def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
     """Each cell counts by its `weights`."""
-    shares, sharp, each, limits = _shares(training), _sharp_limits(training), [], []
+    shares, sharp, each, thresholds = _shares(training), _sharp_thresholds(training), [], []
     for at, attribute in enumerate(training.problem.attributes.values()):
         column = training.values[:, at]
         present = ~np.isnan(column)
@@ -40,8 +40,8 @@ def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
             if len(cuts) > len(shares):
                 cuts = np.union1d(cuts[cuts_at_shares(ranks, weights[present, at], shares)], found)
         each.append(cuts)
-        limits.append(cuts.searchsorted(found))
-    return FineCuts(padded(each), limits)
+        thresholds.append(cuts.searchsorted(found))
+    return FineCuts(padded(each), thresholds)
 
 
 def _shares(training: Training) -> Floats:
@@ -57,7 +57,7 @@ def _shares(training: Training) -> Floats:
     return np.concatenate([shares[:1] / 3, shares, 1 - shares[:1] / 3])
 
 
-def _sharp_limits(training: Training) -> list[Floats]:
+def _sharp_thresholds(training: Training) -> list[Floats]:
     """For each attribute, the last value below each of its best splits in one tree on them all.
 
     Such a tree also finds a limit that matters only beyond other limits.
@@ -69,18 +69,18 @@ def _sharp_limits(training: Training) -> list[Floats]:
     ranks = np.where(ranks > 0, ranks, (ranks > 0).sum(axis=0) / 2)
     tree = DecisionTreeClassifier(
         criterion="entropy",
-        max_leaf_nodes=constants.LIMIT_TREE_LEAVES,
+        max_leaf_nodes=constants.THRESHOLD_TREE_LEAVES,
         min_samples_leaf=5,
-        min_impurity_decrease=constants.LIMIT_TREE_EVIDENCE / len(labels),
+        min_impurity_decrease=constants.THRESHOLD_TREE_EVIDENCE / len(labels),
         random_state=0,
     )
     nodes = tree.fit(ranks, labels).tree_
     splits, bits = np.flatnonzero(nodes.feature >= 0), nodes.n_node_samples * nodes.impurity
     gains = bits[splits] - bits[nodes.children_left[splits]] - bits[nodes.children_right[splits]]
     splits = splits[np.argsort(-gains, kind="stable")]
-    limits = []
+    thresholds = []
     for at in range(values.shape[1]):
-        best = nodes.threshold[splits[nodes.feature[splits] == at][: constants.MOST_LIMITS]]
+        best = nodes.threshold[splits[nodes.feature[splits] == at][: constants.MOST_THRESHOLDS]]
         below = np.where(ranks[:, at] <= best[:, None], values[:, at], np.nan)
-        limits.append(np.fmax.reduce(below, axis=1, initial=-np.inf))
-    return limits
+        thresholds.append(np.fmax.reduce(below, axis=1, initial=-np.inf))
+    return thresholds

@@ -12,28 +12,28 @@ from sklearn.tree import DecisionTreeClassifier
 from probewise.deciding.arrays import Floats, Indices
 from probewise.policies.auto import constants
 from probewise.policies.auto.blend.components import Components, Shrinkage, joined, label_chances
-from probewise.policies.auto.mixture.evidence import Evidence
+from probewise.policies.auto.mixture.binned_rows import BinnedRows
 
 
 class Forest:
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence, bins = evidence, evidence.bins
-        self._shrinkage = Shrinkage(evidence, constants.LEAF_BANDWIDTH, constants.LEAF_STRENGTHS)
+    def __init__(self, binned: BinnedRows) -> None:
+        self._binned, bins = binned, binned.bins
+        self._shrinkage = Shrinkage(binned, constants.LEAF_BANDWIDTH, constants.LEAF_STRENGTHS)
         # A tree splits on a number's bin, or on whether a category has one value. So a feature
         # is an attribute, with the feature's value in each of its bins.
         self._features: list[tuple[int, Indices]] = []
         for attribute, size in enumerate(bins.sizes):
-            is_unordered = evidence.is_category[attribute] and size > 2
+            is_unordered = binned.is_category[attribute] and size > 2
             codings = np.eye(size, dtype=np.intp) if is_unordered else [np.arange(size)]
             self._features += [(attribute, coding) for coding in codings]
-        self._table = np.full((len(evidence.labels), len(self._features)), np.nan, np.float32)
+        self._table = np.full((len(binned.labels), len(self._features)), np.nan, np.float32)
         for column, (attribute, coding) in zip(self._table.T, self._features, strict=True):
-            present = evidence.present[:, attribute]
-            column[present] = coding[evidence.columns[present, attribute] - bins.starts[attribute]]
+            present = binned.present[:, attribute]
+            column[present] = coding[binned.columns[present, attribute] - bins.starts[attribute]]
 
     def fit_tree(self, rng: np.random.Generator) -> Components:
-        evidence, bins = self._evidence, self._evidence.bins
-        rows = rng.permutation(len(evidence.labels))[: constants.ROWS_FOR_TREES]
+        binned, bins = self._binned, self._binned.bins
+        rows = rng.permutation(len(binned.labels))[: constants.ROWS_FOR_TREES]
         tree = DecisionTreeClassifier(
             criterion="entropy",
             max_features=constants.FEATURES_PER_SPLIT,
@@ -42,12 +42,12 @@ class Forest:
             random_state=int(rng.integers(2**31)),
         )
         row_weights = rng.exponential(size=len(rows)) + constants.LEAST_ROW_WEIGHT
-        nodes = tree.fit(self._table[rows], evidence.labels[rows], row_weights).tree_
+        nodes = tree.fit(self._table[rows], binned.labels[rows], row_weights).tree_
         paths = tree.decision_path(self._table).tocsc()
-        sizes = paths.T @ np.eye(evidence.label_count)[evidence.labels]  # (nodes, C)
+        sizes = paths.T @ np.eye(binned.label_count)[binned.labels]  # (nodes, C)
 
         # Each leaf so far: each label's chances, and the bins that the path to it allows.
-        leaves = {0: (label_chances(evidence), np.ones(len(bins.owner), bool))}
+        leaves = {0: (label_chances(binned), np.ones(len(bins.owner), bool))}
         for node in _affordable_splits(nodes, sizes):
             inherited, allowed_before = leaves.pop(node)
             attribute, coding = self._features[nodes.feature[node]]
@@ -77,10 +77,10 @@ class Forest:
 
     def _counts(self, rows: Indices) -> Floats:
         """(C, J) of these rows."""
-        evidence = self._evidence
-        shape = evidence.label_count, len(evidence.bins.owner)
-        cells = evidence.labels[rows, None] * shape[1] + evidence.columns[rows]
-        counts = np.bincount(cells[evidence.present[rows]], minlength=shape[0] * shape[1])
+        binned = self._binned
+        shape = binned.label_count, len(binned.bins.owner)
+        cells = binned.labels[rows, None] * shape[1] + binned.columns[rows]
+        counts = np.bincount(cells[binned.present[rows]], minlength=shape[0] * shape[1])
         return counts.reshape(shape).astype(float)
 
 

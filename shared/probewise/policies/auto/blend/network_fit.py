@@ -15,7 +15,7 @@ from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.policies.auto import constants
 from probewise.policies.auto.blend.network import Network
 from probewise.policies.auto.constants import NetworkRecipe
-from probewise.policies.auto.mixture.evidence import Evidence
+from probewise.policies.auto.mixture.binned_rows import BinnedRows
 from probewise.progress import Progress
 
 Singles = NDArray[np.float32]  # training takes half the time in single precision
@@ -33,13 +33,15 @@ def draw_known(worth: Floats, size: int, rng: np.random.Generator) -> Flags:
 
 class NetworkTrainer:
     def __init__(
-        self, evidence: Evidence, values: Floats, limits: list[Indices], worth: Floats
+        self, binned: BinnedRows, values: Floats, thresholds: list[Indices], worth: Floats
     ) -> None:
-        codings = [_coding(evidence, at, values[:, at], limits[at]) for at in range(len(limits))]
+        codings = [
+            _coding(binned, at, values[:, at], thresholds[at]) for at in range(len(thresholds))
+        ]
         self._coding = sparse.block_diag(codings).toarray().astype(np.float32)  # (J, features)
         self._owner = np.repeat(np.arange(len(codings)), [each.shape[1] for each in codings])
-        self._features = evidence.hits.astype(np.float32) @ self._coding
-        self._targets = np.eye(evidence.label_count, dtype=np.float32)[evidence.labels]
+        self._features = binned.hits.astype(np.float32) @ self._coding
+        self._targets = np.eye(binned.label_count, dtype=np.float32)[binned.labels]
         self._worth = worth
 
     def fit(self, recipe: NetworkRecipe, rng: np.random.Generator, progress: Progress) -> Network:
@@ -131,23 +133,23 @@ class _Adam:
             parameter -= rate * mean / (np.sqrt(square) + 1e-6)
 
 
-def _coding(evidence: Evidence, attribute: int, column: Floats, limits: Indices) -> Floats:
+def _coding(binned: BinnedRows, attribute: int, column: Floats, thresholds: Indices) -> Floats:
     """(bins, features) of one attribute. An unknown value has zero in every feature.
 
     A number has a constant, its size, a step at each sharp limit, and a few bumps along its range.
     """
-    span, size = evidence.bins.span(attribute), evidence.bins.sizes[attribute]
-    if evidence.is_category[attribute] or size <= 3:
+    span, size = binned.bins.span(attribute), binned.bins.sizes[attribute]
+    if binned.is_category[attribute] or size <= 3:
         return np.eye(size) if size > 1 else np.zeros((1, 0))
-    present, by_rank = evidence.present[:, attribute], evidence.normal_scores[2][span]
+    present, by_rank = binned.present[:, attribute], binned.normal_scores[2][span]
     values = column[present] / np.abs(column[present]).max()  # so that no square overflows
     standard = ((values - values.mean()) / (values.std() or 1)).clip(-4, 4)
-    in_bin = evidence.columns[present, attribute] - span.start
+    in_bin = binned.columns[present, attribute] - span.start
     by_value = np.bincount(in_bin, standard, size) / np.bincount(in_bin, minlength=size).clip(1)
-    steps = (np.arange(size)[:, None] > limits).astype(float)
+    steps = (np.arange(size)[:, None] > thresholds).astype(float)
     centres = ndtri((np.arange(constants.BUMPS) + 0.5) / constants.BUMPS)
     bumps = np.exp(-(((by_rank[:, None] - 1.2 * centres) / constants.BUMP_WIDTH) ** 2))
     level = (by_rank + by_value) / 2
     return np.column_stack(
-        [np.full(size, 0.5), level, steps - evidence.shares[span] @ steps, 0.7 * bumps]
+        [np.full(size, 0.5), level, steps - binned.shares[span] @ steps, 0.7 * bumps]
     )

@@ -11,7 +11,7 @@ from probewise.deciding.protocol import PolicyDecisions
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.policies.auto import constants
 from probewise.policies.auto.blend.belief import Belief, Blend
-from probewise.policies.auto.outcomes import Outcomes, least_cost, together
+from probewise.policies.auto.possible_results import PossibleResults, least_cost, together
 from probewise.policies.auto.rounds import Forecast, filled_round
 from probewise.terms.money import PLACES
 
@@ -109,7 +109,7 @@ class GreedyPlanner:
         return share
 
     def _gains(
-        self, weights: Floats, outcomes: Outcomes, importance: Floats
+        self, weights: Floats, outcomes: PossibleResults, importance: Floats
     ) -> tuple[Floats, Floats]:
         """(n, P) the gain from each attribute, by Equation 13, and the (n,) doubt before it."""
         tariff, joint = self._tariff, outcomes.joint(weights)
@@ -148,7 +148,12 @@ class GreedyPlanner:
         return Forecast(belief.weights[row], self._blend.outcomes, reveals, savings)
 
     def _savings(
-        self, known: Indices, partners: Floats, weights: Floats, outcomes: Outcomes, seen: int
+        self,
+        known: Indices,
+        partners: Floats,
+        weights: Floats,
+        outcomes: PossibleResults,
+        seen: int,
     ) -> tuple[Floats, Floats]:
         importance = self._blend.importance[outcomes.components[:, None], outcomes.parts]
         importance = weights @ importance * partners[outcomes.parts]

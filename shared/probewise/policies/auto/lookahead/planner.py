@@ -13,7 +13,7 @@ from probewise.deciding.tariff import Offer, Tariff
 from probewise.policies.auto.lookahead.prospects import Prospects, partly_known_panels, plan_tree
 from probewise.policies.auto.lookahead.tree import NEVER
 from probewise.policies.auto.mixture.belief import Mixture
-from probewise.policies.auto.outcomes import Outcomes, joint_chances, least_cost
+from probewise.policies.auto.possible_results import PossibleResults, joint_chances, least_cost
 from probewise.policies.auto.rounds import Forecast, filled_round
 from probewise.terms.money import PLACES
 
@@ -136,7 +136,9 @@ class LookaheadPlanner:
         forecast = Forecast(start.weights, lookahead.outcomes, self._each_test, self._savings)
         return filled_round(start.first, start.savings, forecast, self._tariff, offer, start.row)
 
-    def _savings(self, weights: Floats, outcomes: Outcomes, seen: int) -> tuple[Floats, Floats]:
+    def _savings(
+        self, weights: Floats, outcomes: PossibleResults, seen: int
+    ) -> tuple[Floats, Floats]:
         joint = outcomes.joint(weights)
         now = self._tariff.stop_cost(outcomes.by_label(joint))
         return now[:, None] - outcomes.by_part(least_cost(self._tariff.endings, joint)), now

@@ -10,7 +10,7 @@ from probewise.deciding.tariff import Tariff
 from probewise.policies.auto import constants
 from probewise.policies.auto.lookahead.tree import OutcomeTables, Tree
 from probewise.policies.auto.mixture.belief import Mixture
-from probewise.policies.auto.outcomes import Outcomes
+from probewise.policies.auto.possible_results import PossibleResults
 
 
 class Prospects:
@@ -22,7 +22,7 @@ class Prospects:
             mixture.outcomes(attributes, constants.PANEL_OUTCOMES) for attributes in self.reveals
         ]
         sizes = np.array([table.shape[1] for table in self.tables])
-        self.outcomes = Outcomes.whole(np.hstack(self.tables), sizes, mixture.label_sizes)
+        self.outcomes = PossibleResults.whole(np.hstack(self.tables), sizes, mixture.label_sizes)
 
 
 def partly_known_panels(tariff: Tariff, closed: Flags) -> Flags:

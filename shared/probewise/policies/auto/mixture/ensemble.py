@@ -7,8 +7,8 @@ from probewise.deciding.arrays import Arrays, Floats
 from probewise.deciding.tariff import Tariff
 from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
+from probewise.policies.auto.mixture.binned_rows import BinnedRows
 from probewise.policies.auto.mixture.bins import fit_cuts
-from probewise.policies.auto.mixture.evidence import Evidence
 from probewise.policies.auto.mixture.members import BellCurves, Histograms, Member
 from probewise.policies.fitting.selection import Selection, Testing
 from probewise.progress import Progress
@@ -19,8 +19,8 @@ def fit_mixture(training: Training, progress: Progress | None = None) -> Arrays:
         sample = training.sample(constants.MOST_ROWS)
         problem, testing = sample.problem, testing_of(sample)
         cuts = fit_cuts(problem, sample.values, sample.labels, testing.weights)
-        evidence = Evidence(problem, cuts, sample.values, sample.labels, testing)
-        return fit_ensemble(training, evidence, progress or training.progress)
+        binned = BinnedRows(problem, cuts, sample.values, sample.labels, testing)
+        return fit_ensemble(training, binned, progress or training.progress)
 
     return training.once("mixture", fit)
 
@@ -31,21 +31,18 @@ def testing_of(training: Training) -> Testing:
     return Selection(training.values, training.not_ordered, training.labels).testing()
 
 
-def fit_ensemble(training: Training, evidence: Evidence, progress: Progress) -> Arrays:
-    """The rows are those of `evidence`."""
-    rng, labels = np.random.default_rng(training.seed), evidence.labels
-    worth = worth_of(training.tariff, evidence.information)
-    families = [Histograms(evidence), BellCurves(evidence)] * constants.MEMBERS
-    most_heeded = constants.HEEDED / max(evidence.ordered.mean(), 0.01)
+def fit_ensemble(training: Training, binned: BinnedRows, progress: Progress) -> Arrays:
+    """The rows are those of `binned`."""
+    rng, labels = np.random.default_rng(training.seed), binned.labels
+    worth = worth_of(training.tariff, binned.information)
+    families = [Histograms(binned), BellCurves(binned)] * constants.MEMBERS
+    most_heeded = constants.HEEDED / max(binned.ordered.mean(), 0.01)
     chances, weights = [], []
     for label, prior in enumerate(training.prior):
         own, members = np.flatnonzero(labels == label), []
         # If tests went by chance alone, the well-tested rows are typical, and show more.
-        if (
-            not evidence.drivers.any()
-            and evidence.well_tested[own].sum() >= constants.LEAST_TO_SHAPE
-        ):
-            own = own[evidence.well_tested[own]]
+        if not binned.drivers.any() and binned.well_tested[own].sum() >= constants.LEAST_TO_SHAPE:
+            own = own[binned.well_tested[own]]
         most = min(
             constants.COMPONENTS_PER_ROOT * np.sqrt(len(own)),
             constants.MOST_COMPONENTS / len(training.prior),
@@ -57,33 +54,33 @@ def fit_ensemble(training: Training, evidence: Evidence, progress: Progress) -> 
             heeded = (
                 -np.log(worth) - rng.gumbel(size=len(worth))
             ).argsort().argsort() < most_heeded
-            members.append(family.fit(label, sample, size, heeded | evidence.drivers))
+            members.append(family.fit(label, sample, size, heeded | binned.drivers))
             progress((label + number / len(families)) / len(training.prior))
         pooled = Member(*map(np.concatenate, zip(*members, strict=True)))
-        chances.append(_sharpened(pooled, evidence, label))
+        chances.append(_sharpened(pooled, binned, label))
         weights.append(pooled.weights * prior / len(families))
     return {
-        "cuts": evidence.cuts,
+        "cuts": binned.cuts,
         "chances": np.concatenate(chances).astype(np.float32),  # (K, J)
         "weights": np.concatenate(weights),  # (K,)
         "component_labels": np.repeat(np.arange(len(weights)), list(map(len, weights))),  # (K,)
-        "unobtainable": evidence.unobtainable,  # (A,)
-        "information": evidence.information,  # (A,)
+        "unobtainable": binned.unobtainable,  # (A,)
+        "information": binned.information,  # (A,)
         "rows": np.array(len(labels)),
     }
 
 
-def _sharpened(pooled: Member, evidence: Evidence, label: int) -> Floats:
+def _sharpened(pooled: Member, binned: BinnedRows, label: int) -> Floats:
     """A label's components, pulled back to its counts where an attribute nearly settles it (5).
 
     Smoothing suits noisy attributes, but would blur a hard limit and fail good cases beside it.
     The counts are compared with what the components expect of the rows that were tested.
     """
-    bins, counts = evidence.bins, evidence.seen_counts[label]
-    explained = (evidence.alone / entropy(np.bincount(evidence.labels))).clip(0, 1)
+    bins, counts = binned.bins, binned.seen_counts[label]
+    explained = (binned.alone / entropy(np.bincount(binned.labels))).clip(0, 1)
     doubt = (0.1 + constants.COUNTS_TO_MIXTURE * (1 - explained) ** 3)[bins.owner]
     tested = pooled.weights[:, None]
-    if evidence.is_selective:
+    if binned.is_selective:
         tested = pooled.values_seen[:, bins.owner] + 1e-12
     shares = (tested * pooled.chances).sum(axis=0) / tested.sum(axis=0)
     expected = shares * bins.totals(counts)[bins.owner]

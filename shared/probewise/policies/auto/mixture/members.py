@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.policies.auto import constants
-from probewise.policies.auto.mixture.evidence import Evidence
+from probewise.policies.auto.mixture.binned_rows import BinnedRows
 from probewise.policies.fitting.platt import softmax
 
 _BARRED = -1e4  # a log chance; finite, so that a stratum without a component can join any
@@ -35,8 +35,8 @@ class Member(NamedTuple):
 
 
 class Family(ABC):
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence, self._bins = evidence, evidence.bins
+    def __init__(self, binned: BinnedRows) -> None:
+        self._binned, self._bins = binned, binned.bins
 
     def fit(self, label: int, rows: Indices, size: int, heeded: Flags) -> Member:
         """Components that start at the first `size` of `rows`. The last round takes all the
@@ -46,15 +46,15 @@ class Family(ABC):
         what is likely to be bought. The others are then estimated within each group. A row counts
         by the values that it has, which is sound if the rest are missing at random.
         """
-        evidence = self._evidence
-        counts, members = evidence.hits[rows[:size]].toarray(), np.ones(size)
+        binned = self._binned
+        counts, members = binned.hits[rows[:size]].toarray(), np.ones(size)
         # Stopping early keeps a small table from being learned by heart.
         rounds = int(np.clip(len(rows) // constants.ROWS_PER_EM_ROUND, *constants.EM_ROUNDS))
-        everyone = np.flatnonzero(evidence.labels == label)
+        everyone = np.flatnonzero(binned.labels == label)
         for part, repeats in ((rows[: constants.ROWS_IN_EARLY_ROUNDS], rounds - 1), (everyone, 1)):
-            hits = evidence.hits[part]
+            hits = binned.hits[part]
             # Within a stratum, testing was left to chance, so its tested rows are typical of it.
-            is_alike = evidence.strata[part, None] == evidence.strata[rows[:size]]
+            is_alike = binned.strata[part, None] == binned.strata[rows[:size]]
             barred = np.where(is_alike, 0, _BARRED)
             for _ in range(repeats):
                 chances = self._chances(counts, self._background(counts, members, label))
@@ -66,9 +66,9 @@ class Family(ABC):
 
     def _background(self, counts: Floats, members: Floats, label: int) -> Background:
         """A component whose rows were seldom tested is pulled toward the untested rows."""
-        evidence = self._evidence
-        seen, untested = evidence.seen_counts, evidence.untested_counts
-        if not evidence.is_selective:
+        binned = self._binned
+        seen, untested = binned.seen_counts, binned.untested_counts
+        if not binned.is_selective:
             return Background(seen[label], seen.sum(axis=0))
         lacking = (1 - self._bins.totals(counts) / members[:, None]).clip(0, 1)
         return Background(
@@ -103,13 +103,13 @@ class Histograms(Family):
     @cached_property
     def _smoother(self) -> Any:
         """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
-        evidence, blocks = self._evidence, []
+        binned, blocks = self._binned, []
         width = (
             constants.BANDWIDTH
-            * (constants.BANDWIDTH_ROWS / len(evidence.labels)) ** constants.BANDWIDTH_POWER
+            * (constants.BANDWIDTH_ROWS / len(binned.labels)) ** constants.BANDWIDTH_POWER
         )
-        for attribute, is_category in enumerate(evidence.is_category):
-            shares = evidence.shares[self._bins.span(attribute)]
+        for attribute, is_category in enumerate(binned.is_category):
+            shares = binned.shares[self._bins.span(attribute)]
             place = (8 * (shares.cumsum() - shares / 2) + np.arange(len(shares))) / 2
             near = np.exp(-(((place[:, None] - place) / width) ** 2) / 2)
             near *= np.minimum(1, shares / shares[:, None])
@@ -121,16 +121,16 @@ class BellCurves(Family):
     """Numbers are normal on the scale of their ranks. Categories are counted."""
 
     def _chances(self, counts: Floats, background: Background) -> Floats:
-        evidence, owner = self._evidence, self._bins.owner
-        low, high, _, _ = evidence.normal_scores
+        binned, owner = self._binned, self._bins.owner
+        low, high, _, _ = binned.normal_scores
         mean, variance = self._moments(counts, background.of_label)
         centre, spread = mean[:, owner], np.sqrt(variance)[:, owner]
         bell = ndtr((high - centre) / spread) - ndtr((low - centre) / spread)
-        bell = self._bins.shares(bell + 1e-4 * evidence.shares)
+        bell = self._bins.shares(bell + 1e-4 * binned.shares)
         counted = self._shrunk(
             counts, background.of_label, self._bins.shares(background.of_all + 0.25)
         )
-        return np.where(evidence.is_category[owner] | (self._bins.sizes[owner] <= 2), counted, bell)
+        return np.where(binned.is_category[owner] | (self._bins.sizes[owner] <= 2), counted, bell)
 
     def _moments(self, counts: Floats, of_label: Floats) -> tuple[Floats, Floats]:
         """(k, A) means and variances."""
@@ -152,6 +152,6 @@ class BellCurves(Family):
         return mean, variance + constants.LEAST_VARIANCE
 
     def _sums(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
-        _, _, mean, square = self._evidence.normal_scores
+        _, _, mean, square = self._binned.normal_scores
         totals = self._bins.totals
         return totals(counts), totals(counts * mean), totals(counts * square)

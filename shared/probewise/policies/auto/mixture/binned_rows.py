@@ -14,7 +14,7 @@ from probewise.policies.fitting.selection import Testing
 from probewise.terms.problem import Problem
 
 
-class Evidence:
+class BinnedRows:
     def __init__(
         self, problem: Problem, cuts: Floats, values: Floats, labels: Indices, testing: Testing
     ) -> None:

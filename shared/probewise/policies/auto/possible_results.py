@@ -11,7 +11,7 @@ from probewise.deciding.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class PossibleResults:
     """K components, sorted by label, and P parts, which are independent within a component.
 
     A part is what is seen at once: an attribute, or all of a panel.
