@@ -28,7 +28,7 @@ def resumable(work: Callable[..., Any], jobs: Sequence[tuple], processes: int) -
     """`work(*job)` for each job. Results are kept until the library or a benchmark changes."""
     RESULTS.mkdir(exist_ok=True)
     sources = [
-        *Path(probewise.learn.__file__).parent.rglob("*.py"),
+        *Path(probewise.learn.__file__).parents[1].rglob("*.py"),
         *Path(__file__).parent.rglob("*.py"),
     ]
     code = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from probewise.cli.stack.launcher import Stack
-from tests.service.driver import Service
+from tests.support.service import Service
 
 settings.register_profile(
     "seeded",

@@ -3,9 +3,9 @@ import pytest
 from probewise.station import Station
 from tests.audit.driver import sealed
 from tests.conftest import own_service
-from tests.samples import GOOD_UNIT, trained, trained_line
-from tests.service.driver import Service, cloud_event
-from tests.service.receiver import receiving
+from tests.support.receiver import receiving
+from tests.support.samples import GOOD_UNIT, trained, trained_line
+from tests.support.service import Service, cloud_event
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from probewise.audit.database import DatabaseSource
 from probewise.audit.verifying.verify import Verification
 from probewise.store.connection import database
-from tests.service.driver import until
+from tests.support.service import until
 
 
 def sealed(service):

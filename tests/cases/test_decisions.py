@@ -5,8 +5,8 @@ import pytest
 from probewise.cases import inputs
 from probewise.cases.history.story import describe
 from tests.cases.bench import Bench, types
-from tests.cases.test_results import SICK
-from tests.samples import trained
+from tests.cases.results.test_results import SICK
+from tests.support.samples import trained
 
 LIMIT = {"name": "low iron", "when": {"attribute": "iron", "below": 2}, "label": "sick"}
 

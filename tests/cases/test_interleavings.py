@@ -14,7 +14,7 @@ from probewise.cases import inputs
 from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
 from tests.cases.bench import Bench, at
-from tests.samples import fit
+from tests.support.samples import fit
 
 TESTS = {
     "age": {"price": 1, "deadline": "5m", "reorders": 1},

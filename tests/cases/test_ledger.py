@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from probewise.cases import inputs
 from tests.cases.bench import Bench, at
-from tests.samples import fit
+from tests.support.samples import fit
 
 FEE = Decimal(2)
 TESTS = {

@@ -7,8 +7,8 @@ from probewise.cases.history.journal import Journal
 from probewise.cases.state import Case
 from probewise.cases.totals.savings import savings
 from tests.cases.bench import Bench, types
-from tests.cases.test_results import SICK
-from tests.samples import trained, trained_line
+from tests.cases.results.test_results import SICK
+from tests.support.samples import trained, trained_line
 
 ALL_BUT_SCAN = {name: value for name, value in SICK.items() if name != "scan"}
 

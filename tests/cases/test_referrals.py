@@ -7,8 +7,8 @@ from probewise.cases.announcements import announce
 from probewise.cases.state import Referral
 from probewise.cases.totals.endings import ending_of
 from tests.cases.bench import Bench, at, types
-from tests.learn.test_safeguards import CLEAR, IN_DOUBT
-from tests.samples import trained
+from tests.deciding.test_safeguards import CLEAR, IN_DOUBT
+from tests.support.samples import trained
 
 BARCODE = CLEAR | {"glucose": 26123002}
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from probewise.cases.workup import Workup
 from probewise.deciding.model import Model
 from tests.cases.bench import Bench
-from tests.learn.test_every_policy import PANELS
-from tests.samples import clinic, fit, records
+from tests.policies.test_every_policy import PANELS
+from tests.support.samples import clinic, fit, records
 
 ROWS = records(clinic(30, seed=3, blanks=0.2)[0])
 RULES = [

@@ -17,8 +17,8 @@ from tests.chaos.faults import FAULTS, SLOW, Faults
 from tests.chaos.line import Line
 from tests.chaos.producer import PROBLEM, ROWS, Producer, X, y
 from tests.conftest import own_service
-from tests.samples import taking_blanks_for_failures, trained
-from tests.service.driver import until
+from tests.support.samples import taking_blanks_for_failures, trained
+from tests.support.service import until
 
 RESUME_SECONDS = 10
 

@@ -10,7 +10,7 @@ import psutil
 
 from tests.chaos import disk
 from tests.chaos.relay import Relay
-from tests.service.driver import until
+from tests.support.service import until
 
 SLOW = "slow"  # while this file exists, every decision is slow
 FAULTS = (

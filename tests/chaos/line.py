@@ -12,8 +12,8 @@ from probewise.station import Station
 from tests.chaos import bench_station
 from tests.chaos.bench_station import PROBLEM, row_number
 from tests.chaos.producer import ROWS, X, y
-from tests.samples import taking_blanks_for_failures, trained
-from tests.service.driver import until
+from tests.support.samples import taking_blanks_for_failures, trained
+from tests.support.service import until
 
 
 class Line:

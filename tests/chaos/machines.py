@@ -6,8 +6,8 @@ from pathlib import Path
 from probewise.client import Client
 from tests.chaos.relay import Relay
 from tests.conftest import own_service
-from tests.samples import trained, work_up
-from tests.service.driver import ROW, until
+from tests.support.samples import trained, work_up
+from tests.support.service import ROW, until
 
 NETWORK = "10.77.0"  # exists only between the namespaces that are made here
 

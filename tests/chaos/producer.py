@@ -11,8 +11,8 @@ from redis import RedisError
 from probewise.broker import EVENTS, RESULTS
 from probewise.client import Client
 from probewise.errors import ConflictError, UnavailableError
-from tests.samples import clinic, records
-from tests.service.driver import cloud_event
+from tests.support.samples import clinic, records
+from tests.support.service import cloud_event
 
 X, y = clinic(500, seed=3, blanks=0.05)
 ROWS = records(X)

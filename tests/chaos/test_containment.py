@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import own_service
-from tests.samples import fit
-from tests.service.driver import ROW, until
+from tests.support.samples import fit
+from tests.support.service import ROW, until
 
 MOST_EVENTS = 60
 NEVER_DECIDED, NEVER_TALLIED, NEVER_STORED, SLOW = -14, -15, -16, 77.5

@@ -9,7 +9,7 @@ from probewise.cli.stack import servers
 from probewise.cli.stack.processes import free_port
 from tests.chaos.relay import Relay
 from tests.conftest import own_service
-from tests.service.driver import ROW, cloud_event, until
+from tests.support.service import ROW, cloud_event, until
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from probewise.cli.stack.processes import Child, free_port
 from probewise.store.connection import database
 from probewise.worker.consumer import celery_app
 from tests.conftest import missing, own_service
-from tests.service.driver import ROW, cloud_event, until
+from tests.support.service import ROW, cloud_event, until
 
 ACL = Path(__file__).parents[2] / "deploy/redis-users.acl"
 

@@ -18,8 +18,8 @@ from redis.exceptions import NoPermissionError
 from probewise.broker import RESULTS
 from tests.chaos.producer import PROBLEM, Producer
 from tests.conftest import missing, own_service
-from tests.samples import trained
-from tests.service.driver import ROW, cloud_event, until
+from tests.support.samples import trained
+from tests.support.service import ROW, cloud_event, until
 
 ROOT = Path(__file__).parents[2]
 

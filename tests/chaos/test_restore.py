@@ -10,8 +10,8 @@ from probewise.cli.stack.processes import free_port
 from probewise.station import Station
 from tests.audit.driver import sealed
 from tests.conftest import own_service
-from tests.samples import GOOD_UNIT, fit_line, trained_line
-from tests.service.driver import ROW, until
+from tests.support.samples import GOOD_UNIT, fit_line, trained_line
+from tests.support.service import ROW, until
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,8 @@ from probewise.cli.stack.processes import stopping_on_signals
 from probewise.config.caps import Caps
 from probewise.config.settings import Settings
 from tests.chaos.faults import is_alive
-from tests.samples import clinic, records, taking_blanks_for_failures, trained
-from tests.service.driver import COMMAND, Service, open_orders, run, until
+from tests.support.samples import clinic, records, taking_blanks_for_failures, trained
+from tests.support.service import COMMAND, Service, open_orders, run, until
 
 ELSEWHERE = {"PROBEWISE_DATABASE_URL": "not a URL", "PROBEWISE_REDIS_URL": "not a URL"}
 

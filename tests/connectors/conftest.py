@@ -1,6 +1,6 @@
 import pytest
 
-from tests.samples import fit
+from tests.support.samples import fit
 
 CODES = {
     "glucose": {"codes": ["2345-7", "GLU"], "unit": "mg/dL", "unit_factors": {"mmol/L": 18}},

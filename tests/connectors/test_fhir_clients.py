@@ -8,7 +8,7 @@ from fhirpy import SyncFHIRClient
 
 from tests.connectors.conftest import stored_text
 from tests.connectors.test_fhir import code, observation, send, valid
-from tests.samples import fit
+from tests.support.samples import fit
 
 LOINC = "http://loinc.org"
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from probewise.cli.stack.processes import free_port
 from tests.connectors.conftest import stored_text
 from tests.connectors.hl7 import obx, oru, post, send, values_of
-from tests.service.driver import ROW
+from tests.support.service import ROW
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from probewise.cli.stack.processes import free_port
 from tests.conftest import own_service
 from tests.connectors.hl7 import message, obx, oru, valid
-from tests.service.driver import ROW, until
+from tests.support.service import ROW, until
 
 
 def read_frame(connection):

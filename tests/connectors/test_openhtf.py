@@ -16,7 +16,7 @@ from probewise.learn import AcquisitionClassifier, read_table
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.units import converted
 from tests.connectors.fuzzing import mangled
-from tests.samples import records
+from tests.support.samples import records
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/openhtf_station.py"
 STATION = """

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from tests.samples import PRICES, fit
+from tests.support.samples import PRICES, fit
 
 in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 NASTY = "<b>x</b>"

@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 
 from probewise.learn import evaluate
 from tests.console.driver import NASTY, press
-from tests.samples import clinic, fit, trained, with_limit
-from tests.service.driver import ROW
+from tests.support.samples import clinic, fit, trained, with_limit
+from tests.support.service import ROW
 
 
 def terms(service, problem):

@@ -13,8 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from probewise.console.periods import divided, named_periods
 from tests.console.driver import in_both_browsers, press, refresh, tile
-from tests.samples import with_limit
-from tests.service.driver import ROW
+from tests.support.samples import with_limit
+from tests.support.service import ROW
 
 
 def starts_with(text):

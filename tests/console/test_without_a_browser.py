@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import httpx
 
-from tests.samples import trained
-from tests.service.driver import open_orders
+from tests.support.samples import trained
+from tests.support.service import open_orders
 
 
 @contextmanager

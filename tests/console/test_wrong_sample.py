@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.driver import in_both_browsers, key_name, press, refresh, row, with_a_panel
-from tests.samples import trained
-from tests.service.driver import ROW
+from tests.support.samples import trained
+from tests.support.service import ROW
 
 
 @pytest.fixture

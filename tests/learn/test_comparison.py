@@ -12,7 +12,7 @@ from probewise.learn.comparison.verdict import compare
 from probewise.learn.estimator import model_of
 from probewise.tables.past_cases import PastCases
 from probewise.training.retraining.table import retraining_table, with_blanks_as
-from tests.samples import PRICES, clinic, fit, trained, with_limit
+from tests.support.samples import PRICES, clinic, fit, trained, with_limit
 
 X, y = clinic(6000, seed=5)
 CHEAP = fit(budget=10)

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, All, evaluate
 from probewise.learn.evaluation.report import render_report
-from tests.samples import ERROR_COSTS, PRICES, clinic, taking_blanks_for_failures, trained
+from tests.support.samples import ERROR_COSTS, PRICES, clinic, taking_blanks_for_failures, trained
 
 ESTIMATOR = AcquisitionClassifier(PRICES, ERROR_COSTS, random_state=0)
 LATER = ["colour", "glucose", "scan"]

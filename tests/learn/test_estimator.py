@@ -12,7 +12,16 @@ from sklearn.model_selection import GridSearchCV
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, SvmLinear
 from probewise.policies import model_file
-from tests.samples import ERROR_COSTS, LINE_COSTS, LINE_LIMITS, PRICES, clinic, fit, line, trained
+from tests.support.samples import (
+    ERROR_COSTS,
+    LINE_COSTS,
+    LINE_LIMITS,
+    PRICES,
+    clinic,
+    fit,
+    line,
+    trained,
+)
 
 X, y = clinic()
 FLAT = dict.fromkeys(X, 1)

@@ -7,7 +7,7 @@ import pytest
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, All, evaluate
 from probewise.learn.evaluation.report import render_report
-from tests.samples import ERROR_COSTS, PRICES, clinic
+from tests.support.samples import ERROR_COSTS, PRICES, clinic
 
 X, y = clinic(120)
 ESTIMATOR = AcquisitionClassifier(PRICES, ERROR_COSTS, random_state=0)

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, evaluate
-from tests.samples import clinic
+from tests.support.samples import clinic
 
 EXEMPTIONS = {
     "check_classifiers_regression_target": "Any value can be a label, also 2.5. A measurement "

@@ -21,7 +21,7 @@ from probewise.learn import AcquisitionClassifier, Auto, evaluate
 from probewise.policies.registry import POLICIES
 from probewise.station import Station
 from tests.conftest import own_service
-from tests.samples import (
+from tests.support.samples import (
     ERROR_COSTS,
     GOOD_UNIT,
     PRICES,
@@ -31,7 +31,7 @@ from tests.samples import (
     records,
     with_limit,
 )
-from tests.service.driver import ROW, cloud_event, until
+from tests.support.service import ROW, cloud_event, until
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 

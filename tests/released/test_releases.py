@@ -26,9 +26,9 @@ from probewise.learn.estimator import with_model
 from probewise.learn.evaluation.report import render_report
 from probewise.policies.model_file import read_model
 from probewise.station import Station
-from tests.learn.test_safeguards import IN_DOUBT
-from tests.samples import clinic
-from tests.service.driver import ROW, Service, run
+from tests.deciding.test_safeguards import IN_DOUBT
+from tests.support.samples import clinic
+from tests.support.service import ROW, Service, run
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
 MODELS = sorted(Path(__file__).parent.glob("*/models/*.probewise"))

@@ -10,7 +10,7 @@ from probewise.learn.estimator import model_of
 from probewise.policies.model_file import ModelFile
 from probewise.store.model_cache import CachedModel, ModelCache, bytes_of
 from probewise.terms.amendment import amended
-from tests.samples import Blend, trained
+from tests.support.samples import Blend, trained
 
 CASES = [Known({}), Known({"age": 61.0}), Known({"glucose": 131.5, "iron": 11.2})]
 

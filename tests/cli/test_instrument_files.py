@@ -1,0 +1,110 @@
+"""`probewise results post`, on files as instruments write them."""
+
+import pytest
+
+from probewise.errors import InputError
+from probewise.tables.outcomes import read_outcomes
+from probewise.tables.results import read_results
+from tests.support.samples import fit
+
+GLUCOSE = {"codes": ["GLU"], "unit": "mg/dL"}
+
+
+def test_each_cell_counts_or_is_reported_on_its_own(service, name, tmp_path):
+    service.publish(name, fit("all", problem={"attributes": {"glucose": GLUCOSE}}))
+    cases = [service.open(name, reference=reference) for reference in ("A", "B")]
+    (tmp_path / "run.csv").write_text(
+        "Reference,AGE,glu (g/L),Iron,Operator\nA,61,0.9,ND,kim\nB,62,1.1,9,kim\nC,63,,7,kim\n"
+    )
+
+    def post():
+        return service.command("results", "post", tmp_path / "run.csv", "--problem", name)
+
+    done = post()
+    assert done.returncode == 1
+    assert "Row 2 is held in part: values.iron: 'ND'" in done.stdout
+    assert "Skipped 2 cells of the column 'Operator'" in done.stdout
+    cases.append(service.open(name, reference="C"))
+    assert [service.settled(case["id"])["values"] for case in cases] == [
+        {"age": 61, "glucose": 90},
+        {"age": 62, "glucose": 110, "iron": 9},
+        {"age": 63, "iron": 7},
+    ]
+    assert "0 accepted, 2 sent before, 1 held" in post().stdout
+    (held,) = service.held(problem=name)
+    assert held["message"]["values"] == {"iron": "ND"}
+    service.post(
+        f"/v1/held/{held['id']}/resubmit", message=held["message"] | {"values": {"iron": "<1"}}
+    )
+    assert service.settled(cases[0]["id"])["values"]["iron"] == "<1"
+    assert len(service.history(cases[0], "result")) == 3
+
+
+def test_two_columns_for_one_attribute_are_held_and_the_rest_counts(service, problem):
+    case = service.open(problem)
+    item = {"case_id": case["id"], "partial": True, "values": {"iron": 1, "IRON": 2, "age": 61}}
+    (answer,) = service.post("/v1/results", items=[item])["items"]
+    assert (answer["status"], service.settled(case["id"])["values"]) == ("held", {"age": 61})
+
+
+@pytest.fixture(scope="module")
+def with_units(service):
+    attributes = {"glucose": GLUCOSE, "iron": {"unit": "umol/L"}}
+    return service.publish("with-units", fit("all", problem={"attributes": attributes}))
+
+
+def read(tmp_path, text):
+    (path := tmp_path / "run.csv").write_text(text)
+    rows, notes = read_results(path, "reference", (), decimal=None, encoding=None, sheet=None)
+    return [message for _, message in rows], notes
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "values"),
+    [
+        ("reference,age,glucose\n,-,g/L\n@,61,0.9", "accepted", {"age": 61, "glucose": 90}),
+        ("reference,glucose\nUnits,[g/L]\n@,0.9", "accepted", {"glucose": 90}),
+        ("reference,glucose,Glucose Unit\n@,0.9,g/L", "accepted", {"glucose": 90}),
+        ("reference,unit_GLU,glucose,iron\n@,g/L,0.9,9", "accepted", {"glucose": 90, "iron": 9}),
+        ("reference,glucose,glucose (units)\n@,0.9,g/L", "accepted", {"glucose": 90}),
+        ("reference,glucose,UOM,age\n@,0.9,G/L,61", "accepted", {"age": 61, "glucose": 90}),
+        ("reference,attribute,value,units\n@,GLU,0.9,g/L", "accepted", {"glucose": 90}),
+        ("reference,attribute,value\n,,g/L\n@,GLU,0.9", "accepted", {"glucose": 90}),
+        ("reference,glucose,Unit\n@,90,ICU", "accepted", {"glucose": 90}),
+        ("reference,glucose,Unit\n@,90,7", "accepted", {"glucose": 90}),
+        ("reference,glucose,unit\n@,5,mmol/L", "held", {}),
+        ("reference,glucose,iron,unit,age\n@,0.9,9,g/L,61", "held", {"age": 61}),
+    ],
+)
+def test_a_unit_counts_wherever_the_file_gives_it(
+    service, with_units, name, tmp_path, text, status, values
+):
+    case = service.open(with_units, reference=name)
+    (message,), _ = read(tmp_path, text.replace("@", name))
+    (answer,) = service.client.post_results([message | {"problem": with_units}])
+    assert (answer.status, service.settled(case["id"])["values"]) == (status, values)
+
+
+def test_a_first_case_with_only_words_is_no_row_of_units(tmp_path):
+    messages, _ = read(tmp_path, "reference,glucose\nA,ERR\nB,90\n")
+    assert [(each["values"], each.get("units")) for each in messages] == [
+        ({"glucose": "ERR"}, None),
+        ({"glucose": "90"}, None),
+    ]
+
+
+def test_what_the_reader_passes_over_is_noted(tmp_path):
+    _, notes = read(tmp_path, "reference,attribute,value,Flag\nA,iron,n/a,\nB,iron,9,H\n")
+    assert notes == [
+        "Skipped the columns 'Flag'.",
+        "Skipped 'n/a', which is no value, in 1 of the cells.",
+    ]
+
+
+@pytest.mark.parametrize("id", ["4.20915E+15", "4,20915e+15", "4E+15"])
+def test_ids_that_a_spreadsheet_has_rounded_are_refused(tmp_path, id):
+    (path := tmp_path / "run.csv").write_text(f"reference;outcome\n{id};sick\n")
+    with pytest.raises(InputError, match="a spreadsheet has rounded"):
+        read_results(path, "reference", (), decimal=None, encoding=None, sheet=None)
+    with pytest.raises(InputError, match="a spreadsheet has rounded"):
+        read_outcomes(path, None, None, encoding=None, sheet=None)

@@ -1,0 +1,159 @@
+"""Drives a running stack from outside, as its users do."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from uuid import uuid4
+
+import httpx
+import psycopg
+
+from probewise.broker import EVENTS, RESULTS
+from probewise.broker.clients import redis_client
+from probewise.client import Client
+from tests.support import samples
+
+COMMAND = str(Path(sys.executable).with_name("probewise"))
+ROW = {"age": 61, "colour": "red", "glucose": 131.5, "iron": 11.2, "scan": 2.9}
+
+
+def until(condition, seconds=60):
+    """The first truthy value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def run(*arguments, environment=None, timeout=180, **options):
+    own = {name: value for name, value in os.environ.items() if not name.startswith("PROBEWISE_")}
+    command = [COMMAND, *map(str, arguments)]
+    return subprocess.run(
+        command,
+        env=own | (environment or {}),
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        **options,
+    )
+
+
+def cloud_event(data, subject=None, *, type="probewise.result", id=None, source="lab"):
+    event = {
+        "specversion": "1.0",
+        "id": id or str(uuid4()),
+        "source": source,
+        "type": type,
+        "data": data,
+    }
+    return event | ({"subject": subject} if subject else {})
+
+
+class Service:
+    def __init__(self, stack):
+        self.stack = stack
+        self.http = self.http_as(stack.api_key)
+        self.client = Client(stack.url, stack.api_key)
+        self.redis = redis_client(stack.redis_url)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for connection in (self.http, self.client, self.redis):
+            connection.close()
+
+    def http_as(self, key):
+        return httpx.Client(
+            base_url=self.stack.url, headers={"Authorization": f"Bearer {key}"}, timeout=90
+        )
+
+    def key(self, role, **limits):
+        return self.post("/v1/keys", name=f"{role}-{uuid4().hex[:8]}", role=role, **limits)["key"]
+
+    def command(self, *arguments, **options):
+        return run(*arguments, environment=self.stack.environment, **options)
+
+    def sql(self, statement, *parameters):
+        """As the database's superuser."""
+        with psycopg.connect(self.stack.owner_database_url) as connection:
+            cursor = connection.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def get(self, path, **params):
+        return _checked(self.http.get(path, params=params))
+
+    def post(self, path, /, **body):
+        return _checked(self.http.post(path, json=body))
+
+    def amend(self, problem, **changes):
+        return _checked(self.http.patch(f"/v1/problems/{problem}", json=changes))
+
+    def publish(self, problem, model=None, **options):
+        path = self.stack.folder / f"{uuid4()}.probewise"
+        (model or samples.trained("all")).save(path, **options)
+        self.client.publish(problem, path)
+        return problem
+
+    def open(self, problem, **body):
+        return self.settled(self.post("/v1/cases", problem=problem, **body)["id"])
+
+    def settled(self, case_id):
+        case = self.get(f"/v1/cases/{case_id}", wait=60)
+        assert case["status"] != "deciding"
+        return case
+
+    def result(self, case, **body):
+        self.post(f"/v1/cases/{case['id']}/results", **body)
+        return self.settled(case["id"])
+
+    def act(self, case, action, **body):
+        self.post(f"/v1/cases/{case['id']}/{action}", **body)
+        return self.settled(case["id"])
+
+    def finish(self, case, row=ROW):
+        while case["status"] == "waiting":
+            order = open_orders(case)[0]
+            case = self.result(case, values={name: row[name] for name in order["attributes"]})
+        return case
+
+    def history(self, case, *types):
+        events = self.get(f"/v1/cases/{case['id']}/events")["items"]
+        return [event for event in events if not types or event["type"] in types]
+
+    def held(self, **filters):
+        return list(self.client.items("/v1/held", **filters))
+
+    def send(self, event):
+        """Add an entry to the results stream, and return its receipt."""
+        fields = {"event": event if isinstance(event, str | bytes) else json.dumps(event)}
+        return self.receipt(self.redis.xadd(RESULTS, fields))
+
+    def receipt(self, entry):
+        found = until(
+            lambda: [
+                m for m in self.stream("probewise.receipt") if m["data"]["entry"] == entry.decode()
+            ]
+        )
+        return found[0]["data"]
+
+    def stream(self, type=None, case=None):
+        messages = [json.loads(fields[b"event"]) for _, fields in self.redis.xrange(EVENTS)]
+        return [
+            m
+            for m in messages
+            if type in (None, m["type"]) and (case is None or m.get("subject") == case["id"])
+        ]
+
+
+def open_orders(case):
+    return [order for order in case["orders"] if order["status"] == "open"]
+
+
+def _checked(response):
+    assert response.is_success, response.text
+    return response.json()
