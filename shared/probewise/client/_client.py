@@ -1,7 +1,5 @@
 import json
 import os
-import random
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
@@ -15,18 +13,9 @@ import httpx
 from probewise import errors
 from probewise.client._paths import case_path, problem_path
 from probewise.client._performed import performed_values
+from probewise.client._sending import send
 from probewise.client._shapes import Answer, Case, Event, ListedOrder, OutcomeAnswer
 
-_ERRORS: dict[int, type[errors.ProbewiseError]] = {
-    401: errors.UnauthenticatedError,
-    403: errors.ForbiddenError,
-    404: errors.NotFoundError,
-    409: errors.ConflictError,
-    413: errors.LimitError,
-    422: errors.InputError,
-    429: errors.OverloadedError,
-}
-_PASSING = (429, 502, 503, 504)
 _BATCH, _BATCH_BYTES = 500, 250_000
 
 
@@ -236,33 +225,12 @@ class Client:
         kind = "application/octet-stream" if isinstance(body, bytes) else "application/json"
         headers = {} if method == "GET" else {"Idempotency-Key": str(uuid4()), "Content-Type": kind}
         timeout = self._timeout + float(query.get("wait", 0))
-        for attempt in range(self._retries + 1):
-            pause = min(0.1 * 2**attempt, 5) * random.uniform(0.5, 1)
-            try:
-                response = self._http.request(
-                    method,
-                    path,
-                    params=query or None,
-                    content=content,
-                    headers=headers,
-                    timeout=timeout,
-                )
-            except httpx.TransportError as error:
-                failure: errors.ProbewiseError = errors.UnavailableError(
-                    f"cannot reach Probewise at {self._http.base_url} ({error}); is it running?"
-                )
-            else:
-                if response.is_success:
-                    is_json = "json" in response.headers.get("content-type", "")
-                    return response.json() if is_json else response.content
-                failure = _refusal(response)
-                if response.status_code not in _PASSING:
-                    break
-                stated = response.headers.get("retry-after", "")
-                pause += min(int(stated), 30) if stated.isdecimal() else 0
-            if attempt < self._retries:
-                time.sleep(pause)
-        raise failure
+        request = self._http.build_request(
+            method, path, params=query or None, content=content, headers=headers, timeout=timeout
+        )
+        response = send(self._http, request, self._retries)
+        is_json = "json" in response.headers.get("content-type", "")
+        return response.json() if is_json else response.content
 
     def close(self) -> None:
         self._http.close()
@@ -287,12 +255,3 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "item"):  # a NumPy scalar
         return value.item()
     raise errors.InputError(f"a {type(value).__name__} cannot be sent as JSON")
-
-
-def _refusal(response: httpx.Response) -> errors.ProbewiseError:
-    kind = _ERRORS.get(response.status_code, errors.UnavailableError)
-    if "problem+json" not in response.headers.get("content-type", ""):
-        return kind(f"{response.url.path} answered {response.status_code} {response.reason_phrase}")
-    facts = response.json()
-    field = facts.pop("field", None)
-    return kind(facts.pop("detail").removeprefix(f"{field}: "), field=field, **facts)
