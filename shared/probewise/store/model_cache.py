@@ -4,7 +4,6 @@ import ctypes
 import gc
 import sys
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from threading import Lock
 from types import FunctionType, ModuleType
@@ -12,6 +11,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from cachetools import LRUCache
 
 from probewise.deciding.model import Model
 from probewise.policies.model_file import ModelFile
@@ -44,39 +44,35 @@ class CachedModel:
 
 
 class ModelCache:
-    """A planner is built, and grows, while it is used. So a model is weighed after its use: when
-    another is about to be loaded, and every few seconds. The model in hand is never dropped.
+    """Drops the models that were used longest ago, to stay within `most_bytes`.
+
+    A model's planner is built, and grows, while it is used. So a model is weighed after its use:
+    when another is about to be loaded, and every few seconds. The one in hand is never dropped.
     """
 
     def __init__(self, most_bytes: int) -> None:
-        self._most_bytes, self._lock = most_bytes, Lock()
-        self._models: OrderedDict[Hashable, CachedModel] = OrderedDict()
-        self._bytes: dict[Hashable, int] = {}
-        self._used: set[Hashable] = set()  # since the last weighing
-        self._weighed_at = time.monotonic()
+        self._weighed: LRUCache[Hashable, CachedModel] = LRUCache(
+            most_bytes, lambda model: min(bytes_of(model), most_bytes)
+        )
+        self._used: dict[Hashable, CachedModel] = {}  # since the last weighing, the latest last
+        self._weighed_at, self._lock = time.monotonic(), Lock()
 
     def get(self, key: Hashable, load: Callable[[], ModelFile]) -> CachedModel:
         with self._lock:
-            found = self._models.pop(key, None)
-            if found:
-                self._models[key] = found
+            found = self._used.pop(key, None) or self._weighed.get(key)
             if not found or time.monotonic() > self._weighed_at + _SECONDS_BETWEEN_WEIGHINGS:
-                self._make_room(key)
-            self._used.add(key)
-        if found:
-            return found
+                self._weigh_used()
+            if found:
+                return self._used.setdefault(key, found)
         loaded = CachedModel(load())
         with self._lock:
-            self._used.add(key)
-            return self._models.setdefault(key, loaded)
+            return self._used.setdefault(key, loaded)
 
-    def _make_room(self, in_hand: Hashable) -> None:
-        self._bytes |= {key: bytes_of(self._models[key]) for key in self._used & set(self._models)}
-        self._used, self._weighed_at, count = set(), time.monotonic(), len(self._models)
-        for oldest in list(self._models):
-            if sum(self._bytes.values()) > self._most_bytes and oldest != in_hand:
-                del self._models[oldest], self._bytes[oldest]
-        if len(self._models) < count:
+    def _weigh_used(self) -> None:
+        count = len(self._weighed.keys() | self._used.keys())
+        self._weighed.update(self._used)
+        self._used, self._weighed_at = {}, time.monotonic()
+        if len(self._weighed) < count:
             _give_back_memory()
 
 
