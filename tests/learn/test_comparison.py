@@ -130,6 +130,6 @@ def test_a_history_is_stale_only_if_a_test_has_changed_since(shift, has_limit, r
     cases = live_cases(CHEAP, X[900:1500], y[900:1500], 0.25, np.random.default_rng(0))
     problem = model_of(CHEAP).problem
     past = retraining_table(problem, cases, history)
-    kept = _without_stale(problem, past, cases, 0, has_limit=has_limit)
+    kept = _without_stale(problem, past, cases, 0, has_max_miss=has_limit)
     assert (len(kept.X), kept.X.attrs) == (rows, past.X.attrs)
     assert ["'scan'" in each and note in each for each in kept.notes] == [True] * bool(note)

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 
 _PRIOR = (0.5, 5.0)  # any gives valid bounds, and this one sharp ones for rates under 20%
-_HALVINGS = 40
 
 
 def upper_bound(misses: float, cases: float, confidence: float) -> float:
@@ -44,13 +43,14 @@ def _highest_rejected(
         return 0.0
     a, b = prior
 
-    def is_rejected(rate: float) -> bool:
-        """Ville's inequality, for the likelihood ratio of all higher rates against this one."""
+    def excess(rate: float) -> float:
+        """By Ville's inequality, a rate is rejected where this is positive. It compares the
+        likelihood of all higher rates, mixed by the prior, with that of this one."""
         mixed = _log_mass_above(rate, a + hits, b + others) - _log_mass_above(rate, a, b)
         own = hits * math.log(rate) + others * math.log1p(-rate)
-        return mixed - own >= -math.log(1 - confidence)
+        return mixed - own + math.log(1 - confidence)
 
-    return last_true(is_rejected, hits / (hits + others))
+    return zero_of(excess, 0, hits / (hits + others))
 
 
 def _log_mass_above(rate: float, a: float, b: float) -> float:
@@ -60,10 +60,16 @@ def _log_mass_above(rate: float, a: float, b: float) -> float:
     return float(betaln(a, b)) + math.log(max(betainc(b, a, 1 - rate), 1e-300))
 
 
-def last_true(holds: Callable[[float], bool], high: float) -> float:
-    """Find by bisection where, between 0 and `high`, a condition stops holding."""
-    low = 0.0
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return low
+def zero_of(falling: Callable[[float], float], low: float, high: float) -> float:
+    """Find where a falling function passes 0, or else the end of the range that is nearest to it.
+
+    The function is not called at the ends themselves, where it may have no value.
+    """
+    from scipy.optimize import brentq
+
+    margin = (high - low) * 1e-12
+    if falling(low + margin) <= 0:
+        return low
+    if falling(high - margin) >= 0:
+        return high
+    return float(brentq(falling, low + margin, high - margin, xtol=margin))

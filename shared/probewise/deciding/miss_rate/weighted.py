@@ -5,7 +5,7 @@ sample size that goes by the weights alone, such as Kish's, then claims too much
 """
 
 from probewise.deciding.arrays import Flags, Floats
-from probewise.deciding.miss_rate.bounds import last_true, upper_bound
+from probewise.deciding.miss_rate.bounds import upper_bound, zero_of
 
 
 def weighted_upper_bound(weights: Floats, hits: Flags, confidence: float) -> float:
@@ -45,7 +45,7 @@ def equivalent_cases(weights: Floats, hits: Flags, bound: float, confidence: flo
     rate = float(weights @ hits / weights.sum())
     most = float(weights.sum() ** 2 / (weights @ weights))
 
-    def is_as_wide(cases: float) -> bool:
-        return upper_bound(rate * cases, cases, confidence) >= bound - 1e-12
+    def extra_width(cases: float) -> float:
+        return upper_bound(rate * cases, cases, confidence) - bound + 1e-12
 
-    return most if is_as_wide(most) else last_true(is_as_wide, most)
+    return zero_of(extra_width, 0, most)

@@ -7,8 +7,9 @@ windowful is a fresh chance of a false verdict. So the boundary goes on rising.
 """
 
 import math
+from statistics import NormalDist
 
-from probewise.deciding.miss_rate.bounds import last_true
+from probewise.deciding.miss_rate.bounds import zero_of
 
 WINDOW = 20_000
 """The most cases that a comparison takes: the latest."""
@@ -39,8 +40,7 @@ def _sliding_boundary(error: float) -> float:
     For a high score z, that chance is about z times the normal density at z, on each side.
     """
 
-    def is_passed_too_often(score: float) -> bool:
-        density = math.exp(-(score**2) / 2) / math.sqrt(2 * math.pi)
-        return score < 1 or 2 * score * density > error
+    def excess_chance(score: float) -> float:
+        return 2 * score * NormalDist().pdf(score) - error
 
-    return last_true(is_passed_too_often, _HIGHEST_SCORE)
+    return zero_of(excess_chance, 1, _HIGHEST_SCORE)

@@ -1,6 +1,5 @@
 """How often outcomes are posted after each answer, for retraining and for comparing models."""
 
-import math
 from collections import Counter
 
 from probewise.deciding.miss_rate.monitor import Endings, is_miss
@@ -52,7 +51,8 @@ def _has_even_outcomes(endings: Endings, label: str) -> bool:
 
 
 def _chance_of_gap(known: list[int], cases: list[int]) -> float:
-    """Two-sided, by the normal approximation for two shares with a correction for continuity."""
-    pooled, scale = sum(known) / sum(cases), 1 / cases[0] + 1 / cases[1]
-    gap = abs(known[0] / cases[0] - known[1] / cases[1]) - scale / 2
-    return math.erfc(max(gap, 0) / math.sqrt(2 * pooled * (1 - pooled) * scale))
+    """Test whether two shares differ, by Pearson's chi-squared test with Yates's correction."""
+    from scipy.stats import chi2_contingency
+
+    unknown = [every - some for some, every in zip(known, cases, strict=True)]
+    return float(chi2_contingency([known, unknown]).pvalue)
