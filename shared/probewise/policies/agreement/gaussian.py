@@ -5,6 +5,7 @@ import numpy as np
 from probewise.deciding.arrays import Arrays, Floats
 from probewise.deciding.batch import Batch
 from probewise.policies.fitting.features import Features
+from probewise.policies.fitting.normal import log_share_below
 from probewise.policies.fitting.platt import per_label
 
 _CELLS_AT_ONCE = 2_000_000
@@ -41,8 +42,6 @@ class NormalScore:
         return chances, odds, gains
 
     def _odds_and_gains(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
-        from scipy.special import log_ndtr, logsumexp
-
         covariance, owner, every = self._covariance, self._features.owner, np.arange(len(cases))
         seen, hidden = ~np.isnan(cases.values)[:, owner], ~cases.closed[:, owner]
         among_seen = np.where(seen[:, :, None] & seen[:, None, :], covariance, np.eye(len(owner)))
@@ -57,11 +56,11 @@ class NormalScore:
         contrasts = self._weights.T[top][:, :, None] - self._weights  # (n, D, C)
         pulls = left @ contrasts
         variances = np.maximum((contrasts * pulls).sum(axis=1), 0) + self._noise + 1e-18
-        overtakes = log_ndtr(
+        overtakes = log_share_below(
             ((scores - scores[every, top, None]) / np.sqrt(variances)).clip(-1e4, 0)
         )
         overtakes[every, top] = -np.inf
-        doubt = logsumexp(overtakes, axis=1)
+        doubt = np.logaddexp.reduce(overtakes, axis=1)
         chances = np.exp(overtakes)
         chances[every, top] = np.maximum(1 - np.exp(doubt), chances.max(axis=1) + 1e-9)
         contested = np.exp(overtakes - doubt[:, None]) / variances

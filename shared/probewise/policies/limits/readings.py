@@ -7,6 +7,7 @@ readings so far move the mean, and narrow the spread, of those that are still to
 import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags, Floats
+from probewise.policies.fitting.normal import share_below
 from probewise.terms.problem import Problem
 
 _MOST_FACTORS = 12
@@ -59,9 +60,6 @@ class Readings:
     """The fitted spread, against the limits that the problem has now."""
 
     def __init__(self, arrays: Arrays, problem: Problem) -> None:
-        from scipy.special import ndtr
-
-        self._normal_share_below = ndtr
         varies = arrays["deviation"] > 0
         self._mean = arrays["mean"]
         self._deviation = np.where(varies, arrays["deviation"], np.nan)
@@ -101,6 +99,6 @@ class Readings:
         return np.where(is_usual, scores, np.nan), mean, variance
 
     def _outside(self, mean: Floats, variance: Floats) -> Floats:
-        deviation, below = np.sqrt(variance), self._normal_share_below
-        chance: Floats = below((self._low - mean) / deviation)
-        return chance + below((mean - self._high) / deviation)  # type: ignore[no-any-return]
+        deviation = np.sqrt(variance)
+        too_low, too_high = (self._low - mean) / deviation, (mean - self._high) / deviation
+        return share_below(too_low) + share_below(too_high)
