@@ -36,7 +36,7 @@ class Services:
 
     @cached_property
     def tasks(self) -> TaskQueue:
-        return TaskQueue(self.redis)
+        return TaskQueue(self.redis, self.settings.required("redis_url"))
 
     @contextmanager
     def read(self, caller: Caller) -> Iterator[UnitOfWork]:

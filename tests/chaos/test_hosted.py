@@ -11,11 +11,11 @@ import pytest
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from probewise.broker.celery_app import celery_app
 from probewise.broker.clients import redis_client
 from probewise.cli.stack.folders import postgres_user
 from probewise.cli.stack.processes import Child, free_port
 from probewise.store.connection import database
-from probewise.worker.consumer import celery_app
 from tests.conftest import missing, own_service
 from tests.support.service import ROW, cloud_event, until
 
@@ -155,7 +155,7 @@ def test_a_redis_with_an_unknown_certificate_is_not_trusted(service):
     with redis_client(url) as client, pytest.raises(RedisError, match="CERTIFICATE_VERIFY_FAILED"):
         client.ping()
     with (
-        celery_app(url, "probewise:tasks") as app,
+        celery_app(url) as app,
         pytest.raises(OperationalError, match="CERTIFICATE_VERIFY_FAILED"),
     ):
         app.connection().ensure_connection(max_retries=0)

@@ -1,38 +1,34 @@
 """Asks the workers to look for work. A task carries no data, so losing one costs only delay.
 
-Every task looks through the inbox, so one that waits in a queue makes another needless.
+Every task looks through the inbox, so one that waits in a queue makes another needless. A queue is
+a Redis list, whose length says whether one waits.
 """
 
 import hashlib
 import json
 from collections.abc import Collection
-from threading import Event, Thread
-from typing import Literal
-from uuid import uuid4
+from functools import cached_property
+from threading import Event, Lock, Thread
+from typing import Any, Literal, cast
 
 import structlog
 from redis import Redis, RedisError
+
+from probewise.errors import UnavailableError
 
 Task = Literal["decide", "sweep"]
 _log = structlog.get_logger(__name__)
 _QUEUE = "probewise:tasks"
 _QUEUES = "probewise:queues"
 _SWEEP_MS = 900
-_ADD_TO_EMPTY_QUEUES = """
-    for _, queue in ipairs(redis.call('SMEMBERS', KEYS[1])) do
-        if redis.call('LLEN', queue) == 0 then redis.call('LPUSH', queue, ARGV[1]) end
-    end
-"""
-_ADD_SWEEP = """
-    redis.call('SADD', KEYS[1], KEYS[2])
-    if redis.call('LLEN', KEYS[2]) < 2 and redis.call('SET', KEYS[3], 1, 'NX', 'PX', ARGV[2]) then
-        redis.call('LPUSH', KEYS[2], ARGV[1])
-    end
-"""
+
+
+def task_name(task: Task) -> str:
+    return f"probewise.{task}"
 
 
 def queue_for(problems: Collection[str] | None) -> str:
-    """Workers that serve the same problems share a queue. None is all problems."""
+    """Name the queue of the workers that serve these problems. None stands for all problems."""
     if problems is None:
         return _QUEUE
     names = json.dumps(sorted(set(problems))).encode()
@@ -40,39 +36,61 @@ def queue_for(problems: Collection[str] | None) -> str:
 
 
 class TaskQueue:
-    def __init__(self, redis: Redis) -> None:
-        self._redis, self._woken = redis, Event()
+    """Sends Celery tasks to the workers' queues. Threads may share one."""
+
+    def __init__(self, redis: Redis, url: str) -> None:
+        self._redis, self._url = redis, url
+        self._connection: Any = None
+        self._sending, self._woken = Lock(), Event()
         Thread(target=self._wake_on_request, name="tasks", daemon=True).start()
 
     def wake_workers(self) -> None:
-        """There are new inputs. A thread says so, so that a slow Redis delays no caller."""
+        """Tell the workers of new inputs. A thread does it, so a slow Redis delays no caller."""
         self._woken.set()
 
     def wake_workers_now(self) -> None:
-        """Without the thread, for a caller that waits on Redis anyway."""
+        """Tell the workers of new inputs at once, for a caller that waits on Redis anyway."""
         try:
-            self._redis.eval(_ADD_TO_EMPTY_QUEUES, 1, _QUEUES, _message("decide"))
-        except RedisError as error:  # the sweep finds the work
+            for queue in cast(set[bytes], self._redis.smembers(_QUEUES)):
+                if not self._redis.llen(queue):
+                    self._send("decide", queue.decode())
+        except (RedisError, UnavailableError) as error:  # the sweep finds the work
             _log.warning("could not queue a task", cause=str(error))
 
     def request_sweep(self, queue: str) -> None:
-        """Each worker calls this every second. It also makes its queue known to those who wake."""
-        keys = _QUEUES, queue, f"{queue}:swept"
-        self._redis.eval(_ADD_SWEEP, len(keys), *keys, _message("sweep"), _SWEEP_MS)
+        """Queue a sweep, unless another worker of `queue` has just done so.
+
+        Each worker calls this every second, which also makes its queue known to those who wake.
+        """
+        redis = self._redis
+        redis.sadd(_QUEUES, queue)
+        if redis.llen(queue) < 2 and redis.set(f"{queue}:swept", 1, nx=True, px=_SWEEP_MS):
+            self._send("sweep", queue)
 
     def _wake_on_request(self) -> None:
         while self._woken.wait():
             self._woken.clear()
             self.wake_workers_now()
 
+    @cached_property
+    def _app(self) -> Any:
+        from probewise.broker.celery_app import celery_app  # slow, and most commands send no task
 
-def _message(task: Task) -> str:
-    """Version 2 of Celery's message protocol, as its Redis transport stores it.
+        return celery_app(self._url)
 
-    `send_task` cannot look at the queue in the same round trip, and takes four times as long.
-    """
-    id = str(uuid4())
-    delivery = {"delivery_tag": id, "delivery_info": {"exchange": "", "routing_key": _QUEUE}}
-    headers = {"task": f"probewise.{task}", "id": id, "lang": "py", "ignore_result": True}
-    body = {"body": "[[], {}, {}]", "content-type": "application/json", "content-encoding": "utf-8"}
-    return json.dumps({**body, "headers": headers, "properties": delivery})
+    def _send(self, task: Task, queue: str) -> None:
+        with self._sending:
+            connection = self._connection = self._connection or self._app.connection_for_write()
+            try:
+                connection.ensure_connection(max_retries=0)
+                self._app.send_task(
+                    task_name(task),
+                    queue=queue,
+                    connection=connection,
+                    retry=False,
+                    ignore_result=True,
+                )
+            except Exception as error:  # Celery's, Kombu's or Redis's, which share no base class
+                self._connection = None  # after a failover, only a new one reaches the primary
+                connection.release()
+                raise UnavailableError(f"Redis took no task: {error}") from error

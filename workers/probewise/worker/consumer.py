@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from celery import Celery
 from celery.signals import setup_logging
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 
-from probewise.broker.clients import TIMEOUTS
-from probewise.broker.tasks import Task
+from probewise.broker.celery_app import celery_app
+from probewise.broker.tasks import Task, task_name
 
 
 class _EagerConsumer(Consumer):  # type: ignore[misc]
@@ -22,11 +21,12 @@ class _EagerConsumer(Consumer):  # type: ignore[misc]
 
 
 def consume(url: str, queue: str, name: str, tasks: Mapping[Task, Callable[[], object]]) -> None:
-    """Until SIGTERM."""
+    """Run the tasks that arrive on `queue`, until the process gets SIGTERM."""
     setup_logging.connect(lambda **_: None, weak=False)  # or Celery resets the level
-    app = celery_app(url, queue)
+    app = celery_app(url)
+    app.conf.task_default_queue = queue
     for task, work in tasks.items():
-        app.task(name=f"probewise.{task}", shared=False)(_as_function(work))
+        app.task(name=task_name(task), shared=False)(_as_function(work))
     app.Worker(
         hostname=f"probewise@{name}",
         consumer_cls=_EagerConsumer,
@@ -45,30 +45,3 @@ def _as_function(work: Callable[[], object]) -> Callable[[], None]:
         work()
 
     return task
-
-
-def celery_app(url: str, queue: str) -> Celery:
-    if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:  # Celery would trust anyone
-        url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
-    app = Celery("probewise", broker=url, set_as_current=False)
-    app.conf.update(
-        task_default_queue=queue,
-        task_ignore_result=True,
-        accept_content=["json"],
-        # With a limit, an acknowledgement that fails in an outage keeps its place for good, and the
-        # worker never fetches again. A worker fetches only between tasks, so it hoards none.
-        worker_prefetch_multiplier=0,
-        worker_enable_remote_control=False,
-        worker_hijack_root_logger=False,
-        broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
-        # A Redis that takes no writes would end the worker. This reconnects, as a failover needs.
-        broker_channel_error_retry=True,
-        broker_transport_options={
-            **TIMEOUTS,
-            "ack_emulation": False,  # a dead worker's task is replaced by the sweep, not sent again
-            "socket_keepalive": True,
-            "health_check_interval": 5,
-        },
-    )
-    return app
