@@ -18,8 +18,9 @@ from probewise.learn import AcquisitionClassifier, Auto
 from probewise.learn.estimator import model_of
 from probewise.learn.evaluation.figures import policy_figures
 from probewise.learn.evaluation.splits import validation_splits
-from probewise.learn.evaluation.trials import Trials
+from probewise.learn.evaluation.validation import trials_of
 from probewise.progress import unreported
+from probewise.training.cases import About
 from probewise.training.replay.practice import PastPractice
 
 SEEDS = 3
@@ -107,14 +108,14 @@ def claim(
     model: AcquisitionClassifier, X: pd.DataFrame, y: np.ndarray, sampled: Any, *, prefit: bool
 ) -> dict:
     """The total cost that `evaluate` gives, without the time that its curve and paths take."""
-    trials = Trials(model, X, y, sampled, prefit=prefit)
+    trials = trials_of(model, X, y, About(sampled), prefit=prefit)
     if prefit:
         by_fold = trials.replay([model_of(model)], np.arange(len(y)), unreported)
     else:
         splits = validation_splits(trials.table, 5, trials.seed, None, None)
         by_fold = [trials.train_and_replay([MIXTURE], split, unreported)[0] for split in splits]
     evidence = trials.weighted(by_fold)
-    return policy_figures(evidence, PastPractice(evidence.table))["total_cost"]
+    return policy_figures("auto", evidence, PastPractice(evidence.table))["total_cost"]
 
 
 def cross_validation(kind: str, seed: int) -> dict:

@@ -106,6 +106,10 @@ class Tariff:
         fees = ((order @ self.incurs > 0) & fees_due) @ self.fees
         return np.round(order @ self.prices + fees, PLACES)
 
+    def bill_afresh(self, order: Flags) -> Floats:
+        """Return the (n,) price of `order` for cases that have paid no fee yet."""
+        return self.bill(order, np.ones((1, len(self.fees)), bool))
+
     def ready(self, wanted: Flags, offer: Offer) -> Flags:
         """(n, T) what to order now on the way to `wanted`: tests that must come first, first."""
         if not self.requires:
@@ -141,7 +145,7 @@ class Tariff:
 
     def cover(self, closed: Flags, among: Flags) -> Flags:
         """(n, T) a cheap set of the tests in `among` that yields all that they can (greedy)."""
-        if (self.yields.sum(axis=0) <= 1).all():
+        if not self.problem.has_overlapping_tests:
             return among
         chosen, wanted = np.zeros_like(among), ~closed
         while (useful := among & ((new := wanted @ self.yields.T) > 0)).any():

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
+from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.folds import stratified_sample
 from probewise.deciding.tariff import Tariff
 from probewise.progress import Progress, unreported
 from probewise.terms.problem import Problem
+
+_Kept = TypeVar("_Kept")
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,20 @@ class Training:
         """About `most` rows at most, with the labels in proportion."""
         return self.take(stratified_sample(self.labels, most, self.seed))
 
-    def once(self, name: Hashable, fit: Callable[[], Arrays]) -> Arrays:
-        """`fit()`, kept under `name` for the other policies that train on these same cases."""
-        if name not in self._fitted:
-            self._fitted[name] = fit()
-        return self._fitted[name]
+    def reporting_to(self, progress: Progress) -> "Training":
+        """Return the same cases with another `progress`. They share what `once` has kept."""
+        twin = replace(self, progress=progress)
+        vars(twin)["_kept"] = self._kept
+        return twin
+
+    def once(self, name: Hashable, fit: Callable[[], _Kept]) -> _Kept:
+        """Call `fit`, and keep its result under `name` for other policies on these same cases."""
+        if name not in self._kept:
+            self._kept[name] = fit()
+        return cast(_Kept, self._kept[name])
 
     @cached_property
-    def _fitted(self) -> dict[Hashable, Arrays]:
+    def _kept(self) -> dict[Hashable, object]:
         return {}
 
 

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from probewise.deciding.arrays import Floats
@@ -29,15 +28,14 @@ from probewise.policies.registry import default_policy, policy_named
 from probewise.progress import Progress, unreported
 from probewise.tables.blanks import NOT_ORDERED, checked_blank
 from probewise.tables.frames import as_frame, encode_frame, has_names
-from probewise.tables.times import read_times
 from probewise.terms.amendment import amended
 from probewise.terms.money import to_money
-from probewise.training.arguments import TERMS, rows_for_problem, training_rows
-from probewise.training.implausible import ImplausibleValueWarning, implausible_values
-from probewise.training.model_fit import ModelFit
-from probewise.training.past_table import PastTable, group_codes, marks, per_case
+from probewise.training.cases import About, TrainingCases
+from probewise.training.drafting import TERMS
+from probewise.training.implausible import ImplausibleValueWarning
+from probewise.training.labels import rows_for_problem
+from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import simulate_table
-from probewise.training.replay.practice import PastPractice, given_labels
 
 
 class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -128,31 +126,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             fit_only: Whether each case must be kept from those that show `max_miss`.
             progress: Is called with the share of the work that is done.
         """
-        problem, frame, classes, labels = training_rows(self.get_params(deep=False), X, y)
-        chosen = default_policy(problem) if self.policy is None else self.policy
-        policy = chosen if isinstance(chosen, Policy) else policy_named(chosen)
-        table = PastTable.of(problem, frame, labels, checked_blank(self.blank), sampled)
-        for note in implausible_values(problem, frame):
-            warnings.warn(note, ImplausibleValueWarning, stacklevel=2)
-        has_max_miss = bool(problem.max_miss)  # nothing else in training needs a split
-        fit = ModelFit(
-            practice=PastPractice(table, given_labels(given, frame, problem)),
-            source=X,
-            seed=int(check_random_state(self.random_state).randint(2**31)),
-            times=read_times(per_case(time, frame, "time"))
-            if has_max_miss and time is not None
-            else None,
-            groups=group_codes(groups, frame) if has_max_miss else None,
-            fit_only=marks(fit_only, frame, "fit_only"),
-        )
-        if fit.shortage:
-            raise InputError(fit.shortage, field="max_miss")
-        model, refusal = fit.fit(policy, progress or unreported)
-        if refusal:
-            raise InputError(refusal, field="max_miss")
-        for note in model.miss_rate_evidence.warnings if model.miss_rate_evidence else ():
-            warnings.warn(note, FalseAlarmWarning, stacklevel=2)
-        return with_model(self, model, classes)
+        about = About(sampled, given, time, groups, fit_only)
+        cases = TrainingCases.of(self.get_params(deep=False), X, y, about)
+        return fit_to(self, cases, progress or unreported)
 
     @property
     def miss_limit_(self) -> dict[str, Any] | None:
@@ -323,6 +299,23 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
 
 _Estimator = TypeVar("_Estimator", bound=AcquisitionClassifier)
+
+
+def fit_to(estimator: _Estimator, cases: TrainingCases, progress: Progress) -> _Estimator:
+    """Fit `estimator` to cases that have been read with its arguments."""
+    chosen = default_policy(cases.table.problem) if estimator.policy is None else estimator.policy
+    policy = chosen if isinstance(chosen, Policy) else policy_named(chosen)
+    for note in cases.notes:
+        warnings.warn(note, ImplausibleValueWarning, stacklevel=3)
+    trainer = cases.trainer()
+    if trainer.split and trainer.split.shortage:
+        raise InputError(trainer.split.shortage, field="max_miss")
+    model, refusal = trainer.train(policy, progress)
+    if refusal:
+        raise InputError(refusal, field="max_miss")
+    for note in model.miss_rate_evidence.warnings if model.miss_rate_evidence else ():
+        warnings.warn(note, FalseAlarmWarning, stacklevel=3)
+    return with_model(estimator, model, cases.classes)
 
 
 def model_of(estimator: AcquisitionClassifier) -> Model:

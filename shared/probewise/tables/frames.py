@@ -54,6 +54,11 @@ def has_names(table: Any) -> bool:
     return any(isinstance(name, str) for name in getattr(table, "columns", ()))
 
 
+def first_place(column: pd.Series, among: Any) -> str:
+    """Name the first of the column's cells that `among` marks, for an error's field."""
+    return f"row {column.index[np.argmax(among)]}, column {quoted(column.name)}"
+
+
 def units_of(table: Any) -> dict[str, str]:
     """Column -> the unit that `read_table` found for it."""
     return dict(getattr(table, "attrs", {}).get("units", {}))
@@ -184,11 +189,12 @@ def _encode_column(column: pd.Series, attribute: Attribute) -> Sequence[Any]:
         try:
             value, side = encode_value(attribute, None if blank else raw)
         except InputError as error:
-            advice = (
-                "; if it stands for no value, put NaN in its place, and if the column holds "
-                'categories, give it the dtype "category", or kind = "category" in the problem'
-            ) * error.message.endswith("is not a number")
-            where = f"column {quoted(column.name)}, row {column.index[np.argmax(codes == code)]}"
-            raise InputError(error.message + advice, field=where) from None
+            message = error.message
+            if message.endswith("is not a number"):
+                message += (
+                    "; if it stands for no value, put NaN in its place, and if the column holds "
+                    'categories, give it the dtype "category", or kind = "category" in the problem'
+                )
+            raise InputError(message, field=first_place(column, codes == code)) from None
         encoded[code] = value, side, blank == NOT_ORDERED, blank == UNOBTAINABLE
     return list(encoded[codes].T)

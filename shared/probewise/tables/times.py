@@ -9,6 +9,7 @@ import pandas as pd
 
 from probewise.deciding.arrays import Floats
 from probewise.errors import InputError
+from probewise.tables.frames import first_place
 from probewise.terms.values import is_titre
 from probewise.wording import quoted
 
@@ -37,8 +38,7 @@ def read_times(column: pd.Series) -> Floats:
     codes, distinct = pd.factorize(column)
 
     def refusal(code: int, why: str) -> InputError:
-        row = column.index[np.argmax(codes == code)]
-        return InputError(why, field=f"row {row}, column {quoted(column.name)}")
+        return InputError(why, field=first_place(column, codes == code))
 
     if (codes < 0).any():
         raise refusal(-1, "has no time")

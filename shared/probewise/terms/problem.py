@@ -272,7 +272,8 @@ class Problem(_Part):
 
     @cached_property
     def has_overlapping_tests(self) -> bool:
-        return sum(len(test.attributes) for test in self.tests.values()) > len(self.attributes)
+        yielded = [name for test in self.tests.values() for name in test.attributes]
+        return len(yielded) > len(set(yielded))
 
     @cached_property
     def has_spec_limits(self) -> bool:

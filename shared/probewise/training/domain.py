@@ -7,7 +7,7 @@ import numpy as np
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.domain import COMMON_FAILURE, Domain, no_categories_missing, outside
 from probewise.deciding.training_set import Training
-from probewise.policies.limits.policy import SELDOM_BLANK
+from probewise.policies.limits.policy import always_read
 from probewise.training.implausible import strays
 
 _LEAST_FAILURES = 10
@@ -101,10 +101,9 @@ def _unseen_tail(ranked: Floats, tails: int) -> float:
 
 
 def _often_fails(training: Training) -> Flags:
+    if training.problem.has_spec_limits:
+        return ~always_read(training)
     is_blank = np.isnan(training.values)
-    if training.problem.has_spec_limits:  # a test that passed units lack does not always apply
-        passed = training.labels != training.problem.fail_position
-        return np.asarray(is_blank[passed].mean(axis=0) >= SELDOM_BLANK)
     ran = np.ones_like(is_blank) if training.not_ordered is None else ~training.not_ordered
     failures = (is_blank & ran).sum(axis=0)
     return np.asarray(failures >= np.maximum(COMMON_FAILURE * ran.sum(axis=0), _LEAST_FAILURES))

@@ -1,16 +1,102 @@
-"""Puts a complete problem together from a training table, a price list and a problem file."""
+"""Puts a complete problem together from an estimator's arguments and its training table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from probewise.config.caps import enforce
+from probewise.deciding.arrays import Indices
+from probewise.deciding.batch import Batch
+from probewise.deciding.rules import broken_spec_limits
 from probewise.errors import InputError
-from probewise.tables.frames import described, units_of
+from probewise.tables.frames import as_frame, described, encode_frame, has_names, units_of
+from probewise.tables.problem_file import declared_problem
+from probewise.tables.spec_limits import spec_limits_given
+from probewise.tables.stated_terms import StatedTerms, with_stated_terms
 from probewise.tables.times import is_moment
+from probewise.terms.money import to_money
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.problem_checks import checked
-from probewise.terms.values import folded, is_titre
+from probewise.terms.values import category_text, folded, is_titre
+from probewise.training.labels import Labels
 from probewise.wording import listed, quoted, unknown
+
+TERMS = (
+    "error_costs",
+    "budget",
+    "round_cost",
+    "max_rounds",
+    "referral_cost",
+    "prevalence",
+    "max_miss",
+    "confidence",
+)
+"""The arguments that outrank the fields of the same name in a problem file."""
+
+_IN_ORDER = (list, tuple, np.ndarray)
+_WITHOUT_LABELS = (Real, Decimal, *_IN_ORDER)
+
+
+def problem_from_arguments(arguments: Mapping[str, Any]) -> Problem:
+    """The problem as far as the estimator's `get_params()` declare it."""
+    terms = {name: arguments[name] for name in TERMS}
+    if isinstance(terms["error_costs"], _WITHOUT_LABELS):  # they wait for the labels
+        terms["error_costs"] = None
+    return declared_problem(arguments["problem"], arguments["prices"], terms)
+
+
+def attribute_columns(arguments: Mapping[str, Any], X: Any) -> tuple[pd.DataFrame, Problem]:
+    """Return the columns of `X` that are attributes, and the problem that prices them by name."""
+    declared, frame = problem_from_arguments(arguments), as_frame(X)
+    priced = declared.priced_attributes
+    unpriced = [name for name in StatedTerms.of(X).about if name not in priced]
+    frame = frame.drop(columns=unpriced, errors="ignore") if unpriced else frame
+    enforce("max_attributes", frame.shape[1], "attributes")
+    if len(priced) == frame.shape[1] and set(priced).isdisjoint(frame.columns):
+        if not has_names(X):
+            frame = _named_after_prices(X, priced)
+        elif isinstance(arguments["prices"], _IN_ORDER):
+            prices = dict(zip(frame.columns, arguments["prices"], strict=True))
+            declared = problem_from_arguments({**arguments, "prices": prices})
+    return frame, declared
+
+
+def drafted(
+    declared: Problem,
+    arguments: Mapping[str, Any],
+    stated: StatedTerms,
+    frame: pd.DataFrame,
+    labels: Labels,
+) -> Problem:
+    """Complete `declared` from the other arguments, the test records' terms and the table."""
+    names = [category_text(label) for label in labels.classes]
+    enforce("max_labels", len(names), "different labels")
+    if len(names) < 2:
+        raise InputError(
+            f"every row has the label {quoted(labels.classes.tolist()[0])}; training needs more "
+            "than one class"
+        )
+    if isinstance(arguments["error_costs"], _WITHOUT_LABELS):
+        costs = _costs_by_label(arguments["error_costs"], names)
+        declared = declared.replaced(error_costs=declared.error_costs | costs)
+    _refuse_renumbered(labels.classes, declared)
+    price_each = arguments["price_each"]
+    declared = with_stated_terms(
+        declared,
+        frame,
+        stated if len(names) == 2 else stated.without_spec_limits(),
+        spec_limits_given(arguments["limits"]),
+        None if price_each is None else _price_each(price_each),
+    )
+    if declared.has_spec_limits and not declared.fail_label:
+        draft = completed(declared.replaced(fail_label=names[0]), frame, names)
+        declared = declared.replaced(fail_label=_fail_label(draft, frame, labels.codes))
+    return completed(declared, frame, names)
 
 
 def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> Problem:
@@ -86,3 +172,64 @@ def spelled(name: str, known: Sequence[str]) -> str:
     if name in known:
         return name
     return next((other for other in known if folded(other) == folded(name)), name)
+
+
+def _named_after_prices(X: Any, priced: Sequence[str]) -> pd.DataFrame:
+    if len(priced) > 1:
+        raise InputError(
+            f"X has no column names, so nothing says which column is which of {listed(priced)}. "
+            "Give a DataFrame, or give the prices as a list, in column order. In a Pipeline, keep "
+            'the names with set_output(transform="pandas")'
+        )
+    return as_frame(X, priced)
+
+
+def _costs_by_label(costs: Any, labels: Sequence[str]) -> dict[str, Any]:
+    """Name the labels of one cost for all, or of costs that are given in the labels' order."""
+    if not isinstance(costs, _IN_ORDER):
+        return dict.fromkeys(labels, costs)
+    if len(costs) != len(labels):
+        raise InputError(
+            f"has {len(costs)} entries, but the labels are {listed(labels)}", field="error_costs"
+        )
+    return {
+        label: _costs_by_label(cost, labels) if isinstance(cost, _IN_ORDER) else cost
+        for label, cost in zip(labels, costs, strict=True)
+    }
+
+
+def _refuse_renumbered(classes: NDArray[Any], declared: Problem) -> None:
+    """Refuse costs by name for labels 0, 1, ..., since nothing says which number is which name."""
+    positions = list(range(len(classes)))
+    are_positions = classes.dtype.kind == "i" and classes.tolist() == positions
+    if are_positions and declared.error_costs.keys() - set(map(str, positions)):
+        raise InputError(
+            f"y has the labels {listed(list(map(str, positions)))}, but the costs are for "
+            f"{listed(declared.error_costs)}. VotingClassifier, StackingClassifier and "
+            "cross_val_predict number the labels; give them the costs as a list, in the order of "
+            "the sorted labels",
+            field="error_costs",
+        )
+
+
+def _price_each(given: object) -> Decimal:
+    try:
+        return to_money(given)
+    except InputError as error:
+        raise InputError(error.message, field="price_each") from None
+
+
+def _fail_label(problem: Problem, frame: pd.DataFrame, labels: Indices) -> str:
+    """The one that is called so, or else that whose cases more often break a limit."""
+    named = [label for label in problem.labels if folded(label) in ("fail", "failed")]
+    if named:
+        return named[0]
+    values, sides, *_ = encode_frame(problem, frame)
+    breaks = broken_spec_limits(problem, Batch.of_values(problem, values, sides)).any(axis=1)
+    shares = np.bincount(labels, breaks) / np.bincount(labels)
+    if shares[0] == shares[1]:
+        raise InputError(
+            "the table does not show which label a broken limit gives; name it in the problem file",
+            field="fail_label",
+        )
+    return problem.labels[shares.argmax()]

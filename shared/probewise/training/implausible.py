@@ -7,7 +7,7 @@ import pandas as pd
 
 from probewise.deciding.arrays import Flags, Floats
 from probewise.deciding.domain import outside, possible_ranges
-from probewise.tables.frames import encode_frame
+from probewise.tables.frames import Cells
 from probewise.terms.problem import Problem
 from probewise.wording import quoted
 
@@ -22,9 +22,8 @@ class ImplausibleValueWarning(UserWarning):
     """A table holds values that are outside their declared range, or far from all others."""
 
 
-def implausible_values(problem: Problem, frame: pd.DataFrame) -> Iterator[str]:
-    """A sentence for each attribute that has some."""
-    cells = encode_frame(problem, frame)
+def implausible_values(problem: Problem, cells: Cells, row_names: pd.Index) -> Iterator[str]:
+    """Yield a sentence for each attribute that has impossible or stray values."""
     impossible = outside(possible_ranges(problem), cells.values, cells.sides)
     for index, (name, attribute) in enumerate(problem.attributes.items()):
         column = cells.values[:, index]
@@ -41,7 +40,7 @@ def implausible_values(problem: Problem, frame: pd.DataFrame) -> Iterator[str]:
         rows = np.flatnonzero(found)
         if rows.size:
             examples = ", ".join(
-                f"{column[r]:g} (row {frame.index[r]})" for r in rows[:_MOST_EXAMPLES]
+                f"{column[r]:g} (row {row_names[r]})" for r in rows[:_MOST_EXAMPLES]
             )
             more = f" and {len(rows) - _MOST_EXAMPLES:,} more" * (len(rows) > _MOST_EXAMPLES)
             yield f"{quoted(name)} has {examples}{more}, {what}. {effect}"

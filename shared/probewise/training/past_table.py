@@ -14,7 +14,7 @@ from probewise.deciding.tariff import Tariff
 from probewise.deciding.training_set import label_weights
 from probewise.errors import InputError
 from probewise.tables.blanks import UNOBTAINABLE, Blank
-from probewise.tables.frames import encode_frame
+from probewise.tables.frames import Cells, encode_frame, first_place
 from probewise.terms.problem import Problem
 from probewise.terms.values import category_text, folded
 from probewise.wording import quoted
@@ -44,7 +44,14 @@ class PastTable:
         blank: Blank,
         sampled: Any = None,
     ) -> Self:
+        """Encode a table. `sampled` is a user's column of yes and no."""
         cells, is_sampled = encode_frame(problem, frame), marks(sampled, frame, "sampled")
+        return cls.of_cells(problem, cells, labels, blank, is_sampled)
+
+    @classmethod
+    def of_cells(
+        cls, problem: Problem, cells: Cells, labels: Indices, blank: Blank, is_sampled: Flags
+    ) -> Self:
         paid_for = ~cells.empty | (blank == UNOBTAINABLE)
         # A value that only one test yields shows that it ran, so that test's other blanks failed.
         yields = Tariff(problem).yields
@@ -62,6 +69,11 @@ class PastTable:
     @cached_property
     def tariff(self) -> Tariff:
         return Tariff(self.problem)
+
+    @property
+    def cases_by_label(self) -> dict[str, int]:
+        counts = np.bincount(self.labels, minlength=len(self.problem.labels))
+        return dict(zip(self.problem.labels, counts.tolist(), strict=True))
 
     @property
     def censored(self) -> Flags:
@@ -89,9 +101,7 @@ def group_codes(groups: Any, frame: pd.DataFrame) -> Indices | None:
         return None
     column = per_case(groups, frame, "groups")
     if (unnamed := column.isna()).any():
-        raise InputError(
-            "has no group", field=f"row {unnamed.idxmax()}, column {quoted(column.name)}"
-        )
+        raise InputError("has no group", field=first_place(column, unnamed))
     codes: Indices = pd.factorize(column.map(category_text))[0]
     return codes
 
@@ -105,7 +115,7 @@ def marks(given: Any, frame: pd.DataFrame, field: str) -> Flags:
     if (unclear := ~words.isin([*_YES, *_NO])).any():
         raise InputError(
             f"{quoted(column[unclear].iloc[0])} is neither yes nor no",
-            field=f"row {unclear.idxmax()}, column {quoted(column.name)}",
+            field=first_place(column, unclear),
         )
     is_yes: Flags = words.isin(_YES).to_numpy(bool)
     return is_yes

@@ -29,7 +29,7 @@ def fit_profile(model: Model, training: Training, rows: int, progress: Progress)
     everyone = counts(values, training.weights) + 1e-9
     everyone /= everyone.sum(axis=1, keepdims=True)
     ordered = _PULL * everyone
-    if training.tariff.has_panels and (training.tariff.yields.sum(axis=0) > 1).any():
+    if training.tariff.has_panels and training.problem.has_overlapping_tests:
         rows = min(rows, _ROWS_WITH_OVERLAPS)
     sample = np.random.default_rng(training.seed).permutation(len(values))[:rows]
     if sample.size:

@@ -1,112 +1,133 @@
-"""Trains policies on one table of past cases, sharing the work that they have in common."""
+"""Turns a table of past cases and a policy into a model.
 
-from collections.abc import Mapping
-from dataclasses import replace
+The steps are: fit the policy, tune it to the maximum miss rate if there is one, and record what
+the service needs to know of the table (its profile, its provenance and the baseline).
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from probewise.deciding.arrays import Arrays
-from probewise.deciding.batch import Batch
+from probewise.deciding.arrays import Indices
+from probewise.deciding.baseline import Baseline
+from probewise.deciding.domain import Domain
 from probewise.deciding.model import Model
 from probewise.deciding.protocol import Policy
 from probewise.deciding.training_set import Training
-from probewise.errors import InputError
 from probewise.policies.auto.mixture.completion import donor_rows
 from probewise.policies.auto.mixture.ensemble import fit_mixture
 from probewise.policies.fitting.probing import pieced_together
 from probewise.progress import Progress, between, unreported
+from probewise.tables.last_case import LAST_CASE
 from probewise.terms.problem import Problem
 from probewise.training.domain import fit_domain, with_strays_clipped
 from probewise.training.past_table import PastTable
+from probewise.training.policy_checks import check_decisions, checked_arrays
 from probewise.training.profile import fit_profile
-from probewise.wording import quoted
+from probewise.training.provenance import provenance
+from probewise.training.replay.practice import PastPractice
+from probewise.training.tuning.holding_out import HoldOut
+from probewise.training.tuning.search import Tuning, implied_costs
 
 
+class Trained(NamedTuple):
+    model: Model
+    refusal: str | None = None  # why the maximum miss rate cannot be shown; it is then not tuned
+
+
+@dataclass(frozen=True)
 class Trainer:
-    def __init__(self, table: PastTable, source: Any, seed: int) -> None:
-        self._progress: Progress = unreported
-        as_given = Training(
-            problem=table.problem,
-            values=table.values,
-            labels=table.labels,
-            seed=seed,
-            source=source,
-            progress=lambda share: self._progress(share),
-            not_ordered=table.not_ordered if table.not_ordered.any() else None,
-        )
-        self._domain = fit_domain(as_given)
-        self._as_it_is = with_strays_clipped(as_given, self._domain)
+    """Trains any number of policies on one table. They share the work that they have in common."""
 
-    def train(self, policy: Policy, progress: Progress, as_if: Problem | None = None) -> Model:
-        """The policy is fitted to the costs of `as_if`, if there is one."""
-        training = self._as_it_is
+    table: PastTable
+    source: Any  # the table as the user gave it, for a user's own classifier
+    seed: int
+    given: Indices | None = None  # the labels given at the time, as in a `PastPractice`
+    split: HoldOut | None = None  # of the table, under a maximum miss rate
+    groups: Indices | None = None
+
+    def train(self, policy: Policy, progress: Progress) -> Trained:
+        """Take a policy through every step, to a model that can be saved and published."""
+        if self.split:
+            model, refusal = self._tuned(policy, self.split, between(progress, 0, 0.85))
+        else:
+            model, refusal = self.fit(policy, between(progress, 0, 0.7)), None
+        # Live cases get the tests that they need, so the profile is of completed ones. On a line,
+        # few units lack a test that applies to them, and they are taken as they are.
+        cases = self._as_tested if model.problem.has_spec_limits else self._completed(unreported)
+        profiling = between(progress, 0.85 if self.split else 0.7, 1)
+        profile = fit_profile(model, cases, policy.rows_to_profile, profiling)
+        last_case = getattr(self.source, "attrs", {}).get(LAST_CASE)
+        model.arrays = {**model.arrays, **profile, **provenance(self.table.values, last_case)}
+        model.baseline = self._baseline
+        progress(1)
+        return Trained(model, refusal)
+
+    def fit(self, policy: Policy, progress: Progress, as_if: Problem | None = None) -> Model:
+        """Take only the first step, which gives a model that can decide and be scored.
+
+        The policy is fitted to the costs of `as_if`, if there is one.
+        """
+        training = self._as_tested
         if training.not_ordered is not None and not policy.learns_from_blanks:
-            self._progress, progress = between(progress, 0, 0.3), between(progress, 0.3, 1)
-            training = self._completed
-        self._progress = progress
-        arrays = _checked_arrays(policy, replace(training, problem=as_if) if as_if else training)
+            training = self._completed(between(progress, 0, 0.3))
+            progress = between(progress, 0.3, 1)
+        seen = replace(training, problem=as_if) if as_if else training
+        arrays = checked_arrays(policy, seen.reporting_to(progress))
         model = Model(training.problem, type(policy), {**arrays, **self._domain.arrays})
-        _check_decisions(model)
+        check_decisions(model)
         return model
 
-    def profile(self, model: Model, rows: int, progress: Progress) -> Arrays:
-        """Live cases get the tests that they need, so this works up completed ones.
-
-        On a line, few units lack a test that applies to them, and they are taken as they are.
-        """
-        self._progress = unreported
-        training = self._as_it_is if model.problem.has_spec_limits else self._completed
-        return fit_profile(model, training, rows, progress)
+    def _tuned(self, policy: Policy, split: HoldOut, progress: Progress) -> Trained:
+        model = self.fit(policy, between(progress, 0, 0.35))
+        if split.shortage:
+            return Trained(model, split.shortage)
+        if policy.learns_from_costs and (costs := implied_costs(model, self.table, split)):
+            model = self.fit(policy, between(progress, 0.4, 0.7), as_if=costs)
+        tuning = Tuning(model, self.table, split, self.groups)
+        tuned = tuning.cheapest_within_max_miss(between(progress, 0.7, 0.95))
+        return Trained(tuned) if tuned else Trained(model, tuning.refusal())
 
     @cached_property
-    def _completed(self) -> Training:
-        """With each cell that was not ordered drawn from the joint model, given the row's label.
+    def _as_given(self) -> Training:
+        table, source = self.table, self.source
+        if self.split:
+            rows = self.split.fitted
+            table, source = table.take(rows), pd.DataFrame(source).iloc[rows]
+        not_ordered = table.not_ordered if table.not_ordered.any() else None
+        return Training(
+            table.problem, table.values, table.labels, self.seed, source, not_ordered=not_ordered
+        )
+
+    @cached_property
+    def _domain(self) -> Domain:
+        return fit_domain(self._as_given)
+
+    @cached_property
+    def _as_tested(self) -> Training:
+        return with_strays_clipped(self._as_given, self._domain)
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        return PastPractice(self.table, self.given).baseline()
+
+    def _completed(self, progress: Progress) -> Training:
+        """Draw each cell that was not ordered from the joint model, given the row's label.
 
         This is for learning only. A score on such cells would give the label away.
         """
-        training = self._as_it_is
-        if training.not_ordered is None:
-            return training
-        picks = donor_rows(fit_mixture(training), training)
-        return replace(
-            training,
-            values=np.take_along_axis(training.values, picks, axis=0),
-            source=pieced_together(training.source, picks),
-            not_ordered=None,
-        )
+        training = self._as_tested
 
-
-def _checked_arrays(policy: Policy, training: Training) -> Arrays:
-    """So that a user's own policy fails here, and not when its model is saved."""
-    fitted = policy.fit(training)
-    if not isinstance(fitted, Mapping):
-        raise InputError(f"{type(policy).__name__}.fit must return a dict of arrays")
-    arrays = {name: np.asarray(array) for name, array in fitted.items()}
-    for name, array in arrays.items():
-        if array.dtype.kind not in "biuf":
-            raise InputError(
-                f"{type(policy).__name__}.fit returned {quoted(name)}, which is not an array of "
-                "numbers or booleans; a model holds data only"
+        def complete() -> Training:
+            picks = donor_rows(fit_mixture(training, progress), training)
+            return replace(
+                training,
+                values=np.take_along_axis(training.values, picks, axis=0),
+                source=pieced_together(training.source, picks),
+                not_ordered=None,
             )
-    return arrays
 
-
-def _check_decisions(model: Model) -> None:
-    """NumPy would stretch some wrong shapes to fit, without a word."""
-    size, problem = 2, model.problem
-    decisions = model.believe(Batch.blank(problem, size))
-    for name, kinds, what, shape in (
-        ("order", "b", "booleans", (size, len(problem.tests))),
-        ("label", "iu", "positions in problem.labels", (size,)),
-        ("probabilities", "f", "floats", (size, len(problem.labels))),
-    ):
-        array = getattr(decisions, name, None)
-        if not (
-            isinstance(array, np.ndarray) and array.dtype.kind in kinds and array.shape == shape
-        ):
-            raise InputError(
-                f"the policy {quoted(model.policy)} must decide with PolicyDecisions whose {name} "
-                f"is an array of {what}, of shape {shape} for {size} cases"
-            )
+        return training if training.not_ordered is None else training.once("completed", complete)

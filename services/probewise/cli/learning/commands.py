@@ -2,11 +2,11 @@
 
 import hashlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from probewise.cli.learning.fitting import fit
+from probewise.cli.learning.fitting import about, fit
 from probewise.cli.learning.options import refuse_to_overwrite, with_options
 from probewise.cli.learning.sources import Sources
 from probewise.cli.learning.summary import (
@@ -20,6 +20,7 @@ from probewise.errors import InputError
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
+    from probewise.learn.evaluation.results import Evaluation, Source
     from probewise.tables.past_cases import PastCases
 
 
@@ -42,13 +43,13 @@ def train(
     refuse_to_overwrite(out, "--out", *sources.files)
     estimator, past = sources.for_training()
     estimator.set_params(policy=policy)
-    fit(estimator, past)
+    table = fit(estimator, past)
     figures = None
     if with_evaluation:
-        figures = _evaluated(estimator, past, policies=[model_of(estimator).policy, "all", "none"])
+        figures = _evaluated(estimator, past, [model_of(estimator).policy])
         figures |= {"source": _source(sources.table), "model_sha256": None}  # they change the hash
-    estimator.save(out, evaluation=figures)
-    say_trained(estimator, past, with_blanks=figures is None)
+    estimator.save(out, evaluation=dict(figures) if figures else None)
+    say_trained(estimator, table, with_blanks=figures is None)
     if figures:
         say_figures(figures)
     else:
@@ -81,8 +82,7 @@ def evaluate(
     if model and policy:
         raise InputError("a model brings its own policy; give none", field="--model")
     estimator, past = sources.for_scoring(model) if model else sources.for_training()
-    chosen = {"policies": [*policy, "all", "none"]} if policy else {}
-    figures = _evaluated(estimator, past, folds=folds, prefit=bool(model), **chosen)
+    figures = _evaluated(estimator, past, policy, folds, prefit=bool(model))
     figures["notes"] = [*past.notes, *figures["notes"]]
     figures["source"] = _source(sources.table)
     if model:
@@ -102,25 +102,24 @@ def evaluate(
 
 
 def _evaluated(
-    estimator: "AcquisitionClassifier", past: "PastCases", **options: Any
-) -> dict[str, Any]:
-    from probewise.learn import evaluate
+    estimator: "AcquisitionClassifier",
+    past: "PastCases",
+    policies: list[str] | None,
+    folds: int = 5,
+    *,
+    prefit: bool = False,
+) -> "Evaluation":
+    """Evaluate `policies` beside all and none, or else the usual ones."""
+    from probewise.learn.evaluation.validation import USUAL, evaluation_of
 
+    chosen = [*policies, "all", "none"] if policies else USUAL
     with progress("Validating") as report:
-        return evaluate(
-            estimator,
-            past.X,
-            past.y,
-            time=past.about.get("time"),
-            groups=past.about.get("group"),
-            sampled=past.about.get("sampled"),
-            given=past.about.get("given"),
-            progress=report,
-            **options,
+        return evaluation_of(
+            estimator, past.X, past.y, about(past), chosen, folds, report, prefit=prefit
         )
 
 
-def _source(table: Path) -> dict[str, str | None]:
+def _source(table: Path) -> "Source":
     """What a validation report says of the data. A folder or a pipe has no hash."""
     if not table.is_file():
         return {"name": table.name, "sha256": None}

@@ -78,7 +78,7 @@ class Sources(TableOptions):
         from probewise.tables.prices import read_prices
         from probewise.tables.spec_limits import read_spec_limits
         from probewise.tables.stated_terms import StatedTerms
-        from probewise.training.arguments import problem_from_arguments
+        from probewise.training.drafting import problem_from_arguments
 
         prices = self.prices and read_prices(self.prices, self.decimal, self.encoding)
         if prices:

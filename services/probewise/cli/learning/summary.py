@@ -1,7 +1,7 @@
 """What the commands that learn print."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from probewise.cli.output import complain, say, say_table
 from probewise.terms.money import amount_text, mean_text
@@ -10,8 +10,10 @@ from probewise.wording import percent
 if TYPE_CHECKING:
     from probewise.deciding.model import Model
     from probewise.learn import AcquisitionClassifier
-    from probewise.learn.evaluation.findings import Figures, Findings
-    from probewise.tables.past_cases import PastCases
+    from probewise.learn.evaluation.findings import Findings
+    from probewise.learn.evaluation.results import CostFigures, Evaluation, PolicyFigures
+    from probewise.training.past_table import PastTable
+    from probewise.training.replay.estimates import Interval
 
 
 def say_notes(notes: list[str]) -> None:
@@ -31,30 +33,24 @@ def say_miss_rate_evidence(estimator: "AcquisitionClassifier") -> None:
 
 
 def say_trained(
-    estimator: "AcquisitionClassifier", past: "PastCases", *, with_blanks: bool
+    estimator: "AcquisitionClassifier", table: "PastTable", *, with_blanks: bool
 ) -> None:
     from probewise.learn.estimator import model_of
     from probewise.learn.evaluation.blanks import blank_figures
     from probewise.learn.evaluation.findings import blank_sentences
     from probewise.learn.evaluation.line import spec_limit_notes
-    from probewise.tables.blanks import checked_blank
-    from probewise.training.arguments import rows_for_problem
-    from probewise.training.past_table import PastTable
 
     model = model_of(estimator)
     assert model.baseline
     kinds = [attribute.kind for attribute in model.problem.attributes.values()]
-    counts = ", ".join(f"{count:,} {name}" for name, count in sorted(past.y.value_counts().items()))
-    say(f"Trained {model.policy} on {len(past.X):,} cases: {counts}.")
+    counts = ", ".join(f"{count:,} {name}" for name, count in table.cases_by_label.items())
+    say(f"Trained {model.policy} on {len(table.labels):,} cases: {counts}.")
     say(
         f"Attributes: {kinds.count('number')} numbers, {kinds.count('category')} categories. "
         f"Today's spend is {mean_text(model.baseline.spend.mean)} a case; testing everything costs "
         f"{amount_text(model.problem.full_price)}."
     )
     if with_blanks:
-        frame, labels = rows_for_problem(model.problem, past.X, past.y)
-        blank, sampled = checked_blank(estimator.blank), past.about.get("sampled")
-        table = PastTable.of(model.problem, frame, labels, blank, sampled)
         say_notes(spec_limit_notes(table))
         if not model.problem.has_spec_limits:
             say(" ".join(blank_sentences(blank_figures(table))))
@@ -84,26 +80,27 @@ def _say_line(model: "Model") -> None:
         say("Warning: no unit is fully tested, so a skipped test can never come back.", "yellow")
 
 
-def say_figures(figures: "Figures") -> None:
-    from probewise.learn.evaluation.findings import Findings, is_in_doubt
+def say_figures(figures: "Evaluation") -> None:
+    from probewise.learn.evaluation.findings import Findings, is_in_doubt, range_text
 
     findings = Findings.about(figures)
     say("\n".join(findings.headline), "bold")
     for warning in findings.warnings:
         say(f"Warning: {warning}", "yellow")
     say("\nCost per case, with 95% intervals")
-    rows = [{"policy": "today", **figures["today"]}, *figures["policies"]]
+    baseline, policies = figures["today"], figures["policies"]
     say_table(
         ["Policy", "Spend", "Error cost", "Total", "Tests", "Wrong, by true label"],
-        (_cost_row(row, is_in_doubt(row)) for row in rows),
+        [_cost_row("today", baseline), *(_cost_row(_marked_name(row), row) for row in policies)],
         numbers_from=1,
     )
-    if any(map(is_in_doubt, rows)):
+    if any(map(is_in_doubt, policies)):
         say("* Orders a test that some cases never got. The interval holds whatever would follow.")
     say()
     if "line" in findings.row:
         header = ["Policy", "Seconds a unit", "Escapes", "Escapes, ppm", "Good units scrapped"]
-        say_table(header, map(_line_row, rows), numbers_from=1)
+        today = ["today", range_text(baseline["line"]["seconds"], ",.2f"), "", "", ""]
+        say_table(header, [today, *map(_line_row, policies)], numbers_from=1)
     else:
         header = ["True label", "By", "Sensitivity", "Specificity"]
         say_table(header, _accuracy(findings), numbers_from=2)
@@ -113,48 +110,56 @@ def say_figures(figures: "Figures") -> None:
         say(f"The model's SHA-256 is {figures['model_sha256']}.")
 
 
-def _cost_row(row: "Figures", in_doubt: bool) -> list[str]:
+def _marked_name(row: "PolicyFigures") -> str:
+    from probewise.learn.evaluation.findings import is_in_doubt
+
+    name = f"{row['policy']}*" if is_in_doubt(row) else row["policy"]
+    return f"{name} (limit not shown)" if row.get("limit_refusal") else name
+
+
+def _cost_row(name: str, row: "CostFigures") -> list[str]:
     wrong = [
         f"{label} {counts['wrong']}/{counts['cases']}"
-        + f" ({counts['referred']} referred)" * bool(counts["referred"])
+        + (f" ({counts['referred']} referred)" if counts["referred"] else "")
         for label, counts in (row["errors_by_label"] or {}).items()
     ]
     return [
-        row["policy"] + "*" * in_doubt + " (limit not shown)" * bool(row.get("limit_refusal")),
+        name,
         *(_interval(row[key], mean_text) for key in ("spend", "error_cost", "total_cost")),
         f"{row['tests_per_case']:.1f}",
         ", ".join(wrong),
     ]
 
 
-def _line_row(row: "Figures") -> list[str]:
+def _line_row(row: "PolicyFigures") -> list[str]:
     from probewise.learn.evaluation.findings import range_text
 
     line = row["line"]
-    cells = [row["policy"], range_text(line["seconds"], ",.2f")]
-    if "escapes" not in line:
-        return [*cells, "", "", ""]
-    escapes = range_text(line["escapes"]), range_text(line["escapes_ppm"])
-    return [*cells, *escapes, f"{line['good_scrapped']:,}"]
+    return [
+        row["policy"],
+        range_text(line["seconds"], ",.2f"),
+        range_text(line["escapes"]),
+        range_text(line["escapes_ppm"]),
+        f"{line['good_scrapped']:,}",
+    ]
 
 
 def _accuracy(findings: "Findings") -> list[list[str]]:
+    rows: dict[str, CostFigures] = {"today": findings.figures["today"], findings.name: findings.row}
     return [
         [
             label,
             name,
-            *(
-                _interval(rate, "{:.1%}".format)
-                for rate in row["accuracy_by_label"][label].values()
-            ),
+            _interval(accuracy[label]["sensitivity"], "{:.1%}".format),
+            _interval(accuracy[label]["specificity"], "{:.1%}".format),
         ]
         for label in findings.figures["labels"]
-        for name, row in (("today", findings.figures["today"]), (findings.name, findings.row))
-        if row["accuracy_by_label"]
+        for name, row in rows.items()
+        if (accuracy := row["accuracy_by_label"])
     ]
 
 
-def _interval(interval: dict[str, Any] | None, text: Callable[[float], str]) -> str:
+def _interval(interval: "Interval | None", text: Callable[[float], str]) -> str:
     if interval is None:
         return "not known"
     mean, low, high = (text(interval[end]) for end in ("mean", "low", "high"))

@@ -111,6 +111,7 @@ def activate(call: Submit, name: str, version: Number) -> Response:
 def report(call: Call, name: str, version: Number) -> Response:
     """A model that was trained without an evaluation has its own page in place of a report."""
     from probewise.learn.evaluation.report import render_report
+    from probewise.learn.evaluation.results import Evaluation
 
     with call.read() as work:
         stored, row = models.model_file(work, name, version), models.get_model(work, name, version)
@@ -121,7 +122,7 @@ def report(call: Call, name: str, version: Number) -> Response:
         "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
         "frame-ancestors 'none'"
     }
-    figures = {**stored.evaluation, "model_sha256": row.sha256}
+    figures = cast(Evaluation, {**stored.evaluation, "model_sha256": row.sha256})
     if "limit" in figures:
         figures["limit"] = {**figures["limit"], "evidence": evidence}
     html = render_report(figures, f"{name}, version {version}", stored.model.policy)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
+from probewise.learn.evaluation.results import Blanks
 from probewise.training.past_table import PastTable
 
 _SIGNIFICANT = 0.01  # over all the attributes together
 
 
-def blank_figures(table: PastTable) -> dict[str, Any]:
+def blank_figures(table: PastTable) -> Blanks:
     blank, sizes = np.isnan(table.values) & ~table.refused, np.bincount(table.labels)
     present = np.flatnonzero(sizes)
     labels = [table.problem.labels[label] for label in present]

@@ -14,6 +14,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.learn.evaluation.findings import Findings
+from probewise.learn.evaluation.results import CostFigures
 from probewise.wording import percent
 
 _SPEND, _ERRORS, _WAITING, _INK = "#1d6a96", "#d9822b", "#9aa7b1", "#1c2b36"
@@ -41,31 +42,35 @@ def chart(
 
 
 def costs(axes: Axes, findings: Findings) -> None:
-    rows, today = findings.figures["policies"][::-1], findings.today
-    if today:
-        name = "today" if today["error_cost"] else "today (errors not known)"
-        rows = [*rows, {"policy": name, **today}]
+    policies, baseline = findings.figures["policies"][::-1], findings.baseline
+    rows: list[CostFigures] = [*policies]
+    names = [row["policy"] for row in policies]
+    waiting = [row["waiting_cost"]["mean"] for row in policies]
+    if baseline:
+        rows.append(baseline)
+        names.append("today" if baseline["error_cost"] else "today (errors not known)")
+        waiting.append(0)
+    errors = [row["error_cost"]["mean"] if row["error_cost"] else 0 for row in rows]
     positions, left = range(len(rows)), [0.0] * len(rows)
-    for key, name, colour in (
-        ("spend", "Tests", _SPEND),
-        ("error_cost", "Errors", _ERRORS),
-        ("waiting_cost", "Waiting", _WAITING),
+    for widths, name, colour in (
+        ([row["spend"]["mean"] for row in rows], "Tests", _SPEND),
+        (errors, "Errors", _ERRORS),
+        (waiting, "Waiting", _WAITING),
     ):
-        widths = [row[key]["mean"] if row.get(key) else 0 for row in rows]
         if any(widths):
             axes.barh(positions, widths, 0.62, left, color=colour, label=name)
             left = [a + b for a, b in zip(left, widths, strict=True)]
     totals = [row["total_cost"] or row["spend"] for row in rows]
     low, high = ([total[end] for total in totals] for end in ("low", "high"))
     axes.hlines(positions, low, high, color=_INK, label="95% interval of the total")
-    axes.set_yticks(positions, [row["policy"] for row in rows])
+    axes.set_yticks(positions, names)
     # Bounds can be so wide that they would squeeze the bars.
     axes.set(xlabel="Cost per case", xlim=(0, min(max(high) * 1.03, max(left) * 1.6) or 1))
     axes.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def trade_off(axes: Axes, findings: Findings) -> None:
-    figures, own, today = findings.figures, findings.row, findings.today
+    figures, own, baseline = findings.figures, findings.row, findings.baseline
     if findings.has_curve_and_paths and figures["trade_off"]:
         curve = [(point["spend"], point["error_cost"]) for point in figures["trade_off"]]
         curve = sorted([*curve, (own["spend"]["mean"], own["error_cost"]["mean"])])
@@ -74,11 +79,11 @@ def trade_off(axes: Axes, findings: Findings) -> None:
     for row, marker in zip(figures["policies"], cycle("osD^vPX<>phH"), strict=False):
         point = row["spend"]["mean"], row["error_cost"]["mean"]
         axes.scatter(*point, 45, marker=marker, label=row["policy"], zorder=3)
-    if today and today["error_cost"]:
-        point = today["spend"]["mean"], today["error_cost"]["mean"]
+    if baseline and baseline["error_cost"]:
+        point = baseline["spend"]["mean"], baseline["error_cost"]["mean"]
         axes.scatter(*point, 130, _INK, marker="*", label="today", zorder=3)
-    elif today:
-        axes.axvline(today["spend"]["mean"], color=_INK, linestyle=":", label="today's spend")
+    elif baseline:
+        axes.axvline(baseline["spend"]["mean"], color=_INK, linestyle=":", label="today's spend")
     axes.set(xlabel="Spend on tests per case", ylabel="Error cost per case", ylim=0)
     axes.legend(fontsize=8, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
@@ -96,9 +101,9 @@ def spend_by_miss_rate(axes: Axes, findings: Findings, label: str) -> None:
 def false_alarms_by_miss_rate(axes: Axes, findings: Findings, label: str) -> None:
     assert findings.miss_rate
     points = [(limit, alarms) for limit, _, alarms in findings.miss_rate.curve(label)]
-    today = (findings.miss_rate.figures["today_false_alarms"] or {}).get(label)
+    baseline = (findings.miss_rate.figures["today_false_alarms"] or {}).get(label)
     _against_miss_rate(
-        axes, findings, label, points, findings.miss_rate.scored[label].false_alarms, today
+        axes, findings, label, points, findings.miss_rate.scored[label].false_alarms, baseline
     )
     axes.set(ylabel="False alarms")
     axes.yaxis.set_major_formatter(lambda share, _: percent(share))
@@ -110,21 +115,21 @@ def _against_miss_rate(
     label: str,
     points: list[tuple[float, float]],
     own: float,
-    today: float | None,
+    baseline: float | None,
 ) -> None:
     assert findings.miss_rate
     scored = findings.miss_rate.scored[label]
     axes.plot(*zip(*points, strict=True), ".-", color=_WAITING, label="other settings")
     axes.scatter(scored.bound, own, 60, _SPEND, label=findings.name, zorder=3)
     axes.axvline(scored.limit, color=_ERRORS, label="the limit")
-    if today is not None:
-        axes.axhline(today, color=_INK, linestyle=":", label="today")
+    if baseline is not None:
+        axes.axhline(baseline, color=_INK, linestyle=":", label="today")
     counts = (findings.figures["today"]["errors_by_label"] or {}).get(label)
-    if counts and today is not None:
+    if counts and baseline is not None:
         bound = upper_bound(
             counts["wrong"], counts["cases"], findings.miss_rate.figures["confidence"]
         )
-        axes.scatter(bound, today, 130, _INK, marker="*", zorder=3)
+        axes.scatter(bound, baseline, 130, _INK, marker="*", zorder=3)
     axes.set(xlabel=fill(f"Limit on missed {label} cases that can be shown", 48), xscale="log")
     axes.set_ylim(0, axes.get_ylim()[1] * 1.1)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

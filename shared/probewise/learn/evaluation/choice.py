@@ -8,21 +8,23 @@ model that training gives.
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
+from probewise.learn.evaluation.results import ChoiceFigures
 from probewise.learn.evaluation.trials import Trial, Trials
 from probewise.policies.fixed.policy import All, NoTests
 from probewise.progress import Progress, between
-from probewise.training.model_fit import ModelFit
+from probewise.training.trainer import Trainer
+from probewise.training.tuning.holding_out import rehearsal_of
 
 _YARDSTICKS = (All.name, NoTests.name)
 
 
 class PolicyChoice(NamedTuple):
     trials: list[Trial]  # the chosen policy's on the held-out cases; then the others' rehearsals
-    figures: dict[str, Any] | None  # the member `choice` of an evaluation; None for a lone policy
+    figures: ChoiceFigures | None  # None for a lone policy
 
 
 class _Rehearsed(NamedTuple):
@@ -32,29 +34,29 @@ class _Rehearsed(NamedTuple):
 
 
 def choose_under_max_miss(
-    trials: Trials, fit: ModelFit, policies: list[Policy], own: str | None, progress: Progress
+    trials: Trials, policies: list[Policy], own: str | None, progress: Progress
 ) -> PolicyChoice:
     """Choose among `policies`. `own` names the policy of a model that is trained already."""
-    rehearsal, chosen = replace(fit, is_rehearsal=True), _foregone(policies, own)
-    assert fit.split
-    assert rehearsal.split
-    if not (fit.split.held.size and rehearsal.split.held.size):
-        raise InputError(fit.shortage or "too few cases are left to learn from", field="max_miss")
+    cases, chosen = trials.cases, _foregone(policies, own)
+    trainer = cases.trainer()
+    assert trainer.split
+    halves = rehearsal_of(trainer.split, cases.table, cases.seed, cases.times, cases.groups)
+    if not (trainer.split.held.size and halves.held.size):
+        why = trainer.split.shortage or "too few cases are left to learn from"
+        raise InputError(why, field="max_miss")
     rivals = [policy for policy in policies if policy is not chosen]
     share = len(rivals) / (len(rivals) + 4)  # of the work, roughly
-    ranked = _rehearse(trials, rehearsal, rivals, between(progress, 0, share))
+    ranked = _rehearse(trials, replace(trainer, split=halves), rivals, between(progress, 0, share))
     total_cost = None
     if chosen is None:
         chosen, _, total_cost = ranked.pop(0)
     # If this fails, no runner-up is tried: a second try at the held-out cases is a second chance.
-    [final] = trials.tune_and_replay(fit, [chosen], between(progress, share, 1))
+    [final] = trials.tune_and_replay(trainer, [chosen], between(progress, share, 1))
     if not ranked:
         return PolicyChoice([final], None)
-    figures = {
-        "fitted_cases": len(rehearsal.split.fitted),
-        "scored_cases": len(rehearsal.split.held),
-        "total_cost": total_cost,
-    }
+    figures = ChoiceFigures(
+        fitted_cases=len(halves.fitted), scored_cases=len(halves.held), total_cost=total_cost
+    )
     return PolicyChoice([final, *(each.trial for each in ranked)], figures)
 
 
@@ -67,7 +69,7 @@ def _foregone(policies: list[Policy], own: str | None) -> Policy | None:
 
 
 def _rehearse(
-    trials: Trials, rehearsal: ModelFit, policies: list[Policy], progress: Progress
+    trials: Trials, rehearsal: Trainer, policies: list[Policy], progress: Progress
 ) -> list[_Rehearsed]:
     """Rank `policies`: first those that keep the limit, by cost, and then the rest as given."""
     if not policies:

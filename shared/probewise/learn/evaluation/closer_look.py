@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from probewise.deciding.model import Model
 from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
 from probewise.learn.evaluation.paths import commonest_paths
+from probewise.learn.evaluation.results import PathNode, TradeOffPoint
 from probewise.learn.evaluation.trials import Trial, Trials
 from probewise.progress import Progress, between
 from probewise.terms.amendment import amended
@@ -22,11 +23,17 @@ _CAUTIONS = (0.25, 0.5, 2.0, 4.0, 8.0)  # multiples of the error costs
 _MOST_ROWS = 3_000
 
 
+class CloserLook(NamedTuple):
+    trade_off: list[TradeOffPoint]
+    paths: list[PathNode]
+
+
 def closer_look(
     trials: Trials, deployed: Model | Policy, by_fold: Sequence[Trial], progress: Progress
-) -> dict[str, Any]:
-    """A policy that is `deployed` is first trained on the whole table.
+) -> CloserLook:
+    """Find a policy's commonest paths, and what more or less caution would cost.
 
+    A policy that is `deployed` is first trained on the whole table.
     In a large table the curve is from a sample. It shows each caution's change on that sample,
     added to the policy's own figures on all the rows.
     """
@@ -46,11 +53,11 @@ def closer_look(
         amounts = weighted.spend, weighted.error_cost
         return np.array([weighted.sample.mean(each.value) for each in amounts])
 
-    offset, curve = point(by_fold) - point(usual), []
+    offset, curve = point(by_fold) - point(usual), list[TradeOffPoint]()
     for caution, some in zip(amendments, zip(*cautious, strict=True), strict=True):
         spend, errors = np.maximum(point(some) + offset, 0).round(6).tolist()
         curve.append({"caution": caution, "spend": spend, "error_cost": errors})
-    return {"trade_off": curve, "paths": paths}
+    return CloserLook(curve, paths)
 
 
 def _cautious_amendments(problem: Problem) -> dict[float, dict[str, Any]]:
@@ -66,7 +73,7 @@ def _cautious_amendments(problem: Problem) -> dict[float, dict[str, Any]]:
     return amendments
 
 
-def paths_of(trials: Trials, deployed: Model | Policy, progress: Progress) -> list[dict[str, Any]]:
+def paths_of(trials: Trials, deployed: Model | Policy, progress: Progress) -> list[PathNode]:
     labels = trials.table.labels
     if isinstance(deployed, Policy):
         deployed = trials.train_on_all(deployed, between(progress, 0, 0.7))

@@ -1,13 +1,22 @@
 """The figures of one policy, and of today's practice. docs/evaluating.md describes them."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from probewise.deciding.arrays import Floats, Indices
-from probewise.learn.evaluation.line import line_figures, today_line_figures
+from probewise.learn.evaluation.line import baseline_line_figures, line_figures
 from probewise.learn.evaluation.population import population_figures, referral_figures
+from probewise.learn.evaluation.results import (
+    Accuracy,
+    BaselineFigures,
+    Calibration,
+    CannotTell,
+    FullyTestedShare,
+    LabelErrors,
+    PolicyFigures,
+)
 from probewise.training.replay.cases import WeightedReplay
 from probewise.training.replay.estimates import Amounts, Interval, Sample
 from probewise.training.replay.practice import PastPractice
@@ -16,25 +25,36 @@ _SETTLED = 0.1  # of the total cost: how far the unknown cases may still move it
 _LEAST_TO_SETTLE = 10
 
 
-def policy_figures(weighted: WeightedReplay, today: PastPractice) -> dict[str, Any]:
+class _LabelFigures(NamedTuple):
+    errors: dict[str, LabelErrors]
+    confusion: list[list[int]]
+    accuracy: dict[str, Accuracy]
+
+
+def policy_figures(name: str, weighted: WeightedReplay, baseline: PastPractice) -> PolicyFigures:
+    """Work out what a policy would cost, beside the `baseline` on the same cases."""
     sample, replay = weighted.sample, weighted.replay
     spend, errors, waiting = weighted.spend, weighted.error_cost, weighted.waiting_cost
     ordered, total = replay.round_ordered > 0, sample.interval(spend + errors + waiting)
     error_change = None
-    if today.recorded:
-        then = today.recorded.contributions(today.error_cost.value)
+    if baseline.recorded:
+        then = baseline.recorded.contributions(baseline.error_cost.value)
         error_change = sample.interval(errors, less=then)
+    by_label = _label_figures(sample, replay.given)
     known_weights = sample.weights * ~sample.unknown
-    return {
+    figures: PolicyFigures = {
+        "policy": name,
         "total_cost": total,
         "spend": sample.interval(spend),
         "error_cost": sample.interval(errors),
         "waiting_cost": sample.interval(waiting),
-        "spend_saved": _negated(sample.interval(spend, less=today.spend)),
+        "spend_saved": _negated(sample.interval(spend, less=baseline.spend)),
         "error_cost_change": error_change,
         "tests_per_case": sample.mean(ordered.sum(axis=1)),
         "rounds_per_case": sample.mean(replay.round_ordered.max(axis=1)),
-        **_label_figures(sample, replay.given),
+        "errors_by_label": by_label.errors,
+        "confusion": by_label.confusion,
+        "accuracy_by_label": by_label.accuracy,
         "referrals": referral_figures(weighted),
         "population": population_figures(weighted),
         "fully_tested_share": _cost_of_share(weighted),
@@ -44,35 +64,38 @@ def policy_figures(weighted: WeightedReplay, today: PastPractice) -> dict[str, A
         "calibration": calibration(replay.probabilities, sample.table.labels, known_weights),
         "replayed_cases": int(np.count_nonzero(known_weights)),
         "cannot_tell": _cannot_tell(weighted, spend + errors + waiting),
-        **({"line": line_figures(weighted)} if sample.table.problem.has_spec_limits else {}),
     }
-
-
-def today_figures(today: PastPractice) -> dict[str, Any]:
-    """Shaped as a policy's. What needs the labels then given is None without them."""
-    spend, recorded = Amounts.exact(today.spend), today.recorded
-    figures = {
-        "total_cost": None,
-        "spend": today.sample.interval(spend),
-        "error_cost": None,
-        "tests_per_case": today.sample.mean(today.ordered.sum(axis=1)),
-        "errors_by_label": None,
-        "confusion": None,
-        "accuracy_by_label": None,
-        "share_ordered": today.share_ordered,
-    }
-    if today.table.problem.has_spec_limits:
-        figures["line"] = today_line_figures(today)
-    if recorded and today.given is not None:
-        figures |= {
-            "total_cost": recorded.interval(today.error_cost, less=-today.spend),
-            "error_cost": recorded.interval(today.error_cost),
-            **_label_figures(recorded, today.given),
-        }
+    if sample.table.problem.has_spec_limits:
+        figures["line"] = line_figures(weighted)
     return figures
 
 
-def _cost_of_share(weighted: WeightedReplay) -> dict[str, float] | None:
+def baseline_figures(baseline: PastPractice) -> BaselineFigures:
+    """Work out what the practice in the table has cost."""
+    spend, recorded = Amounts.exact(baseline.spend), baseline.recorded
+    figures: BaselineFigures = {
+        "total_cost": None,
+        "spend": baseline.sample.interval(spend),
+        "error_cost": None,
+        "tests_per_case": baseline.sample.mean(baseline.ordered.sum(axis=1)),
+        "errors_by_label": None,
+        "confusion": None,
+        "accuracy_by_label": None,
+        "share_ordered": baseline.share_ordered,
+    }
+    if baseline.table.problem.has_spec_limits:
+        figures["line"] = baseline_line_figures(baseline)
+    if recorded and baseline.given is not None:
+        by_label = _label_figures(recorded, baseline.given)
+        figures["total_cost"] = recorded.interval(baseline.error_cost, less=-baseline.spend)
+        figures["error_cost"] = recorded.interval(baseline.error_cost)
+        figures["errors_by_label"] = by_label.errors
+        figures["confusion"] = by_label.confusion
+        figures["accuracy_by_label"] = by_label.accuracy
+    return figures
+
+
+def _cost_of_share(weighted: WeightedReplay) -> FullyTestedShare | None:
     """Work out what the fully tested share adds to the policy's own spend, at most."""
     problem = weighted.table.problem
     if not problem.share_in_force:
@@ -88,15 +111,15 @@ def _negated(interval: Interval) -> Interval:
     return {"mean": 0 - interval["mean"], "low": 0 - interval["high"], "high": 0 - interval["low"]}
 
 
-def _label_figures(sample: Sample, given: Indices) -> dict[str, Any]:
-    """Counts include the cases that others stand in for. The rates leave out referrals."""
+def _label_figures(sample: Sample, given: Indices) -> _LabelFigures:
+    """Count errors by label, with the cases that others stand in for. Rates leave out referrals."""
     labels, truth = sample.table.problem.labels, sample.table.labels
     counts = np.zeros((len(labels), len(labels) + 1))
     np.add.at(counts, (truth, given), sample.counts)
     confusion = np.diff(counts.cumsum(axis=1).round().astype(int), prepend=0)  # keeps rows' sums
     is_labelled = given < len(labels)
-    return {
-        "errors_by_label": {
+    return _LabelFigures(
+        errors={
             label: {
                 "cases": int(row.sum()),
                 "wrong": int(row[:-1].sum() - row[at]),
@@ -104,18 +127,18 @@ def _label_figures(sample: Sample, given: Indices) -> dict[str, Any]:
             }
             for at, (label, row) in enumerate(zip(labels, confusion, strict=True))
         },
-        "confusion": confusion[:, :-1].tolist(),
-        "accuracy_by_label": {
+        confusion=confusion[:, :-1].tolist(),
+        accuracy={
             label: {
                 "sensitivity": sample.rate(is_labelled & (truth == at), given == at),
                 "specificity": sample.rate(is_labelled & (truth != at), given != at),
             }
             for at, label in enumerate(labels)
         },
-    }
+    )
 
 
-def _cannot_tell(weighted: WeightedReplay, total_cost: Amounts) -> dict[str, Any] | None:
+def _cannot_tell(weighted: WeightedReplay, total_cost: Amounts) -> CannotTell | None:
     """The cases that nothing in the table speaks for, and how many of them to test fully."""
     sample = weighted.sample
     if not sample.unknown.any():
@@ -138,7 +161,7 @@ def _cannot_tell(weighted: WeightedReplay, total_cost: Amounts) -> dict[str, Any
     }
 
 
-def calibration(probabilities: Floats, truth: Indices, weights: Floats) -> dict[str, Any]:
+def calibration(probabilities: Floats, truth: Indices, weights: Floats) -> Calibration:
     """Stated against observed probability, in ten bins, and their mean distance (the ECE).
 
     With two labels this is about the second; with more, about each case's likeliest.

@@ -1,7 +1,6 @@
 """An evaluation's figures in plain sentences, for the terminal and the report alike."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from probewise.learn.evaluation.miss_rate_findings import MissRateFindings, choice_text
 from probewise.learn.evaluation.population_findings import (
@@ -9,10 +8,17 @@ from probewise.learn.evaluation.population_findings import (
     population_sentence,
     referral_sentences,
 )
+from probewise.learn.evaluation.results import (
+    BaselineFigures,
+    Blanks,
+    CostFigures,
+    Evaluation,
+    PolicyFigures,
+    Range,
+    Validation,
+)
 from probewise.terms.money import mean_text
 from probewise.wording import percent
-
-Figures = dict[str, Any]
 
 _NOTICEABLE = 0.005  # half a hundredth
 _MATERIAL = 0.02  # of a total
@@ -23,21 +29,23 @@ _NAMED = 4  # tests or labels in one sentence
 class Findings:
     """About one policy. Figures from earlier releases lack what is read here with `get`."""
 
-    figures: Figures
-    row: Figures
+    figures: Evaluation
+    row: PolicyFigures
 
     @classmethod
-    def about(cls, figures: Figures, policy: str | None = None) -> "Findings":
+    def about(cls, figures: Evaluation, policy: str | None = None) -> "Findings":
         """About `policy` if the figures have it, or else the one that they describe."""
         rows = {row["policy"]: row for row in reversed(figures["policies"])}
-        return cls(figures, rows.get(policy) or rows[figures.get("described", figures["best"])])
+        return cls(
+            figures, rows.get(policy or "") or rows[figures.get("described", figures["best"])]
+        )
 
     @property
     def name(self) -> str:
-        return str(self.row["policy"])
+        return self.row["policy"]
 
     @property
-    def today(self) -> Figures | None:
+    def baseline(self) -> BaselineFigures | None:
         return self.figures.get("today")
 
     @property
@@ -54,9 +62,10 @@ class Findings:
     @property
     def method(self) -> str:
         cases, folds = self.figures["cases"], self.figures["folds"]
-        how = self.figures.get("validation", {"method": "random"})
-        groups = how.get("scored_groups")
-        period = " to ".join(how.get("scored_period") or ())
+        how = self.figures.get("validation") or Validation(
+            method="random", scored_cases=cases, scored_period=None, scored_groups=None
+        )
+        groups, period = how["scored_groups"], " to ".join(how["scored_period"] or ())
         if how["method"] == "saved model":
             when = f" of {period}" if period else ""
             return f"A saved model, scored on {how['scored_cases']:,} cases{when}."
@@ -103,12 +112,12 @@ class Findings:
         ]
 
     def _line(self) -> list[str]:
-        line, today = self.row["line"], self.figures["today"]["line"]
+        line, baseline = self.row["line"], self.figures["today"]["line"]
         units = self.figures["validation"]["scored_cases"]
         is_open = line["escapes"]["low"] < line["escapes"]["high"]
         return [
-            f"Today's flow takes {range_text(today['seconds'], ',.2f')} seconds a unit"
-            + ", if prices are seconds" * today["prices_as_seconds"]
+            f"Today's flow takes {range_text(baseline['seconds'], ',.2f')} seconds a unit"
+            + ", if prices are seconds" * baseline["prices_as_seconds"]
             + f". {self.name} would take {range_text(line['seconds'], ',.2f')}.",
             f"Of {units:,} units, it would scrap {line['good_scrapped']:,} good ones, and let "
             f"{range_text(line['escapes'])} bad ones escape: {range_text(line['escapes_ppm'])} ppm."
@@ -132,9 +141,9 @@ class Findings:
     def _money(self) -> list[str]:
         """Spend and errors apart, since a saving on one may be paid for by the other."""
         spend, errors = (mean_text(self.row[key]["mean"]) for key in ("spend", "error_cost"))
-        if not self.today:
+        if not self.baseline:
             return [f"{self.name} would spend {spend} a case, and its errors cost {errors}."]
-        now, saved = self.today["spend"]["mean"], self.row["spend_saved"]["mean"]
+        now, saved = self.baseline["spend"]["mean"], self.row["spend_saved"]["mean"]
         change = "the same"
         if abs(saved) >= _NOTICEABLE * min(now or 1, 1):
             share = f" ({abs(saved) / now:.0%})" if now else ""
@@ -142,13 +151,14 @@ class Findings:
         on_spend = (
             f"Today's spend is {mean_text(now)} a case. {self.name} would spend {spend}: {change}."
         )
-        if not self.today["error_cost"]:
+        difference = self.row["error_cost_change"]
+        if not (self.baseline["error_cost"] and difference):
             return [
                 on_spend,
                 f"Its errors would cost {errors} a case. The table does not say which labels "
                 "were given at the time, so today's errors are not known.",
             ]
-        before, difference = self.today["error_cost"]["mean"], self.row["error_cost_change"]
+        before = self.baseline["error_cost"]["mean"]
         mean, low, high = (mean_text(difference[k], signed=True) for k in ("mean", "low", "high"))
         return [
             on_spend,
@@ -172,10 +182,10 @@ class Findings:
 
     def _loss(self) -> str | None:
         # The table does not show how long cases wait today, so waiting is left out on all sides.
-        own, today = _spend_and_errors(self.row), self.today
+        own, baseline = _spend_and_errors(self.row), self.baseline
         rivals = {}
-        if today and today["error_cost"]:
-            rivals["today's practice"] = _spend_and_errors(today)
+        if baseline and baseline["error_cost"]:
+            rivals["today's practice"] = _spend_and_errors(baseline)
         for row in self.figures["policies"]:
             if row["policy"] == "all" and not is_in_doubt(row) and not row.get("limit_refusal"):
                 rivals["testing everything"] = _spend_and_errors(row)
@@ -186,11 +196,15 @@ class Findings:
             f"{mean_text(c)} for {name}" for name, c in rivals.items() if own - c >= _NOTICEABLE
         ]:
             return f"{self.name} loses money: {claim}, against {' and '.join(cheaper)}."
-        if today and not today["error_cost"] and own - today["spend"]["mean"] >= _NOTICEABLE:
+        if (
+            baseline
+            and not baseline["error_cost"]
+            and own - baseline["spend"]["mean"] >= _NOTICEABLE
+        ):
             return (
                 f"{self.name} loses money unless today's errors cost more than "
-                f"{mean_text(own - today['spend']['mean'])} a case: {claim}, and today's spend is "
-                f"{mean_text(today['spend']['mean'])}."
+                f"{mean_text(own - baseline['spend']['mean'])} a case: {claim}, and today's spend "
+                f"is {mean_text(baseline['spend']['mean'])}."
             )
         return None
 
@@ -239,13 +253,13 @@ class Findings:
         return sentences
 
 
-def is_in_doubt(row: Figures) -> bool:
+def is_in_doubt(row: PolicyFigures) -> bool:
     """Whether the cases that the table cannot tell of could change a policy's total noticeably."""
     unknown = row.get("cannot_tell")
     return bool(unknown and unknown["at_stake"] > _MATERIAL * row["total_cost"]["mean"])
 
 
-def blank_sentences(blanks: Figures) -> list[str]:
+def blank_sentences(blanks: Blanks) -> list[str]:
     if not blanks["share"]:
         return ["The table has no blank cells."]
     meaning = "Each counts as a test that was paid for, and failed."
@@ -267,7 +281,7 @@ def blank_sentences(blanks: Figures) -> list[str]:
 
     names = sorted(telling, key=gap, reverse=True)
     shares = telling[names[0]]["share_by_label"]
-    most, least = max(shares, key=shares.get), min(shares, key=shares.get)
+    most, least = max(shares, key=shares.__getitem__), min(shares, key=shares.__getitem__)
     return [
         how_many,
         f"The blanks of {_some(names)} go with the label: {names[0]} is blank for "
@@ -275,12 +289,13 @@ def blank_sentences(blanks: Figures) -> list[str]:
     ]
 
 
-def _spend_and_errors(row: Figures) -> float:
-    return float(row["spend"]["mean"] + row["error_cost"]["mean"])
+def _spend_and_errors(row: CostFigures) -> float:
+    assert row["error_cost"]
+    return row["spend"]["mean"] + row["error_cost"]["mean"]
 
 
-def range_text(ends: Figures, form: str = ",") -> str:
-    return " to ".join(dict.fromkeys(format(ends[end], form) for end in ("low", "high")))
+def range_text(ends: Range, form: str = ",") -> str:
+    return " to ".join(dict.fromkeys(format(end, form) for end in (ends["low"], ends["high"])))
 
 
 def share_text(share: float) -> str:

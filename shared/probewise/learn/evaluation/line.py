@@ -1,12 +1,11 @@
 """An evaluation's figures for a production line: time, escapes and good units scrapped."""
 
-from typing import Any
-
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats
 from probewise.deciding.batch import Batch
 from probewise.deciding.rules import broken_spec_limits
+from probewise.learn.evaluation.results import BaselineLineFigures, LineFigures
 from probewise.terms.problem import Problem
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import WeightedReplay
@@ -16,12 +15,12 @@ from probewise.wording import listed
 _MILLION = 1_000_000
 
 
-def line_figures(weighted: WeightedReplay) -> dict[str, Any]:
-    """Each `low` to `high` is what the table leaves open, and no confidence interval."""
+def line_figures(weighted: WeightedReplay) -> LineFigures:
+    """Work out a policy's time, its escapes and the good units that it scraps."""
     table, replay, sample = weighted.table, weighted.replay, weighted.sample
     fail, seconds = table.problem.fail_position, _seconds(table.problem)
     escapes = (table.labels == fail) & (replay.given == 1 - fail)
-    ends = {"low": escapes & ~sample.unknown, "high": escapes}
+    certain, weights = escapes & ~sample.unknown, sample.weights
     ordered = replay.round_ordered > 0
     # At best, a test that a unit never got does not apply to it, or fails it at once.
     last_round = np.where(replay.blocked_in > 0, replay.blocked_in, np.inf)[:, None]
@@ -30,16 +29,16 @@ def line_figures(weighted: WeightedReplay) -> dict[str, Any]:
     highest_rate = sample.highest_rate(np.ones(len(escapes), bool), escapes, 0.95)
     return {
         "seconds": {"low": sample.mean(least @ seconds), "high": sample.mean(ordered @ seconds)},
-        "escapes": {end: int(units.sum()) for end, units in ends.items()},
-        "escapes_ppm": {end: _ppm(units, sample.weights) for end, units in ends.items()},
+        "escapes": {"low": int(certain.sum()), "high": int(escapes.sum())},
+        "escapes_ppm": {"low": _ppm(certain, weights), "high": _ppm(escapes, weights)},
         "escapes_ppm_bound": round(_MILLION * highest_rate),
         "good_scrapped": int(((table.labels != fail) & (replay.given == fail)).sum()),
     }
 
 
-def today_line_figures(today: PastPractice) -> dict[str, Any]:
-    problem = today.table.problem
-    seconds = today.sample.mean(today.ordered @ _seconds(problem))
+def baseline_line_figures(baseline: PastPractice) -> BaselineLineFigures:
+    problem = baseline.table.problem
+    seconds = baseline.sample.mean(baseline.ordered @ _seconds(problem))
     return {
         "seconds": {"low": seconds, "high": seconds},
         "prices_as_seconds": not _has_times(problem),

@@ -1,12 +1,12 @@
 """An evaluation's figures on a limit on misses: the evidence, and what other limits would cost."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from probewise.deciding.arrays import Floats, Indices
+from probewise.deciding.arrays import Floats
 from probewise.deciding.model import Model
+from probewise.learn.evaluation.results import MissRateFigures, SettingFigures
 from probewise.learn.evaluation.trials import Trial, Trials
 from probewise.progress import Progress
 from probewise.training.replay.practice import PastPractice
@@ -17,35 +17,36 @@ _STEPS_AWAY = (-24, -16, -12, -8, -4, 4, 8, 16, 28)  # from the model's own sett
 
 
 def miss_rate_figures(
-    trials: Trials, trial: Trial, groups: Indices | None, today: PastPractice, progress: Progress
-) -> dict[str, Any]:
-    """`groups` and `today` are for the rows of `trial`."""
+    trials: Trials, trial: Trial, baseline: PastPractice, progress: Progress
+) -> MissRateFigures:
+    """Score the trial's model at its own setting and at others. `baseline` is of the same rows."""
     model, problem = trial.model, trial.model.problem
-    scorer = Scorer(trials.table.take(trial.rows), groups)
+    scorer = Scorer(trials.table.take(trial.rows), baseline.groups)
     own = steps_of(model)
     others = {tuple(surcharges_at(model, own + away)) for away in _STEPS_AWAY}
     others.discard(tuple(surcharges_at(model, own)))
     models = [model, *(set_to(model, np.array(each)) for each in sorted(others))]
     points = trials.run([partial(_point, scorer, each) for each in models], progress)
+    evidence = model.miss_rate_evidence
     return {
         "max_miss": problem.max_miss,
         "confidence": problem.confidence,
-        "evidence": model.miss_rate_evidence and model.miss_rate_evidence.document(problem),
+        "evidence": evidence.document(problem) if evidence else None,
         "scored": points[0],
         "curve": points[1:],
-        "today_false_alarms": _today_false_alarms(today),
+        "today_false_alarms": _baseline_false_alarms(baseline),
     }
 
 
-def _point(scorer: Scorer, model: Model, progress: Progress) -> dict[str, Any]:
+def _point(scorer: Scorer, model: Model, progress: Progress) -> SettingFigures:
     costs = scorer.costs(model)
     labels = scorer.by_label(scorer.misses(model), costs)
     progress(1)
     return {"spend": costs.spend, "labels": {k: each.model_dump() for k, each in labels.items()}}
 
 
-def _today_false_alarms(today: PastPractice) -> dict[str, float] | None:
-    if today.recorded is None or today.given is None:
+def _baseline_false_alarms(baseline: PastPractice) -> dict[str, float] | None:
+    if baseline.recorded is None or baseline.given is None:
         return None
-    shares: Floats = false_alarms(today.recorded, today.given).round(6)
-    return dict(zip(today.table.problem.labels, shares.tolist(), strict=True))
+    shares: Floats = false_alarms(baseline.recorded, baseline.given).round(6)
+    return dict(zip(baseline.table.problem.labels, shares.tolist(), strict=True))

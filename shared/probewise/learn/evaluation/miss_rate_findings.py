@@ -1,5 +1,6 @@
 """An evaluation's figures on a limit on misses, in plain sentences."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,21 +10,21 @@ from probewise.deciding.miss_rate.evidence import (
     evidence_text,
     false_alarm_warnings,
 )
+from probewise.learn.evaluation.results import Evaluation, MissRateFigures
 from probewise.terms.money import mean_text
 from probewise.wording import percent
 
 
 @dataclass(frozen=True)
 class MissRateFindings:
-    figures: dict[str, Any]  # the member `limit` of an evaluation
+    figures: MissRateFigures
     refusal: str | None
     is_saved_model: bool
 
     @property
     def evidence(self) -> dict[str, Any] | None:
         """From training. None if the limit cannot be shown."""
-        evidence: dict[str, Any] | None = self.figures["evidence"]
-        return evidence
+        return self.figures["evidence"]
 
     @property
     def scored(self) -> dict[str, LabelEvidence]:
@@ -75,7 +76,7 @@ class MissRateFindings:
         )
 
 
-def choice_text(figures: dict[str, Any]) -> str:
+def choice_text(figures: Evaluation) -> str:
     """Say how an evaluation's policy was chosen, in sentences that follow those on the split."""
     if not (choice := figures.get("choice")):
         return ""
@@ -92,5 +93,5 @@ def choice_text(figures: dict[str, Any]) -> str:
     return said
 
 
-def _by_label(figures: dict[str, Any]) -> dict[str, LabelEvidence]:
+def _by_label(figures: Mapping[str, Any]) -> dict[str, LabelEvidence]:
     return {label: LabelEvidence(**each) for label, each in figures["labels"].items()}

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 
 from probewise.deciding.arrays import Indices
+from probewise.learn.evaluation.results import PathNode
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import Replay, WeightedReplay
 
 _MOST_NODES = 24
 
 
-def commonest_paths(weighted: WeightedReplay) -> list[dict[str, Any]]:
-    """The roots. A node has `when`, `share`, `order` or `label` (None refers), and `then`."""
+def commonest_paths(weighted: WeightedReplay) -> list[PathNode]:
+    """Grow the tree of paths, the commonest branches first, and return its roots."""
     table, run, weights = weighted.table, weighted.replay, weighted.sample.weights
     test_names, labels = table.tariff.tests, [*table.problem.labels, None]
-    roots: list[dict[str, Any]] = []
-    waiting: list[tuple[float, int, dict[str, Any], list[dict[str, Any]], Indices, int]] = []
+    roots: list[PathNode] = []
+    waiting: list[tuple[float, int, PathNode, list[PathNode], Indices, int]] = []
     ties = count()
 
-    def branch(siblings: list[dict[str, Any]], rows: Indices, done: int) -> None:
+    def branch(siblings: list[PathNode], rows: Indices, done: int) -> None:
         groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
         for row in rows:
             tests = tuple(np.flatnonzero(run.round_ordered[row] == done + 1))
@@ -30,8 +31,11 @@ def commonest_paths(weighted: WeightedReplay) -> list[dict[str, Any]]:
         for (tests, label), members in groups.items():
             share = float(weights[members].sum() / weights.sum())
             when = _results(table, run, np.array(members), done) if done and len(groups) > 1 else ""
-            action = {"order": [test_names[test] for test in tests]} if tests else {"label": label}
-            node = {"when": when, "share": round(share, 6), **action, "then": []}
+            node = PathNode(when=when, share=round(share, 6), then=[])
+            if tests:
+                node["order"] = [test_names[test] for test in tests]
+            else:
+                node["label"] = label
             heappush(waiting, (-share, next(ties), node, siblings, np.array(members), done + 1))
 
     branch(roots, np.flatnonzero(weights * ~weighted.sample.unknown), 0)

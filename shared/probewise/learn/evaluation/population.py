@@ -6,7 +6,8 @@ import numpy as np
 
 from probewise.deciding.referral_causes import ReferralCause
 from probewise.errors import InputError
-from probewise.learn.evaluation.population_findings import Figures, not_scored_sentence
+from probewise.learn.evaluation.population_findings import not_scored_sentence
+from probewise.learn.evaluation.results import AttributeValues, NotScored, Population
 from probewise.learn.evaluation.trials import Trial
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import WeightedReplay
@@ -14,7 +15,7 @@ from probewise.training.replay.cases import WeightedReplay
 _DOUBTED_VALUE = ("invalid-value", "unusual-value")
 
 
-def without_strangers(trial: Trial, table: PastTable) -> tuple[Trial, Figures | None]:
+def without_strangers(trial: Trial, table: PastTable) -> tuple[Trial, NotScored | None]:
     """Take out the cases that a saved model is not for, and count them by attribute.
 
     The service would refuse or refer them all, so they must neither add to its saving nor thin
@@ -26,7 +27,9 @@ def without_strangers(trial: Trial, table: PastTable) -> tuple[Trial, Figures | 
         foreign |= domain.outside_population(table.problem, *cells)
     kept = np.flatnonzero(~foreign.any(axis=1))
     counts = zip(table.problem.attributes, foreign.sum(axis=0).tolist(), strict=True)
-    not_scored = {"cases": len(foreign) - len(kept), "attributes": {k: n for k, n in counts if n}}
+    not_scored = NotScored(
+        cases=len(foreign) - len(kept), attributes={k: n for k, n in counts if n}
+    )
     if not kept.size:
         raise InputError(f"no case is left to score. {not_scored_sentence(not_scored)}")
     scored = trial._replace(rows=kept, replay=trial.replay.take(kept))
@@ -40,11 +43,11 @@ def referral_figures(weighted: WeightedReplay) -> dict[str, int]:
     return {cause: count for cause, count in found.items() if count}
 
 
-def population_figures(weighted: WeightedReplay) -> Figures:
+def population_figures(weighted: WeightedReplay) -> Population:
     """Describe the scored cases, less those that are referred because of a value."""
     table = weighted.table
     is_covered = ~np.isin(weighted.replay.causes, _DOUBTED_VALUE)
-    attributes: Figures = {}
+    attributes: dict[str, AttributeValues] = {}
     for column, (name, attribute) in enumerate(table.problem.attributes.items()):
         values = table.values[is_covered, column]
         values = values[~np.isnan(values)]
@@ -53,8 +56,13 @@ def population_figures(weighted: WeightedReplay) -> Figures:
             found = {each: n for each, n in zip(attribute.categories, counts, strict=True) if n}
             attributes[name] = {"cases": len(values), "categories": found}
         elif values.size:
-            span = {"low": float(values.min()), "high": float(values.max())}
-            attributes[name] = {"cases": len(values), **span, "unit": attribute.unit}
+            low, high = float(values.min()), float(values.max())
+            attributes[name] = {
+                "cases": len(values),
+                "low": low,
+                "high": high,
+                "unit": attribute.unit,
+            }
     return {
         "cases": int(is_covered.sum()),
         "attributes": {name: each for name, each in attributes.items() if each["cases"]},

@@ -1,8 +1,6 @@
 """An evaluation's population and its referrals, in plain sentences."""
 
-from typing import Any
-
-Figures = dict[str, Any]
+from probewise.learn.evaluation.results import AttributeValues, NotScored, PolicyFigures, Population
 
 _MOST_NAMED = 6  # attributes in one sentence
 _MOST_CATEGORIES = 4
@@ -17,19 +15,19 @@ _CAUSES = {
 }
 
 
-def values_text(attribute: Figures) -> str:
+def values_text(attribute: AttributeValues) -> str:
     """Put one entry of a population's `attributes` into words."""
     if "categories" in attribute:
         names = list(attribute["categories"])
         if len(names) == 1:
             return f"only {names[0]}"
         return ", ".join(names) if len(names) <= _MOST_CATEGORIES else f"{len(names)} categories"
-    low, high = (f"{attribute[end]:.6g}" for end in ("low", "high"))
+    low, high = f"{attribute['low']:.6g}", f"{attribute['high']:.6g}"
     span = f"only {low}" if low == high else f"{low} to {high}"
     return f"{span} {attribute['unit']}" if attribute["unit"] else span
 
 
-def population_sentence(population: Figures) -> str:
+def population_sentence(population: Population) -> str:
     texts = {name: values_text(each) for name, each in population["attributes"].items()}
     names = sorted(texts, key=lambda name: not texts[name].startswith("only "))
     parts = [f"{name} {texts[name]}" for name in names[:_MOST_NAMED]]
@@ -40,7 +38,7 @@ def population_sentence(population: Figures) -> str:
     return f"Validated on {population['cases']:,} cases with {'; '.join(parts)}."
 
 
-def not_scored_sentence(not_scored: Figures) -> str:
+def not_scored_sentence(not_scored: NotScored) -> str:
     counts = list(not_scored["attributes"].items())[:_MOST_NAMED]
     where = ", ".join(f"{name} in {count:,}" for name, count in counts)
     return (
@@ -49,7 +47,7 @@ def not_scored_sentence(not_scored: Figures) -> str:
     )
 
 
-def referral_sentences(row: Figures) -> list[str]:
+def referral_sentences(row: PolicyFigures) -> list[str]:
     """Say how many cases one policy refers, and why."""
     if not (referrals := row.get("referrals")):
         return []

@@ -1,20 +1,20 @@
 """The evaluation as one self-contained HTML page."""
 
 from threading import Lock
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from probewise.learn.evaluation import charts
 from probewise.learn.evaluation.findings import Findings, is_in_doubt, share_text
 from probewise.learn.evaluation.population_findings import values_text
+from probewise.learn.evaluation.results import Evaluation
 from probewise.terms.money import mean_text
 from probewise.wording import percent
 
 _DRAWING = Lock()  # matplotlib's style is global
 
 
-def render_report(figures: dict[str, Any], title: str, policy: str | None = None) -> str:
+def render_report(figures: Evaluation, title: str, policy: str | None = None) -> str:
     """The page is about `policy`, such as that of the model which holds the figures."""
     findings = Findings.about(figures, policy)
     pages = Environment(
@@ -53,14 +53,14 @@ def render_report(figures: dict[str, Any], title: str, policy: str | None = None
         findings=findings,
         labels=figures["labels"],
         own=findings.row,
-        today=findings.today,
+        today=findings.baseline,
         tests=_tests_by_use(findings),
     )
 
 
 def _tests_by_use(findings: Findings) -> list[tuple[str, float, float]]:
     """(test, the policy's share of cases, today's), for the tests that either orders."""
-    today = findings.today["share_ordered"] if findings.today else {}
+    today = findings.baseline["share_ordered"] if findings.baseline else {}
     rows = [
         (test, own, today.get(test, 0.0)) for test, own in findings.row["share_ordered"].items()
     ]

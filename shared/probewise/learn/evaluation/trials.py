@@ -1,6 +1,7 @@
 """The work of an evaluation: training on some rows and replaying others, perhaps in parallel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +10,13 @@ from sklearn.utils import check_random_state
 from probewise.deciding.arrays import Indices
 from probewise.deciding.model import Model
 from probewise.deciding.protocol import Policy
-from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.parallel import run_jobs
 from probewise.learn.evaluation.splits import Split
 from probewise.progress import Progress, between, part_of
-from probewise.tables.blanks import checked_blank
 from probewise.terms.problem import Problem
 from probewise.terms.values import folded
-from probewise.training.arguments import problem_from_arguments, rows_for_problem, training_rows
-from probewise.training.drafting import completed
-from probewise.training.model_fit import ModelFit
+from probewise.training.cases import TrainingCases
+from probewise.training.drafting import completed, problem_from_arguments
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import Replay, WeightedReplay
 from probewise.training.trainer import Trainer
@@ -37,33 +35,29 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    def __init__(
-        self, estimator: AcquisitionClassifier, X: Any, y: Any, sampled: Any, *, prefit: bool
-    ) -> None:
-        if prefit:
-            problem = model_of(estimator).problem
-            self.frame, labels = rows_for_problem(problem, X, y)
-            self.classes = estimator.classes_
-        else:
-            arguments = estimator.get_params(deep=False)
-            problem, self.frame, self.classes, labels = training_rows(arguments, X, y)
-            self._declared = _without_learned_categories(problem, problem_from_arguments(arguments))
-        self.blank = checked_blank(estimator.blank)
-        self.table = PastTable.of(problem, self.frame, labels, self.blank, sampled)
-        self.seed = int(check_random_state(estimator.random_state).randint(2**31))
+    """`arguments` are those of the estimator, with which each fold's problem is drafted anew."""
+
+    def __init__(self, cases: TrainingCases, arguments: Mapping[str, Any]) -> None:
+        self.cases, self.table, self.seed = cases, cases.table, cases.seed
+        self._arguments = arguments
+
+    @cached_property
+    def _declared(self) -> Problem:
+        declared = problem_from_arguments(self._arguments)
+        return _without_learned_categories(self.table.problem, declared)
 
     def run(self, jobs: Sequence[Callable[[Progress], Any]], progress: Progress) -> list[Any]:
         is_large = self.table.values.size >= _CELLS_WORTH_PROCESSES
         return run_jobs(jobs, progress, in_parallel=is_large)
 
     def trainer(self, rows: Indices) -> Trainer:
-        frame = self.frame.iloc[rows]
+        frame = self.cases.frame.iloc[rows]
         problem = completed(self._declared, frame, self.table.problem.labels)
         seed = int(check_random_state(self.seed).randint(2**31))
         return Trainer(self.as_seen_under(problem, rows), frame, seed)
 
     def train_on_all(self, policy: Policy, progress: Progress) -> Model:
-        return self.trainer(np.arange(len(self.frame))).train(policy, progress)
+        return self.trainer(np.arange(len(self.cases.frame))).fit(policy, progress)
 
     def train_and_replay(
         self, policies: Sequence[Policy], split: Split, progress: Progress
@@ -71,19 +65,19 @@ class Trials:
         trainer, trials = self.trainer(split[0]), []
         for at, policy in enumerate(policies):
             own = part_of(progress, at, len(policies))
-            model = trainer.train(policy, between(own, 0, 0.6))
+            model = trainer.fit(policy, between(own, 0, 0.6))
             trials += self.replay([model], split[1], between(own, 0.6, 1))
         return trials
 
     def tune_and_replay(
-        self, fit: ModelFit, policies: Sequence[Policy], progress: Progress
+        self, trainer: Trainer, policies: Sequence[Policy], progress: Progress
     ) -> list[Trial]:
         """Each model is the one that training gives under the limit, on its held-out rows."""
-        assert fit.split
-        trials, held = [], fit.split.held
+        assert trainer.split
+        trials, held = [], trainer.split.held
         for at, policy in enumerate(policies):
             own = part_of(progress, at, len(policies))
-            model, refusal = fit.fit(policy, between(own, 0, 0.9))
+            model, refusal = trainer.train(policy, between(own, 0, 0.9))
             [trial] = self.replay([model], held, between(own, 0.9, 1))
             trials.append(trial._replace(refusal=refusal))
         return trials
@@ -109,7 +103,7 @@ class Trials:
         names = self.table.problem.labels
         positions = np.array([problem.labels.index(problem.label(name)) for name in names])
         labels, sampled = positions[self.table.labels[rows]], self.table.sampled[rows]
-        return PastTable.of(problem, self.frame.iloc[rows], labels, self.blank, sampled)
+        return PastTable.of(problem, self.cases.frame.iloc[rows], labels, self.cases.blank, sampled)
 
 
 def _without_learned_categories(problem: Problem, declared: Problem) -> Problem:

@@ -1,12 +1,9 @@
 """What each policy would cost per case, measured on rows that it was not trained on."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from probewise.deciding.arrays import Indices
 from probewise.deciding.model import Model
@@ -14,26 +11,28 @@ from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
 from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.blanks import blank_figures
-from probewise.learn.evaluation.choice import choose_under_max_miss
-from probewise.learn.evaluation.closer_look import closer_look, paths_of
-from probewise.learn.evaluation.figures import policy_figures, today_figures
+from probewise.learn.evaluation.closer_look import CloserLook, closer_look, paths_of
+from probewise.learn.evaluation.figures import baseline_figures, policy_figures
 from probewise.learn.evaluation.line import spec_limit_notes
 from probewise.learn.evaluation.miss_rate import miss_rate_figures
-from probewise.learn.evaluation.population import without_strangers
-from probewise.learn.evaluation.splits import Split, validation_splits
-from probewise.learn.evaluation.trials import Trial, Trials
+from probewise.learn.evaluation.results import Evaluation, PolicyFigures, Validation
+from probewise.learn.evaluation.scoring import (
+    ScoredPolicy,
+    Scoring,
+    cross_validated,
+    saved_model_scored,
+    tuned_and_scored,
+)
+from probewise.learn.evaluation.trials import Trials
 from probewise.policies.limits.policy import Limits
 from probewise.policies.model_file import ModelFile
 from probewise.policies.registry import DEFAULT_POLICY, policy_named
 from probewise.progress import Progress, between, unreported
-from probewise.tables.times import read_times
 from probewise.terms.money import money_text
 from probewise.terms.values import category_text
-from probewise.training.implausible import implausible_values
-from probewise.training.model_fit import ModelFit
-from probewise.training.past_table import group_codes, per_case
+from probewise.training.cases import About, TrainingCases
 from probewise.training.provenance import were_trained_on
-from probewise.training.replay.practice import PastPractice, given_labels
+from probewise.training.replay.practice import PastPractice
 
 FORMAT = 1
 USUAL = (DEFAULT_POLICY, "svm-linear", "adg", "fixed-panel", "random", "all", "none")
@@ -70,92 +69,53 @@ def evaluate(
         given: The label that each case was given at the time, for today's errors.
         prefit: Score the fitted `estimator` as it is on all the cases, and train nothing.
     """
+    about = About(sampled, given, time, groups)
     progress = progress or unreported
-    trials = Trials(estimator, X, y, sampled, prefit=prefit)
-    frame, problem = trials.frame, trials.table.problem
-    codes = group_codes(groups, frame)
-    moments = None if time is None else per_case(time, frame, "time")
-    times = None if moments is None else read_times(moments)
-    practice = PastPractice(trials.table, given_labels(given, frame, problem), codes)
+    return dict(evaluation_of(estimator, X, y, about, policies, folds, progress, prefit=prefit))
 
+
+def evaluation_of(
+    estimator: AcquisitionClassifier,
+    X: Any,
+    y: Any,
+    about: About,
+    policies: Sequence[str | Policy],
+    folds: int,
+    progress: Progress,
+    *,
+    prefit: bool,
+) -> Evaluation:
+    """Do the work of `evaluate`: score the policies in one of three ways, then add up figures."""
+    trials = trials_of(estimator, X, y, about, prefit=prefit)
+    cases, problem = trials.cases, trials.table.problem
+    practice = PastPractice(cases.table, cases.given, cases.groups)
+    own = model_of(estimator) if hasattr(estimator, "classes_") else None
     if policies is USUAL and problem.has_spec_limits:
         policies = (Limits.name, "all", "none")
     chosen = [] if prefit else _distinct(policies)
-    own = model_of(estimator) if hasattr(estimator, "classes_") else None
-    trained = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
-    training, on_all, choice = between(progress, 0, trained), None, None
-    not_scored = None
+    scored_at = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
+    scoring_progress = between(progress, 0, scored_at)
     if prefit:
-        [trial] = trials.replay([model_of(estimator)], np.arange(len(frame)), training)
-        trial, not_scored = without_strangers(trial, trials.table)
-        by_policy = [[trial]]
+        scoring = saved_model_scored(trials, model_of(estimator), scoring_progress)
     elif problem.max_miss:
-        table_only = replace(practice, groups=None)
-        fit = ModelFit(table_only, X, trials.seed, times, codes, np.zeros(len(frame), bool))
-        choice = choose_under_max_miss(trials, fit, chosen, own.policy if own else None, training)
-        by_policy = [[trial] for trial in choice.trials]
+        scoring = tuned_and_scored(trials, chosen, own, scoring_progress)
     else:
-        splits = validation_splits(trials.table, folds, trials.seed, times, codes)
-        by_policy, on_all = _cross_validated(trials, splits, chosen, training, with_first=not own)
-
-    scored = np.concatenate([trial.rows for trial in by_policy[0]])
-    today, rows = practice.take(scored), []
-    for at, by_fold in enumerate(by_policy):
-        on_its_rows = practice.take(by_fold[0].rows) if choice and at else today
-        figures = policy_figures(trials.weighted(by_fold, codes), on_its_rows)
-        refusal = {"limit_refusal": by_fold[0].refusal} if problem.max_miss else {}
-        rows.append({"policy": by_fold[0].model.policy, **figures, **refusal})
-        progress(trained + 0.03 * (at + 1) / len(by_policy))
-    ranking = list(range(len(rows)))
-    if not choice:
-        ranking.sort(key=lambda at: rows[at]["total_cost"]["mean"])
-
-    its_own = [at for at in ranking if own and rows[at]["policy"] == own.policy]
-    described = (its_own or ranking)[0]
-    trial, looking = by_policy[described][0], between(progress, trained + 0.03, 0.99)
-    closer: dict[str, Any]
-    if problem.max_miss:
-        closer = {
-            "limit": miss_rate_figures(
-                trials, trial, today.groups, today, between(looking, 0, 0.9)
-            ),
-            "choice": choice.figures if choice else None,
-            "trade_off": [],
-            "paths": paths_of(trials, trial.model, between(looking, 0.9, 1)),
-        }
-    else:
-        deployed = model_of(estimator) if its_own else chosen[described]
-        deployed = on_all if on_all and described == 0 else deployed
-        closer = closer_look(trials, deployed, by_policy[described], looking)
-    is_one_model = prefit or (problem.max_miss and not trial.refusal)
-    stored = ModelFile(trial.model, trials.classes.tolist())
+        scoring = cross_validated(trials, chosen, own, folds, scoring_progress)
+    figures = _figures(trials, practice, scoring, own, between(progress, scored_at, 0.99))
     progress(1)
-    counts = np.bincount(trials.table.labels, minlength=len(problem.labels))
-    blind_costs = map(today.sample.mean, today.table.tariff.loss[today.table.labels].T)
-    return {
-        "format": FORMAT,
-        "cases": len(frame),
-        "cases_by_label": dict(zip(problem.labels, counts.tolist(), strict=True)),
-        "folds": len(by_policy[0]),
-        "validation": _validation(prefit, scored, moments, times, today.groups),
-        "model_sha256": stored.content_hash if is_one_model else None,
-        "not_scored": not_scored,
-        "trained_on": _trained_on(trial.model, trials) if prefit else 0,
-        "labels": list(problem.labels),
-        "full_price": money_text(problem.full_price),
-        "blind_cost": min(blind_costs),
-        "blanks": blank_figures(trials.table),
-        "notes": [*implausible_values(problem, frame), *spec_limit_notes(trials.table)],
-        "today": today_figures(today),
-        "policies": [rows[at] for at in ranking],
-        "best": rows[ranking[0]]["policy"],
-        "described": rows[described]["policy"],
-        **closer,
-    }
+    return figures
 
 
-def _trained_on(model: Model, trials: Trials) -> int:
-    return int(were_trained_on(model.arrays, trials.table.values).sum())
+def trials_of(
+    estimator: AcquisitionClassifier, X: Any, y: Any, about: About, *, prefit: bool
+) -> Trials:
+    """Read the cases under the estimator's arguments or, with `prefit`, for its model."""
+    arguments = estimator.get_params(deep=False)
+    if not prefit:
+        return Trials(TrainingCases.of(arguments, X, y, about), arguments)
+    problem = model_of(estimator).problem
+    cases = TrainingCases.for_model(problem, estimator.classes_, arguments, X, y, about)
+    return Trials(cases, arguments)
 
 
 def _distinct(policies: Sequence[str | Policy]) -> list[Policy]:
@@ -165,35 +125,83 @@ def _distinct(policies: Sequence[str | Policy]) -> list[Policy]:
     return [policy for at, policy in enumerate(chosen) if policy not in chosen[:at]]
 
 
-def _cross_validated(
+def _figures(
+    trials: Trials, practice: PastPractice, scoring: Scoring, own: Model | None, progress: Progress
+) -> Evaluation:
+    cases, table, problem = trials.cases, trials.table, trials.table.problem
+    baseline = practice.take(scoring.policies[0].rows)
+    ranked = _ranked(trials, scoring, practice, baseline, between(progress, 0, 0.1))
+    described = next((each for each, _ in ranked if own and each.name == own.policy), ranked[0][0])
+    trial, looking = described.trials[0], between(progress, 0.1, 1)
+    if problem.max_miss:  # the curve over other maximum miss rates takes the trade-off's place
+        closer = CloserLook([], paths_of(trials, trial.model, between(looking, 0, 0.1)))
+    else:
+        closer = closer_look(trials, described.deployed, described.trials, looking)
+    is_one_model = scoring.is_of_saved_model or (problem.max_miss and not trial.refusal)
+    stored = ModelFile(trial.model, cases.classes.tolist())
+    trained_on = (
+        were_trained_on(trial.model.arrays, table.values) if scoring.is_of_saved_model else 0
+    )
+    figures: Evaluation = {
+        "format": FORMAT,
+        "cases": len(table.labels),
+        "cases_by_label": table.cases_by_label,
+        "folds": len(described.trials),
+        "validation": _validation(cases, scoring, baseline.groups),
+        "model_sha256": stored.content_hash if is_one_model else None,
+        "not_scored": scoring.not_scored,
+        "trained_on": int(np.sum(trained_on)),
+        "labels": list(problem.labels),
+        "full_price": money_text(problem.full_price),
+        "blind_cost": min(map(baseline.sample.mean, table.tariff.loss[baseline.table.labels].T)),
+        "blanks": blank_figures(table),
+        "notes": [*cases.notes, *spec_limit_notes(table)],
+        "today": baseline_figures(baseline),
+        "policies": [row for _, row in ranked],
+        "best": ranked[0][0].name,
+        "described": described.name,
+        "trade_off": closer.trade_off,
+        "paths": closer.paths,
+    }
+    if problem.max_miss:
+        figures["limit"] = miss_rate_figures(trials, trial, baseline, between(looking, 0.1, 1))
+        figures["choice"] = scoring.choice
+    return figures
+
+
+def _ranked(
     trials: Trials,
-    splits: list[Split],
-    policies: list[Policy],
+    scoring: Scoring,
+    practice: PastPractice,
+    on_first_rows: PastPractice,
     progress: Progress,
-    *,
-    with_first: bool,
-) -> tuple[list[list[Trial]], Model | None]:
-    """Each policy's trials; and `with_first`, the first policy trained on the whole table."""
-    jobs: list[Callable[[Progress], Any]]
-    jobs = [partial(trials.train_and_replay, policies, split) for split in splits]
-    if with_first:  # the report mostly describes that one, and the last fold leaves a core idle
-        jobs.append(partial(trials.train_on_all, policies[0]))
-    results = trials.run(jobs, progress)
-    by_policy = [list(each) for each in zip(*results[: len(splits)], strict=True)]
-    return by_policy, results[-1] if with_first else None
+) -> list[tuple[ScoredPolicy, PolicyFigures]]:
+    """Pair each policy with its figures, the cheapest first unless one has been chosen."""
+    ranked = []
+    for number, policy in enumerate(scoring.policies, start=1):
+        has_same_rows = np.array_equal(policy.rows, scoring.policies[0].rows)
+        baseline = on_first_rows if has_same_rows else practice.take(policy.rows)
+        weighted = trials.weighted(policy.trials, trials.cases.groups)
+        figures = policy_figures(policy.name, weighted, baseline)
+        if trials.table.problem.max_miss:
+            figures["limit_refusal"] = policy.trials[0].refusal
+        ranked.append((policy, figures))
+        progress(number / len(scoring.policies))
+    if scoring.is_ranked:
+        return ranked
+    return sorted(ranked, key=lambda pair: pair[1]["total_cost"]["mean"])
 
 
-def _validation(
-    prefit: bool, scored: Indices, moments: pd.Series | None, times: Any, groups: Indices | None
-) -> dict[str, Any]:
-    method = "saved model" if prefit else "random" if groups is None else "group"
-    period = None
-    if moments is not None:
-        method = "saved model" if prefit else "time"
-        ends = scored[[times[scored].argmin(), times[scored].argmax()]]
-        period = [category_text(moment) for moment in moments.iloc[ends]]
+def _validation(cases: TrainingCases, scoring: Scoring, groups: Indices | None) -> Validation:
+    """Say how the scored cases were chosen. `groups` are theirs."""
+    scored, period = scoring.policies[0].rows, None
+    method: Literal["random", "group", "time"] = "random" if groups is None else "group"
+    if cases.moments is not None and cases.times is not None:
+        method, times = "time", cases.times[scored]
+        ends = cases.moments.iloc[scored[[times.argmin(), times.argmax()]]]
+        period = [category_text(moment) for moment in ends]
     return {
-        "method": method,
+        "method": "saved model" if scoring.is_of_saved_model else method,
         "scored_cases": len(scored),
         "scored_period": period,
         "scored_groups": None if groups is None else len(np.unique(groups)),

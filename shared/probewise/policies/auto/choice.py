@@ -13,14 +13,14 @@ from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
 from probewise.policies.auto.blend.fit import tune_blend
 from probewise.policies.auto.held_out import HeldOut, scorable_rows, split_off
-from probewise.policies.auto.mixture.ensemble import fit_mixture
+from probewise.policies.auto.mixture.ensemble import affordable_rows, fit_mixture
 from probewise.policies.auto.planners import GREEDY, LOOKAHEAD, for_planner
 from probewise.progress import Progress, between, part_of
 
 
 def fit_auto(training: Training, method: str | None, as_model: Callable[[Arrays], Model]) -> Arrays:
     progress = training.progress
-    sample = training.sample(constants.MOST_ROWS)
+    sample = affordable_rows(training)
     if method == "mixture" or (method is None and not _is_large(sample)):
         return for_planner(LOOKAHEAD, fit_mixture(training))
     # The products are too small to gain from threads, whose number would also change the result.

@@ -12,6 +12,7 @@ MOST_ROWS = 50_000  # a larger table is sampled
 QUANTILES = 12
 CUT_TREE_LEAVES = 4
 CUT_TREE_EVIDENCE = 8.0  # bits of the label that a tree's cut must explain over all rows
+LEAST_ROWS_BESIDE_A_CUT = 5
 
 # Training: what an attribute tells
 
@@ -34,6 +35,7 @@ ROWS_PER_EM_ROUND = 40
 EM_ROUNDS = (4, 16)
 ROWS_IN_EARLY_ROUNDS = 1500
 BANDWIDTH = 1.1  # of the smoothing over neighbouring bins, at BANDWIDTH_ROWS
+BINS_BY_RANK = 8  # a bin's place is half its number, and half its rank on a scale of this many
 BANDWIDTH_ROWS = 150
 BANDWIDTH_POWER = 0.4  # how fast it narrows with more rows
 LEAST_VARIANCE = 0.02
@@ -85,6 +87,7 @@ ROWS_IN_EARLY_CLUSTERING = 3000
 TREES = 5
 COMPONENTS_PER_TREE = 250
 FEATURES_PER_SPLIT = 0.4
+LEAST_ROWS_IN_A_LEAF = 2
 LEAST_ROW_WEIGHT = 0.3  # added to a Bayesian bootstrap's
 LEAK = 1e-3  # how much of a parent's chances beyond the split a child keeps
 SPILL = 0.03  # how much is kept of what smoothing has put there
@@ -120,6 +123,11 @@ INITIAL_SCALES = (1, 1.4, 0.3)  # of each layer's weights
 KNOWN_LOG_ODDS = (0.6, 2)  # the mean and deviation, over cases, of a value's being known
 FULLY_KNOWN = 0.2  # of the cases
 BUMPS, BUMP_WIDTH = 3, 0.83  # in normal scores
+BUMP_SPREAD, BUMP_HEIGHT = 1.2, 0.7  # the first stretches their centres beyond even quantiles
+KNOWN_INPUT = 0.5  # the input that says only that a number is known
+MOST_DEVIATIONS = 4  # at which a number's size is clipped
+MOST_BINS_CODED_APART = 3  # a number with no more is coded as a category is
+KNOWN_FOR_IMPORTANCE = (0.5, 1)  # the range of the share of a row's values that are known
 ROWS_FOR_IMPORTANCE = 2500
 IMPORTANCE_TO_ALL = 5  # made-up rows
 

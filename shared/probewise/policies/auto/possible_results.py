@@ -83,12 +83,12 @@ def least_cost(endings: Floats, joint: Floats) -> Floats:
     return costs
 
 
-def together(savings: Floats, at_stake: Floats, reveals: Floats) -> Floats:
-    """(n, T) what tests save that each reveal some of the parts, by (T, P) `reveals`.
+def together(savings: Floats, at_stake: Floats, reveals: Floats, has_panels: bool) -> Floats:
+    """Find the (n, T) savings of tests that each reveal some of the parts, by (T, P) `reveals`.
 
     Each part is taken to save the same share of what the others leave of the (n,) whole.
     """
-    if reveals.sum(axis=1).max(initial=0) <= 1:
+    if not has_panels:
         return savings @ reveals.T
     whole = at_stake[:, None] + 1e-12
     total: Floats = -whole * np.expm1(np.log1p(-np.minimum(savings / whole, 1 - 1e-9)) @ reveals.T)

@@ -131,7 +131,8 @@ class _Futures:
         savings, at_stake = forecast.savings(
             softmax(self._log_weights), outcomes.of_parts(parts), int(seen.sum())
         )
-        return together(savings, at_stake, reveals[:, parts]), at_stake[:, None]
+        has_panels = reveals.sum(axis=1).max(initial=0) > 1  # of the parts that are still open
+        return together(savings, at_stake, reveals[:, parts], has_panels), at_stake[:, None]
 
     def _imagine(self, parts: Indices) -> None:
         """Draw each future's results of these parts, and weigh its components by them (2)."""

@@ -115,7 +115,7 @@ class _Search:
         self._prior, self._tariff = training.prior, training.tariff
 
     def price(self, panel: Flags) -> float:
-        return float(self._tariff.bill(panel[None], np.ones((1, len(self._tariff.fees)), bool))[0])
+        return float(self._tariff.bill_afresh(panel[None])[0])
 
     def most_promising(self, panel: Flags, candidates: list[Flags]) -> list[Flags]:
         """All of them if that is affordable. Otherwise half are those that explain most of what

@@ -20,7 +20,7 @@ from probewise.policies.limits.branches import Branches, fit_branches
 from probewise.policies.limits.failures import Failures, fit_failures
 
 _TINY = 1e-12
-SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not always apply
+_SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not always apply
 
 
 @dataclass
@@ -43,12 +43,18 @@ class Limits(Policy):
         return {
             **fit_failures(training, broken_spec_limits(problem, cases)),
             **fit_branches(training.tariff, values, passed),
-            "always_read": np.isnan(values[passed]).mean(axis=0) < SELDOM_BLANK,
+            "always_read": always_read(training),
         }
 
     @staticmethod
     def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return _Flow(arrays, tariff)
+
+
+def always_read(training: Training) -> Flags:
+    """Find the (A,) readings that nearly every passed unit has. The others do not always apply."""
+    passed = training.labels != training.problem.fail_position
+    return np.asarray(np.isnan(training.values[passed]).mean(axis=0) < _SELDOM_BLANK)
 
 
 class _Flow:

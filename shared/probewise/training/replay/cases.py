@@ -123,7 +123,7 @@ class WeightedReplay:
     def spend(self) -> Amounts:
         replay, tariff = self.replay, self.table.tariff
         so_far = (replay.round_ordered > 0) & (replay.round_ordered <= replay.blocked_in[:, None])
-        spent = tariff.bill(so_far, np.ones((1, len(tariff.fees)), bool))
+        spent = tariff.bill_afresh(so_far)
         cap = float(tariff.problem.full_price)
         if not tariff.problem.all_rules and tariff.problem.mode == "model":
             cap = min(cap, tariff.budget)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 from scipy.special import stdtrit
@@ -12,8 +12,11 @@ from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.deciding.miss_rate.weighted import equivalent_cases, weighted_upper_bound
 from probewise.training.past_table import PastTable
 
-Interval = dict[str, float]
-"""`mean`, `low` and `high`."""
+
+class Interval(TypedDict):
+    mean: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -188,8 +191,8 @@ class Sample:
 
 
 def _rounded(mean: float, low: float, high: float) -> Interval:
-    ends = {"mean": mean, "low": low, "high": high}
-    return {name: round(float(amount), 6) + 0.0 for name, amount in ends.items()}
+    mean, low, high = (round(float(amount), 6) + 0.0 for amount in (mean, low, high))
+    return Interval(mean=mean, low=low, high=high)
 
 
 def counts_by_label(raw: Floats, labels: Indices) -> Floats:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.baseline import Baseline
+from probewise.tables.frames import first_place
 from probewise.terms.problem import Problem
 from probewise.training.past_table import PastTable, per_case
 from probewise.training.replay.cases import error_costs
 from probewise.training.replay.estimates import Amounts, Sample, counts_by_label
-from probewise.wording import quoted
 
 NOT_RECORDED = -1
 
@@ -40,8 +40,7 @@ class PastPractice:
 
     @cached_property
     def spend(self) -> Floats:
-        tariff = self.table.tariff
-        return tariff.bill(self.ordered, np.ones((1, len(tariff.fees)), bool))
+        return self.table.tariff.bill_afresh(self.ordered)
 
     @cached_property
     def recorded(self) -> Sample | None:
@@ -91,7 +90,7 @@ def given_labels(given: Any, frame: pd.DataFrame, problem: Problem) -> Indices |
     codes, distinct = pd.factorize(column)
     positions = []
     for code, label in enumerate(distinct):
-        where = f"row {column.index[np.argmax(codes == code)]}, column {quoted(column.name)}"
+        where = first_place(column, codes == code)
         positions.append(problem.labels.index(problem.label(label, where)))
     if_empty = NOT_RECORDED if problem.referral_cost is None else len(problem.labels)
     found: Indices = np.array([*positions, if_empty])[codes]

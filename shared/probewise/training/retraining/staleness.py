@@ -17,7 +17,7 @@ from probewise.progress import unreported
 from probewise.tables.blanks import NOT_ORDERED
 from probewise.tables.past_cases import PastCases
 from probewise.terms.problem import Problem
-from probewise.training.arguments import rows_for_problem
+from probewise.training.labels import rows_for_problem
 from probewise.training.past_table import PastTable
 from probewise.training.trainer import Trainer
 
@@ -94,7 +94,7 @@ def _loss(table: PastTable, start: int, scored: Indices, seed: int) -> float:
     Fully tested cases weigh as much as all others, since only they show every test.
     """
     fitted = table.take(np.setdiff1d(np.arange(start, len(table.labels)), scored))
-    model = Trainer(fitted, None, seed).train(Auto("mixture"), unreported)
+    model = Trainer(fitted, None, seed).fit(Auto("mixture"), unreported)
     cases = Batch.of_values(table.problem, table.values[scored], table.sides[scored])
     beliefs = [model.believe(cases.take(rows)).probabilities for rows in chunks(len(scored))]
     of_truth = np.concatenate(beliefs)[np.arange(len(scored)), table.labels[scored]]

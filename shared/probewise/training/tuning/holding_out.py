@@ -19,6 +19,7 @@ class HoldOut(NamedTuple):
     method: Literal["random", "group", "time"]
     fitted: Indices
     held: Indices
+    shortage: str | None  # why the held cases are too few, even if none of them is missed
     worth: float = 1  # of a held case; in a rehearsal, how many of the real ones it stands for
 
 
@@ -41,10 +42,11 @@ def hold_out(
     if absent := list(np.delete(np.array(table.problem.labels, object), labels[is_fitted])):
         raise InputError(
             f"once cases are held out to show the limit ({method} split), no case of "
-            f"{listed(absent)} is left to learn from. {shortage(table, None, fit_only) or ''}",
+            f"{listed(absent)} is left to learn from. {_shortage(table, None, fit_only) or ''}",
             field="max_miss",
         )
-    return HoldOut(method, np.flatnonzero(is_fitted), np.flatnonzero(is_held))
+    held = np.flatnonzero(is_held)
+    return HoldOut(method, np.flatnonzero(is_fitted), held, _shortage(table, held, fit_only))
 
 
 def rehearsal_of(
@@ -65,7 +67,7 @@ def rehearsal_of(
         is_held = _places(labels, seed, None, None, no_rows) < 0.5
         is_fitted = ~is_held
     worth = len(split.held) / max(int(is_held.sum()), 1)
-    return HoldOut(split.method, rows[is_fitted], rows[is_held], worth)
+    return split._replace(fitted=rows[is_fitted], held=rows[is_held], worth=worth)
 
 
 def _places(
@@ -97,7 +99,7 @@ def _last_place(places: Floats, maximum: float, confidence: float) -> float:
     return float(places[int(wanted) - 1]) if wanted >= 1 else -np.inf
 
 
-def shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | None:
+def _shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | None:
     """Why the cases are too few to show the limit, even if the model misses none of them."""
     confidence = table.problem.confidence
     for at, maximum in max_miss_by_position(table).items():

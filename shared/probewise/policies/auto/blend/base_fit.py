@@ -89,14 +89,22 @@ class BaseFit:
     def _network_trainer(self) -> NetworkTrainer:
         return NetworkTrainer(self._binned, self._values, self.cuts.thresholds, self.worth)
 
-    def arrays(self, families: Sequence[Family], networks: Sequence[Network]) -> Arrays:
-        """The first network says which attributes are important."""
+    def importances(self, families: Sequence[Family], network: Network) -> list[Floats]:
+        """Find, for each family, the (K, A) importance of the attributes to its components."""
+        effects = self._effects(network)
+        return [
+            np.concatenate([self._importance(mixture, effects) for mixture in family])
+            for family in families
+        ]
+
+    def arrays(
+        self, families: Sequence[Family], importances: Sequence[Floats], networks: Sequence[Network]
+    ) -> Arrays:
+        """Lay out the base models as a model file holds them."""
         mixtures = [mixture for family in families for mixture in family]
         sizes = [len(mixture.weights) for mixture in mixtures]
         of_mixture = np.repeat(np.arange(len(families)), list(map(len, families)))
         chances, weights, labels = map(np.concatenate, zip(*mixtures, strict=True))
-        effects = self._effects(networks[0])
-        importance = np.concatenate([self._importance(each, effects) for each in mixtures])
         arrays = {
             "cuts": self.cuts.cuts,
             "shares": self._binned.shares,  # (J,)
@@ -108,7 +116,7 @@ class BaseFit:
             "component_labels": labels,  # (K,)
             "component_mixtures": np.arange(len(mixtures)).repeat(sizes),  # (K,)
             "component_families": of_mixture.repeat(sizes),  # (K,)
-            "importance": importance.astype(np.float16),  # (K, A)
+            "importance": np.concatenate(importances).astype(np.float16),  # (K, A)
         }
         for number, network in enumerate(networks):
             arrays |= network_arrays(number, network)
@@ -118,7 +126,9 @@ class BaseFit:
         """(some rows, A) how far each value moves the network, when most others are known."""
         binned, rng = self._binned, np.random.default_rng(self._training.seed)
         columns, present = binned.columns[self._some_rows], binned.present[self._some_rows]
-        known = rng.random(columns.shape) < rng.uniform(0.5, 1, (len(columns), 1))
+        known = rng.random(columns.shape) < rng.uniform(
+            *constants.KNOWN_FOR_IMPORTANCE, (len(columns), 1)
+        )
         sums = np.zeros((len(columns), network.inputs.shape[1]), network.inputs.dtype)
         for column, is_known in zip(columns.T, (known & present).T, strict=True):
             sums[is_known] += network.inputs[column[is_known]]

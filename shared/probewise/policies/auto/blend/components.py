@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import gammaln, softmax
 
 from probewise.deciding.arrays import Floats, Indices
@@ -57,15 +56,11 @@ class Shrinkage:
 
     @cached_property
     def _smoother(self) -> Any:
-        """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
-        binned, blocks = self._binned, []
-        for attribute, is_category in enumerate(binned.is_category):
-            shares = binned.shares[binned.bins.span(attribute)]
-            place = (shares.cumsum() - shares / 2 + np.arange(len(shares)) / len(shares)) / 2
-            near = np.exp(-(((place[:, None] - place) / self._bandwidth) ** 2) / 2)
-            near *= np.minimum(1, constants.TIE_RATIO * shares / shares[:, None])
-            blocks.append(np.eye(len(shares)) if is_category else near / near.sum(axis=1)[:, None])
-        return sparse.block_diag(blocks, format="csr")
+        def places(shares: Floats) -> Floats:
+            by_rank = shares.cumsum() - shares / 2
+            return np.asarray((by_rank + np.arange(len(shares)) / len(shares)) / 2)
+
+        return self._binned.smoother(places, self._bandwidth, constants.TIE_RATIO)
 
 
 def label_chances(binned: BinnedRows) -> Floats:

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.tree import DecisionTreeClassifier
 
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
-from probewise.policies.auto.mixture.bins import cuts_at_shares, padded
+from probewise.policies.auto.mixture.bins import cuts_at_shares, padded, threshold_tree
 
 
 class FineCuts(NamedTuple):
@@ -67,14 +66,9 @@ def _sharp_thresholds(training: Training) -> list[Floats]:
     # Ranks fit into the tree's single precision, whatever the values.
     ranks = np.nan_to_num(rankdata(values, axis=0, nan_policy="omit"), nan=0)
     ranks = np.where(ranks > 0, ranks, (ranks > 0).sum(axis=0) / 2)
-    tree = DecisionTreeClassifier(
-        criterion="entropy",
-        max_leaf_nodes=constants.THRESHOLD_TREE_LEAVES,
-        min_samples_leaf=5,
-        min_impurity_decrease=constants.THRESHOLD_TREE_EVIDENCE / len(labels),
-        random_state=0,
+    nodes = threshold_tree(
+        ranks, labels, constants.THRESHOLD_TREE_LEAVES, constants.THRESHOLD_TREE_EVIDENCE
     )
-    nodes = tree.fit(ranks, labels).tree_
     splits, bits = np.flatnonzero(nodes.feature >= 0), nodes.n_node_samples * nodes.impurity
     gains = bits[splits] - bits[nodes.children_left[splits]] - bits[nodes.children_right[splits]]
     splits = splits[np.argsort(-gains, kind="stable")]

@@ -21,6 +21,7 @@ from probewise.policies.auto.blend.stopping import Paths, plausible_rules, work_
 from probewise.policies.auto.blend.trust import States, fit_trust
 from probewise.policies.auto.constants import NetworkRecipe
 from probewise.policies.auto.held_out import HeldOut
+from probewise.policies.auto.mixture.binned_rows import hits_of
 from probewise.progress import Progress, between, part_of
 from probewise.terms.amendment import amended
 
@@ -48,7 +49,8 @@ class TunedBlend:
             base.network(recipe, part_of(between(progress, 0.6, 1), at, len(self.networks)), start)
             for at, (recipe, start) in enumerate(self.networks)
         ]
-        return {**self.arrays, **base.arrays(families, networks)}
+        importances = base.importances(families, networks[0])
+        return {**self.arrays, **base.arrays(families, importances, networks)}
 
 
 def tune_blend(training: Training, held_out: HeldOut, progress: Progress) -> TunedBlend:
@@ -63,7 +65,8 @@ def tune_blend(training: Training, held_out: HeldOut, progress: Progress) -> Tun
         return {**_USUAL, **arrays, "trust": trust, "bias": bias}
 
     # The states that a policy reaches depend on the trust, so that starts from random ones.
-    arrays = base.arrays(families, networks)
+    importances = base.importances(families, networks[0])
+    arrays = base.arrays(families, importances, networks)
     at_random = _states(BaseModels(arrays), samples)
     arrays = with_trust(arrays, at_random)
     planner = GreedyPlanner(arrays, tariff)
@@ -77,7 +80,9 @@ def tune_blend(training: Training, held_out: HeldOut, progress: Progress) -> Tun
     is_used = _worth_keeping(with_trust(arrays, states)["trust"])
     of_families, of_networks = np.split(is_used, [len(FAMILIES)])
     arrays = base.arrays(
-        list(compress(families, of_families)), list(compress(networks, of_networks))
+        list(compress(families, of_families)),
+        list(compress(importances, of_families)),
+        list(compress(networks, of_networks)),
     )
     shifts = states.shifts[:, np.tile(is_used, len(constants.SURPRISES))]
     arrays = with_trust(arrays, states._replace(shifts=shifts))
@@ -123,9 +128,7 @@ def _climb(
 ) -> tuple[list[NetworkRecipe], list[Network]]:
     """Ever less restrained networks, while each does clearly better. The best come first."""
     fitted: list[tuple[float, NetworkRecipe, Network]] = []
-    bins, present = base.bins, ~np.isnan(samples.values)
-    hits = np.zeros((len(present), len(bins.owner)), np.float32)
-    hits[present.nonzero()[0], bins.columns(present.nonzero()[1], samples.values[present])] = 1
+    hits = hits_of(base.bins, samples.values).astype(np.float32).toarray()
     for at, recipe in enumerate(constants.NETWORKS):
         network = base.network(recipe, part_of(progress, at, len(constants.NETWORKS)))
         chances = network.probabilities(hits @ network.inputs)

@@ -38,7 +38,7 @@ class Forest:
             criterion="entropy",
             max_features=constants.FEATURES_PER_SPLIT,
             max_leaf_nodes=constants.COMPONENTS_PER_TREE,
-            min_samples_leaf=2,
+            min_samples_leaf=constants.LEAST_ROWS_IN_A_LEAF,
             random_state=int(rng.integers(2**31)),
         )
         row_weights = rng.exponential(size=len(rows)) + constants.LEAST_ROW_WEIGHT

@@ -139,17 +139,23 @@ def _coding(binned: BinnedRows, attribute: int, column: Floats, thresholds: Indi
     A number has a constant, its size, a step at each sharp limit, and a few bumps along its range.
     """
     span, size = binned.bins.span(attribute), binned.bins.sizes[attribute]
-    if binned.is_category[attribute] or size <= 3:
+    if binned.is_category[attribute] or size <= constants.MOST_BINS_CODED_APART:
         return np.eye(size) if size > 1 else np.zeros((1, 0))
     present, by_rank = binned.present[:, attribute], binned.normal_scores[2][span]
     values = column[present] / np.abs(column[present]).max()  # so that no square overflows
-    standard = ((values - values.mean()) / (values.std() or 1)).clip(-4, 4)
+    standard = (values - values.mean()) / (values.std() or 1)
+    standard = standard.clip(-constants.MOST_DEVIATIONS, constants.MOST_DEVIATIONS)
     in_bin = binned.columns[present, attribute] - span.start
     by_value = np.bincount(in_bin, standard, size) / np.bincount(in_bin, minlength=size).clip(1)
     steps = (np.arange(size)[:, None] > thresholds).astype(float)
-    centres = ndtri((np.arange(constants.BUMPS) + 0.5) / constants.BUMPS)
-    bumps = np.exp(-(((by_rank[:, None] - 1.2 * centres) / constants.BUMP_WIDTH) ** 2))
+    centres = constants.BUMP_SPREAD * ndtri((np.arange(constants.BUMPS) + 0.5) / constants.BUMPS)
+    bumps = np.exp(-(((by_rank[:, None] - centres) / constants.BUMP_WIDTH) ** 2))
     level = (by_rank + by_value) / 2
     return np.column_stack(
-        [np.full(size, 0.5), level, steps - binned.shares[span] @ steps, 0.7 * bumps]
+        [
+            np.full(size, constants.KNOWN_INPUT),
+            level,
+            steps - binned.shares[span] @ steps,
+            constants.BUMP_HEIGHT * bumps,
+        ]
     )

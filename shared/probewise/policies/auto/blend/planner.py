@@ -94,7 +94,7 @@ class GreedyPlanner:
                 belief.weights[rows], blend.outcomes, importance[rows]
             )
         gains *= ~cases.closed
-        gains = together(gains, doubt, tariff.yields) * offer.open
+        gains = together(gains, doubt, tariff.yields, tariff.has_panels) * offer.open
         stop_cost, prices = tariff.stop_cost(belief.probabilities), self._prices(gains, offer)
         could_pay = offer.open & ((stop_cost[:, None] - offer.cost).round(PLACES) > 0)
         best = tariff.best(np.log((gains + 1e-9) / (prices + 1e-9)), could_pay)

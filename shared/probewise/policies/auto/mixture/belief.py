@@ -23,9 +23,8 @@ class Mixture:
         self._chances = self.bins.shares(arrays["chances"].astype(float) + 1e-12)
         self.prior: Floats = arrays["weights"]
         self._unobtainable = arrays["unobtainable"]
-        labels = arrays["component_labels"]
-        self._starts: Indices = np.flatnonzero(np.diff(labels, prepend=-1))
-        self.label_sizes: Indices = np.bincount(labels)
+        self.label_sizes: Indices = np.bincount(arrays["component_labels"])
+        self._starts: Indices = self.label_sizes.cumsum() - self.label_sizes
         at_most = self.bins.running(self._chances)
         # Rows for "this bin or lower", "this bin" and "this bin or higher"; and last, the prior.
         rows = [at_most.T, self._chances.T, (1 - at_most + self._chances).T, self.prior[None]]

@@ -1,5 +1,6 @@
 """Training rows in bins, and what each attribute tells about the label, alone and in pairs."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -24,10 +25,7 @@ class BinnedRows:
         self.strata, self.drivers = testing.strata, testing.drivers
         self.is_selective = not self.ordered.all()
         self.present: Flags = ~np.isnan(values)
-        self.columns = np.zeros(values.shape, np.intp)  # (n, A), where present
-        for attribute, present in enumerate(self.present.T):
-            known = values[present, attribute]
-            self.columns[present, attribute] = self.bins.columns(np.array([attribute]), known)
+        self.columns = _columns(self.bins, values)  # (n, A), where present
         self.hits = self._in_bins(np.ones(values.shape))  # (n, J) which bins each row is in
         self.seen_counts: Floats = self._by_label(self.hits)  # (C, J)
         self.untested_counts = self._untested(testing.weights)
@@ -52,9 +50,7 @@ class BinnedRows:
         return self._by_label(self._in_bins(extra)) * to_effective[:, self.bins.owner]
 
     def _in_bins(self, amounts: Floats) -> Any:
-        at = self.present.nonzero()[0], self.columns[self.present]
-        shape = len(amounts), len(self.bins.owner)
-        return sparse.csr_array((amounts[self.present], at), shape=shape)
+        return _in_bins(self.bins, self.columns, self.present, amounts)
 
     def _by_label(self, amounts: Any) -> Floats:
         sums: Floats = np.eye(self.label_count)[self.labels].T @ amounts
@@ -65,6 +61,21 @@ class BinnedRows:
         """(A,) how often a test that was ordered gave no value."""
         failing: Floats = 1 - self.present.sum(axis=0) / np.maximum(self.ordered.sum(axis=0), 1)
         return failing
+
+    def smoother(self, places: Callable[[Floats], Floats], width: float, tie_ratio: float) -> Any:
+        """Build the sparse (J, J) matrix that spreads each count of a number to nearby bins.
+
+        `places` takes an attribute's shares, and says where its bins lie. A bin that is more than
+        `tie_ratio` times as heavy as another holds a tie, and spreads less to that one.
+        """
+        blocks = []
+        for attribute, is_category in enumerate(self.is_category):
+            shares = self.shares[self.bins.span(attribute)]
+            place = places(shares)
+            near = np.exp(-(((place[:, None] - place) / width) ** 2) / 2)
+            near *= np.minimum(1, tie_ratio * shares / shares[:, None])
+            blocks.append(np.eye(len(shares)) if is_category else near / near.sum(axis=1)[:, None])
+        return sparse.block_diag(blocks, format="csr")
 
     @cached_property
     def well_tested(self) -> Flags:
@@ -122,6 +133,25 @@ class BinnedRows:
         """(A,) what an attribute tells alone, and with its best partner."""
         information: Floats = (self.alone + self.pair_information.max(axis=1)) * self._trust
         return information
+
+
+def hits_of(bins: Bins, values: Floats) -> Any:
+    """Return the sparse (n, J) matrix that has a 1 in the bin of each known value."""
+    return _in_bins(bins, _columns(bins, values), ~np.isnan(values), np.ones(values.shape))
+
+
+def _columns(bins: Bins, values: Floats) -> Indices:
+    columns = np.zeros(values.shape, np.intp)
+    for attribute, present in enumerate(~np.isnan(values.T)):
+        columns[present, attribute] = bins.columns(
+            np.array([attribute]), values[present, attribute]
+        )
+    return columns
+
+
+def _in_bins(bins: Bins, columns: Indices, present: Flags, amounts: Floats) -> Any:
+    at = present.nonzero()[0], columns[present]
+    return sparse.csr_array((amounts[present], at), shape=(len(amounts), len(bins.owner)))
 
 
 def well_tested(ordered: Flags) -> Flags:

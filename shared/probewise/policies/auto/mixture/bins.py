@@ -39,23 +39,30 @@ def cuts_at_shares(ranks: Indices, weights: Floats, shares: Floats) -> Indices:
     return closest
 
 
-def _number_cuts(values: Floats, labels: Indices, weights: Floats) -> Floats:
-    """Even quantiles, and the sharp thresholds that a small tree finds."""
+def threshold_tree(ranks: Floats | Indices, labels: Indices, leaves: int, bits: float) -> Any:
+    """Grow a tree whose every split explains `bits` of the labels, and return its nodes."""
     from sklearn.tree import DecisionTreeClassifier
 
+    tree = DecisionTreeClassifier(
+        criterion="entropy",
+        max_leaf_nodes=leaves,
+        min_samples_leaf=constants.LEAST_ROWS_BESIDE_A_CUT,
+        min_impurity_decrease=bits / len(labels),
+        random_state=0,
+    )
+    return tree.fit(ranks, labels).tree_
+
+
+def _number_cuts(values: Floats, labels: Indices, weights: Floats) -> Floats:
+    """Even quantiles, and the sharp thresholds that a small tree finds."""
     distinct, ranks = np.unique(values, return_inverse=True)
     between: Floats = distinct[1:] / 2 + distinct[:-1] / 2
     if len(distinct) <= constants.QUANTILES:
         return between
     even = cuts_at_shares(ranks, weights, np.arange(1, constants.QUANTILES) / constants.QUANTILES)
-    tree = DecisionTreeClassifier(
-        criterion="entropy",
-        max_leaf_nodes=constants.CUT_TREE_LEAVES,
-        min_samples_leaf=5,
-        min_impurity_decrease=constants.CUT_TREE_EVIDENCE / len(values),
-        random_state=0,
+    nodes = threshold_tree(
+        ranks[:, None], labels, constants.CUT_TREE_LEAVES, constants.CUT_TREE_EVIDENCE
     )
-    nodes = tree.fit(ranks[:, None], labels).tree_
     chosen: Indices = np.union1d(even, nodes.threshold[nodes.feature >= 0].astype(int))
     return between[chosen]
 

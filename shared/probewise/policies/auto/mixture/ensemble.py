@@ -16,13 +16,18 @@ from probewise.progress import Progress
 
 def fit_mixture(training: Training, progress: Progress | None = None) -> Arrays:
     def fit() -> Arrays:
-        sample = training.sample(constants.MOST_ROWS)
+        sample = affordable_rows(training)
         problem, testing = sample.problem, testing_of(sample)
         cuts = fit_cuts(problem, sample.values, sample.labels, testing.weights)
         binned = BinnedRows(problem, cuts, sample.values, sample.labels, testing)
         return fit_ensemble(training, binned, progress or training.progress)
 
     return training.once("mixture", fit)
+
+
+def affordable_rows(training: Training) -> Training:
+    """Return the rows that `auto` learns from: all of them, or a sample of a large table."""
+    return training.once("affordable rows", lambda: training.sample(constants.MOST_ROWS))
 
 
 def testing_of(training: Training) -> Testing:

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtr
 
 from probewise.deciding.arrays import Flags, Floats, Indices
@@ -102,19 +101,14 @@ class Histograms(Family):
 
     @cached_property
     def _smoother(self) -> Any:
-        """(J, J) spreads a count to nearby bins, but not from a heavy bin (a tie) to light ones."""
-        binned, blocks = self._binned, []
-        width = (
-            constants.BANDWIDTH
-            * (constants.BANDWIDTH_ROWS / len(binned.labels)) ** constants.BANDWIDTH_POWER
-        )
-        for attribute, is_category in enumerate(binned.is_category):
-            shares = binned.shares[self._bins.span(attribute)]
-            place = (8 * (shares.cumsum() - shares / 2) + np.arange(len(shares))) / 2
-            near = np.exp(-(((place[:, None] - place) / width) ** 2) / 2)
-            near *= np.minimum(1, shares / shares[:, None])
-            blocks.append(np.eye(len(shares)) if is_category else near / near.sum(axis=1)[:, None])
-        return sparse.block_diag(blocks, format="csr")
+        def places(shares: Floats) -> Floats:
+            by_rank = constants.BINS_BY_RANK * (shares.cumsum() - shares / 2)
+            return np.asarray((by_rank + np.arange(len(shares))) / 2)
+
+        narrowing = (
+            constants.BANDWIDTH_ROWS / len(self._binned.labels)
+        ) ** constants.BANDWIDTH_POWER
+        return self._binned.smoother(places, constants.BANDWIDTH * narrowing, tie_ratio=1)
 
 
 class BellCurves(Family):

@@ -1,0 +1,211 @@
+"""The shape of an evaluation's figures. docs/evaluating.md says what each one means.
+
+They are plain dictionaries, because they are printed as JSON and kept in model files. A member
+that is `NotRequired` applies only to some evaluations, or is lacking in an earlier release's file.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from probewise.training.replay.estimates import Interval
+
+
+class Range(TypedDict):
+    """What the table leaves open. It is no confidence interval."""
+
+    low: float
+    high: float
+
+
+class LabelErrors(TypedDict):
+    cases: int
+    wrong: int
+    referred: int
+
+
+class Accuracy(TypedDict):
+    sensitivity: Interval | None
+    specificity: Interval | None
+
+
+class CalibrationBin(TypedDict):
+    stated: float
+    observed: float
+    cases: int
+
+
+class Calibration(TypedDict):
+    error: float
+    bins: list[CalibrationBin]
+
+
+class CannotTell(TypedDict):
+    share: float
+    at_stake: float
+    tests: dict[str, float]
+    fully_tested_cases_needed: int
+
+
+class FullyTestedShare(TypedDict):
+    share: float
+    spend: float
+
+
+class AttributeValues(TypedDict):
+    """An attribute has either `categories`, or the other three."""
+
+    cases: int
+    categories: NotRequired[dict[str, int]]
+    low: NotRequired[float]
+    high: NotRequired[float]
+    unit: NotRequired[str | None]
+
+
+class Population(TypedDict):
+    cases: int
+    attributes: dict[str, AttributeValues]
+
+
+class NotScored(TypedDict):
+    cases: int
+    attributes: dict[str, int]
+
+
+class LineFigures(TypedDict):
+    seconds: Range
+    escapes: Range
+    escapes_ppm: Range
+    escapes_ppm_bound: int
+    good_scrapped: int
+
+
+class PolicyFigures(TypedDict):
+    policy: str
+    total_cost: Interval
+    spend: Interval
+    error_cost: Interval
+    waiting_cost: Interval
+    spend_saved: Interval
+    error_cost_change: Interval | None
+    tests_per_case: float
+    rounds_per_case: float
+    errors_by_label: dict[str, LabelErrors]
+    confusion: list[list[int]]
+    accuracy_by_label: dict[str, Accuracy]
+    referrals: NotRequired[dict[str, int]]
+    population: NotRequired[Population]
+    fully_tested_share: NotRequired[FullyTestedShare | None]
+    share_ordered: dict[str, float]
+    calibration: Calibration
+    replayed_cases: int
+    cannot_tell: NotRequired[CannotTell | None]
+    line: NotRequired[LineFigures]
+    limit_refusal: NotRequired[str | None]
+
+
+class BaselineLineFigures(TypedDict):
+    seconds: Range
+    prices_as_seconds: bool
+
+
+class BaselineFigures(TypedDict):
+    """Shaped as a policy's. What needs the labels given at the time is None without them."""
+
+    total_cost: Interval | None
+    spend: Interval
+    error_cost: Interval | None
+    tests_per_case: float
+    errors_by_label: dict[str, LabelErrors] | None
+    confusion: list[list[int]] | None
+    accuracy_by_label: dict[str, Accuracy] | None
+    share_ordered: dict[str, float]
+    line: NotRequired[BaselineLineFigures]
+
+
+CostFigures = PolicyFigures | BaselineFigures
+"""One row of the table of costs."""
+
+
+class AttributeBlanks(TypedDict):
+    share: float
+    share_by_label: dict[str, float]
+    goes_with_label: bool
+
+
+class Blanks(AttributeBlanks):
+    share_not_ordered: float
+    complete_cases: int
+    sampled_cases: int
+    attributes: dict[str, AttributeBlanks]
+
+
+class Validation(TypedDict):
+    method: Literal["random", "group", "time", "saved model"]
+    scored_cases: int
+    scored_period: list[str] | None
+    scored_groups: int | None
+
+
+class TradeOffPoint(TypedDict):
+    caution: float
+    spend: float
+    error_cost: float
+
+
+class PathNode(TypedDict):
+    """A node has either `order`, or a `label`, which is None for a referral."""
+
+    when: str
+    share: float
+    order: NotRequired[list[str]]
+    label: NotRequired[str | None]
+    then: list["PathNode"]
+
+
+class SettingFigures(TypedDict):
+    spend: float
+    labels: dict[str, dict[str, Any]]  # each a `LabelEvidence`
+
+
+class MissRateFigures(TypedDict):
+    max_miss: dict[str, float]
+    confidence: float
+    evidence: dict[str, Any] | None  # from `MissRateEvidence.document`
+    scored: SettingFigures
+    curve: list[SettingFigures]
+    today_false_alarms: dict[str, float] | None
+
+
+class ChoiceFigures(TypedDict):
+    fitted_cases: int
+    scored_cases: int
+    total_cost: float | None
+
+
+class Source(TypedDict):
+    name: str
+    sha256: str | None
+
+
+class Evaluation(TypedDict):
+    format: int
+    cases: int
+    cases_by_label: dict[str, int]
+    folds: int
+    validation: NotRequired[Validation]
+    model_sha256: NotRequired[str | None]
+    not_scored: NotRequired[NotScored | None]
+    trained_on: NotRequired[int]
+    labels: list[str]
+    full_price: str
+    blind_cost: NotRequired[float]
+    blanks: NotRequired[Blanks]
+    notes: NotRequired[list[str]]
+    today: NotRequired[BaselineFigures]
+    policies: list[PolicyFigures]
+    best: str
+    described: NotRequired[str]
+    trade_off: list[TradeOffPoint]  # this and the next are of the policy that is described
+    paths: list[PathNode]
+    limit: NotRequired[MissRateFigures]
+    choice: NotRequired[ChoiceFigures | None]
+    source: NotRequired[Source]  # added by the command line

@@ -1,0 +1,72 @@
+"""The three ways to score policies on cases that they have not learned from."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probewise.deciding.arrays import Indices
+from probewise.deciding.model import Model
+from probewise.deciding.protocol import Policy
+from probewise.learn.evaluation.choice import choose_under_max_miss
+from probewise.learn.evaluation.population import without_strangers
+from probewise.learn.evaluation.results import ChoiceFigures, NotScored
+from probewise.learn.evaluation.splits import validation_splits
+from probewise.learn.evaluation.trials import Trial, Trials
+from probewise.progress import Progress
+
+
+class ScoredPolicy(NamedTuple):
+    trials: list[Trial]  # one for each fold
+    deployed: Model | Policy  # what would go live: a model, or a policy still to be trained
+
+    @property
+    def name(self) -> str:
+        return self.trials[0].model.policy
+
+    @property
+    def rows(self) -> Indices:
+        return np.concatenate([trial.rows for trial in self.trials])
+
+
+class Scoring(NamedTuple):
+    policies: list[ScoredPolicy]
+    is_of_saved_model: bool = False
+    not_scored: NotScored | None = None  # the cases that a saved model is not for
+    is_ranked: bool = False  # the policies' order stands, whatever their costs
+    choice: ChoiceFigures | None = None  # how the first one was chosen
+
+
+def saved_model_scored(trials: Trials, model: Model, progress: Progress) -> Scoring:
+    """Score a trained model on all the cases that it is made for."""
+    [trial] = trials.replay([model], np.arange(len(trials.table.labels)), progress)
+    trial, not_scored = without_strangers(trial, trials.table)
+    return Scoring([ScoredPolicy([trial], model)], is_of_saved_model=True, not_scored=not_scored)
+
+
+def tuned_and_scored(
+    trials: Trials, policies: list[Policy], own: Model | None, progress: Progress
+) -> Scoring:
+    """Choose one policy under a maximum miss rate, and score it on the cases that show the rate."""
+    choice = choose_under_max_miss(trials, policies, own.policy if own else None, progress)
+    scored = [ScoredPolicy([trial], trial.model) for trial in choice.trials]
+    return Scoring(scored, is_ranked=True, choice=choice.figures)
+
+
+def cross_validated(
+    trials: Trials, policies: list[Policy], own: Model | None, folds: int, progress: Progress
+) -> Scoring:
+    """Score each policy on each fold, with a model of the other folds or of earlier cases."""
+    cases = trials.cases
+    splits = validation_splits(cases.table, folds, cases.seed, cases.times, cases.groups)
+    jobs: list[Callable[[Progress], Any]]
+    jobs = [partial(trials.train_and_replay, policies, split) for split in splits]
+    if not own:  # the report mostly describes the first, and the last fold leaves a core idle
+        jobs.append(partial(trials.train_on_all, policies[0]))
+    results = trials.run(jobs, progress)
+    deployed = [own if own and policy.name == own.policy else policy for policy in policies]
+    if not own:
+        deployed[0] = results.pop()
+    by_policy = map(list, zip(*results, strict=True))
+    return Scoring(list(map(ScoredPolicy, by_policy, deployed)))

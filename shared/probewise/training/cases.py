@@ -1,0 +1,111 @@
+"""The cases that a user hands to training or to an evaluation, checked and encoded once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from probewise.deciding.arrays import Floats, Indices
+from probewise.tables.blanks import Blank, checked_blank
+from probewise.tables.frames import encode_frame
+from probewise.tables.stated_terms import StatedTerms
+from probewise.tables.times import read_times
+from probewise.terms.problem import Problem
+from probewise.training.drafting import attribute_columns, drafted
+from probewise.training.implausible import implausible_values
+from probewise.training.labels import Labels, read_labels, rows_for_problem
+from probewise.training.past_table import PastTable, group_codes, marks, per_case
+from probewise.training.replay.practice import given_labels
+from probewise.training.trainer import Trainer
+from probewise.training.tuning.holding_out import hold_out
+
+
+class About(NamedTuple):
+    """What describes the cases besides their values, as `AcquisitionClassifier.fit` takes it."""
+
+    sampled: Any = None
+    given: Any = None
+    time: Any = None
+    groups: Any = None
+    fit_only: Any = None
+
+
+@dataclass(frozen=True)
+class TrainingCases:
+    table: PastTable
+    frame: pd.DataFrame  # the attributes' columns, not encoded
+    source: Any  # X as the user gave it
+    classes: NDArray[Any]  # the labels, of the type that y had
+    about: About
+    blank: Blank
+    seed: int
+    notes: list[str]  # on values that can hardly be right
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], X: Any, y: Any, about: About) -> Self:
+        """Read cases for a new model. `arguments` are those of the estimator."""
+        frame, declared = attribute_columns(arguments, X)
+        labels = read_labels(y, frame)
+        problem = drafted(declared, arguments, StatedTerms.of(X), frame, labels)
+        return cls._encoded(problem, arguments, X, frame, labels, about)
+
+    @classmethod
+    def for_model(
+        cls,
+        problem: Problem,
+        classes: NDArray[Any],
+        arguments: Mapping[str, Any],
+        X: Any,
+        y: Any,
+        about: About,
+    ) -> Self:
+        """Read cases for a model that is trained already, and has this problem and these labels."""
+        frame, codes = rows_for_problem(problem, X, y)
+        return cls._encoded(problem, arguments, X, frame, Labels(codes, classes), about)
+
+    @classmethod
+    def _encoded(
+        cls,
+        problem: Problem,
+        arguments: Mapping[str, Any],
+        source: Any,
+        frame: pd.DataFrame,
+        labels: Labels,
+        about: About,
+    ) -> Self:
+        blank, cells = checked_blank(arguments["blank"]), encode_frame(problem, frame)
+        sampled = marks(about.sampled, frame, "sampled")
+        table = PastTable.of_cells(problem, cells, labels.codes, blank, sampled)
+        seed = int(check_random_state(arguments["random_state"]).randint(2**31))
+        notes = list(implausible_values(problem, cells, frame.index))
+        return cls(table, frame, source, labels.classes, about, blank, seed, notes)
+
+    @cached_property
+    def given(self) -> Indices | None:
+        return given_labels(self.about.given, self.frame, self.table.problem)
+
+    @cached_property
+    def groups(self) -> Indices | None:
+        return group_codes(self.about.groups, self.frame)
+
+    @cached_property
+    def moments(self) -> pd.Series | None:
+        """Each case's time, as it was written."""
+        return None if self.about.time is None else per_case(self.about.time, self.frame, "time")
+
+    @cached_property
+    def times(self) -> Floats | None:
+        return None if self.moments is None else read_times(self.moments)
+
+    def trainer(self) -> Trainer:
+        """Make the trainer for these cases. Only a maximum miss rate makes it hold some out."""
+        table, given = self.table, self.given
+        fit_only = marks(self.about.fit_only, self.frame, "fit_only")
+        if not table.problem.max_miss:
+            return Trainer(table, self.source, self.seed, given)
+        split = hold_out(table, self.seed, self.times, self.groups, fit_only)
+        return Trainer(table, self.source, self.seed, given, split, self.groups)
