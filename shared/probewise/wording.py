@@ -61,3 +61,7 @@ def validated(shape: type[Shape], raw: object, within: Sequence[str] = ()) -> Sh
         return shape.model_validate(raw)
     except ValidationError as error:
         raise invalid(error.errors(), within) from None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

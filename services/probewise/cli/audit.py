@@ -14,7 +14,7 @@ from probewise.cli.database import unit_of_work
 from probewise.cli.output import complain, progress, say
 from probewise.cli.reading import moment
 from probewise.errors import InputError
-from probewise.wording import one_line, quoted
+from probewise.wording import counted, one_line, quoted
 
 if TYPE_CHECKING:
     from probewise.audit.record import Source
@@ -176,10 +176,9 @@ def _report(
 def _conclude(faults: int, if_none: str) -> None:
     say()
     if faults:
-        say(
-            f"FAILED: {faults:,} findings"
-            + f", of which the first {_MOST_FINDINGS} are shown" * (faults > _MOST_FINDINGS),
-            "bold red",
-        )
+        failed = f"FAILED: {counted(faults, 'finding')}"
+        if faults > _MOST_FINDINGS:
+            failed += f", of which the first {_MOST_FINDINGS} are shown"
+        say(failed, "bold red")
         raise Exit(1)
     say(if_none, "green")

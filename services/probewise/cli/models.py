@@ -44,8 +44,12 @@ def publish(
         is_active = activate and (is_better or not if_better)
         if is_active:
             _activate(client, problem, version, keep_terms)
-    ending = " New cases open with it." if is_active else " It is not activated." * activate
-    say(f"Published {problem} version {version}.{ending}")
+    published = f"Published {problem} version {version}."
+    if is_active:
+        published += " New cases open with it."
+    elif activate:
+        published += " It is not activated."
+    say(published)
 
 
 @models.command("list")
@@ -62,7 +66,7 @@ def list_models(problem: ProblemName, as_json: AsJson = False) -> None:
             m["published_at"][:19],
             m["sha256"][:12],
             _max_miss_text(m["miss_limit"]),
-            "active" * m["active"],
+            "active" if m["active"] else "",
         ]
         for m in found
     )
@@ -157,4 +161,5 @@ def _max_miss_text(evidence: dict[str, Any] | None) -> str:
     if not evidence:
         return ""
     max_miss = (f"{label} {percent(each['limit'])}" for label, each in evidence["labels"].items())
-    return ", ".join(max_miss) + " (evidence no longer current)" * (not evidence["current"])
+    text = ", ".join(max_miss)
+    return text if evidence["current"] else f"{text} (evidence no longer current)"

@@ -23,10 +23,6 @@ def duration(seconds: Decimal | float) -> str:
     return f"{seconds:.1f} s"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def case_name(about: Case | CaseHeader | OrderRow) -> str:
     """The case's reference, or else the end of its id."""
     case_id = about.case_id if isinstance(about, OrderRow) else about.id

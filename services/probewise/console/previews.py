@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from probewise.console.formats import counted
 from probewise.console.notices import mode_text
 from probewise.console.periods import named_periods
 from probewise.deciding.batch import Known
@@ -15,7 +14,7 @@ from probewise.terms.carry_over import term_text
 from probewise.terms.money import amount_text, mean_text
 from probewise.terms.problem import Problem
 from probewise.usecases import models, orders, totals
-from probewise.wording import percent
+from probewise.wording import counted, percent
 
 
 def differences(old: Problem, new: Problem) -> Iterator[str]:

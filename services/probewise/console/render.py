@@ -19,7 +19,7 @@ from probewise.console.notices import Notice
 from probewise.store.rows import KeyRow
 from probewise.terms.carry_over import term_text
 from probewise.terms.money import amount_text, mean_text
-from probewise.wording import percent
+from probewise.wording import counted, percent
 
 COOKIE = "probewise_session"
 HEADERS = {
@@ -50,7 +50,7 @@ _TEMPLATES.filters |= {
     "mean": mean_text,
     "moment": formats.moment,
     "duration": formats.duration,
-    "counted": formats.counted,
+    "counted": counted,
     "term": term_text,
     "name": formats.case_name,
     "number": "{:,.0f}".format,

@@ -48,10 +48,12 @@ def read_outcomes(
         items = {number: row for number, row in rows.items() if "label" in row}
         if not items:
             raise InputError(f"no row has an outcome in column {columns['label']!r}")
-    lacking = [f"{len(rows) - len(items):,} rows have no outcome yet."] * (len(items) < len(rows))
+    notes = [*grid.notes]
+    if len(items) < len(rows):
+        notes.append(f"{len(rows) - len(items):,} rows have no outcome yet.")
     refused = _contradictions(items)
     kept = {number: item for number, item in items.items() if number not in refused}
-    return OutcomeRows(kept, refused, [*grid.notes, *lacking])
+    return OutcomeRows(kept, refused, notes)
 
 
 def _columns(header: list[str], reference: str | None, label: str | None) -> dict[str, str]:

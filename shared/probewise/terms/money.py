@@ -55,7 +55,8 @@ Money = Annotated[
 def amount_text(amount: Decimal | float | str) -> str:
     """A price or a total, for people: exact, with its thousands marked."""
     whole, _, fraction = money_text(abs(Decimal(amount))).partition(".")
-    return f"{'-' * (Decimal(amount) < 0)}{int(whole):,}.{fraction}"
+    sign = "-" if Decimal(amount) < 0 else ""
+    return f"{sign}{int(whole):,}.{fraction}"
 
 
 def mean_text(amount: Decimal | float, *, signed: bool = False) -> str:

@@ -42,8 +42,9 @@ def implausible_values(problem: Problem, cells: Cells, row_names: pd.Index) -> I
             examples = ", ".join(
                 f"{column[r]:g} (row {row_names[r]})" for r in rows[:_MOST_EXAMPLES]
             )
-            more = f" and {len(rows) - _MOST_EXAMPLES:,} more" * (len(rows) > _MOST_EXAMPLES)
-            yield f"{quoted(name)} has {examples}{more}, {what}. {effect}"
+            if len(rows) > _MOST_EXAMPLES:
+                examples += f" and {len(rows) - _MOST_EXAMPLES:,} more"
+            yield f"{quoted(name)} has {examples}, {what}. {effect}"
 
 
 def strays(column: Floats) -> Flags:

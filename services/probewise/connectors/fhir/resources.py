@@ -138,7 +138,9 @@ def search_set(
 def capabilities() -> Resource:
     def resource(kind: str) -> Resource:
         is_written = kind == "Observation"
-        interactions = ["read", "search-type", *["create", "update"] * is_written]
+        interactions = ["read", "search-type"]
+        if is_written:
+            interactions += ["create", "update"]
         return {
             "type": kind,
             "interaction": [{"code": code} for code in interactions],

@@ -79,11 +79,12 @@ def notes_on(receipts: Sequence[GroupReceipt]) -> list[Note]:
 
 def answers(body: Body, verdicts: Sequence[Verdict], *, always_on_failure: bool) -> list[bytes]:
     """The ACKs that were asked for. A batch is answered by one batch."""
-    acks = [
-        _ack(verdict, code)
-        for verdict in verdicts
-        for code in _codes(verdict) or [verdict.code] * (always_on_failure and verdict.code != "AA")
-    ]
+    acks = []
+    for verdict in verdicts:
+        codes = _codes(verdict)
+        if not codes and always_on_failure and verdict.code != "AA":
+            codes = [verdict.code]
+        acks += [_ack(verdict, code) for code in codes]
     if not (body.file_header or body.batch_header):
         return acks
     before = [
@@ -126,12 +127,12 @@ def _codes(verdict: Verdict) -> list[str]:
         accept = () if application else _WANTED["AL"]
     if application is None:
         application = () if accept else _WANTED["AL"]
-    is_applied = (code == "AA") in application
+    of_application: list[str] = [code] if (code == "AA") in application else []
     # An error that no application ACK will tell of must not hide behind a CA.
-    if code == "AA" or (code == "AE" and is_applied):
-        return ["CA"] * (True in accept) + [code] * is_applied
+    if code == "AA" or (code == "AE" and of_application):
+        return ["CA", *of_application] if True in accept else of_application
     if False not in accept:
-        return [code] * is_applied
+        return of_application
     return ["CR" if verdict.notes[0].code in ("200", "201", "202") else "CE"]
 
 
@@ -141,7 +142,8 @@ def _ack(verdict: Verdict, code: str) -> bytes:
     version = theirs.get(12) if is_version else VERSION  # these compare rightly as text
     notes = sorted(verdict.notes, key=lambda note: note.code == "0")[:_MOST_NOTES]
     notes = [] if code == "CA" and verdict.code != "AA" else notes
-    kind = ["ACK", theirs.get(9, 2) * (version >= "2.2"), "ACK" * (version >= "2.3.1")]
+    trigger = theirs.get(9, 2) if version >= "2.2" else ""
+    kind = ["ACK", trigger, "ACK" if version >= "2.3.1" else ""]
     about: Fields = [kind, secrets.token_hex(10), theirs.get(11) or "P", version]
     is_wide = bool(re.search("UTF-?(16|32)", theirs.raw(18).upper()))
     charset = Repeated(["UNICODE UTF-8"] if is_wide else theirs.raw(18).split(theirs.delimiters[2]))

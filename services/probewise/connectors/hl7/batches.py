@@ -48,5 +48,6 @@ def body_of(content: bytes) -> Body:
                 messages.append([mark + line.removeprefix(BOM_UTF8) if mark else line])
             case _:
                 messages[-1].append(line)
-    is_batch = any(headers.values())
-    return Body(messages or [[]] * (not is_batch), headers.get("FHS"), headers.get("BHS"), miscount)
+    if not messages and not any(headers.values()):
+        messages = [[]]  # an empty batch is sound, but an empty message must be refused
+    return Body(messages, headers.get("FHS"), headers.get("BHS"), miscount)

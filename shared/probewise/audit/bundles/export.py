@@ -105,7 +105,9 @@ class _Export:
             events=self._events,
             unsealed=self._unsealed,
             models=sorted(self._models),
-            sha256={name: sha256_of(folder / name) for name in (*LINES, *[CSV] * with_csv)},
+            sha256={
+                name: sha256_of(folder / name) for name in ((*LINES, CSV) if with_csv else LINES)
+            },
         )
         (folder / "manifest.json").write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
         return manifest

@@ -77,10 +77,10 @@ class SealCheck:
                 what = "the history's end is cut off" if chain else "the whole case is gone"
                 yield len(chain) + 1, f"{what}; {by} covers it up to event {seal.sequence}"
             elif chain[seal.sequence - 1].hash != seal.hash:
-                since = f", so something from event {sound + 1} on was rewritten" * (
-                    seal.sequence > sound + 1
-                )
-                yield seal.sequence, f"it is not the event in {by}{since}"
+                fault = f"it is not the event in {by}"
+                if seal.sequence > sound + 1:
+                    fault += f", so something from event {sound + 1} on was rewritten"
+                yield seal.sequence, fault
             elif time and seal.sequence > sealed:
                 if moment_of(chain[seal.sequence - 1].time) - time > CLOCK_SLACK:
                     yield seal.sequence, f"it is dated after {by}, which seals it"

@@ -150,12 +150,12 @@ def false_alarm_warnings(labels: Mapping[str, LabelEvidence]) -> list[str]:
 
 
 def evidence_text(label: str, shown: LabelEvidence, confidence: float, which: str) -> str:
-    referred = f" and referred {shown.referred:,}" * bool(shown.referred)
-    unknown = f" ({shown.unknown:,} more may be missed)" * bool(shown.unknown)
-    weighted = " after weighting" * (not shown.missed.is_integer())
-    worth = f", worth {shown.effective_cases:,.0f} independent ones" * (
-        round(shown.effective_cases) < shown.cases
-    )
+    referred = f" and referred {shown.referred:,}" if shown.referred else ""
+    unknown = f" ({shown.unknown:,} more may be missed)" if shown.unknown else ""
+    weighted = "" if shown.missed.is_integer() else " after weighting"
+    worth = ""
+    if round(shown.effective_cases) < shown.cases:
+        worth = f", worth {shown.effective_cases:,.0f} independent ones"
     return (
         f"Of {shown.cases:,} {which} {label} cases{worth}, the model missed {shown.missed:,g}"
         f"{weighted}{unknown}{referred}: a miss rate of at most {percent(shown.bound)}, at "

@@ -77,11 +77,10 @@ class Findings:
                 "fitting. They show the limit, and give the figures."
             ) + choice_text(self.figures)
         if how["method"] == "time":
+            which = "earlier ones of other groups" if groups else "earlier ones"
             return (
                 f"Of {cases:,} past cases, the {how['scored_cases']:,} latest ({period}) were "
-                "scored, each by a model trained only on earlier ones"
-                + " of other groups" * bool(groups)
-                + "."
+                f"scored, each by a model trained only on {which}."
             )
         unseen = f"any of its group ({groups:,} groups)" if groups else "it"
         return (
@@ -114,17 +113,17 @@ class Findings:
     def _line(self) -> list[str]:
         line, baseline = self.row["line"], self.figures["today"]["line"]
         units = self.figures["validation"]["scored_cases"]
-        is_open = line["escapes"]["low"] < line["escapes"]["high"]
+        assuming = ", if prices are seconds" if baseline["prices_as_seconds"] else ""
+        why_a_range = ""
+        if line["escapes"]["low"] < line["escapes"]["high"]:
+            why_a_range = " It is a range, since failed units never got their later tests."
         return [
             f"Today's flow takes {range_text(baseline['seconds'], ',.2f')} seconds a unit"
-            + ", if prices are seconds" * baseline["prices_as_seconds"]
-            + f". {self.name} would take {range_text(line['seconds'], ',.2f')}.",
+            f"{assuming}. {self.name} would take {range_text(line['seconds'], ',.2f')}.",
             f"Of {units:,} units, it would scrap {line['good_scrapped']:,} good ones, and let "
             f"{range_text(line['escapes'])} bad ones escape: {range_text(line['escapes_ppm'])} ppm."
-            + " It is a range, since failed units never got their later tests."
-            * is_open
-            + f" On more units like these, at most {line['escapes_ppm_bound']:,} ppm would escape, "
-            "at 95% confidence.",
+            f"{why_a_range} On more units like these, at most {line['escapes_ppm_bound']:,} ppm "
+            "would escape, at 95% confidence.",
         ]
 
     def _misses(self) -> list[str]:
@@ -136,7 +135,7 @@ class Findings:
             for label, each in counts
             if each["cases"]
         ]
-        return [f"It would give the wrong label to {_some(parts)}."] * (len(parts) <= _NAMED)
+        return [f"It would give the wrong label to {_some(parts)}."] if len(parts) <= _NAMED else []
 
     def _money(self) -> list[str]:
         """Spend and errors apart, since a saving on one may be paid for by the other."""

@@ -65,6 +65,7 @@ def _results(table: PastTable, run: Replay, rows: Indices, done: int) -> str:
                     if seen.size
                     else []
                 )
-            words += ["not obtained"] * (len(seen) < len(values))
+            if len(seen) < len(values):
+                words.append("not obtained")
             phrases.append(f"{name}: {' or '.join(words)}")
     return "; ".join(phrases) if len(phrases) <= 3 else "by the results together"

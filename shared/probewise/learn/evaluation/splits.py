@@ -30,13 +30,11 @@ def validation_splits(
         return stratified_folds(table.labels, count, seed)
     for training, _ in splits:
         if absent := list(np.delete(names, table.labels[training])):
-            raise InputError(
-                f"for some of the scored cases, {rest} hold no case of {listed(absent)} to learn "
-                "from"
-                + "; cases of the same group do not count"
-                * (field == "time" and groups is not None),
-                field=field,
-            )
+            lacking = f"{rest} hold no case of {listed(absent)} to learn from"
+            why = f"for some of the scored cases, {lacking}"
+            if field == "time" and groups is not None:
+                why += "; cases of the same group do not count"
+            raise InputError(why, field=field)
     return splits
 
 

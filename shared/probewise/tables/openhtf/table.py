@@ -27,8 +27,9 @@ def read_records(folder: Path) -> Grid:
             "the folder holds no STDF file (*.stdf), and no OpenHTF record (*.json) that passed "
             "or failed"
         )
-    left_out = len(paths) - len(records)
-    notes = [f"{left_out} records neither passed nor failed, and are left out."] * bool(left_out)
+    notes = []
+    if left_out := len(paths) - len(records):
+        notes.append(f"{left_out} records neither passed nor failed, and are left out.")
     shared = shared_names(attempt for record in records for attempt in record.attempts())
     if shared:
         notes.append(f"Several phases measure {listed(sorted(shared))}; each is called PHASE.NAME.")
@@ -71,8 +72,10 @@ def _attributes(by_column: Mapping[str, list[Attempt]], notes: list[str]) -> dic
         categories = ("false", "true") if is_truth else limits.one_of if limits else ()
         if is_truth and limits and limits.one_of not in (("true",), ("false",)):
             limits, is_understood = None, False
-        unclear += [name] * (not is_understood)
-        varying += [name] * (len({attempt.validators for attempt in attempts}) > 1)
+        if not is_understood:
+            unclear.append(name)
+        if len({attempt.validators for attempt in attempts}) > 1:
+            varying.append(name)
         found = {
             "limits": limits,
             "categories": categories,

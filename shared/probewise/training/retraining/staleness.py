@@ -79,7 +79,9 @@ def _changed_at(table: PastTable, start: int, history: int) -> list[str]:
             for label in range(len(problem.labels))
         )
     ]
-    return changed + ["the labels' shares"] * differs(table.labels.astype(float), rows >= 0)
+    if differs(table.labels.astype(float), rows >= 0):
+        changed.append("the labels' shares")
+    return changed
 
 
 def _folds(table: PastTable, start: int, rng: np.random.Generator) -> list[Indices]:

@@ -32,7 +32,9 @@ def retraining_table(
     it may fit the model, but not show its limit on misses.
     """
     labels = set(map(folded, problem.labels))
-    reasons = [case.left_out or "label" * (folded(case.outcome) not in labels) for case in cases]
+    reasons = [
+        case.left_out or ("" if folded(case.outcome) in labels else "label") for case in cases
+    ]
     notes = [
         f"{reasons.count(reason):,} of the service's cases are left out: {why}."
         for reason, why in _LEFT_OUT.items()

@@ -112,12 +112,13 @@ def _shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | 
             )
             in_all = math.ceil(needed / _MOST_SHARE)
             rows = math.ceil(in_all * len(table.labels) / max(usable, 1))
-            best = percent(upper_bound(0, have, confidence))
-            return (
+            why = (
                 f"Too few cases: showing a limit of {percent(maximum)} at {percent(confidence)} "
                 f"confidence takes at least {needed:,} {label} cases that the model is not fitted "
                 f"to, and so {in_all:,} {which} (about {rows:,} rows). There are {usable:,}."
-                + f" The best limit that these could show is {best}."
-                * bool(have)
             )
+            if have:
+                best = percent(upper_bound(0, have, confidence))
+                why += f" The best limit that these could show is {best}."
+            return why
     return None
