@@ -2,7 +2,7 @@ import subprocess
 from pathlib import Path
 
 from tests.conftest import own_service
-from tests.support.service import COMMAND
+from tests.support.commands import COMMAND
 
 CHECKS = (
     "not_a_server_error,status_code_conformance,"

@@ -83,7 +83,7 @@ def violations(service, producer, poisoned):
     for case in map(service.client.get_case, poisoned):
         if (case.status, case.flagged) != ("referred", True):
             yield f"the poisoned case {case.id} is {case.status}"
-    audit = service.command("audit", "verify", timeout=3600)  # a long campaign leaves a large store
+    audit = service.command("audit", "verify")
     if audit.returncode:
         yield audit.stdout
 

@@ -8,8 +8,8 @@ from probewise.learn import AcquisitionClassifier
 from probewise.progress import unreported
 from probewise.tables.layout import Layout
 from probewise.tables.past_cases import Roles, read_past_cases
+from tests.support.commands import run
 from tests.support.samples import ERROR_COSTS, PRICE_FILE, clinic, trained, with_limit
-from tests.support.service import run
 
 COSTS = ("--error-cost", "sick=600", "--error-cost", "well=200")
 

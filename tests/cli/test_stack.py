@@ -19,8 +19,9 @@ from probewise.cli.stack.processes import stopping_on_signals
 from probewise.config.caps import Caps
 from probewise.config.settings import Settings
 from tests.chaos.faults import is_alive
+from tests.support.commands import COMMAND, spawn
 from tests.support.samples import clinic, records, taking_blanks_for_failures, trained
-from tests.support.service import COMMAND, Service, open_orders, run, until
+from tests.support.service import Service, open_orders, until
 
 ELSEWHERE = {"PROBEWISE_DATABASE_URL": "not a URL", "PROBEWISE_REDIS_URL": "not a URL"}
 
@@ -64,7 +65,7 @@ def test_waiting_cases_survive_restarts_and_end_as_the_library_says(data_folder)
     with up(data_folder, signal.SIGINT) as service:
         service.publish("clinic", model)
         cases = [service.open("clinic") for _ in rows]
-        key, second = service.stack.api_key, run("up", "--data-dir", data_folder, "--port", 0)
+        key, second = service.stack.api_key, spawn("up", "--data-dir", data_folder, "--port", 0)
         assert (second.returncode, "already running" in second.stderr) == (1, True)
     with up(data_folder, signal.SIGKILL) as service:
         for index, (case, row) in enumerate(zip(cases, rows, strict=True)):
@@ -84,7 +85,7 @@ def test_waiting_cases_survive_restarts_and_end_as_the_library_says(data_folder)
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root runs PostgreSQL as another user")
 def test_as_root_a_folder_in_the_way_is_named(data_folder):
-    done = run("up", "--data-dir", data_folder / "inner", "--port", 0)
+    done = spawn("up", "--data-dir", data_folder / "inner", "--port", 0)
     assert (done.returncode, f"cannot pass the folder {data_folder} " in done.stderr) == (1, True)
 
 

@@ -27,8 +27,9 @@ from probewise.learn.evaluation.report import render_report
 from probewise.policies.model_file import read_model
 from probewise.station import Station
 from tests.deciding.test_safeguards import IN_DOUBT
+from tests.support.commands import run
 from tests.support.samples import clinic
-from tests.support.service import ROW, Service, run
+from tests.support.service import ROW, Service
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
 MODELS = sorted(Path(__file__).parent.glob("*/models/*.probewise"))

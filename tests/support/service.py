@@ -1,11 +1,7 @@
 """Drives a running stack from outside, as its users do."""
 
 import json
-import os
-import subprocess
-import sys
 import time
-from pathlib import Path
 from uuid import uuid4
 
 import httpx
@@ -15,8 +11,8 @@ from probewise.broker import EVENTS, RESULTS
 from probewise.broker.clients import redis_client
 from probewise.client import Client
 from tests.support import samples
+from tests.support.commands import run
 
-COMMAND = str(Path(sys.executable).with_name("probewise"))
 ROW = {"age": 61, "colour": "red", "glucose": 131.5, "iron": 11.2, "scan": 2.9}
 
 
@@ -27,19 +23,6 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
-
-
-def run(*arguments, environment=None, timeout=180, **options):
-    own = {name: value for name, value in os.environ.items() if not name.startswith("PROBEWISE_")}
-    command = [COMMAND, *map(str, arguments)]
-    return subprocess.run(
-        command,
-        env=own | (environment or {}),
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-        **options,
-    )
 
 
 def cloud_event(data, subject=None, *, type="probewise.result", id=None, source="lab"):

@@ -12,8 +12,8 @@ from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, read_table
 from probewise.tables.results import read_results
 from tests.stdf import ALARM, FAILED, INVALID, NOT_EXECUTED, Writer
+from tests.support.commands import run
 from tests.support.samples import records
-from tests.support.service import run
 
 ABOUT = ["reference", "part_id", "lot", "wafer", "site", "started"]
 

@@ -10,7 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from probewise.cli.audit import audit
-from tests.support.service import run, until
+from tests.support.commands import run
+from tests.support.service import until
 
 RELEASED = Path(__file__).parents[2] / "released"
 

@@ -15,7 +15,8 @@ from probewise.store import events
 from probewise.store.connection import database
 from tests.audit.driver import sealed
 from tests.conftest import own_service
-from tests.support.service import COMMAND, Service, run, until
+from tests.support.commands import COMMAND, run
+from tests.support.service import Service, until
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 
 from probewise.store import tables
 from probewise.store.connection import database
-from tests.support.service import run
+from tests.support.commands import run, spawn
 
 
 def test_the_migrations_build_the_tables_that_the_queries_use(service):
@@ -37,7 +37,7 @@ def test_migrations_at_once_all_succeed_and_count_once(service, name, release):
     with ThreadPoolExecutor() as pool:
         runs = list(
             pool.map(
-                lambda _: run("migrate", environment={"PROBEWISE_DATABASE_URL": url}), range(3)
+                lambda _: spawn("migrate", environment={"PROBEWISE_DATABASE_URL": url}), range(3)
             )
         )
     assert [(each.returncode, each.stderr) for each in runs] == [(0, "")] * 3
