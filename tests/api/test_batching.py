@@ -1,51 +1,49 @@
 import asyncio
-from threading import Event
+from contextlib import closing
 
 import pytest
 
 from probewise.api import batching
 from probewise.api.batching import Batcher
+from tests.support.virtual_time import VirtualLoop
+
+BATCH_SECONDS = 0.05
 
 
 def batches_of(scenario, **options):
-    batches, may_end = [], Event()
+    """Each batch's items, after the millisecond at which it began."""
+    batches = []
 
     def handle(items):
-        batches.append(items)
-        may_end.wait(30)
+        batches.append((round(1000 * loop.time()), items))
         return [item.upper() for item in items]
 
-    async def run():
-        await asyncio.wait_for(scenario(Batcher(handle, **options), batches, may_end), 30)
-
-    asyncio.run(run())
+    with closing(VirtualLoop(BATCH_SECONDS)) as loop:
+        loop.run_until_complete(scenario(Batcher(handle, **options)))
     return batches
 
 
-async def one_after_another(batcher, batches, may_end):
-    may_end.set()
+async def one_after_another(batcher):
     assert [await batcher.submit(item) for item in "abc"] == ["A", "B", "C"]
 
 
-async def b_during_a_and_c_after_it(batcher, batches, may_end):
+async def b_during_a_and_c_after_it(batcher):
+    """b comes at 10 ms, and c at 50 ms."""
     a = asyncio.ensure_future(batcher.submit("a"))
-    while not batches:
-        await asyncio.sleep(0)
+    await asyncio.sleep(0.01)
     b = asyncio.ensure_future(batcher.submit("b"))
-    await asyncio.sleep(0)
-    may_end.set()
     assert [await a, await batcher.submit("c"), await b] == ["A", "C", "B"]
 
 
-def test_a_lone_sender_never_waits_for_company(monkeypatch):
-    monkeypatch.setattr(batching, "_QUIET_SECONDS", 3600)
-    monkeypatch.setattr(batching, "_LINGER_SECONDS", 3600)
-    assert batches_of(one_after_another, linger=True) == [["a"], ["b"], ["c"]]
+def test_a_lone_sender_never_waits_for_company():
+    assert batches_of(one_after_another, linger=True) == [(0, ["a"]), (50, ["b"]), (100, ["c"])]
 
 
-@pytest.mark.parametrize(("quiet", "linger"), [(1, 3600), (3600, 1)])
-def test_once_items_overlap_a_batch_lingers_until_the_nearer_limit(monkeypatch, quiet, linger):
+@pytest.mark.parametrize(("quiet", "linger", "start"), [(1, 3600, 1050), (3600, 1, 1010)])
+def test_once_items_overlap_a_batch_lingers_until_the_nearer_limit(
+    monkeypatch, quiet, linger, start
+):
     monkeypatch.setattr(batching, "_QUIET_SECONDS", quiet)
     monkeypatch.setattr(batching, "_LINGER_SECONDS", linger)
-    assert batches_of(b_during_a_and_c_after_it, linger=True) == [["a"], ["b", "c"]]
-    assert batches_of(b_during_a_and_c_after_it) == [["a"], ["b"], ["c"]]
+    assert batches_of(b_during_a_and_c_after_it, linger=True) == [(0, ["a"]), (start, ["b", "c"])]
+    assert batches_of(b_during_a_and_c_after_it) == [(0, ["a"]), (50, ["b"]), (100, ["c"])]
