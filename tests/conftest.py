@@ -41,12 +41,12 @@ def data_folder():
 
 
 @contextmanager
-def own_service(workers=1, on_disk=nullcontext, **settings):
+def own_service(workers=1, on_disk=nullcontext, kind=Stack, **settings):
     settings = {"PROBEWISE_SEAL_SECONDS": "0.5", **settings}
     with (
         _folder() as folder,
         on_disk(folder),
-        Stack(Path(folder), workers=workers, settings=settings) as stack,
+        kind(Path(folder), workers=workers, settings=settings) as stack,
         Service(stack) as running,
     ):
         yield running

@@ -7,6 +7,7 @@ from probewise.client import Client
 from tests.chaos.relay import Relay
 from tests.conftest import own_service
 from tests.support.samples import trained, work_up
+from tests.support.servers import Servers
 from tests.support.service import ROW, until
 
 NETWORK = "10.77.0"  # exists only between the namespaces that are made here
@@ -34,11 +35,8 @@ def main():
         "link set hub up",
     ):
         ip(command)
-    with own_service() as service:
+    with own_service(kind=Servers) as service:
         stack = service.stack
-        for name in ("api", "worker-1"):
-            stack.children[name].send(stack.children[name].stop_signal)
-            stack.children[name].reap(20)
         servers = {
             "PROBEWISE_DATABASE_URL": Relay(stack.database_url, f"{NETWORK}.1").url,
             "PROBEWISE_REDIS_URL": Relay(stack.redis_url, f"{NETWORK}.1").url,

@@ -9,23 +9,19 @@ from probewise.cli.stack import servers
 from probewise.cli.stack.processes import free_port
 from tests.chaos.relay import Relay
 from tests.conftest import own_service
+from tests.support.servers import Servers
 from tests.support.service import ROW, cloud_event, until
 
 
 @pytest.fixture
 def service():
-    with own_service() as running:
+    with own_service(kind=Servers) as running:
         yield running
 
 
 def test_the_api_and_the_workers_leave_a_redis_that_has_become_a_replica(service, problem):
     stack, relay = service.stack, Relay(service.stack.redis_url)
-    ours = [stack.children[name] for name in ("api", "worker-1")]
-    for child in ours:
-        child.reap(0)
-        child.environment = {**child.environment, "PROBEWISE_REDIS_URL": relay.url}
-        child.start()
-    until(stack.is_ready)
+    ours = stack.start_services(PROBEWISE_REDIS_URL=relay.url)
     case = service.open(problem)
 
     port, password = free_port(), urlsplit(stack.redis_url).password

@@ -17,6 +17,7 @@ from probewise.cli.stack.folders import postgres_user
 from probewise.cli.stack.processes import Child, free_port
 from probewise.store.connection import database
 from tests.conftest import missing, own_service
+from tests.support.servers import Servers
 from tests.support.service import ROW, cloud_event, until
 
 ACL = Path(__file__).parents[2] / "deploy/redis-users.acl"
@@ -97,23 +98,15 @@ def narrow_login_with_tls(service, certificate, key):
 @pytest.fixture(scope="module")
 def service():
     with ExitStack() as held:
-        running = held.enter_context(own_service(PROBEWISE_STALL_SECONDS="3"))
+        running = held.enter_context(own_service(kind=Servers, PROBEWISE_STALL_SECONDS="3"))
         (folder := running.stack.folder / "host").mkdir()
         files = certificate_in(folder)
         urls = {
             "PROBEWISE_DATABASE_URL": held.enter_context(pooled_with_tls(running, *files)),
             "PROBEWISE_REDIS_URL": narrow_login_with_tls(running, *files),
         }
-        ours = [running.stack.children[name] for name in ("api", "worker-1")]
-        for child in ours:
-            child.reap(0)
-            child.environment = {**child.environment, **urls}
-        running.redis.flushall()
-        running.sql("DELETE FROM workers")
-        for child in ours:
-            child.start()
+        for child in running.stack.start_services(**urls):
             held.callback(child.reap, 0)
-        ours[1].wait_until(running.stack.is_ready, 60)
         running.urls = urls
         yield running
 
