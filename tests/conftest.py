@@ -24,6 +24,18 @@ settings.load_profile("seeded")
 _numbers = itertools.count(1)
 
 
+def pytest_collection_modifyitems(items):
+    """A shared stack runs until the session ends, and even an idle one polls. So the files that
+    need one come last."""
+    last = {item.module for item in items if "store" in item.fixturenames}
+    late = {
+        item.module
+        for item in items
+        if "service" in item.fixturenames and not hasattr(item.module, "service")
+    }
+    items.sort(key=lambda item: (item.module in last, item.module in late))
+
+
 def missing(what):
     """Skip a test that needs something of the machine. CI may skip nothing."""
     (pytest.fail if os.environ.get("PROBEWISE_TEST_EVERYTHING") else pytest.skip)(f"needs {what}")
