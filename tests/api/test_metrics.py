@@ -10,10 +10,10 @@ from pathlib import Path
 
 import httpx
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from probewise.cli.stack.processes import Child, free_port
 from tests.conftest import missing
+from tests.support.metrics import samples
 from tests.support.samples import clinic, records, trained, with_limit
 from tests.support.service import ROW, until
 
@@ -22,18 +22,6 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 
 def program(name):
     return shutil.which(name) or missing(name)
-
-
-def samples(text, problem):
-    found = (s for family in text_string_to_metric_families(text) for s in family.samples)
-    return {
-        (
-            s.name.removeprefix("probewise_"),
-            *(v for k, v in sorted(s.labels.items()) if k != "problem"),
-        ): s.value
-        for s in found
-        if s.labels.get("problem") == problem
-    }
 
 
 def test_every_api_gives_the_same_true_totals_also_after_one_has_died(service, problem):
@@ -169,11 +157,7 @@ def test_a_real_prometheus_gets_data_for_every_query_of_the_dashboard(service, n
         service.client.run(name, None, ROW.get)
         for query in list(empty):
             with suppress(httpx.HTTPError):
-                found = (
-                    httpx.get(f"http://{address}/api/v1/query", params={"query": query})
-                    .raise_for_status()
-                    .json()
-                )
+                found = http.get("/api/v1/query", params={"query": query}).raise_for_status().json()
                 if any(
                     math.isfinite(float(series["value"][1])) for series in found["data"]["result"]
                 ):
@@ -182,7 +166,7 @@ def test_a_real_prometheus_gets_data_for_every_query_of_the_dashboard(service, n
 
     prometheus.start()
     try:
-        with suppress(AssertionError):
+        with httpx.Client(base_url=f"http://{address}") as http, suppress(AssertionError):
             until(all_answered)
     finally:
         prometheus.reap(0)

@@ -55,12 +55,8 @@ def test_a_backlog_is_refused_past_its_limit_and_starves_no_other_problem(servic
     service.publish(name)
     with stopped(service, "worker-1"):
         until(lambda: checks(service)["workers"] == "none is running")
-        refused = until(
-            lambda: (
-                (a := service.http.post("/v1/cases", json={"problem": problem})).status_code == 429
-                and a
-            )
-        )
+        answers = (service.http.post("/v1/cases", json={"problem": problem}) for _ in range(3000))
+        refused = next(answer for answer in answers if answer.status_code == 429)
         assert (refused.headers["retry-after"], "PROBEWISE_MAX_BACKLOG" in refused.text) == (
             "2",
             True,

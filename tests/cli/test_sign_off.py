@@ -7,7 +7,7 @@ import pytest
 
 from probewise.errors import ConflictError
 from probewise.learn import AcquisitionClassifier
-from tests.api.test_metrics import samples
+from tests.support.metrics import samples
 from tests.support.samples import (
     LINE_LIMITS,
     PRICES,

@@ -9,10 +9,10 @@ from decimal import Decimal
 
 import pytest
 from playwright.sync_api import expect
-from prometheus_client.parser import text_string_to_metric_families
 
 from probewise.console.periods import divided, named_periods
 from tests.console.driver import in_both_browsers, press, refresh, tile
+from tests.support.metrics import samples_of
 from tests.support.samples import with_limit
 from tests.support.service import ROW
 
@@ -22,12 +22,10 @@ def starts_with(text):
 
 
 def metric(service, name, problem, **labels):
-    wanted = {"problem": problem, **labels}.items()
     return sum(
         sample.value
-        for family in text_string_to_metric_families(service.http.get("/metrics").text)
-        for sample in family.samples
-        if sample.name == f"probewise_{name}" and wanted <= sample.labels.items()
+        for sample in samples_of(service.http.get("/metrics").text, problem)
+        if sample.name == f"probewise_{name}" and labels.items() <= sample.labels.items()
     )
 
 

@@ -343,8 +343,9 @@ def test_a_reference_that_repeats_is_drawn_at_the_default_share(service, line, s
     assert service.get(f"/v1/problems/{line}")["definition"]["fully_tested_share"] == 0.02
     station().close()
     offline = station(nowhere())
-    assert until(lambda: offline.run("always the same", GOOD_UNIT.get).fully_tested)
-    assert until(lambda: not offline.run("always the same", GOOD_UNIT.get).fully_tested)
+    drawn = (offline.run("always the same", GOOD_UNIT.get).fully_tested for _ in range(2000))
+    assert any(drawn)
+    assert not all(drawn)
 
 
 def test_a_station_refers_what_the_service_would(service, line, station):

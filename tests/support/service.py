@@ -14,14 +14,16 @@ from tests.support import samples
 from tests.support.commands import run
 
 ROW = {"age": 61, "colour": "red", "glucose": 131.5, "iron": 11.2, "scan": 2.9}
+_TLS = httpx.create_ssl_context()  # each client would read all certificates anew
 
 
 def until(condition, seconds=60):
-    """The first truthy value of `condition`."""
-    deadline = time.monotonic() + seconds
+    """The first truthy value of `condition`. The longer that takes, the less often it asks."""
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        waited = time.monotonic() - started
+        assert waited < seconds, "the condition never held"
+        time.sleep(min(0.02 + waited / 4, 0.25))
     return value
 
 
@@ -52,7 +54,10 @@ class Service:
 
     def http_as(self, key):
         return httpx.Client(
-            base_url=self.stack.url, headers={"Authorization": f"Bearer {key}"}, timeout=90
+            base_url=self.stack.url,
+            headers={"Authorization": f"Bearer {key}"},
+            timeout=90,
+            verify=_TLS,
         )
 
     def key(self, role, **limits):
@@ -117,20 +122,24 @@ class Service:
         return self.receipt(self.redis.xadd(RESULTS, fields))
 
     def receipt(self, entry):
-        found = until(
-            lambda: [
-                m for m in self.stream("probewise.receipt") if m["data"]["entry"] == entry.decode()
-            ]
-        )
-        return found[0]["data"]
+        def receipts():
+            found = (m for m in self._mentioning(entry) if m["type"] == "probewise.receipt")
+            return [m["data"] for m in found if m["data"]["entry"] == entry.decode()]
+
+        return until(receipts)[0]
 
     def stream(self, type=None, case=None):
-        messages = [json.loads(fields[b"event"]) for _, fields in self.redis.xrange(EVENTS)]
+        messages = self._mentioning((case["id"] if case else type or "").encode())
         return [
             m
             for m in messages
             if type in (None, m["type"]) and (case is None or m.get("subject") == case["id"])
         ]
+
+    def _mentioning(self, text):
+        """Of the events stream, which grows too long to parse whole at each look."""
+        bodies = (fields[b"event"] for _, fields in self.redis.xrange(EVENTS))
+        return [json.loads(body) for body in bodies if text in body]
 
 
 def open_orders(case):

@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 
-import httpx
 import pytest
 
 from probewise.audit.sealing.sealer import Sealer
@@ -35,7 +34,7 @@ def engine(service):
 
 
 def workers_say(service):
-    return httpx.get(f"{service.stack.url}/readyz", timeout=30).json()["checks"]["workers"]
+    return service.http.get("/readyz").json()["checks"]["workers"]
 
 
 def latest(service):
