@@ -13,6 +13,17 @@ _PROGRAMS = {  # in order of preference; the headless shell needs half the time 
     "chromium": ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"],
     "firefox": ["firefox-esr", "firefox"],
 }
+_OPTIONS = {
+    "chromium": {"args": ["--disable-gpu", "--disable-software-rasterizer"]},
+    "firefox": {
+        "channel": "moz-firefox",  # an ordinary Firefox, over WebDriver BiDi
+        "firefox_user_prefs": {  # no processes and pages ahead of need
+            "dom.ipc.processPrelaunch.enabled": False,
+            "browser.newtabpage.enabled": False,
+            "browser.newtab.preload": False,
+        },
+    },
+}
 
 
 @pytest.fixture(scope="module")
@@ -20,10 +31,8 @@ def browser(request):
     """Chromium, unless the test is marked with `in_both_browsers`."""
     kind = getattr(request, "param", "chromium")
     program = next(filter(None, map(shutil.which, _PROGRAMS[kind])), None) or missing(kind)
-    # With this channel, Playwright drives an ordinary Firefox over WebDriver BiDi.
-    options = {"channel": "moz-firefox"} if kind == "firefox" else {}
     with sync_playwright() as playwright:
-        launched = getattr(playwright, kind).launch(executable_path=program, **options)
+        launched = getattr(playwright, kind).launch(executable_path=program, **_OPTIONS[kind])
         yield launched
         launched.close()
 
