@@ -78,12 +78,8 @@ def test_values_that_were_not_ordered_save_nothing(service, name):
 def test_drift_shows_a_shifted_instrument_and_not_the_policys_own_choosing(service, name):
     service.publish(name, trained("auto"))
     rows = {str(n): row for n, row in enumerate(records(clinic(400, seed=4)[0]))}
-    for reference, row in rows.items():
-        service.client.open_case(
-            name, reference, {"age": row["age"] + 15} if int(reference) < 100 else {}
-        )
-    while not all(case.finished for case in service.client.cases(problem=name, limit=1000)):
-        orders = service.client.orders(problem=name, limit=1000)
+    service.open_many(name, rows, lambda n: {"age": rows[n]["age"] + 15} if int(n) < 100 else {})
+    while orders := service.all_orders(name):
         service.client.post_results(
             {
                 "order_id": o.id,
@@ -95,6 +91,7 @@ def test_drift_shows_a_shifted_instrument_and_not_the_policys_own_choosing(servi
             }
             for o in orders
         )
+    assert all(case.finished for case in service.client.cases(problem=name, limit=1000))
     drift = samples(service.http.get("/metrics").text, name)
     assert (
         drift["drift", "age"] > 0.3 > 0.15 > max(drift["drift", "glucose"], drift["drift", "scan"])

@@ -24,15 +24,10 @@ from tests.support.service import ROW, until
 HEALTHY = {"age": 40, "colour": "green", "glucose": 80, "iron": 20, "scan": -2}
 
 
-def settle(service, name):
-    until(lambda: not service.get("/v1/cases", problem=name, status="deciding")["items"])
-
-
 def work_up(service, name, rows):
     """`rows` by reference. All cases go through each round together."""
-    for reference in rows:
-        service.client.open_case(name, reference)
-    while not settle(service, name) and (orders := list(service.client.orders(problem=name))):
+    service.open_many(name, rows)
+    while orders := service.all_orders(name):
         service.client.post_results(
             {"order_id": o.id, "values": {a: rows[o.reference][a] for a in o.attributes}}
             for o in orders
@@ -42,7 +37,7 @@ def work_up(service, name, rows):
 def post_outcomes(service, name, labels):
     items = [{"problem": name, "reference": r, "label": label} for r, label in labels.items()]
     assert {answer.status for answer in service.client.post_outcomes(items)} == {"accepted"}
-    settle(service, name)
+    service.all_settled(name)
 
 
 def savings(service, name):

@@ -90,10 +90,31 @@ class Service:
     def open(self, problem, **body):
         return self.settled(self.post("/v1/cases", problem=problem, **body)["id"])
 
+    def open_many(self, problem, references, values=lambda reference: {}):
+        """In one go over the stream, which costs far less than a POST each."""
+        with self.redis.pipeline() as pipeline:
+            for reference in references:
+                data = {"problem": problem, "reference": reference, "values": values(reference)}
+                event = cloud_event(data, type="probewise.open")
+                pipeline.xadd(RESULTS, {"event": json.dumps(event)})
+            entries = pipeline.execute()
+        count = "SELECT count(*) FROM case_references WHERE problem = %s AND reference = ANY(%s)"
+        until(lambda: self.sql(count, problem, list(references)) == [(len(entries),)])
+
     def settled(self, case_id):
         case = self.get(f"/v1/cases/{case_id}", wait=60)
         assert case["status"] != "deciding"
         return case
+
+    def all_settled(self, problem):
+        until(
+            lambda: not self.get("/v1/cases", problem=problem, status="deciding", limit=1)["items"]
+        )
+
+    def all_orders(self, problem):
+        """The open ones, once no case is deciding."""
+        self.all_settled(problem)
+        return list(self.client.orders(problem=problem, limit=1000))
 
     def result(self, case, **body):
         self.post(f"/v1/cases/{case['id']}/results", **body)
