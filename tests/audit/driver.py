@@ -1,6 +1,7 @@
 """Changes a store behind the service's back, in a transaction that is rolled back."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import islice
 
 from probewise.audit.database import DatabaseSource
 from probewise.audit.verifying.verify import Verification
@@ -36,9 +37,10 @@ def forging(store):
     return _rolled_back(store.stack.database_url)
 
 
-def findings(store, connection, kept=()):
+def findings(store, connection, kept=(), most=None):
     check = Verification(DatabaseSource(connection), {store.stack.public_key}, kept)
-    return list(check.findings(lambda share: None))
+    with closing(check.findings(lambda share: None)) as found:
+        return list(islice(found, most))
 
 
 def unseal_last_checkpoint(connection):

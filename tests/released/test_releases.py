@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from probewise.audit.sealing.sealer import Sealer
 from probewise.cases.decisions import replayed_fields
 from probewise.cases.history.chain import Event
 from probewise.cases.releases import as_run_by
@@ -27,7 +26,6 @@ from probewise.learn.estimator import with_model
 from probewise.learn.evaluation.report import render_report
 from probewise.policies.model_file import read_model
 from probewise.station import Station
-from probewise.store.connection import database
 from tests.deciding.test_safeguards import IN_DOUBT
 from tests.support.commands import run
 from tests.support.samples import clinic
@@ -183,18 +181,11 @@ def test_a_bundle_verifies_and_replays(release):
     assert "All came out as recorded." in replayed.stdout, replayed.stdout + replayed.stderr
 
 
-def seal_once(stack):
-    """As a worker does, which leaves the memory of this store in the stack's folder."""
-    engine = database.connect(stack.database_url)
-    assert Sealer(stack.folder / "signing-key.pem").seal(engine, 0) == "ok"
-    engine.dispose()
-
-
 @contextmanager
 def restored(release, folder):
     """A stack that starts on the release's database, as after an upgrade."""
     with Servers(folder) as stack, Service(stack) as empty:
-        seal_once(stack)
+        stack.seal()
         empty.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
         empty.sql("GRANT USAGE ON SCHEMA public TO PUBLIC")
         empty.sql(gzip.decompress((release / "database.sql.gz").read_bytes()).decode())

@@ -15,6 +15,7 @@ from probewise.store.connection import database
 from tests.audit.driver import sealed
 from tests.conftest import own_service
 from tests.support.commands import COMMAND, run
+from tests.support.servers import Servers
 from tests.support.service import Service, until
 
 
@@ -217,8 +218,9 @@ def test_an_export_waits_for_its_seals_and_warns_if_they_do_not_come(service, en
 
 def test_a_lost_key_is_not_replaced_until_that_is_asked_for(data_folder, capfd):
     file = data_folder / "signing-key.pem"
-    with Stack(data_folder) as stack, Service(stack) as service:
-        old = latest(service)["public_key"]
+    with Servers(data_folder) as stack:
+        stack.seal()
+        old = stack.public_key
     file.unlink()
     with Stack(data_folder) as stack, Service(stack) as service:
         assert "change-key --lost" in capfd.readouterr().err

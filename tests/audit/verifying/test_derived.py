@@ -59,7 +59,7 @@ def test_an_edit_to_any_column_is_found_unless_the_manual_lists_it_as_unchecked(
             with connection.begin_nested() as edit:
                 value = EDITS[kind].format(f'"{column}"')
                 connection.exec_driver_sql(f'UPDATE {table} SET "{column}" = {value}')
-                if not findings(store, connection):
+                if not findings(store, connection, most=1):
                     unnoticed.append(f"{table}.{column}")
                 edit.rollback()
     assert unnoticed == []
