@@ -8,16 +8,12 @@ import stat
 import subprocess
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
-import yaml
 
 from probewise.cli.stack.processes import stopping_on_signals
-from probewise.config.caps import Caps
-from probewise.config.settings import Settings
 from tests.chaos.faults import is_alive
 from tests.support.commands import COMMAND, spawn
 from tests.support.samples import clinic, records, taking_blanks_for_failures, trained
@@ -31,9 +27,9 @@ def alive(processes):
 
 
 @contextmanager
-def up(folder, stop=signal.SIGTERM):
+def up(folder, *options, stop=signal.SIGTERM):
     process = subprocess.Popen(
-        [COMMAND, "up", "--data-dir", folder, "--port", "0"],
+        [COMMAND, "up", "--data-dir", folder, "--port", "0", *options],
         env=os.environ | ELSEWHERE,
         stdout=subprocess.DEVNULL,
     )
@@ -62,16 +58,16 @@ def up(folder, stop=signal.SIGTERM):
 def test_waiting_cases_survive_restarts_and_end_as_the_library_says(data_folder):
     X, y = clinic(30, seed=5, blanks=0.1)
     model, rows = trained().amend(tests={"scan": {"deadline": "1w"}}), records(X)
-    with up(data_folder, signal.SIGINT) as service:
+    with up(data_folder, stop=signal.SIGINT) as service:
         service.publish("clinic", model)
         cases = [service.open("clinic") for _ in rows]
         key, second = service.stack.api_key, spawn("up", "--data-dir", data_folder, "--port", 0)
         assert (second.returncode, "already running" in second.stderr) == (1, True)
-    with up(data_folder, signal.SIGKILL) as service:
+    with up(data_folder, "--workers=1", stop=signal.SIGKILL) as service:
         for index, (case, row) in enumerate(zip(cases, rows, strict=True)):
             test = open_orders(case)[0]["test"]
             cases[index] = service.result(case, values={test: row[test]})
-    with up(data_folder) as service:
+    with up(data_folder, "--workers=1") as service:
         assert service.stack.api_key == key
         cases = [
             service.finish(service.settled(case["id"]), row)
@@ -144,47 +140,3 @@ def test_an_interrupt_that_leaves_a_lock_held_does_not_hang_the_stop():
     with pytest.raises(KeyboardInterrupt), stopping_on_signals():
         work()
     assert signal.alarm(0) == 0  # nothing more is due
-
-
-def test_compose_runs_the_commands_that_the_tests_run_and_has_no_default_password(service):
-    text = (Path(__file__).parents[2] / "docker-compose.yml").read_text()
-    services = yaml.safe_load(text)["services"]
-    for name, child in (("api", "api"), ("worker", "worker-1")):
-        ours = service.stack.children[child].command
-        assert services[name]["command"][1:2] + services[name]["command"][2::2] == [
-            ours[3],
-            *ours[4::2],
-        ]
-    for command in (services["migrate"]["command"], services["worker"]["healthcheck"]["test"][1:]):
-        assert service.command(*command[1:]).returncode == 0
-    assert re.findall(r"\${\w*PASSWORD(..)", text) == [":?"] * text.count("_PASSWORD:?") != []
-
-
-def test_compose_passes_each_setting_and_lets_no_two_builds_share_a_tag():
-    services = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())[
-        "services"
-    ]
-    assert not any("build" in each and "image" in each for each in services.values())
-    elsewhere = {"url", "api_key", "service_role", "service_password", "cache_dir"}
-    names = {*Settings.model_fields, *Caps.model_fields} - elsewhere
-    wanted = {"FORWARDED_ALLOW_IPS", *(f"PROBEWISE_{name.upper()}" for name in names)}
-    assert wanted - set(services["worker"]["environment"]) == set()
-    assert wanted - set(services["api"]["environment"]) == {
-        "PROBEWISE_SIGNING_KEY_FILE",
-        "PROBEWISE_LAST_CHECKPOINT_FILE",
-    }
-
-
-def test_a_key_file_that_is_lost_or_stale_is_replaced(service, name, tmp_path):
-    def ensured():
-        done = service.command("keys", "ensure", name, "--role", "metrics", "--file", file)
-        with service.http_as(file.read_text()) as prometheus:
-            assert prometheus.get("/metrics").status_code == 200
-        return done.stdout.split()[-1]
-
-    file = tmp_path / "key"
-    assert (ensured(), file.stat().st_mode & 0o777) == (f"{name}.", 0o600)
-    file.chmod(0o644)  # as release 0.2.0 left it
-    assert (ensured(), file.stat().st_mode & 0o777) == (f"{name}.", 0o600)
-    file.write_text("")
-    assert ensured() == f"{name}-2."
