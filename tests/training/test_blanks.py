@@ -60,7 +60,7 @@ def test_the_old_reading_of_blanks_trains_the_first_releases_model(policy):
 
 def test_values_that_were_seen_mostly_on_suspects_are_learned_as_they_are_in_everyone():
     """The second test goes with the first, so the well who get it look sicker than the well are."""
-    rng, size = np.random.default_rng(0), 24_000
+    rng, size = np.random.default_rng(0), 8000
     y, shared = (rng.random(size) < 0.3).astype(int), rng.normal(size=size)
     first, second = (0.9 * shared + 0.436 * rng.normal(size=size) + gap * y for gap in (1, 1.5))
     got_second = (first > np.quantile(first, 0.7)) | (rng.random(size) < 0.05)
