@@ -15,8 +15,14 @@ demo: install ## Run 200 cases through a real, temporary stack
 	.venv/bin/probewise demo
 
 # The test processes fill the cores already, so the threads of BLAS and OpenMP would only spin.
+# The files keep the order that tests/conftest.py gives them.
+PYTEST := OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+check: lint ## Lint, then run the tests that are not marked slow (about two minutes)
+	$(PYTEST) -m "not slow"
+
 test: install ## Run every test; this starts the servers that it needs
-	OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 lint: install ## Check style, types and the direction of imports
 	$(RUN) ruff format --check .

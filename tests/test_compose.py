@@ -3,10 +3,13 @@
 import re
 from pathlib import Path
 
+import pytest
 import yaml
 
 from probewise.config.caps import Caps
 from probewise.config.settings import Settings
+
+pytestmark = pytest.mark.slow
 
 
 def test_compose_runs_the_commands_that_the_tests_run_and_has_no_default_password(service):

@@ -13,6 +13,7 @@ def test_probewise_stays_a_namespace_package():
     assert not [part for part in parts if (part / "__init__.py").exists()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "heavy"),
     [

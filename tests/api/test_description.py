@@ -1,9 +1,12 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.conftest import own_service
 from tests.support.commands import COMMAND
 
+pytestmark = pytest.mark.slow
 CHECKS = (
     "not_a_server_error,status_code_conformance,"
     "content_type_conformance,response_schema_conformance"

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import pytest
 import yaml
 
 from probewise.cli.stack.processes import Child, free_port
@@ -17,6 +18,7 @@ from tests.support.metrics import samples
 from tests.support.samples import clinic, records, trained, with_limit
 from tests.support.service import ROW, until
 
+pytestmark = pytest.mark.slow
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 

@@ -162,6 +162,7 @@ def test_the_matrix_has_every_route():
     assert served == {*rows_of(MATRIX), *rows_of(CONSOLE_MATRIX), *WITHOUT_A_KEY}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ROLES)
 def test_each_role_is_let_in_where_the_matrix_says(service, role):
     key = service.key(role)

@@ -3,6 +3,7 @@
 from copy import deepcopy
 from functools import cache
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -39,6 +40,7 @@ def with_panels(policy):
     return fit(policy, PANELS)
 
 
+@pytest.mark.slow
 def test_the_model_is_told_the_same_at_every_step(monkeypatch):
     told, decide = [], Model.decide
 

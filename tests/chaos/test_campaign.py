@@ -1,9 +1,13 @@
 """The short form of `make chaos`, which alone judges how fast work resumes."""
 
+import pytest
+
 from tests.chaos import disk
 from tests.chaos.campaign import campaign
 from tests.chaos.faults import FAULTS
 from tests.conftest import missing
+
+pytestmark = pytest.mark.slow
 
 
 def test_nothing_is_lost_under_each_kind_of_fault():

@@ -9,6 +9,7 @@ from tests.conftest import own_service
 from tests.support.samples import fit
 from tests.support.service import ROW, until
 
+pytestmark = pytest.mark.slow
 MOST_EVENTS = 60
 NEVER_DECIDED, NEVER_TALLIED, NEVER_STORED, SLOW = -14, -15, -16, 77.5
 

@@ -12,6 +12,8 @@ from tests.conftest import own_service
 from tests.support.servers import Servers
 from tests.support.service import ROW, cloud_event, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def service():

@@ -20,6 +20,7 @@ from tests.conftest import missing, own_service
 from tests.support.servers import Servers
 from tests.support.service import ROW, cloud_event, until
 
+pytestmark = pytest.mark.slow
 ACL = Path(__file__).parents[2] / "deploy/redis-users.acl"
 
 

@@ -21,6 +21,7 @@ from tests.conftest import missing, own_service
 from tests.support.samples import trained
 from tests.support.service import ROW, cloud_event, until
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 
 

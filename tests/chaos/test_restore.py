@@ -13,6 +13,8 @@ from tests.conftest import own_service
 from tests.support.samples import GOOD_UNIT, fit_line, trained_line
 from tests.support.service import ROW, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def service():

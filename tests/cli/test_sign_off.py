@@ -21,6 +21,7 @@ from tests.support.samples import (
 )
 from tests.support.service import ROW, until
 
+pytestmark = pytest.mark.slow
 HEALTHY = {"age": 40, "colour": "green", "glucose": 80, "iron": 20, "scan": -2}
 
 

@@ -19,6 +19,7 @@ from tests.support.commands import COMMAND, spawn
 from tests.support.samples import clinic, records, taking_blanks_for_failures, trained
 from tests.support.service import Service, open_orders, until
 
+pytestmark = pytest.mark.slow
 ELSEWHERE = {"PROBEWISE_DATABASE_URL": "not a URL", "PROBEWISE_REDIS_URL": "not a URL"}
 
 

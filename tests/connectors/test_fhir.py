@@ -277,6 +277,7 @@ def test_the_capability_statement_lists_only_what_works(service):
         assert (answer.status_code, valid(answer)["resourceType"]) == (status, "OperationOutcome")
 
 
+@pytest.mark.slow
 def test_any_json_gets_a_fhir_answer(service, case):
     parts = {
         "component": [{"code": code("colour"), "valueCodeableConcept": code("red")}],

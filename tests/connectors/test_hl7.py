@@ -270,6 +270,7 @@ def test_a_references_control_characters_go_out_escaped_and_its_result_finds_the
     assert (post(service, answer)["MSA.F1"], values_of(service, case)) == ("AA", [{"age": 61}])
 
 
+@pytest.mark.slow
 def test_mllp_answers_each_frame_on_loopback(service, case):
     port = free_port()
     api = service.stack.service(
@@ -301,6 +302,7 @@ def test_mllp_answers_each_frame_on_loopback(service, case):
     assert service.history(service.settled(case["id"]), "result")[0]["actor"] == "mllp:LIS"
 
 
+@pytest.mark.slow
 def test_any_bytes_get_an_ack(service, case):
     sound = oru(
         f"OBR|1|{case['reference']}|||||20300101",

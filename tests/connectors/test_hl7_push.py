@@ -12,6 +12,8 @@ from tests.conftest import own_service
 from tests.connectors.hl7 import message, obx, oru, valid
 from tests.support.service import ROW, until
 
+pytestmark = pytest.mark.slow
+
 
 def read_frame(connection):
     frame = b""

@@ -6,6 +6,8 @@ import pytest
 
 from tests.connectors.hl7 import message, obx, oru, post, send, valid, values_of
 
+pytestmark = pytest.mark.slow
+
 
 def acks_in(answer):
     return re.findall(r"MSA\|(\w+)", answer.text)

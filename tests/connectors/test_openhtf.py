@@ -18,6 +18,7 @@ from probewise.terms.units import converted
 from tests.connectors.fuzzing import mangled
 from tests.support.samples import records
 
+pytestmark = pytest.mark.slow
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/openhtf_station.py"
 STATION = """
 import sys, threading, time

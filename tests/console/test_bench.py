@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.driver import NASTY, key_name, press, refresh, row, tile, with_a_panel
 from tests.support.samples import trained, work_up
 from tests.support.service import ROW
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_case_is_opened_by_its_barcode_and_worked_up_with_the_keyboard_alone(

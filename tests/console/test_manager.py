@@ -2,12 +2,15 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from probewise.learn import evaluate
 from tests.console.driver import NASTY, press
 from tests.support.samples import clinic, fit, trained, with_limit
 from tests.support.service import ROW
+
+pytestmark = pytest.mark.slow
 
 
 def terms(service, problem):

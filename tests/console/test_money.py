@@ -16,6 +16,8 @@ from tests.support.metrics import samples_of
 from tests.support.samples import with_limit
 from tests.support.service import ROW
 
+pytestmark = pytest.mark.slow
+
 
 def starts_with(text):
     return re.compile(rf"^\s*{re.escape(text)}\s")

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from probewise.learn import AcquisitionClassifier, evaluate
 from tests.console.driver import NASTY
 
+pytestmark = pytest.mark.slow
 NAMES = [f"Insertion_loss_of_port_{number:03d}_".ljust(60, "x") for number in range(100)]
 GOOD, BAD = "Accepted_".ljust(60, "y"), "Rejected_".ljust(60, "z")
 OVERLAPS = """() => {

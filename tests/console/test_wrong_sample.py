@@ -9,6 +9,8 @@ from tests.console.driver import in_both_browsers, key_name, press, refresh, row
 from tests.support.samples import trained
 from tests.support.service import ROW
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def samples(service, problem):

@@ -12,6 +12,8 @@ from probewise.learn.comparison.verdict import UNDECIDED, compare
 from probewise.learn.estimator import model_of
 from probewise.learn.evaluation.report import render_report
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_bound_on_a_selectively_tested_history_seldom_fails():
     runs = [weights.score_history("A tenth of the others tested", seed) for seed in range(60)]

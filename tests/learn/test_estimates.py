@@ -12,6 +12,7 @@ from probewise.learn import AcquisitionClassifier, All, Auto, evaluate
 from probewise.learn.evaluation.report import render_report
 from tests.support.samples import ERROR_COSTS, PRICES, clinic, taking_blanks_for_failures, trained
 
+pytestmark = pytest.mark.slow
 ESTIMATOR = AcquisitionClassifier(PRICES, ERROR_COSTS, random_state=0)
 LATER = ["colour", "glucose", "scan"]
 

@@ -30,6 +30,7 @@ def test_it_agrees_with_a_linear_classifier_for_far_less_than_settling_the_label
     assert cheaper < spend <= 0.7 * kept(Adg(classifier=own), own)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [True, False])
 def test_it_agrees_with_a_tree_from_the_classifier_or_from_its_labels(given):
     own = DecisionTreeClassifier(max_depth=2, random_state=0).fit(PAST, y[:1000])

@@ -125,12 +125,14 @@ PROBLEMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("truth", PROBLEMS.values(), ids=PROBLEMS)
 def test_its_expected_cost_is_within_three_percent_of_the_optimum(truth, seed):
     assert -1e-9 <= truth.regret(seed) <= 0.03
 
 
+@pytest.mark.slow
 def test_it_finds_a_decisive_pair_among_many_numbers():
     rng = np.random.default_rng(0)
     table = rng.normal(size=(3000, 30))
@@ -152,6 +154,7 @@ def test_a_single_round_takes_more_tests_than_it_looks_ahead():
     assert len(model.decide({}).order) > 6
 
 
+@pytest.mark.slow
 def test_a_large_panel_is_bought_when_it_is_the_better_deal():
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=400)
@@ -169,6 +172,7 @@ def test_a_large_panel_is_bought_when_it_is_the_better_deal():
         ) == bought
 
 
+@pytest.mark.slow
 def test_its_probability_at_the_stop_is_calibrated_also_with_many_empty_cells():
     model = AcquisitionClassifier(trained().prices, ERROR_COSTS, random_state=0).fit(
         *clinic(2000, blanks=0.4)

@@ -17,6 +17,7 @@ from probewise.policies.auto import choice
 from probewise.policies.auto.held_out import split_off
 from tests.support.samples import clinic, fit
 
+pytestmark = pytest.mark.slow
 COSTS = {0: 400, 1: 400}
 READINGS = [f"x{j}" for j in range(12)]
 

@@ -93,6 +93,7 @@ def test_its_file_opens_once_it_is_registered(tmp_path):
     assert fit("scan-only").decide({"scan": 1.9}).label == "sick"
 
 
+@pytest.mark.slow
 def test_an_installed_package_registers_it_for_every_process(tmp_path):
     fit(ScanOnly(limit=2)).save(tmp_path / "model")
     (package := tmp_path / "lab-1.dist-info").mkdir()

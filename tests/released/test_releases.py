@@ -193,6 +193,7 @@ def restored(release, folder):
         yield service
 
 
+@pytest.mark.slow
 @each_release
 def test_a_database_answers_as_it_did_and_its_cases_go_on(release, data_folder):
     answers = answers_of(release)
@@ -234,6 +235,7 @@ def test_a_database_answers_as_it_did_and_its_cases_go_on(release, data_folder):
         assert "All came out as recorded." in replayed.stdout, replayed.stdout + replayed.stderr
 
 
+@pytest.mark.slow
 def test_histories_that_the_first_release_got_wrong_still_hold_and_can_be_put_right(data_folder):
     """Release 0.1.0 wrote this database. Each case's reference says what went wrong with it."""
     folder = Path(__file__).with_name("0.1.0-faults")
@@ -256,6 +258,7 @@ def test_histories_that_the_first_release_got_wrong_still_hold_and_can_be_put_ri
         assert "All came out as recorded." in replayed.stdout, replayed.stdout + replayed.stderr
 
 
+@pytest.mark.slow
 def test_all_that_the_first_release_derived_from_busy_histories_verifies(data_folder):
     """Release 0.1.0 wrote this database under random requests of every kind. The stack has another
     signing key and remembers another store, so both ways through a refusal are needed."""

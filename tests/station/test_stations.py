@@ -114,6 +114,7 @@ def test_a_unit_is_stored_with_its_true_orders_results_charges_and_model(service
     assert service.stream("probewise.order", case) == []
 
 
+@pytest.mark.slow
 def test_reports_outlast_a_crash_and_an_outage_and_keep_the_terms_of_their_time(
     service, line, station, tmp_path
 ):
@@ -396,6 +397,7 @@ def test_a_station_dates_its_tests_by_the_services_clock(
     assert abs(datetime.now(UTC) - tested_at) < timedelta(minutes=5)
 
 
+@pytest.mark.slow
 def test_a_station_in_a_forked_process_heeds_the_off_switch(service, line, tmp_path):
     environment = os.environ | service.stack.environment
     assert (

@@ -195,6 +195,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(read, content, cause):
         read(content)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_any_damage_gives_a_table_or_a_refusal(tmp_path):
     whole, path, tables = every_kind(), tmp_path / "file.stdf", []

@@ -40,6 +40,7 @@ def test_cases_that_were_never_tested_do_not_spoil_the_policy(policy):
     assert with_untested < 65  # calling everyone sick costs 90
 
 
+@pytest.mark.slow
 def test_a_test_that_mostly_fails_is_not_worth_its_price():
     X, y = screening(3000)
     is_kept = X.index < 750
@@ -58,6 +59,7 @@ def test_the_old_reading_of_blanks_trains_the_first_releases_model(policy):
         assert now[name] == pytest.approx(array, rel=1e-4, abs=1e-7, nan_ok=True), name
 
 
+@pytest.mark.slow
 def test_values_that_were_seen_mostly_on_suspects_are_learned_as_they_are_in_everyone():
     """The second test goes with the first, so the well who get it look sicker than the well are."""
     rng, size = np.random.default_rng(0), 8000

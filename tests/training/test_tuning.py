@@ -28,6 +28,7 @@ def missed(model, label="sick", X=NEW_X, y=NEW_Y):
     return ((run.labels != label) & ~run.referred).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")  # agreement buys no more tests for a limit
 @pytest.mark.parametrize(
     "policy", [Auto("mixture"), "svm-linear", "adg", "agreement", "all"], ids=str
@@ -38,6 +39,7 @@ def test_new_cases_are_missed_no_more_often_than_the_limit(policy):
     assert model.miss_limit_["labels"]["sick"]["false_alarms"] < 0.6
 
 
+@pytest.mark.slow
 def test_the_limit_is_seldom_exceeded_over_many_trainings_and_is_not_met_by_excess():
     rates = [missed(classifier(0.05, "all").fit(*clinic(700, seed))) for seed in range(10, 30)]
     assert sum(rate > 0.05 for rate in rates) <= 2
@@ -51,6 +53,7 @@ def test_the_bound_is_the_exact_binomial_one():
     assert binom.cdf(shown["missed"], shown["cases"], 0.05) <= 0.1
 
 
+@pytest.mark.slow
 def test_several_labels_keep_their_limits_together():
     model = classifier({"sick": "8%", "well": "13%"}).fit(*clinic(3000, seed=1))
     assert missed(model, "sick") <= 0.08

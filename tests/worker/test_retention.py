@@ -5,6 +5,7 @@ import pytest
 from tests.conftest import own_service
 from tests.support.service import ROW, cloud_event, until
 
+pytestmark = pytest.mark.slow
 _TIMES = {
     "feed": "created_at",
     "seen": "created_at",

@@ -28,6 +28,7 @@ def allowing(receiver):
         yield service
 
 
+@pytest.mark.slow
 def test_messages_are_signed_retried_under_one_id_and_not_delayed_by_a_dead_receiver(
     allowing, receiver, name
 ):
@@ -77,6 +78,7 @@ def test_messages_are_signed_retried_under_one_id_and_not_delayed_by_a_dead_rece
     assert allowing.http.delete(f"/v1/webhooks/{hooks['dead']['id']}").status_code == 204
 
 
+@pytest.mark.slow
 def test_a_receiver_can_stop_or_pause_its_messages_but_not_hold_an_attempt_open(
     allowing, receiver, name
 ):
@@ -103,6 +105,7 @@ def test_a_receiver_can_stop_or_pause_its_messages_but_not_hold_an_attempt_open(
     until(lambda: [each["status"] for each in log("gone")] == ["delivered"] * len(case["orders"]))
 
 
+@pytest.mark.slow
 def test_a_label_is_not_tried_again_after_the_message_that_takes_it_back(allowing, receiver, name):
     wanted = {"types": ["probewise.label"], "problems": [allowing.publish(name)]}
     hook = allowing.post("/v1/webhooks", url=f"{receiver.url}/once-down", **wanted)
@@ -120,6 +123,7 @@ def test_a_label_is_not_tried_again_after_the_message_that_takes_it_back(allowin
     assert [each["type"] for each in sent] == ["probewise.label", "probewise.withdrawal"]
 
 
+@pytest.mark.slow
 def test_only_a_cases_latest_label_is_published_again_after_redis_was_emptied(allowing, name):
     case = allowing.open(allowing.publish(name), values=ROW)
     allowing.act(case, "label", label="well", reason="seen")

@@ -13,6 +13,7 @@ from probewise.cli.audit import audit
 from tests.support.commands import run
 from tests.support.service import until
 
+pytestmark = pytest.mark.slow
 RELEASED = Path(__file__).parents[2] / "released"
 
 

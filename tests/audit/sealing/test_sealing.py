@@ -18,6 +18,8 @@ from tests.support.commands import COMMAND, run
 from tests.support.servers import Servers
 from tests.support.service import Service, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def service():

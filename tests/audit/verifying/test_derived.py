@@ -7,6 +7,7 @@ import pytest
 
 from tests.audit.driver import findings, tampering, unseal_last_checkpoint
 
+pytestmark = pytest.mark.slow
 MANUAL = Path(__file__).parents[3] / "docs/audit.md"
 EDITS = {
     "text": "'x' || {}",

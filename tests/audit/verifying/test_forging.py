@@ -23,6 +23,8 @@ from probewise.store.writes import WriteBatch
 from probewise.usecases import problems
 from tests.audit.driver import findings, forging
 
+pytestmark = pytest.mark.slow
+
 
 def append(connection, case_id, change, actor, time=None):
     """As a careful forger would, who brings the case's row and the feed into line."""

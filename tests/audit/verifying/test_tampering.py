@@ -12,6 +12,8 @@ from probewise.cases.history.chain import Event
 from probewise.store import events
 from tests.audit.driver import findings, tampering, unseal_last_checkpoint
 
+pytestmark = pytest.mark.slow
+
 
 def rewrite(connection, case_id, change):
     """Edit a history, and compute its whole chain anew."""

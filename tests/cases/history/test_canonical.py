@@ -1,3 +1,4 @@
+import pytest
 import rfc8785
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ documents = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(documents)
 @example(["a:1.0,", 1.0, '":1.0,', 2.0, "\\", 3.0])

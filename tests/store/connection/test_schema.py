@@ -31,6 +31,7 @@ def new_database(service, name, release=None):
     return url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", [None, "0.1.0-busy"])
 def test_migrations_at_once_all_succeed_and_count_once(service, name, release):
     url = new_database(service, name, release)
