@@ -21,10 +21,10 @@ def service():
         yield running
 
 
-def test_the_api_and_the_workers_leave_a_redis_that_has_become_a_replica(service, problem):
+def test_the_api_and_the_workers_leave_a_redis_that_has_become_a_replica(service, name):
     stack, relay = service.stack, Relay(service.stack.redis_url)
     ours = stack.start_services(PROBEWISE_REDIS_URL=relay.url)
-    case = service.open(problem)
+    case = service.open(service.publish(name))
 
     port, password = free_port(), urlsplit(stack.redis_url).password
     (stack.folder / "second/logs").mkdir(parents=True)
