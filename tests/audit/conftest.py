@@ -1,6 +1,7 @@
 import pytest
 
 from probewise.station import Station
+from probewise.store.connection import database
 from tests.audit.driver import sealed
 from tests.conftest import own_service
 from tests.support.receiver import receiving
@@ -36,7 +37,11 @@ def store(tmp_path_factory):
         service.post("/v1/problems/line/availability", test="trim", available=False)
         sealed(service)
         service.receiver = receiver
+        service.engine = database.connect(service.stack.database_url)
+        service.owner_engine = database.connect(service.stack.owner_database_url)
         yield service
+        service.engine.dispose()
+        service.owner_engine.dispose()
 
 
 def _work_of_a_key_that_is_revoked(service):

@@ -16,25 +16,23 @@ def sealed(service):
 
 
 @contextmanager
-def _rolled_back(url):
-    engine = database.connect(url)
+def _rolled_back(engine):
     with engine.connect() as connection:
         database.be_patient(connection)
         yield connection
-    engine.dispose()
 
 
 @contextmanager
 def tampering(store):
     """As the superuser, without the triggers."""
-    with _rolled_back(store.stack.owner_database_url) as connection:
+    with _rolled_back(store.owner_engine) as connection:
         connection.exec_driver_sql("SET session_replication_role = replica")
         yield connection
 
 
 def forging(store):
     """With the services' own role, which can only add to the histories."""
-    return _rolled_back(store.stack.database_url)
+    return _rolled_back(store.engine)
 
 
 def findings(store, connection, kept=(), most=None):

@@ -5,6 +5,7 @@ from collections import Counter
 from decimal import Decimal
 from functools import cache
 
+import pytest
 import rfc8785
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -194,5 +195,5 @@ class Interleavings(RuleBasedStateMachine):
             previous = event.hash
 
 
-TestInterleavings = Interleavings.TestCase
+TestInterleavings = pytest.mark.slow(Interleavings.TestCase)
 TestInterleavings.settings = settings(stateful_step_count=25)

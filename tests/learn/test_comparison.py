@@ -50,6 +50,7 @@ def test_a_model_that_refers_its_cases_is_not_cheaper_for_that():
     assert found.error_cost.new > 0
 
 
+@pytest.mark.slow
 def test_the_intervals_cover_the_truth_although_most_cases_lack_the_new_models_tests():
     old, new = (model.simulate(X, y).mean_total_cost for model in (CHEAP, trained("all")))
     rng, found = np.random.default_rng(0), []
@@ -121,6 +122,7 @@ def test_the_table_says_why_each_cell_is_blank_and_which_cases_may_show_a_limit(
     assert "1 of the service's cases are left out" in past.notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shift", "has_limit", "rows", "note"),
     [(0, False, 1500, ""), (2.5, False, 600, "--keep-stale"), (2.5, True, 1500, "give --since")],

@@ -46,6 +46,7 @@ def test_a_fold_is_trained_without_its_rows_and_without_their_categories():
     assert sorted(seen[:5]) == [(False, False)] + [(True, True)] * 4
 
 
+@pytest.mark.slow
 def test_pure_noise_saves_nothing():
     noise, labels = np.random.default_rng(0).normal(size=(80, 60)), np.arange(80) % 2
     estimator = AcquisitionClassifier([0] * 60, {0: 1, 1: 1}, random_state=0)

@@ -24,6 +24,7 @@ X = X[["age", "scan"]]
 PRICES = {"age": 1, "scan": 30}
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [AcquisitionClassifier(error_costs=100, price_each=1, random_state=0)],
     expected_failed_checks=lambda _: EXEMPTIONS,

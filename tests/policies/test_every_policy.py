@@ -20,7 +20,9 @@ from tests.support.samples import (
 )
 
 pytestmark = [
-    pytest.mark.parametrize("policy", [*POLICIES, Blend()], ids=str),
+    pytest.mark.parametrize(
+        "policy", [*POLICIES, pytest.param(Blend(), marks=pytest.mark.slow)], ids=str
+    ),
     pytest.mark.filterwarnings("ignore:at best"),
 ]
 X, y = clinic(40, seed=1, blanks=0.1)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from uuid import uuid4
 
 import httpx
@@ -44,12 +45,13 @@ class Service:
         self.http = self.http_as(stack.api_key)
         self.client = Client(stack.url, stack.api_key)
         self.redis = redis_client(stack.redis_url)
+        self._database = None
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        for connection in (self.http, self.client, self.redis):
+        for connection in filter(None, (self.http, self.client, self.redis, self._database)):
             connection.close()
 
     def http_as(self, key):
@@ -68,9 +70,8 @@ class Service:
 
     def sql(self, statement, *parameters):
         """As the database's superuser."""
-        with psycopg.connect(self.stack.owner_database_url) as connection:
-            cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description else None
+        cursor = self._fresh_session().execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else None
 
     def get(self, path, **params):
         return _checked(self.http.get(path, params=params))
@@ -156,6 +157,16 @@ class Service:
             for m in messages
             if type in (None, m["type"]) and (case is None or m.get("subject") == case["id"])
         ]
+
+    def _fresh_session(self):
+        """Signing in costs more than most queries, so a sound connection is kept."""
+        if self._database:
+            with suppress(psycopg.OperationalError):
+                self._database.execute("DISCARD ALL")
+                return self._database
+        url = self.stack.owner_database_url
+        self._database = psycopg.connect(url, autocommit=True, prepare_threshold=None)
+        return self._database
 
     def _mentioning(self, text):
         """Of the events stream, which grows too long to parse whole at each look."""

@@ -45,6 +45,7 @@ def refusals(*paths, **limits):
     return done.stdout.splitlines()
 
 
+@pytest.mark.slow
 def test_a_stray_cell_is_refused_with_its_sheet_and_another_sheet_can_be_named(tmp_path):
     strays = [("A1", "BZ1048576"), ("XFD1048576",), ("A1", "F1048576"), ("A1", "XFD1048576")]
     paths = [workbook(tmp_path / f"{n}.xlsx", *cells) for n, cells in enumerate(strays)]

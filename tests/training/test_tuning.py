@@ -179,6 +179,7 @@ def test_an_old_files_evidence_from_weighted_cases_claims_only_what_any_weights_
     assert "no longer shows the limit" in shown["summary"][-1]
 
 
+@pytest.mark.slow
 def test_the_evaluation_is_of_the_very_model_that_training_gives(tmp_path):
     given = pd.Series(np.where(X["scan"] > 1.25, "sick", "well"))
     figures = evaluate(classifier(), X, y, policies=["none", "svm-linear"], given=given)
