@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from docs.examples.stdf_writer import ALARM, FAILED, INVALID, NOT_EXECUTED, Writer
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, read_table
 from probewise.learn.files.results import read_results
 from tests.samples import records
 from tests.service.driver import run
-from tests.stdf import ALARM, FAILED, INVALID, NOT_EXECUTED, Writer
 
 ABOUT = ["reference", "part_id", "lot", "wafer", "site", "started"]
 

@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import pytest
 
+from docs.examples.stdf_writer import Writer
 from probewise.cases.sampling import is_fully_tested
 from probewise.cli.stack.processes import free_port
 from probewise.errors import InputError, NotFoundError, UnavailableError
@@ -22,7 +23,6 @@ from probewise.station._spool import Spool
 from probewise.station._terms import Terms
 from tests.samples import GOOD_UNIT, LINE_LIMITS, fit_line, trained_line
 from tests.service.driver import until
-from tests.stdf import Writer
 
 LEAKY = GOOD_UNIT | {"leakage": 50}
 CRASH = """
