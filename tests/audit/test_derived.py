@@ -7,7 +7,7 @@ import pytest
 
 from tests.audit.driver import findings, tampering, unseal_last_checkpoint
 
-MANUAL = Path(__file__).parents[2] / "docs/audit.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/audit.md"
 EDITS = {
     "text": "'x' || {}",
     "integer": "coalesce({}, 0) + 1000",
