@@ -25,8 +25,10 @@ lint: install ## Check style, types and the direction of imports
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-docs: install ## Write docs/events.md from the classes of the events
+docs: install ## Write the generated pages, and build the site in build/docs; fails on a broken link
 	$(RUN) python docs/write_events.py
+	$(RUN) python docs/write_commands.py
+	$(RUN) --group docs sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/docs
 
 bench-papers: install ## Reproduce both papers' experiments (DATA=folder)
 	$(RUN) python -m benchmarks.kletenik_hellerstein --data "$(DATA)"

@@ -1,4 +1,4 @@
-"""Writes events.md from the classes of the events. `make docs` runs it."""
+"""Writes reference/events.md from the classes of the events. `make docs` runs it."""
 
 import inspect
 import re
@@ -11,10 +11,11 @@ from pydantic import TypeAdapter
 from probewise.cases.administration import ADMINISTRATIVE_CHANGES
 from probewise.cases.events import CaseChange
 
+PATH = Path(__file__).parent / "reference/events.md"
 _INTRODUCTION = """\
 # Events
 
-These are the members of each [event](audit-formats.md#event)'s `data`. An *optional* member is
+These are the members of each [event](formats.md#event)'s `data`. An *optional* member is
 left out when it has no value, and a later release may add such members. An *amount* is money as a
 decimal string. `received_at` is when the service took the sender's input in. Times that the
 service writes are in UTC, as in `2030-01-01T08:00:00.000000Z`.
@@ -59,4 +60,4 @@ def _type_text(schema: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("events.md").write_text(page(), encoding="utf-8")
+    PATH.write_text(page(), encoding="utf-8")
