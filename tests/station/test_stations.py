@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import pytest
 
+from docs.examples.stdf_writer import Writer
 from probewise.cases.sampling import is_fully_tested
 from probewise.cli.stack.processes import free_port
 from probewise.errors import InputError, NotFoundError, UnavailableError
@@ -20,7 +21,6 @@ from probewise.station import Station
 from probewise.station._safety_net import SafetyNet
 from probewise.station._spool import Spool
 from probewise.station._terms import Terms
-from tests.stdf import Writer
 from tests.support.samples import GOOD_UNIT, LINE_LIMITS, fit_line, trained_line
 from tests.support.service import until
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from docs.examples.stdf_writer import ALARM, FAILED, INVALID, NOT_EXECUTED, Writer
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, read_table
 from probewise.tables.results import read_results
-from tests.stdf import ALARM, FAILED, INVALID, NOT_EXECUTED, Writer
 from tests.support.commands import run
 from tests.support.samples import records
 

@@ -8,7 +8,7 @@ import pytest
 from tests.audit.driver import findings, tampering, unseal_last_checkpoint
 
 pytestmark = pytest.mark.slow
-MANUAL = Path(__file__).parents[3] / "docs/audit.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/audit.md"
 EDITS = {
     "text": "'x' || {}",
     "integer": "coalesce({}, 0) + 1000",
