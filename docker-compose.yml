@@ -1,4 +1,4 @@
-# Needs four passwords in .env; docs/operations.md shows how to make them.
+# Needs four passwords in .env; docs/reference/hosting.md shows how to make them.
 name: probewise
 
 x-probewise: &probewise

@@ -1,4 +1,4 @@
-"""The service's settings. docs/operations.md describes each."""
+"""The service's settings. docs/reference/settings.md describes each."""
 
 import math
 from pathlib import Path

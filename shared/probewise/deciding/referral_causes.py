@@ -1,4 +1,4 @@
-"""Why a case goes to a person. docs/referrals.md explains each cause."""
+"""Why a case goes to a person. docs/reference/referrals.md explains each cause."""
 
 from typing import Literal
 

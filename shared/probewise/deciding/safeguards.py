@@ -1,4 +1,4 @@
-"""Refers the cases whose label the training does not cover. docs/referrals.md has the rules."""
+"""Refers the cases whose label the training does not cover. docs/reference/referrals.md has the rules."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -132,7 +132,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     @property
     def miss_limit_(self) -> dict[str, Any] | None:
-        """The limit on misses and its evidence, as docs/limits.md describes; None without one."""
+        """The limit on misses and its evidence, as docs/explanation/miss-rate.md describes; None without one."""
         model = model_of(self)
         return (
             model.miss_rate_evidence.document(model.problem) if model.miss_rate_evidence else None

@@ -1,4 +1,4 @@
-"""Finds a model's domain in its training table. docs/referrals.md gives the method."""
+"""Finds a model's domain in its training table. docs/reference/referrals.md gives the method."""
 
 from dataclasses import replace
 

@@ -1,1 +1,1 @@
-"""Which of two models is better, on live cases. docs/retraining.md gives the method."""
+"""Which of two models is better, on live cases. docs/explanation/retraining.md gives the method."""

@@ -1,4 +1,4 @@
-"""The figures of one policy, and of today's practice. docs/evaluating.md describes them."""
+"""The figures of one policy, and of today's practice. docs/reference/evaluation.md describes them."""
 
 import math
 from typing import NamedTuple

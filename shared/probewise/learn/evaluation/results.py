@@ -1,4 +1,4 @@
-"""The shape of an evaluation's figures. docs/evaluating.md says what each one means.
+"""The shape of an evaluation's figures. docs/reference/evaluation.md says what each one means.
 
 They are plain dictionaries, because they are printed as JSON and kept in model files. A member
 that is `NotRequired` applies only to some evaluations, or is lacking in an earlier release's file.

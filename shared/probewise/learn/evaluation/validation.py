@@ -54,7 +54,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Estimate what `policies` would cost live, under the prices and costs of `estimator`.
 
-    Returns JSON-ready figures, cheapest policy first; docs/evaluating.md describes them. They
+    Returns JSON-ready figures, cheapest policy first; docs/reference/evaluation.md describes them. They
     describe one policy closely: that of a fitted `estimator` if it is among them, or else the
     cheapest.
 

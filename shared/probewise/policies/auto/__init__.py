@@ -1,1 +1,1 @@
-"""The default policy's models and planners. Equation numbers are those of docs/auto.md."""
+"""The default policy's models and planners. Equation numbers are those of docs/explanation/auto.md."""

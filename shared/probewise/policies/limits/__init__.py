@@ -1,1 +1,1 @@
-"""Production lines, where a unit fails if a test limit is broken. See docs/test-limits.md."""
+"""Production lines, where a unit fails if a test limit is broken. See docs/explanation/spec-limits.md."""

@@ -1,4 +1,4 @@
-"""For production lines: only a broken test limit fails a unit. See docs/test-limits.md.
+"""For production lines: only a broken test limit fails a unit. See docs/explanation/spec-limits.md.
 
 Testing in order of the chance of failing over the price is the cheapest way to settle an OR. Here a
 test must also be worth its price, so a unit may pass before the OR is settled.

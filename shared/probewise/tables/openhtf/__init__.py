@@ -1,1 +1,1 @@
-"""Reads OpenHTF's JSON test records. See docs/test-records.md."""
+"""Reads OpenHTF's JSON test records. See docs/reference/test-records.md."""

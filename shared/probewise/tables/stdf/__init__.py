@@ -1,1 +1,1 @@
-"""Reads STDF V4, the binary log of semiconductor testers. See docs/test-records.md."""
+"""Reads STDF V4, the binary log of semiconductor testers. See docs/reference/test-records.md."""
