@@ -36,6 +36,10 @@ docs: install ## Write the generated pages, and build the site in build/docs; fa
 	$(RUN) python docs/write_commands.py
 	$(RUN) --group docs sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/docs
 
+dist: $(UV) ## Build the wheels into dist: probewise, and the light probewise-station
+	$(UV) build --quiet --wheel --out-dir dist
+	$(UV) build --quiet --wheel --out-dir dist deploy/station
+
 bench-papers: install ## Reproduce both papers' experiments (DATA=folder)
 	$(RUN) python -m benchmarks.kletenik_hellerstein --data "$(DATA)"
 	$(RUN) python -m benchmarks.tan_kan --data "$(DATA)"
@@ -50,7 +54,7 @@ bench-large: install ## Score the default policy against a cascade of boosted tr
 bench-history: install ## Train and estimate on selectively tested histories (DATA=folder)
 	$(RUN) python -m benchmarks.history --data "$(DATA)"
 
-bench-limit: install ## Train to a limit on misses 100 times, where the truth is known
+bench-limit: install ## Train to a maximum miss rate 100 times, where the truth is known
 	$(RUN) python -m benchmarks.limit
 
 bench-coverage: install ## Count how often each stated confidence fails, where the truth is known

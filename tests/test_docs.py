@@ -67,6 +67,7 @@ def run(tmp_path_factory):
         yield run_page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=name_of)
 def test_the_examples_work_and_print_what_the_page_says(page, run):
     text = page.read_text()

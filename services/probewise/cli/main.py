@@ -54,7 +54,7 @@ def _options(
 
 
 def main() -> None:
-    """Exits with 2 for bad input, 1 for another failure, and 130 after Ctrl-C."""
+    """Run the command. It exits with 2 for bad input, 1 for another failure, 130 after Ctrl-C."""
     # Started in the background by a shell, a process inherits "ignore Ctrl-C".
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' names may not fit the locale's encoding

@@ -1,10 +1,8 @@
 """This release, and the rules by which earlier ones decided."""
 
-from importlib.metadata import version
-
 from probewise.deciding.model import Model
 
-SOFTWARE = version("probewise")
+SOFTWARE = "0.3.0"  # as in pyproject.toml; a station has no distribution named probewise to ask
 FIRST_RELEASE, SECOND_RELEASE = "0.1.0", "0.2.0"
 
 
