@@ -1,7 +1,19 @@
-"""How release 0.1.0 put an event into words. Its bundles' `events.csv` is checked against this."""
+"""All that the audit knows of how earlier releases differed from this one.
+
+What they stored must verify and replay for ever, so nothing here is ever taken out.
+"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
+
+from probewise.cases.administration import KeyCreated
+from probewise.cases.announcements import event_id_in
+from probewise.cases.events import DecisionMade
+from probewise.cases.history.chain import Event
+from probewise.cases.releases import FIRST_RELEASE
+from probewise.cases.state import Case
+from probewise.deciding.batch import Known
 
 _PLAIN = {
     "order.claimed": "Station {station} holds an order until {until:.19}.",
@@ -14,7 +26,46 @@ _PLAIN = {
 }
 
 
+def is_bundle_of_first_release(software: str | None) -> bool:
+    """Tell by a manifest's `software`, which the first release did not write."""
+    return software is None
+
+
+def is_by_later_release(event: Event) -> bool:
+    """Tell whether the event shows that a release after the first has written it."""
+    match event.data:
+        case DecisionMade(software=software):
+            return software != FIRST_RELEASE
+        case KeyCreated(fingerprint=fingerprint):
+            return fingerprint is not None
+    return False
+
+
+def leaves_requests_undated(made: DecisionMade) -> bool:
+    """Tell whether the release that made a decision dated only openings and results."""
+    return made.software == FIRST_RELEASE
+
+
+def known_as_told(case: Case, made: DecisionMade) -> Known:
+    """Return what the release that made a decision told its model about the case."""
+    known = case.known(without_open_orders=made.without_open_orders)
+    if made.software == FIRST_RELEASE:  # it counted every round, and let a blank show a paid fee
+        return replace(known, rounds=case.rounds, free_blanks=())
+    return known
+
+
+def message_as_written_then(expected: Any, found: Any) -> Any:
+    """Put the `expected` body of a feed's message into the earlier form that `found` has."""
+    then = {**expected, "data": dict(expected["data"])}
+    if found["id"] == event_id_in(expected["id"]):  # up to 0.2.0, the id was the event's own
+        then["id"] = found["id"]
+    if "short_id" not in found["data"]:  # the first release wrote none
+        then["data"].pop("short_id", None)
+    return then
+
+
 def describe_as_first_release(type: str, data: Mapping[str, Any]) -> str:
+    """Put an event into the words of the first release, which its bundles' `events.csv` has."""
     match type:
         case "opened":
             rework = f" It reworks case {data['supersedes']}." if data["supersedes"] else ""

@@ -1,6 +1,7 @@
 """The last step: brings the held list up to date, and writes the receipts."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -100,13 +101,14 @@ def _held_copies(work: UnitOfWork, messages: Sequence[Handled]) -> list[HeldRow 
         None if each.incoming.held or each.incoming.envelope else _fingerprint(each)
         for each in messages
     ]
-    rows = held.lock_by_fingerprint(work.connection, set(filter(None, fingerprints)))
+    rows: dict[str | None, list[HeldRow]] = defaultdict(list)
+    for row in held.lock_by_fingerprint(work.connection, set(filter(None, fingerprints))):
+        rows[row.fingerprint].append(row)
 
     def copy_of(handled: Handled, fingerprint: str | None) -> HeldRow | None:
         problem = handled.destination.problem
-        for row in rows:
-            is_for_another = None not in (row.problem, problem) and row.problem != problem
-            if row.fingerprint == fingerprint and not is_for_another:
+        for row in rows[fingerprint]:
+            if None in (row.problem, problem) or row.problem == problem:
                 return row
         return handled.incoming.held
 

@@ -1,12 +1,12 @@
 """The steps for a message that opens a case: an opening, or a station's report."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from probewise.cases import inputs
+from probewise.cases.cancellation import is_cancelled
 from probewise.cases.history.chain import instant
 from probewise.cases.results.clocks import credible_time
 from probewise.cases.state import Case
@@ -25,7 +25,7 @@ from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Pa
 from probewise.intake.station_reports import StationReport
 from probewise.store import cases, held, inbox, problems
 from probewise.store.access import Caller, Scope
-from probewise.store.ids import as_case_id, new_case_id
+from probewise.store.ids import new_case_id
 from probewise.store.inbox import NewInput
 from probewise.store.rows import HeldRow, ProblemRow
 from probewise.store.unit_of_work import UnitOfWork
@@ -43,7 +43,7 @@ class _Draft(NamedTuple):
 
 
 def open_cases(work: UnitOfWork, openings: Sequence[Parsed]) -> list[Handled]:
-    """With a few statements for all of them. No two may have the same reference."""
+    """Open cases with a few statements for all of them. No two may have the same reference."""
     find_problem = cache(partial(problems.get, work.connection))
     drafts = [_draft(work, find_problem, each) for each in openings]
     wanted = [each.case for each in drafts if isinstance(each, _Draft)]
@@ -76,12 +76,12 @@ def _draft(
 
 
 def _with_reference(work: UnitOfWork, draft: _Draft, holders: dict[str, str]) -> _Draft | Handled:
-    """A reference passes on from a case that is reworked or cancelled."""
+    """Give a draft its reference, which passes on from a case that is reworked or cancelled."""
     incoming, message, case, opening = draft
     holder = holders[case.reference] if case.reference else case.id
     if holder == case.id:
         return draft
-    if holder == opening.supersedes or is_cancelled(work, incoming.sender, holder):
+    if holder == opening.supersedes or is_cancelled(*_state_and_inputs(work, holder)):
         cases.pass_reference(work.connection, case)
         return draft
     taken = ConflictError(
@@ -123,7 +123,7 @@ def _inputs_of(draft: _Draft) -> Iterator[NewInput]:
 
 
 def _add_early_results(work: UnitOfWork, drafts: Sequence[_Draft], rows: list[HeldRow]) -> None:
-    """The messages that have waited for a case count before its first decision."""
+    """Have the messages that have waited for a case count before its first decision."""
     openings = {each.case.id: each.input for each in drafts}
     handled = results.prepare(work, [parse(Incoming.from_held(row)) for row in rows])
     results.store(work, [each for each in handled if each.destination.case_id not in openings])
@@ -158,9 +158,8 @@ def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRep
     new_inputs = [NewInput(case.id, problem, sender.actor, report)]
     holders = cases.reserve_references(work.connection, [case])
     if case.reference and (holder := holders[case.reference]) != case.id:
-        if is_cancelled(work, sender, holder) or not (
-            report.interrupted or _began_later(work, sender, holder, report)
-        ):
+        earlier = _state_and_inputs(work, holder)
+        if is_cancelled(*earlier) or not (report.interrupted or _began_later(*earlier, report)):
             report.supersedes = holder  # its withdrawal goes before the new label
             new_inputs.insert(
                 0, NewInput(holder, problem, sender.actor, inputs.Supersede(by=case.id))
@@ -172,21 +171,6 @@ def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRep
         cases.create(batch, [case])
         inbox.add(batch, new_inputs)
     return Handled(incoming, message, Destination.of(case), opened=case)
-
-
-def _began_later(work: UnitOfWork, sender: Caller, case_id: str, report: inputs.Report) -> bool:
-    """Whether a stored case began after the reported test. A wrong clock leaves it to arrival."""
-    waiting = _waiting_inputs(work, case_id)
-    case = cases.get(work.connection, sender.scope, case_id).case
-    now = instant(datetime.now(UTC))
-    if case.tested_at is None:
-        return case.opened_at > report.tested_at
-    if began := credible_time(case.tested_at, case.opened_at or now):
-        return began > report.tested_at
-    # Two times by the same wrong clock still tell their order.
-    station = case.station or next(each["station"] for each in waiting if "station" in each)
-    is_same_clock = station == report.station and not credible_time(report.tested_at, now)
-    return is_same_clock and case.tested_at > report.tested_at
 
 
 def _model_of(work: UnitOfWork, sender: Caller, report: StationReport) -> Model:
@@ -201,32 +185,34 @@ def _model_of(work: UnitOfWork, sender: Caller, report: StationReport) -> Model:
     return work.catalog.model(work.connection, report.problem, version, report.revision)
 
 
-def is_cancelled(work: UnitOfWork, caller: Caller, case_id: str) -> bool:
-    """Also if the cancellation is still in the inbox, which is read first for that reason."""
-    waiting = _waiting_inputs(work, case_id)
-    will_be = any(each["kind"] == "cancel" or each.get("interrupted") for each in waiting)
-    return will_be or cases.get(work.connection, caller.scope, case_id).case.status == "cancelled"
+def _state_and_inputs(work: UnitOfWork, case_id: str) -> tuple[Case, list[inputs.Input]]:
+    return cases.states_and_inputs(work.connection, [case_id])[0]
 
 
-def _waiting_inputs(work: UnitOfWork, case_id: str) -> list[dict[str, Any]]:
-    return [json.loads(row.input) for row in inbox.inputs_of(work.connection, [case_id])]
+def _began_later(case: Case, waiting: list[inputs.Input], report: inputs.Report) -> bool:
+    """Tell whether a case began after the reported test. A wrong clock leaves it to arrival."""
+    now = instant(datetime.now(UTC))
+    if case.tested_at is None:
+        return case.opened_at > report.tested_at
+    if began := credible_time(case.tested_at, case.opened_at or now):
+        return began > report.tested_at
+    # Two times by the same wrong clock still tell their order.
+    station = case.station or next(e.station for e in waiting if isinstance(e, inputs.Report))
+    is_same_clock = station == report.station and not credible_time(report.tested_at, now)
+    return is_same_clock and case.tested_at > report.tested_at
 
 
 def _check_rework(work: UnitOfWork, sender: Caller, case_id: str, rework: Case) -> str:
-    """The id of the case to supersede. That cancels it, unless it is labelled."""
-    earlier = cases.headers_by_id(
-        work.connection, [known] if (known := as_case_id(case_id)) else []
-    )
-    header = next(iter(earlier.values()), None)
-    if header is None or header.problem != rework.problem:
+    """Return the id of the case to supersede. That cancels it, unless it is labelled."""
+    (earlier,) = cases.get_each(work.connection, [(sender.scope, case_id)])
+    if earlier is None or earlier.case.problem != rework.problem:
         message = f"there is no case {quoted(case_id)} in this problem"
         raise NotFoundError(message, field="supersedes")
-    is_same_sample = rework.reference is not None and rework.reference == header.reference
-    if not (is_same_sample or sender.may_cancel_cases):
-        status = cases.get(work.connection, sender.scope, header.id).status
-        if status not in ("labelled", "cancelled"):
-            raise ForbiddenError(
-                "would cancel a case with another reference, which needs the role operator",
-                field="supersedes",
-            )
-    return header.id
+    is_same_sample = rework.reference is not None and rework.reference == earlier.case.reference
+    is_over = earlier.status in ("labelled", "cancelled")
+    if not (is_same_sample or sender.may_cancel_cases or is_over):
+        raise ForbiddenError(
+            "would cancel a case with another reference, which needs the role operator",
+            field="supersedes",
+        )
+    return earlier.case.id

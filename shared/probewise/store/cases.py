@@ -132,6 +132,12 @@ def states_and_inputs(
     ]
 
 
+def revisions_of(connection: Connection, case_ids: Collection[str]) -> list[tuple[str, str, int]]:
+    """Return each case's id, its problem, and the current revision of its model."""
+    query = select(cases.c.id, cases.c.problem, _REVISION).where(among(cases.c.id, case_ids))
+    return [(id, problem, revision) for id, problem, revision in connection.execute(query)]
+
+
 def not_found(case_id: str) -> NotFoundError:
     return NotFoundError(f"there is no case {quoted(case_id)}", field="case_id")
 

@@ -7,13 +7,13 @@ from decimal import Decimal
 
 from probewise.cases import inputs
 from probewise.cases.administration import CaseRetried
+from probewise.cases.cancellation import is_cancelled
 from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
 from probewise.cases.totals.standing import every_test_spend, unordered_values
 from probewise.errors import ConflictError, InputError, NotFoundError
 from probewise.intake import capacity
 from probewise.intake.messages import Opening
-from probewise.intake.openings import is_cancelled
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
 from probewise.store import cases, events, inbox
@@ -158,7 +158,7 @@ def retry(work: UnitOfWork, case_id: str) -> StoredCase:
     """Give the inputs of a case that was set aside back to the workers."""
     stored = work.case(case_id)
     if stored.fault is None:
-        raise ConflictError("the case is not set aside")
+        raise ConflictError("the case is not quarantined")
     inbox.quarantine(work.connection, stored.case.id, None)
     work.record(CaseRetried(case_id=stored.case.id, fault=stored.fault))
     return work.case(case_id)
@@ -166,7 +166,10 @@ def retry(work: UnitOfWork, case_id: str) -> StoredCase:
 
 def _not_cancelled(work: UnitOfWork, case_id: str) -> StoredCase:
     stored = work.case(case_id)
-    if is_cancelled(work, work.caller, stored.case.id):
+    case, waiting = stored.case, list[inputs.Input]()
+    if stored.deciding:
+        [(case, waiting)] = cases.states_and_inputs(work.connection, [case.id])
+    if is_cancelled(case, waiting):
         raise ConflictError("the case is cancelled")
     return stored
 

@@ -1,6 +1,6 @@
 """A problem's models: publishing them, choosing the active one, and reading them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from probewise.cases.administration import ModelActivated, ModelPublished
@@ -22,7 +22,11 @@ def list_models(work: UnitOfWork, name: str) -> list[ModelRow]:
 
 
 def get_model(work: UnitOfWork, name: str, version: int) -> ModelRow:
-    for model in list_models(work, name):
+    return _with_version(list_models(work, name), name, version)
+
+
+def _with_version(models: Iterable[ModelRow], name: str, version: int) -> ModelRow:
+    for model in models:
         if model.version == version:
             return model
     raise NotFoundError(f"{quoted(name)} has no model {version}", field="model_version")
@@ -71,10 +75,10 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Tr
     With `keep_terms`, amendments carry over, and a safeguard that cannot do so stops the model.
     """
     events.lock_administration(work.connection)
-    model = get_model(work, name, version)
+    terms = terms_to_revise(work, name)
+    model = _with_version(terms, name, version)
     if model.active:
         return Activation(model)
-    terms = terms_to_revise(work, name)
     previous = next((each for each in terms if each.active), None)
     kept: list[Amendment] = []
     dropped: list[Amendment] = []

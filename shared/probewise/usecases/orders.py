@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from probewise.cases import inputs
+from probewise.cases.cancellation import is_cancelled
 from probewise.cases.history.chain import instant
 from probewise.cases.state import Case
 from probewise.errors import ConflictError
@@ -65,8 +66,8 @@ class OrderProgress(NamedTuple):
 
 
 def terms_by_case(work: UnitOfWork, found: Sequence[OrderRow]) -> dict[str, Problem]:
-    headers = cases.headers_by_id(work.connection, {order.case_id for order in found})
-    return {case.id: work.terms(case.problem, case.revision) for case in headers.values()}
+    revisions = cases.revisions_of(work.connection, {order.case_id for order in found})
+    return {case_id: work.terms(problem, revision) for case_id, problem, revision in revisions}
 
 
 def progress_of(work: UnitOfWork, found: Sequence[OrderRow]) -> list[OrderProgress]:
@@ -88,13 +89,12 @@ def _progress(
         if result.status not in ("preliminary", "withdrawn")
     }
     values = case.values | arriving
-    is_cancelled = case.status == "cancelled" or any(isinstance(e, inputs.Cancel) for e in waiting)
     return OrderProgress(
         row._replace(status=order.status),  # the state is the later reading
         terms,
         {name: values[name] for name in row.attributes if name in values},
         [name for name in order.unanswered if name not in arriving],
-        is_cancelled,
+        is_cancelled(case, waiting),
     )
 
 

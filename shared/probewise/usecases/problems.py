@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from probewise.cases.administration import ProblemRevised
@@ -25,6 +25,12 @@ def get_revision(work: UnitOfWork, name: str, revision: int | None = None) -> Re
     """By default, the active model's current one."""
     problem = work.problem(name)
     return problems.get_revision(work.connection, name, revision or problem.revision)
+
+
+def revisions_in_force(work: UnitOfWork) -> list[RevisionRow]:
+    """Return the current revision of each problem's active model."""
+    found = list_problems(work)
+    return [problems.get_revision(work.connection, each.name, each.revision) for each in found]
 
 
 def terms_in_force(work: UnitOfWork) -> dict[str, Problem]:
@@ -68,7 +74,11 @@ def terms_to_revise(work: UnitOfWork, name: str) -> dict[ModelRow, Problem]:
 
 def check_tests(work: UnitOfWork, name: str, tests: Collection[str], field: str) -> None:
     """Open cases keep their model, so a test of any model can still be on order."""
-    known = {test for terms in terms_of_every_model(work, name).values() for test in terms.tests}
+    _check_tests_in(terms_of_every_model(work, name).values(), tests, field)
+
+
+def _check_tests_in(every_model: Iterable[Problem], tests: Collection[str], field: str) -> None:
+    known = {test for terms in every_model for test in terms.tests}
     for test in tests:
         if test not in known:
             raise unknown("test", test, sorted(known), field)
@@ -103,8 +113,9 @@ def set_availability(
 ) -> RevisionRow:
     """Mark one test as down or as back, in every model that has it."""
     events.lock_administration(work.connection)
-    check_tests(work, name, [test], "test")
-    for model, terms in terms_of_every_model(work, name).items():
+    every_model = terms_of_every_model(work, name)
+    _check_tests_in(every_model.values(), [test], "test")
+    for model, terms in every_model.items():
         if test in terms.tests:
             others = set(terms.unavailable) - {test}
             down = sorted(others if available else {*others, test})

@@ -17,7 +17,7 @@ def timeout(seconds: float) -> Iterator[None]:
         raise TimedOut
 
     previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 1)  # it repeats, as a finalizer can swallow it
     try:
         yield
     finally:

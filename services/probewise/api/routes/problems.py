@@ -54,10 +54,7 @@ class Availability(Body):
 def list_problems(call: Call) -> Page[Revision]:
     """Each with its active model and current terms."""
     with call.read() as work:
-        names = [problem.name for problem in problems.list_problems(work)]
-        return Page(
-            items=[Revision.with_defaults(problems.get_revision(work, name)) for name in names]
-        )
+        return Page(items=list(map(Revision.with_defaults, problems.revisions_in_force(work))))
 
 
 @router.get("/{name}", **may(*READERS, "instrument"))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from probewise.cli.output import complain, say, say_table
 from probewise.terms.money import amount_text, mean_text
-from probewise.wording import percent
+from probewise.wording import counted, percent
 
 if TYPE_CHECKING:
     from probewise.deciding.model import Model
@@ -43,10 +43,12 @@ def say_trained(
     model = model_of(estimator)
     assert model.baseline
     kinds = [attribute.kind for attribute in model.problem.attributes.values()]
+    categories = kinds.count("category")
     counts = ", ".join(f"{count:,} {name}" for name, count in table.cases_by_label.items())
     say(f"Trained {model.policy} on {len(table.labels):,} cases: {counts}.")
     say(
-        f"Attributes: {kinds.count('number')} numbers, {kinds.count('category')} categories. "
+        f"Attributes: {counted(kinds.count('number'), 'number')}, {categories} "
+        f"{'category' if categories == 1 else 'categories'}. "
         f"Today's spend is {mean_text(model.baseline.spend.mean)} a case; testing everything costs "
         f"{amount_text(model.problem.full_price)}."
     )

@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from probewise.audit.bundles.spreadsheet import first_wrong_line
+from probewise.audit.earlier_releases import is_bundle_of_first_release
 from probewise.audit.record import Seal, StoredChain
 from probewise.disk import naming
 from probewise.errors import InputError
@@ -116,7 +117,8 @@ class BundleSource:
         if (manifest.cases, manifest.events) != (cases, events):
             yield f"the manifest counts {manifest.events:,} events of {manifest.cases:,} cases"
         if self.has_csv:
-            bodies, is_first = lines_of(folder / "events.jsonl"), manifest.software is None
+            bodies = lines_of(folder / "events.jsonl")
+            is_first = is_bundle_of_first_release(manifest.software)
             if line := first_wrong_line(folder / CSV, bodies, as_first_release=is_first):
                 yield f"{CSV}, line {line}: it does not say what the events say"
 

@@ -183,9 +183,10 @@ def _has_passed_to(connection: Connection, key: Ed25519PrivateKey, last: Checkpo
 
 def _is_given_up(connection: Connection, key: Ed25519PrivateKey, lost: Checkpoint) -> bool:
     """A restore excuses only what was signed before it was accepted, so it cannot be used again."""
+    changes = events.administrative(connection, SigningKeyChanged)
     return any(
         (lost.time < restore.signed_at or lost.digest == restore.lost_checkpoint_hash)
-        and _is_by_the_key_of_its_time(connection, restore, public_key_of(key))
+        and _is_by_the_key_of_its_time(connection, restore, public_key_of(key), changes)
         and is_signed_by_its_key(restore)
         and is_stored(connection, restore.checkpoint, restore.checkpoint_hash)
         for restore in events.administrative(connection, StoreRestored)
@@ -193,11 +194,14 @@ def _is_given_up(connection: Connection, key: Ed25519PrivateKey, lost: Checkpoin
 
 
 def _is_by_the_key_of_its_time(
-    connection: Connection, restore: StoreRestored, present_key: str
+    connection: Connection,
+    restore: StoreRestored,
+    present_key: str,
+    changes: list[SigningKeyChanged],
 ) -> bool:
     """A sealer may have been away while the key was changed, so follow the changes back."""
     key = present_key
-    for change in reversed(list(events.administrative(connection, SigningKeyChanged))):
+    for change in reversed(changes):
         if (
             restore.public_key != key
             and change.public_key == key

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from probewise.audit.earlier_releases import leaves_requests_undated
 from probewise.audit.record import CLOCK_SLACK
 from probewise.cases import administration as changes
 from probewise.cases import events
 from probewise.cases.history.chain import SYSTEM, Event, instant
-from probewise.cases.releases import FIRST_RELEASE
 from probewise.wording import quoted
 
 _Right = Literal["instrument", "operator", "admin"]
@@ -97,7 +97,7 @@ class Keys:
         for event in history:
             change = event.data
             if isinstance(change, events.DecisionMade):
-                may_be_undated = change.software == FIRST_RELEASE
+                may_be_undated = leaves_requests_undated(change)
             if isinstance(change, events.CaseSuperseded) or (change is opened and opened.station):
                 cancels_by_right = event.actor, event.time
             # A sender cancels an order only on the way to a label or a cancellation.
@@ -109,7 +109,7 @@ class Keys:
                 and cancels_by_right != (event.actor, event.time)
             ):
                 right = "operator"
-            # The first release dated only openings and results. A request came after the opening.
+            # A request without a date came after the opening, at least.
             asked_at = getattr(change, "received_at", None) or (
                 opened.received_at if may_be_undated else None
             )

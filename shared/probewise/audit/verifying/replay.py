@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from probewise.audit.earlier_releases import known_as_told
 from probewise.audit.record import UNREADABLE, Source, StoredChain, place
 from probewise.cases.decisions import replayed_fields
 from probewise.cases.events import DecisionMade, StationMode
 from probewise.cases.history.chain import ADMINISTRATION, Event
-from probewise.cases.releases import FIRST_RELEASE, SOFTWARE, as_run_by
+from probewise.cases.releases import SOFTWARE, as_run_by
 from probewise.cases.state import Case
 from probewise.deciding.batch import Known
 from probewise.deciding.model import Model
@@ -91,11 +92,7 @@ class Replay:
 
 def _known_for(case: Case, made: DecisionMade) -> Known:
     """A copy of what the release that made the decision told its model."""
-    known = case.known(without_open_orders=made.without_open_orders)
-    if (
-        made.software == FIRST_RELEASE
-    ):  # it counted every round, and let a blank show its fee's set-up
-        known = replace(known, rounds=case.rounds, free_blanks=())
+    known = known_as_told(case, made)
     return replace(
         known,
         values=dict(known.values),

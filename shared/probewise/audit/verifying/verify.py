@@ -6,6 +6,7 @@ from itertools import chain as chained
 
 from probewise.audit.bundles.bundle import BundleSource
 from probewise.audit.database import DatabaseSource
+from probewise.audit.earlier_releases import is_bundle_of_first_release, is_by_later_release
 from probewise.audit.record import UNREADABLE, Source, StoredChain, place
 from probewise.audit.sealing.checkpoints import Checkpoint
 from probewise.audit.verifying.administration import Administration
@@ -15,10 +16,7 @@ from probewise.audit.verifying.derived.tables import DerivedTables
 from probewise.audit.verifying.seals import SealCheck
 from probewise.audit.verifying.signers import Signers
 from probewise.audit.verifying.terms import TermsCheck
-from probewise.cases.administration import KeyCreated
-from probewise.cases.events import DecisionMade
 from probewise.cases.history.chain import ADMINISTRATION, Event
-from probewise.cases.releases import FIRST_RELEASE
 from probewise.cases.state import Case
 from probewise.progress import Progress
 
@@ -137,7 +135,9 @@ class Verification:
         for event in chain[stored.sealed :][:1]:
             if self.oldest_unsealed is None or str(event.time) < str(self.oldest_unsealed.time):
                 self.oldest_unsealed = event
-        self._is_of_first_release = self._is_of_first_release and not any(map(_is_later, chain))
+        self._is_of_first_release = self._is_of_first_release and not any(
+            map(is_by_later_release, chain)
+        )
 
     def _lack_of_seals(self) -> Iterator[str]:
         """Whoever removes a bundle's seals can also write its manifest, which is not signed.
@@ -150,18 +150,9 @@ class Verification:
         elif self.unsealed and isinstance(self.source, BundleSource):
             manifest = self.source.manifest
             is_stated = manifest.unsealed == self.unsealed and not self.trusted
-            if not (is_stated or (manifest.software is None and self._is_of_first_release)):
+            is_first = is_bundle_of_first_release(manifest.software) and self._is_of_first_release
+            if not (is_stated or is_first):
                 yield (
                     f"{self.unsealed:,} events have no seal: their proofs were removed, or the "
                     "bundle was exported before they were sealed"
                 )
-
-
-def _is_later(event: Event) -> bool:
-    """Whether the event shows that a release after the first has written it."""
-    match event.data:
-        case DecisionMade(software=software):
-            return software != FIRST_RELEASE
-        case KeyCreated(fingerprint=fingerprint):
-            return fingerprint is not None
-    return False

@@ -57,7 +57,11 @@ class Testing:
 
 
 class Selection:
-    """Attributes that are blank in the same rows form one block. Commoner blocks come first."""
+    """Models how past practice chose the tests that a table of n cases and A attributes shows.
+
+    Attributes that are blank in the very same rows were ordered together, so they count as one
+    block. There are B blocks, and the more often a block was measured, the lower is its number.
+    """
 
     def __init__(
         self, values: Floats, not_ordered: Flags, labels: Indices, sampled: Flags | None = None
@@ -78,7 +82,10 @@ class Selection:
 
     @cached_property
     def _follows(self) -> Flags:
-        """(B, B) whether the first block is hardly ever measured without the second."""
+        """(B, B) whether the row's block is hardly ever measured without the column's commoner one.
+
+        That is how a reflex test looks: free T4 is measured only where TSH was.
+        """
         blank, measured = self._blank.astype(float), (~self._blank).astype(float)
         blank_beside = measured.T @ blank / np.maximum(measured.sum(axis=0), 1)[:, None]
         follows: Flags = np.tril(blank_beside <= _NESTED * blank.mean(axis=0), -1)
@@ -86,22 +93,24 @@ class Selection:
         return follows
 
     def chances(self, needed_in: Floats) -> Chances:
-        """`needed_in` (n, A) is the round in which a case needs each attribute, or infinity.
+        """Find each case's chance that past practice would have run the tests that it needs.
 
-        A need implies the blocks that it follows, since their results may be why it was skipped.
+        `needed_in` (n, A) is the round in which a model orders each attribute, or infinity.
+
+        Take a case that needs TSH and then T4. If 90% of the cases with its label had TSH, and 40%
+        of those with its label and a TSH like its own had T4, its chance is 0.36. If it has both,
+        it speaks for 1 / 0.36 cases. If it lacks T4, that block is its blocker.
         """
-        size, count = self._blank.shape
-        rounds = np.column_stack([needed_in[:, block].min(axis=1) for block in self._blocks])
-        for block in reversed(range(count)):
-            earlier = self._follows[block]
-            rounds[:, earlier] = np.minimum(rounds[:, earlier], rounds[:, [block]])
-        rounds[:, ~self._blank.any(axis=0)] = -1  # known from the start, needed or not
-        turn = rounds * count + np.arange(count)
+        turn = self._turns(needed_in)
+        # A case is followed up to the first block that it needs and that the table lacks.
         unmet = np.where(self._blank, turn, np.inf)
         last_turn, blocker = unmet.min(axis=1), unmet.argmin(axis=1)
 
+        size = len(turn)
         of_all, least, unheard_of = np.ones(size), np.ones(size), np.zeros(size, bool)
+        # A block that stops no case is there whenever it is needed, so its factor is 1.
         for block in np.unique(blocker[last_turn < np.inf]).tolist():
+            # Compare the cases that came as far as this block, by what they knew before it.
             rows = np.flatnonzero((turn[:, block] < np.inf) & (turn[:, block] <= last_turn))
             known = (turn[rows] < turn[rows, block, None])[:, self._block_of]
             has_it = ~self._blank[rows, block]
@@ -113,9 +122,27 @@ class Selection:
             unheard_of[rows] |= ~is_heard_of & ~has_it
         return Chances(of_all, least, last_turn == np.inf, unheard_of)
 
+    def _turns(self, needed_in: Floats) -> Floats:
+        """Put each case's needs in a strict order: (n, B), lowest first, infinite if not needed."""
+        count = len(self._blocks)
+        rounds = np.column_stack([needed_in[:, block].min(axis=1) for block in self._blocks])
+        # A need brings forward the blocks that it follows, since their results may be why it was
+        # skipped. Going from the rarest block passes that on along a chain of reflex tests.
+        for block in reversed(range(count)):
+            earlier = self._follows[block]
+            rounds[:, earlier] = np.minimum(rounds[:, earlier], rounds[:, [block]])
+        rounds[:, ~self._blank.any(axis=0)] = -1  # every case has it, so practice always knew it
+        # Within one round the commoner block goes first. Its number is below `count`, so this
+        # sorts by the round and then by the block.
+        turns: Floats = rounds * count + np.arange(count)
+        return turns
+
     def _chance_of_having(self, rows: Indices, known: Flags, has_it: Flags) -> tuple[Floats, Flags]:
-        """For each of `rows`: the share of similar routine cases that have it; and whether
-        enough similar cases have it to speak for the others."""
+        """Find the share of routine cases like each of `rows` that have a block.
+
+        Also tell whether enough such cases have it to speak for the others. Cases that were fully
+        tested at random say nothing about practice, and are not counted.
+        """
         routine, columns = ~self._sampled[rows], known.any(axis=0)
         values = np.where(known[:, columns], self._values[rows][:, columns], np.nan)
         groups, _ = _similar_cases(values, self._labels[rows], has_it, routine)
@@ -125,49 +152,65 @@ class Selection:
 
     @cached_property
     def _is_usual(self) -> Flags:
-        """(A,) nearly all cases have it."""
+        """(A,) whether nearly all cases have the attribute."""
         is_usual: Flags = self._blank.mean(axis=0)[self._block_of] <= _NEARLY_ALL
         return is_usual
 
     def weights_of(self, chosen: Flags) -> Floats:
-        """(n,) for how many cases each would speak, if only those in `chosen` were looked at."""
-        everyone = np.ones(len(chosen), bool)
-        groups, _ = _similar_cases(self._values[:, self._is_usual], self._labels, chosen, everyone)
-        chance = np.bincount(groups, chosen) / np.maximum(np.bincount(groups), 1)
-        return 1 / np.maximum(chance[groups], _SELDOM)
+        """Find for how many cases each of the n would speak, if only the `chosen` counted."""
+        chance, _ = self._chance_by(self._is_usual, chosen)
+        return 1 / np.maximum(chance, _SELDOM)
 
     def testing(self) -> Testing:
-        """Judging by the label, and by the attributes that nearly all cases have."""
+        """Describe how each attribute came to be tested, for fitting a model.
+
+        No policy has set an order of tests yet. So each block's chance is judged only by the
+        label, and by the other attributes that nearly all cases have.
+        """
         chances, influence = np.ones(self._values.shape), np.zeros(len(self._is_usual))
         for attributes, blank in zip(self._blocks, self._blank.T, strict=True):
             columns = self._is_usual.copy()
             columns[attributes] = False
-            everyone = np.ones(len(blank), bool)
-            groups, used = _similar_cases(self._values[:, columns], self._labels, ~blank, everyone)
-            chance = np.bincount(groups, ~blank) / np.maximum(np.bincount(groups), 1)
-            chances[:, attributes] = chance[groups, None]
+            chance, used = self._chance_by(columns, ~blank)
+            chances[:, attributes] = chance[:, None]
             influence[columns] += used * len(attributes)
-        is_main = (-influence).argsort(kind="stable").argsort() < _MOST_DRIVERS
+        rank = (-influence).argsort(kind="stable").argsort()
         blank = self._blank[:, self._block_of]
+        # A case's chance of being tested is a mean in which the often blank attributes weigh most.
+        overall = np.average(chances, axis=1, weights=blank.mean(axis=0) + 1e-12)
         return Testing(
             weights=~blank / np.maximum(chances, _SELDOM),
-            strata=self._strata(np.average(chances, axis=1, weights=blank.mean(axis=0) + 1e-12)),
-            drivers=is_main & (influence > 0),
+            strata=self._strata(overall),
+            drivers=(rank < _MOST_DRIVERS) & (influence > 0),
         )
 
+    def _chance_by(self, columns: Flags, chosen: Flags) -> tuple[Floats, Floats]:
+        """Find the (n,) share of `chosen` among cases alike in `columns`, and each column's say."""
+        everyone = np.ones(len(chosen), bool)
+        groups, used = _similar_cases(self._values[:, columns], self._labels, chosen, everyone)
+        chance = np.bincount(groups, chosen) / np.maximum(np.bincount(groups), 1)
+        return chance[groups], used
+
     def _strata(self, chance: Floats) -> Indices:
-        """A label is left whole if a stratum of it has too few tested cases to learn from alone."""
+        """Sort the cases into strata by their chance of being tested.
+
+        A label is left whole if its lowest stratum has too few tested cases to learn from alone.
+        """
         strata = np.searchsorted(_STRATA, chance)
-        cells = self._labels * (len(_STRATA) + 1) + strata
-        is_thin = (np.bincount(cells, chance)[cells] < _LEAST_TESTED) & (strata == 0)
+        cells = self._labels * (len(_STRATA) + 1) + strata  # one number for each label and stratum
+        expected_tested = np.bincount(cells, chance)[cells]
+        is_thin = (expected_tested < _LEAST_TESTED) & (strata == 0)
         return np.where(np.isin(self._labels, self._labels[is_thin]), 0, strata)
 
 
 def _similar_cases(
     values: Floats, labels: Indices, has_it: Flags, taught: Flags
 ) -> tuple[Indices, Floats]:
-    """(n,) a group for each case, within which having a test seems left to chance; and how much
-    each column of `values` tells of that. Only the cases in `taught` shape the groups."""
+    """Put the n cases into groups, within each of which having a test seems left to chance.
+
+    The groups are the leaves of a tree that predicts `has_it`, grown on the cases in `taught`.
+    Also return how much each column of `values` tells of it.
+    """
     from sklearn.tree import DecisionTreeClassifier
 
     rows = np.flatnonzero(taught)
@@ -175,6 +218,7 @@ def _similar_cases(
     if min(has_it[rows].sum(), (~has_it[rows]).sum()) < _LEAST_FOR_A_PATTERN:
         return np.zeros(len(labels), np.intp), np.zeros(values.shape[1])
     features = np.column_stack([values, labels[:, None] == np.unique(labels)]).astype(np.float32)
+    # The best of many splits on noise gains about this many nats. A real split must gain more.
     by_chance = np.log(features.shape[1]) + np.log(np.log(len(rows)) + 1)
     tree = DecisionTreeClassifier(
         criterion="entropy",

@@ -1,11 +1,11 @@
 """The feed, and the messages that wait for it in the outbox."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import orjson
 from sqlalchemy import Connection
 
+from probewise.audit.earlier_releases import message_as_written_then
 from probewise.audit.record import CLOCK_SLACK, UNREADABLE
 from probewise.audit.sealing.checkpoints import Checkpoint
 from probewise.audit.verifying.administration import Administration
@@ -88,15 +88,10 @@ def _is_same(row: MessageRow, expected: Announcement) -> bool:
     if row.body == expected.body:
         return True
     try:
-        found: Any = orjson.loads(row.body)
-        wanted = orjson.loads(expected.body)
-        if found["id"] == event_id_in(wanted["id"]):  # as releases up to 0.2.0 wrote it
-            wanted["id"] = found["id"]
-        if "short_id" not in found["data"]:  # the first release wrote none
-            wanted["data"].pop("short_id", None)
+        found = orjson.loads(row.body)
+        return bool(found == message_as_written_then(orjson.loads(expected.body), found))
     except UNREADABLE:
         return False
-    return bool(found == wanted)
 
 
 def _name(row: MessageRow) -> str:

@@ -1,7 +1,13 @@
 """Chooses the stopping rule by its cost on held-out rows (Equation 15).
 
-The rule decides when a case stops, and never which test comes next. So each case is worked up once,
-as far as any rule would take it, and every rule's cost is read off that one path.
+A rule is a pair of numbers, eagerness and redundancy, which turn a test's gain into money
+(Equation 14). A case goes on while the best test's gain is worth more than its price. So the rule
+decides when a case stops, and never which test comes next, and the choice takes three steps:
+
+1. `plausible_rules` tries the whole grid of rules on a few cases, and drops the plainly bad ones.
+2. `work_up` takes each held-out case as far as any remaining rule would, and notes at every step
+   what stopping there would cost.
+3. `Paths.scores` reads each rule's mean cost off those paths. The lowest score wins.
 """
 
 from dataclasses import dataclass
@@ -23,14 +29,14 @@ _CASES_AT_ONCE = 125  # more would not stay in the processor's cache
 
 
 class _Step(NamedTuple):
-    """Of the cases that came this far."""
+    """One step of the paths, for the cases that came this far."""
 
     rows: Indices
-    known: Indices
-    shifts: Floats
+    known: Indices  # the number of values
+    shifts: Floats  # the base models' votes, for fitting the trust
     gain_for_price: Floats  # of the next test
-    expected_cost: Floats  # of having stopped here
-    suffered_cost: Floats
+    expected_cost: Floats  # of having stopped here, as the model expects it
+    suffered_cost: Floats  # the same, by the true label
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,13 @@ class Paths:
     stake: float  # the mean cost of an error
 
     def scores(self) -> Floats:
-        """(rules,) the mean cost, with a small penalty for being far from the usual rule."""
+        """Score each rule by Equation 15: mean cost * (1 + oddness) + haste * stake / cases."""
         size, rules = len(self.held_out.labels), self.rules[:, :, None]
         costs, goes_on = np.zeros((rules.shape[1], size)), np.ones((rules.shape[1], size), bool)
         # The expected cost is far less noisy than the one suffered, but trusts the model.
         share = constants.EXPECTED_ROWS / (constants.EXPECTED_ROWS + size)
+        # Each step overwrites the cost of the cases that a rule has not stopped yet, so what is
+        # left at the end is the cost at the step where that rule stops them.
         for step in self.steps:
             cost = share * step.expected_cost + (1 - share) * step.suffered_cost
             costs[:, step.rows] = np.where(goes_on[:, step.rows], cost, costs[:, step.rows])
@@ -55,7 +63,7 @@ class Paths:
         return scores
 
     def states(self) -> States:
-        """A sample of the moments on the paths. Later ones weigh more, as labels are given then."""
+        """Sample the moments on the paths. Later ones weigh more, as labels are given then."""
         rows, known, shifts, *_ = map(np.concatenate, zip(*self.steps, strict=True))
         weights = (self.held_out.in_table / np.bincount(rows, known + 1))[rows] * (known + 1)
         stride = len(rows) // constants.MOST_STATES + 1
@@ -66,6 +74,11 @@ class Paths:
 
 
 def _oddness(rules: Floats) -> Floats:
+    """Find the share by which each rule's cost is raised for being far from the usual rule.
+
+    Many rules cost nearly the same on a few hundred cases. This breaks such near ties toward the
+    rule that does well on most tables, and not toward whichever was luckiest.
+    """
     offsets, usual = np.array([constants.RULE_OFFSETS, constants.USUAL_RULE])[..., None]
     oddness: Floats = np.dot(
         constants.RULE_PULLS, np.log2((rules + offsets) / (usual + offsets)) ** 2
@@ -74,7 +87,10 @@ def _oddness(rules: Floats) -> Floats:
 
 
 def _haste(rules: Floats) -> Floats:
-    """In errors. A few rows show what an early stop saves, but not the rare errors it adds."""
+    """Find how many unseen errors each rule is charged for stopping sooner than the usual one.
+
+    A few rows show what an early stop saves, but not the rare errors that it adds.
+    """
     known = np.array(constants.HASTE_AT)
     sooner = np.log2(gain_value(np.array(constants.USUAL_RULE), known) / gain_value(rules, known))
     haste: Floats = constants.HASTE_PULL * np.maximum(sooner, 0) ** 2
@@ -84,7 +100,7 @@ def _haste(rules: Floats) -> Floats:
 def plausible_rules(
     planner: GreedyPlanner, tariff: Tariff, held_out: HeldOut, progress: Progress
 ) -> Floats:
-    """The rules that do well on a few cases. Without the others, the paths are far shorter."""
+    """Find the rules that do well on a few cases. Without the rest, paths are far shorter."""
     rules: Floats = np.array(list(product(constants.EAGERNESS, constants.REDUNDANCY))).T
     few = held_out.take(slice(constants.PILOT_ROWS))
     scores = work_up(planner, tariff, few, rules, progress, constants.PILOT_WORK).scores()
@@ -99,7 +115,10 @@ def work_up(
     progress: Progress,
     most_work: float = np.inf,
 ) -> Paths:
-    """Only the first cases, if all of them would take more than `most_work`."""
+    """Work up the held-out cases as far as the most eager of `rules` would take each.
+
+    Only the first cases are taken, if all of them would need more than `most_work`.
+    """
     size, steps = len(held_out.labels), []
     cases = Batch.blank(tariff.problem, size)
     for start in range(0, size, _CASES_AT_ONCE):
@@ -113,6 +132,7 @@ def work_up(
             gain_for_price = ((gains + 1e-9) / (prices + 1e-12) * best).sum(axis=1)
             known = belief.votes.known
             steps.append(_Step(rows, known, belief.votes.shifts, gain_for_price, *costs))
+            # A case goes on if any rule would have it do so.
             goes_on = gain_value(rules[:, :, None], known).max(axis=0) * gain_for_price > 1
             order = tariff.ready(best, offer)
             bill = tariff.bill(order, offer.fees_due)
