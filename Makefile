@@ -81,6 +81,9 @@ bench-decide: install ## Time deciding and training
 bench-throughput: install ## Closed loops and a backlog, against plain Celery and a handler with no queue
 	$(RUN) --group bench python -m benchmarks.throughput
 
+bench-prepared: install ## A whole step with the prepared statements, and with SQLAlchemy in their place
+	$(RUN) --group bench python -m benchmarks.prepared
+
 bench-isolation: install ## Waits beside a slow problem, memory with 200 problems, and idle load
 	$(RUN) python -m benchmarks.isolation
 

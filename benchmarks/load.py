@@ -125,10 +125,10 @@ class Load:
 
 
 @contextmanager
-def running() -> Iterator[Load]:
+def running(**settings: str) -> Iterator[Load]:
     with (
         tempfile.TemporaryDirectory(prefix="probewise-bench-", dir="/tmp") as folder,
-        Stack(Path(folder), workers=PROCESSES) as stack,
+        Stack(Path(folder), workers=PROCESSES, settings=settings) as stack,
     ):
         load = Load(stack)
         with load.database:

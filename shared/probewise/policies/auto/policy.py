@@ -1,4 +1,4 @@
-"""The default policy. docs/explanation/auto.md describes it, and its parts are in `learn/auto`."""
+"""The default policy. docs/explanation/auto.md describes it."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,4 +1,7 @@
-"""Statements that run at every step go straight to psycopg, which halves what they cost us."""
+"""Hands the statements that run at every step straight to psycopg, past SQLAlchemy.
+
+`make bench-prepared` measures what a whole step gains by that. Under a tenth, this should go.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +16,7 @@ _DIALECT = dialect()  # type: ignore[no-untyped-call]
 
 
 class Prepared:
-    """Compiled once. Its parameters and columns must be of types that psycopg knows by itself."""
+    """A statement that is compiled once. psycopg must know its parameters' and columns' types."""
 
     def __init__(self, statement: ClauseElement) -> None:
         compiled = statement.compile(dialect=_DIALECT)
@@ -29,7 +32,7 @@ class Prepared:
 def execute(
     connection: Connection, text: str, parameters: Sequence[object] | Mapping[str, object]
 ) -> psycopg.Cursor[Any]:
-    """It fails as SQLAlchemy's own would. Read the cursor before the next call."""
+    """Run a statement, failing as SQLAlchemy would. Read the cursor before the next call."""
     cursor: psycopg.Cursor[Any] = connection.info.get("cursor") or _new_cursor(connection)
     if not (cursor.connection.autocommit or connection.in_transaction()):
         connection.begin()  # or SQLAlchemy would see nothing to commit
