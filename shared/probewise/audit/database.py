@@ -34,7 +34,7 @@ class DatabaseSource:
             number = page[-1].number
 
     def leaves(self, checkpoint: int) -> list[bytes]:
-        """Up to the first that is out of place."""
+        """Return a checkpoint's leaves, up to the first that is out of place."""
         heads = seals.leaves_of(self.connection, checkpoint)
         return [leaf(*heads[at]) for at in takewhile(heads.__contains__, range(len(heads)))]
 

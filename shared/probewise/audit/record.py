@@ -22,7 +22,7 @@ def place(case_id: str, sequence: int) -> str:
 
 
 class Seal(NamedTuple):
-    """Says that an event had this hash: a checkpoint's leaf, or a mark that waits for one."""
+    """A record that an event had this hash: a checkpoint's leaf, or a mark that waits for one."""
 
     sequence: int
     hash: str
@@ -42,7 +42,7 @@ class StoredChain:
 
     @property
     def sealed(self) -> int:
-        """How many of its events a checkpoint covers."""
+        """The number of its events that a checkpoint covers."""
         return max((seal.sequence for seal in self.seals if seal.checkpoint), default=0)
 
 
@@ -52,19 +52,20 @@ class Source(Protocol):
     def event_count(self) -> int: ...
 
     def chains(self, *, derived: bool = False) -> Iterator[StoredChain]:
-        """In the order of their ids, so the administrative chain comes first.
+        """Yield the chains in the order of their ids, so the administrative chain comes first.
 
         `derived` asks for the rows that follow from the events too, if the source has any.
         """
 
     def checkpoints(self) -> Iterator[tuple[int | None, str]]:
-        """As JSON, in order, each with the number that it is filed under, if any."""
+        """Yield the checkpoints in order, as JSON, each with the number it is filed under, if
+        any."""
 
     def leaves(self, checkpoint: int) -> list[bytes] | None:
-        """None if the source has an inclusion proof with each seal instead."""
+        """Return a checkpoint's leaves, or None if each seal has an inclusion proof instead."""
 
     def revisions(self) -> Iterator[tuple[str, int, str]]:
-        """(problem, revision, definition)."""
+        """Yield each revision as (problem, revision, definition)."""
 
     def model_versions(self) -> list[tuple[str, int]]: ...
 

@@ -107,7 +107,7 @@ class BundleSource:
             return path.read_bytes()
 
     def damage(self, cases: int, events: int) -> Iterator[str]:
-        """What is wrong with the files themselves, given what has been counted in them."""
+        """Yield what is wrong with the files themselves, given what has been counted in them."""
         folder, manifest = self._folder, self.manifest
         for name in (*LINES, CSV):
             found = sha256_of(folder / name) if (folder / name).is_file() else None

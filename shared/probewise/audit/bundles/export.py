@@ -29,7 +29,9 @@ from probewise.store.scans import ChainFilter
 def wait_for_seals(
     connection: Connection, selection: ChainFilter, seconds: float, progress: Progress
 ) -> bool:
-    """Whether all that these chains have now is sealed in time. The connection must see commits.
+    """Wait until all that these chains have now is sealed, and tell whether that was in time.
+
+    The connection must see commits.
 
     It does not wait in a store that has never been sealed.
     """
@@ -54,7 +56,9 @@ def require_empty(folder: Path) -> None:
 def write_bundle(
     source: DatabaseSource, folder: Path, progress: Progress, *, with_csv: bool, sealed_only: bool
 ) -> Manifest:
-    """The folder appears only once it is complete.
+    """Export `source` as a bundle in `folder`, and return its manifest.
+
+    The folder appears only once it is complete.
 
     With `sealed_only`, the bundle shows the store as of its last checkpoint.
     """

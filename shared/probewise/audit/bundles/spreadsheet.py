@@ -21,7 +21,7 @@ def csv_content(bodies: Iterable[str], *, as_first_release: bool = False) -> Ite
 
 
 def first_wrong_line(path: Path, bodies: Iterable[str], *, as_first_release: bool) -> int | None:
-    """None if the file is what an export writes for these events."""
+    """Find the first line that differs from what an export writes for these events, or None."""
     line = 1
     with path.open("rb") as file:
         try:

@@ -17,7 +17,10 @@ from probewise.wording import validated
 
 
 def leaf(case_id: str, sequence: int, hash: str) -> bytes:
-    """Since each event's hash covers the one before, a head stands for its whole chain so far."""
+    """Encode the head of a chain as a leaf of the Merkle tree.
+
+    Since each event's hash covers the one before, a head stands for its whole chain so far.
+    """
     return f"{case_id} {sequence} {hash}".encode()
 
 
@@ -56,14 +59,20 @@ class Checkpoint(BaseModel):
         return hashlib.sha256(self.statement).hexdigest()
 
     def is_signed(self) -> bool:
-        """By the key that it names. Whether to trust that key is another question."""
+        """Tell whether the checkpoint is signed by the key that it names.
+
+        Whether to trust that key is another question.
+        """
         try:
             return is_signed(self.statement, self.public_key, self.signature)
         except ValueError:  # it has no canonical form
             return False
 
     def announcement(self) -> Announcement:
-        """After a restore, numbers are used again. So the message's id has the hash."""
+        """Build the message that announces this checkpoint.
+
+        Its id has the hash, because numbers are used again after a restore.
+        """
         return Announcement.create(
             CHECKPOINT,
             f"checkpoint-{self.digest}",
@@ -76,7 +85,10 @@ class Checkpoint(BaseModel):
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """From a file with a checkpoint, or with the message that has brought one to a webhook."""
+    """Read a checkpoint from a file, and check its signature.
+
+    The file holds the checkpoint itself, or the message that has brought it to a webhook.
+    """
     with naming(path):
         try:
             document = json.loads(path.read_bytes())

@@ -5,8 +5,11 @@ from hashlib import sha256
 
 
 class MerkleTree:
-    """Built level by level. A node without a sibling moves up unchanged, which gives the same tree
-    as the RFC's split at the largest power of two."""
+    """A Merkle tree that is built level by level.
+
+    A node without a sibling moves up unchanged, which gives the same tree as the RFC's split at the
+    largest power of two.
+    """
 
     def __init__(self, leaves: Iterable[bytes]) -> None:
         self._levels = [[_leaf(leaf) for leaf in leaves]]
@@ -24,7 +27,10 @@ class MerkleTree:
 
 
 def root_from(leaf: bytes, position: int, size: int, path: Sequence[bytes]) -> bytes | None:
-    """The root that an inclusion proof leads to; None if it does not fit a tree of this size."""
+    """Compute the root that an inclusion proof leads to.
+
+    Return None if the proof does not fit a tree of this size.
+    """
     if not 0 <= position < size:
         return None
     node, siblings = _leaf(leaf), list(path)

@@ -46,7 +46,10 @@ class SealingRefusedError(ConflictError):
 
 
 class Sealer:
-    """It remembers the last checkpoint outside the database, and signs only what extends that."""
+    """The signer of checkpoints.
+
+    It remembers the last checkpoint outside the database, and signs only what extends that.
+    """
 
     def __init__(self, key_file: Path, memory_file: Path | None = None) -> None:
         self.key_file = key_file
@@ -55,7 +58,9 @@ class Sealer:
         self._can_write = True
 
     def seal(self, engine: Engine, every_seconds: float) -> Sealing | None:
-        """None if another sealer is at work.
+        """Sign the checkpoints that are due, and return "ok" or the reason for refusing.
+
+        Return None if another sealer is at work.
 
         Writers only add marks, so this blocks none, and a late commit is sealed next time.
         """
@@ -76,7 +81,10 @@ class Sealer:
         return "ok"
 
     def check(self, connection: Connection) -> tuple[Ed25519PrivateKey, Checkpoint | None]:
-        """The key, and the checkpoint to follow. Raises `SealingRefusedError` if there is doubt."""
+        """Return the key, and the checkpoint to follow.
+
+        Raises `SealingRefusedError` if there is doubt.
+        """
         last = last_checkpoint(connection)
         key = self.key(last)
         if (
@@ -94,7 +102,7 @@ class Sealer:
         return key, last
 
     def key(self, last: Checkpoint | None) -> Ed25519PrivateKey:
-        """A key is made only for a store in which nothing has been signed."""
+        """Read the signing key, or create one if nothing in the store has been signed yet."""
         if key := read_key(self.key_file):
             return key
         if last:
@@ -102,7 +110,10 @@ class Sealer:
         return create_key(self.key_file)
 
     def remembered(self) -> list[Checkpoint]:
-        """The file may be shared, and then has what another sealer has seen."""
+        """List the checkpoints that are remembered in the file and in memory.
+
+        The file may be shared, and then has what another sealer has seen.
+        """
         return list(filter(None, {self._in_file(), self._last_seen}))
 
     def remember(self, checkpoint: Checkpoint | None) -> None:
@@ -127,7 +138,10 @@ class Sealer:
 
 
 def last_checkpoint(connection: Connection) -> Checkpoint | None:
-    """Raises `SealingRefusedError` if no sealer can have written it."""
+    """Return the store's last checkpoint, if it has one.
+
+    Raises `SealingRefusedError` if no sealer can have written it.
+    """
     text = seals.last_checkpoint(connection)
     last = _sound(text)
     if text is not None and last is None:
@@ -136,7 +150,7 @@ def last_checkpoint(connection: Connection) -> Checkpoint | None:
 
 
 def is_stored(connection: Connection, number: int | None, digest: str | None) -> bool:
-    """Whether the store has this checkpoint. Every store has None."""
+    """Tell whether the store has this checkpoint. A number and digest of None always match."""
     stored = None if number is None else _sound(seals.checkpoint(connection, number))
     return (stored and stored.digest) == digest
 
@@ -144,7 +158,10 @@ def is_stored(connection: Connection, number: int | None, digest: str | None) ->
 def add_checkpoint(
     connection: Connection, key: Ed25519PrivateKey, last: Checkpoint | None
 ) -> Checkpoint | None:
-    """Over the oldest marks. Without any, `last` stays the last."""
+    """Sign and store a checkpoint over the oldest marks, and return it.
+
+    If there are no marks, return `last`.
+    """
     marks = seals.take_marks(connection, _MOST_LEAVES)
     if not marks:
         return last

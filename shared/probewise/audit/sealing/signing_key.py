@@ -17,7 +17,7 @@ from probewise.errors import InputError
 
 
 def read_key(path: Path) -> Ed25519PrivateKey | None:
-    """None if there is no such file."""
+    """Read the private key at `path`, or return None if there is no such file."""
     with naming(path):
         try:
             key = serialization.load_pem_private_key(path.read_bytes(), None)
@@ -31,7 +31,10 @@ def read_key(path: Path) -> Ed25519PrivateKey | None:
 
 
 def create_key(path: Path) -> Ed25519PrivateKey:
-    """Of two processes that do this at once, both get the key of one."""
+    """Create a private key at `path`, and return it.
+
+    If two processes do this at once, both get the same key.
+    """
     pem = Ed25519PrivateKey.generate().private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
@@ -60,7 +63,10 @@ def is_signed(statement: bytes, public_key: str, signature: str | None) -> bool:
 
 
 def statement_of(change: SigningKeyChanged | StoreRestored) -> bytes:
-    """What is signed. Without a signature, whoever can write an event could write these too."""
+    """Return the bytes that are signed for a change.
+
+    Without a signature, whoever can write an event could write these too.
+    """
     members = {name: value for name, value in asdict(change).items() if "signature" not in name}
     return rfc8785.dumps({"type": change.type, **members})
 

@@ -61,7 +61,10 @@ class Keys:
         return name in self.by_name and self.by_name[name].revoked_at is None
 
     def refusal_of_administrative(self, event: Event) -> str | None:
-        """The keys must stand as they did just before the event."""
+        """Say why the actor may not have written an administrative event, or return None.
+
+        The keys must stand as they did just before the event.
+        """
         change, actor = event.data, event.actor
         if not isinstance(change, changes.AdministrativeChange):
             return "it does not belong in the administrative history"
@@ -90,7 +93,10 @@ class Keys:
         )
 
     def refusals_in(self, history: Sequence[Event]) -> Iterator[tuple[int, str]]:
-        """For a case's history that conforms. An input counts as of its receipt."""
+        """Yield each event of a case that its actor had no right to cause, with the reason.
+
+        The history must conform. An input is judged as of its receipt.
+        """
         opened = history[0].data
         assert isinstance(opened, events.CaseOpened)
         may_be_undated, cancels_by_right = True, None

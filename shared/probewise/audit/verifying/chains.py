@@ -10,7 +10,10 @@ from probewise.cases.history.chain import VERSION, Event, instant, moment_of
 
 
 def chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int, str]]:
-    """Fills `chain` with the events, as far as the faults are read."""
+    """Yield the faults of a stored chain, each with its sequence number.
+
+    `chain` is filled with the events, as far as the faults are read.
+    """
     for sequence, body in enumerate(stored.bodies, start=1):
         try:
             event = Event.from_body(body)

@@ -18,7 +18,7 @@ from probewise.terms.values import Value
 
 
 class Prices(NamedTuple):
-    """Of one revision."""
+    """The prices of one revision."""
 
     tests: Mapping[str, Decimal]
     fees: Mapping[str, Decimal]
@@ -30,7 +30,10 @@ class Prices(NamedTuple):
 
 
 class ModelTerms(NamedTuple):
-    """What a history must agree with. No revision changes the labels, attributes or tests."""
+    """The terms of a model that a history must agree with.
+
+    No revision changes the labels, attributes or tests.
+    """
 
     problem: Problem  # under any one revision
     prices: dict[int, Prices]  # by revision
@@ -79,7 +82,10 @@ _ENDINGS = (events.PolicyLabelled, events.Labelled, events.Referred)
 
 
 def conforming_case(history: Sequence[Event], models: Mapping[tuple[str, int], ModelTerms]) -> Case:
-    """The fold of `history`. Raises `HistoryError` at the first event that breaks a rule."""
+    """Fold `history` into a case, checking each event.
+
+    Raises `HistoryError` at the first event that breaks a rule.
+    """
     opened = history[0].data
     if not isinstance(opened, events.CaseOpened):
         raise HistoryError(1, "a case's history starts with its opening")

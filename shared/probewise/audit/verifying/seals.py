@@ -13,7 +13,7 @@ from probewise.cases.history.chain import Event, moment_of
 
 
 class Wait(NamedTuple):
-    """From an event's time to that of its first seal."""
+    """The wait from an event's time to that of its first seal."""
 
     length: timedelta
     place: str
@@ -94,7 +94,10 @@ class SealCheck:
             )
 
     def missing_chains(self) -> Iterator[str]:
-        """Once every chain's seals are counted."""
+        """Yield a finding for each checkpoint that seals another number of chains than are here.
+
+        Call this once every chain's seals are counted.
+        """
         query = "SELECT number, size, met FROM signed WHERE met <> size"
         for number, size, met in self._index.execute(query) if self._source.is_whole else ():
             yield f"checkpoint {number}: it seals {size} chains, and {met} are here"

@@ -11,7 +11,9 @@ from probewise.cases.history.chain import ADMINISTRATION
 
 
 class Signers:
-    """A trusted key vouches for the key that it has handed over to, and for those before it.
+    """The signing keys that a verification trusts.
+
+    A trusted key vouches for the key that it has handed over to, and for those before it.
 
     If no key is `given`, the first one met is taken on trust, and so is each recorded change.
     """
@@ -25,7 +27,10 @@ class Signers:
         self._trust(given)
 
     def refusal(self, checkpoint: Checkpoint) -> str | None:
-        """For each checkpoint with a sound signature, in order."""
+        """Say why a checkpoint's signer is not accepted, or return None.
+
+        Call this for each checkpoint with a sound signature, in order.
+        """
         key, last, self._last = checkpoint.public_key, self._last, checkpoint
         if not self._trusted:
             self.taken_on_trust = key
@@ -45,7 +50,10 @@ class Signers:
         return None
 
     def findings(self) -> Iterator[str]:
-        """About the events that a signing key has signed. Call this after the checkpoints."""
+        """Yield the faults of the events that a signing key has signed.
+
+        Call this after the checkpoints.
+        """
         for change, event in self._administration.key_changes:
             if change.public_key not in self._trusted:
                 yield (

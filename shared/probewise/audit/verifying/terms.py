@@ -14,7 +14,7 @@ _Model = tuple[str, int]  # a problem, and a version
 
 
 class TermsCheck:
-    """Keeps the little of them that the histories are checked against."""
+    """A check of the stored terms, which keeps what the histories are checked against."""
 
     def __init__(self) -> None:
         self.by_model: dict[_Model, ModelTerms] = {}

@@ -18,7 +18,7 @@ def longest_wait(check: Verification) -> str | None:
 
 
 def recorded(check: Verification) -> Iterator[str]:
-    """What an auditor must know of, although it was done in the proper way."""
+    """Yield what an auditor must know of, although it was done in the proper way."""
     for restore, event in check.administration.restores:
         kept = f"checkpoint {restore.checkpoint}" if restore.checkpoint else "its beginning"
         lost = f", up to checkpoint {restore.lost_checkpoint} at least"

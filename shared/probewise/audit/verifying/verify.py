@@ -26,7 +26,9 @@ _Fault = tuple[int, str]  # an event's sequence, and what is wrong with it
 
 
 class Verification:
-    """It reads one history at a time, and reports only the first fault in each.
+    """One verification of a store or a bundle.
+
+    It reads one history at a time, and reports only the first fault in each.
 
     `trusted` holds the public keys that may sign, and `kept` the checkpoints that must be there.
     """

@@ -33,7 +33,10 @@ class FeedCheck:
     def faults_in(
         self, case: Case, history: Sequence[Event], rows: Sequence[MessageRow]
     ) -> Iterator[tuple[int, str]]:
-        """`rows` are in the order of their events."""
+        """Yield the faults in the feed's messages about one case.
+
+        `rows` are in the order of their events.
+        """
         if case.id in self._failed_cases:
             self._expect_reinstated(case)
         found = {row.sequence: row for row in rows}
@@ -50,7 +53,7 @@ class FeedCheck:
             yield case.sequence, "its messages stand in the feed out of order, or twice"
 
     def other_findings(self) -> Iterator[str]:
-        """Once every case has been checked."""
+        """Yield the feed's remaining faults. Call this once every case has been checked."""
         if self._count != (self._last or 0) - self._pruned:
             yield f"the feed: it has a gap after position {self._pruned}"
         for row in scans.other_messages(self._connection):

@@ -27,7 +27,10 @@ class _About(NamedTuple):
 
 
 def case_faults(connection: Connection, rows: ChainRows, case: Case | None) -> Iterator[str]:
-    """`case` is None if it has no events."""
+    """Yield the ways in which a case's rows disagree with its events.
+
+    `case` is None if it has no events.
+    """
     if not rows.cases:
         yield "the case row is missing"
         return

@@ -25,7 +25,10 @@ class DerivedTables:
     def faults_in(
         self, stored: ChainRows, case: Case | None, history: Sequence[Event]
     ) -> list[tuple[int, str]]:
-        """For a history that is sound. `case` is None if it is empty."""
+        """List the faults in the rows that are derived from a sound history.
+
+        `case` is None if the history is empty.
+        """
         last = max(len(history), 1)
         faults = [(last, fault) for fault in rows.case_faults(self._connection, stored, case)]
         if case:
@@ -36,7 +39,10 @@ class DerivedTables:
         return faults
 
     def other_findings(self, *, with_totals: bool) -> Iterator[str]:
-        """Once every case has been checked. The totals are known only if all were sound."""
+        """Yield the faults that belong to no one case.
+
+        Call this once every case has been checked. The totals are known only if all were sound.
+        """
         yield from rows.other_findings(self._connection, self._administration)
         yield from self.feed.other_findings()
         if with_totals:

@@ -31,7 +31,7 @@ class TotalsCheck:
         self._tally.count(case, history, Before(), self._terms.bins[model], compare_spend)
 
     def findings(self) -> Iterator[str]:
-        """Once every case has been counted."""
+        """Yield the stored totals that are wrong. Call this once every case has been counted."""
         connection, tally = self._connection, self._tally
         charges = scans.sums(connection, tables.spend, ChargeKey._fields, Charges._fields)
         yield from _compare("the spend", tally.charges, charges)
