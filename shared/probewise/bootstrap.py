@@ -40,7 +40,7 @@ class Services:
 
     @contextmanager
     def read(self, caller: Caller) -> Iterator[UnitOfWork]:
-        """For use cases that write nothing.
+        """Open a unit of work for a use case that writes nothing.
 
         There is no transaction. That saves two round trips, and the rollback, at which psycopg
         would forget the connection's prepared statements.
