@@ -36,7 +36,7 @@ def queue_for(problems: Collection[str] | None) -> str:
 
 
 class TaskQueue:
-    """Sends Celery tasks to the workers' queues. Threads may share one."""
+    """The sender of Celery tasks to the workers' queues. Threads may share one."""
 
     def __init__(self, redis: Redis, url: str) -> None:
         self._redis, self._url = redis, url
