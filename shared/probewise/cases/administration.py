@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 
 class AdministrativeChange:
-    """The base of these classes, for code that is only about cases."""
+    """The base of the administrative changes, by which code about cases can tell them apart."""
 
     __slots__ = ()
     type: ClassVar[str]
@@ -47,7 +47,7 @@ class ProblemRevised(AdministrativeChange):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MaxMissExceeded(AdministrativeChange):
-    """Outcomes have shown a model's miss rate to be above its limit."""
+    """Outcomes have shown that a model exceeds its maximum miss rate."""
 
     type = "limit.broken"
     problem: str
@@ -135,7 +135,7 @@ class HeldDiscarded(AdministrativeChange):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseRetried(AdministrativeChange):
-    """A case that was set aside has been given back to the workers."""
+    """A quarantined case has been given back to the workers."""
 
     type = "case.retried"
     case_id: str

@@ -88,7 +88,7 @@ class ReceiptData(TypedDict):
 
 
 class RefusalData(TypedDict):
-    """It is no receipt, since a producer forgets an entry that has one."""
+    """The data of a refusal. It is no receipt, since a producer forgets an entry that has one."""
 
     source: str | None
     id: str | None
@@ -143,7 +143,7 @@ class Announcement(NamedTuple):
 
 
 def announce(case: Case, event: Event) -> Announcement | None:
-    """None for the types of event that nobody needs to act on."""
+    """Build the message that announces an event, or return None if nobody needs to act on it."""
     message = _message_for(event.data)
     if message is None or _is_about_a_stations_order(case, event.data):
         return None

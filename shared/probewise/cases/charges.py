@@ -11,27 +11,33 @@ from probewise.terms.problem import Problem
 
 
 def fees_due(case: Case, problem: Problem, test: str) -> dict[str, Decimal]:
-    """A fee is not due if it is paid, or if the case has a value that needed the same set-up."""
+    """Return the fees that a case would still have to pay for `test`.
+
+    A fee is not due if it is paid, or if the case has a value that needed the same set-up.
+    """
     fees = problem.tests[test].fees
     settled = {*case.fees_paid, *problem.fees_shown_by(case.values)} if fees else set()
     return {fee: problem.fees[fee] for fee in fees if fee not in settled}
 
 
 def charge_order(journal: Journal, order: Order) -> None:
-    """Once, at the quoted price."""
+    """Charge an order at its quoted price, unless it has been charged already."""
     if not order.charged:
         _charge_fees(journal, order.fees, order.id)
         journal.write(Charged(kind="test", name=order.test, amount=order.price, order_id=order.id))
 
 
 def retested_test(case: Case, problem: Problem, attribute: str) -> str:
-    """The test that was last run for the attribute; or else the cheapest that yields it."""
+    """Name the test that was last run for the attribute, or else the cheapest that yields it."""
     attempts = case.attempts_at(attribute).all
     return _ordered_test(case, attempts[-1]) or problem.cheapest_test_for(attribute)
 
 
 def charge_retest(journal: Journal, attribute: str, test: str, fees: Mapping[str, Decimal]) -> None:
-    """At today's price. The nth retests of a panel's attributes are one run, charged once."""
+    """Charge a retest at the current price.
+
+    The nth retests of a panel's attributes are one run, charged once.
+    """
     case = journal.case
     runs = sum(
         attempt.is_retest and _ordered_test(case, attempt) in (test, None)

@@ -20,13 +20,16 @@ Deciding = Generator[Known, Decision, None]
 
 
 class DecisionError(Exception):
-    """Thrown into a generator in place of a decision, when the model fails on its case."""
+    """An error that is thrown into a generator when the model fails to decide its case."""
 
 
 def decide(
     journal: Journal, changed: Collection[str] = (), *, after_unordered_value: bool = False
 ) -> Deciding:
-    """`changed` are the attributes whose values have just changed."""
+    """Decide a case again, as far as its status calls for that.
+
+    `changed` are the attributes whose values have just changed.
+    """
     case = journal.case
     try:
         if case.status == "waiting":
@@ -43,7 +46,7 @@ def decide(
 
 
 def replayed_fields(decision: Decision) -> dict[str, Any]:
-    """The fields of a decision event that a replay must reproduce."""
+    """Return the fields of a decision event that a replay must reproduce."""
     return {
         "order": list(decision.order),
         "label": decision.label,

@@ -51,7 +51,10 @@ class Step(BaseModel):
 
 
 class Report(BaseModel):
-    """What a station has done with a case that it decided itself. It opens the case."""
+    """A station's report of what it has done with a case that it decided itself.
+
+    It opens the case.
+    """
 
     kind: Literal["report"] = "report"
     id: str
@@ -68,7 +71,7 @@ class Report(BaseModel):
 
 
 class Check(BaseModel):
-    """Look for orders that are overdue, that cannot be run, or that wait for nothing."""
+    """A request to look for orders that are overdue, cannot be run, or wait for nothing."""
 
     kind: Literal["check"] = "check"
 

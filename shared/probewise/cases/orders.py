@@ -45,7 +45,10 @@ def cancel(journal: Journal, orders: list[Order], reason: str, actor: str = SYST
 
 
 def end_those_with_nothing_to_wait_for(journal: Journal) -> None:
-    """A person's order stands even if its values are known, since they asked for a new run."""
+    """Fulfil or cancel the open orders that have no result left to wait for.
+
+    A person's order stands even if its values are known, since they asked for a new run.
+    """
     case = journal.case
     for order in case.open_orders:
         if not order.unanswered:  # one of its values was withdrawn before the last came

@@ -12,7 +12,8 @@ from probewise.terms.problem import Problem
 
 
 def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[str, str]:
-    """Map each test that the model skips to the limit that one of these new `events` has broken."""
+    """Map each test that the model skips to the spec limit that one of these new `events` has
+    broken."""
     problem = model.problem
     if not (problem.has_spec_limits and case.start and case.answer):
         return {}
@@ -41,7 +42,7 @@ def _would_fail_it(model: Model, case: Case) -> bool:
 
 
 def has_skipped(case: Case, problem: Problem, test: str) -> bool:
-    """Whether the case has passed without a value of this test."""
+    """Tell whether the case has passed without a value of this test."""
     has_passed = case.label not in (None, problem.fail_label)
     return has_passed and not _has_values_of(case, problem, test)
 

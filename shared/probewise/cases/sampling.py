@@ -7,7 +7,10 @@ from probewise.terms.problem import Problem
 
 
 def is_fully_tested(problem: str, id: str, share: float) -> bool:
-    """Draw by a hash of the case's random id, so that a station and the service draw alike."""
+    """Tell whether a case is drawn to get every test.
+
+    The draw is by a hash of the case's random id, so that a station and the service draw alike.
+    """
     id_hash = hashlib.sha256(f"{problem}\n{id}".encode()).digest()
     return int.from_bytes(id_hash[:6]) / 2**48 < share
 
@@ -15,7 +18,10 @@ def is_fully_tested(problem: str, id: str, share: float) -> bool:
 def is_drawn_by(
     software: str, terms: Problem, problem: str, id: str, reference: str | None
 ) -> bool:
-    """Draw as that release did. A station of 0.2.0 drew by the reference, with no default share."""
+    """Tell whether the release `software` would draw a case to get every test.
+
+    A station of 0.2.0 drew by the reference, with no default share.
+    """
     if software == SECOND_RELEASE:
         return is_fully_tested(problem, reference or id, terms.fully_tested_share or 0)
     return is_fully_tested(problem, id, terms.share_in_force)

@@ -13,7 +13,10 @@ _LENGTH, _SEQUENCE_BITS, _LEFT_OUT_BITS = 21, 15, 32
 
 
 def short_id(order_id: str) -> str:
-    """The id itself for an order after a case's 32,767th event, which has no short one."""
+    """Return the short form of an order's id.
+
+    An order after a case's 32,767th event has none, and keeps its full id.
+    """
     case_id, _, sequence = order_id.partition(".")
     if int(sequence) >> _SEQUENCE_BITS:
         return order_id
@@ -28,7 +31,10 @@ def is_short_id(text: str) -> bool:
 
 
 def read_short_id(text: str) -> tuple[str, str, int]:
-    """The lowest and the highest id that its case can have, and the order's sequence number."""
+    """Decode a short id into its case's lowest and highest possible id, and a sequence number.
+
+    The sequence number is the order's.
+    """
     number = 0
     for digit in text[1:].upper():
         number = number << 5 | _DIGITS.index(digit)

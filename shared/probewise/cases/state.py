@@ -40,13 +40,13 @@ class Order:
 
     @property
     def sequence(self) -> int:
-        """Of the event that placed it."""
+        """The sequence number of the event that placed the order."""
         return int(self.id.rpartition(".")[2])
 
 
 @dataclass(slots=True)
 class Start:
-    """How things stood at a case's first decision."""
+    """The state of a case at its first decision."""
 
     revision: int
     attributes: list[str]  # those that were known
@@ -61,7 +61,7 @@ class Disposition:
 
 @dataclass(slots=True)
 class Referral:
-    """Why a case is referred."""
+    """The reason why a case is referred."""
 
     cause: ReferralCause
     attributes: list[str]  # whose values are in doubt
@@ -130,7 +130,11 @@ class Case:
 
     @property
     def began_at(self) -> str:
-        """A station's case is opened only once its report has come."""
+        """The time at which work on the case began.
+
+        That can be before its opening, since a station's case is opened only once its report has
+        come.
+        """
         return min(filter(None, [self.tested_at, self.opened_at]), default="")
 
     @property
@@ -159,14 +163,14 @@ class Case:
         return all(name in self.values for name in attributes)
 
     def committed(self, orders: list[Order]) -> Decimal:
-        """What counts against the budget if `orders` are answered. Retests do not."""
+        """Return what counts against the budget if `orders` are answered. Retests do not count."""
         due = [order for order in orders if not order.charged]
         fees = {fee: amount for order in due for fee, amount in order.fees.items()}
         unpaid = [amount for fee, amount in fees.items() if fee not in self.fees_paid]
         return self.spent - self.spent_on_retests + sum([*(o.price for o in due), *unpaid], _ZERO)
 
     def known(self, *, without_open_orders: bool = False) -> Known:
-        """All that a decision may depend on.
+        """Collect all that a decision may depend on.
 
         `without_open_orders` takes them back, together with the money and the round that they use.
         """
@@ -191,7 +195,10 @@ class Case:
         )
 
     def apply(self, event: Event) -> None:
-        """Released histories fold through here too, so it must keep giving what it gave them."""
+        """Update the case with its next event.
+
+        Released histories fold through here too, so it must keep giving what it gave them.
+        """
         self.sequence, self.hash, self.updated_at = event.sequence, event.hash, event.time
         match change := event.data:
             case events.ResultRecorded():

@@ -16,7 +16,9 @@ from probewise.terms.values import Value
 
 
 class Workup:
-    """Attributes:
+    """The testing of one case in memory, from its first decision to its last.
+
+    Attributes:
     decision: The latest one.
     tests: Those that have been run, in order.
     policy_answer: For a fully tested case, how it would have ended without the other tests.
@@ -35,7 +37,7 @@ class Workup:
 
     @property
     def on_order(self) -> list[str]:
-        """Empty once the case is finished."""
+        """The tests that are on order. There are none once the case is finished."""
         return list(self._open)
 
     @property
@@ -47,7 +49,10 @@ class Workup:
         return self._case.spent
 
     def record(self, test: str, values: Mapping[str, Value]) -> None:
-        """`test` is on order, and `values` has each of its attributes."""
+        """Record a test's results, and decide again if that is due.
+
+        `test` must be on order, and `values` must have each of its attributes.
+        """
         case, order = self._case, self._open.pop(test)
         for name, value in values.items():
             is_latest = value is not None and self._problem.attributes[name].retest == "latest"

@@ -12,7 +12,7 @@ _EXPONENT = re.compile(rb"e[+-]?\d+(?=[],}])")
 
 
 def canonical(document: dict[str, Any]) -> bytes:
-    """The RFC 8785 form.
+    """Serialise a document in the canonical form of RFC 8785.
 
     orjson is many times faster than the `rfc8785` package, and writes the same bytes, except for
     the spelling of some numbers and the order of keys beyond the Basic Multilingual Plane. An

@@ -27,19 +27,28 @@ _ADAPTERS: dict[str, TypeAdapter[Change]] = {
 
 
 def instant(moment: datetime) -> str:
-    """The one spelling of a time. Being of fixed width and in UTC, it sorts as text."""
+    """Format a time in the one spelling that histories use.
+
+    Being of fixed width and in UTC, it sorts as text.
+    """
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def moment_of(time: str) -> datetime:
-    """Undoes `instant`. Raises ValueError for text that is no time in UTC."""
+    """Parse a time that `instant` has formatted.
+
+    Raises ValueError for text that is no time in UTC.
+    """
     if not time.endswith("Z"):
         raise ValueError(f"{time!r} is not a time in UTC")
     return datetime.fromisoformat(time)
 
 
 def read_change(type: str, data: Mapping[str, Any]) -> Change:
-    """Raises ValueError if the type is unknown, or the data does not fit it."""
+    """Parse an event's data into the change of that type.
+
+    Raises ValueError if the type is unknown, or the data does not fit it.
+    """
     if type not in _ADAPTERS:
         raise ValueError(f"there is no event of the type {type!r}")
     return _ADAPTERS[type].validate_python(data)
@@ -94,10 +103,10 @@ class Event(NamedTuple):
 
     @property
     def id(self) -> str:
-        """Also the id of the order that the event places, and of the message that announces it."""
+        """The event's id, which the order that it places and the message about it also have."""
         return f"{self.case_id}.{self.sequence}"
 
     def document(self) -> dict[str, Any]:
-        """The stored form, as JSON data."""
+        """Return the stored form, as JSON data."""
         document: dict[str, Any] = json.loads(self.body)
         return document

@@ -26,7 +26,7 @@ def probabilities_text(probabilities: Mapping[str, float], most: int = 3) -> str
 
 
 def describe_json(type: str, data: Mapping[str, Any]) -> str:
-    """For an event from a server, which may be newer than this software."""
+    """Describe an event from a server, which may be newer than this software."""
     try:
         return describe(read_change(type, data))
     except ValueError:
@@ -34,7 +34,7 @@ def describe_json(type: str, data: Mapping[str, Any]) -> str:
 
 
 def describe(change: Change) -> str:
-    """One event as a sentence or two, on one line."""
+    """Describe one event as a sentence or two, on one line."""
     return one_line(_describe(change))
 
 

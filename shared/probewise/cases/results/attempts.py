@@ -52,7 +52,10 @@ class Attempt:
         return self.lacks_final and self.status == "withdrawn"
 
     def is_same_observation(self, result: AnyResult) -> bool:
-        """Some senders use one id for every run, and then only the time tells them apart."""
+        """Tell whether `result` is about the same observation as this attempt.
+
+        Some senders use one id for every run, and then only the time tells them apart.
+        """
         return result.observation_id in self.observation_ids and not self.has_other_time(result)
 
     def is_other_observation(self, result: AnyResult) -> bool:
@@ -64,11 +67,12 @@ class Attempt:
         return bool(result.observed_at and self.times and result.observed_at not in self.times)
 
     def was_known_before(self, result: AnyResult) -> bool:
-        """Whether the result was observed after all that is known of this attempt had arrived."""
+        """Tell whether the result was observed after all that is known of this attempt had
+        arrived."""
         return (result.observed_at or "") > max([self.received_at, *self.times])
 
     def is_revised_by(self, final: AnyResult) -> bool:
-        """Whether a result with the status final gives this very observation another value."""
+        """Tell whether a result with the status final gives this very observation another value."""
         if final.status != "final" or self.lacks_final or not self.is_same_observation(final):
             return False
         if self.status in ("corrected", "withdrawn"):
@@ -88,7 +92,7 @@ class Attempts:
         return None if self.counting_number is None else self.all[self.counting_number]
 
     def reported_by(self, final: AnyResult) -> Attempt | None:
-        """The attempt that a final or unobtainable result seems to report again, if any."""
+        """Find the attempt that a final or unobtainable result seems to report again, if any."""
         for attempt in reversed(self.all):
             if attempt.is_same_observation(final):
                 return attempt
@@ -108,7 +112,7 @@ class Attempts:
         return candidates[-1] if candidates else None
 
     def withdrawn_by(self, withdrawal: AnyResult) -> list[Attempt]:
-        """All of them, unless the withdrawal says which."""
+        """List the attempts that a withdrawal takes back: all of them, unless it says which."""
         candidates = self._named_by(withdrawal)
         if withdrawal.withdrawn_value is not None:
             candidates = _narrowed(
@@ -223,7 +227,7 @@ class Attempts:
 
 
 def fingerprint(result: AnyResult) -> str:
-    """The same for two deliveries of one result."""
+    """Compute a hash that is the same for two deliveries of one result."""
     parts = (
         result.value + 0.0
         if isinstance(result.value, float)

@@ -10,7 +10,7 @@ from probewise.cases.state import Case, Order
 
 @dataclass(frozen=True, slots=True)
 class Ordered:
-    """The first word about an attribute of an order."""
+    """The first result for an attribute of an order."""
 
     order: Order
     is_withdrawn: bool = False  # its withdrawal came first
@@ -28,7 +28,7 @@ class Unordered:
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """Says nothing new about an attempt."""
+    """A result that says nothing new about an attempt."""
 
     attempt: Attempt
 
@@ -45,14 +45,17 @@ class Withdrawal:
 
 @dataclass(frozen=True, slots=True)
 class Preliminary:
-    """Not an attempt yet."""
+    """A preliminary result, which is not an attempt yet."""
 
 
 ResultClass = Ordered | Retest | Unordered | Repeat | Correction | Withdrawal | Preliminary
 
 
 def classify(case: Case, result: Result, in_message: Collection[str]) -> ResultClass:
-    """`in_message` are the attributes of the message that the result came in."""
+    """Work out what a result means for its case, such as a retest or a repeat.
+
+    `in_message` are the attributes of the message that the result came in.
+    """
     attempts = case.attempts_at(result.attribute)
     match result.status:
         case "preliminary":

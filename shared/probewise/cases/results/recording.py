@@ -14,7 +14,7 @@ from probewise.cases.results.effects import effect_of
 def record_results(
     journal: Journal, results: Sequence[Result], actor: str, received_at: str
 ) -> bool:
-    """True if they brought a value that nobody had ordered."""
+    """Record the results, and tell whether they brought a value that nobody had ordered."""
     in_message = {result.attribute for result in results}
     recorded = [_record(journal, result, in_message, actor, received_at) for result in results]
     return any(each and each.effect == "set" and not each.answers for each in recorded)

@@ -5,8 +5,11 @@ from probewise.deciding.miss_rate.monitor import Ending
 
 
 def ending_of(case: Case) -> Ending | None:
-    """None while there is no answer, and for a cancelled case. The schema's third migration
-    derives the same from the events."""
+    """Return how a case has ended, for the monitor's counts.
+
+    Return None while there is no answer, and for a cancelled case. The schema's third migration
+    derives the same from the events.
+    """
     if case.status == "cancelled":
         return None
     if case.answer and not case.switched:

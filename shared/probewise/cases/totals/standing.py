@@ -45,8 +45,11 @@ class CaseAmounts(NamedTuple):
 
 
 def has_saving(case: Case) -> bool:
-    """Tests are saved only where the service ended the testing with a label. A case that a person
-    has cut short, or that was referred, is cheap for another reason."""
+    """Tell whether a case counts towards the saving.
+
+    Tests are saved only where the service ended the testing with a label. A case that a person has
+    cut short, or that was referred, is cheap for another reason.
+    """
     return case.status == "labelled" and case.answer is not None and case.answer.label is not None
 
 

@@ -73,7 +73,10 @@ class Tally:
         bins: ProfileBins,
         compare_spend: CompareSpend,
     ) -> None:
-        """`case` is as the `added` events have left it."""
+        """Add what a case's new events change to the tally.
+
+        `case` is as the `added` events have left it.
+        """
         sums, problem, was_labelled = self.sums, case.problem, before.was_labelled
         for event in added:
             match change := event.data:
