@@ -20,7 +20,9 @@ _BATCH, _BATCH_BYTES = 500, 250_000
 
 
 class Client:
-    """Calls a Probewise API. A call that fails on the way is repeated, and takes effect once.
+    """A client of the Probewise API.
+
+    A call that fails on the way is repeated, and takes effect once.
 
     Args:
         url: The API's address; `PROBEWISE_URL` by default.
@@ -94,7 +96,7 @@ class Client:
         supersedes: str | None = None,
         wait: float = 0,
     ) -> Case:
-        """The new case, waiting up to `wait` seconds for its first decision."""
+        """Open a case and return it, waiting up to `wait` seconds for its first decision."""
         body = {
             "problem": problem,
             "reference": reference,
@@ -104,11 +106,11 @@ class Client:
         return Case(**self.request("POST", "/v1/cases", body, params={"wait": wait or None}))
 
     def get_case(self, case_id: str, *, wait: float = 0) -> Case:
-        """The case, waiting up to `wait` seconds while it is deciding."""
+        """Fetch a case, waiting up to `wait` seconds while it is deciding."""
         return Case(**self.request("GET", case_path(case_id), params={"wait": wait}))
 
     def cases(self, **filters: Any) -> Iterator[Case]:
-        """Newest first. Takes the filters of `GET /v1/cases`."""
+        """Iterate over cases, newest first. It takes the filters of `GET /v1/cases`."""
         return (Case(**item) for item in self.items("/v1/cases", **filters))
 
     def history(self, case_id: str) -> list[Event]:
@@ -123,7 +125,9 @@ class Client:
         wait: float = 0,
         **more: Any,
     ) -> Answer:
-        """`more` takes the other fields of a result, such as `values`, `unit` and `status`.
+        """Send a result for a case, and return what became of it.
+
+        `more` takes the other fields of a result, such as `values`, `unit` and `status`.
 
         With `wait`, the answer has the `case`, once it is decided or that many seconds are up.
         """
@@ -132,7 +136,7 @@ class Client:
         return Answer(**self.request("POST", path, body, params={"wait": wait or None}))
 
     def post_results(self, results: Iterable[Mapping[str, Any]]) -> list[Answer]:
-        """Any number of results, each naming its case, with an answer for each."""
+        """Send any number of results, each naming its case, and return an answer for each."""
         return [Answer(**answer) for answer in self._post_in_batches("/v1/results", results)]
 
     def post_outcome(self, case_id: str, label: Any) -> Case:
@@ -140,7 +144,7 @@ class Client:
         return Case(**self.request("POST", f"{case_path(case_id)}/outcome", {"label": label}))
 
     def post_outcomes(self, outcomes: Iterable[Mapping[str, Any]]) -> list[OutcomeAnswer]:
-        """Any number of true labels, with an answer for each.
+        """Send any number of true labels, and return an answer for each.
 
         Each has `label`, and `case_id` or `reference` (and `problem`, if needed).
         """
@@ -160,7 +164,7 @@ class Client:
             yield from self.request("POST", path, {"items": batch})["items"]
 
     def orders(self, **filters: Any) -> Iterator[ListedOrder]:
-        """Open orders, by `problem` and `test`."""
+        """Iterate over the open orders, filtered by `problem` and `test`."""
         return (ListedOrder(**item) for item in self.items("/v1/orders", **filters))
 
     def claim(
@@ -193,16 +197,16 @@ class Client:
     ) -> int:
         """Upload a model file, and return its version.
 
-        Amendments carry over to it, unless it changes the same term. If amended rules, limits, the
-        fully tested share or the fallback cannot be kept, this raises `ConflictError` and stores
-        nothing. With `keep_terms=False`, the model has its own terms.
+        Amendments carry over to it, unless it changes the same term. If amended rules, spec limits,
+        the fully tested share or the fallback cannot be kept, this raises `ConflictError` and
+        stores nothing. With `keep_terms=False`, the model has its own terms.
         """
         path, content = problem_path(problem, "models"), Path(model_file).read_bytes()
         params = {"activate": activate, "keep_terms": keep_terms}
         return int(self.request("POST", path, content, params=params)["version"])
 
     def items(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
-        """Every item of any list, page by page."""
+        """Iterate over every item of any list, page by page."""
         while True:
             page = self.request("GET", path, params=params)
             yield from page["items"]

@@ -54,7 +54,7 @@ class Case(_Shape):
 
     @property
     def finished(self) -> bool:
-        """Labelled, referred or cancelled."""
+        """Whether the case is labelled, referred or cancelled."""
         return self.status not in ("deciding", "waiting")
 
 
