@@ -41,7 +41,7 @@ def caps() -> Caps:
 
 
 def enforce(cap: str, amount: int, what: str, field: str | None = None) -> None:
-    """Refuse an `amount` of `what` (such as "bytes in the table") that is over the named limit."""
+    """Refuse an `amount` of `what` (such as "bytes in the table") that is over the named cap."""
     if amount > getattr(caps(), cap):
         raise over_cap(cap, what, field)
 

@@ -10,7 +10,10 @@ def scheme_of(url: str) -> str:
 
 
 def check_target(url: str, allowed: str) -> None:
-    """`allowed` holds URLs, separated by commas. A target must be one of them, or below one."""
+    """Refuse a webhook's URL unless it is on the allow-list.
+
+    `allowed` holds URLs, separated by commas. A target must be one of them, or below one.
+    """
     try:
         target = httpx.URL(url)
         prefixes = [httpx.URL(each.strip()) for each in allowed.split(",") if each.strip()]
