@@ -21,7 +21,10 @@ class Estimate(BaseModel):
 
 
 class Baseline(BaseModel):
-    """What a model file keeps of it. The shares let it be priced again after an amendment."""
+    """What a model file keeps of the baseline.
+
+    The shares let it be priced again after an amendment.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -32,7 +35,8 @@ class Baseline(BaseModel):
     share_paying: dict[str, float]  # by fee
 
     def spend_at(self, problem: Problem, given: Mapping[str, Value]) -> Decimal:
-        """The spend per case at the problem's prices, leaving out attributes `given` for free."""
+        """Return the spend per case at the problem's prices, leaving out attributes `given` for
+        free."""
         waived = problem.fees_shown_by(given)
         tests = sum(
             self.share_ordered.get(name, 0) * float(test.price)

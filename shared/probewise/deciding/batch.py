@@ -20,7 +20,9 @@ _CHUNK = 1024  # cases per array operation: bounds memory, and keeps the arrays 
 
 @dataclass(slots=True)
 class Known:
-    """One case, by name. `values` are in order of arrival; None could not be obtained.
+    """What is known of one case, by attribute and test name.
+
+    `values` are in order of arrival; None could not be obtained.
 
     If `ordered` is None, a test counts as run when its values are there and no other yields them.
     `free_blanks` are attributes whose None came without a test, and so shows no fee's set-up.
@@ -43,7 +45,7 @@ class Known:
 
 @dataclass(slots=True)
 class Batch:
-    """n cases of a problem with A attributes, T tests and F fees."""
+    """A batch of n cases of a problem with A attributes, T tests and F fees."""
 
     values: Floats  # (n, A) numbers and category codes; NaN where there is no usable value
     sides: NDArray[np.int8]  # (n, A) -1 or 1 where the value is only a bound
@@ -63,7 +65,7 @@ class Batch:
 
     @classmethod
     def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
-        """Cases that have just these values, and have ordered nothing."""
+        """Build cases that have just these values, and have ordered nothing."""
         cases = cls.blank(problem, len(values))
         cases.values, cases.sides = values, sides
         cases.arrival = (~np.isnan(values)).astype(np.intp)
@@ -95,7 +97,7 @@ class Batch:
 
     @property
     def closed(self) -> Flags:
-        """(n, A) attributes that have a result, usable or not."""
+        """The (n, A) flags of the attributes that have a result, usable or not."""
         return self.arrival > 0
 
     def buy(self, rows: Indices, order: Flags, bill: Floats) -> None:
@@ -116,7 +118,10 @@ class Batch:
 
 
 def encode_value(attribute: Attribute, raw: object) -> tuple[float, int]:
-    """A value as (number or category code, side). An unknown category is NaN, like no value."""
+    """Encode a value as (number or category code, side).
+
+    An unknown category is NaN, like no value.
+    """
     if _is_blank(raw):
         return math.nan, 0
     if attribute.kind == "category":
@@ -130,7 +135,7 @@ def _is_blank(raw: object) -> bool:
 
 
 class Encoder:
-    """Turns cases given by name into a `Batch`."""
+    """A converter of cases that are given by name into a `Batch`."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -186,7 +191,10 @@ class Encoder:
 
 
 def incidence(members: Sequence[Collection[str]], names: Collection[str]) -> Floats:
-    """1 where a row's members include the column's name. Floats, so that products run in BLAS."""
+    """Build a matrix with a 1 where a row's members include the column's name.
+
+    It holds floats, so that products run in BLAS.
+    """
     column = {name: index for index, name in enumerate(names)}
     matrix = np.zeros((len(members), len(column)))
     for row, chosen in enumerate(members):

@@ -31,7 +31,7 @@ class Doubts(NamedTuple):
 
 @dataclass
 class BatchDecisions:
-    """For n cases and T tests: the policy's decisions, once the rules and the switch apply."""
+    """The decisions for n cases and T tests, once the rules and the off switch apply."""
 
     cases: Batch
     offer: Offer

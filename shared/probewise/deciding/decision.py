@@ -29,7 +29,7 @@ class Decision:
 
     @cached_property
     def reasons(self) -> dict[str, Any]:
-        """Why, as JSON-ready data: a summary, the cost of stopping now, the best candidates."""
+        """The reasons as JSON data: a summary, the cost of stopping now, the best candidates."""
         return self._explain(self)
 
     def __eq__(self, other: object) -> bool:

@@ -18,7 +18,7 @@ _BEYOND_ONE_VALUE = 1e6  # where they are the same, and so give no scale
 
 @dataclass(frozen=True)
 class Domain:
-    """For A attributes, of which none has more than C categories."""
+    """The values that training has seen, for A attributes of at most C categories each."""
 
     seen: Floats  # (2, A) the lowest and the highest value or category code in training
     usual: Floats  # (2, A) a value beyond these is far outside what was seen

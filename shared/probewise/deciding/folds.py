@@ -6,7 +6,7 @@ from probewise.deciding.arrays import Indices
 
 
 def stratified_folds(labels: Indices, count: int, seed: int) -> list[tuple[Indices, Indices]]:
-    """(training rows, held-out rows) per fold.
+    """Split the rows into stratified folds, and return (training rows, held-out rows) for each.
 
     scikit-learn's splitter refuses tables in which all labels are rarer than `count`. Here a label
     of a single row is both trained on and held out, so that every row gets a score.
@@ -22,7 +22,10 @@ def stratified_folds(labels: Indices, count: int, seed: int) -> list[tuple[Indic
 
 
 def stratified_sample(labels: Indices, most: int, seed: int) -> Indices:
-    """About `most` rows with the labels in proportion, and at least five of each if it has them."""
+    """Draw about `most` rows with the labels in proportion.
+
+    Each label gets at least five rows, if it has them.
+    """
     counts = np.bincount(labels)
     quota = np.maximum(np.ceil(counts * most / len(labels)), 5)
     order = _shuffled_by_label(labels, seed)

@@ -78,12 +78,12 @@ class Model:
         return self.under(self.problem.replaced(unavailable=()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For joblib, which sends estimators between processes: leave the caches behind."""
+        """Pickle the model without its caches, for joblib, which sends it between processes."""
         parts = self.policy_class, dict(self.arrays), self.baseline, self.miss_rate_evidence
         return Model, (self.problem, *parts)
 
     def under(self, problem: Problem) -> "Model":
-        """The same trained policy under an amended problem."""
+        """Return the same trained policy under an amended problem."""
         model = Model(
             problem, self.policy_class, self.arrays, self.baseline, self.miss_rate_evidence
         )
@@ -98,7 +98,10 @@ class Model:
         return model
 
     def in_mode(self, mode: Literal["order-everything"] | None) -> "Model":
-        """With the off switch that a station may set for itself. None leaves the model as it is."""
+        """Return the model with the off switch that a station may set for itself.
+
+        None leaves the model as it is.
+        """
         return self._ordering_everything if mode else self
 
     @cached_property
@@ -118,7 +121,7 @@ class Model:
         return decisions
 
     def believe(self, cases: Batch) -> PolicyDecisions:
-        """Labels and probabilities from the values at hand, with nothing on offer."""
+        """Give labels and probabilities from the values at hand, with nothing on offer."""
         offer = self.tariff.offer(cases)
         offer.open[:] = False
         by_policy = self._ask_policy(cases, offer)

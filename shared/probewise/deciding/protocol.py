@@ -40,7 +40,7 @@ class Decider(Protocol):
 
 @runtime_checkable
 class SharingDecider(Decider, Protocol):
-    """One whose large parts do not depend on the terms, so that its revisions can share them."""
+    """A decider whose large parts do not depend on the terms, so that revisions can share them."""
 
     def under(self, tariff: Tariff) -> "SharingDecider": ...
 

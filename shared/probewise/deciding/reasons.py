@@ -43,7 +43,9 @@ class RuledOut(TypedDict):
 
 
 class Reasons:
-    """A batch's reasons are mostly read together, so their array work is done once for all.
+    """The reasons for a batch of decisions.
+
+    They are mostly read together, so their array work is done once for all.
 
     `decide_unconstrained` decides as if every test were available, with no budget and no cap on
     rounds.

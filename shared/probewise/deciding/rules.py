@@ -39,7 +39,7 @@ class RuleTable:
             allowed[[codes[folded(category)] for category in conditions[at].one_of]] = True
 
     def applying(self, cases: Batch) -> Flags:
-        """(n, R) whether all the conditions of each rule hold."""
+        """Tell, as (n, R) flags, whether all the conditions of each rule hold."""
         # A bound meets a comparison only if every value that it allows does. NaN meets none.
         least = most = values = cases.values[:, self._columns]
         if cases.sides.any():
@@ -58,20 +58,20 @@ class RuleTable:
         return applies
 
     def first_forcing_a_label(self, applies: Flags) -> tuple[Indices, Indices]:
-        """The rows to which such a rule applies, and the first such rule for each."""
+        """Find the rows to which a forcing rule applies, and the first such rule for each."""
         forcing = applies & (self.labels >= 0)
         rows = np.flatnonzero(forcing.any(axis=1))
         return rows, forcing[rows].argmax(axis=1)
 
 
 def rules_met(problem: Problem, rules: Sequence[Rule], values: Mapping[str, Value]) -> list[Rule]:
-    """Those of `rules` that apply to one case."""
+    """List those of `rules` that apply to one case."""
     applies = RuleTable(problem, rules).applying(Encoder(problem).batch([Known(values)]))[0]
     return [rule for rule, does in zip(rules, applies, strict=True) if does]
 
 
 def broken_spec_limits(problem: Problem, cases: Batch) -> Flags:
-    """(n, A) the values that certainly lie outside their test limits."""
+    """Find the (n, A) values that certainly lie outside their spec limits."""
     rules = problem.spec_limit_rules
     about = incidence([[rule.when[0].attribute] for rule in rules], problem.attributes)
     broken: Flags = RuleTable(problem, rules).applying(cases) @ about.astype(np.float32) > 0

@@ -19,7 +19,10 @@ _BEYOND_THRESHOLD = 5  # a rule's author expects values up to this many times it
 
 
 class Safeguards:
-    """`tariff` is that of the model with no test down, and `down` is (T,)."""
+    """The checks that refer a case whose label would be in doubt.
+
+    `tariff` is that of the model with no test down, and `down` is (T,).
+    """
 
     def __init__(self, domain: Domain, tariff: Tariff, down: Flags) -> None:
         self._domain, self._tariff, self._down = domain, tariff, down

@@ -95,14 +95,14 @@ class Tariff:
         )
 
     def offer_beside(self, cases: Batch, offer: Offer, order: Flags) -> Offer:
-        """What could still be added to a round that holds `order`."""
+        """Work out what could still be added to a round that holds `order`."""
         spent = cases.spent + self.bill(order, offer.fees_due)
         beside = self.offer(replace(cases, pending=cases.pending | order, spent=spent))
         beside.open &= offer.open
         return beside
 
     def bill(self, order: Flags, fees_due: Flags) -> Floats:
-        """(n,) the price of running the tests in `order`, with each due fee once."""
+        """Return the (n,) price of running the tests in `order`, with each due fee once."""
         fees = ((order @ self.incurs > 0) & fees_due) @ self.fees
         return np.round(order @ self.prices + fees, PLACES)
 
@@ -111,7 +111,7 @@ class Tariff:
         return self.bill(order, np.ones((1, len(self.fees)), bool))
 
     def ready(self, wanted: Flags, offer: Offer) -> Flags:
-        """(n, T) what to order now on the way to `wanted`: tests that must come first, first."""
+        """Find the (n, T) tests to order now on the way to `wanted`, prerequisites first."""
         if not self.requires:
             return wanted
         order = wanted.copy()
@@ -122,7 +122,7 @@ class Tariff:
         return order & offer.possible
 
     def within_budget(self, order: Flags, offer: Offer) -> Flags:
-        """`order`, or where it passes the budget, as many of its cheapest tests as fit."""
+        """Return `order` or, where it passes the budget, as many of its cheapest tests as fit."""
         if self.budget == np.inf:
             return order
         order = order.copy()
@@ -133,7 +133,9 @@ class Tariff:
         return order
 
     def best(self, merit: Floats, among: Flags) -> Flags:
-        """(n, T) the one test of highest merit in each row of `among`; none in an empty row.
+        """Mark, in (n, T), the one test of highest merit in each row of `among`.
+
+        An empty row gets none.
 
         Merit is rounded and ties go to the first name, so that the last bits of a sum, which
         depend on the size of the batch, never choose a test.
@@ -144,7 +146,7 @@ class Tariff:
         return chosen & among
 
     def cover(self, closed: Flags, among: Flags) -> Flags:
-        """(n, T) a cheap set of the tests in `among` that yields all that they can (greedy)."""
+        """Choose greedily a cheap (n, T) set of the tests in `among` that yields all they can."""
         if not self.problem.has_overlapping_tests:
             return among
         chosen, wanted = np.zeros_like(among), ~closed
@@ -155,7 +157,10 @@ class Tariff:
         return chosen
 
     def with_free_tests(self, order: Flags, offer: Offer) -> Flags:
-        """What is free can only help, so it comes first; but it takes no round that is not free."""
+        """Put the free tests into `order`, or ahead of it.
+
+        What is free can only help, so it comes first; but it takes no round that is not free.
+        """
         free = offer.open & (offer.cost == 0)
         if not free.any():
             return order
@@ -164,12 +169,12 @@ class Tariff:
         return np.where(free.any(axis=1, keepdims=True), free, order)
 
     def stop_cost(self, probabilities: Floats) -> Floats:
-        """(n,) the expected cost of the best label, or that of a referral if it is less."""
+        """Return the (n,) expected cost of the best label, or that of a referral if it is less."""
         cost: Floats = (probabilities @ self.endings.T).min(axis=1)
         return cost
 
     def error_cost(self, truth: Indices, labels: Indices, referred: Flags) -> Floats:
-        """(n,) the cost of each label, or of the referral that took its place.
+        """Return the (n,) cost of each label, or of the referral that took its place.
 
         A referral that has no stated cost counts as its label would, so that it is never a saving.
         """
@@ -177,6 +182,6 @@ class Tariff:
         return np.where(has_own_cost, self.referral_cost, self.loss[truth, labels])
 
     def cheapest_label(self, probabilities: Floats) -> Indices:
-        """(n,) the label of least expected error cost."""
+        """Return the (n,) labels of least expected error cost."""
         labels: Indices = (probabilities @ self.loss).round(PLACES).argmin(axis=1)
         return labels

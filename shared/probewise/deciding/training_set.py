@@ -45,14 +45,14 @@ class Training:
         return label_weights(self.problem, self.labels)
 
     def take(self, rows: Indices) -> "Training":
-        """These rows, among which every label must occur. `source` stays whole."""
+        """Return these rows, among which every label must occur. `source` stays whole."""
         not_ordered = None if self.not_ordered is None else self.not_ordered[rows]
         return replace(
             self, values=self.values[rows], labels=self.labels[rows], not_ordered=not_ordered
         )
 
     def sample(self, most: int) -> "Training":
-        """About `most` rows at most, with the labels in proportion."""
+        """Draw about `most` rows at most, with the labels in proportion."""
         return self.take(stratified_sample(self.labels, most, self.seed))
 
     def reporting_to(self, progress: Progress) -> "Training":
@@ -73,7 +73,10 @@ class Training:
 
 
 def label_shares(problem: Problem, labels: Indices) -> Floats:
-    """(C,) the stated prevalences; other labels share the rest as they do in the table."""
+    """Return the (C,) shares of the labels.
+
+    A stated prevalence holds, and the other labels share the rest as they do in the table.
+    """
     stated = np.array([problem.prevalence.get(name, 0.0) for name in problem.labels])
     rest = np.where(stated > 0, 0, np.bincount(labels, minlength=len(stated)))
     shares: Floats = stated + (1 - stated.sum()) * rest / max(rest.sum(), 1)
@@ -81,7 +84,7 @@ def label_shares(problem: Problem, labels: Indices) -> Floats:
 
 
 def label_weights(problem: Problem, labels: Indices) -> Floats:
-    """(n,) row weights, averaging 1, under which the labels occur as in `label_shares`."""
+    """Return (n,) row weights, averaging 1, under which the labels occur as in `label_shares`."""
     counts = np.bincount(labels, minlength=len(problem.labels))
     weights: Floats = (label_shares(problem, labels) / np.maximum(counts, 1) * len(labels))[labels]
     return weights

@@ -10,7 +10,10 @@ _PRIOR = (0.5, 5.0)  # any gives valid bounds, and this one sharp ones for rates
 
 
 def upper_bound(misses: float, cases: float, confidence: float) -> float:
-    """The one-sided exact bound of C. Clopper and E. Pearson, for a number of cases fixed ahead."""
+    """Compute the exact upper bound on a miss rate, for a number of cases that is fixed ahead.
+
+    It is the one-sided bound of C. Clopper and E. Pearson.
+    """
     from scipy.special import betaincinv
 
     if cases - misses < 1e-9:
@@ -19,12 +22,14 @@ def upper_bound(misses: float, cases: float, confidence: float) -> float:
 
 
 def cases_needed(maximum: float, confidence: float) -> int:
-    """The fewest cases that can show `maximum`, which they do if none of them is missed."""
+    """Count the fewest cases that can show `maximum`, which they do if none of them is missed."""
     return math.ceil(math.log(1 - confidence) / math.log(1 - maximum))
 
 
 def anytime_lower_bound(misses: float, cases: float, confidence: float) -> float:
-    """The chance that this ever passes the true rate, however often it is read, is 1 - confidence.
+    """Compute a lower bound on a miss rate that stays valid however often it is read.
+
+    The chance that it ever passes the true rate is 1 - confidence.
 
     It is the beta-binomial mixture in S. Howard, A. Ramdas, J. McAuliffe and J. Sekhon,
     "Time-uniform, Nonparametric, Nonasymptotic Confidence Sequences", cut to one side.

@@ -60,7 +60,7 @@ class LabelEvidence(_Record):
 
 
 class HeldOutCases(_Record):
-    """How a table was split into the cases that fit a model and those that show its limit."""
+    """The split of a table into the cases that fit a model and those that show its miss rate."""
 
     method: Literal["random", "group", "time"]
     fitted_cases: int
@@ -104,7 +104,10 @@ class MissRateEvidence(_Record):
         ]
 
     def document(self, problem: Problem) -> dict[str, Any]:
-        """As the API and the evaluation give it, for a model that now runs under `problem`."""
+        """Return the evidence as the API and the evaluation give it.
+
+        `problem` holds the terms under which the model now runs.
+        """
         changed = self.changed_terms(problem)
         return {
             **self.model_dump(exclude={"terms", "allows_for_heavy_misses"}),
@@ -137,7 +140,7 @@ class MissRateEvidence(_Record):
 
 
 class FalseAlarmWarning(UserWarning):
-    """A model keeps its limit only by raising an alarm for most cases."""
+    """A model keeps its maximum miss rate only by raising an alarm for most cases."""
 
 
 def false_alarm_warnings(labels: Mapping[str, LabelEvidence]) -> list[str]:
@@ -164,7 +167,7 @@ def evidence_text(label: str, shown: LabelEvidence, confidence: float, which: st
 
 
 def deciding_terms(problem: Problem) -> dict[str, Any]:
-    """All that an amendment can change and that a decision depends on."""
+    """Collect all the terms that an amendment can change and that a decision depends on."""
     document = problem.document()
     tests = document["tests"]
     return {

@@ -35,7 +35,10 @@ Status = Literal["within", "broken", "undecided"]
 
 
 class MissRate(BaseModel):
-    """Of one model, for one true label. The bounds stay valid however often they are read."""
+    """The monitor of one model, for one true label.
+
+    The bounds stay valid however often they are read.
+    """
 
     outcome: str
     cases: int = Field(description="That the model answered, and whose outcomes can be used.")

@@ -20,7 +20,7 @@ SURCHARGES = "miss_surcharges"
 
 
 def with_surcharges(problem: Problem, surcharges: Floats) -> Problem:
-    """The problem as the policy is to see it."""
+    """Return the problem as the policy is to see it, with surcharges on its error costs."""
     costs = {
         true: {
             given: problem.error_cost(true, given) + round(Decimal(extra), PLACES) * (given != true)
@@ -32,7 +32,9 @@ def with_surcharges(problem: Problem, surcharges: Floats) -> Problem:
 
 
 def cautious_labels(by_policy: PolicyDecisions, tariff: Tariff, surcharges: Floats) -> Indices:
-    """Some policies label by a score that ignores costs. Their probabilities can overrule that, in
-    favour of a label with a surcharge."""
+    """Return the policy's labels, overruled where a label with a surcharge is the cheapest.
+
+    Some policies label by a score that ignores costs, so their probabilities decide this.
+    """
     cheapest = tariff.cheapest_label(by_policy.probabilities)
     return np.where(surcharges[cheapest] > 0, cheapest, by_policy.label)
