@@ -44,7 +44,7 @@ def read_bytes(path: Path, cap: str) -> bytes:
 
 
 def read_unpacked(path: Path, cap: str) -> bytes:
-    """As `read_bytes`, but a gzipped file is unpacked, whatever its name."""
+    """Read a file as `read_bytes` does, but unpack it if it is gzipped, whatever its name."""
     content = read_bytes(path, cap)
     if not content.startswith(b"\x1f\x8b"):
         return content
@@ -80,7 +80,7 @@ def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:
 
 
 def decode(content: bytes, encoding: str | None = None) -> str:
-    """Text in UTF-8, UTF-16 or UTF-32, in a Windows code page, or in the given encoding."""
+    """Decode text in UTF-8, UTF-16 or UTF-32, in a Windows code page, or in the given encoding."""
     chosen = encoding or _encoding_of(content)
     try:
         text = content.decode(chosen)
