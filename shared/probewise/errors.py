@@ -25,7 +25,7 @@ class ProbewiseError(Exception):
         self.facts = facts
 
     def within(self, field: str | None, prefix: str = "") -> Self:
-        """The same kind of error, about another field."""
+        """Return the same kind of error, about another field."""
         return type(self)(prefix + self.message, field=field, **self.facts)
 
     def __str__(self) -> str:
@@ -37,7 +37,7 @@ class InputError(ProbewiseError, ValueError):
 
 
 class LimitError(InputError):
-    """An input is larger than a configured limit."""
+    """An input is larger than a configured cap."""
 
 
 class UnknownValueError(InputError):
