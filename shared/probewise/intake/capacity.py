@@ -15,7 +15,7 @@ _MOST_TRANSACTIONS = 100  # PostgreSQL's default for max_connections
 
 
 def reserve(work: UnitOfWork, wanted: Sequence[tuple[CaseHeader, int]]) -> list[bool]:
-    """For each (case, number of results) in turn, whether the case has room.
+    """Reserve room for each (case, number of results) in turn, and tell whether it had any.
 
     Other transactions' results cannot be seen until they commit. So where many transactions like
     this one could fill a case together, they take turns, and count again.
@@ -44,7 +44,7 @@ def reserve(work: UnitOfWork, wanted: Sequence[tuple[CaseHeader, int]]) -> list[
 
 
 def has_room_for_leases(case: CaseHeader) -> bool:
-    """Half of a history is kept for results."""
+    """Tell whether a case's history has room for a lease. Half of it is kept for results."""
     return _expected_events(case) < caps().max_case_events / 2
 
 

@@ -96,7 +96,10 @@ class Observation(Message):
         return result.model_copy(update={"observation_id": self.observation_id})
 
     def with_value_of(self, earlier: AnyResult) -> Self:
-        """A final result keeps its own time, since another time would make a retest of it."""
+        """Return a copy that has the value of an `earlier` result.
+
+        A final result keeps its own time, since another time would make a retest of it.
+        """
         time = earlier.observed_at and datetime.fromisoformat(earlier.observed_at)
         if earlier.status == "preliminary":
             time = self.observed_at or time
@@ -112,7 +115,9 @@ class Observation(Message):
 
 
 class CodedResults(Address):
-    """`name_kinds` says what each reference was in the original message.
+    """A connector's message of results, which names its attributes by code.
+
+    `name_kinds` says what each reference was in the original message.
 
     A reference that it does not list, such as one given in a repair, outranks the others.
     """
@@ -182,7 +187,10 @@ class CodedResults(Address):
         return [name for each in counting if (name := each.attribute(problem))]
 
     def identity(self, case: CaseHeader, results: list[Result]) -> Identity | None:
-        """Unique for the sample, so that a late copy does not land on the case that reworks it."""
+        """Return the identity by which a repeat of this observation is known, if it has an id.
+
+        It is unique for the sample, so that a late copy does not land on the case that reworks it.
+        """
         (observation,) = self.observations
         if observation.id is None:
             return None

@@ -26,7 +26,8 @@ class Column(NamedTuple):
 def read_columns(
     problem: Problem, row: Mapping[str, object], units: Mapping[str, str]
 ) -> tuple[dict[str, Column], list[str]]:
-    """The columns that hold values, by heading, and the headings that the problem does not use.
+    """Find the columns that hold values, by heading, and the headings that the problem does not
+    use.
 
     A column of units is never passed over, or its values would count in the wrong unit.
     """

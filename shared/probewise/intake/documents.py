@@ -34,7 +34,7 @@ def check_text(text: str, field: str) -> None:
 
 
 def storable(content: bytes | str) -> str:
-    """Any content as text that PostgreSQL accepts; what it does not is escaped."""
+    """Turn any content into text that PostgreSQL accepts, escaping what it does not."""
     text = content if isinstance(content, str) else content.decode(errors="backslashreplace")
     return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 

@@ -11,7 +11,7 @@ from probewise.store.unit_of_work import UnitOfWork
 
 
 class EarlierResults:
-    """Those in a case's history, in the inbox, and earlier in the batch that is being taken in."""
+    """The results in a case's history, in the inbox, and earlier in the batch being taken in."""
 
     def __init__(self, work: UnitOfWork) -> None:
         self._work = work
@@ -21,7 +21,10 @@ class EarlierResults:
         self._in_batch[case_id] += results
 
     def latest(self, case_id: str, attribute: str) -> AnyResult | None:
-        """Preliminary or not. None if it has been withdrawn since."""
+        """Return an attribute's latest result, preliminary or not.
+
+        Return None if it has since been withdrawn or reported as unobtainable.
+        """
         for result in reversed(self.in_turn(case_id)):
             if result.attribute == attribute and result.status in ("withdrawn", "unobtainable"):
                 return None

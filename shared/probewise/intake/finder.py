@@ -25,7 +25,7 @@ class NoCaseYetError(NotFoundError):
 
 
 class CaseFinder:
-    """Looks up the cases of a whole batch in two queries."""
+    """A look-up of the cases of a whole batch, in two queries."""
 
     def __init__(self, work: UnitOfWork, messages: Sequence[Address]) -> None:
         self._work = work
@@ -53,7 +53,8 @@ class CaseFinder:
         return case
 
     def likely_destination(self, message: Address, sender: Caller) -> Destination:
-        """For a message that `find` has refused, so that the right people see it."""
+        """Guess where a message that `find` has refused belongs, so that the right people see
+        it."""
         if case := self._with_id(_id_in(message) or "", sender):
             return Destination.of(case)
         problems = {case.problem for case in self._matches(message, sender)}

@@ -60,7 +60,7 @@ class Opening(Message):
 
 
 class ResultMessage(Message):
-    """One value in `attribute` and `value`, or a panel's in `values`."""
+    """A result: one value in `attribute` and `value`, or a panel's in `values`."""
 
     attribute: Name | None = None
     value: Sent = Field(None, description='A number, a bound such as "<0.01", or a category.')
@@ -140,7 +140,10 @@ class Names(NamedTuple):
 
 
 class Address(Message):
-    """Names a case by `case_id`, by `order_id`, or by `reference` (and `problem`, if needed)."""
+    """A message that names a case by `case_id`, by `order_id`, or by `reference`.
+
+    A reference may need `problem` too.
+    """
 
     case_id: Name | None = None
     problem: Name | None = None
@@ -170,11 +173,17 @@ class Address(Message):
         return True
 
     def completed(self, problem: Problem, sent_before: Callable[[str], AnyResult | None]) -> Self:
-        """With the values that it only refers to. `sent_before` gives an attribute's last one."""
+        """Return the message with the values that it only refers to filled in.
+
+        `sent_before` gives an attribute's last one.
+        """
         return self
 
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
-        """The parts that are used or held each on their own, and the codes of those left out."""
+        """Split the message into parts that are used or held each on their own.
+
+        The codes of the parts that are left out are returned too.
+        """
         return [self], []
 
     def results(self, problem: Problem) -> list[Result]:
@@ -185,21 +194,33 @@ class Address(Message):
         raise NotImplementedError
 
     def identity(self, case: CaseHeader, results: list[Result]) -> Identity | None:
-        """Of one part, given its results. None if a repeat cannot be told by an id."""
+        """Return the identity of one part, given its results.
+
+        Return None if a repeat cannot be told by an id.
+        """
         if self.id is None:
             return None
         return Identity(digest("result", case.id, self.id), content_digest(results))
 
     def without_derived_id(self) -> Self:
-        """Without an id that a connector made up, and that a repair could not know to change."""
+        """Return the message without an id that a connector made up.
+
+        A repair could not know to change such an id.
+        """
         return self
 
     def body_of(self, parts: Sequence[Self]) -> Any:
-        """These parts alone, as JSON data. None stands for the whole message, as it was sent."""
+        """Return these parts alone, as JSON data.
+
+        None stands for the whole message, as it was sent.
+        """
         return None
 
 
 def content_digest(results: list[Result]) -> str:
-    """It is stored, so it covers the same fields in every release."""
+    """Hash the content of results.
+
+    The hash is stored, so it covers the same fields in every release.
+    """
     fields = {"attribute", "value", "status", "id", "order_id", "observed_at", "instrument"}
     return digest(*sorted(result.model_dump_json(include=fields) for result in results))

@@ -20,7 +20,10 @@ from probewise.store.unit_of_work import UnitOfWork
 def take_in(
     work: UnitOfWork, messages: Sequence[Incoming], *, as_one_input: bool = False
 ) -> list[Receipt]:
-    """A receipt for each message. With `as_one_input`, no decision falls between two of them."""
+    """Take messages in, and return a receipt for each.
+
+    With `as_one_input`, no decision falls between two of them.
+    """
     distinct = {each.envelope or position: each for position, each in enumerate(messages)}
     handled = _handle(work, list(distinct.values()), as_one_input)
     receipts = dict(zip(distinct, holding.settle(work, handled), strict=True))
@@ -34,7 +37,10 @@ def take_in(
 
 
 def take_in_or_refuse(work: UnitOfWork, messages: Sequence[Incoming]) -> list[Receipt]:
-    """For senders who are there to be told: one that cannot be used raises, and is not held."""
+    """Take messages in, and raise for one that cannot be used instead of holding it.
+
+    This is for senders who are there to be told.
+    """
     handled = _handle(work, messages, as_one_input=False)
     for error in filter(None, (each.error for each in handled)):
         raise error

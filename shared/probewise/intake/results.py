@@ -25,7 +25,10 @@ from probewise.terms.problem import Problem
 
 
 class UnitsNotLoadedError(Exception):
-    """Loading them is too slow for a transaction. End it, load them, and do the work again."""
+    """The unit definitions are needed, and loading them is too slow for a transaction.
+
+    End the transaction, load them, and do the work again.
+    """
 
 
 class _Usable(NamedTuple):
@@ -58,7 +61,10 @@ class _Converted(NamedTuple):
 
 
 def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Handled]:
-    """Every step but storing. What is `Handled` already passes through."""
+    """Take messages through every step of intake but storing.
+
+    What is `Handled` already passes through.
+    """
     messages, earlier = _with_full_order_ids(work, messages), EarlierResults(work)
     parsed = (each.message for each in messages if isinstance(each, Parsed))
     finder = CaseFinder(work, [each for each in parsed if isinstance(each, Address)])

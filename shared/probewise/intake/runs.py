@@ -7,7 +7,9 @@ from probewise.intake.stages import Handled, Parsed
 
 
 def independent_runs(messages: Sequence[Parsed | Handled]) -> Iterator[list[Parsed | Handled]]:
-    """Within a run, no other message names a reference that an opening takes.
+    """Split messages into runs that can each be handled as one batch.
+
+    Within a run, no other message names a reference that an opening takes.
 
     A rework and a station's report can end another case, so each is a run of its own.
     """

@@ -68,7 +68,10 @@ class Destination(NamedTuple):
 
     @staticmethod
     def stated(sender: Caller, problem: str | None, reference: str | None) -> "Destination":
-        """A sender cannot put a message on the held list of a problem that it may not reach."""
+        """Return the destination that a sender states, as far as its key allows.
+
+        A sender cannot put a message on the held list of a problem that it may not reach.
+        """
         if problem is None or not sender.scope.allows(problem):
             problem = sender.scope.sole_problem
         return Destination(None, problem, reference)

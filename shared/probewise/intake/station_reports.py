@@ -47,7 +47,10 @@ class StationReport(Message):
     interrupted: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
 
     def replayed(self, model: Model) -> inputs.Report:
-        """Raises unless `model`, under the report's revision, decides as the station did."""
+        """Replay the report, and return it as an input for its case.
+
+        Raises unless `model`, under the report's revision, decides as the station did.
+        """
         model, problem = as_run_by(self.software, model.in_mode(self.mode)), model.problem
         events = sum(_EVENTS_PER_STEP + len(step.values) for step in self.steps)
         enforce("max_case_events", events + len(self.values), "events in the case")
