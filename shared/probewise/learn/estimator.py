@@ -132,7 +132,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     @property
     def miss_limit_(self) -> dict[str, Any] | None:
-        """The limit on misses and its evidence, as docs/explanation/miss-rate.md describes; None without one."""
+        """The maximum miss rate and its evidence, or None if the model has none.
+        docs/explanation/miss-rate.md describes the fields."""
         model = model_of(self)
         return (
             model.miss_rate_evidence.document(model.problem) if model.miss_rate_evidence else None
@@ -171,7 +172,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return self._with_classes(model.decide([case]))[0]
 
     def decide_many(self, cases: Iterable[Mapping[str, Any]]) -> list[Decision]:
-        """`decide(values)` for each of many cases, in one array operation."""
+        """Do what `decide(values)` does for each of many cases, in one array operation."""
         return self._with_classes(model_of(self).decide([self._known(case) for case in cases]))
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -185,7 +186,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
-        """(n, labels) probabilities from the values given, in the order of `classes_`."""
+        """Return (n, labels) probabilities from the values given, in the order of `classes_`."""
         return np.concatenate([belief.probabilities for belief in self._believe(X)])
 
     def simulate(self, X: Any, y: Any, *, known: Any = None) -> Simulation:
@@ -214,16 +215,17 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Minus the mean total cost in `simulate`, so that a grid search finds the cheapest."""
+        """Return minus the mean total cost in `simulate`, so that a grid search finds the
+        cheapest."""
         run = self.simulate(X, y)
         weights = run.weights if sample_weight is None else run.weights * np.asarray(sample_weight)
         return -float(np.average(run.total_cost, weights=weights))
 
     def amend(self, **changes: Any) -> Self:
-        """A copy with other terms, without retraining.
+        """Return a copy with other terms, without retraining.
 
         Takes `prices` (by test), `fees`, `error_costs`, `budget`, `round_cost`, `max_rounds`,
-        `referral_cost`, `rules` and `unavailable`. None removes a limit.
+        `referral_cost`, `rules` and `unavailable`. None removes a cap.
         """
         model = model_of(self)
         if hasattr(costs := changes.get("error_costs"), "items"):
@@ -319,7 +321,10 @@ def fit_to(estimator: _Estimator, cases: TrainingCases, progress: Progress) -> _
 
 
 def model_of(estimator: AcquisitionClassifier) -> Model:
-    """A fitted estimator's model. This is for the package's own use, and is not a public name."""
+    """Return a fitted estimator's model.
+
+    This is for the package's own use, and is not a public name.
+    """
     if not hasattr(estimator, "_model"):
         check_is_fitted(estimator)
     return estimator._model  # noqa: SLF001

@@ -22,7 +22,7 @@ _LEAST_STAND_INS = 8
 
 
 class Run(NamedTuple):
-    """One model on n cases. The amounts of a case that is blocked mean nothing."""
+    """The replay of one model on n cases. The amounts of a case that is blocked mean nothing."""
 
     spend: Floats
     error_cost: Floats
@@ -34,7 +34,10 @@ class Run(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, cases: Sequence[LiveCase], prices_of: Problem) -> "Run":
-        """The model decides by its own terms, and is charged by those of `prices_of`."""
+        """Replay `model` on the cases.
+
+        It decides by its own terms, and is charged by those of `prices_of`.
+        """
         problem = amended(model.problem, {"mode": None, "unavailable": None})
         model, names = model.under(problem), problem.attributes
 
@@ -64,7 +67,7 @@ class Run(NamedTuple):
 
     @property
     def is_known_miss(self) -> Flags:
-        """Known whether or not the case was fully tested."""
+        """The misses that would be known whether or not the case was fully tested."""
         return self.missed & ~self.is_blocked & ~self.needs_chance
 
     @property
@@ -84,7 +87,7 @@ def _priced_like(problem: Problem, other: Problem) -> Problem:
 
 @dataclass(frozen=True)
 class Pairing:
-    """How much each of n cases counts.
+    """The weight of each of n cases in a comparison of two models.
 
     A case that has, by routine, all the tests that either model orders counts for itself. Among
     the others, those that were fully tested at random stand in for the rest of their pool:

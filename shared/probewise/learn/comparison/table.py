@@ -9,7 +9,10 @@ _AMOUNTS = {"spend": "Spend", "error_cost": "Error cost", "total_cost": "Total"}
 
 
 def comparison_rows(found: Mapping[str, Any]) -> list[list[str]]:
-    """Name, old, new and difference, from the JSON form of a `Comparison` that has figures."""
+    """Lay out a comparison as rows of name, old, new and difference.
+
+    `found` is the JSON form of a `Comparison` that has figures.
+    """
     rows = [_row(name, found[amount], mean_text) for amount, name in _AMOUNTS.items()]
     return rows + [_row(f"Missed {each['outcome']}", each, _rate_text) for each in found["misses"]]
 

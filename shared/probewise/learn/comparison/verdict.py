@@ -38,7 +38,10 @@ class MissDifference(Difference):
 
 
 class Comparison(BaseModel):
-    """Amounts are per case, at the old model's prices and costs."""
+    """The outcome of comparing two models.
+
+    Amounts are per case, at the old model's prices and costs.
+    """
 
     verdict: Verdict | None = Field(description="Of the new model; null if none is possible.")
     reason: str

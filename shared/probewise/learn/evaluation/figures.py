@@ -162,7 +162,7 @@ def _cannot_tell(weighted: WeightedReplay, total_cost: Amounts) -> CannotTell | 
 
 
 def calibration(probabilities: Floats, truth: Indices, weights: Floats) -> Calibration:
-    """Stated against observed probability, in ten bins, and their mean distance (the ECE).
+    """Compare stated with observed probability in ten bins, and give their mean distance (ECE).
 
     With two labels this is about the second; with more, about each case's likeliest.
     """

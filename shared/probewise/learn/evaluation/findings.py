@@ -27,14 +27,17 @@ _NAMED = 4  # tests or labels in one sentence
 
 @dataclass(frozen=True)
 class Findings:
-    """About one policy. Figures from earlier releases lack what is read here with `get`."""
+    """The findings of an evaluation about one policy.
+
+    Figures from earlier releases lack what is read here with `get`.
+    """
 
     figures: Evaluation
     row: PolicyFigures
 
     @classmethod
     def about(cls, figures: Evaluation, policy: str | None = None) -> "Findings":
-        """About `policy` if the figures have it, or else the one that they describe."""
+        """Gather the findings about `policy`, or, if the figures lack it, the one they describe."""
         rows = {row["policy"]: row for row in reversed(figures["policies"])}
         return cls(
             figures, rows.get(policy or "") or rows[figures.get("described", figures["best"])]
@@ -253,7 +256,8 @@ class Findings:
 
 
 def is_in_doubt(row: PolicyFigures) -> bool:
-    """Whether the cases that the table cannot tell of could change a policy's total noticeably."""
+    """Tell whether the cases that the table leaves open could change a policy's total
+    noticeably."""
     unknown = row.get("cannot_tell")
     return bool(unknown and unknown["at_stake"] > _MATERIAL * row["total_cost"]["mean"])
 

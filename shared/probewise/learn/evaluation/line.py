@@ -46,7 +46,7 @@ def baseline_line_figures(baseline: PastPractice) -> BaselineLineFigures:
 
 
 def spec_limit_notes(table: PastTable) -> list[str]:
-    """Where the labels and the test limits disagree."""
+    """Write notes on where the labels and the spec limits disagree."""
     problem = table.problem
     if not problem.has_spec_limits:
         return []

@@ -23,7 +23,7 @@ class MissRateFindings:
 
     @property
     def evidence(self) -> dict[str, Any] | None:
-        """From training. None if the limit cannot be shown."""
+        """The evidence from training, or None if the maximum miss rate cannot be shown."""
         return self.figures["evidence"]
 
     @property
@@ -32,7 +32,8 @@ class MissRateFindings:
 
     @property
     def is_shown(self) -> bool:
-        """For the model as it runs, and on all the cases that were looked at."""
+        """Whether the maximum miss rate is shown for the model as it runs, on all cases looked
+        at."""
         is_current = bool(self.evidence and not self.evidence["changed_terms"])
         return is_current and all(each.is_within for each in self.scored.values())
 
@@ -65,7 +66,8 @@ class MissRateFindings:
         return [*unshown, *false_alarm_warnings(self.scored)]
 
     def curve(self, label: str) -> list[tuple[float, float, float]]:
-        """(the limit that a setting shows, its spend, its false alarms), the lowest limit first."""
+        """List each setting's bound on the miss rate, spend and false alarms, lowest bound
+        first."""
         return sorted(
             (
                 point["labels"][label]["bound"],

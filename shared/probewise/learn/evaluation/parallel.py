@@ -21,7 +21,10 @@ _POLL_SECONDS = 0.25
 def run_jobs(
     jobs: Sequence[Callable[[Progress], Result]], progress: Progress, *, in_parallel: bool
 ) -> list[Result]:
-    """Each job is called with a function that takes its own share done."""
+    """Run the jobs, in parallel if asked, and return their results in order.
+
+    Each job is called with a function that takes its own share done.
+    """
     if not in_parallel or len(jobs) == 1:
         return [job(part_of(progress, at, len(jobs))) for at, job in enumerate(jobs)]
     with tempfile.TemporaryDirectory(prefix="probewise-") as folder:

@@ -15,7 +15,10 @@ _DRAWING = Lock()  # matplotlib's style is global
 
 
 def render_report(figures: Evaluation, title: str, policy: str | None = None) -> str:
-    """The page is about `policy`, such as that of the model which holds the figures."""
+    """Render an evaluation as an HTML page.
+
+    The page is about `policy`, such as that of the model which holds the figures.
+    """
     findings = Findings.about(figures, policy)
     pages = Environment(
         loader=PackageLoader(__package__, "templates"),

@@ -10,7 +10,7 @@ from probewise.training.replay.estimates import Interval
 
 
 class Range(TypedDict):
-    """What the table leaves open. It is no confidence interval."""
+    """The range that the table leaves open. It is no confidence interval."""
 
     low: float
     high: float
@@ -51,7 +51,7 @@ class FullyTestedShare(TypedDict):
 
 
 class AttributeValues(TypedDict):
-    """An attribute has either `categories`, or the other three."""
+    """The values of one attribute: either `categories`, or the other three fields."""
 
     cases: int
     categories: NotRequired[dict[str, int]]
@@ -108,7 +108,10 @@ class BaselineLineFigures(TypedDict):
 
 
 class BaselineFigures(TypedDict):
-    """Shaped as a policy's. What needs the labels given at the time is None without them."""
+    """The baseline's figures, shaped as a policy's.
+
+    What needs the labels given at the time is None without them.
+    """
 
     total_cost: Interval | None
     spend: Interval
@@ -152,7 +155,10 @@ class TradeOffPoint(TypedDict):
 
 
 class PathNode(TypedDict):
-    """A node has either `order`, or a `label`, which is None for a referral."""
+    """A node in the tree of paths.
+
+    It has either `order`, or a `label`, which is None for a referral.
+    """
 
     when: str
     share: float

@@ -26,7 +26,7 @@ _CELLS_WORTH_PROCESSES = 20_000  # in a smaller table, starting them takes longe
 
 
 class Trial(NamedTuple):
-    """One model, on some rows of the table."""
+    """The replay of one model on some rows of the table."""
 
     model: Model
     rows: Indices
@@ -35,7 +35,10 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    """`arguments` are those of the estimator, with which each fold's problem is drafted anew."""
+    """The training and replaying of policies on one table.
+
+    `arguments` are those of the estimator, with which each fold's problem is drafted anew.
+    """
 
     def __init__(self, cases: TrainingCases, arguments: Mapping[str, Any]) -> None:
         self.cases, self.table, self.seed = cases, cases.table, cases.seed
@@ -72,7 +75,10 @@ class Trials:
     def tune_and_replay(
         self, trainer: Trainer, policies: Sequence[Policy], progress: Progress
     ) -> list[Trial]:
-        """Each model is the one that training gives under the limit, on its held-out rows."""
+        """Train each policy under the maximum miss rate, and replay it on its held-out rows.
+
+        Each model is the one that training would give.
+        """
         assert trainer.split
         trials, held = [], trainer.split.held
         for at, policy in enumerate(policies):
@@ -83,7 +89,7 @@ class Trials:
         return trials
 
     def replay(self, models: Sequence[Model], rows: Indices, progress: Progress) -> list[Trial]:
-        """The models must have learned from the same rows."""
+        """Replay each model on `rows`. The models must have learned from the same rows."""
         table = self.as_seen_under(models[0].problem, rows)
         return [
             Trial(model, rows, Replay.of(model, table, part_of(progress, at, len(models))))
@@ -91,7 +97,7 @@ class Trials:
         ]
 
     def weighted(self, trials: Sequence[Trial], groups: Indices | None = None) -> WeightedReplay:
-        """Of one policy's trials together. `groups` is for the whole table."""
+        """Join one policy's trials into a weighted replay. `groups` is for the whole table."""
         rows = np.concatenate([trial.rows for trial in trials])
         replay = Replay.joined([trial.replay for trial in trials])
         return WeightedReplay(
@@ -99,7 +105,7 @@ class Trials:
         )
 
     def as_seen_under(self, problem: Problem, rows: Indices) -> PastTable:
-        """These rows, with the categories of a model that learned from others."""
+        """Return these rows, with the categories of a model that learned from others."""
         names = self.table.problem.labels
         positions = np.array([problem.labels.index(problem.label(name)) for name in names])
         labels, sampled = positions[self.table.labels[rows]], self.table.sampled[rows]

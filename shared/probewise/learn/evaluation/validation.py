@@ -58,9 +58,9 @@ def evaluate(
     describe one policy closely: that of a fitted `estimator` if it is among them, or else the
     cheapest.
 
-    Under a limit on misses there are no folds. One policy is chosen without the cases that are held
-    out to show the limit, and comes first. It alone is trained as `fit` would train it, and scored
-    on those cases. The others' figures come from the cases that made the choice.
+    Under a maximum miss rate there are no folds. One policy is chosen without the cases that are
+    held out to show that rate, and comes first. It alone is trained as `fit` would train it, and
+    scored on those cases. The others' figures come from the cases that made the choice.
 
     Args:
         time: Each case's date or running number. Earlier cases train, and later ones are scored.
