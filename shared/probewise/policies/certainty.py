@@ -25,8 +25,11 @@ from probewise.terms.money import PLACES
 
 @dataclass(kw_only=True)
 class SvmPolicy(Policy):
-    """`tests_per_round` caps a round. By default it is one, as in the paper, unless the problem
-    has a cost or a cap on rounds: then a round takes every test that still pays."""
+    """The base of the policies that follow Tan and Kan's method.
+
+    `tests_per_round` caps a round. By default it is one, as in the paper, unless the problem has a
+    cost or a cap on rounds: then a round takes every test that still pays.
+    """
 
     tests_per_round: int | None = None
 

@@ -62,7 +62,10 @@ class ModelFile:
 
     @classmethod
     def from_bytes(cls, content: bytes, *, try_out: bool = True) -> "ModelFile":
-        """`try_out` has it decide once. That builds its planner, many times the file's size."""
+        """Read a model file from its bytes, and check it.
+
+        `try_out` has the model decide once. That builds its planner, many times the file's size.
+        """
         enforce("max_model_bytes", len(content), "bytes in the model file")
         try:
             arrays = safetensors.numpy.load(content)

@@ -41,7 +41,10 @@ _PolicyClass = TypeVar("_PolicyClass", bound=type[Policy])
 
 
 def register_policy(policy: _PolicyClass) -> _PolicyClass:
-    """Let this process find a policy by its name, and so load its model files. Is a decorator."""
+    """Let this process find a policy by its name, and so load its model files.
+
+    It can be used as a decorator.
+    """
     if not (isinstance(policy, type) and issubclass(policy, Policy)):
         raise InputError(f"{policy!r} is not a subclass of Policy")
     holder = POLICIES.get(policy.name, policy)
@@ -53,7 +56,10 @@ def register_policy(policy: _PolicyClass) -> _PolicyClass:
 
 
 def policy_class(name: str) -> type[Policy]:
-    """A model file only names its policy, so no code is run that was not installed for this."""
+    """Find the class of a registered or installed policy by its name.
+
+    A model file only names its policy, so no code is run that was not installed for this.
+    """
     if isinstance(name, str) and name in POLICIES:
         return POLICIES[name]
     installed = {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
@@ -81,7 +87,7 @@ def default_policy(problem: Problem) -> str:
 
 
 def policy_named(name: str) -> Policy:
-    """The named policy with its default options."""
+    """Create the named policy with its default options."""
     return policy_class(name)()
 
 

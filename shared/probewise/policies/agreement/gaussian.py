@@ -12,7 +12,10 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 def fit_covariance(linear: Arrays, values: Floats) -> Floats:
-    """Shrunk a little toward independence, more so with few rows."""
+    """Estimate the features' covariance, shrunk a little toward independence.
+
+    It is shrunk more if there are few rows.
+    """
     features = Features(linear).of(values)
     covariance = features.T @ features / len(features)
     shrink = min(0.5, 0.005 + 0.1 * features.shape[1] / len(features))
@@ -21,7 +24,10 @@ def fit_covariance(linear: Arrays, values: Floats) -> Floats:
 
 
 class NormalScore:
-    """`blank` (A, H) is what an unobtainable value adds; `noise` is the final variance."""
+    """A normal model of the classifier's final score, given the values so far.
+
+    `blank` (A, H) is what an unobtainable value adds; `noise` is the final variance.
+    """
 
     def __init__(self, arrays: Arrays) -> None:
         self._features, self._covariance = Features(arrays), arrays["covariance"]
@@ -29,7 +35,9 @@ class NormalScore:
         self._blank, self._noise = per_label(arrays["blank"]), float(arrays["noise"])
 
     def odds_and_gains(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
-        """(n, C) chances of the final label, (n,) log odds of the likeliest, and (n, A) gains.
+        """Return the (n, C) chances of the final label, (n,) log odds and (n, A) gains.
+
+        The log odds are those of the likeliest label.
 
         A gain is the variance that the attribute would take out of the contested margins.
         """

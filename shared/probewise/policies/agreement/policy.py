@@ -34,7 +34,9 @@ class AgreementWarning(UserWarning):
 
 @dataclass(kw_only=True)
 class Agreement(Policy):
-    """Agree with `classifier`, which is any fitted one, or without it with the labels in `y`.
+    """A policy that tests until it is likely to agree with `classifier`, which is any fitted one.
+
+    Without a classifier, it agrees with the labels in `y`.
 
     A linear classifier is kept exactly. Any other is imitated, since a model file holds no code.
     """

@@ -53,7 +53,10 @@ def _is_mostly_tested(training: Training) -> bool:
 
 
 def is_clearly_cheaper(held_out: HeldOut, progress: Progress, one: Model, other: Model) -> bool:
-    """By more than chance would explain. Most contests are settled by the first rows."""
+    """Tell whether `one` is cheaper than `other` by more than chance would explain.
+
+    Most contests are settled by the first rows.
+    """
     gaps = np.zeros(0)
     for number, end in enumerate(constants.CONTEST_ROWS):
         values, labels, _, weights = held_out.take(slice(len(gaps), end))

@@ -25,14 +25,14 @@ class HeldOut(NamedTuple):
 
 
 def scorable_rows(training: Training) -> Flags:
-    """(n,) those with enough of their tests to show what a policy would cost."""
+    """Mark the (n,) rows that have enough of their tests to show what a policy would cost."""
     if training.not_ordered is None:
         return np.ones(len(training.labels), bool)
     return well_tested(~training.not_ordered)
 
 
 def split_off(training: Training) -> tuple[Training, HeldOut]:
-    """The rows to fit to, and the held-out ones."""
+    """Split the cases into the rows to fit to and the held-out ones."""
     is_scorable, weights = scorable_rows(training), np.ones(len(training.labels))
     if training.not_ordered is not None:
         selection = Selection(training.values, training.not_ordered, training.labels)

@@ -15,7 +15,7 @@ _METHODS = ("mixture", "blend")
 
 @dataclass
 class Auto(Policy):
-    """Orders a test while what it is expected to save is more than its price.
+    """A policy that orders a test while what it is expected to save is more than its price.
 
     Args:
         method: "mixture" suits small tables and trains quickly; "blend" suits large ones. By

@@ -35,23 +35,23 @@ class PossibleResults:
 
     @cached_property
     def labels(self) -> Indices:
-        """(K,) of the components."""
+        """The (K,) labels of the components."""
         return np.arange(len(self.label_sizes)).repeat(self.label_sizes)
 
     def joint(self, weights: Floats) -> Floats:
         return joint_chances(weights, self.table, self.label_sizes)
 
     def by_label(self, joint: Floats) -> Floats:
-        """(n, C) the chance of each label, from what `joint` gave."""
+        """Return the (n, C) chance of each label, from what `joint` gave."""
         chances: Floats = joint[..., : self.part_sizes[0]].sum(axis=2).T
         return chances
 
     def by_part(self, amounts: Floats) -> Floats:
-        """(..., P) sums over each part's outcomes."""
+        """Sum amounts over each part's outcomes, giving (..., P)."""
         return np.add.reduceat(amounts, self.part_firsts, axis=-1)
 
     def of_components(self, components: Indices) -> Self:
-        """`components` must be ascending."""
+        """Keep only these `components`, which must be ascending."""
         sizes = np.bincount(self.labels[components], minlength=len(self.label_sizes))
         return replace(
             self,
@@ -70,7 +70,10 @@ class PossibleResults:
 
 
 def joint_chances(weights: Floats, table: Floats, label_sizes: Indices) -> Floats:
-    """(C, n, outcomes) the chance of each label with each outcome in a (K, outcomes) table (3)."""
+    """Return the (C, n, outcomes) chance of each label with each outcome (Equation 3).
+
+    `table` is (K, outcomes).
+    """
     joint = np.empty((len(label_sizes), len(weights), table.shape[1]))
     for label, (start, end) in enumerate(pairwise([0, *accumulate(label_sizes.tolist())])):
         np.matmul(weights[:, start:end], table[start:end], out=joint[label])
@@ -78,7 +81,10 @@ def joint_chances(weights: Floats, table: Floats, label_sizes: Indices) -> Float
 
 
 def least_cost(endings: Floats, joint: Floats) -> Floats:
-    """(n, outcomes) the cost of stopping after each outcome (6), times its chance."""
+    """Return the (n, outcomes) cost of stopping after each outcome, times its chance.
+
+    The cost is that of Equation 6.
+    """
     costs: Floats = (endings @ joint.reshape(len(joint), -1)).min(axis=0).reshape(joint.shape[1:])
     return costs
 

@@ -37,7 +37,7 @@ class Forecast(NamedTuple):
 def filled_round(
     first: Flags, savings: Floats, forecast: Forecast, tariff: Tariff, offer: Offer, row: int
 ) -> tuple[Flags, float]:
-    """A round that begins with `first`, and what the additions save beyond their price.
+    """Fill a round that begins with `first`, and say what the additions save beyond their price.
 
     `savings` (T,) are those of each test alone. The case is `row` of the offer.
     """

@@ -11,7 +11,7 @@ _FAR = 1e100  # values beyond this would overflow sums of squares
 
 
 def fit_features(training: Training, spread: Literal["range", "deviation"]) -> Arrays:
-    """One feature per number or two-way category, and one per category otherwise.
+    """Fit one feature per number or two-way category, and one per category otherwise.
 
     With "range", each feature lies in [-1, 1] on the training rows, as in Tan and Kan.
     """
@@ -42,7 +42,7 @@ class Features:
         self._center, self._scale = arrays["center"], arrays["scale"]
 
     def of(self, values: Floats) -> Floats:
-        """(n, D) features of (n, A) values."""
+        """Turn (n, A) values into (n, D) features."""
         raw = values[:, self.owner].clip(-_FAR, _FAR)
         unknown = np.isnan(raw)
         if (self._code >= 0).any():

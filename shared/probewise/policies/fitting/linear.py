@@ -31,7 +31,7 @@ def fit_linear(training: Training, classifier: Any, penalties: Sequence[float]) 
 
 
 def linear_form(training: Training, classifier: Any) -> Arrays | None:
-    """The classifier as weights on features, if it has one linear score per label.
+    """Express the classifier as weights on features, if it has one linear score per label.
 
     They are solved for from its scores, since `coef_` would miss a pipeline's scaler and encoder.
     """

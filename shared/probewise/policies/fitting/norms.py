@@ -7,7 +7,10 @@ from probewise.policies.fitting.svm import Svm
 
 
 def exact_squares(arrays: Arrays, known: Flags) -> Floats:
-    """(n,) Equation 9 for (n, A) masks, summed over the scores. Quadratic in the support."""
+    """Compute Equation 9 for (n, A) masks, summed over the scores, giving (n,).
+
+    The time is quadratic in the support.
+    """
     svm = Svm(arrays)
     patterns, positions = np.unique(known, axis=0, return_inverse=True)
     # An unknown attribute is 0 in every support vector, which is the same as leaving it out.
@@ -16,12 +19,12 @@ def exact_squares(arrays: Arrays, known: Flags) -> Floats:
 
 
 def linear_terms(arrays: Arrays) -> Floats:
-    """(A,) each attribute's part of Equation 15."""
+    """Compute each attribute's part of Equation 15, as (A,)."""
     return Svm(arrays).features.by_attribute((arrays["weights"] ** 2).sum(axis=1))
 
 
 def weak_kernel_terms(arrays: Arrays, seed: int) -> Floats:
-    """(A,) each attribute's gamma_k * t_k of Equations 17 to 19.
+    """Compute each attribute's gamma_k * t_k of Equations 17 to 19, as (A,).
 
     t_k of an unknown attribute is a constant times the squared sum of the duals, which is zero. So
     the approximate square is the sum of these terms over the known attributes.

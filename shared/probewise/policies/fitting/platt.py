@@ -10,24 +10,24 @@ from probewise.deciding.arrays import Flags, Floats, Indices
 
 
 def one_against_rest(labels: Indices, count: int) -> Flags:
-    """(n, H) the target of each score."""
+    """Return the (n, H) target of each score."""
     targets: Flags = labels[:, None] == (np.arange(count) if count > 2 else np.array([1]))
     return targets
 
 
 def per_label(scores: Floats) -> Floats:
-    """(..., C) from (..., H): with two labels, the first scores zero."""
+    """Turn (..., H) scores into (..., C). With two labels, the first scores zero."""
     return np.concatenate([np.zeros_like(scores), scores], -1) if scores.shape[-1] == 1 else scores
 
 
 def top_label(scores: Floats) -> Indices:
-    """(n,) the label of the highest score. A tie goes to the first, as in scikit-learn."""
+    """Return the (n,) label of the highest score. A tie goes to the first, as in scikit-learn."""
     labels: Indices = per_label(scores).round(9).argmax(axis=1)
     return labels
 
 
 def fit_platt(scores: Floats, targets: Flags, weights: Floats) -> Floats:
-    """(2, H) slope and offset of each sigmoid, from (n, H) held-out scores."""
+    """Fit the (2, H) slope and offset of each sigmoid, from (n, H) held-out scores."""
     from sklearn.linear_model import LogisticRegression
 
     fitted = []
@@ -45,7 +45,10 @@ def fit_platt(scores: Floats, targets: Flags, weights: Floats) -> Floats:
 
 
 def platt_probabilities(scores: Floats, sigmoid: Floats) -> Floats:
-    """(n, C) probabilities. With more than two labels the sigmoids are scaled to add up to 1."""
+    """Turn scores into (n, C) probabilities.
+
+    With more than two labels the sigmoids are scaled to add up to 1.
+    """
     logits = scores * sigmoid[0] + sigmoid[1]
     return softmax(per_label(logits) if scores.shape[1] == 1 else -np.logaddexp(0, -logits))
 

@@ -26,7 +26,10 @@ def check_classifier(classifier: Any, training: Training) -> None:
 def ask(
     classifier: Any, method: str, training: Training, picks: Indices
 ) -> tuple[NDArray[Any], Floats]:
-    """The answers, and the rows' values. `picks` (m, A) names each cell's source row."""
+    """Call a classifier's `method` on pieced rows, and return its answers and the rows' values.
+
+    `picks` (m, A) names each cell's source row.
+    """
     table = pieced_together(training.source, picks)
     try:
         answers = getattr(classifier, method)(
@@ -39,7 +42,7 @@ def ask(
 
 
 def pieced_together(table: Any, picks: Indices) -> Any:
-    """A DataFrame in the user's own terms, each of whose cells is from the row in `picks`."""
+    """Build a DataFrame in the user's own terms, each of whose cells is from the row in `picks`."""
     import pandas as pd
 
     source = pd.DataFrame(table)
@@ -49,7 +52,7 @@ def pieced_together(table: Any, picks: Indices) -> Any:
 
 
 def spanning_picks(training: Training, size: int) -> Indices:
-    """Complete rows whose columns are drawn apart, each going through its distinct values."""
+    """Pick complete rows whose columns are drawn apart, each going through its distinct values."""
     rng, columns = np.random.default_rng(training.seed), []
     for column in training.values.T:
         distinct, rows = np.unique(column, return_index=True)

@@ -26,7 +26,7 @@ _MOST_ITERATIONS = 200_000
 
 
 def fit_svm(training: Training, grid: Sequence[Mapping[str, Any]]) -> Arrays:
-    """The SVM of least held-out error cost among `grid`, which holds arguments of `SVC`.
+    """Fit the SVM of least held-out error cost among `grid`, which holds arguments of `SVC`.
 
     A `gamma` of the RBF kernel is a multiple of one over the features' total variance.
     """
@@ -105,7 +105,8 @@ class Svm:
         self.features = Features(arrays)
 
     def scores(self, values: Floats) -> Floats:
-        """(n, H) decision values of (n, A) values, with the mean for what is unknown."""
+        """Compute the (n, H) decision values of (n, A) values, with the mean for what is
+        unknown."""
         arrays, features = self._arrays, self.features.of(values)
         if "weights" in arrays:
             scores: Floats = features @ arrays["weights"] + arrays["bias"]
@@ -114,7 +115,7 @@ class Svm:
         return scores
 
     def belief(self, values: Floats) -> tuple[Indices, Floats]:
-        """(n,) labels and (n, C) probabilities."""
+        """Return the (n,) labels and the (n, C) probabilities."""
         scores = self.scores(values)
         return top_label(scores), platt_probabilities(scores, self._arrays["sigmoid"])
 

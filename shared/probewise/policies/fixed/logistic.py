@@ -10,7 +10,7 @@ from probewise.policies.fitting.platt import per_label, softmax
 
 
 def fit_logistic(features: Floats, labels: Indices, prior: Floats) -> tuple[Floats, Floats]:
-    """(D, C) weights and (C,) biases, with the labels as common as `prior` says."""
+    """Fit (D, C) weights and (C,) biases, with the labels as common as `prior` says."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 

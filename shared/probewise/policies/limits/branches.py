@@ -22,7 +22,7 @@ _LEAST_LACKING = 10
 
 
 class Span(NamedTuple):
-    """A test does not apply while this attribute lies from `low` to `high`."""
+    """A range of an attribute, from `low` to `high`, in which a test does not apply."""
 
     test: int
     attribute: int
@@ -31,7 +31,10 @@ class Span(NamedTuple):
 
 
 def fit_branches(tariff: Tariff, values: Floats, passed: Flags) -> Arrays:
-    """A failed unit may have stopped early, so only a passed one shows that a test was left out."""
+    """Learn the readings under which a test does not apply.
+
+    A failed unit may have stopped early, so only a passed one shows that a test was left out.
+    """
     has_value = ~np.isnan(values)
     has_test = has_value @ tariff.yields.T.astype(np.float32) > 0
     spans: list[Span] = []
@@ -105,7 +108,7 @@ class Branches:
         }
 
     def ruled_out(self, cases: Batch) -> Flags:
-        """(n, T) the tests that do not apply."""
+        """Find the (n, T) tests that do not apply."""
         values = cases.values[:, self._columns]
         within = (self._low <= values) & (values <= self._high)
         ruled_out: Flags = (within & (cases.sides[:, self._columns] == 0)) @ self._tests > 0

@@ -69,7 +69,7 @@ def _blame(
 
 
 class Failures:
-    """The fitted chances, for a tariff's T tests."""
+    """The fitted chances that each of a tariff's T tests fails."""
 
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         problem = tariff.problem
@@ -88,7 +88,10 @@ class Failures:
         self._joint = joint.max(axis=1)
 
     def chances(self, cases: Batch) -> tuple[Floats, Floats]:
-        """(n, T) that each test finds a broken limit; and (n,) that the unit is a bad one."""
+        """Return the chances that a test finds a broken spec limit, and that the unit is bad.
+
+        Their shapes are (n, T) and (n,).
+        """
         is_open = ~cases.closed
         by_spread = self._trust * self._readings.chance_outside(cases.values)
         alone = (by_spread + self._lone + self._unseen) * is_open

@@ -25,7 +25,10 @@ _SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not 
 
 @dataclass
 class Limits(Policy):
-    """Runs the likeliest failures first, and skips tests whose escapes cost less than they do."""
+    """A policy that runs the likeliest failures first.
+
+    It skips the tests whose escapes cost less than they do.
+    """
 
     name = "limits"
     learns_from_blanks = True

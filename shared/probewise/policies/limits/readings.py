@@ -19,7 +19,10 @@ _MOST_ROWS = 20_000
 
 
 def fit_readings(problem: Problem, values: Floats, broken: Flags) -> Arrays:
-    """An attribute that is no number, is seldom seen or never varies gets the deviation 0."""
+    """Fit the readings' means, deviations and shared factors.
+
+    An attribute that is no number, is seldom seen or never varies gets the deviation 0.
+    """
     every = len(values) // _MOST_ROWS + 1
     values, broken = values[::every], broken[::every]
     is_number = np.array([a.kind == "number" for a in problem.attributes.values()])
@@ -57,7 +60,7 @@ def _loadings(correlation: Floats, rows: int) -> Floats:
 
 
 class Readings:
-    """The fitted spread, against the limits that the problem has now."""
+    """The readings' fitted spread, against the spec limits that the problem has now."""
 
     def __init__(self, arrays: Arrays, problem: Problem) -> None:
         varies = arrays["deviation"] > 0
@@ -74,12 +77,15 @@ class Readings:
         self._high = np.where(np.isnan(high), np.inf, high)
 
     def chance_outside(self, values: Floats) -> Floats:
-        """(n, A) that each reading which a unit lacks lies outside its limits, given the others."""
+        """Return the (n, A) chance that each reading which a unit lacks is outside its spec limits.
+
+        The chance is given the unit's other readings.
+        """
         _, mean, variance = self._shared_part(values)
         return self._outside(mean, variance + self._noise)
 
     def chance_outside_in_hindsight(self, values: Floats) -> Floats:
-        """(n, A) the same for every reading, as if that one alone had not been seen."""
+        """Return the (n, A) `chance_outside` of every reading, as if it alone had not been seen."""
         scores, mean, variance = self._shared_part(values)
         leverage = np.where(np.isnan(scores), 0, variance / self._noise)
         without = np.where(np.isnan(scores), mean, scores - (scores - mean) / (1 - leverage))

@@ -16,7 +16,7 @@ _CELLS_AT_ONCE = 30_000  # cases times outcomes; small enough to stay in the pro
 
 
 def fit_outcomes(training: Training) -> Arrays:
-    """Each attribute's training range and distribution: (S, A) outcomes, and their chances."""
+    """Fit each attribute's training range and distribution: (S, A) outcomes, and their chances."""
     attributes = training.problem.attributes.values()
     size = max(_OUTCOMES, *(len(attribute.categories) for attribute in attributes))
     outcomes = np.full((size + 1, len(attributes)), np.nan)  # the last is "unobtainable"
@@ -37,7 +37,9 @@ def fit_outcomes(training: Training) -> Arrays:
 
 
 class Margins:
-    """Label c is settled once the least possible margin of c over every other label d is enough.
+    """The margins between labels, which say when a label is settled.
+
+    Label c is settled once the least possible margin of c over every other label d is enough.
 
     What c still lacks is the sum of those shortfalls, and the missing utility is the product of
     that over all labels. For two labels this is max(0, -low) * max(0, high), with an epsilon on
@@ -74,7 +76,7 @@ class Margins:
         self._unit = np.maximum(np.maximum(self._eps - start[0], 0).sum(axis=1), _EPS)
 
     def outside(self, values: Floats) -> Flags:
-        """(n, A) values that lie outside the assumed ranges."""
+        """Find the (n, A) values that lie outside the assumed ranges."""
         outside: Flags = (values < self._ranges[0]) | (values > self._ranges[1])
         return outside & self.matters
 
@@ -85,7 +87,8 @@ class Margins:
         return settled
 
     def gains(self, values: Floats, closed: Flags) -> Floats:
-        """(n, A) the expected fall in missing utility, as a share of that with nothing known."""
+        """Return the (n, A) expected fall in missing utility, as a share of that with nothing
+        known."""
         lacking = self._eps - self._lows(values, closed)
         size = _CELLS_AT_ONCE // len(self._chances) + 1
         falls = [self._expected_fall(lacking[at : at + size]) for at in range(0, len(values), size)]

@@ -49,7 +49,7 @@ class BaseModels:
         self._at_first = self._votes(np.zeros((1, edges[-1])))[0]
 
     def votes(self, values: Floats, sides: NDArray[np.int8]) -> Votes:
-        """The arguments are as in a `Batch`."""
+        """Compute the base models' votes on `values` and `sides`, which are as in a `Batch`."""
         sums, present = np.zeros((len(values), self._table.shape[1])), ~np.isnan(values)
         rows, attributes = present.nonzero()
         columns = self.bins.columns(attributes, values[rows, attributes])
@@ -114,7 +114,10 @@ class Blend:
 
     @cached_property
     def outcomes(self) -> PossibleResults:
-        """Of each attribute. A number's bins are merged into a few, which is enough to plan by."""
+        """The possible results of each attribute.
+
+        A number's bins are merged into a few, which is enough to plan by.
+        """
         bins, most = self._models.bins, constants.PLANNING_OUTCOMES
         place, size = np.arange(len(bins.owner)) - bins.starts[bins.owner], bins.sizes[bins.owner]
         is_merged = (size > most) & ~self._arrays["is_category"][bins.owner]
@@ -129,24 +132,30 @@ class Blend:
 
     @cached_property
     def importance(self) -> Floats:
-        """(K, A) adding up to 1 for each component in `outcomes`."""
+        """The (K, A) importance of the attributes.
+
+        It adds up to 1 for each component in `outcomes`.
+        """
         return self._arrays["importance"][self._by_label].astype(float)
 
 
 def lateness(known: Indices) -> Floats:
-    """(n, 1) from 0 when nothing is known toward 1."""
+    """Return how far along each case is, as (n, 1): 0 when nothing is known, rising toward 1."""
     return (known / (known + constants.HALF_WAY))[:, None]
 
 
 def blended(shifts: Floats, known: Indices, trust: Floats, bias: Floats) -> Floats:
-    """(n, C) the logarithm of Equation 11, less the prior's. `trust` has rows early, late."""
+    """Return the (n, C) logarithm of Equation 11, less the prior's.
+
+    The rows of `trust` are early and late.
+    """
     late = lateness(known)
     scores: Floats = np.einsum("nm,nmc->nc", (1 - late) * trust[0] + late * trust[1], shifts)
     return scores + late * bias
 
 
 def total_trust(trust: Floats) -> Floats:
-    """(M,) in each base model: early and late, in its cautious vote and in its bold one."""
+    """Sum the trust in each of M base models: early and late, in its cautious and bold vote."""
     total: Floats = trust.reshape(2 * len(constants.SURPRISES), -1).sum(axis=0)
     return total
 

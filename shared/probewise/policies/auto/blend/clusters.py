@@ -14,7 +14,7 @@ from probewise.progress import Progress
 
 
 def fit_clusters(binned: BinnedRows, rng: np.random.Generator, progress: Progress) -> Components:
-    """Several clusterings of each label, from coarse to fine, pooled."""
+    """Fit several clusterings of each label, from coarse to fine, and pool them."""
     shrinkage = Shrinkage(binned, constants.CLUSTER_BANDWIDTH, constants.CLUSTER_STRENGTHS)
     roots, parts = np.sqrt(np.bincount(binned.labels)), []
     most = np.minimum(roots, constants.MOST_CLUSTERS * roots / roots.sum())

@@ -27,13 +27,19 @@ def joined(parts: Sequence[Components]) -> Components:
 
 
 class Shrinkage:
-    """Most attributes say nothing about most components, and their counts are then only noise."""
+    """The pull of a component's counts toward a background.
+
+    Most attributes say nothing about most components, and their counts are then only noise.
+    """
 
     def __init__(self, binned: BinnedRows, bandwidth: float, strengths: Sequence[float]) -> None:
         self._binned, self._bandwidth, self._strengths = binned, bandwidth, strengths
 
     def chances(self, counts: Floats, background: Floats) -> Floats:
-        """(k, J) counts, pulled toward `background` as far as is likeliest for each attribute."""
+        """Turn (k, J) counts into chances, pulled toward `background`.
+
+        The pull is as strong as is likeliest for each attribute.
+        """
         bins = self._binned.bins
         rows = bins.totals(counts)
         likelihoods = [
@@ -64,6 +70,6 @@ class Shrinkage:
 
 
 def label_chances(binned: BinnedRows) -> Floats:
-    """(C, J) the chance of each bin within each label."""
+    """Estimate the (C, J) chance of each bin within each label."""
     shrinkage = Shrinkage(binned, constants.LABEL_BANDWIDTH, constants.LABEL_STRENGTHS)
     return shrinkage.chances(binned.seen_counts, binned.shares[None])

@@ -16,7 +16,10 @@ class FineCuts(NamedTuple):
     thresholds: list[Indices]  # for each attribute, which of its cuts a tree found to be sharp
 
     def only(self, kept: Flags) -> "FineCuts":
-        """Every other attribute gets a single bin, and so tells nothing."""
+        """Keep the cuts of the `kept` attributes only.
+
+        Every other attribute gets a single bin, and so tells nothing.
+        """
         thresholds = [
             own if is_kept else own[:0] for own, is_kept in zip(self.thresholds, kept, strict=True)
         ]
@@ -24,7 +27,10 @@ class FineCuts(NamedTuple):
 
 
 def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
-    """Each cell counts by its `weights`."""
+    """Find the cuts that divide each attribute into fine bins.
+
+    Each cell counts by its `weights`.
+    """
     shares, sharp, each, thresholds = _shares(training), _sharp_thresholds(training), [], []
     for at, attribute in enumerate(training.problem.attributes.values()):
         column = training.values[:, at]

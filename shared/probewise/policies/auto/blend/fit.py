@@ -42,7 +42,7 @@ class TunedBlend:
     networks: Sequence[tuple[NetworkRecipe, Network]]  # likewise; the best first
 
     def refitted(self, training: Training, progress: Progress) -> Arrays:
-        """The same choices, with base models of all the rows."""
+        """Return the arrays of the same choices, with base models fitted to all the rows."""
         base = BaseFit(training, self.cuts)
         families = _families(base, self.families, between(progress, 0, 0.6))
         networks = [

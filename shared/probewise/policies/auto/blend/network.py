@@ -9,7 +9,10 @@ from probewise.policies.fitting.platt import softmax
 
 
 class Network(NamedTuple):
-    """Two hidden layers of H rectified units. The input is the bin of each known value."""
+    """A network with two hidden layers of H rectified units.
+
+    The input is the bin of each known value.
+    """
 
     inputs: Floats  # (J, H) what each bin adds to the first layer
     first_bias: Floats  # (H,)
@@ -19,7 +22,7 @@ class Network(NamedTuple):
     output_bias: Floats  # (C,)
 
     def probabilities(self, summed_inputs: Floats) -> Floats:
-        """(n, C) from the (n, H) sums of `inputs` over each case's bins."""
+        """Compute (n, C) probabilities from the (n, H) sums of `inputs` over each case's bins."""
         first = np.maximum(summed_inputs + self.first_bias, 0)
         second = np.maximum(first @ self.second + self.second_bias, 0)
         return softmax(second @ self.output + self.output_bias)

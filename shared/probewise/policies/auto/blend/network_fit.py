@@ -23,7 +23,7 @@ _MASKS = 16_384  # drawn beforehand, since that takes as long as a step
 
 
 def draw_known(worth: Floats, size: int, rng: np.random.Generator) -> Flags:
-    """(size, A) which values cases have: from few to all, and more often those of high `worth`."""
+    """Draw which (size, A) values cases have: from few to all, more often those of high `worth`."""
     levels = rng.normal(*constants.KNOWN_LOG_ODDS, size=(size, 1))
     levels[rng.random(size) < constants.FULLY_KNOWN] = np.inf
     chances = expit((levels + np.log(worth) - np.log(worth).mean()).astype(np.float32))
@@ -55,7 +55,7 @@ class NetworkTrainer:
     def resume(
         self, network: Network, recipe: NetworkRecipe, rng: np.random.Generator, progress: Progress
     ) -> Network:
-        """Goes on for a while from a network of other rows, in the same bins."""
+        """Train on for a while from a network that was fitted to other rows, in the same bins."""
         first = np.linalg.lstsq(self._coding, network.inputs, rcond=1e-3)[0]
         share = constants.RESUMED_SHARE
         shorter = recipe._replace(epochs=recipe.epochs * share, work=recipe.work * share)
@@ -99,7 +99,7 @@ def _steps(recipe: NetworkRecipe, rows: int, weights: int) -> int:
 def gradients(
     weights: list[Singles], biases: list[Singles], features: Singles, targets: Singles
 ) -> list[Singles]:
-    """Of the mean log loss: for each layer's weights, and then for each one's biases."""
+    """Compute the gradients of the mean log loss: each layer's weights, then each one's biases."""
     first = np.maximum(features @ weights[0] + biases[0], 0)
     second = np.maximum(first @ weights[1] + biases[1], 0)
     scores = second @ weights[2] + biases[2]

@@ -19,7 +19,7 @@ _CELLS_AT_ONCE = 250_000  # cases times labels times outcomes
 
 
 class Appraisal(NamedTuple):
-    """Of n cases and T tests, before the stopping rule has its say."""
+    """An appraisal of n cases and T tests, before the stopping rule has its say."""
 
     belief: Belief
     stop_cost: Floats  # (n,)
@@ -30,7 +30,7 @@ class Appraisal(NamedTuple):
 
 
 def gain_value(stopping: Floats, known: Indices) -> Floats:
-    """What a unit of gain is worth in money, by Equation 14. `stopping` is (2, ...)."""
+    """Return what a unit of gain is worth in money, by Equation 14. `stopping` is (2, ...)."""
     eagerness, redundancy = stopping
     value: Floats = np.maximum(eagerness / (1 + redundancy * known), constants.LEAST_GAIN_VALUE)
     return value
@@ -49,7 +49,7 @@ class GreedyPlanner:
 
     @property
     def work(self) -> int:
-        """Roughly how many multiplications take as long as appraising one case."""
+        """The rough number of multiplications that take as long as appraising one case."""
         components, outcomes = self._blend.outcomes.table.shape
         return int(components + 200 * len(self._stakes)) * int(outcomes + 400)
 

@@ -26,7 +26,7 @@ class States(NamedTuple):
 
 
 def fit_trust(states: States, label_shares: Floats) -> tuple[Floats, Floats]:
-    """The (2, votes) trust in each vote, early and late, and a (C,) bias for each label."""
+    """Fit the (2, votes) trust in each vote, early and late, and a (C,) bias for each label."""
     shifts, known, labels, weights = states
     votes, late = shifts.shape[1], lateness(known)
     targets, phases = np.eye(len(label_shares))[labels], np.hstack([1 - late, late])

@@ -26,7 +26,7 @@ class Prospects:
 
 
 def partly_known_panels(tariff: Tariff, closed: Flags) -> Flags:
-    """(n, A) the known attributes that a test would repeat while revealing others."""
+    """Find the (n, A) known attributes that a test would repeat while revealing others."""
     partly: Flags = closed & ((~closed @ tariff.yields.T > 0) @ tariff.yields > 0)
     return partly
 
@@ -34,7 +34,7 @@ def partly_known_panels(tariff: Tariff, closed: Flags) -> Flags:
 def plan_tree(
     mixture: Mixture, arrays: Arrays, tariff: Tariff, prospects: Prospects
 ) -> tuple[Tree | None, bool]:
-    """The largest tree that is affordable, and whether it covers every way to test a case."""
+    """Plan the largest tree that is affordable, and tell whether it covers every way to test."""
     most = int(np.clip(constants.STATES_PER_ROW * arrays["rows"], *constants.STATES))
     tests = _by_promise(arrays["information"], tariff, prospects)
     if not tests:

@@ -35,7 +35,7 @@ class OutcomeTables:
         return [self.tables[part].shape[1] for part in self.parts(subset)]
 
     def deepest(self, most_states: int) -> int:
-        """How many tests deep a tree of at most this many states goes."""
+        """Find how many tests deep a tree of at most this many states goes."""
         states = 0
         for depth in range(1, len(self.parts_of) + 1):
             states += sum(math.prod(self.shape(s)) for s in combinations(self.parts_of, depth))
@@ -105,7 +105,9 @@ class Tree:
         return needs
 
     def costs(self, chance: Floats, stopping: Floats, offer: Offer, rows: Rows) -> Floats:
-        """(n, first moves) the expected cost of each first move, going on in the best way (8).
+        """Return the (n, first moves) expected cost of each first move, going on in the best way.
+
+        This is Equation 8.
 
         `chance` and `stopping` are (n, states); the cost of stopping is weighted by the chance.
         """

@@ -34,7 +34,7 @@ class Mixture:
         self._summaries = lru_cache(_SUMMARIES_KEPT)(partial(Mixture._summary, proxy(self)))
 
     def weights(self, cases: Batch) -> Floats:
-        """(n, K) the chance of each component, given each case's values (2)."""
+        """Return the (n, K) chance of each component, given each case's values (Equation 2)."""
         from_each = np.ones((len(cases), cases.values.shape[1] + 1), bool)  # first, the prior
         from_each[:, 1:] = ~np.isnan(cases.values)
         rows, attributes = from_each[:, 1:].nonzero()
@@ -52,11 +52,14 @@ class Mixture:
         return weights
 
     def by_label(self, weights: Floats) -> Floats:
-        """(n, C) sums of (n, K)."""
+        """Sum (n, K) weights over each label's components, giving (n, C)."""
         return np.add.reduceat(weights, self._starts, axis=1)
 
     def outcomes(self, attributes: Sequence[int], most: int, *, coarse: bool = False) -> Floats:
-        """(K, outcomes) for observing these attributes together, in about `most` at most."""
+        """Build the (K, outcomes) table for observing these attributes together.
+
+        It has at most about `most` outcomes.
+        """
         if not attributes:
             return np.ones((len(self.prior), 1))
         tables = [self._table(attribute, coarse) for attribute in attributes]
@@ -113,11 +116,11 @@ class Mixture:
 
 
 def crossed(one: Floats, other: Floats) -> Floats:
-    """The table of two tables' outcomes together; the second varies fastest."""
+    """Cross two tables into the table of their joint outcomes. The second varies fastest."""
     return (one[:, :, None] * other[:, None, :]).reshape(len(one), -1)
 
 
 def draw_outcomes(chances: Floats, uniform: Floats) -> Indices:
-    """One outcome from each row of `chances`."""
+    """Draw one outcome from each row of `chances`."""
     picks: Indices = (chances.cumsum(axis=1)[:, :-1] < uniform[:, None]).sum(axis=1)
     return picks

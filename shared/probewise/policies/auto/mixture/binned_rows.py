@@ -58,7 +58,7 @@ class BinnedRows:
 
     @property
     def unobtainable(self) -> Floats:
-        """(A,) how often a test that was ordered gave no value."""
+        """The (A,) share of the orders of each attribute that gave no value."""
         failing: Floats = 1 - self.present.sum(axis=0) / np.maximum(self.ordered.sum(axis=0), 1)
         return failing
 
@@ -93,7 +93,7 @@ class BinnedRows:
 
     @cached_property
     def alone(self) -> Floats:
-        """(A,) mutual information with the label, less what chance would give."""
+        """The (A,) mutual information with the label, less what chance would give."""
         bins = self.bins
         rows = np.bincount(self.labels, minlength=self.label_count)[:, None]
         scale = rows / np.maximum(self._by_label(self.ordered), 1)  # (C, A) 1 if all were tested
@@ -106,7 +106,8 @@ class BinnedRows:
 
     @cached_property
     def pair_information(self) -> Floats:
-        """(A, A) how much more a pair tells than its two attributes do, where beyond chance."""
+        """The (A, A) information that a pair has beyond its two attributes', where beyond
+        chance."""
         count = len(self.alone)
         chosen = np.sort(np.argsort(-self.alone, kind="stable")[: constants.PAIR_ATTRIBUTES])
         rows = np.flatnonzero(self.well_tested)  # a pair and its parts need the same rows
@@ -130,7 +131,7 @@ class BinnedRows:
 
     @property
     def information(self) -> Floats:
-        """(A,) what an attribute tells alone, and with its best partner."""
+        """The (A,) information of each attribute alone, plus that with its best partner."""
         information: Floats = (self.alone + self.pair_information.max(axis=1)) * self._trust
         return information
 
@@ -155,7 +156,7 @@ def _in_bins(bins: Bins, columns: Indices, present: Flags, amounts: Floats) -> A
 
 
 def well_tested(ordered: Flags) -> Flags:
-    """(n,) has about as many tests as the best tested rows."""
+    """Mark the (n,) rows that have about as many tests as the best tested rows."""
     tests = ordered.sum(axis=1)
     is_well_tested: Flags = tests >= constants.WELL_TESTED * np.quantile(
         tests, constants.BEST_TESTED

@@ -12,7 +12,7 @@ from probewise.terms.problem import Problem
 
 
 def fit_cuts(problem: Problem, values: Floats, labels: Indices, weights: Floats) -> Floats:
-    """(A, B - 1) ascending cuts, padded with infinity. Each cell counts by its `weights`."""
+    """Find (A, B - 1) ascending cuts, padded with infinity. Each cell counts by its `weights`."""
     each: list[Any] = []
     for attribute, column, own in zip(
         problem.attributes.values(), values.T, weights.T, strict=True
@@ -33,7 +33,7 @@ def padded(each: Sequence[Floats]) -> Floats:
 
 
 def cuts_at_shares(ranks: Indices, weights: Floats, shares: Floats) -> Indices:
-    """For each share, the rank up to which the values come closest to having it."""
+    """Find, for each share, the rank up to which the values come closest to having it."""
     below = np.bincount(ranks, weights).cumsum()[:-1] / weights.sum()
     closest: Indices = np.abs(below[:, None] - shares).argmin(axis=0)
     return closest
@@ -75,33 +75,36 @@ class Bins:
 
     @cached_property
     def owner(self) -> Indices:
-        """(J,) the attribute of each column."""
+        """The (J,) attribute of each column."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def span(self, attribute: int) -> slice:
         return slice(self.starts[attribute], self.starts[attribute] + self.sizes[attribute])
 
     def columns(self, attributes: Indices, values: Floats) -> Indices:
-        """The column of each of these known values."""
+        """Find the column of each of these known values."""
         found: Indices = self.starts[attributes] + (values[:, None] > self._cuts[attributes]).sum(1)
         return found
 
     def totals(self, amounts: Floats) -> Floats:
-        """(..., A) sums of (..., J)."""
+        """Sum (..., J) amounts over each attribute's bins, giving (..., A)."""
         return np.add.reduceat(amounts, self.starts, axis=-1)
 
     def shares(self, amounts: Floats) -> Floats:
-        """`amounts`, scaled to add up to 1 within each attribute."""
+        """Scale `amounts` to add up to 1 within each attribute."""
         shares: Floats = amounts / np.repeat(self.totals(amounts), self.sizes, axis=-1)
         return shares
 
     def running(self, shares: Floats) -> Floats:
-        """Running sums of `shares` within each attribute."""
+        """Return the running sums of `shares` within each attribute."""
         running: Floats = (shares.cumsum(axis=-1) - self.owner).clip(0, 1)
         return running
 
     def coarse(self, shares: Floats, most: int) -> Indices:
-        """(J,) each column's group, from 0 in each attribute, with about even `shares` a group."""
+        """Group the (J,) columns so that groups have about even `shares`.
+
+        Groups are numbered from 0 in each attribute, which has at most `most` of them.
+        """
         by_share = np.minimum((self.running(shares) - shares / 2) * most, most - 1).astype(np.intp)
         groups = np.arange(len(shares)) - self.starts[self.owner]
         for attribute in np.flatnonzero(self.sizes > most).tolist():

@@ -10,7 +10,9 @@ from probewise.policies.auto.mixture.bins import Bins
 
 
 def donor_rows(arrays: Arrays, training: Training) -> Indices:
-    """(n, A) the row whose value each cell takes; its own, if it was ordered or stays empty.
+    """Choose the (n, A) rows whose values the cells take.
+
+    A cell that was ordered, or that stays empty, takes its own row.
 
     A row draws one component, given its label and its values. Each of its blank cells draws a bin
     from that component, and then one of the table's values in that bin.

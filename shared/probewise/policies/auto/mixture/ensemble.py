@@ -37,7 +37,7 @@ def testing_of(training: Training) -> Testing:
 
 
 def fit_ensemble(training: Training, binned: BinnedRows, progress: Progress) -> Arrays:
-    """The rows are those of `binned`."""
+    """Fit each label's mixtures to the rows of `binned`, and return them as arrays."""
     rng, labels = np.random.default_rng(training.seed), binned.labels
     worth = worth_of(training.tariff, binned.information)
     families = [Histograms(binned), BellCurves(binned)] * constants.MEMBERS
@@ -93,7 +93,10 @@ def _sharpened(pooled: Member, binned: BinnedRows, label: int) -> Floats:
 
 
 def worth_of(tariff: Tariff, information: Floats) -> Floats:
-    """(A,) information for the money. Prices far below the cost of an error count alike."""
+    """Return the (A,) information for the money.
+
+    Prices far below the cost of an error count alike.
+    """
     per_attribute = (tariff.prices + tariff.incurs @ tariff.fees) / tariff.yields.sum(axis=1)
     price = np.where(tariff.yields > 0, per_attribute[:, None], np.inf).min(axis=0)
     worth: Floats = (information + constants.LEAST_INFORMATION) / (price + tariff.small_price)

@@ -19,7 +19,7 @@ _BARRED = -1e4  # a log chance; finite, so that a stratum without a component ca
 
 
 class Background(NamedTuple):
-    """(J,) or (k, J) the broader counts toward which components are pulled."""
+    """The broader counts, (J,) or (k, J), toward which components are pulled."""
 
     of_label: Floats
     of_all: Floats
@@ -38,8 +38,9 @@ class Family(ABC):
         self._binned, self._bins = binned, binned.bins
 
     def fit(self, label: int, rows: Indices, size: int, heeded: Flags) -> Member:
-        """Components that start at the first `size` of `rows`. The last round takes all the
-        rows of the label.
+        """Fit a mixture whose components start at the first `size` of `rows`.
+
+        The last round takes all the rows of the label.
 
         Rows are grouped by the attributes in `heeded` only, so that the components are spent on
         what is likely to be bought. The others are then estimated within each group. A row counts
@@ -112,7 +113,7 @@ class Histograms(Family):
 
 
 class BellCurves(Family):
-    """Numbers are normal on the scale of their ranks. Categories are counted."""
+    """A family in which numbers are normal on the scale of their ranks. Categories are counted."""
 
     def _chances(self, counts: Floats, background: Background) -> Floats:
         binned, owner = self._binned, self._bins.owner
