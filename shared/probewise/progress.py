@@ -7,14 +7,14 @@ Progress = Callable[[float], None]
 
 
 def unreported(share: float) -> None:
-    """The `Progress` of work that nobody watches."""
+    """Ignore the share that is done. This is the `Progress` of work that nobody watches."""
 
 
 def between(progress: Progress, start: float, end: float) -> Progress:
-    """For a step that takes the whole work from `start` to `end`."""
+    """Make the `Progress` of a step that takes the whole work from `start` to `end`."""
     return lambda share: progress(start + share * (end - start))
 
 
 def part_of(progress: Progress, number: int, count: int) -> Progress:
-    """For one of `count` equal steps, numbered from 0."""
+    """Make the `Progress` of one of `count` equal steps, which are numbered from 0."""
     return between(progress, number / count, (number + 1) / count)
