@@ -19,7 +19,10 @@ _SEND_SECONDS = 1.0  # between looks at the spool
 
 
 class Link:
-    """The two jobs have a thread each, so that a long spool never holds up the off switch."""
+    """A station's link to the service, which refreshes the terms and sends the reports.
+
+    The two jobs have a thread each, so that a long spool never holds up the off switch.
+    """
 
     def __init__(
         self, client: Client, keeper: TermsKeeper, spool: Spool, refresh_seconds: float
@@ -37,7 +40,10 @@ class Link:
         return os.getpid() != self._process
 
     def flush(self, timeout: float) -> bool:
-        """Whether the spool has been emptied. It gives up at once if the service cannot take it."""
+        """Send the waiting reports, and tell whether the spool has been emptied.
+
+        It gives up at once if the service cannot take them.
+        """
         deadline = time.monotonic() + timeout
         try:
             while self._send_some():

@@ -11,7 +11,10 @@ from probewise.station._terms import Terms
 
 
 class SafetyNet:
-    """It is a file in the spool, so a restart and every process on that spool heed it."""
+    """A station's own record that a skipped test has failed.
+
+    It is a file in the spool, so a restart and every process on that spool heed it.
+    """
 
     def __init__(self, spool: Spool) -> None:
         self._folder, self._file = spool.folder, spool.folder / "safety-net.json"

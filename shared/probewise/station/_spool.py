@@ -21,7 +21,7 @@ _CRASHED = {"interrupted": "its process ended in the middle of the unit"}
 
 
 class Entry:
-    """One unit's file, while it is written."""
+    """The spool file of one unit, while it is being written."""
 
     def __init__(self, path: Path, start: Report) -> None:
         self.path, self._lock = path, _lock_of(path)
@@ -31,7 +31,10 @@ class Entry:
         self._append({"start": start})
 
     def add_step(self, step: Report) -> None:
-        """This outlives the process, but only `close` makes it outlive a power cut."""
+        """Append a step to the file.
+
+        The step outlives the process, but only `close` makes it outlive a power cut.
+        """
         self._append({"step": step})
 
     def close(self, end: Report) -> None:
@@ -51,7 +54,7 @@ class Entry:
 
 
 class Spool:
-    """Several processes may share one."""
+    """A folder of the reports that wait to be sent. Several processes may share one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -62,7 +65,10 @@ class Spool:
         return Entry(self.folder / f"{time.time_ns():020}-{start['id']}.jsonl", start)
 
     def waiting(self) -> Iterator[tuple[Path, Report | None]]:
-        """Oldest first, without the units that are being tested. None cannot be read."""
+        """Yield each waiting file with its report, oldest first.
+
+        Units that are being tested are left out. The report is None if it cannot be read.
+        """
         for path in sorted(self.folder.glob("*.jsonl")):
             try:
                 with _lock_of(path).acquire(blocking=False):
@@ -82,7 +88,10 @@ class Spool:
             path.with_suffix(".lock").unlink()
 
     def set_aside(self, path: Path) -> Path:
-        """It stays on disk, and is not sent again."""
+        """Mark a report's file as refused, and return its new path.
+
+        It stays on disk, and is not sent again.
+        """
         with suppress(FileNotFoundError):
             path.replace(path.with_suffix(".refused"))
         self.remove(path)

@@ -46,7 +46,7 @@ class _Start(BaseModel):
 
 
 class Station:
-    """Decides a problem's units in this process, and reports them to the service afterwards.
+    """A test station that decides units in this process, and reports them afterwards.
 
     Args:
         problem: The name under which its model is published.

@@ -34,14 +34,21 @@ class Terms:
 
     @property
     def age(self) -> float:
-        """The clock can be set back, and the timer stands still while the machine sleeps."""
+        """The seconds since the terms were last confirmed, by the clock or the timer.
+
+        The larger counts, since the clock can be set back, and the timer stands still while the
+        machine sleeps.
+        """
         return max(
             time.time() - self.confirmed_by_clock, time.monotonic() - self.confirmed_by_timer
         )
 
 
 class TermsKeeper:
-    """Fetches the terms and the service's time, and keeps the terms for a start in an outage."""
+    """The keeper of a station's terms.
+
+    It fetches the terms and the service's time, and keeps the terms for a start in an outage.
+    """
 
     def __init__(self, client: Client, problem: str, copy: Path) -> None:
         self._client, self._path, self._copy = client, problem_path(problem, "in-force"), copy
@@ -82,7 +89,10 @@ class TermsKeeper:
             self._clock_error = (least + most) / 2
 
     def load_copy(self) -> bool:
-        """Whether there is one. Its time of modification says when it was last confirmed."""
+        """Load the copy of the terms from disk, and tell whether there is a usable one.
+
+        Its time of modification says when it was last confirmed.
+        """
         try:
             confirmed, answer = self._copy.stat().st_mtime, json.loads(self._copy.read_bytes())
             terms = Terms(_model_in(answer, None), answer, confirmed, -math.inf)

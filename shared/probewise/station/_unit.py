@@ -16,7 +16,7 @@ from probewise.wording import listed
 
 
 class Unit:
-    """Comes from `Station.start` or `Station.run`.
+    """One unit under test, as `Station.start` or `Station.run` returns it.
 
     In a `with` block, a unit that is left unfinished is reported as cancelled.
 
@@ -53,12 +53,12 @@ class Unit:
 
     @property
     def next_test(self) -> str | None:
-        """None once the unit is finished."""
+        """The test to run next, or None once the unit is finished."""
         return None if self.finished else self._workup.on_order[0]
 
     @property
     def tests(self) -> list[str]:
-        """Those that have been run, in order."""
+        """The tests that have been run, in order."""
         return list(self._workup.tests)
 
     @property
@@ -80,7 +80,7 @@ class Unit:
 
     @property
     def referral(self) -> dict[str, Any] | None:
-        """Why it is referred: the `cause`, with its `attributes` and `tests`."""
+        """The reason for a referral: the `cause`, with its `attributes` and `tests`; else None."""
         return self._workup.decision.reasons["referral"] if self.status == "referred" else None
 
     def record(self, performed: Any) -> None:
@@ -128,7 +128,10 @@ class Unit:
 
 
 def checked_values(problem: Problem, values: Mapping[str, Any]) -> dict[str, Value]:
-    """As the service will store them. None and NaN could not be obtained."""
+    """Check values, and return them as the service will store them.
+
+    None and NaN stand for a value that could not be obtained.
+    """
     checked: dict[str, Value] = {}
     for name, raw in values.items():
         attribute, raw = problem.attribute(name), raw.item() if hasattr(raw, "item") else raw
