@@ -10,7 +10,10 @@ Role = Literal["admin", "operator", "instrument", "auditor", "metrics"]
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Every check of a caller's reach goes through `allows` or, in a query, through `filter`."""
+    """The problems that a caller may reach.
+
+    Every check of a caller's reach goes through `allows` or, in a query, through `filter`.
+    """
 
     problems: tuple[str, ...] | None  # None for all
 
@@ -19,7 +22,10 @@ class Scope:
         return Scope(None if problems is None else tuple(problems))
 
     def allows(self, problem: str | None) -> bool:
-        """What belongs to no problem is only for a caller who may reach all."""
+        """Tell whether the caller may reach this problem.
+
+        What belongs to no problem is only for a caller who may reach all.
+        """
         return self.problems is None or problem in self.problems
 
     def filter(self, problem: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -110,7 +110,10 @@ def get(connection: Connection, scope: Scope, case_id: str) -> StoredCase:
 def get_each(
     connection: Connection, wanted: Sequence[tuple[Scope, str]]
 ) -> list[StoredCase | None]:
-    """In one query. None for a case that does not exist, or is outside the scope beside its id."""
+    """Fetch several cases in one query.
+
+    A case that does not exist, or is outside the scope beside its id, gives None.
+    """
     ids = [as_case_id(case_id) or "" for _, case_id in wanted]
     rows = _STORED_BY_ID.rows(connection, among=list(filter(None, ids)))
     by_id = {stored.case.id: stored for stored in (_stored(*row) for row in rows)}
@@ -123,7 +126,7 @@ def get_each(
 def states_and_inputs(
     connection: Connection, case_ids: Collection[str]
 ) -> list[tuple[Case, list[Input]]]:
-    """Each case with the inputs that wait for it, in order, from one snapshot."""
+    """Fetch each case with the inputs that wait for it, in order, from one snapshot."""
     waiting = select(inbox.c.input).where(inbox.c.case_id == cases.c.id).order_by(inbox.c.id)
     query = select(cases.c.state, func.array(waiting.scalar_subquery()))
     return [
@@ -139,7 +142,10 @@ def not_found(case_id: str) -> NotFoundError:
 def search(
     connection: Connection, scope: Scope, wanted: CaseSearch, *, before: str | None, limit: int
 ) -> list[StoredCase]:
-    """Newest first. `before` is the id of the last case of the page before."""
+    """List the cases that match, newest first.
+
+    `before` is the id of the last case of the page before.
+    """
     query = _matching(_STORED, wanted).where(scope.filter(cases.c.problem))
     if before is not None:
         query = query.where(cases.c.id < before)
@@ -162,7 +168,10 @@ def _in_any_letter_case(text: str) -> str:
 
 
 def is_of(samples: Collection[str]) -> ColumnElement[bool]:
-    """A sample goes by its case's reference or, where there is none, by the case's id."""
+    """Build the condition that a case is of one of these samples.
+
+    A sample goes by its case's reference or, where there is none, by the case's id.
+    """
     by_id = cases.c.id.in_(list(filter(None, map(as_case_id, samples))))
     return cases.c.reference.in_(samples) | (by_id & cases.c.reference.is_(None))
 
@@ -210,7 +219,11 @@ def _stored(state: str, deciding: bool, fault: str | None, revision: int) -> Sto
 
 
 def headers_by_id(connection: Connection, case_ids: Collection[str]) -> dict[str, CaseHeader]:
-    """In any problem, since one batch may serve several senders. Check each one's scope."""
+    """Fetch the headers of these cases, by id.
+
+    It looks in any problem, since one batch may serve several senders. The caller must check each
+    one's scope.
+    """
     if not case_ids:
         return {}
     found = _HEADERS_BY_ID.all_as(CaseHeader, connection, among=list(case_ids))
@@ -218,14 +231,19 @@ def headers_by_id(connection: Connection, case_ids: Collection[str]) -> dict[str
 
 
 def headers_by_reference(connection: Connection, references: Collection[str]) -> list[CaseHeader]:
-    """The same, for the cases that hold these references now."""
+    """Fetch the headers of the cases that hold these references now.
+
+    It looks in any problem, so the caller must check each one's scope.
+    """
     if not references:
         return []
     return _HEADERS_BY_REFERENCE.all_as(CaseHeader, connection, among=list(references))
 
 
 def reserve_references(connection: Connection, opening: Sequence[Case]) -> dict[str, str]:
-    """By reference, the id of the case that holds it: the one in `opening`, if it was free.
+    """Reserve the references of new cases, and map each to the id of the case that holds it.
+
+    That is the case in `opening`, if the reference was free.
 
     The references must differ. They are locked in one order, so that two batches cannot deadlock.
     """

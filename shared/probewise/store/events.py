@@ -36,7 +36,10 @@ def append(batch: WriteBatch, added: Sequence[Event]) -> None:
 
 
 def lock_administration(connection: Connection) -> None:
-    """Take turns: administrative changes are rare, and their events form one chain."""
+    """Take the lock that makes administrative changes take turns.
+
+    They are rare, and their events form one chain.
+    """
     database.lock(connection, database.Lock.ADMINISTRATION)
 
 

@@ -73,7 +73,10 @@ class NewHeld(HeldContent):
 
 
 def content_hash(row: HeldRow) -> str:
-    """Of what no longer changes once it is applied or discarded. Events hold it."""
+    """Hash the parts of a held message that no longer change once it is applied or discarded.
+
+    Events hold this hash.
+    """
     content = {
         **{
             name: getattr(row, name) for name in ("kind", "message", "reason", "actor", "reference")
@@ -91,7 +94,10 @@ def add(connection: Connection, messages: Sequence[NewHeld]) -> list[int]:
 def hold_again(
     connection: Connection, id: int, content: HeldContent, received_at: datetime | None
 ) -> None:
-    """A message that is sent again, and told to wait for its case, gets the full time to do so."""
+    """Update a held message that has turned out to be unusable again.
+
+    A message that is sent again, and told to wait for its case, gets the full time to do so.
+    """
     renewed = {"received_at": received_at or func.now()} if content["awaits"] else {}
     connection.execute(update(held).where(held.c.id == id).values({**content, **renewed}))
 
@@ -132,7 +138,7 @@ def place(connection: Connection, scope: Scope, after: int, size: int) -> Place:
 
 
 def of_case(connection: Connection, scope: Scope, case: Case, limit: int) -> list[HeldRow]:
-    """Those still held that name the case, or may mean it by its reference."""
+    """List the messages still held that name the case, or may mean it by its reference."""
     names_it = held.c.case_id == case.id
     if case.reference is not None:
         has_reference = (held.c.reference == case.reference) | held.c.awaits.contains(
@@ -152,7 +158,7 @@ def lock(connection: Connection, scope: Scope, id: int) -> HeldRow:
 
 
 def lock_by_fingerprint(connection: Connection, fingerprints: Collection[str]) -> list[HeldRow]:
-    """Those that are still held, or have been applied since."""
+    """Lock the messages with these fingerprints that are still held, or have been applied since."""
     if not fingerprints:
         return []
     query = _BY_FINGERPRINT.with_for_update()
@@ -162,7 +168,7 @@ def lock_by_fingerprint(connection: Connection, fingerprints: Collection[str]) -
 def lock_waiting_for(
     connection: Connection, opened: Sequence[Case], seconds: float
 ) -> list[HeldRow]:
-    """The recent results that named these cases' references before there was a case."""
+    """Lock the recent results that named these cases' references before there was a case."""
     rows: dict[int, HeldRow] = {}
     for problem in sorted({case.problem for case in opened if case.reference}):
         references = [c.reference for c in opened if c.problem == problem and c.reference]
@@ -172,7 +178,7 @@ def lock_waiting_for(
 
 
 def lock_missed_by_opening(connection: Connection, seconds: float, most: int) -> list[HeldRow]:
-    """Those whose case has opened without them, because the two came at the same moment."""
+    """Lock the held results whose case opened without them, since the two came at once."""
     has_case = exists().where(
         case_references.c.reference == any_(held.c.awaits), _could_be_for(case_references.c.problem)
     )
@@ -181,13 +187,13 @@ def lock_missed_by_opening(connection: Connection, seconds: float, most: int) ->
 
 
 def lock_older(connection: Connection, before: datetime, most: int) -> list[int]:
-    """The ids of some that are still held."""
+    """Lock up to `most` messages that came `before` and are still held, and return their ids."""
     query = select(held.c.id).where(_IS_HELD, held.c.received_at < before).order_by(held.c.id)
     return list(connection.scalars(query.limit(most).with_for_update(skip_locked=True)))
 
 
 def count_of_sender(connection: Connection, actor: str, most: int) -> int:
-    """Those that are still held, counted up to `most`."""
+    """Count a sender's messages that are still held, up to `most`."""
     own = select(held.c.actor).where(_IS_HELD, held.c.actor == actor).limit(most)
     return connection.execute(select(func.count()).select_from(own.subquery())).scalar_one()
 

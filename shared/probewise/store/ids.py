@@ -11,7 +11,10 @@ _CASE_ID, _ORDER_ID = re.compile(_CASE), re.compile(rf"({_CASE})\.([0-9]{{1,9}})
 
 
 def new_case_id() -> str:
-    """A version 7 UUID (RFC 9562). Ids sort by time, so new cases share the indexes' pages."""
+    """Make a case id, which is a version 7 UUID (RFC 9562).
+
+    Ids sort by time, so new cases share the indexes' pages.
+    """
     milliseconds, rest = divmod(time.time_ns(), 1_000_000)
     fraction = rest * 4096 // 1_000_000
     return str(
@@ -24,13 +27,19 @@ def as_case_id(text: str) -> str | None:
 
 
 def split_order_id(text: str) -> tuple[str, int] | None:
-    """The case, and the sequence number of the event that placed the order."""
+    """Split an order's id into its case's id and the sequence number of the event that placed it.
+
+    Return None if the text is no order id.
+    """
     match = _ORDER_ID.fullmatch(text.lower())
     return (match[1], int(match[2])) if match else None
 
 
 def digest(*parts: str | bytes) -> str:
-    """128 bits of SHA-256, written as a UUID, which PostgreSQL stores in 16 bytes."""
+    """Hash the parts to 128 bits of SHA-256, written as a UUID.
+
+    PostgreSQL stores that in 16 bytes.
+    """
     whole = hashlib.sha256()
     for part in parts:
         content = part if isinstance(part, bytes) else part.encode(errors="surrogatepass")

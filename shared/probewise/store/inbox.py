@@ -110,7 +110,7 @@ def add_checks(connection: Connection) -> int:
 
 
 def waiting_problems(connection: Connection) -> list[str]:
-    """Those that have inputs, the one that has waited longest first."""
+    """List the problems that have inputs, the one that has waited longest first."""
     return [name for (name,) in _WAITING_PROBLEMS.rows(connection)]
 
 
@@ -127,7 +127,10 @@ def claim_again(connection: Connection, case_ids: list[str]) -> list[ClaimedCase
 
 
 def inputs_of(connection: Connection, case_ids: Collection[str]) -> list[InboxRow]:
-    """In order of arrival. A worker reads them after it has the lock, so that none is stale."""
+    """Fetch the inputs of these cases, in order of arrival.
+
+    A worker reads them after it has the lock, so that none is stale.
+    """
     return _INPUTS.all_as(InboxRow, connection, among=list(case_ids))
 
 
@@ -142,7 +145,7 @@ def quarantine(connection: Connection, case_id: str, fault: str | None) -> None:
 
 
 def depth(connection: Connection, problem: str, most: int) -> int:
-    """The inputs that wait for a problem, counted up to `most`."""
+    """Count the inputs that wait for a problem, counted up to `most`."""
     waiting = select(inbox.c.id).where(inbox.c.problem == problem, inbox.c.fault.is_(None))
     return connection.execute(
         select(func.count()).select_from(waiting.limit(most).subquery())

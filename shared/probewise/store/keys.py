@@ -32,7 +32,7 @@ def add(
     problems: list[str] | None,
     expires_at: datetime | None,
 ) -> bool:
-    """False if the name has been taken."""
+    """Store a new key, and tell whether that worked. It fails if the name has been taken."""
     statement = insert(api_keys).values(
         name=name, sha256=sha256, role=role, problems=problems, expires_at=expires_at
     )
@@ -41,7 +41,10 @@ def add(
 
 
 def fingerprint(sha256: str) -> str:
-    """Ties a key's event to its secret, without showing the stored hash to auditors."""
+    """Derive the fingerprint that ties a key's event to its secret.
+
+    It does not show the stored hash to auditors.
+    """
     return hashlib.sha256(sha256.encode()).hexdigest()
 
 
@@ -67,7 +70,7 @@ def listing(connection: Connection) -> list[KeyRow]:
 
 
 def find_valid(connection: Connection, hashes: Collection[str]) -> dict[str, KeyRow]:
-    """By their hashes, those of the keys that are neither expired nor revoked."""
+    """Find the keys with these hashes that are neither expired nor revoked, by hash."""
     found = _VALID_BY_HASH.rows(connection, among=list(hashes))
     return {sha256: KeyRow(*key) for *key, sha256 in found}
 

@@ -44,7 +44,7 @@ class CachedModel:
 
 
 class ModelCache:
-    """Drops the models that were used longest ago, to stay within `most_bytes`.
+    """A cache that drops the models that were used longest ago, to stay within `most_bytes`.
 
     A model's planner is built, and grows, while it is used. So a model is weighed after its use:
     when another is about to be loaded, and every few seconds. The one in hand is never dropped.
@@ -84,7 +84,7 @@ def _give_back_memory() -> None:
 
 
 def bytes_of(root: object) -> int:
-    """Of all the data that can be reached from `root`, whatever policy has made it."""
+    """Measure all the data that can be reached from `root`, whatever policy has made it."""
     seen, waiting, total = set(), [root], 0
     while waiting:
         each = waiting.pop()

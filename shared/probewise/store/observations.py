@@ -21,7 +21,10 @@ def of_actor(connection: Connection, actor: str, ids: Collection[str]) -> list[O
 
 
 def save(connection: Connection, rows: Collection[ObservationRow]) -> None:
-    """In the order of their keys, so that two batches which overlap cannot deadlock."""
+    """Insert or update observations.
+
+    They are written in the order of their keys, so that two batches which overlap cannot deadlock.
+    """
     changes = ", ".join(f"{name} = excluded.{name}" for name in ObservationRow._fields[2:])
     in_order = [row._asdict() for row in sorted(rows, key=lambda row: row.id)]
     on_conflict = f"ON CONFLICT (id, actor) DO UPDATE SET {changes}"

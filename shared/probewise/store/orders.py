@@ -61,7 +61,10 @@ def get(connection: Connection, scope: Scope, order_id: str) -> OrderRow:
 
 
 def full_id(connection: Connection, order_id: str) -> str:
-    """For a short id. If that is no one case's, neither is the full one. Other text is kept."""
+    """Expand a short order id to the full one, and return any other text as it is.
+
+    If the short id fits no single case, the full one names no case either.
+    """
     if not is_short_id(order_id):
         return order_id
     lowest, highest, sequence = read_short_id(order_id)
@@ -77,7 +80,7 @@ def search(
     after: tuple[str, int] | None,
     limit: int,
 ) -> list[OrderRow]:
-    """Orders of the oldest cases first."""
+    """List the orders that match, those of the oldest cases first."""
     query = _matching(select(*_COLUMNS), scope, wanted)
     if after is not None:
         query = query.where(_key(*after) < _KEY)
@@ -116,7 +119,10 @@ def lease_free(
 
 
 def lease(connection: Connection, order: OrderRow, station: str, seconds: float) -> OrderRow | None:
-    """None if it is not open, or another station holds it. Zero seconds gives it back."""
+    """Lease one order to a station, or give it back with zero seconds.
+
+    Return None if it is not open, or another station holds it.
+    """
     is_open = orders.c.status == "open"
     may_have_it = or_(_IS_FREE, orders.c.station == station)
     this = _is_order(order.case_id, order.sequence)
@@ -124,7 +130,7 @@ def lease(connection: Connection, order: OrderRow, station: str, seconds: float)
 
 
 def count_overdue(connection: Connection, scope: Scope) -> dict[str | None, int]:
-    """By problem, the open orders that are past their deadline."""
+    """Count, by problem, the open orders that are past their deadline."""
     query = _matching(select(orders.c.problem, func.count()), scope, OrderSearch())
     query = query.where(orders.c.deadline < func.now()).group_by(orders.c.problem)
     return dict(connection.execute(query).all())

@@ -48,7 +48,10 @@ def has_messages(connection: Connection) -> bool:
 
 
 def move_to_feed(connection: Connection, most: int) -> list[FeedRow]:
-    """The oldest waiting messages, numbered. One at a time does this, so the feed has no gaps."""
+    """Number the oldest waiting messages, move them to the feed, and return them.
+
+    One transaction at a time does this, so the feed has no gaps.
+    """
     database.lock(connection, database.Lock.PUBLISHING)
     return _NUMBER.all_as(FeedRow, connection, most=most)
 

@@ -48,7 +48,10 @@ _PUBLISHED_AT = Prepared(
 
 
 def create(connection: Connection, name: str) -> None:
-    """Unless it exists. The same transaction must give it a model, and activate that."""
+    """Create a problem, unless it exists.
+
+    The same transaction must give it a model, and activate that.
+    """
     connection.execute(insert(problems).values(name=name).on_conflict_do_nothing())
 
 
@@ -78,7 +81,7 @@ def add_model(
 
 
 def models_of(connection: Connection, scope: Scope, problem: str | None = None) -> list[ModelRow]:
-    """Of one problem, or of all."""
+    """List the models of one problem, or of all."""
     query = _MODELS.where(scope.filter(models.c.problem))
     if problem is not None:
         query = query.where(models.c.problem == problem)
@@ -100,7 +103,10 @@ def model_file(connection: Connection, problem: str, version: int) -> bytes:
 def add_revision(
     connection: Connection, problem: str, version: int, definition: str, unavailable: list[str]
 ) -> int:
-    """Returns its number. Revisions are numbered across all of a problem's models."""
+    """Store a new revision, and return its number.
+
+    Revisions are numbered across all of a problem's models.
+    """
     latest = select(func.max(revisions.c.revision)).where(revisions.c.problem == problem)
     number = (connection.scalar(latest) or 0) + 1
     row = RevisionRow(problem, number, version, definition)._asdict()
@@ -145,7 +151,10 @@ def find_revision(
 
 
 def first_revisions(connection: Connection, problem: str) -> dict[int, int]:
-    """By model version. A model's first revision holds the terms of its file."""
+    """Find the number of each model's first revision, by model version.
+
+    A model's first revision holds the terms of its file.
+    """
     query = select(revisions.c.model_version, func.min(revisions.c.revision))
     query = query.where(revisions.c.problem == problem).group_by(revisions.c.model_version)
     return dict(connection.execute(query).tuples().all())
@@ -156,7 +165,7 @@ def get_terms(connection: Connection, problem: str, revision: int) -> Problem:
 
 
 def versions_by_revision(connection: Connection, scope: Scope) -> dict[tuple[str, int], int]:
-    """The model that each (problem, revision) belongs to."""
+    """Map each (problem, revision) to the version of the model that it belongs to."""
     query = select(revisions.c.problem, revisions.c.revision, revisions.c.model_version)
     found = connection.execute(query.where(scope.filter(revisions.c.problem)))
     return {(problem, revision): version for problem, revision, version in found}

@@ -27,7 +27,8 @@ _Row = TypeVar("_Row", bound=NamedTuple)
 def columns_for(
     shape: type[NamedTuple], table: Table, **others: ColumnElement[Any]
 ) -> list[ColumnElement[Any]]:
-    """A column for each of the shape's fields, in order: from `others`, or else from `table`."""
+    """List a column for each of the shape's fields, in order: from `others`, or else from
+    `table`."""
     return [others[name].label(name) if name in others else table.c[name] for name in shape._fields]
 
 
@@ -40,7 +41,7 @@ def first_as(shape: type[_Row], result: Result[*tuple[Any, ...]]) -> _Row | None
 
 
 def among(column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
-    """`column IN values`, as the one parameter `among`: the statement suits any number.
+    """Build `column IN values` with the one parameter `among`, so that it suits any number.
 
     The subquery hides the values from the planner, which would otherwise plan anew for each call.
     """
@@ -56,7 +57,10 @@ def count(connection: Connection, query: Query) -> int:
 
 
 def place_of(connection: Connection, keys: Query, passed: Query | None, size: int) -> Place:
-    """`keys` selects a list's keys, and `passed` those before the page, the nearest first."""
+    """Work out where a page stands in its list.
+
+    `keys` selects a list's keys, and `passed` those before the page, the nearest first.
+    """
     if passed is None:
         return Place(count(connection, keys), 0, None)
     previous = connection.execute(passed.offset(size).limit(1)).first()

@@ -26,7 +26,10 @@ def id_conflict() -> ConflictError:
 
 
 def register(connection: Connection, identities: Sequence[Identity]) -> list[Novelty]:
-    """Whether each is new, in turn. A twin in another transaction is waited for."""
+    """Register the identities, and tell for each in turn whether it is new.
+
+    A twin in another transaction is waited for.
+    """
     first_contents = {each.key: each.content for each in reversed(identities)}
     # Sorted, so that two batches which overlap cannot deadlock.
     rows = [{"key": key, "content": content} for key, content in sorted(first_contents.items())]

@@ -11,7 +11,9 @@ from probewise.store.writes import WriteBatch, insert_returning
 
 
 def reserve(connection: Connection, contents: Mapping[str, str]) -> dict[str, KeptResponse]:
-    """`contents` are by key. Returns the responses to those that are not the first with theirs.
+    """Reserve idempotency keys, and return the kept responses of those that were used before.
+
+    `contents` are by key.
 
     A twin in flight is waited for. Keys are taken in one order, so that no two can deadlock.
     """
@@ -26,7 +28,7 @@ def reserve(connection: Connection, contents: Mapping[str, str]) -> dict[str, Ke
 
 
 def keep(connection: Connection, responses: Mapping[str, KeptResponse]) -> None:
-    """By their reserved keys."""
+    """Store responses under their reserved keys."""
     rows = [
         {"key": key, **response._asdict(), "body": rf"\x{response.body.hex()}"}
         for key, response in responses.items()

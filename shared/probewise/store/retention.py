@@ -59,13 +59,16 @@ _FEED = text("""
 
 
 def cutoff(connection: Connection, days: float) -> datetime | None:
-    """None until that many days have passed since the upgrade that brought pruning."""
+    """Return the time before which rows are older than `days`, and may be pruned.
+
+    Return None until that many days have passed since the upgrade that brought pruning.
+    """
     began_at, now = connection.execute(select(retention.c.began_at, func.now())).one()
     return now - timedelta(days=days) if (now - began_at) / timedelta(days=1) > days else None
 
 
 def feed_position(connection: Connection) -> int:
-    """Messages up to this one may be gone."""
+    """Return the position in the feed up to which messages may be gone."""
     return int(connection.execute(select(retention.c.feed_position)).scalar_one())
 
 

@@ -232,7 +232,10 @@ class SpendRow(NamedTuple):
 
 
 class CaseTotalRow(NamedTuple):
-    """Cases that have the first fields in common. `cases/standing.py` defines them."""
+    """The totals of the cases that have the first fields in common.
+
+    `cases/totals/standing.py` defines those fields.
+    """
 
     day: date
     problem: str

@@ -103,7 +103,10 @@ class ChainRows:
 
 @dataclass(frozen=True)
 class ChainFilter:
-    """One case, or the cases with an event in a period; and always the administrative chain."""
+    """A choice of chains: one case, or the cases with an event in a period.
+
+    The administrative chain is always included.
+    """
 
     case_id: str | None = None
     start: datetime | None = None
@@ -121,7 +124,10 @@ class ChainFilter:
 
 
 def chains(connection: Connection, selection: ChainFilter, *, derived: bool) -> Iterator[ChainRows]:
-    """In the order of their ids. Only with `derived` are cases, orders and messages read."""
+    """Yield the rows of each selected chain, in the order of their ids.
+
+    Only with `derived` are cases, orders and messages read.
+    """
 
     def scan(
         part: str, table: FromClause, query: Query, shape: Callable[[Any], Any]
@@ -181,27 +187,30 @@ def rows_by_name(connection: Connection, table: Table, *left_out: str) -> Iterat
 def sums(
     connection: Connection, table: Table, keys: Sequence[str], amounts: Sequence[str]
 ) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
-    """Of a table of running totals, over its shards."""
+    """Sum a table of running totals over its shards, and yield (keys, amounts)."""
     groups = [table.c[name] for name in keys]
     query = select(*groups, *(func.sum(table.c[name]) for name in amounts)).group_by(*groups)
     return ((row[: len(keys)], row[len(keys) :]) for row in _streamed(connection, query))
 
 
 def held_messages(connection: Connection) -> Iterator[tuple[HeldRow, datetime | None]]:
-    """Each with the time at which it was applied or discarded."""
+    """Yield each held message, with the time at which it was applied or discarded."""
     query = select(*columns_for(HeldRow, held), held.c.resolved_at)
     return ((HeldRow._make(row[:-1]), row[-1]) for row in _streamed(connection, query, 50))
 
 
 def other_messages(connection: Connection) -> Iterator[MessageRow]:
-    """Those that announce no event of a case."""
+    """Yield the messages that announce no event of a case."""
     return map(
         MessageRow._make, _streamed(connection, select(_MESSAGES).where(~_ANNOUNCES_AN_EVENT))
     )
 
 
 def feed_after(connection: Connection, position: int) -> tuple[int, int | None, datetime | None]:
-    """How many messages follow it, the last position, and when the first of them was numbered."""
+    """Describe the feed after a position.
+
+    Return how many messages follow it, the last position, and when the first of them was numbered.
+    """
     later = select(feed.c.created_at).where(feed.c.position > position)
     count, last = connection.execute(
         later.with_only_columns(func.count(), func.max(feed.c.position))
@@ -210,7 +219,7 @@ def feed_after(connection: Connection, position: int) -> tuple[int, int | None, 
 
 
 def stray_references(connection: Connection) -> Iterator[tuple[str, str]]:
-    """(problem, reference) of those that stand for a case which does not have them."""
+    """Yield (problem, reference) for each reference that stands for a case which lacks it."""
     has_case = exists().where(cases.c.id == case_references.c.case_id, _HAS_THE_REFERENCE)
     query = select(case_references.c.problem, case_references.c.reference).where(~has_case)
     return ((problem, reference) for problem, reference in _streamed(connection, query))

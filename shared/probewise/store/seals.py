@@ -16,7 +16,7 @@ def has_marks(connection: Connection, count: int) -> bool:
 
 
 def mark_ids(connection: Connection, selection: ChainFilter) -> tuple[int, int] | None:
-    """The lowest and the highest, if any of these chains has a mark."""
+    """Return the lowest and the highest id of these chains' marks, or None if they have none."""
     query = select(func.min(unsealed.c.id), func.max(unsealed.c.id))
     lowest, highest = connection.execute(query.where(selection.filter(unsealed.c.case_id))).one()
     return None if lowest is None else (lowest, highest)
@@ -63,7 +63,7 @@ def checkpoints_after(connection: Connection, number: int, limit: int) -> list[C
 
 
 def leaves_of(connection: Connection, checkpoint: int) -> dict[int, ChainHead]:
-    """By their positions, in order."""
+    """Fetch a checkpoint's leaves by their positions, in order."""
     query = select(leaves.c.position, *columns_for(ChainHead, leaves))
     query = query.where(leaves.c.checkpoint == checkpoint).order_by(leaves.c.position)
     return {position: ChainHead(*head) for position, *head in connection.execute(query)}

@@ -47,7 +47,10 @@ class Sums:
 
 
 def add(batch: WriteBatch, sums: Sums) -> None:
-    """Call this late in a transaction: the rows stay locked until it ends."""
+    """Add `sums` to the stored totals.
+
+    Call this late in a transaction: the rows stay locked until it ends.
+    """
     shard = _shard(batch.connection)
     rows = [
         {"name": name, "labels": labels, "shard": shard, "amount": amount}
@@ -85,7 +88,7 @@ def add_cases(batch: WriteBatch, changes: Mapping[TotalsGroup, CaseAmounts]) -> 
 
 
 def read(connection: Connection, scope: Scope) -> Totals:
-    """A total about a problem has that as its first label."""
+    """Read all the totals within `scope`. A total about a problem has that as its first label."""
     query = select(tallies.c.name, tallies.c.labels, func.sum(tallies.c.amount))
     query = query.where(scope.filter(tallies.c.labels[1]))
     totals: Totals = defaultdict(dict)
@@ -97,7 +100,7 @@ def read(connection: Connection, scope: Scope) -> Totals:
 
 
 def endings(connection: Connection, problem: str) -> dict[int, Endings]:
-    """How a problem's cases have ended, by the version of their model."""
+    """Count how a problem's cases have ended, by the version of their model."""
     query = select(tallies.c.labels, func.sum(tallies.c.amount)).group_by(tallies.c.labels)
     query = query.where(tallies.c.name == "endings", tallies.c.labels[1] == problem)
     counts = {tuple(labels): count for labels, count in connection.execute(query)}
@@ -105,7 +108,7 @@ def endings(connection: Connection, problem: str) -> dict[int, Endings]:
 
 
 def endings_in(totals: Totals, problem: str) -> dict[int, Endings]:
-    """The same, for a caller who has read all totals."""
+    """Count how a problem's cases have ended, by model version, from totals already read."""
     by_version: dict[int, Any] = defaultdict(dict)
     for (name, version, *ending), count in totals["endings"].items():
         if name == problem:
@@ -130,7 +133,10 @@ def spend_by_day(
 def cases_opened(
     connection: Connection, scope: Scope, first: date | None, last: date | None, *, by_day: bool
 ) -> list[CaseTotalRow]:
-    """Without `by_day`, a row adds up all its days, and has the first of them."""
+    """Add up the totals of the cases that were opened from `first` to `last`.
+
+    Without `by_day`, a row adds up all its days, and has the first of them.
+    """
     table = case_totals.c
     sums: dict[str, Any] = {
         name: cast(func.sum(table[name]), table[name].type) for name in CaseAmounts._fields

@@ -25,7 +25,10 @@ class UnitOfWork:
     backlog: Backlog | None = None  # if the caller can be told to come back later
 
     def problem(self, name: str) -> ProblemRow:
-        """What is out of the caller's reach is not found, just like what does not exist."""
+        """Fetch a problem by its name.
+
+        What is out of the caller's reach is not found, just like what does not exist.
+        """
         return problems.get(self.connection, self.caller.scope, name)
 
     def case(self, case_id: str) -> StoredCase:
@@ -39,7 +42,10 @@ class UnitOfWork:
             self.backlog.check(self.connection, problem)
 
     def record(self, change: AdministrativeChange) -> Event:
-        """The caller's key is checked again, so that no event of it follows its revocation."""
+        """Append a change to the administrative history.
+
+        The caller's key is checked again, so that no event of it follows its revocation.
+        """
         events.lock_administration(self.connection)
         if (name := self.caller.key_name) and not keys.is_valid(self.connection, name):
             raise UnauthenticatedError("the key has expired or been revoked")

@@ -62,7 +62,7 @@ _DELIVERIES = select(
 def add(
     connection: Connection, url: str, secret: str, types: list[str], problems: list[str] | None
 ) -> WebhookRow:
-    """It gets the messages that reach the feed from now on."""
+    """Store a new webhook. It gets the messages that reach the feed from now on."""
     position = outbox.last_position(connection)
     statement = insert(webhooks).values(
         url=url, secret=secret, types=types, problems=problems, position=position
@@ -135,14 +135,17 @@ def keep_busy(connection: Connection, id: int, seconds: float) -> None:
 
 
 def hold_back(connection: Connection, id: int, seconds: float, *, stop: bool) -> None:
-    """As the subscriber has asked: for a while, or until an admin says to go on."""
+    """Pause a webhook as its subscriber has asked: for a while, or until an admin resumes it."""
     until = func.now() + timedelta(seconds=seconds)
     statement = update(webhooks).values(paused_until=until, stopped_at=func.now() if stop else None)
     connection.execute(statement.where(webhooks.c.id == id))
 
 
 def next_due(connection: Connection, webhook: WebhookRow) -> DeliveryRow | None:
-    """Over MLLP, messages keep their order: a cancellation must not overtake its order."""
+    """Find a webhook's next delivery that is due.
+
+    Over MLLP, messages keep their order: a cancellation must not overtake its order.
+    """
     own = deliveries.c.webhook_id == webhook.id
     query = _DELIVERIES.where(own, _DUE)
     if scheme_of(webhook.url) == "mllp":

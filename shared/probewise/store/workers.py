@@ -15,7 +15,7 @@ from probewise.store.tables import workers
 def beat(
     connection: Connection, name: str, problems: Sequence[str] | None, *, swept: bool = False
 ) -> None:
-    """`problems` are those that it serves; None for all."""
+    """Record that a worker is alive. `problems` are those that it serves, or None for all."""
     changes: dict[str, Any] = {"seen_at": func.now(), "problems": problems and list(problems)}
     changes |= {"swept_at": func.now()} if swept else {}
     connection.execute(
@@ -38,12 +38,15 @@ def note_sealing(connection: Connection, name: str, sealing: Sealing) -> None:
 
 
 def forget_refusals(connection: Connection) -> None:
-    """Their cause has been dealt with. A worker that still refuses will say so again."""
+    """Clear the workers' refusals to seal, once their cause has been dealt with.
+
+    A worker that still refuses will say so again.
+    """
     connection.execute(update(workers).where(workers.c.sealing != "ok").values(sealing=None))
 
 
 def refusals(connection: Connection, within_seconds: float) -> set[Sealing]:
-    """Why the workers that have been heard from lately do not seal."""
+    """Collect the reasons why the workers that have been heard from lately do not seal."""
     live = (each for each in listing(connection) if each.seen_ago < within_seconds)
     return {each.sealing for each in live if each.sealing and each.sealing != "ok"}
 
@@ -55,7 +58,10 @@ def leave(connection: Connection, name: str) -> None:
 
 
 def forget_all(connection: Connection) -> None:
-    """For a stack that is starting: what its last workers did says nothing about readiness."""
+    """Remove every worker's record, for a stack that is starting.
+
+    What its last workers did says nothing about readiness.
+    """
     connection.execute(delete(workers))
 
 

@@ -13,7 +13,7 @@ Rows = Sequence[Mapping[str, Any]]
 
 
 class WriteBatch:
-    """Gathers writes to several tables, to send them in one round trip.
+    """A batch of writes to several tables, which are sent in one round trip.
 
     They must not depend on each other: PostgreSQL runs them in no set order, on one snapshot.
     They are sent at the end of a `with` block.
@@ -38,7 +38,7 @@ class WriteBatch:
             self.change(f"{_insert_statement(table, rows)} {on_conflict}", rows)
 
     def change(self, statement: str, rows: Rows) -> None:
-        """`statement` reads `rows` through `rows_of`."""
+        """Add a statement to the batch. It must read `rows` through `rows_of`."""
         if rows:
             self._statements.append(f"write_{len(self._statements)} AS ({statement})")
             self._parameters.append(to_json(rows).decode())
@@ -55,7 +55,7 @@ class WriteBatch:
 
 
 def rows_of(table: Table) -> str:
-    """SQL that reads the statement's parameter as rows of `table`."""
+    """Build the SQL that reads a statement's parameter as rows of `table`."""
     return f"json_populate_recordset(NULL::{table.name}, %s::json)"
 
 

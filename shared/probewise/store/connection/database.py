@@ -43,7 +43,7 @@ LIVENESS: dict[str, Any] = {
 
 
 class Lock(IntEnum):
-    """Advisory locks, each held until its transaction ends."""
+    """The advisory locks, each of which is held until its transaction ends."""
 
     MIGRATION = 0x7077_0001
     ADMINISTRATION = 0x7077_0002
@@ -73,7 +73,7 @@ def parse_url(url: str) -> URL:
 
 
 def connect(url: str, *, pool_size: int = 10) -> Engine:
-    """An engine, which connects on first use."""
+    """Create an engine, which connects on first use."""
     parsed = parse_url(url).set(drivername="postgresql+psycopg")
     arguments = {**LIVENESS, "client_encoding": "utf8"}
     engine = create_engine(
@@ -102,7 +102,10 @@ def _set_up_session(connection: psycopg.Connection[Any], _: object) -> None:
 
 
 def why_unwritable(connection: Connection) -> str | None:
-    """An update in place succeeds on a full disk, so this has a query spill to a new file."""
+    """Say why the database cannot be written to, or return None if it can.
+
+    An update in place succeeds on a full disk, so this has a query spill to a new file.
+    """
     if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on":
         return "is read-only"
     try:
@@ -130,7 +133,10 @@ def is_outage(error: BaseException) -> bool:
 
 
 def is_deadlock(error: BaseException) -> bool:
-    """It counts as an outage too, since the same work can succeed later."""
+    """Tell whether an error is a deadlock.
+
+    A deadlock counts as an outage too, since the same work can succeed later.
+    """
     return _state(error) == psycopg.errors.DeadlockDetected.sqlstate
 
 
@@ -164,7 +170,7 @@ def lock_for_cases(connection: Connection, case_ids: Collection[str]) -> None:
 
 
 def now(connection: Connection) -> datetime:
-    """The database's clock, which all hosts share."""
+    """Read the database's clock, which all hosts share."""
     moment: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
     return moment
 

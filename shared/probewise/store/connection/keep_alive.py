@@ -11,8 +11,10 @@ from sqlalchemy import Connection
 
 
 class KeepAlive:
-    """PostgreSQL ends a silent transaction, so that a frozen process gives up its locks. A slow
-    model must not be taken for one, so a thread makes noise. It serves one block at a time.
+    """A context that keeps a transaction from falling silent.
+
+    PostgreSQL ends a silent transaction, so that a frozen process gives up its locks. A slow model
+    must not be taken for one, so a thread makes noise. It serves one block at a time.
     """
 
     def __init__(self, every_seconds: float = 2) -> None:

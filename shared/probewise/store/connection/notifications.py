@@ -9,7 +9,7 @@ from probewise.store.connection.database import LIVENESS, parse_url
 
 
 async def handled_cases(url: str) -> AsyncIterator[list[str] | None]:
-    """Yields None once it is listening, then case ids as their transactions commit."""
+    """Listen for handled cases: yield None when ready, then case ids as their batches commit."""
     address = parse_url(url).set(drivername="postgresql").render_as_string(hide_password=False)
     connecting = psycopg.AsyncConnection.connect(address, autocommit=True, **LIVENESS)
     async with await connecting as connection:

@@ -22,7 +22,7 @@ def alembic_config(connection: Connection | None = None) -> "Config":
 
 @cache
 def known_versions() -> list[str]:
-    """The schema's versions, newest first."""
+    """List the schema's versions, newest first."""
     from alembic.script import ScriptDirectory
 
     return [s.revision for s in ScriptDirectory.from_config(alembic_config()).walk_revisions()]
@@ -36,7 +36,7 @@ def version(connection: Connection) -> str | None:
 
 
 def mismatch(connection: Connection) -> str | None:
-    """Why this software cannot use the database, if it cannot."""
+    """Say why this software cannot use the database, or return None if it can."""
     found, known = version(connection), known_versions()
     if found == known[0]:
         return None

@@ -27,7 +27,10 @@ _IS_USED_ELSEWHERE = text("""
 
 
 def provide(connection: Connection, name: str | None, password: str | None) -> None:
-    """By default, the role that this database has already. Without a password, none is made."""
+    """Set up the role that the services connect as, and grant it its rights.
+
+    By default it is the role that this database has already. Without a password, no role is made.
+    """
     known = connection.scalars(_WRITERS, {"usual": USUAL_NAME}).all()
     name = name or next(iter(known), USUAL_NAME)
     is_used_elsewhere = connection.scalar(_IS_USED_ELSEWHERE, {"name": name})
