@@ -33,7 +33,10 @@ _FAILED_AMONG_NUMBERS = _words(
 
 
 def blank_meant(text: str, *, among_numbers: bool) -> Blank | None:
-    """What a word that labs commonly write in place of a result means. None for any other text."""
+    """Say what a word means that labs commonly write in place of a result.
+
+    Return None for any other text.
+    """
     word = re.sub(r"[\s_*-]+", " ", folded(text).replace(".", "")).strip()
     if word in _FAILED or (among_numbers and word in _FAILED_AMONG_NUMBERS):
         return UNOBTAINABLE

@@ -54,7 +54,9 @@ class DecimalMarks:
 
 
 class Column:
-    """Plain numbers are kept as floats from the start, so a large table is never held as text.
+    """One column of a table, as it is being read.
+
+    Plain numbers are kept as floats from the start, so a large table is never held as text.
 
     `categories` makes it a column of text, in which those words are results whatever else they
     could mean. A column that is not `of_results`, such as the labels, knows no words of labs.
@@ -131,7 +133,7 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        """If so, a stray word is an error, and not a category."""
+        """Whether the column holds numbers. If so, a stray word is an error, and not a category."""
         if self._is_text:
             return False
         plain = np.concatenate(self._plain)
@@ -157,7 +159,10 @@ class Column:
         return marks_shown(self._readings.values()) | ({"."} if self._shows_point else set())
 
     def values(self, marks: DecimalMarks) -> Values:
-        """Floats where that will do. A bound, a category and `UNOBTAINABLE` are text."""
+        """Return the column's values, as floats where that will do.
+
+        A bound, a category and `UNOBTAINABLE` are text.
+        """
         blanks = {text: self._blank(text, among_numbers=self.is_numeric) for text in self._odd}
         values = self._numbers(marks) if self.is_numeric else self._words(blanks)
         if failed := [text for text, blank in blanks.items() if blank == UNOBTAINABLE]:

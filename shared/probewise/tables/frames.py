@@ -22,7 +22,10 @@ _MOST_CODES = 10  # more different whole numbers than this are not codes for cat
 
 
 def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
-    """`table` with text column names. An array's columns are called `names`, or x0, x1, ..."""
+    """Return `table` as a DataFrame with text column names.
+
+    An array's columns are called `names`, or x0, x1, ...
+    """
     if not isinstance(table, pd.DataFrame):
         if hasattr(table, "columns") and hasattr(table, "to_numpy"):  # another library's frame
             table = pd.DataFrame({name: table[name].to_numpy() for name in table.columns})
@@ -60,12 +63,15 @@ def first_place(column: pd.Series, among: Any) -> str:
 
 
 def units_of(table: Any) -> dict[str, str]:
-    """Column -> the unit that `read_table` found for it."""
+    """Map each column to the unit that `read_table` found for it."""
     return dict(getattr(table, "attrs", {}).get("units", {}))
 
 
 def described(name: str, column: pd.Series, declared: Attribute, unit: str | None) -> Attribute:
-    """`declared`, with the kind and the categories that the column shows. `unit` is its own."""
+    """Complete `declared` with the kind and the categories that the column shows.
+
+    `unit` is the column's own.
+    """
     kind = declared.kind
     passing = declared.limits.one_of if declared.limits else ()
     if declared.categories or passing:
@@ -98,7 +104,7 @@ def described(name: str, column: pd.Series, declared: Attribute, unit: str | Non
 
 
 def commonest_spellings(counted: Iterable[tuple[str, int]]) -> dict[str, str]:
-    """For each word, whatever its letter case, the spelling that is used most."""
+    """Find, for each word, whatever its letter case, the spelling that is used most."""
     totals: Counter[str] = Counter()
     for text, count in counted:
         totals[text] += count
@@ -106,8 +112,10 @@ def commonest_spellings(counted: Iterable[tuple[str, int]]) -> dict[str, str]:
 
 
 def holds_numbers(numbers: Sequence[float], cells: int, words: Sequence[int]) -> bool:
-    """Whether a column is one of numbers, from its different `numbers`, the `cells` that hold
-    them, and how often each word occurs.
+    """Tell whether a column is one of numbers.
+
+    It goes by the column's different `numbers`, the `cells` that hold them, and how often each word
+    occurs.
 
     It is if most cells are numbers. Words can also crowd out numbers that are plainly
     measurements, because there are many different ones or they have decimals.

@@ -43,7 +43,7 @@ class Grid:
     stated: StatedTerms | None = None  # by test records
 
     def report_to(self, progress: Progress) -> None:
-        """Tell it, now and then, how much of a text file has been read."""
+        """Tell `progress`, now and then, how much of a text file has been read."""
 
         def reporting(rows: Iterator[Row], lines: int) -> Iterator[Row]:
             for count, row in enumerate(rows, start=1):
@@ -62,7 +62,10 @@ def read_grid(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Grid:
-    """`expect` holds names of columns, which tell the header from a title above it."""
+    """Read a text file or a workbook as a header and rows of cells.
+
+    `expect` holds names of columns, which tell the header from a title above it.
+    """
     content = read_unpacked(path, "max_table_bytes")
     wanted = {folded(name) for name in expect}
     delimiter, lines = None, None
@@ -170,7 +173,7 @@ def _workbook_rows(content: bytes, sheet: str | None, wanted: set[str]) -> Itera
 
 
 def typed_cell(cell: object) -> Cell:
-    """A cell from a file that knows numbers from text."""
+    """Convert a cell from a file that knows numbers from text."""
     if isinstance(cell, bool):
         return str(cell).lower()
     return float(cell) if isinstance(cell, int | float) else str(cell)

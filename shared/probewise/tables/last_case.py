@@ -9,7 +9,10 @@ LAST_CASE = "last_case"
 
 
 def newest_of(case_ids: Iterable[object]) -> str | None:
-    """What is not an id is passed over, such as a row that someone added to an export."""
+    """Return the newest of these case ids, or None if there is none.
+
+    What is not an id is passed over, such as a row that someone added to an export.
+    """
     ids = []
     for each in case_ids:
         with suppress(ValueError):

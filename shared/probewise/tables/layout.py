@@ -20,7 +20,10 @@ _ROWS_AT_ONCE = 10_000
 
 @dataclass(frozen=True)
 class Layout:
-    """See `read_table`. `about` names further columns that describe a case but are no results."""
+    """The options for reading a table, as `read_table` describes them.
+
+    `about` names further columns that describe a case but are no results.
+    """
 
     label: str | None = None
     time: str | None = None
@@ -74,7 +77,7 @@ class Layout:
         return self._declared.get(folded(name), Attribute())
 
     def column(self, name: str) -> Column:
-        """An empty column that will read its cells as fits this name."""
+        """Make an empty column that will read its cells as fits this name."""
         declared = self.declared(name)
         is_named = folded(name) in map(folded, self.categories)
         is_category = is_named or declared.categories or declared.kind == "category"
@@ -92,7 +95,7 @@ class Layout:
         return DecimalMarks(given, in_file, {"."} if grid.delimiter == "," else set())
 
     def in_unit(self, name: str, values: Values, unit: str, target: str) -> Values:
-        """The `values` of a column, which are in `unit`, in the unit `target`."""
+        """Convert the `values` of a column from `unit` to the unit `target`."""
         if folded(unit) == folded(target):
             return values
         attribute = self.declared(name).model_copy(update={"unit": target})
@@ -116,7 +119,7 @@ class Layout:
 
 
 def column_named(name: str, header: Sequence[str]) -> str:
-    """The header's own spelling of a name."""
+    """Return the header's own spelling of a name."""
     for column in header:
         if folded(column) == folded(name):
             return column

@@ -29,7 +29,10 @@ _USUAL_NAMES = {
 
 
 def refuse_if_long(header: list[str], head: list[Row], layout: Layout) -> None:
-    """For a table that is about to be read as wide: do its cells hold what has the prices?"""
+    """Refuse a table that is about to be read as wide, if it seems to have one row per result.
+
+    The main sign is that its cells hold the names that have the prices.
+    """
     absent = layout.priced - set(map(folded, header))
     if (layout.priced and not absent) or not head:
         return
@@ -51,7 +54,10 @@ def refuse_if_long(header: list[str], head: list[Row], layout: Layout) -> None:
 
 
 def read_long(grid: Grid, layout: Layout) -> pd.DataFrame:
-    """The index is the number of each case's first row. The case's own column is kept."""
+    """Read a table with one row per result into one with a row per case.
+
+    The index is the number of each case's first row. The case's own column is kept.
+    """
     assert layout.long
     names = [column_named(name, grid.header) for name in layout.long]
     rows = _as_frame(grid)
@@ -108,7 +114,7 @@ def read_long(grid: Grid, layout: Layout) -> pd.DataFrame:
 
 
 def case_ids(cells: pd.Series) -> pd.Series:
-    """As text, with their leading zeros."""
+    """Return the case ids as text, with their leading zeros."""
     ids = _texts(cells)
     where = f"column {quoted(cells.name)}"
     if (unnamed := ids == "").any():

@@ -36,7 +36,10 @@ def _pattern(mark: Mark) -> re.Pattern[str]:
 
 
 def readings(text: str) -> Readings:
-    """How tidy `text` reads as a number or bound. Empty if it is neither."""
+    """List how tidy `text` reads as a number or bound, by decimal mark.
+
+    The result is empty if it is neither.
+    """
     comparator, digits = split_comparator(text.removeprefix("'"))  # a spreadsheet's "keep as text"
     found: Readings = {}
     marks: tuple[Mark, ...] = (".", ",")
@@ -49,12 +52,15 @@ def readings(text: str) -> Readings:
 
 
 def marks_shown(numbers: Iterable[Readings]) -> set[Mark]:
-    """The decimal marks that some number cannot be read without."""
+    """Find the decimal marks that some number cannot be read without."""
     return {next(iter(found)) for found in numbers if len(found) == 1}
 
 
 def settled(found: Readings, *evidence: set[Mark]) -> str | None:
-    """The one reading that the first non-empty evidence supports; None if that is ambiguous."""
+    """Choose the one reading that the first non-empty evidence supports.
+
+    Return None if that is ambiguous.
+    """
     if len(set(found.values())) == 1:
         return next(iter(found.values()))
     marks = next((marks for marks in evidence if marks), set())
@@ -62,12 +68,15 @@ def settled(found: Readings, *evidence: set[Mark]) -> str | None:
 
 
 def marks_in_use(decimal: str | None, cells: Iterable[Readings]) -> set[Mark]:
-    """The one that the user has given, or else those that the `cells` show."""
+    """Return the decimal mark that the user has given, or else those that the `cells` show."""
     return {"." if decimal == "." else ","} if decimal else marks_shown(cells)
 
 
 def plain_number(text: str, marks: set[Mark], delimiter: str | None) -> str:
-    """`text`, which has `readings`, in a file with these `marks`. Raises if that leaves it open."""
+    """Rewrite `text`, which has `readings`, as a plain number in a file with these `marks`.
+
+    Raises if the marks leave its reading open.
+    """
     found = readings(text)
     plain = settled(found, marks, {"."} if delimiter == "," and "." in text else set())
     if plain is None:

@@ -29,7 +29,10 @@ def read_outcomes(
     encoding: str | None,
     sheet: str | None,
 ) -> OutcomeRows:
-    """A row with an empty label has no outcome yet. Other columns are passed over."""
+    """Read a file of outcomes.
+
+    A row with an empty label has no outcome yet. Other columns are passed over.
+    """
     with naming(path):
         expect = [reference_column or "reference", label_column or "outcome"]
         grid = read_grid(path, expect=expect, encoding=encoding, sheet=sheet)

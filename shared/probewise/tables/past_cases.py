@@ -75,7 +75,10 @@ class PastCases:
 def read_past_cases(
     path: Path, roles: Roles, layout: Layout, labels: Path | None, progress: Progress
 ) -> PastCases:
-    """`labels` is a second file, with a row for each case and the column of labels."""
+    """Read a table of past cases, with their labels.
+
+    `labels` is a second file, with a row for each case and the column of labels.
+    """
     for role, column in roles.named.items():
         if folded(column) in layout.ignored:
             raise InputError(f"the column of the {role} cannot be left out", field="--ignore")
@@ -108,7 +111,8 @@ def read_past_cases(
 
 
 def label_column(path: Path, layout: Layout) -> str:
-    """The one column, other than an attribute, that mostly holds the layout's problem's labels."""
+    """Find the one column, other than an attribute, that mostly holds the layout's problem's
+    labels."""
     with naming(path):
         grid = open_table(path, layout)
         labels = set(map(folded, layout.problem.labels))

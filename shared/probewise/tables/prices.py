@@ -21,7 +21,10 @@ _COLUMNS = ("attribute", "cost", "group", "cost_in_group")
 def read_prices(
     path: Path, decimal: str | None = None, encoding: str | None = None
 ) -> dict[str, Any]:
-    """The `tests` and `fees` of a problem file. A group's fee is `cost` less `cost_in_group`."""
+    """Read a price list as the `tests` and `fees` of a problem file.
+
+    A group's fee is `cost` less `cost_in_group`.
+    """
     with naming(path):
         grid = read_grid(path, expect=_COLUMNS[:2], encoding=encoding)
         header = [folded(name).replace(" ", "_").replace("-", "_") for name in grid.header]
@@ -71,7 +74,7 @@ def read_prices(
 
 
 def write_empty_prices(path: Path, attributes: Iterable[str]) -> None:
-    """A price list whose costs are left to fill in. It never replaces a file."""
+    """Write a price list whose costs are left to fill in. It never replaces a file."""
     if path.exists():
         raise InputError("this file exists, and is left as it is", field=str(path))
     rows = [_COLUMNS, *([name, "", "", ""] for name in attributes)]

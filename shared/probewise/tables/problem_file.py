@@ -27,7 +27,10 @@ def read_problem(path: Path) -> dict[str, Any]:
 
 
 def declared_problem(problem: Any, prices: Any, settings: Mapping[str, Any]) -> Problem:
-    """What the user has said. Prices and `settings` outrank the problem file."""
+    """Combine what the user has declared into a problem.
+
+    Prices and `settings` outrank the problem file.
+    """
     if isinstance(problem, str | os.PathLike):
         problem = read_problem(Path(problem))
     document = dict(problem or {})

@@ -45,7 +45,7 @@ def read_results(
     encoding: str | None,
     sheet: str | None,
 ) -> tuple[Messages, list[str]]:
-    """The messages, and notes on what was passed over.
+    """Read a file of results, and return its messages and notes on what was passed over.
 
     A message without an id gets one from its content, so a second posting repeats it.
     """

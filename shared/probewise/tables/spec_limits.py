@@ -27,7 +27,10 @@ _NO_LIMIT = {"low": _NOTHING | {"-inf"}, "high": _NOTHING | {"inf", "+inf"}}
 
 
 def spec_limits_given(given: Any) -> dict[str, Attribute]:
-    """From a file's path, or a mapping of names to (low, high) or to the fields of such a row."""
+    """Read spec limits from a file's path, or from a mapping.
+
+    The mapping takes names to (low, high), or to the fields of such a file's row.
+    """
     if isinstance(given, str | os.PathLike):
         given = read_spec_limits(Path(given))
     if given is None:
@@ -47,7 +50,7 @@ def _attribute(name: str, given: Any) -> Attribute:
 def read_spec_limits(
     path: Path, decimal: str | None = None, encoding: str | None = None
 ) -> dict[str, dict[str, Any]]:
-    """By attribute. A row without any limit is passed over."""
+    """Read a table of spec limits, by attribute. A row without any limit is passed over."""
     with naming(path):
         headings = " ".join(_HEADINGS.values()).split()
         grid = read_grid(path, expect=headings, encoding=encoding)

@@ -13,17 +13,23 @@ _SCIENTIFIC = re.compile(r"\d([.,]\d+E\+?|E\+)\d+", re.IGNORECASE)
 
 
 def as_text(text: str) -> str:
-    """With an apostrophe in front if needed, which spreadsheets take to mean "this is text"."""
+    """Put an apostrophe in front of text if needed.
+
+    Spreadsheets take that to mean "this is text".
+    """
     return f"'{text}" if text.startswith(_RISKY) or text.lstrip().startswith(_RISKY) else text
 
 
 def from_text(text: str) -> str:
-    """Undoes `as_text`."""
+    """Remove the apostrophe that `as_text` has added."""
     return text[1:] if text.startswith("'") and as_text(text[1:]) == text else text
 
 
 def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Text is always quoted, so that a spreadsheet which splits on semicolons cannot cut it."""
+    """Write rows as CSV, and yield it in pieces.
+
+    Text is always quoted, so that a spreadsheet which splits on semicolons cannot cut it.
+    """
     buffer = io.StringIO()
     writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)
     yield "\ufeff"  # tells Excel that this is UTF-8
@@ -37,7 +43,10 @@ def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
 
 
 def check_ids(cells: Iterable[object], column: object) -> None:
-    """A spreadsheet takes a long id for a number, keeps 15 digits, and may show only six."""
+    """Refuse ids that a spreadsheet has rounded.
+
+    A spreadsheet takes a long id for a number, keeps 15 digits, and may show only six.
+    """
     for cell in cells:
         is_cut = isinstance(cell, float) and abs(cell) >= 1e15
         if is_cut or _SCIENTIFIC.fullmatch(str(cell).strip()):

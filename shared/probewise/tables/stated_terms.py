@@ -27,7 +27,10 @@ class StatedTest(BaseModel):
 
 
 class StatedTerms(BaseModel):
-    """It travels in a table's `attrs`, as text, since pandas copies those at every step."""
+    """The terms that test records state about themselves.
+
+    They travel in a table's `attrs`, as text, since pandas copies those at every step.
+    """
 
     attributes: dict[str, Attribute] = {}  # each one's limits are in its own unit
     tests: dict[str, StatedTest] = {}
@@ -58,7 +61,10 @@ def with_stated_terms(
     limits: Mapping[str, Attribute],
     price_each: Decimal | None,
 ) -> Problem:
-    """`limits` outrank what is `declared`, and that outranks what the records state."""
+    """Add the spec limits and the tests that test records state to a problem.
+
+    `limits` outrank what is `declared`, and that outranks what the records state.
+    """
     columns = _Columns(frame, stated)
     attributes = {columns.spelled(name): each for name, each in declared.attributes.items()}
     in_table = units_of(frame)

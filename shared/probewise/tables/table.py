@@ -41,10 +41,10 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV or a workbook as people save them, STDF, or a folder of OpenHTF records.
 
-    There is one row for each case, and the index is its first row's number in the file. A test
-    that was not done is NaN, and one that failed is "unobtainable". Units that the file states
-    are in `attrs["units"]`. The limits and times of test records are in `attrs` too, where
-    training finds them.
+    There is one row for each case, and the index is its first row's number in the file. A test that
+    was not done is NaN, and one that failed is "unobtainable". Units that the file states are in
+    `attrs["units"]`. The spec limits and times of test records are in `attrs` too, where training
+    finds them.
 
     Args:
         label: The column of labels, which is read as text and helps to find the header.

@@ -27,14 +27,14 @@ _DAY_AND_MONTH = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}\b")
 
 
 def is_moment(raw: object) -> bool:
-    """Whether a cell is a date, a time of day, or both."""
+    """Tell whether a cell is a date, a time of day, or both."""
     if isinstance(raw, str):
         return bool(_MOMENT.fullmatch(raw.strip().lower())) and not is_titre(raw)
     return isinstance(raw, date | time | np.datetime64)
 
 
 def read_times(column: pd.Series) -> Floats:
-    """(n,) numbers that rise with time, from dates and times or from a running number."""
+    """Read dates and times, or a running number, as (n,) numbers that rise with time."""
     codes, distinct = pd.factorize(column)
 
     def refusal(code: int, why: str) -> InputError:

@@ -22,7 +22,7 @@ _CELLS_IN_ANY_CASE = 5_000_000  # beyond these, one for each byte, which no real
 
 
 def read_sheets(content: bytes, sheet: str | None) -> dict[str, list[list[object]]]:
-    """The rows of one sheet, or of all, from cell A1 on."""
+    """Read the rows of one sheet, or of all, from cell A1 on."""
     unpacked = _unpacked_size(content)
     enforce("max_table_bytes", unpacked, "bytes in the unpacked workbook")
     most_cells = min(max(unpacked, _CELLS_IN_ANY_CASE), caps().max_table_cells)

@@ -85,7 +85,7 @@ class Attempt:
 
 
 class Record(BaseModel):
-    """The parts that are read. The rest of a record is dropped."""
+    """The parts of an OpenHTF record that are read. The rest of a record is dropped."""
 
     dut_id: str | int
     station_id: str | None = None
@@ -94,7 +94,7 @@ class Record(BaseModel):
     phases: list[_Phase]
 
     def attempts(self) -> Iterator[Attempt]:
-        """In order, one for each measurement of each run of a phase."""
+        """Yield, in order, an attempt for each measurement of each run of a phase."""
         for phase in self.phases:
             if phase.outcome == "SKIP" and phase.ending != "REPEAT":  # a repeated run is SKIP too
                 continue
@@ -113,7 +113,7 @@ class Record(BaseModel):
 
 
 def shared_names(attempts: Iterable[Attempt]) -> set[str]:
-    """The names that more than one phase gives to a measurement."""
+    """Find the names that more than one phase gives to a measurement."""
     uses = Counter(name for name, _ in {(each.name, each.phase) for each in attempts})
     return {name for name, phases in uses.items() if phases > 1}
 

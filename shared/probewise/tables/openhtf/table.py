@@ -19,7 +19,10 @@ _SHORTEST = 0.001  # seconds; records count whole milliseconds
 
 
 def read_records(folder: Path) -> Grid:
-    """A row for each record that passed or failed, with its `outcome` and its last good values."""
+    """Read a folder of OpenHTF records as a table.
+
+    It has a row for each record that passed or failed, with its `outcome` and its last good values.
+    """
     paths = sorted(folder.rglob("*.json"))
     records = [r for path in paths if (r := _record(path, folder)).outcome in (PASS, FAIL)]
     if not records:

@@ -17,7 +17,7 @@ _TEXT = re.compile(r"'x' matches /\^((?:\\\W|[^\\.^$*+?{}\[\]|()]){1,100})\$/") 
 
 
 def limits_of(validators: Sequence[str]) -> tuple[SpecLimits | None, bool]:
-    """What passes them all; and whether all of them were understood."""
+    """Return the spec limits that pass all the validators, and whether all were understood."""
     low, high, is_understood = -math.inf, math.inf, True
     for text in validators:
         if word := _word(text):

@@ -32,7 +32,10 @@ class Part:
 
     @property
     def has_failed(self) -> bool | None:
-        """None if the run gave no verdict, or was broken off before any test had failed."""
+        """Whether the part has failed.
+
+        It is None if the run gave no verdict, or was broken off before any test had failed.
+        """
         flags, readings = self.end.flags, self.readings.values()
         if flags & _NO_VERDICT or (flags & _ABORTED and not any(r.has_failed for r in readings)):
             return None
@@ -44,7 +47,10 @@ class Part:
 
     @property
     def reference(self) -> str:
-        """A running number is unique only within its lot, and a retested die gets a new one."""
+        """The reference that names this part's case.
+
+        A running number is unique only within its lot, and a retested die gets a new one.
+        """
         if self.wafer and self.end.position:
             return ":".join([self.lot, self.wafer, *map(str, self.end.position)])
         if self.part_id.isdecimal():
@@ -61,7 +67,10 @@ class Log:
 
 
 def stdf_files(path: Path) -> list[Path]:
-    """Empty for anything else. A folder's are known by name, and a single file also by content."""
+    """List the STDF files at `path`, of which there may be none.
+
+    A folder's files are known by name, and a single file also by content.
+    """
     if path.is_dir():
         return sorted(p for p in path.rglob("*") if _has_suffix(p) and p.is_file())
     is_stdf = _has_suffix(path) or (path.is_file() and _first_bytes(path, 4) in FIRST_BYTES)

@@ -78,12 +78,15 @@ class Program:
         self._attribute_count = 0
 
     def start_lot(self) -> None:
-        """Defaults hold only within the file that sets them."""
+        """Forget the defaults, since they hold only within the file that sets them."""
         for known in (self.pin_names, self._first, self._resolved):
             known.clear()
 
     def readings(self, run: Execution) -> Iterator[tuple[str, Reading]]:
-        """By attribute. None for a record that only sets defaults."""
+        """Yield the readings in a test's record, by attribute.
+
+        A record that only sets defaults has none.
+        """
         if (key := (run.number, run.setup)) not in self._resolved:
             self._resolved[key] = self._resolve(*key)
         test, (low, high, _, pins) = self._resolved[key]
@@ -164,7 +167,7 @@ class Program:
 
 
 def shortest(value: float) -> float:
-    """The decimal number that a single-precision one stands for: 3.385, not 3.38499999."""
+    """Return the decimal number that a single-precision one stands for: 3.385, not 3.38499999."""
     return float(str(np.float32(value)))
 
 

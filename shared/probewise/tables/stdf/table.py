@@ -29,7 +29,7 @@ _shortest = lru_cache(maxsize=2**16)(shortest)
 
 
 def read_stdf(path: Path) -> Grid:
-    """A row for each part that has readings and a verdict."""
+    """Read STDF files as a table, with a row for each part that has readings and a verdict."""
     log = read_log(path)
     current = _without(log, log.parts, "were replaced by a retest", lambda p: p.is_superseded)
     parts = _with_readings(log, current)
@@ -63,7 +63,10 @@ def read_stdf(path: Path) -> Grid:
 def read_stdf_results(
     path: Path, reference_column: str, ignore: Collection[str]
 ) -> tuple[list[tuple[int, dict[str, Any]]], list[str]]:
-    """(the part's number, its message) for each run with readings; and notes."""
+    """Read STDF files as results, and return them with notes.
+
+    Each run with readings gives (the part's number, its message).
+    """
     if folded(reference_column) not in ("reference", "part_id"):
         raise unknown("column", reference_column, ["reference", "part_id"], "--reference-column")
     name_of, log = _ABOUT[folded(reference_column)], read_log(path)
