@@ -11,7 +11,7 @@ from probewise.wording import unknown, validated
 
 
 def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
-    """`problem` with `changes`: parts of a problem file, and `prices` by test.
+    """Return `problem` with `changes`, which are parts of a problem file, and `prices` by test.
 
     Tables merge name by name, other fields are replaced, and None restores a field's default.
     """
@@ -46,7 +46,8 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
 
 
 def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
-    """Those of another model's changes that suit one with other tests, attributes or labels."""
+    """Keep those of another model's changes that suit one with other tests, attributes or
+    labels."""
     fitting: dict[str, Any] = {}
     for key, change in changes.items():
         if key in ("prices", "tests", "fees", "attributes") and change:
@@ -62,7 +63,7 @@ def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, 
 
 
 def merge_patch(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
-    """What changed, as a JSON merge patch (RFC 7396)."""
+    """Describe what changed, as a JSON merge patch (RFC 7396)."""
     patch = {}
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)

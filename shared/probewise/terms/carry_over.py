@@ -17,7 +17,10 @@ _Path = tuple[str, ...]
 
 
 class Amendment(NamedTuple):
-    """One that is in force, and that a new model lacks. None stands for a term's default."""
+    """An amendment that is in force, and that a new model lacks.
+
+    None stands for a term's default.
+    """
 
     term: str  # such as "tests.scan.price"
     value: Any
@@ -30,7 +33,9 @@ class Amendment(NamedTuple):
 def amendments_lacking(
     new: Problem, in_force: Problem, models: Sequence[tuple[Problem, Problem]]
 ) -> list[Amendment]:
-    """`models` holds each earlier model's terms as published, and as they stand.
+    """List the amendments in force that the `new` model lacks.
+
+    `models` holds each earlier model's terms as published, and as they stand.
 
     They are all needed, since a retrained model has the amendments of its time in its own file.
     """

@@ -38,7 +38,7 @@ def to_money(raw: object) -> Decimal:
 
 @lru_cache(maxsize=4096)  # a few prices are written very often
 def money_text(amount: Decimal | float) -> str:
-    """The one spelling of an amount: two places, and up to six where they are needed."""
+    """Write an amount in its one spelling: two places, and up to six where they are needed."""
     whole, _, fraction = f"{amount:.{PLACES}f}".partition(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
 
@@ -53,14 +53,14 @@ Money = Annotated[
 
 
 def amount_text(amount: Decimal | float | str) -> str:
-    """A price or a total, for people: exact, with its thousands marked."""
+    """Write a price or a total, for people: exact, with its thousands marked."""
     whole, _, fraction = money_text(abs(Decimal(amount))).partition(".")
     sign = "-" if Decimal(amount) < 0 else ""
     return f"{sign}{int(whole):,}.{fraction}"
 
 
 def mean_text(amount: Decimal | float, *, signed: bool = False) -> str:
-    """A mean or an estimate, for people: two places, or two digits of a small amount."""
+    """Write a mean or an estimate, for people: two places, or two digits of a small amount."""
     rounded = round(float(amount), 2 if abs(float(amount)) >= _SMALL else PLACES)
     text = amount_text(rounded if abs(rounded) >= _SMALL else f"{rounded:.2g}")
     return f"+{text}" if signed and rounded >= 0 else text

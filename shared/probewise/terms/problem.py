@@ -172,7 +172,7 @@ class Test(_Part):
 
 
 class Condition(_Part):
-    """Holds when the attribute's value certainly meets every comparison that is given."""
+    """A condition on a value, which holds if the value certainly meets every given comparison."""
 
     attribute: Name
     above: FiniteFloat | None = None
@@ -190,7 +190,7 @@ class Condition(_Part):
 
 
 class Rule(_Part):
-    """Orders tests (always, or when its conditions all hold) or forces a label."""
+    """A rule that orders tests (always, or when its conditions all hold) or forces a label."""
 
     name: Name
     when: Annotated[
@@ -249,7 +249,7 @@ class Problem(_Part):
         return self.tests[name]
 
     def label(self, raw: object, field: str | None = None) -> str:
-        """The problem's own spelling of a label."""
+        """Return the problem's own spelling of a label."""
         text = category_text(raw)
         alike = [label for label in self.labels if folded(label) == folded(text)]
         if not alike:
@@ -281,24 +281,29 @@ class Problem(_Part):
 
     @property
     def share_in_force(self) -> float:
-        """The fully tested share. Without one, nothing would show that a skipped test now fails."""
+        """The fully tested share, as stated or by default.
+
+        With spec limits the default is above 0, or nothing would show that a skipped test now
+        fails.
+        """
         if self.fully_tested_share is not None:
             return self.fully_tested_share
         return _SHARE_ON_A_LINE if self.has_spec_limits else 0.0
 
     @property
     def fallback_in_force(self) -> Literal["order-everything"] | None:
-        """The mode that the service switches to once a limit on misses is shown to be broken."""
+        """The mode that the service switches to once a maximum miss rate is shown to be
+        exceeded."""
         return "order-everything" if self.max_miss and self.fallback != "none" else None
 
     @property
     def fail_position(self) -> int:
-        """Among the two labels of a problem with test limits."""
+        """The position of the failing label, among the two of a problem with spec limits."""
         return self.labels.index(self.label(self.fail_label, "fail_label"))
 
     @cached_property
     def spec_limit_rules(self) -> tuple[Rule, ...]:
-        """A rule for each way to break a test limit."""
+        """A rule for each way to break a spec limit."""
         return tuple(
             Rule.model_construct(name=f"{name} {how}", when=(condition,), label=self.fail_label)
             for name, attribute in self.attributes.items()
@@ -307,19 +312,22 @@ class Problem(_Part):
 
     @cached_property
     def all_rules(self) -> tuple[Rule, ...]:
-        """The test limits and the safety net act as rules. Of two labels, the first one wins."""
+        """The problem's rules, with the spec limits and the safety net as rules too.
+
+        Of two forced labels, the first one wins.
+        """
         net = [Rule(name="safety net", order=self.reinstated)] if self.reinstated else []
         return (*self.spec_limit_rules, *self.rules, *net)
 
     @property
     def priced_attributes(self) -> list[str]:
-        """What the tests yield, also while the problem is not complete."""
+        """The attributes that the tests yield, also while the problem is not complete."""
         yielded = (a for name, test in self.tests.items() for a in test.attributes or (name,))
         return list(dict.fromkeys(yielded))
 
     @cached_property
     def attributes_by_code(self) -> dict[str, str]:
-        """Folded outside codes, and the attributes' own names."""
+        """The attributes by their folded outside codes, and by their own folded names."""
         coded: dict[str, str] = {}
         for name, attribute in self.attributes.items():
             for code in attribute.codes:
@@ -337,7 +345,10 @@ class Problem(_Part):
         return owners
 
     def attribute_coded(self, code: str, *, has_other_system: bool = False) -> str | None:
-        """A code of another system does not match one for which the problem names a system."""
+        """Find the attribute that a code or a name stands for, or return None.
+
+        A code of another system does not match one for which the problem names a system.
+        """
         name = code if code in self.attributes else self.attributes_by_code.get(folded(code))
         owners = self._attributes_by_bare_code.get(folded(code), set())
         if has_other_system:
@@ -345,7 +356,7 @@ class Problem(_Part):
         return name or (next(iter(owners)) if len(owners) == 1 else None)
 
     def code_of(self, name: str) -> str:
-        """A test's code: its own, or that of its one attribute, or its name."""
+        """Return a test's code: its own, or that of its one attribute, or its name."""
         test = self.tests[name]
         inherited = self.attributes[test.attributes[0]].codes if len(test.attributes) == 1 else ()
         return test.code or next(iter(inherited), name)
@@ -361,7 +372,7 @@ class Problem(_Part):
 
     @cached_property
     def implied_fees(self) -> dict[str, frozenset[str]]:
-        """Per attribute, the fees that every way of obtaining it incurs."""
+        """The fees that every way of obtaining an attribute incurs, by attribute."""
         implied: dict[str, frozenset[str]] = {}
         for test in self.tests.values():
             for name in test.attributes:
@@ -369,13 +380,16 @@ class Problem(_Part):
         return implied
 
     def fees_shown_by(self, values: Mapping[str, Value]) -> set[str]:
-        """The fees whose set-up must have been done to obtain these values. None shows nothing."""
+        """Find the fees whose set-up must have been done to obtain these values.
+
+        None shows nothing.
+        """
         obtained = (name for name, value in values.items() if value is not None)
         return {fee for name in obtained for fee in self.implied_fees.get(name, ())}
 
     @cached_property
     def full_price(self) -> Decimal:
-        """What testing everything costs: the tests of `cover`, and their fees."""
+        """The price of testing everything: the tests of `cover`, and their fees."""
         return self.price_of(self.cover(self.attributes))
 
     def cheapest_test_for(self, attribute: str) -> str:
@@ -388,7 +402,8 @@ class Problem(_Part):
         return sum([*(test.price for test in chosen), *(self.fees[f] for f in fees)], Decimal(0))
 
     def cover(self, attributes: Iterable[str]) -> list[str]:
-        """A cheap set of tests that yields these attributes and no other (greedy set cover)."""
+        """Choose a cheap set of tests that yields these attributes and no other (greedy set
+        cover)."""
         wanted = set(attributes)
         fitting = {
             name: set(test.attributes)
@@ -402,7 +417,7 @@ class Problem(_Part):
         return chosen
 
     def reads_values_like(self, other: "Problem") -> bool:
-        """Whether the attributes that both have are of the same kind, and in the same unit."""
+        """Tell whether the attributes that both have are of the same kind, and in the same unit."""
         shared = ((a, other.attributes.get(name, a)) for name, a in self.attributes.items())
         return all(
             own.kind == its.kind and (own.unit == its.unit or not (own.unit and its.unit))
@@ -410,11 +425,14 @@ class Problem(_Part):
         )
 
     def document(self) -> dict[str, Any]:
-        """The JSON form, without what is at its default."""
+        """Return the JSON form, without what is at its default."""
         return {"format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}
 
     def replaced(self, **changes: Any) -> "Problem":
-        """Validated, and without the cached properties that `model_copy` would carry along."""
+        """Return a validated copy with `changes`.
+
+        It lacks the cached properties that `model_copy` would carry along.
+        """
         return validated(
             Problem, {name: getattr(self, name) for name in Problem.model_fields} | changes
         )

@@ -31,7 +31,7 @@ class _Route(NamedTuple):
 
 
 def converted(problem: Problem, attribute: Attribute, number: float, unit: str) -> float:
-    """`number`, which is in `unit`, in the declared unit."""
+    """Convert `number` from `unit` to the attribute's declared unit."""
     if attribute.unit is None:
         return number
 
@@ -57,7 +57,10 @@ def converted(problem: Problem, attribute: Attribute, number: float, unit: str) 
 
 
 def is_unit(text: str) -> bool:
-    """A bare number is a UCUM code too, but is more likely the number of a part."""
+    """Tell whether a text names a unit.
+
+    A bare number is a UCUM code too, but is more likely the number of a part.
+    """
     given = spelling_of(text)
     codes = [given.exact or "", *given.in_any_case, *given.counts]
     return not text.strip().isdecimal() and any(_parsed(code) is not None for code in codes)
@@ -68,7 +71,10 @@ def is_registry_loaded() -> bool:
 
 
 def load_registry() -> None:
-    """This takes a second or two. Otherwise the first conversion does it."""
+    """Load the unit definitions now, which takes a second or two.
+
+    Otherwise the first conversion does it.
+    """
     with _LOADING:
         _registry()
 

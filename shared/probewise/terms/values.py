@@ -22,18 +22,19 @@ _NO_REACTION = ("negative", "neg", "nonreactive", "non-reactive", "non reactive"
 
 
 def tidy(text: str) -> str:
-    """Text without stray or invisible spaces, in one Unicode form."""
+    """Return text without stray or invisible spaces, in one Unicode form."""
     visible = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
     return " ".join(visible.split())
 
 
 def folded(text: str) -> str:
-    """What two spellings of one name have in common, whatever their case, width and spacing."""
+    """Reduce a name to what its spellings have in common, whatever their case, width and
+    spacing."""
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
 def category_text(raw: object) -> str:
-    """The text of a category or label that may have been given as a number or a boolean."""
+    """Return the text of a category or label that may have been given as a number or a boolean."""
     if isinstance(raw, bool | np.bool_):
         return "true" if raw else "false"
     if isinstance(raw, float | np.floating) and float(raw).is_integer():
@@ -42,19 +43,24 @@ def category_text(raw: object) -> str:
 
 
 def split_comparator(text: str) -> tuple[str, str]:
-    """("<", "0.01") for "< 0.01"; the comparator is empty for a plain number."""
+    """Split a value into its comparator and the rest, as ("<", "0.01") for "< 0.01".
+
+    The comparator is empty for a plain number.
+    """
     match = _COMPARATOR.match(text.strip().replace("\u2212", "-"))
     assert match  # both groups may be empty
     return _SPELLED.get(match[1], match[1]), match[2]
 
 
 def is_titre(raw: object) -> bool:
-    """Whether a value is a dilution, such as "1:160" or "<1:40"."""
+    """Tell whether a value is a dilution, such as "1:160" or "<1:40"."""
     return isinstance(raw, str) and bool(_TITRE.fullmatch(split_comparator(raw)[1]))
 
 
 def read_number(raw: object, *, titre: bool = False) -> tuple[str, float]:
-    """The comparator ("" if none) and the finite number in a value such as 7.2, "7,2" or ">60".
+    """Read the comparator and the finite number in a value such as 7.2, "7,2" or ">60".
+
+    The comparator is "" if there is none.
 
     As a `titre`, "1:160" is 160, and "negative" is 0.
     """
@@ -85,12 +91,15 @@ def read_number(raw: object, *, titre: bool = False) -> tuple[str, float]:
 
 
 def number_value(comparator: str, number: float) -> float | str:
-    """The stored form of a number, or of a bound."""
+    """Return the stored form of a number, or of a bound."""
     return f"{comparator}{repr(number).removesuffix('.0')}" if comparator else number
 
 
 def number_and_side(raw: object, *, titre: bool = False) -> tuple[float, int]:
-    """The nearest number that a value allows, and the side (-1, 0, 1) on which it may also lie."""
+    """Return the nearest number that a value allows, and the side on which it may also lie.
+
+    The side is -1, 0 or 1.
+    """
     comparator, number = read_number(raw, titre=titre)
     if not comparator:
         return number, 0
