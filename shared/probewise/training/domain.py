@@ -42,7 +42,7 @@ def fit_domain(training: Training) -> Domain:
 def with_strays_clipped(training: Training, domain: Domain) -> Training:
     """Pull each stray in to the nearest other value, so that a typing error cannot skew a model.
 
-    A reading that has test limits stays as it is, since a wild one is a failure to learn from.
+    A reading that has spec limits stays as it is, since a wild one is a failure to learn from.
     """
     is_stray = outside(domain.seen, training.values, np.zeros((1, 1), np.int8))
     is_stray &= [attribute.limits is None for attribute in training.problem.attributes.values()]

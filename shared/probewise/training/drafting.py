@@ -43,7 +43,7 @@ _WITHOUT_LABELS = (Real, Decimal, *_IN_ORDER)
 
 
 def problem_from_arguments(arguments: Mapping[str, Any]) -> Problem:
-    """The problem as far as the estimator's `get_params()` declare it."""
+    """Build the problem as far as the estimator's `get_params()` declare it."""
     terms = {name: arguments[name] for name in TERMS}
     if isinstance(terms["error_costs"], _WITHOUT_LABELS):  # they wait for the labels
         terms["error_costs"] = None
@@ -100,7 +100,10 @@ def drafted(
 
 
 def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> Problem:
-    """`declared`, with the table's attributes and labels. Names match in any letter case."""
+    """Complete `declared` with the table's attributes and labels.
+
+    Names match in any letter case.
+    """
     columns, units = list(frame.columns), units_of(frame)
     refuse_dates(declared, frame)
     if not declared.tests:
@@ -151,7 +154,10 @@ def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> 
 
 
 def refuse_dates(declared: Problem, frame: pd.DataFrame) -> None:
-    """Unless they are declared, since each would become a category that no new case has."""
+    """Refuse columns of dates or times, unless they are declared.
+
+    Each date would become a category that no new case has.
+    """
     stated = {folded(name) for name, a in declared.attributes.items() if a.kind or a.categories}
     for name, column in frame.items():
         if folded(name) not in stated and column.dtype.kind not in "biuf":
@@ -168,7 +174,7 @@ def refuse_dates(declared: Problem, frame: pd.DataFrame) -> None:
 
 
 def spelled(name: str, known: Sequence[str]) -> str:
-    """`name` as it is spelled among `known`, if it is there in any letter case."""
+    """Return `name` as it is spelled among `known`, if it is there in any letter case."""
     if name in known:
         return name
     return next((other for other in known if folded(other) == folded(name)), name)

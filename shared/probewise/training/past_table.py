@@ -24,7 +24,10 @@ _YES, _NO = ("yes", "y", "true", "t", "1", "x"), ("no", "n", "false", "f", "0", 
 
 @dataclass(frozen=True)
 class PastTable:
-    """n cases with A attributes. A NaN in `values` is unobtainable unless it is `not_ordered`."""
+    """A table of n past cases with A attributes.
+
+    A NaN in `values` is unobtainable unless it is `not_ordered`.
+    """
 
     problem: Problem
     values: Floats  # (n, A) as in a `Batch`
@@ -77,19 +80,20 @@ class PastTable:
 
     @property
     def censored(self) -> Flags:
-        """(n, A) with test limits: what a unit never got, and might have failed."""
+        """The (n, A) readings that a unit never got, and might have failed, under spec limits."""
         has_failed = self.labels == self.problem.fail_position
         censored: Flags = ~self.paid_for & has_failed[:, None]
         return censored
 
     @cached_property
     def weights(self) -> Floats:
-        """(n,) averaging 1, under which the labels are as common as the problem says."""
+        """The (n,) weights, averaging 1, under which the labels are as common as the problem
+        says."""
         return label_weights(self.problem, self.labels)
 
 
 def per_case(given: Any, frame: pd.DataFrame, field: str) -> pd.Series:
-    """A user's array or Series with one entry for each row of `frame`, under that row's number."""
+    """Index a user's array or Series, with one entry for each row of `frame`, by those rows."""
     entries = np.asarray(given, object)
     if entries.shape != (len(frame),):
         raise InputError(f"must have one entry for each of the {len(frame)} rows", field=field)
@@ -107,7 +111,7 @@ def group_codes(groups: Any, frame: pd.DataFrame) -> Indices | None:
 
 
 def marks(given: Any, frame: pd.DataFrame, field: str) -> Flags:
-    """(n,) from a user's column of yes and no. None says no for all."""
+    """Read a user's column of yes and no as (n,) flags. None says no for all."""
     if given is None:
         return np.zeros(len(frame), bool)
     column = per_case(given, frame, field)

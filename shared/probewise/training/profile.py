@@ -14,7 +14,10 @@ _PULL = 10  # rows' worth of the whole table's spread, for an attribute that is 
 
 
 def fit_profile(model: Model, training: Training, rows: int, progress: Progress) -> Arrays:
-    """`rows` is how many to work up, to see where each attribute is ordered."""
+    """Record how each attribute's values are spread, in all cases and where it is ordered.
+
+    `rows` is how many cases to work up, to see where each attribute is ordered.
+    """
     values = training.values
     edges = np.tile(np.arange(BINS - 1) + 0.5, (values.shape[1], 1))  # for category codes
     for column, attribute in enumerate(training.problem.attributes.values()):

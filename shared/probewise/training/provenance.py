@@ -17,8 +17,11 @@ _NEARLY_ALL_DISTINCT = 0.99
 
 
 def provenance(values: Floats, last_case: str | None) -> Arrays:
-    """A row leaves a checksum only if its values tell it apart: where rows with as many values
-    often agree, a new case would too."""
+    """Record which cases a model was trained on, as arrays for its file.
+
+    A row leaves a checksum only if its values tell it apart: where rows with as many values often
+    agree, a new case would too.
+    """
     checksums, filled = _checksums(values), (~np.isnan(values)).sum(axis=1)
     kept = [
         distinct
@@ -37,12 +40,15 @@ def has_provenance(arrays: Arrays) -> bool:
 
 
 def last_case_of(arrays: Arrays) -> str | None:
-    """Case ids rise with time, so the model has seen no case with a higher one."""
+    """Return the id of the newest case that a model was trained on, if it is recorded.
+
+    Case ids rise with time, so the model has seen no case with a higher one.
+    """
     return str(UUID(bytes=arrays[LAST_CASE].tobytes())) if LAST_CASE in arrays else None
 
 
 def were_trained_on(arrays: Arrays, values: Floats) -> Flags:
-    """(n,) for cases that are encoded for this model."""
+    """Tell which of n cases a model was trained on. The `values` must be encoded for this model."""
     return np.isin(_checksums(values), arrays.get(_ROW_CHECKSUMS, []))
 
 

@@ -40,7 +40,10 @@ class Trained(NamedTuple):
 
 @dataclass(frozen=True)
 class Trainer:
-    """Trains any number of policies on one table. They share the work that they have in common."""
+    """A trainer of any number of policies on one table.
+
+    They share the work that they have in common.
+    """
 
     table: PastTable
     source: Any  # the table as the user gave it, for a user's own classifier

@@ -30,7 +30,10 @@ _ENOUGH_SAMPLED = 20  # cases of a label, for them alone to speak for the rest
 
 @dataclass(frozen=True)
 class Replay:
-    """n cases. For a blocked one, `given` is the label that the model had reached by then."""
+    """The replay of a model on n cases.
+
+    For a blocked case, `given` is the label that the model had reached by then.
+    """
 
     round_ordered: Indices  # (n, T) as in a `Simulation`
     given: Indices  # (n,) positions of labels; the number of labels for a referral

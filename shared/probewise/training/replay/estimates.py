@@ -21,7 +21,7 @@ class Interval(TypedDict):
 
 @dataclass(frozen=True)
 class Amounts:
-    """(n,) an amount for each case, and the least and the most that it can be.
+    """An (n,) amount for each case, and the least and the most that it can be.
 
     For a case whose amount is known, `least` and `most` say what a similar case might come to.
     """
@@ -61,14 +61,14 @@ class Sample:
 
     @cached_property
     def weights(self) -> Floats:
-        """(n,) `counts` at the stated prevalences, averaging 1."""
+        """The (n,) `counts` at the stated prevalences, averaging 1."""
         return self.counts * self.table.weights
 
     def mean(self, values: Floats | Flags | Indices) -> float:
         return round(float(np.average(values, weights=self.weights)), 6)
 
     def interval(self, amounts: Amounts, *, less: Floats | None = None) -> Interval:
-        """The mean, of the difference if `less` holds another figure's `contributions`.
+        """Estimate the mean, or that of the difference if `less` holds another's `contributions`.
 
         It is a normal interval, with two changes. Unknown cases take their least amount at its
         lower end, and their most at its upper end. And a rare, dear error among the cases that
@@ -88,7 +88,8 @@ class Sample:
         return _rounded(mean, low, ends[1])
 
     def contributions(self, values: Floats) -> Floats:
-        """(n,) terms whose plain mean is the estimate, and whose spread gives its variance."""
+        """Return (n,) terms whose plain mean is the estimate, and whose spread gives its
+        variance."""
         stood_for = self._mean_of_stand_ins(values)[self.table.labels]
         return np.where(self.counts > 0, values + self._extra * (values - stood_for), stood_for)
 
@@ -196,7 +197,7 @@ def _rounded(mean: float, low: float, high: float) -> Interval:
 
 
 def counts_by_label(raw: Floats, labels: Indices) -> Floats:
-    """`raw` counts, with what exceeds 1 scaled so that each label's add up to its cases."""
+    """Scale what exceeds 1 in the `raw` counts, so that each label's add up to its cases."""
     extra = np.maximum(raw - 1, 0)
     uncounted, offered = (np.bincount(labels, each) for each in (raw == 0, extra))
     counts: Floats = (raw > 0) + extra * (uncounted / (offered + 1e-300))[labels].clip(max=1e200)

@@ -34,7 +34,7 @@ class PastPractice:
 
     @cached_property
     def ordered(self) -> Flags:
-        """(n, T) a cheap set of tests that explains each case's filled cells."""
+        """A cheap (n, T) set of tests that explains each case's filled cells."""
         tariff, paid_for = self.table.tariff, self.table.paid_for
         return tariff.cover(~paid_for, paid_for @ tariff.yields.T > 0)
 
@@ -83,7 +83,10 @@ class PastPractice:
 
 
 def given_labels(given: Any, frame: pd.DataFrame, problem: Problem) -> Indices | None:
-    """For `PastPractice.given`. An empty entry is a referral if the problem has a cost for one."""
+    """Encode the labels that were given at the time, for `PastPractice.given`.
+
+    An empty entry is a referral if the problem has a cost for one.
+    """
     if given is None:
         return None
     column = per_case(given, frame, "given")

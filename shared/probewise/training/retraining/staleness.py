@@ -35,7 +35,10 @@ class Stale(NamedTuple):
 
 
 def stale_rows(problem: Problem, past: PastCases, seed: int) -> Stale:
-    """`past` is as `retraining_table` gives it."""
+    """Find how many of the first rows are stale, and what has changed since.
+
+    `past` is as `retraining_table` gives it.
+    """
     frame, labels = rows_for_problem(problem, past.X, past.y)
     table = PastTable.of(problem, frame, labels, NOT_ORDERED, past.about["sampled"])
     history = int((past.about["time"] <= 0).sum())

@@ -26,10 +26,12 @@ _LEFT_OUT = {
 def retraining_table(
     problem: Problem, cases: Sequence[LiveCase], history: PastCases | None = None, seed: int = 0
 ) -> PastCases:
-    """A blank means not ordered, in `history` too. The live cases count as later than all of it.
+    """Build the table to retrain on, from the service's cases and the earlier `history`.
 
-    A live case that was not fully tested lacks just what another model would want to see, and so
-    it may fit the model, but not show its limit on misses.
+    A blank means not ordered, in `history` too. The live cases count as later than all of it.
+
+    A live case that was not fully tested lacks just what another model would want to see, and so it
+    may fit the model, but not show its maximum miss rate.
     """
     labels = set(map(folded, problem.labels))
     reasons = [
@@ -60,7 +62,7 @@ def without_first(rows: int, past: PastCases) -> PastCases:
 
 
 def with_blanks_as(blank: Blank, history: PastCases) -> PastCases:
-    """Says in each cell what `blank` says of the whole table."""
+    """Write into each empty cell what `blank` says of the whole table."""
     if blank == UNOBTAINABLE:
         history.X = history.X.astype(object).fillna(UNOBTAINABLE)
     return history

@@ -26,7 +26,11 @@ class HoldOut(NamedTuple):
 def hold_out(
     table: PastTable, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
 ) -> HoldOut:
-    """The latest cases if there are `times`, and otherwise a random choice of cases or groups."""
+    """Choose the cases to hold out for showing the maximum miss rate.
+
+    They are the latest cases if there are `times`, and otherwise a random choice of cases or
+    groups.
+    """
     labels = table.labels
     place = _places(labels, seed, times, groups, fit_only)
     ends = [

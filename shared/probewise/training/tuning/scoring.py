@@ -18,7 +18,7 @@ _MOST_ROWS_FOR_COSTS = 5_000
 
 
 class Misses(NamedTuple):
-    """Among the cases of one label. The counts are as in `LabelEvidence`."""
+    """The misses among the cases of one label. The counts are as in `LabelEvidence`."""
 
     cases: int = 0
     missed: float = 0
@@ -45,7 +45,7 @@ class Scorer:
         self._groups, self._worth = groups, worth
 
     def misses(self, model: Model) -> dict[int, Misses]:
-        """By the position of each label that has a limit."""
+        """Count a model's misses, by the position of each label that has a maximum miss rate."""
         return {label: self._misses(model, label) for label in self.max_miss}
 
     def costs(self, model: Model) -> Costs:
@@ -101,7 +101,7 @@ class Scorer:
 
 
 def false_alarms(sample: Sample, given: Indices) -> Floats:
-    """(labels,) the share of the other labels' cases that are given each label, or referred."""
+    """Return, for each label, the share of the other labels' cases that get it or are referred."""
     count = len(sample.table.problem.labels)
     labels = np.arange(count)[:, None]
     weights = sample.weights * (sample.table.labels != labels)

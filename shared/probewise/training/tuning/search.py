@@ -38,7 +38,10 @@ _MOST_FITTED_ROWS = 10_000  # for choosing the settings
 
 
 def implied_costs(model: Model, table: PastTable, split: HoldOut) -> Problem | None:
-    """The problem at about the miss costs that its limit will take; None if they are its own."""
+    """Return the problem at about the miss costs that its maximum miss rate will take.
+
+    Return None if those are its own costs.
+    """
     surcharges = likely_setting(_switched_on(model), _on_fitted_cases(table, split))
     return with_surcharges(model.problem, surcharges) if surcharges.any() else None
 
@@ -80,7 +83,7 @@ class Tuning:
         return self._with_evidence(min(candidates, key=lambda at: self._costs(at).total))
 
     def refusal(self) -> str:
-        """Why there is no such setting, and what can be had."""
+        """Say why no setting shows the maximum miss rate, and what can be had."""
         problem, max_miss = self._problem, self._held.max_miss
         asked = ", ".join(
             f"{percent(maximum)} of {name}" for name, maximum in problem.max_miss.items()

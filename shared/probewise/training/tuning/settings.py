@@ -27,7 +27,10 @@ def set_to(model: Model, surcharges: Floats) -> Model:
 
 
 def surcharges_at(model: Model, steps: Floats) -> Floats:
-    """`steps` is (labels,). A label has no surcharge at step 0 or below, or without a limit."""
+    """Compute the surcharges at the (labels,) `steps`.
+
+    A label has no surcharge at step 0 or below, or without a maximum miss rate.
+    """
     stated = model.tariff.loss.max(axis=1)
     has_max_miss = np.isin(model.problem.labels, list(model.problem.max_miss))
     raised = _first_costs(model) * 2 ** (steps / _STEPS_TO_DOUBLE)
@@ -35,14 +38,14 @@ def surcharges_at(model: Model, steps: Floats) -> Floats:
 
 
 def steps_of(model: Model) -> Floats:
-    """The inverse of `surcharges_at`, for the model's own setting."""
+    """Return the steps of the model's own setting, as the inverse of `surcharges_at`."""
     costs = model.tariff.loss.max(axis=1) + model.arrays.get(SURCHARGES, 0)
     steps: Floats = _STEPS_TO_DOUBLE * np.log2(np.maximum(costs / _first_costs(model), 1))
     return steps
 
 
 def likely_setting(model: Model, fitted: Scorer) -> Floats:
-    """About the least that keeps the model's own training cases within the limit."""
+    """Find about the least setting that keeps the training cases within the maximum miss rate."""
 
     def setting(step: int) -> Floats:
         return surcharges_at(model, np.full(len(model.problem.labels), step))
@@ -56,12 +59,15 @@ def likely_setting(model: Model, fitted: Scorer) -> Floats:
 
 
 def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Floats]:
-    """`fitted` scores on the model's own training cases; `held_cases` is a count for each label."""
+    """List the settings to try on the held-out cases, in order.
+
+    `fitted` scores on the model's own training cases; `held_cases` is a count for each label.
+    """
     start = _blind_step(model, fitted)
     steps = [*range(start + _EVERY_STEP + 1), *(start + _FEWER_STEPS)]
 
     def share_of_max_miss(label: int, misses: Misses, rate: float) -> float:
-        """The bound that the held-out cases would give at this `rate`, over the limit."""
+        """Return the held-out cases' bound at this `rate`, over the maximum miss rate."""
         cases = misses.effective_cases * held_cases[label] / misses.cases
         return upper_bound(rate * cases, cases, model.problem.confidence) / fitted.max_miss[label]
 
