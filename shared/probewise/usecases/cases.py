@@ -39,7 +39,10 @@ def open_case(work: UnitOfWork, opening: Opening) -> StoredCase:
 
 
 def open_or_hold(work: UnitOfWork, problem: str, reference: str, sent_as: Sequence[str]) -> Receipt:
-    """For a connector. `sent_as` is the same for a second delivery, which is then a repeat."""
+    """Open a case for a connector, or hold the request if it cannot be used.
+
+    `sent_as` is the same for a second delivery, which is then a repeat.
+    """
     envelope = Identity(digest("opening", work.caller.actor, *sent_as), digest(problem, reference))
     body = {"problem": problem, "reference": reference}
     return take_in(work, [Incoming(Opening.kind, body, work.caller, envelope)])[0]
@@ -52,7 +55,7 @@ def get_case(work: UnitOfWork, case_id: str) -> StoredCase:
 def get_for_each(
     work: UnitOfWork, wanted: Sequence[tuple[Caller, str]]
 ) -> list[StoredCase | NotFoundError]:
-    """Several callers' cases at once, each within its own caller's reach."""
+    """Fetch several callers' cases at once, each within its own caller's reach."""
     found = cases.get_each(work.connection, [(caller.scope, id) for caller, id in wanted])
     return [stored or cases.not_found(id) for stored, (_, id) in zip(found, wanted, strict=True)]
 
@@ -82,7 +85,10 @@ def history(work: UnitOfWork, case_id: str, *, after: int = 0, limit: int) -> li
 def search(
     work: UnitOfWork, wanted: CaseSearch, *, before: str | None = None, limit: int
 ) -> list[StoredCase]:
-    """Newest first. `before` is the id of the last case of the page before."""
+    """List the cases that match, newest first.
+
+    `before` is the id of the last case of the page before.
+    """
     return cases.search(work.connection, work.caller.scope, wanted, before=before, limit=limit)
 
 
@@ -91,13 +97,16 @@ def place(work: UnitOfWork, wanted: CaseSearch, before: str | None, size: int) -
 
 
 def holding_references(work: UnitOfWork, references: Collection[str]) -> list[CaseHeader]:
-    """The cases within reach that these references stand for now."""
+    """Find the cases within reach that these references stand for now."""
     found = cases.headers_by_reference(work.connection, references)
     return [case for case in found if work.caller.scope.allows(case.problem)]
 
 
 def all_matching(begin: BeginWork, wanted: CaseSearch) -> Iterator[Case]:
-    """Each page is read in a unit of work of its own, so a slow reader holds no connection."""
+    """Yield every case that matches, newest first.
+
+    Each page is read in a unit of work of its own, so a slow reader holds no connection.
+    """
     before = None
     while True:
         with begin() as work:
@@ -155,7 +164,7 @@ def record_outcome(work: UnitOfWork, case_id: str, label: str) -> StoredCase:
 
 
 def retry(work: UnitOfWork, case_id: str) -> StoredCase:
-    """Give the inputs of a case that was set aside back to the workers."""
+    """Give the inputs of a quarantined case back to the workers."""
     stored = work.case(case_id)
     if stored.fault is None:
         raise ConflictError("the case is not set aside")

@@ -27,7 +27,10 @@ class Entry(NamedTuple):
 
 
 def stamp_of(entry: Entry | None) -> str:
-    """The same before and after a worker has handled the entry, and another for another entry."""
+    """Compute a stamp that tells one entry from another.
+
+    It is the same before and after a worker has handled the entry.
+    """
     return digest(entry.text, entry.actor, entry.reason or "") if entry else "none"
 
 
@@ -39,7 +42,7 @@ class Entries:
 
 
 def latest(work: UnitOfWork, case_id: str) -> Entries:
-    """With the inputs that wait for a worker."""
+    """Return a case's latest entries, counting the inputs that wait for a worker."""
     entries = Entries()
     for said, actor, time in _in_turn(work, work.case(case_id).case.id):
         match said:
@@ -56,7 +59,10 @@ def latest(work: UnitOfWork, case_id: str) -> Entries:
 
 
 def lock(work: UnitOfWork, case_id: str) -> Entries:
-    """Until this unit of work ends, others who call this for the case wait."""
+    """Lock a case, and return its latest entries.
+
+    Until this unit of work ends, others who call this for the case wait.
+    """
     database.lock_for_cases(work.connection, [work.case(case_id).case.id])
     return latest(work, case_id)
 

@@ -74,7 +74,7 @@ def discard(work: UnitOfWork, held_id: int, reason: str) -> HeldRow:
 
 
 def discard_older(work: UnitOfWork, before: datetime) -> int:
-    """Some of those that nobody has dealt with. Returns how many."""
+    """Discard some of the older held messages that nobody has dealt with, and return how many."""
     ids = held.lock_older(work.connection, before, _DISCARDED_AT_ONCE)
     for held_id in ids:
         discard(work, held_id, "It was held for longer than PROBEWISE_KEEP_HELD_DAYS.")
@@ -82,9 +82,11 @@ def discard_older(work: UnitOfWork, before: datetime) -> int:
 
 
 def apply_those_missed_by_opening(work: UnitOfWork, within_seconds: float = math.inf) -> bool:
-    """A result and its case's opening that come at the same moment cannot see each other.
+    """Apply the held results whose case has opened without them.
 
-    Only results that came `within_seconds` are looked at. False if there may be more.
+    A result and its case's opening that come at the same moment cannot see each other.
+
+    Only results that came `within_seconds` are looked at. It returns False if there may be more.
     """
     seconds = min(within_seconds, work.settings.hold_seconds)
     rows = held.lock_missed_by_opening(work.connection, seconds, _APPLIED_AT_ONCE)

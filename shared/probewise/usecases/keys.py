@@ -35,7 +35,7 @@ class NewKey(BaseModel):
 
 
 def create(work: UnitOfWork, key: NewKey) -> tuple[KeyRow, str]:
-    """The key, and its secret, which is not stored."""
+    """Create a key, and return it with its secret, which is not stored."""
     secret = f"pw_{secrets.token_urlsafe(32)}"
     if not keys.add(
         work.connection, key.name, _hash(secret), key.role, key.problems, key.expires_at
@@ -47,7 +47,7 @@ def create(work: UnitOfWork, key: NewKey) -> tuple[KeyRow, str]:
 
 
 def create_under_free_name(work: UnitOfWork, key: NewKey) -> tuple[KeyRow, str]:
-    """NAME, or else NAME-2, NAME-3 and so on."""
+    """Create a key under the first free name of NAME, NAME-2, NAME-3 and so on."""
     taken = {each.name for each in list_keys(work)}
     names = chain([key.name], (f"{key.name}-{number}" for number in count(2)))
     free = next(name for name in names if name not in taken)
@@ -67,7 +67,7 @@ def list_keys(work: UnitOfWork) -> list[KeyRow]:
 
 
 def find_by_secret(work: UnitOfWork, secret: str) -> KeyRow | None:
-    """None if the key is unknown, expired or revoked."""
+    """Find the key with this secret, or return None if it is unknown, expired or revoked."""
     return find_by_secrets(work, [secret])[0]
 
 
@@ -77,7 +77,10 @@ def find_by_secrets(work: UnitOfWork, given: Sequence[str]) -> list[KeyRow | Non
 
 
 def sign_in(work: UnitOfWork, secret: str) -> str | None:
-    """A secret for the console's cookie, which stands for the key while both last."""
+    """Start a console session, and return the secret for its cookie.
+
+    The secret stands for the key while both last. Return None if the key is not valid.
+    """
     key = find_by_secret(work, secret)
     if key is None:
         return None

@@ -24,7 +24,10 @@ _PAGE = 1000
 def cases_with_outcomes(
     work: UnitOfWork, wanted: CaseSearch, *, before: str | None, limit: int
 ) -> tuple[list[LiveCase], str | None]:
-    """The finished ones among the next `limit` cases, newest first; and where to go on."""
+    """List the finished cases among the next `limit` that have an outcome, newest first.
+
+    The cursor at which to go on is returned too.
+    """
     active = work.problem(wanted.problem or "")
     found = cases.search(work, replace(wanted, with_outcome=True), before=before, limit=limit)
     endings = totals.endings(work.connection, active.name)
@@ -53,7 +56,10 @@ def cases_with_outcomes(
 def compare_models(
     begin: BeginWork, name: str, version: int, against: int | None, *, keep_terms: bool
 ) -> tuple[int, Comparison]:
-    """`version` under the terms that it would be activated with. Returns the other's version."""
+    """Compare `version`, under the terms that it would be activated with, against another.
+
+    The other's version is returned with the comparison.
+    """
     with begin() as work:
         against = against or work.problem(name).active_model
         rows = [models.get_model(work, name, each) for each in (against, version)]

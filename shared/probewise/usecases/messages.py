@@ -13,5 +13,8 @@ Message = Opening | AddressedResult
 
 
 def take_in_for_each(work: UnitOfWork, sent: Sequence[tuple[Caller, Message]]) -> list[Receipt]:
-    """Each within its own sender's reach. Raises if any cannot be used."""
+    """Take in several senders' messages, each within its own sender's reach.
+
+    Raises if any cannot be used.
+    """
     return take_in_or_refuse(work, [Incoming(each.kind, each, sender) for sender, each in sent])

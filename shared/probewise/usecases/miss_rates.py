@@ -22,14 +22,17 @@ def live_miss_rates(tallied: Totals, name: str, version: int, terms: Problem) ->
 def miss_rate_evidence(
     work: UnitOfWork, name: str, version: int, revision: int
 ) -> dict[str, Any] | None:
-    """From a model's training, with whether it still holds under the revision."""
+    """Return the evidence from a model's training, with whether it holds under the revision."""
     terms = work.terms(name, revision)
     evidence = work.catalog.evidence(work.connection, name, version) if terms.max_miss else None
     return evidence.document(terms) if evidence else None
 
 
 def act_on_what_is_due(work: UnitOfWork) -> None:
-    """End an off switch whose time is up, and record a broken limit. One step for each problem."""
+    """End an off switch whose time is up, and record an exceeded maximum miss rate.
+
+    It takes one step for each problem.
+    """
     for problem in list_problems(work):
         if _due(work, problem):
             events.lock_administration(work.connection)

@@ -37,7 +37,7 @@ def model_file(work: UnitOfWork, name: str, version: int) -> ModelFile:
 
 
 def active_model(work: UnitOfWork, name: str) -> Model:
-    """Under its current terms."""
+    """Return a problem's active model, under its current terms."""
     problem = work.problem(name)
     return work.catalog.model(work.connection, name, problem.active_model, problem.revision)
 
@@ -107,7 +107,10 @@ def _would_lose(version: int, safeguards: Sequence[Amendment]) -> ConflictError:
 
 
 def preview_activation(work: UnitOfWork, model: ModelRow) -> Activation:
-    """What activating it with `keep_terms` would keep and drop. Nothing is changed."""
+    """Work out what activating a model with `keep_terms` would keep and drop.
+
+    Nothing is changed.
+    """
     _, kept, dropped = _carried_over(
         work, model, terms_to_revise(work, model.problem), keep_terms=True
     )
@@ -115,7 +118,7 @@ def preview_activation(work: UnitOfWork, model: ModelRow) -> Activation:
 
 
 def terms_if_activated(work: UnitOfWork, model: ModelRow, *, keep_terms: bool) -> Problem:
-    """Apart from the switches."""
+    """Return the terms that a model would have if it were activated, apart from the switches."""
     terms = terms_to_revise(work, model.problem)
     return _carried_over(work, model, terms, keep_terms=keep_terms)[0]
 

@@ -75,7 +75,10 @@ def check_schema(work: UnitOfWork) -> str:
 
 
 def check_workers(work: UnitOfWork) -> str:
-    """A sweep goes through Celery and drains the inbox, so a recent one shows that both work."""
+    """Say whether the workers are working, or what is wrong.
+
+    A sweep goes through Celery and drains the inbox, so a recent one shows that both work.
+    """
     known, patience = workers.listing(work.connection), work.settings.stall_seconds
     working = [each for each in known if each.swept_ago is not None and each.swept_ago < patience]
     if not working:

@@ -18,7 +18,7 @@ def save(work: UnitOfWork, rows: Collection[ObservationRow]) -> None:
 def search(
     work: UnitOfWork, ids: Collection[str] | None, *, after: tuple[str, str] | None, limit: int
 ) -> list[ObservationRow]:
-    """By id and sender. An instrument finds only its own."""
+    """List the stored observations, ordered by id and sender. An instrument finds only its own."""
     return observations.search(work.connection, work.caller, ids, after=after, limit=limit)
 
 

@@ -24,14 +24,14 @@ def get_order(work: UnitOfWork, order_id: str) -> OrderRow:
 
 
 def full_id(work: UnitOfWork, order_id: str) -> str:
-    """For a short id. Other text is kept."""
+    """Expand a short order id to the full one, and return any other text as it is."""
     return orders.full_id(work.connection, order_id)
 
 
 def search(
     work: UnitOfWork, wanted: OrderSearch, *, after: tuple[str, int] | None = None, limit: int
 ) -> list[OrderRow]:
-    """Orders of the oldest cases first."""
+    """List the orders that match, those of the oldest cases first."""
     return orders.search(work.connection, work.caller.scope, wanted, after=after, limit=limit)
 
 
@@ -58,7 +58,7 @@ class OrderProgress(NamedTuple):
 
     @property
     def ending(self) -> str:
-        """Of an order that is not open, also if a worker has yet to end it."""
+        """How an order that is not open has ended, also if a worker has yet to end it."""
         if not self.missing:
             return "fulfilled"
         return "cancelled" if self.order.status == "open" else self.order.status

@@ -23,7 +23,8 @@ from probewise.wording import listed, validated
 
 
 class OutcomeMessage(Message):
-    """Names a case by `case_id`, or by `reference` (and `problem`, if needed)."""
+    """An outcome, which names its case by `case_id` or by `reference` (and `problem`, if
+    needed)."""
 
     case_id: Name | None = None
     problem: Name | None = None
@@ -48,7 +49,10 @@ class _Found(NamedTuple):
 
 
 def post_outcomes(work: UnitOfWork, items: Sequence[Any]) -> list[OutcomeReceipt]:
-    """An item that cannot be used is refused with its reason, and the others go on."""
+    """Queue outcomes for their cases, and return a receipt for each.
+
+    An item that cannot be used is refused with its reason, and the others go on.
+    """
     enforce("max_batch_results", len(items), "outcomes in one batch", "items")
     found = _find_cases(work, items)
     labels: dict[CaseHeader, set[str]] = defaultdict(set)

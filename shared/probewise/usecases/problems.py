@@ -22,24 +22,24 @@ def list_problems(work: UnitOfWork) -> list[ProblemRow]:
 
 
 def get_revision(work: UnitOfWork, name: str, revision: int | None = None) -> RevisionRow:
-    """By default, the active model's current one."""
+    """Fetch a revision of a problem: by default, the active model's current one."""
     problem = work.problem(name)
     return problems.get_revision(work.connection, name, revision or problem.revision)
 
 
 def terms_in_force(work: UnitOfWork) -> dict[str, Problem]:
-    """Those of each problem's active model."""
+    """Return the terms of each problem's active model, by problem."""
     return {each.name: work.terms(each.name, each.revision) for each in list_problems(work)}
 
 
 def lock_terms(work: UnitOfWork, name: str) -> ProblemRow:
-    """Nobody else changes the problem until this unit of work ends."""
+    """Lock and return a problem, which nobody else can change until this unit of work ends."""
     events.lock_administration(work.connection)
     return work.problem(name)
 
 
 def amendments(work: UnitOfWork, name: str) -> list[tuple[Event, ProblemRevised]]:
-    """Of the active model, newest first."""
+    """List the amendments of the active model, newest first."""
     model = name, work.problem(name).active_model
     return [
         (event, change)
@@ -53,7 +53,10 @@ def amendments(work: UnitOfWork, name: str) -> list[tuple[Event, ProblemRevised]
 
 
 def terms_of_every_model(work: UnitOfWork, name: str | None) -> dict[ModelRow, Problem]:
-    """Of one problem, or of all that the caller may reach. Oldest model first."""
+    """Return the terms of every model, oldest model first.
+
+    They are those of one problem, or of all that the caller may reach.
+    """
     if name is not None:
         work.problem(name)
     models = problems.models_of(work.connection, work.caller.scope, name)
@@ -61,13 +64,19 @@ def terms_of_every_model(work: UnitOfWork, name: str | None) -> dict[ModelRow, P
 
 
 def terms_to_revise(work: UnitOfWork, name: str) -> dict[ModelRow, Problem]:
-    """The same, but not through the catalog, which must not keep a revision before its commit."""
+    """Return the terms of each of a problem's models, read from the database itself.
+
+    The catalog is bypassed, since it must not keep a revision before its commit.
+    """
     models = problems.models_of(work.connection, work.caller.scope, work.problem(name).name)
     return {each: problems.get_terms(work.connection, name, each.revision) for each in models}
 
 
 def check_tests(work: UnitOfWork, name: str, tests: Collection[str], field: str) -> None:
-    """Open cases keep their model, so a test of any model can still be on order."""
+    """Refuse a test that none of the problem's models has.
+
+    Open cases keep their model, so a test of any model can still be on order.
+    """
     known = {test for terms in terms_of_every_model(work, name).values() for test in terms.tests}
     for test in tests:
         if test not in known:

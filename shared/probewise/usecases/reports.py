@@ -51,7 +51,10 @@ def training_table(
     fully_tested: bool | None,
     with_outcome: bool,
 ) -> Iterator[list[Any]]:
-    """A header, and a row for each finished case. An unknown problem raises before the first."""
+    """Return a training table: a header, and a row for each finished case.
+
+    An unknown problem raises before the first row.
+    """
     with begin() as work:
         terms = {model.version: each for model, each in terms_of_every_model(work, name).items()}
     attributes = list(

@@ -23,7 +23,10 @@ _LATE_REPORTS = timedelta(minutes=10)  # how long after the failed unit earlier 
 
 
 def reinstate(work: UnitOfWork, case: Case, test: str, limit: str) -> None:
-    """In every model that has the test, so also for open cases. `case` has failed it."""
+    """Bring back a skipped test that `case` has failed.
+
+    It comes back in every model that has the test, so also for open cases.
+    """
     events.lock_administration(work.connection)
     every_model = problems.terms_to_revise(work, case.problem)
     own = next(terms for model, terms in every_model.items() if model.version == case.model_version)
@@ -40,8 +43,11 @@ def reinstate(work: UnitOfWork, case: Case, test: str, limit: str) -> None:
 def suspects(
     work: UnitOfWork, name: str, test: str, since: datetime | int, *, before: str | None, limit: int
 ) -> tuple[list[StoredCase], str | None]:
-    """Among the next `limit` cases, newest first, those that passed without the test; and where to
-    go on. `since` is a time, or how many good samples to go back from the test's reinstatement."""
+    """List those of the next `limit` cases that passed without the test, newest first.
+
+    The cursor at which to go on is returned too. `since` is a time, or how many good samples to go
+    back from the test's reinstatement.
+    """
     problems.check_tests(work, name, [test], "test")
     *_, terms = (t for t in problems.terms_of_every_model(work, name).values() if test in t.tests)
     if isinstance(since, datetime):

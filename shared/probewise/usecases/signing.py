@@ -32,7 +32,10 @@ class KeyChange(NamedTuple):
 def change_key(
     work: UnitOfWork, sealer: Sealer, reason: str, *, old_key_file: Path | None, lost: bool
 ) -> KeyChange:
-    """The new key is the one in the sealer's file. If that is the old one, or none, one is made."""
+    """Change the signing key, and record the change.
+
+    The new key is the one in the sealer's file. If that is the old one, or none, one is made.
+    """
     database.lock(work.connection, database.Lock.SEALING)
     last = last_checkpoint(work.connection)
     if last is None:
@@ -72,7 +75,10 @@ def change_key(
 
 
 def accept_restore(work: UnitOfWork, sealer: Sealer, reason: str) -> StoreRestored:
-    """Every sealer with this key then goes on from the checkpoints that the store has."""
+    """Record that the store was restored from a backup.
+
+    Every sealer with this key then goes on from the checkpoints that the store has.
+    """
     connection = work.connection
     database.lock(connection, database.Lock.SEALING)
     try:

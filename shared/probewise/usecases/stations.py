@@ -30,7 +30,7 @@ def in_force(work: UnitOfWork, name: str, known_sha256: str | None) -> InForce:
 
 
 def post_reports(work: UnitOfWork, reports: Sequence[Any]) -> list[Receipt]:
-    """Holds those that do not replay."""
+    """Take in stations' reports, and hold those that do not replay."""
     enforce("max_batch_results", len(reports), "reports in one batch", "items")
     messages = [
         Incoming(StationReport.kind, each, work.caller, _envelope(each)) for each in reports

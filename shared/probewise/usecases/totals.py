@@ -83,7 +83,10 @@ class Figures:
 def cases_opened(
     work: UnitOfWork, first: date | None = None, last: date | None = None, *, by_day: bool = False
 ) -> list[Cases]:
-    """Of every problem within reach. Days are in UTC, and both ends are included."""
+    """Return the totals of the cases opened in a period, for every problem within reach.
+
+    Days are in UTC, and both ends are included.
+    """
     rows = totals.cases_opened(work.connection, work.caller.scope, first, last, by_day=by_day)
     versions = problems.versions_by_revision(work.connection, work.caller.scope)
     return [Cases(row, versions[row.problem, row.revision] if row.revision else 0) for row in rows]
@@ -92,12 +95,12 @@ def cases_opened(
 def spend_by_day(
     work: UnitOfWork, problem: str | None, first_day: date | None, last_day: date | None
 ) -> list[SpendRow]:
-    """By the day of the charge, whenever its case was opened."""
+    """Add up the spend by the day of the charge, whenever its case was opened."""
     return totals.spend_by_day(work.connection, work.caller.scope, problem, first_day, last_day)
 
 
 def figures_by(key: Callable[[Cases], _Key], found: Iterable[Cases]) -> dict[_Key, Figures]:
-    """A key that no case has gives empty figures."""
+    """Add up the cases' figures by `key`. A key that no case has gives empty figures."""
     grouped: dict[_Key, Figures] = defaultdict(Figures)
     for cases in found:
         grouped[key(cases)].add(cases)
@@ -109,6 +112,6 @@ def by_problem(found: Iterable[Cases]) -> dict[str, Figures]:
 
 
 def by_model(found: Iterable[Cases]) -> dict[tuple[str, int], Figures]:
-    """Of the cases whose saving counts."""
+    """Add up the figures of the cases whose saving counts, by problem and model version."""
     saving = (cases for cases in found if cases.model_version)
     return figures_by(lambda cases: (cases.row.problem, cases.model_version), saving)
