@@ -16,12 +16,12 @@ CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def one_line(text: object) -> str:
-    """A user's text in a form that cannot begin a line, or rearrange what stands beside it."""
+    """Put a user's text in a form that cannot begin a line, or rearrange what stands beside it."""
     return CONTROL.sub("\ufffd", re.sub(r"\r?\n", " ", str(text)))
 
 
 def quoted(text: object, width: int = 60) -> str:
-    """A user's text as it appears in a message: on one line, escaped, and short."""
+    """Quote a user's text for a message: on one line, escaped, and short."""
     escaped = repr(text) if isinstance(text, str) else str(text)
     return escaped if len(escaped) <= width else escaped[: width - 1] + "…"
 
@@ -33,12 +33,12 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 
 
 def percent(share: float) -> str:
-    """With three significant digits at most, as in 2%, 1.73% or 0.005%."""
+    """Write a share with three significant digits at most, as in 2%, 1.73% or 0.005%."""
     return f"{float(f'{100 * share:.3g}'):.7f}".rstrip("0").removesuffix(".") + "%"
 
 
 def unknown(kind: str, name: object, known: Iterable[str], field: str | None = None) -> InputError:
-    """The error for a name that is not among `known`, with the likeliest intended one."""
+    """Build the error for a name that is not among `known`, with the likeliest intended one."""
     names = list(known)
     close = get_close_matches(str(name)[:200], names, n=1)
     hint = f"did you mean {quoted(close[0])}?" if close else f"there are {listed(names) or 'none'}"
@@ -46,7 +46,7 @@ def unknown(kind: str, name: object, known: Iterable[str], field: str | None = N
 
 
 def invalid(failures: Sequence[Mapping[str, Any]], within: Sequence[str] = ()) -> InputError:
-    """The first of pydantic's validation failures, as an error that names the field."""
+    """Turn the first of pydantic's validation failures into an error that names the field."""
     first = failures[0]
     path = [*within, *(str(part)[:60] for part in first["loc"] if part != "[key]")]
     message = str(first["msg"]).removeprefix("Value error, ")
@@ -56,7 +56,7 @@ def invalid(failures: Sequence[Mapping[str, Any]], within: Sequence[str] = ()) -
 
 
 def validated(shape: type[Shape], raw: object, within: Sequence[str] = ()) -> Shape:
-    """`raw` as a `shape`, or an `InputError` that names the first offending field."""
+    """Validate `raw` as a `shape`, or raise an `InputError` that names the first bad field."""
     try:
         return shape.model_validate(raw)
     except ValidationError as error:
