@@ -97,7 +97,7 @@ class _Server(uvicorn.Server):
 
 
 def serve(app: Api, host: str, port: int) -> None:
-    """Until SIGTERM, after which the requests in hand are finished."""
+    """Serve the API until SIGTERM, and then finish the requests in hand."""
     config = uvicorn.Config(
         app,
         host=host,

@@ -16,7 +16,9 @@ _LINGER_SECONDS = 0.025  # or once its first has waited this long
 
 
 class Batcher(Generic[_Item, _Answer]):
-    """A batch is all that came while the one before it ran.
+    """A queue that handles concurrent requests' items in batches.
+
+    A batch is all that came while the one before it ran.
 
     `handle` runs in a thread, and gives an answer or an error for each item. With `linger`, a
     batch also waits briefly for more items, but only while items overlap. A lone sender never

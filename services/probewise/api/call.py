@@ -58,7 +58,10 @@ class RequestContext:
         return in_full[-1] if in_full else kept
 
     async def take_in(self, message: Message, respond: Callable[[Receipt], Response]) -> Response:
-        """As `write`, for one opening or result. It shares its commit with other requests'."""
+        """Do what `write` does, for one opening or result.
+
+        It shares its commit with other requests'.
+        """
         commits: Batcher[Posted, Response] = self.request.app.state.commits
         return await commits.submit(Posted(self.key.caller, message, self._id, respond))
 

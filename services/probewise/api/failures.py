@@ -41,7 +41,7 @@ class Failure(BaseModel):
 
 
 def explained(error: Exception) -> tuple[Failure, Mapping[str, str]]:
-    """What to tell the caller about any error, and the headers that go with it."""
+    """Work out what to tell the caller about any error, and the headers that go with it."""
     if isinstance(error, RequestValidationError):  # its paths start with "body", "query", ...
         error = invalid([{**e, "loc": e["loc"][1:] or e["loc"]} for e in error.errors()])
     elif database.is_outage(error) or database.lacks_schema(error):

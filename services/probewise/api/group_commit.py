@@ -22,7 +22,10 @@ class Posted(NamedTuple):
 
 
 def commit_together(services: Services, posted: Sequence[Posted]) -> list[Response | Exception]:
-    """A request that is refused, or fails, is found by halving, and takes no other with it."""
+    """Take in several requests in one transaction, and return a response or an error for each.
+
+    A request that is refused, or fails, is found by halving, and takes no other with it.
+    """
     keys = [each.id.key for each in posted if each.id]
     if len(set(keys)) == len(keys):
         try:

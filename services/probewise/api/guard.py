@@ -24,7 +24,7 @@ _FAILURE = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Failure"}}}
 
 
 def may(*roles: Role, all_problems: bool = False, **described: Any) -> dict[str, Any]:
-    """A route's keyword arguments that say who besides an admin may call it.
+    """Build a route's keyword arguments, which say who besides an admin may call it.
 
     With `all_problems`, a key that is limited to some problems may not.
     """
@@ -88,7 +88,10 @@ class GuardedRoute(APIRoute):
 
 
 def find_keys(services: Services, secrets: Sequence[str]) -> list[KeyRow | None]:
-    """For every request, and never from a cache, so that a revocation counts at once."""
+    """Look up the keys with these secrets.
+
+    This is done for every request, and never from a cache, so that a revocation counts at once.
+    """
     with services.read(ANONYMOUS) as work:
         return keys.find_by_secrets(work, secrets)
 

@@ -22,7 +22,10 @@ class RequestId(NamedTuple):
 
     @classmethod
     def of(cls, request: Request, key_name: str, idempotency_key: str) -> "RequestId":
-        """Spacing, the order of members and how long to wait make no other request."""
+        """Identify a request by its idempotency key and its content.
+
+        Spacing, the order of members and how long to wait make no other request.
+        """
         content = request.state.content
         with suppress(ValueError, RecursionError):
             content = json.dumps(json.loads(content), sort_keys=True)
@@ -37,7 +40,9 @@ def respond_once(
     ids: Sequence[RequestId | None],
     carry_out: Callable[[list[int]], Sequence[Response]],
 ) -> list[Response]:
-    """A response to each request. `carry_out` gets the positions of those that are new.
+    """Answer each request, with the kept response if it is a repeat.
+
+    `carry_out` gets the positions of those that are new.
 
     No two may have the same key. If anything raises, nothing is remembered.
     """

@@ -22,7 +22,10 @@ class Page(BaseModel, Generic[Item]):
 
 
 def page_of(items: Sequence[Item], limit: int, cursor: Callable[[Item], object]) -> Page[Item]:
-    """`items` were read with a limit of one more than `limit`, which tells whether more follow."""
+    """Cut `items` to a page, with a cursor if more follow.
+
+    `items` were read with a limit of one more than `limit`, which tells whether more follow.
+    """
     more = len(items) > limit
     return Page(items=list(items[:limit]), next=str(cursor(items[limit - 1])) if more else None)
 

@@ -90,7 +90,7 @@ class Case(BaseModel):
 
 
 class HistoryEvent(BaseModel):
-    """`hash` is the SHA-256 of the RFC 8785 form of the other fields."""
+    """One event of a history. `hash` is the SHA-256 of the RFC 8785 form of the other fields."""
 
     version: int
     case_id: str

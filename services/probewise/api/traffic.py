@@ -21,7 +21,10 @@ class Traffic:
         self._sums, self._lock = Sums(), Lock()
 
     def counting(self, app: ASGIApp) -> ASGIApp:
-        """ASGI middleware. Labels hold the route's pattern, never the path that was sent."""
+        """Wrap `app` in ASGI middleware that counts and times requests.
+
+        Labels hold the route's pattern, never the path that was sent.
+        """
 
         async def counted(scope: Scope, receive: Receive, send: Send) -> None:
             started = time.perf_counter()

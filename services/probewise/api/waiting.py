@@ -112,7 +112,7 @@ def _read_cases(
 async def wait_until_decided(
     call: Call, case_id: str, seconds: float, deciding_at: float | None = None
 ) -> StoredCase:
-    """The case, as soon as it is not deciding or the time is up.
+    """Return the case, as soon as it is not deciding or the time is up.
 
     With `deciding_at`, it is not read until a worker has handled it after that moment.
     """
@@ -121,9 +121,12 @@ async def wait_until_decided(
 
 
 async def case_after(call: Call, case_id: str, seconds: float, *, is_new: bool) -> Case | None:
-    """For a request that has been committed. `is_new` says that it has added an input.
+    """Return the case of a request that has been committed, waiting for its decision.
 
-    None if the database has gone meanwhile: the input is safe, so the answer must be no error.
+    `is_new` says that the request has added an input.
+
+    Return None if the database has gone meanwhile: the input is safe, so the answer must be no
+    error.
     """
     try:
         deciding_at = call.began_at if is_new else None

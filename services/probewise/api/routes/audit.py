@@ -14,7 +14,7 @@ router = APIRouter(prefix="/v1", tags=["audit"], route_class=GuardedRoute)
 
 @router.get("/administration/events", **may("auditor", all_problems=True))
 def get_administration(call: Call, after: Position = 0, limit: Limit = 100) -> Page[HistoryEvent]:
-    """Changes to problems, prices, models, keys, switches and held messages."""
+    """List the changes to problems, prices, models, keys, switches and held messages."""
     with call.read() as work:
         found = audit.administrative_history(work, after=after, limit=limit + 1)
     return page_of([HistoryEvent.of(event) for event in found], limit, lambda event: event.sequence)
@@ -29,6 +29,9 @@ def list_checkpoints(call: Call, after: Position = 0, limit: Limit = 100) -> Pag
 
 @router.get("/checkpoints/latest", **may("auditor"))
 def get_latest_checkpoint(call: Call) -> Checkpoint:
-    """Keep it where the operator cannot reach, and give it to `probewise audit verify`."""
+    """Get the latest checkpoint.
+
+    Keep it where the operator cannot reach, and give it to `probewise audit verify`.
+    """
     with call.read() as work:
         return audit.latest_checkpoint(work)

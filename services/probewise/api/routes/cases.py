@@ -66,7 +66,10 @@ class Outcome(Body):
 
 @router.post("", status_code=201, response_model=Case, **may(*SENDERS))
 async def open_case(call: Post, opening: Opening, wait: Wait = 0) -> Response:
-    """A reference that another case holds gets 409, with that case's id in `case_id`."""
+    """Open a case.
+
+    A reference that another case holds gets 409, with that case's id in `case_id`.
+    """
 
     def locate(receipt: Receipt) -> Response:
         assert receipt.opened
@@ -79,7 +82,7 @@ async def open_case(call: Post, opening: Opening, wait: Wait = 0) -> Response:
 
 @router.get("", **may(*READERS))
 def search_cases(call: Call, filters: Annotated[Filters, Query()]) -> Page[Case]:
-    """Newest first."""
+    """List the cases that match, newest first."""
     wanted = filters.search()
     before = parsed(filters.after, as_case_id)
     with call.read() as work:
@@ -147,7 +150,7 @@ async def post_outcome(call: Post, case_id: str, given: Outcome, wait: Wait = 0)
 
 @router.post("/{case_id}/retry", status_code=202, response_model=Case, **may("operator"))
 async def retry_case(call: Post, case_id: str, wait: Wait = 0) -> Response:
-    """Give a case that was set aside back to the workers."""
+    """Give a quarantined case back to the workers."""
     return await _queued(call, wait, lambda work: cases.retry(work, case_id))
 
 

@@ -15,7 +15,10 @@ router = APIRouter(prefix="/v1/events", tags=["feed"], route_class=GuardedRoute)
 
 @router.get("", **may(*READERS, "instrument"))
 def read_feed(call: Call, after: Position = 0, limit: Limit = 100) -> Page[dict[str, Any]]:
-    """CloudEvents, oldest first. An empty page has no `next`: ask again with the same `after`."""
+    """Read the feed as CloudEvents, oldest first.
+
+    An empty page has no `next`: ask again with the same `after`.
+    """
     with call.read() as work:
         rows = feed.read_feed(work, after=after, limit=limit)
     return Page(

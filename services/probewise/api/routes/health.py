@@ -23,7 +23,7 @@ class Health(BaseModel):
 
 
 class Readiness(BaseModel):
-    """Each part is "ok", or says what is wrong."""
+    """The state of the service. Each part is "ok", or says what is wrong."""
 
     ready: bool
     checks: dict[str, str]
@@ -66,7 +66,7 @@ def ready(request: Request) -> Response:
     ),
 )
 def metrics(call: Call) -> Response:
-    """For Prometheus. Every API process gives the totals of the whole service."""
+    """Get the metrics for Prometheus. Every API process gives the totals of the whole service."""
     call.request.app.state.traffic.flush(call.services)
     with call.read() as work:
         collector = Metrics(monitoring.snapshot(work), work.settings.stall_seconds)

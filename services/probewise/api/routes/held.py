@@ -59,7 +59,10 @@ def list_held(
 
 @router.post("/{held_id}/resubmit", response_model=Held, **may("operator"))
 def resubmit_held(call: Post, held_id: HeldId, repair: Repair | None = None) -> Response:
-    """If it still cannot be used, this fails with the reason, and the message stays held."""
+    """Take a held message in again, as it is or repaired.
+
+    If it still cannot be used, this fails with the reason, and the message stays held.
+    """
     given = repair or Repair()
     return call.write(lambda work: Held.of(held.resubmit(work, held_id, given.message, given.kind)))
 

@@ -48,7 +48,7 @@ class ListedModel(Model):
 
 
 class Amendment(BaseModel):
-    """One that was in force, and that the model did not have. null is a term's default."""
+    """An amendment that was in force, and that the model did not have. null is a term's default."""
 
     term: str = Field(examples=["tests.chol.price"])
     value: Any
@@ -88,7 +88,10 @@ def list_models(call: Call, name: str) -> Page[ListedModel]:
 def publish_model(
     call: Post, name: Slug, activate: bool = True, keep_terms: KeepTerms = True
 ) -> Response:
-    """The body is a model file. A problem's first model creates it, and is always active."""
+    """Publish a model.
+
+    The body is a model file. A problem's first model creates it, and is always active.
+    """
     content = call.request.state.content
     file = ModelFile.from_bytes(content)
 
@@ -105,7 +108,7 @@ def publish_model(
 def activate_model(
     call: Post, name: str, version: Number, keep_terms: KeepTerms = True
 ) -> Response:
-    """New cases open with this model; an earlier version rolls back. Open cases keep theirs."""
+    """Open new cases with this model. An earlier version rolls back. Open cases keep theirs."""
     return call.write(
         lambda work: ActivatedModel.of(models.activate(work, name, version, keep_terms=keep_terms))
     )
@@ -121,7 +124,7 @@ def compare_model(
     ] = None,
     keep_terms: KeepTerms = True,
 ) -> ModelComparison:
-    """Both models on the cases that have an outcome, and that neither of them trained on."""
+    """Compare two models on the cases that have an outcome, and that neither trained on."""
     old, found = learning.compare_models(call.read, name, version, against, keep_terms=keep_terms)
     return ModelComparison(**dict(found), old_version=old, new_version=version)
 

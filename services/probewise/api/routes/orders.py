@@ -51,7 +51,7 @@ def list_orders(
     after: Cursor = None,
     limit: Limit = 100,
 ) -> Page[ListedOrder]:
-    """The oldest cases' orders first."""
+    """List orders, those of the oldest cases first."""
     statuses = () if status == "any" else [status]
     wanted = OrderSearch(statuses=statuses, problem=problem, tests=test or ())
     with call.read() as work:

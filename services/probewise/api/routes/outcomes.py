@@ -34,7 +34,10 @@ class OutcomeAnswer(BaseModel):
 
 @router.post("", status_code=202, response_model=Page[OutcomeAnswer], **may(*SENDERS))
 def post_outcomes(call: Post, batch: Outcomes) -> Response:
-    """An answer for each item. One that is refused is not kept: put it right and send it again."""
+    """Record outcomes, and get an answer for each item.
+
+    One that is refused is not kept: put it right and send it again.
+    """
 
     def post(work: UnitOfWork) -> Page[OutcomeAnswer]:
         receipts = outcomes.post_outcomes(work, batch.items)
@@ -52,7 +55,7 @@ def list_outcomes(
     after: Cursor = None,
     limit: Limit = 1000,
 ) -> Page[LiveCase]:
-    """Labelled and referred cases with an outcome, newest first, and how each was tested."""
+    """List labelled and referred cases with an outcome, newest first, and how each was tested."""
     wanted = CaseSearch(problem=problem, opened_from=opened_from, opened_before=opened_before)
     before = parsed(after, as_case_id)
     with call.read() as work:

@@ -37,7 +37,7 @@ class Revision(BaseModel):
 
     @classmethod
     def with_defaults(cls, row: RevisionRow) -> "Revision":
-        """Also show the share and the fallback that are in force without having been stated."""
+        """Build a revision that also shows the share and the fallback in force by default."""
         revision, terms = cls.of(row), Problem.model_validate_json(row.definition)
         defaults = {"fully_tested_share": terms.share_in_force, "fallback": terms.fallback_in_force}
         revision.definition = {k: v for k, v in defaults.items() if v} | revision.definition
@@ -52,7 +52,7 @@ class Availability(Body):
 
 @router.get("", **may(*READERS, "instrument"))
 def list_problems(call: Call) -> Page[Revision]:
-    """Each with its active model and current terms."""
+    """List the problems, each with its active model and current terms."""
     with call.read() as work:
         names = [problem.name for problem in problems.list_problems(work)]
         return Page(

@@ -38,7 +38,7 @@ class Misses(BaseModel):
 
 
 class AgainstToday(BaseModel):
-    """The practice in the model's training table, and the cases that it labelled beside it."""
+    """The baseline from the model's training table, and the model's labelled cases beside it."""
 
     spend: Estimate = Field(description="Per case, in that table, at the prices of that time.")
     error_cost: Estimate | None = Field(description="If that table had the labels then given.")
@@ -69,7 +69,7 @@ def get_spend(
     first_day: date | None = None,
     last_day: date | None = None,
 ) -> Page[Spend]:
-    """The charges, added up by day, problem and test."""
+    """List the charges, added up by day, problem and test."""
     with call.read() as work:
         rows = totals.spend_by_day(work, problem, first_day, last_day)
     return Page(items=[Spend(**row._asdict() | {"amount": money_text(row.amount)}) for row in rows])
@@ -77,8 +77,11 @@ def get_spend(
 
 @router.get("/problems/{name}/savings", **may(*READERS))
 def get_savings(call: Call, name: str) -> Page[Savings]:
-    """Per model, the policy's own answer against every test, on the fully tested cases; and
-    on all its cases, the spend against today's practice, and the miss rate."""
+    """Get each model's savings and miss rate.
+
+    On the fully tested cases, the policy's own answer is compared with that of every test. On all
+    the model's cases, the spend is compared with the baseline, and the miss rate is given.
+    """
     return Page(items=[Savings(**each) for each in reports.savings_by_model(call.read, name)])
 
 
@@ -93,7 +96,9 @@ def get_training_table(
     fully_tested: bool | None = None,
     with_outcome: bool = False,
 ) -> StreamingResponse:
-    """Labelled and referred cases as CSV. Train on `outcome`: `given_label` is the model's own.
+    """Export labelled and referred cases as CSV.
+
+    Train on `outcome`: `given_label` is the model's own.
 
     A test that failed or expired says `unobtainable`. One that was not ordered is empty.
     """

@@ -59,7 +59,10 @@ class Answers(BaseModel):
 
 @router.post("/cases/{case_id}/results", status_code=202, response_model=Answer, **may(*SENDERS))
 async def post_result(call: Post, case_id: str, result: ResultMessage, wait: Wait = 0) -> Response:
-    """Once this is answered, the result is safe, and the case reads `deciding` until it is used."""
+    """Post a result for a case.
+
+    Once this is answered, the result is safe, and the case reads `deciding` until it is used.
+    """
     message = validated(
         AddressedResult, {**result.model_dump(exclude_unset=True), "case_id": case_id}
     )
@@ -73,7 +76,10 @@ async def post_result(call: Post, case_id: str, result: ResultMessage, wait: Wai
 
 @router.post("/results", status_code=202, response_model=Answers, **may(*SENDERS))
 async def post_results(call: Post, batch: Batch, wait: Wait = 0) -> Response:
-    """An item that matches no case, or cannot be used, is held with its reason."""
+    """Post a batch of results.
+
+    An item that matches no case, or cannot be used, is held with its reason.
+    """
 
     def post(work: UnitOfWork) -> Answers:
         return Answers(items=[Answer.of(each) for each in results.post_results(work, batch.items)])

@@ -42,7 +42,7 @@ def get_in_force(
     name: str,
     known: Annotated[str | None, Query(description="The SHA-256 of the station's model.")] = None,
 ) -> InForce:
-    """The active model and its terms, as of one moment."""
+    """Get the active model and its terms, as of one moment."""
     with call.read() as work:
         revision, sha256, file = stations.in_force(work, name, known)
     encoded = file and base64.b64encode(file).decode()
@@ -57,7 +57,10 @@ def get_in_force(
 
 @router.post("/station-reports", status_code=202, response_model=Answers, **may(*SENDERS))
 def post_station_reports(call: Post, batch: Reports) -> Response:
-    """Each becomes a case, with its orders and charges. One that does not replay is held."""
+    """Post stations' reports.
+
+    Each becomes a case, with its orders and charges. One that does not replay is held.
+    """
 
     def post(work: UnitOfWork) -> Answers:
         return Answers(items=[Answer.of(each) for each in stations.post_reports(work, batch.items)])
@@ -77,7 +80,10 @@ def list_suspects(
     after: Cursor = None,
     limit: Limit = 1000,
 ) -> Page[Case]:
-    """Cases that passed without the test, newest first. An empty page may have a `next`."""
+    """List the cases that passed without the test, newest first.
+
+    An empty page may have a `next`.
+    """
     before, start = parsed(after, as_case_id), since or samples
     with call.read() as work:
         found, cursor = safety_net.suspects(work, name, test, start, before=before, limit=limit)

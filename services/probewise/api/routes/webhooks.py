@@ -59,7 +59,10 @@ class Delivery(BaseModel):
 
 @router.post("", status_code=201, response_model=CreatedWebhook, **_ADMIN)
 def subscribe(call: Post, wanted: Subscription) -> Response:
-    """From now on, matching messages are posted to the URL at least once."""
+    """Subscribe a URL to messages.
+
+    From now on, matching messages are posted to the URL at least once.
+    """
 
     def add(work: UnitOfWork) -> CreatedWebhook:
         added = webhooks.subscribe(work, wanted.url, wanted.types, wanted.problems)
@@ -100,7 +103,7 @@ def list_deliveries(
 
 @router.post("/{webhook_id}/retry", status_code=202, response_model=Webhook, **_ADMIN)
 def retry_deliveries(call: Post, webhook_id: Number) -> Response:
-    """Try now what is pending or has failed."""
+    """Try now the deliveries that are pending or have failed."""
     return call.write(
         lambda work: Webhook(**webhooks.retry_deliveries(work, webhook_id)._asdict()), status=202
     )
