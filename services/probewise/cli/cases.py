@@ -30,7 +30,7 @@ def list_cases(
     limit: Annotated[int, Option(min=1)] = 50,
     as_json: AsJson = False,
 ) -> None:
-    """The newest cases."""
+    """List the newest cases."""
     filters = {
         "problem": problem,
         "status": status,
@@ -54,7 +54,7 @@ def show(
     problem: Annotated[str | None, Option(help="If several problems use the reference.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """One case, and its history in plain words."""
+    """Show one case, and its history in plain words."""
     with Client(retries=3) as client:
         matches = list(client.cases(reference=case, problem=problem))
         if len({match.problem for match in matches}) > 1:
@@ -81,7 +81,7 @@ def suspects(
     since: Annotated[str | None, Option(metavar="WHEN", help="In place of --samples.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """The units that passed without a test which the safety net has brought back."""
+    """List the units that passed without a test which the safety net has brought back."""
     path, start = problem_path(problem, "suspects"), since and moment(since, "--since")
     with Client(retries=3) as client:
         tests = test or client.request("GET", problem_path(problem))["definition"].get("reinstated")

@@ -31,7 +31,10 @@ def engine() -> Iterator["Engine"]:
 
 @contextmanager
 def unit_of_work(*, snapshot: bool = False) -> Iterator["UnitOfWork"]:
-    """With `snapshot`, it reads the database as of one moment, for as long as it likes."""
+    """Open a unit of work on the database, for a command.
+
+    With `snapshot`, it reads the database as of one moment, for as long as it likes.
+    """
     from probewise.store.connection import database, schema
 
     options = (
@@ -45,7 +48,10 @@ def unit_of_work(*, snapshot: bool = False) -> Iterator["UnitOfWork"]:
 
 
 def work_on(connection: "Connection", actor: str) -> "UnitOfWork":
-    """Whoever has the database's password may do everything."""
+    """Make a unit of work with an admin's rights.
+
+    Whoever has the database's password may do everything.
+    """
     from probewise.store.access import ALL_PROBLEMS, Caller
     from probewise.store.catalog import Catalog
     from probewise.store.unit_of_work import UnitOfWork

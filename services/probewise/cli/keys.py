@@ -65,7 +65,7 @@ def ensure(
 
 @keys.command("list")
 def list_keys(as_json: AsJson = False) -> None:
-    """The keys' names, roles and limits."""
+    """List the keys, with their roles, problems and dates of expiry."""
     from pydantic_core import to_jsonable_python
 
     from probewise.usecases import keys as use_cases

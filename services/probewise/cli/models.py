@@ -54,7 +54,7 @@ def publish(
 
 @models.command("list")
 def list_models(problem: ProblemName, as_json: AsJson = False) -> None:
-    """The versions of a problem's model."""
+    """List the versions of a problem's model."""
     with Client(retries=3) as client:
         found = list(client.items(problem_path(problem, "models")))
     if as_json:
@@ -107,7 +107,10 @@ def activate(
 
 
 def say_verdict(client: Client, problem: str, version: int, *, keep_terms: bool) -> bool:
-    """Against the active model. Returns whether `version` is better, or is that one itself."""
+    """Print how `version` compares with the active model.
+
+    Return whether it is better, or is the active one itself.
+    """
     found = comparison(client, problem, version, keep_terms=keep_terms)
     if found["old_version"] == version:
         return True

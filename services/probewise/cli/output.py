@@ -21,7 +21,10 @@ _QUIET_SECONDS = 5  # between lines of progress, when there is no terminal
 
 
 def plain(text: object) -> str:
-    """Its line feeds are kept, so a user's text within it must have passed `one_line`."""
+    """Make text safe to print, keeping its line feeds.
+
+    So a user's text within it must have passed `one_line`.
+    """
     return "\n".join(map(one_line, str(text).split("\n")))
 
 
@@ -53,8 +56,10 @@ def say_table(
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the share done. Without a terminal, it prints a line
-    at each quarter, and every few seconds."""
+    """Show progress, and yield a function that takes the share done.
+
+    Without a terminal, it prints a line at each quarter, and every few seconds.
+    """
     console = Console(stderr=True)
     if not console.is_terminal:
         started = last_line = time.monotonic()

@@ -84,7 +84,7 @@ def set_terms(
 
 @problems.command()
 def show(problem: ProblemName, as_json: AsJson = False) -> None:
-    """The terms in force, and the live miss rate."""
+    """Show the terms in force, and the live miss rate."""
     with Client(retries=3, timeout=PATIENCE) as client:
         if as_json:
             return say_json(client.request("GET", problem_path(problem)))

@@ -19,7 +19,7 @@ Sheet = Annotated[str | None, Option(help="The workbook's sheet.", rich_help_pan
 
 
 def pairs(given: list[str] | None, option: str, form: str) -> dict[str, str]:
-    """The values of a repeated option of the `form` NAME=VALUE, by name."""
+    """Read the values of a repeated option of the `form` NAME=VALUE, by name."""
     found: dict[str, str] = {}
     for pair in given or ():
         name, _, value = pair.rpartition("=")
@@ -31,7 +31,7 @@ def pairs(given: list[str] | None, option: str, form: str) -> dict[str, str]:
 
 
 def moment(text: str, option: str, example: str = "2027-03-01 or 2027-03-01T06:00") -> datetime:
-    """Without a zone, it is in UTC."""
+    """Read an option's value as a time. Without a zone, it is in UTC."""
     try:
         given = datetime.fromisoformat(text)
     except ValueError:

@@ -16,7 +16,10 @@ class Lab:
     def __init__(
         self, redis: Redis, sample: Callable[[str], Mapping[str, Any] | None], longest_delay: float
     ) -> None:
-        """`sample` gives the true values for a reference, or None if it is not the lab's."""
+        """Set up a lab that answers the orders on the stream.
+
+        `sample` gives the true values for a reference, or None if it is not the lab's.
+        """
         self._redis, self._sample, self._longest_delay = redis, sample, longest_delay
         self._position = (
             redis.xinfo_stream(EVENTS)["last-generated-id"] if redis.exists(EVENTS) else 0

@@ -74,7 +74,7 @@ def evaluate(
         Path | None, Option(metavar="HTML", help="Write a self-contained page.")
     ] = None,
 ) -> None:
-    """Estimate what each policy would cost per case, beside what your table shows for today."""
+    """Estimate what each policy would cost per case, beside the baseline that your table shows."""
     from probewise.policies.model_file import read_model
 
     if report:

@@ -110,7 +110,7 @@ class TableOptions:
         return past
 
     def read_for_model(self, table: Path, label: str, problem: "Problem") -> "PastCases":
-        """Only the attributes of a trained model's `problem`, as it spells them."""
+        """Read only the attributes of a trained model's `problem`, as it spells them."""
         from probewise.tables.stated_terms import StatedTerms
         from probewise.training.drafting import spelled
 
@@ -131,7 +131,7 @@ def refuse_to_overwrite(path: Path, field: str, *inputs: Path | None) -> None:
 
 
 def with_options(kind: type[TableOptions]) -> Callable[[Command], Command]:
-    """Shows Typer the fields of `kind` as parameters, in place of the command's first."""
+    """Show Typer the fields of `kind` as parameters, in place of the command's first."""
 
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[1:]

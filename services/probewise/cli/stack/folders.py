@@ -12,7 +12,7 @@ from probewise.errors import UnavailableError
 
 
 def postgres_user() -> pwd.struct_passwd | None:
-    """Who runs PostgreSQL, if not the user who runs this."""
+    """Return the user who runs PostgreSQL, or None if that is the user who runs this."""
     return pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
 
@@ -32,7 +32,7 @@ def cache_folder() -> Path:
 
 
 def folder_in_the_way(path: Path) -> Path | None:
-    """The first folder above `path` that PostgreSQL's user cannot pass."""
+    """Find the first folder above `path` that PostgreSQL's user cannot pass."""
     user = postgres_user()
     for folder in reversed(path.resolve().parents) if user else ():
         about = folder.stat()

@@ -38,8 +38,10 @@ _STOP_SECONDS = 15
 
 
 class Stack:
-    """A context manager. It ignores the PROBEWISE_*_URL variables, and so never touches a store
-    other than its own."""
+    """A local stack of servers and workers, as a context manager.
+
+    It ignores the PROBEWISE_*_URL variables, and so never touches a store other than its own.
+    """
 
     def __init__(
         self,
@@ -69,7 +71,7 @@ class Stack:
 
     @property
     def database_url(self) -> str:
-        """As the role of the services, which cannot change events."""
+        """The database's URL, with the role of the services, which cannot change events."""
         return self._postgres_url(service_role.USUAL_NAME, self._kept["service_password"])
 
     @property
@@ -82,13 +84,13 @@ class Stack:
 
     @property
     def public_key(self) -> str:
-        """If the signing key is lost, the one that has signed the last checkpoint."""
+        """The public signing key or, if the key is lost, that of the last checkpoint's signer."""
         key = read_key(self._key_file)
         return public_key_of(key) if key else self._last_signer
 
     @property
     def environment(self) -> dict[str, str]:
-        """For a `probewise` command that works on this stack."""
+        """The environment for a `probewise` command that works on this stack."""
         own = {
             "url": self.url,
             "api_key": self.api_key,
@@ -154,7 +156,10 @@ class Stack:
         return self._start(Child(name, command, self.folder / f"logs/{name}.log", environment))
 
     def is_ready(self) -> bool:
-        """A refusal to seal does not count, since its remedy needs a running database."""
+        """Tell whether the stack is ready.
+
+        A refusal to seal does not count, since its remedy needs a running database.
+        """
         checks = self._checks()
         return bool(checks) and all(c == OK or c.startswith(NOT_SEALING) for c in checks.values())
 

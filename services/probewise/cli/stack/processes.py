@@ -40,7 +40,10 @@ class Child:
         return self.process is not None and self.process.poll() is None
 
     def start(self) -> None:
-        """Call from the main thread: Linux ties a child to the thread that started it."""
+        """Start the process.
+
+        Call this from the main thread: Linux ties a child to the thread that started it.
+        """
 
         def die_with_parent() -> None:
             if _prctl:
@@ -83,7 +86,10 @@ class Child:
             time.sleep(0.05)
 
     def rotate_log(self, most_bytes: int = _LOG_BYTES) -> None:
-        """By a copy, since the process keeps the file open. A line written meanwhile is lost."""
+        """Rotate the log once it is larger than `most_bytes`.
+
+        It is copied, since the process keeps the file open. A line written meanwhile is lost.
+        """
         with suppress(OSError):  # a full disk, or a log that was removed, must not stop the stack
             if self.log.stat().st_size <= most_bytes:
                 return
@@ -117,7 +123,7 @@ def stopping_on_signals() -> Iterator[None]:
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """A second Ctrl-C must not cut a shutdown short."""
+    """Ignore the signals to stop, so that a second Ctrl-C cannot cut a shutdown short."""
     with _handling(signal.SIG_IGN):
         yield
 
@@ -136,7 +142,7 @@ def _handling(handler: Any) -> Iterator[None]:
 
 
 def free_port(wanted: int = 0, host: str = "127.0.0.1") -> int | None:
-    """`wanted` if it is free, or any free port for 0."""
+    """Return `wanted` if that port is free, any free port for 0, and otherwise None."""
     try:
         with socket.create_server(
             (host, wanted), family=socket.AF_INET6 if ":" in host else socket.AF_INET

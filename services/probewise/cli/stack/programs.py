@@ -19,7 +19,10 @@ _USUAL_PLACES = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/op
 
 
 def postgres_folder(major: int | None) -> Path:
-    """The folder of `postgres` and `initdb`, of the major version that the data needs, if any."""
+    """Find the folder of `postgres` and `initdb`, installing them if needed.
+
+    They are of the major version that the data needs, if it needs one.
+    """
     for folder in _postgres_folders():
         usable = (folder / "initdb").exists() and not folder_in_the_way(folder / "postgres")
         found = _version(folder / "postgres")[0] if usable else 0
@@ -54,7 +57,7 @@ def _version(program: Path) -> tuple[int, int]:
 
 
 def installed(package: str, version: str) -> Path:
-    """The folder of a conda-forge package's programs. It is fetched once."""
+    """Return the folder of a conda-forge package's programs. It is fetched once."""
     prefix = cache_folder() / f"{package}-{version.removesuffix('.*')}"
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / ".lock").open("w") as lock:
