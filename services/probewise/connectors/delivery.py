@@ -44,7 +44,10 @@ class GroupReceipt:
 
 
 def deliver(work: UnitOfWork, groups: Sequence[Group], problem: str | None) -> list[GroupReceipt]:
-    """Only what some problem uses is passed on, even to be held: the rest may be about a person."""
+    """Take in a connector's groups of results, and return a receipt for each.
+
+    Only what some problem uses is passed on, even to be held: the rest may be about a person.
+    """
     enforce("max_batch_results", len(groups), "groups of results in one message")
     terms = problems.terms_of_every_model(work, problem).values()
     groups = [with_full_order_ids(work, group) for group in groups]

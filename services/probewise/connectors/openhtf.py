@@ -32,7 +32,10 @@ class RecordAnswer(BaseModel):
     "/openhtf", status_code=202, response_model=RecordAnswer, **may(*SENDERS, requestBody=_RECORD)
 )
 def post_record(call: Post, problem: str | None = None) -> Response:
-    """`dut_id` is the reference. `problem` is needed only where problems share references."""
+    """Post an OpenHTF test record.
+
+    `dut_id` is the reference. `problem` is needed only where problems share references.
+    """
     record = validated(Record, read_json(call.request.state.content, allow_nan=True))
     dut_id = str(record.dut_id)
     is_order = split_order_id(dut_id) or is_short_id(dut_id)

@@ -119,7 +119,7 @@ class Bundle(_Element):
 
     @cached_property
     def specimens(self) -> dict[str, Any]:
-        """By each name under which an Observation may point to them."""
+        """The bundle's specimens, by each name under which an Observation may point to them."""
         found = [each for each in self.entry if each.resource.get("resourceType") == "Specimen"]
         return {
             name: e.resource

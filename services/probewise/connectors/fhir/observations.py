@@ -44,7 +44,7 @@ class Submission:
     is_update: bool  # it is meant to replace the Observation that has its id
 
     def copy(self, skipped: Collection[str]) -> Resource:
-        """Without its id, its subject, and the values under codes that no problem uses."""
+        """Copy the Observation without its id, its subject, and the values that no problem uses."""
         sent, labels = self.sent, self.group.names["specimen"]
         own, *components = (_codes(each)[0] not in skipped for each in [sent, *sent.component])
         kept: dict[str, Any] = dict.fromkeys(_KEPT | (_VALUE if own else set()), True)
@@ -60,7 +60,7 @@ class Submission:
 
 
 def read_entry(entry: Entry, bundle: Bundle) -> Submission | None:
-    """None for another kind of resource."""
+    """Read a bundle's entry as an Observation, or return None for another kind of resource."""
     method = entry.request.method.upper()
     if method not in ("POST", "PUT"):
         raise InputError(

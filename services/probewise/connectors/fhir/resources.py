@@ -49,7 +49,7 @@ def _concept(code: str, text: str) -> Resource:
 
 
 def outcome(issues: Iterable[tuple[str, str, str]]) -> Resource:
-    """From (severity, code, text)."""
+    """Build an OperationOutcome from issues of the form (severity, code, text)."""
     listed = [
         {"severity": severity, "code": code, "diagnostics": text} for severity, code, text in issues
     ]
@@ -76,7 +76,10 @@ def service_request(coded: CodedOrder) -> Resource:
 
 
 def diagnostic_report(case: Case, status: str, problem: Problem) -> Resource:
-    """`status` is the case's. The values that count are contained Observations."""
+    """Build a case's DiagnosticReport.
+
+    `status` is the case's. The values that count are contained Observations.
+    """
     sample = {"identifier": {"value": case.reference or case.id}}
     label = None if case.superseded_by else case.label
     values = [

@@ -80,14 +80,21 @@ def get_capabilities() -> Response:
 
 @router.post("/Observation", **may(*SENDERS, **_ANSWERS))
 def post_observation(call: Post, resource: Sent, problem: str | None = None) -> Response:
-    """201 if it is stored for its case, 200 for a repeat, 202 if it waits for its case."""
+    """Post an Observation.
+
+    The answer is 201 if it is stored for its case, 200 for a repeat, and 202 if it waits for its
+    case.
+    """
     submission = read(resource, {}, is_update=False)
     return call.write(lambda work: _answer(call.request, take(work, [submission], problem)[0]))
 
 
 @router.put("/Observation/{id}", **may(*SENDERS, **_ANSWERS))
 def put_observation(call: Post, id: str, resource: Sent, problem: str | None = None) -> Response:
-    """201 for a new id, 200 for an update, 202 if it waits for its case."""
+    """Create or update an Observation under your own id.
+
+    The answer is 201 for a new id, 200 for an update, and 202 if it waits for its case.
+    """
     if not ID.fullmatch(id):
         raise InputError("must be 1 to 64 letters, digits, dots or hyphens", field="id")
     if resource.get("id", id) != id:
@@ -108,7 +115,10 @@ def put_observation(call: Post, id: str, resource: Sent, problem: str | None = N
 @router.post("", **may(*SENDERS, **_ANSWERS))
 @router.post("/Bundle", include_in_schema=False, **may(*SENDERS))
 def post_bundle(call: Post, resource: Sent, problem: str | None = None) -> Response:
-    """Each entry gets an answer. A transaction with an unusable Observation stores nothing."""
+    """Post a Bundle of Observations.
+
+    Each entry gets an answer. A transaction with an unusable Observation stores nothing.
+    """
     bundle = validated(Bundle, resource, ["Bundle"])
     entries = [_read_entry(entry, bundle) for entry in bundle.entry]
     if not any(entry.is_observation for entry in bundle.entry):
@@ -190,7 +200,10 @@ def _outcome(taken: Taken | None) -> tuple[int, Resource]:
 
 @router.get("/Observation", **_searched("Observation", "instrument"))
 def search_observations(call: Call) -> Response:
-    """An instrument finds only those that its key has sent."""
+    """Search the Observations that have been sent.
+
+    An instrument finds only those that its key has sent.
+    """
     search = searches.parse("Observation", call.request.query_params.multi_items())
     ids = search.allowed("_id", lambda token: [token.text])
     id, _, actor = (search.after or "").partition(" ")
@@ -202,7 +215,10 @@ def search_observations(call: Call) -> Response:
 
 @router.get("/Observation/{id}", **_READ)
 def read_observation(call: Call, id: str) -> Response:
-    """As it was last sent, without what is not used. The key's own comes before another's."""
+    """Read an Observation as it was last sent, without what is not used.
+
+    The key's own comes before another's.
+    """
     with call.read() as work:
         own = list(observations.sent_by_caller(work, [id]).values())
         rows = own or observations.search(work, [id], after=None, limit=2)
@@ -243,7 +259,7 @@ def search_reports(call: Call) -> Response:
 
 @router.get("/DiagnosticReport/{case_id}", **_READ)
 def read_report(call: Call, case_id: str) -> Response:
-    """`final` once the case is labelled."""
+    """Read a case as a DiagnosticReport, which is `final` once the case is labelled."""
     with call.read() as work:
         return Fhir(_report(work, cases.get_case(work, case_id)))
 

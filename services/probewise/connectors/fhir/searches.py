@@ -37,7 +37,7 @@ class Search:
     def allowed(
         self, name: str, meaning: Callable[[Token], Iterable[_Found | None]]
     ) -> set[_Found] | None:
-        """What fits every use of this parameter. None if it is not used."""
+        """Return what fits every use of this parameter, or None if it is not used."""
         uses = [
             {found for token in tokens for found in meaning(token) if found is not None}
             for each, tokens in self.criteria
@@ -47,7 +47,7 @@ class Search:
 
 
 def described(kind: str) -> list[dict[str, Any]]:
-    """For OpenAPI."""
+    """Describe a resource's search parameters for OpenAPI."""
     names = [
         *SEARCHES[kind],
         *_FOR_SPECIMEN[:1] * ("specimen" in SEARCHES[kind]),
@@ -57,7 +57,10 @@ def described(kind: str) -> list[dict[str, Any]]:
 
 
 def parse(kind: str, query: Iterable[tuple[str, str]]) -> Search:
-    """A parameter that is not known is refused, since ignoring it would widen the search."""
+    """Parse the query of a FHIR search.
+
+    A parameter that is not known is refused, since ignoring it would widen the search.
+    """
     criteria, controls = [], {}
     for sent, value in query:
         name = "specimen" if sent in _FOR_SPECIMEN else sent

@@ -78,7 +78,7 @@ def notes_on(receipts: Sequence[GroupReceipt]) -> list[Note]:
 
 
 def answers(body: Body, verdicts: Sequence[Verdict], *, always_on_failure: bool) -> list[bytes]:
-    """The ACKs that were asked for. A batch is answered by one batch."""
+    """Write the ACKs that were asked for. A batch is answered by one batch."""
     acks = []
     for verdict in verdicts:
         codes = _codes(verdict)

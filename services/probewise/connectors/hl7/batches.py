@@ -25,7 +25,10 @@ class Body(NamedTuple):
 
 
 def body_of(content: bytes) -> Body:
-    """Never raises, since what it finds is also needed to answer a body that is refused."""
+    """Split a body into its messages and batch headers.
+
+    It never raises, since what it finds is also needed to answer a body that is refused.
+    """
     content = narrowed(content)
     mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""  # it holds for every message
     lines = (line.strip(b"\x0b\x1c\x1a\t ") for line in re.split(rb"[\r\n]+", content[len(mark) :]))

@@ -32,7 +32,7 @@ def codec_named(name: str) -> str | None:
 
 
 def narrowed(content: bytes) -> bytes:
-    """A body in UTF-16 or UTF-32 as UTF-8 with a byte-order mark; any other as it is."""
+    """Recode a body in UTF-16 or UTF-32 as UTF-8 with a byte-order mark, and keep any other."""
     codec = next((codec for codec, starts in _WIDE.items() if content.startswith(starts)), None)
     if codec is None:
         return content
@@ -40,7 +40,7 @@ def narrowed(content: bytes) -> bytes:
 
 
 def decoded(content: bytes, codec: str | None) -> str:
-    """Without a codec, it is UTF-8 if it can be, and otherwise Latin-1."""
+    """Decode bytes with `codec`. Without one, they are UTF-8 if they can be, or else Latin-1."""
     try:
         return content.decode(codec or "utf-8", "replace" if codec else "strict")
     except UnicodeDecodeError:

@@ -18,7 +18,7 @@ from probewise.store.access import Caller, Scope
 
 class Listener:
     def __init__(self, host: str, port: int, problem: str | None) -> None:
-        """Takes the port at once, so that a clash stops the API from starting."""
+        """Take the port at once, so that a clash stops the API from starting."""
         self._socket = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )

@@ -21,7 +21,7 @@ SYSTEMS = {"LN": "http://loinc.org", "SCT": "http://snomed.info/sct"}
 
 
 def codes_in(segment: Segment, field: int) -> list[str]:
-    """The code and its alternate, each also as SYSTEM|CODE if it names a system."""
+    """List a field's code and its alternate, each also as SYSTEM|CODE if it names a system."""
     codes = []
     for first in (1, 4):
         if code := segment.get(field, first):

@@ -23,14 +23,17 @@ _CANCELLED = "The lab system has cancelled its order."
 
 
 class Ordering:
-    """For one message. `problem` is the one that the transport names, if any."""
+    """The handling of the orders in one message.
+
+    `problem` is the one that the transport names, if any.
+    """
 
     def __init__(self, work: UnitOfWork, problem: str | None, *, is_unfiltered: bool) -> None:
         self._work, self._problem, self._is_unfiltered = work, problem, is_unfiltered
         self.has_acted = False
 
     def open_case(self, group: OrderGroup, number: int, groups: Sequence[OrderGroup]) -> list[Note]:
-        """The orders of one sample share its case."""
+        """Open the case that a new order asks for. The orders of one sample share its case."""
         if self._our_order_ids(group):
             return [Note("passed over an order of our own")]
         problem = self._problem_ordered(group)
@@ -60,7 +63,7 @@ class Ordering:
         return notes_on(deliver(self._work, details, problem))
 
     def close(self, group: OrderGroup, number: int) -> tuple[list[Group], list[Note]]:
-        """Results that mark what the cancelled order still lacks as unobtainable.
+        """Handle a cancelled order, and return results that mark what it lacks as unobtainable.
 
         An order that is not open is left alone: a result would have it charged.
         """
@@ -87,7 +90,8 @@ class Ordering:
         return [replace(results, observations=blanks, identity=identity)], []
 
     def refuse_control(self, group: OrderGroup) -> list[Note]:
-        """For an ORC-1 that neither places nor cancels an order."""
+        """Refuse an ORC-1 that neither places nor cancels an order, unless it can be passed
+        over."""
         is_ours = self._our_order_ids(group) or self._problem_ordered(group)
         lists_earlier_results = group.control in ("PR", "")
         if lists_earlier_results or (self._is_unfiltered and not is_ours):

@@ -30,7 +30,10 @@ class Route(NamedTuple):
 
 
 def order_message(coded: CodedOrder, route: Route, control: Control | None = None) -> str:
-    """By default a new order or, once it is cancelled or has expired, its cancellation."""
+    """Write an order as an OML^O21.
+
+    By default it is a new order or, once the order is cancelled or has expired, its cancellation.
+    """
     order, number = coded.order, short_id(coded.order.id)
     control = control or ("CA" if order.status in ("cancelled", "expired") else "NW")
     system, _, code = coded.code.rpartition("|")

@@ -24,7 +24,10 @@ class _Message(NamedTuple):
 def take_body(
     work: UnitOfWork, body: Body, problem: str | None, *, is_unfiltered: bool
 ) -> list[Verdict]:
-    """A message that cannot be read is rejected alone. If it is the only one, that raises."""
+    """Take in each message of a body, and return its verdict.
+
+    A message that cannot be read is rejected alone. If it is the only one, that raises.
+    """
     body.check()
     verdicts = []
     for lines in body.messages:
@@ -41,7 +44,7 @@ def take_body(
 
 
 def rejections(body: Body, error: Exception) -> list[Verdict]:
-    """For every message, since nothing of the body is stored."""
+    """Reject every message of a body, since nothing of it is stored."""
     notes = [Note.of(error)]
     return [Verdict(header_of(lines), notes, is_rejected=True) for lines in body.messages or [[]]]
 

@@ -73,7 +73,10 @@ def post_hl7(
         bool | None, Query(description="Accept messages that hold only other tests.")
     ] = None,
 ) -> Response:
-    """One message, several, or a batch. `problem` is needed where problems share references."""
+    """Post one HL7 message, several, or a batch.
+
+    `problem` is needed where problems share references.
+    """
     body = body_of(call.request.state.content)
 
     def take(work: UnitOfWork) -> Response:
@@ -91,7 +94,7 @@ def list_hl7_orders(
     after: Cursor = None,
     limit: Limit = 100,
 ) -> Page[OrderMessage]:
-    """The open orders, each as an OML^O21."""
+    """List the open orders, each as an OML^O21."""
     wanted = OrderSearch(problem=problem, tests=test or ())
     with call.read() as work:
         rows = orders.search(work, wanted, after=parsed(after, split_order_id), limit=limit + 1)
@@ -114,7 +117,7 @@ def list_hl7_orders(
     **may(*READERS, "instrument", responses={"200": {"content": _TEXT}}),
 )
 def get_hl7_order(call: Call, order_id: str) -> Response:
-    """One order as an OML^O21, or its cancellation."""
+    """Get one order as an OML^O21, or its cancellation."""
     with call.read() as work:
         order = outgoing.coded_order(work, order_id)
     message = order_message(order, Route(work.settings.hl7_processing_id))

@@ -34,7 +34,7 @@ _NOT_A_PATIENTS = ("Q", "C", "E", "V", "F", "O")  # table 0369: controls, calibr
 
 
 class UnsupportedError(InputError):
-    """`facts["code"]` is from HL7's table 0357."""
+    """A message is of a kind that is not supported. `facts["code"]` is from HL7's table 0357."""
 
 
 @dataclass
@@ -69,19 +69,19 @@ class OrderGroup:
 
     @property
     def service_codes(self) -> list[str]:
-        """What was ordered: the codes of OBR-4, or else its text."""
+        """The codes of what was ordered: those of OBR-4, or else its text."""
         return (codes_in(self.obr, 4) or [self.obr.get(4, 2)]) if self.obr else []
 
     @property
     def order_numbers(self) -> list[str]:
-        """The placer's before the filler's."""
+        """The order's numbers, the placer's before the filler's."""
         return [
             each.get(n) for n in (2, 3) for each in (self.obr, self.orc) if each and each.get(n)
         ]
 
     @property
     def specimen_names(self) -> list[str]:
-        """As whoever ordered calls them, and then as the lab does."""
+        """The specimens' names as whoever ordered calls them, and then as the lab does."""
         by_lab = (s.get(2, 2) if s.name == "SPM" else s.get(3) for s in self.specimens)
         return list(filter(None, [*self._placers_specimens, *by_lab]))
 
@@ -90,12 +90,12 @@ class OrderGroup:
         return any(obx.get(11).upper() not in NO_RESULT for obx in self.results)
 
     def as_results(self, number: int) -> Group:
-        """`number` tells it from the message's other groups."""
+        """Return the group's results. `number` tells it from the message's other groups."""
         with_status = ((obx, obx.get(11).upper()) for obx in self.results)
         return self._group([each for each in with_status if each[1] not in NO_RESULT], str(number))
 
     def as_details(self, number: int) -> list[Group]:
-        """The values that come with a new order, each to count or be held on its own."""
+        """Return the values that come with a new order, each to count or be held on its own."""
         statuses = {"O": "F", "": "F"}
         return [
             self._group([(obx, statuses.get(status, status))], f"{number}.{position}")
@@ -105,7 +105,10 @@ class OrderGroup:
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """MSH-7 is part of it, since a sender's counter for MSH-10 may start again."""
+        """The parts that identify the message.
+
+        MSH-7 is part of it, since a sender's counter for MSH-10 may start again.
+        """
         header = self.header
         return "hl7", header.raw(3), header.raw(4), header.get(7), header.get(10)
 

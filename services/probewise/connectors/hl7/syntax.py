@@ -56,7 +56,7 @@ class Segment:
         return self.delimiters[2] in self.raw(field).rstrip(self.delimiters[2])
 
     def components(self, field: int) -> list[str]:
-        """Of the first repetition, each cut to its first subcomponent."""
+        """List the components of a field's first repetition, each cut to its first subcomponent."""
         _, component, repetition, _, subcomponent = tuple(self.delimiters)
         parts = self.raw(field).split(repetition)[0].split(component)
         return [self._unescaped(part.split(subcomponent)[0]) for part in parts]
@@ -78,7 +78,7 @@ class Segment:
 
 
 def header_of(lines: Sequence[bytes], name: str = "MSH") -> Segment | None:
-    """None if the lines do not start with this segment."""
+    """Parse the header segment `name`, or return None if the lines do not start with it."""
     provisional = _header(decoded(next(iter(lines), b""), None), name, None)
     if provisional is None or name != "MSH":
         return provisional
@@ -98,7 +98,7 @@ def _header(line: str, name: str, codec: str | None) -> Segment | None:
 
 
 def segments_of(lines: Sequence[bytes]) -> list[Segment]:
-    """Of one message."""
+    """Parse the lines of one message into segments."""
     header = header_of(lines)
     if header is None:
         raise UnreadableError("the message does not start with an MSH segment")
@@ -113,7 +113,10 @@ def segments_of(lines: Sequence[bytes]) -> list[Segment]:
 
 
 def moment(text: str, zone: tzinfo = UTC) -> datetime | None:
-    """None if `text` is not a time. Without an offset, it is in `zone`."""
+    """Parse an HL7 time, or return None if `text` is not one.
+
+    Without an offset, it is in `zone`.
+    """
     if found := _TIME.fullmatch(text):
         year, month, day, hour, minute, second, offset = found.groups()
         date, clock = (
@@ -129,7 +132,7 @@ def moment(text: str, zone: tzinfo = UTC) -> datetime | None:
 
 
 def written(*segments: Fields, codec: str = "utf-8") -> str:
-    """A message from segments of fields, to be sent in `codec`. All text is escaped."""
+    """Write a message from segments of fields, to be sent in `codec`. All text is escaped."""
 
     def in_hexadecimal(found: re.Match[str]) -> str:
         return f"\\X{found[0].encode(codec, 'replace').hex().upper()}\\"
@@ -151,7 +154,7 @@ def _field_text(field: Field, separators: str = "^&") -> str:
 
 
 def framed(content: bytes) -> bytes:
-    """For MLLP."""
+    """Wrap a message in an MLLP frame."""
     return FRAME_START + content + FRAME_END
 
 
