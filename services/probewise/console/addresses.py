@@ -9,12 +9,15 @@ from probewise.store.rows import KeyRow, Place
 
 
 def address(path: str, /, **query: object) -> str:
-    """Empty parameters are left out."""
+    """Build an address from a path and a query, leaving out empty parameters."""
     return f"{path}?{urlencode({k: v for k, v in query.items() if v})}".rstrip("?")
 
 
 def case_address(key: KeyRow, case_id: str, **query: object) -> str:
-    """An instrument's key may not read histories, so it gets the page without one."""
+    """Return the address of a case's page.
+
+    An instrument's key may not read histories, so it gets the page without one.
+    """
     return address(f"{'/worklist' if key.role == 'instrument' else '/cases'}/{case_id}", **query)
 
 
@@ -25,7 +28,10 @@ class Pager(NamedTuple):
 
 
 def pager(path: str, query: Mapping[str, str], place: Place, shown: int, last: object) -> Pager:
-    """`last` is the cursor of the page's last item, if more follow."""
+    """Build the links to the pages before and after this one.
+
+    `last` is the cursor of the page's last item, if more follow.
+    """
 
     def page_after(cursor: object) -> str:
         return address(path, **{**query, "after": cursor})

@@ -22,13 +22,16 @@ def is_reference(work: UnitOfWork, text: str) -> bool:
 
 
 def look_up_link(text: str) -> Link | None:
-    """For text that is no value, and may be the barcode of a sample that has no case yet."""
+    """Offer a link for text that is no value, and may be the barcode of a sample without a case."""
     is_like_one = re.fullmatch(r"(?=.*\d)[\w./-]{4,200}", text)
     return Link(f"Look up {text} as a barcode", scan_address(text)) if is_like_one else None
 
 
 def refuse_in_values(work: UnitOfWork, typed: Mapping[str, str], form: Mapping[str, str]) -> None:
-    """A scan can follow what was typed, so the endings of each value are looked up too."""
+    """Refuse a typed value that is, or ends in, the barcode of a case.
+
+    A scan can follow what was typed, so the endings of each value are looked up too.
+    """
     endings = {
         text[start:]: name
         for name, text in typed.items()

@@ -27,7 +27,7 @@ KEEP = Choice("Keep what is there", "keep")
 
 
 def value_errors(terms: Problem, typed: Mapping[str, str]) -> dict[str, str]:
-    """By field, for all the values at once."""
+    """Check all the typed values at once, and return the errors by field."""
     errors = {}
     for name, text in typed.items():
         try:
@@ -50,7 +50,7 @@ def check_values(work: UnitOfWork, terms: Problem, form: _Form) -> None:
 
 
 def scanned_barcode(work: UnitOfWork, terms: Problem, form: _Form) -> str | None:
-    """If all that the form holds is a case's barcode, which cannot be the value."""
+    """Return the barcode, if all that the form holds is a case's barcode that cannot be a value."""
     typed = filled_in(form)
     if len(typed) != 1 or not value_errors(terms, typed):
         return None
@@ -59,7 +59,7 @@ def scanned_barcode(work: UnitOfWork, terms: Problem, form: _Form) -> str | None
 
 
 def enter_result(work: UnitOfWork, order_id: str, form: _Form) -> str:
-    """Returns what was done, as `notices.DEEDS` names it."""
+    """Enter a form's result for an order, and return what was done as `notices.DEEDS` names it."""
     entered = entries.lock(work, orders.get_order(work, order_id).case_id).values
     (progress,) = orders.progress_of(work, [orders.get_order(work, order_id)])
     if form["keep"] and not (progress.is_open and filled_in(form).keys() & progress.missing):
@@ -117,7 +117,10 @@ def change_value(work: UnitOfWork, case_id: str, form: _Form) -> str:
 
 
 def check_unchanged(entry: Entry | None, what: str, form: _Form, button: str = "replace") -> None:
-    """`seen` is the stamp of the entry that the form was shown with. `button` overrules it."""
+    """Refuse a form if the entry has changed since the form was shown.
+
+    `seen` is the stamp of the entry that the form was shown with. `button` overrules it.
+    """
     stamp = stamp_of(entry)
     if entry and form["seen"] and stamp not in (form["seen"], form[button]):
         choices = [KEEP, Choice("Go on with mine", button, stamp)]

@@ -24,6 +24,6 @@ def duration(seconds: Decimal | float) -> str:
 
 
 def case_name(about: Case | CaseHeader | OrderRow) -> str:
-    """The case's reference, or else the end of its id."""
+    """Return the case's reference, or else the end of its id."""
     case_id = about.case_id if isinstance(about, OrderRow) else about.id
     return about.reference or case_id[-_ID_ENDING:]

@@ -45,7 +45,7 @@ class Refusal(Exception):
 
     @classmethod
     def of(cls, error: ProbewiseError, fields: Mapping[str, str]) -> "Refusal":
-        """The error goes beside the field that it names, if the form has that field."""
+        """Make a refusal that puts the error beside the field that it names, if the form has it."""
         status, named = explained(error)[0].status, error.field or ""
         for name in (named, f"field:{named}", f"value:{named.removeprefix('values.')}"):
             if named and name in fields:
@@ -83,19 +83,24 @@ class FormState:
 
     @property
     def answers(self) -> dict[str, str]:
-        """To earlier questions. Each names what it was about, and so holds for that alone."""
+        """The answers to earlier questions.
+
+        Each names what it was about, and so holds for that alone.
+        """
         return {name: self.typed[name] for name in _LASTING_ANSWERS if self.typed.get(name)}
 
     def seen(self, entry: Entry | None) -> str:
-        """The stamp of the entry as it was when the form was first shown."""
+        """Return the stamp of the entry as it was when the form was first shown."""
         return self.typed.get("seen") or stamp_of(entry)
 
     def was_answered(self, name: str) -> bool:
-        """Whether the field was sent with a value, or as one of those that are unobtainable."""
+        """Tell whether the field was sent with a value, or as one of those that are
+        unobtainable."""
         return name in self.typed and bool(self.typed[name] or self.typed.get("unobtainable"))
 
     def remarks(self) -> list[str]:
-        """With the errors of fields that the page no longer has, so that none is lost."""
+        """List the remarks, with the errors of fields that the page no longer has, so none is
+        lost."""
         if self.refusal is None:
             return []
         errors = self.refusal.errors
@@ -103,7 +108,10 @@ class FormState:
 
 
 async def read_form(request: Request) -> dict[str, str]:
-    """A field that was not sent is empty. A file goes to `request.state.upload`."""
+    """Read a posted form's fields.
+
+    A field that was not sent is empty. A file goes to `request.state.upload`.
+    """
     fields: dict[str, str] = defaultdict(str)
     request.state.upload = b""
     async with request.form(max_files=1, max_fields=_MOST_FIELDS) as form:
@@ -117,12 +125,12 @@ async def read_form(request: Request) -> dict[str, str]:
 
 
 def typed_values(fields: Mapping[str, str], prefix: str = "value:") -> dict[str, str]:
-    """The fields with the prefix, without it. Empty ones are included."""
+    """Return the fields with the prefix, without it. Empty ones are included."""
     return {k.removeprefix(prefix): text for k, text in fields.items() if k.startswith(prefix)}
 
 
 def refuse(request: Request, form_id: str, fields: Mapping[str, str], error: Exception) -> None:
-    """The page that is rendered next shows the form as it was typed, with the error."""
+    """Have the page that is rendered next show the form as it was typed, with the error."""
     refusal = error if isinstance(error, Refusal) else None
     if refusal is None:
         assert isinstance(error, ProbewiseError)
@@ -140,7 +148,10 @@ class Submission(RequestContext):
     def act(
         self, action: Callable[[UnitOfWork], Response], *, or_show: Callable[[], Response]
     ) -> Response:
-        """`or_show` renders the page that the form is on."""
+        """Run `action`, or show the form again with the reason if it is refused.
+
+        `or_show` renders the page that the form is on.
+        """
         sent = dict(self.form)
         try:
             return self.write(action)

@@ -49,7 +49,10 @@ class Banner(NamedTuple):
 
 
 def notice_after(work: UnitOfWork, deed: str, stored: StoredCase) -> Notice | None:
-    """`deed` is what the caller has just done to the case."""
+    """Write the notice that follows an action on a case.
+
+    `deed` is what the caller has just done to the case.
+    """
     if deed not in DEEDS:
         return None
     name = case_name(stored.case)

@@ -21,7 +21,7 @@ class _Given(BaseModel):
 
 
 class Period(NamedTuple):
-    """Both days are included. None leaves an end open."""
+    """A period of days, with both ends included. None leaves an end open."""
 
     first_day: date | None = None
     last_day: date | None = None
@@ -39,12 +39,12 @@ class Period(NamedTuple):
 
     @property
     def end(self) -> datetime | None:
-        """The first moment after it."""
+        """The first moment after the period."""
         return datetime.combine(self.last_day + _DAY, time(), UTC) if self.last_day else None
 
 
 def named_periods(today: date) -> dict[str, tuple[str, Period]]:
-    """By the name in an address: what it is called, and its days."""
+    """Map each period's name in an address to what it is called, and to its days."""
     monday, first = start_of(today, "week"), start_of(today, "month")
     return {
         "today": ("Today", Period(today, today)),
@@ -63,7 +63,8 @@ def start_of(day: date, unit: Unit) -> date:
 
 
 def divided(first: date, last: date) -> tuple[Unit, list[date]]:
-    """The unit for a trend over these days, and the day on which each of its steps starts."""
+    """Choose the unit for a trend over these days, and the day on which each of its steps
+    starts."""
     days = (last - first).days + 1
     unit: Unit = "day" if days <= _MOST_DAYS else "week" if days <= 7 * _MOST_WEEKS else "month"
     return unit, sorted({start_of(first + number * _DAY, unit) for number in range(days)})

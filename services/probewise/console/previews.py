@@ -18,7 +18,7 @@ from probewise.wording import counted, percent
 
 
 def differences(old: Problem, new: Problem) -> Iterator[str]:
-    """In the terms that the console can change."""
+    """Describe the differences in the terms that the console can change."""
     for name, test in new.tests.items():
         if test.price != (was := old.tests[name].price):
             yield f"{name}: from {amount_text(was)} to {amount_text(test.price)}."
@@ -35,7 +35,7 @@ def differences(old: Problem, new: Problem) -> Iterator[str]:
 
 
 def changed_terms(patch: Mapping[str, Any], path: str = "") -> list[str]:
-    """A stored amendment, as in "tests.scan.price = 45.00"."""
+    """List a stored amendment's changes as lines, such as "tests.scan.price = 45.00"."""
     lines = []
     for name, value in patch.items():
         if isinstance(value, dict):

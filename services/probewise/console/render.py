@@ -68,7 +68,10 @@ class Section(NamedTuple):
 
 
 def csrf_token(cookie: str) -> str:
-    """Another site can make the browser send the cookie, but cannot read it to work this out."""
+    """Derive the CSRF token from the session's cookie.
+
+    Another site can make the browser send the cookie, but cannot read it to work this out.
+    """
     return hashlib.sha256(f"csrf {cookie}".encode(errors="replace")).hexdigest()
 
 
@@ -83,7 +86,7 @@ def page(
     cookie: str | None = None,
     **context: Any,
 ) -> HTMLResponse:
-    """`live` is the address from which the page refreshes itself."""
+    """Render a page of the console. `live` is the address from which the page refreshes itself."""
     key: KeyRow | None = getattr(request.state, "key", None)
     refused: FormState | None = getattr(request.state, "refused", None)
 

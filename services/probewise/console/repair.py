@@ -85,7 +85,10 @@ class Repair:
         return rows if "" in values else [*rows, ValueRow("", "", "")]
 
     def message_in(self, form: Mapping[str, str]) -> dict[str, Any] | None:
-        """None if nothing was changed. An emptied field is removed; an untouched one is exact."""
+        """Return the message with the form's repairs, or None if nothing was changed.
+
+        An emptied field is removed; an untouched one is exact.
+        """
         message = deepcopy(self._message)
         for leaf in reversed(list(self._leaves())):  # so that a removal shifts no later path
             if (typed := form.get(leaf.field, leaf.text)) != leaf.text:

@@ -18,7 +18,10 @@ from probewise.usecases.orders import OrderProgress
 def rows_for(
     work: UnitOfWork, request: Request, wanted: Sequence[OrderRow], next_up: Sequence[OrderRow] = ()
 ) -> list[OrderProgress]:
-    """`next_up` are the open orders of the case in hand. They go right after its other rows."""
+    """List the worklist's rows, keeping those already shown in their places.
+
+    `next_up` are the open orders of the case in hand. They go right after its other rows.
+    """
     shown = _shown(work, request)
     listed = {row.id: row for row in shown}
     new = [row for row in next_up if row.id not in listed]

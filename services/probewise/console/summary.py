@@ -60,7 +60,7 @@ class Summary:
 
     @property
     def carried_over(self) -> Decimal:
-        """Charged in the period for earlier cases, less what its own cases were charged later."""
+        """What the period was charged for earlier cases, less what its own were charged later."""
         return self.spend - sum(self.figures.spent.values())
 
     @property
@@ -92,7 +92,7 @@ class Summary:
 
     @cached_property
     def trends(self) -> Trends | None:
-        """None for a period of one day, or one in which nothing happened."""
+        """The trends over the period, or None if it is one day or nothing happened in it."""
         days = [*(row.day for row in self.charges), *(each.row.day for each in self.cases)]
         if not days:
             return None

@@ -38,7 +38,10 @@ async def show_case(call: Call, case_id: str, done: str = "") -> Response:
 
 
 def case_page(call: Call, case_id: str, done: str = "") -> Response:
-    """`done` is what has just been done to the case, or "scan" if it was reached by its barcode."""
+    """Render a case's page.
+
+    `done` is what has just been done to the case, or "scan" if it was reached by its barcode.
+    """
     may_read_history = call.key.role != "instrument"
     with call.read() as work:
         entered = entries.latest(work, case_id)  # first, so that it is no newer than what is shown

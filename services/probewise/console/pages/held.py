@@ -42,7 +42,10 @@ def list_held(call: Call, after: Position = 0, done: str = "") -> Response:
 
 @router.post("/held/{held_id}/resubmit", **may("operator"))
 def resubmit(call: Submit, held_id: HeldId, after: Position = 0) -> Response:
-    """In place of the form's fields, `message` may hold the whole repair as JSON."""
+    """Resubmit a held message with the form's repairs.
+
+    In place of the form's fields, `message` may hold the whole repair as JSON.
+    """
     form = call.form
 
     def resubmit_and_show(work: UnitOfWork) -> Response:

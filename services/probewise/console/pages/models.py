@@ -51,7 +51,10 @@ def list_models(call: Call, activated: str = "") -> Response:
 
 @router.post("/models", **may(**_LARGE))
 def upload(call: Submit) -> Response:
-    """The model is not activated, unless it is its problem's first."""
+    """Publish an uploaded model file.
+
+    The model is not activated, unless it is its problem's first.
+    """
 
     def publish_and_show(work: UnitOfWork) -> Response:
         name, content = validated(_Upload, dict(call.form)).problem, call.request.state.upload
@@ -109,7 +112,10 @@ def activate(call: Submit, name: str, version: Number) -> Response:
 
 @router.get("/models/{name}/{version}/report", **may(*READERS))
 def report(call: Call, name: str, version: Number) -> Response:
-    """A model that was trained without an evaluation has its own page in place of a report."""
+    """Show a model's evaluation report.
+
+    A model that was trained without an evaluation has its own page in place of a report.
+    """
     from probewise.learn.evaluation.report import render_report
     from probewise.learn.evaluation.results import Evaluation
 

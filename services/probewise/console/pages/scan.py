@@ -23,7 +23,10 @@ _MOST_SIMILAR = 10
 
 @router.get("/scan", **may(*READERS, "instrument"))
 def scan(call: Call, barcode: str = "", problem: str = "") -> Response:
-    """A barcode is a reference, or the id of a case or an order. `problem` asks to open a case."""
+    """Go to what a barcode stands for.
+
+    A barcode is a reference, or the id of a case or an order. `problem` asks to open a case.
+    """
     barcode = barcode.strip()
     if not barcode:
         return redirect("/worklist")

@@ -35,7 +35,10 @@ class Queue(NamedTuple):
 
 @router.get("/cases", **may(*READERS))
 def search(call: Call) -> Response:
-    """It also takes the API's other filters, which its form then keeps."""
+    """Show the cases that match the search form.
+
+    It also takes the API's other filters, which its form then keeps.
+    """
     given = {name: text.strip() for name, text in call.request.query_params.items() if text.strip()}
     if case_id := as_case_id(given.get("reference", "")):
         return redirect(f"/cases/{case_id}")

@@ -30,7 +30,10 @@ class WhatIf(NamedTuple):
 
 @router.get("/what-if", **may(*READERS))
 def what_if(call: Call, problem: str = "", values_of: str = "") -> Response:
-    """`values_of` is the problem that the values were typed for."""
+    """Show what a model would decide on the typed values.
+
+    `values_of` is the problem that the values were typed for.
+    """
     if values_of not in ("", problem):
         return redirect(address("/what-if", problem=problem))
     with call.read() as work:

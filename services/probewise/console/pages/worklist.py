@@ -30,7 +30,7 @@ _CLAIM_SECONDS = 3600
 
 @router.get("/worklist", **may(*READERS, "instrument"))
 async def worklist(call: Call, case: str = "", done: str = "result") -> Response:
-    """`case` is the one that has just had a result."""
+    """Show the open orders. `case` is the one that has just had a result."""
     latest = await wait_until_decided(call, case, 5) if case else None
     return await run_in_threadpool(_worklist, call, call.request.query_params, latest, done)
 
@@ -81,7 +81,7 @@ def enter_result(call: Submit) -> Response:
 
 @router.post("/orders/{order_id}/claim", **may(*SENDERS))
 def claim(call: Submit, order_id: str) -> Response:
-    """The key's name stands for the station."""
+    """Claim an order, or give it back. The key's name stands for the station."""
 
     def lease(work: UnitOfWork) -> Response:
         orders.lease(work, order_id, call.key.name, 0 if call.form["release"] else _CLAIM_SECONDS)
