@@ -39,7 +39,10 @@ class Worker:
     def __init__(
         self, services: Services, senders: Senders | None = None, problems: list[str] | None = None
     ) -> None:
-        """`senders` deliver otherwise than over HTTP. With `problems`, it decides for no other."""
+        """Set up a worker.
+
+        `senders` deliver otherwise than over HTTP. With `problems`, it decides for no other.
+        """
         self._problems = problems
         self._senders = {"http": webhooks.send, "https": webhooks.send, **(senders or {})}
         self._services = services

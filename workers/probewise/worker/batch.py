@@ -44,7 +44,10 @@ class _LoadedCase:
 
 
 class LockedCases:
-    """Reads the cases' inputs and loads their models. The transaction must not be left silent."""
+    """The cases that a batch has locked, with their inputs and their models.
+
+    The transaction must not be left silent while those are loaded.
+    """
 
     def __init__(
         self,
@@ -70,7 +73,9 @@ class LockedCases:
         return sum(len(each.inputs) for each in self._loaded)
 
     def handle(self, most_seconds: float, decide: Decide | None = None) -> list[Journal]:
-        """Raises `TimedOut` before it has written anything.
+        """Handle the cases' inputs, store the changes, and return the journals.
+
+        If it raises `TimedOut`, it has written nothing.
 
         `decide` stands in for the cases' own models.
         """

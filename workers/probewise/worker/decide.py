@@ -36,7 +36,10 @@ class WorkLeft(Enum):
 
 
 class Batches:
-    """A batch is one transaction, with cases of one problem."""
+    """The batches in which a worker decides cases.
+
+    A batch is one transaction, with cases of one problem.
+    """
 
     def __init__(self, services: Services, served: Scope) -> None:
         self._services, self._settings, self._served = services, services.settings, served

@@ -50,7 +50,10 @@ def start_deliveries(services: Services, senders: Senders) -> None:
 
 
 def pause_after(attempts: int) -> float:
-    """It doubles. The jitter keeps messages that failed together from coming back together."""
+    """Return the pause before a delivery's next attempt, which doubles with each.
+
+    The jitter keeps messages that failed together from coming back together.
+    """
     longest = min(2.0 ** min(attempts - 1, 20), _LONGEST_PAUSE)
     return longest * random.uniform(1 - _JITTER, 1)
 

@@ -28,12 +28,14 @@ _READ_LATELY = "probewise:intake:read"
 
 
 def is_stream_read(services: Services) -> bool:
-    """By whichever worker has the lease."""
+    """Tell whether the stream has been read lately, by whichever worker has the lease."""
     return bool(services.redis.exists(_READ_LATELY))
 
 
 class StreamReader:
-    """One worker at a time reads, under a lease, so that the inbox keeps the stream's order.
+    """The reader of the stream of results.
+
+    One worker at a time reads, under a lease, so that the inbox keeps the stream's order.
 
     All read under one consumer name: whoever holds the lease finds what a dead reader left.
     """

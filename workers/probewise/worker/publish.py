@@ -22,7 +22,10 @@ _ADD_ALL = """
 
 
 def publish_waiting(services: Services) -> None:
-    """The commit follows the `XADD`, so a failure between them repeats messages, but loses none."""
+    """Move the waiting messages to the feed, and add them to the stream.
+
+    The commit follows the `XADD`, so a failure between them repeats messages, but loses none.
+    """
     while True:
         with services.engine.begin() as connection:
             waiting = outbox.move_to_feed(connection, _BATCH)
@@ -32,7 +35,10 @@ def publish_waiting(services: Services) -> None:
 
 
 def publish_if_any(services: Services) -> None:
-    """Where there seldom are any, since a look is cheaper than the transaction."""
+    """Publish the waiting messages, after a look at whether there are any.
+
+    Use this where there seldom are, since a look is cheaper than the transaction.
+    """
     with services.read(THE_SERVICE) as work:
         has_messages = outbox.has_messages(work.connection)
     if has_messages:

@@ -25,7 +25,10 @@ def seconds_between_passes(settings: Settings) -> float:
 
 
 def prune(services: Services, stopping: Event) -> None:
-    """One pass, in many short transactions. It gives way to another worker that is pruning."""
+    """Prune old rows in one pass of many short transactions.
+
+    It gives way to another worker that is pruning.
+    """
     while not stopping.is_set() and services.write(THE_SERVICE, _discard_a_piece):
         pass
     for kind, days in _days(services.settings).items():

@@ -6,7 +6,7 @@ _GROWTH = 4  # from one batch to the next
 
 
 class Schedule:
-    """Start-time fair queueing (Goyal, Vin and Cheng).
+    """The order in which problems get a batch: start-time fair queueing (Goyal, Vin and Cheng).
 
     Each problem has a clock, which advances by the seconds that its batches take. The problem
     whose clock is furthest behind goes next. One that was idle cannot save time up.
@@ -19,7 +19,7 @@ class Schedule:
         self._sizes: dict[str, int] = {}
 
     def in_turn(self, problems: Sequence[str]) -> list[str]:
-        """Ties keep their order."""
+        """Sort the problems by whose turn comes first. Ties keep their order."""
         return sorted(problems, key=self._clock)
 
     def charge(self, problem: str, seconds: float) -> None:
@@ -27,15 +27,22 @@ class Schedule:
         self._clocks[problem] = self._now + seconds
 
     def size(self, problem: str) -> int:
-        """The cases that its next batch may have. Nothing is assumed of a new problem."""
+        """Return how many cases a problem's next batch may have.
+
+        Nothing is assumed of a new problem.
+        """
         return self._sizes.get(problem, 1)
 
     def is_known(self, problem: str) -> bool:
-        """Whether its last batch ended in time, and so tells how long the next will take."""
+        """Tell whether a problem's last batch ended in time, and so shows how long the next
+        takes."""
         return problem in self._sizes
 
     def resize(self, problem: str, cases: int, seconds: float) -> None:
-        """After a batch of `cases` that took `seconds`, without the loading of its models."""
+        """Adjust a problem's batch size after a batch of `cases` that took `seconds`.
+
+        The seconds leave out the loading of its models.
+        """
         size, fitting = self.size(problem), int(cases * self._batch_seconds / max(seconds, 1e-6))
         if seconds <= self._batch_seconds:  # a small batch says nothing against a larger one
             fitting = max(min(fitting, _GROWTH * cases), size)

@@ -36,7 +36,10 @@ class _MissedResults:
 
 
 def sweep_steps(services: Services) -> dict[str, Callable[[], object]]:
-    """Each has a transaction of its own, so that one which fails does not stop the others."""
+    """Return the steps of a sweep, by name.
+
+    Each has a transaction of its own, so that one which fails does not stop the others.
+    """
 
     def check_deadlines(work: UnitOfWork) -> None:
         if database.try_lock(work.connection, database.Lock.SWEEPING):

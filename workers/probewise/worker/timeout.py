@@ -6,12 +6,18 @@ from contextlib import contextmanager
 
 
 class TimedOut(BaseException):
-    """Not an `Exception`, so that the code which is interrupted cannot swallow it."""
+    """The time for a block has run out.
+
+    It is not an `Exception`, so that the code which is interrupted cannot swallow it.
+    """
 
 
 @contextmanager
 def timeout(seconds: float) -> Iterator[None]:
-    """Only for the main thread. It cannot interrupt a single call into compiled code."""
+    """Raise `TimedOut` in the block once `seconds` have passed.
+
+    It works only in the main thread, and cannot interrupt a single call into compiled code.
+    """
 
     def interrupt(*_: object) -> None:
         raise TimedOut

@@ -43,7 +43,7 @@ async def send(_: Services, webhook: WebhookRow, due: DeliveryRow) -> DeliveryAt
 
 
 def seconds_to_wait(retry_after: str, now: datetime) -> float:
-    """The header is a number of seconds, or a date."""
+    """Read a Retry-After header, which is a number of seconds or a date, as seconds to wait."""
     seconds = 0.0
     with suppress(ValueError, OverflowError):
         if retry_after.strip().isdecimal():
