@@ -199,7 +199,10 @@ def _has_passed_to(connection: Connection, key: Ed25519PrivateKey, last: Checkpo
 
 
 def _is_given_up(connection: Connection, key: Ed25519PrivateKey, lost: Checkpoint) -> bool:
-    """A restore excuses only what was signed before it was accepted, so it cannot be used again."""
+    """Tell whether an accepted restore excuses the loss of this checkpoint.
+
+    A restore excuses only what was signed before it was accepted, so it cannot be used again.
+    """
     return any(
         (lost.time < restore.signed_at or lost.digest == restore.lost_checkpoint_hash)
         and _is_by_the_key_of_its_time(connection, restore, public_key_of(key))
@@ -212,7 +215,10 @@ def _is_given_up(connection: Connection, key: Ed25519PrivateKey, lost: Checkpoin
 def _is_by_the_key_of_its_time(
     connection: Connection, restore: StoreRestored, present_key: str
 ) -> bool:
-    """A sealer may have been away while the key was changed, so follow the changes back."""
+    """Tell whether a restore was signed by the key that was in force then.
+
+    A sealer may have been away while the key was changed, so follow the changes back.
+    """
     key = present_key
     for change in reversed(list(events.administrative(connection, SigningKeyChanged))):
         if (

@@ -156,7 +156,10 @@ def _lack_of_role(key: Key, right: _Right) -> str | None:
 
 
 def _lack_of_reach(key: Key, problem: str | None) -> str | None:
-    """What belongs to no problem is only for a key that reaches all."""
+    """Say why a key does not reach the problem, or return None.
+
+    What belongs to no problem is only for a key that reaches all.
+    """
     if key.created.problems is None or problem in key.created.problems:
         return None
     return f"it is beyond the problems of the key {key.created.name}"

@@ -47,7 +47,10 @@ def chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int,
 
 
 def _is_canonical(body: str) -> bool:
-    """By the reference library, and not by the faster code that wrote the event."""
+    """Tell whether a body is in canonical form.
+
+    The reference library judges that, and not the faster code that wrote the event.
+    """
     document = json.loads(body, parse_int=float)  # in RFC 8785, every number is a double
     return rfc8785.dumps(document) == body.encode()
 

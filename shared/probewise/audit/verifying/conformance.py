@@ -101,7 +101,10 @@ def conforming_case(history: Sequence[Event], models: Mapping[tuple[str, int], M
 
 
 class _Checker:
-    """The events of one batch share their time. What one of them calls for comes in that batch."""
+    """A check of one history against the rules, event by event.
+
+    The events of one batch share their time. What one of them calls for comes in that batch.
+    """
 
     def __init__(self, case: Case, terms: ModelTerms) -> None:
         self._case, self._terms = case, terms
@@ -335,7 +338,10 @@ class _Checker:
         return self._previous is not None and isinstance(self._previous.data, kinds)
 
     def _has_cost(self, test: str, amount: Decimal) -> bool:
-        """Under any revision, since only a decision names its own."""
+        """Tell whether `test` had this price under any revision.
+
+        Only a decision names its revision.
+        """
         return any(prices.tests.get(test) == amount for prices in self._terms.prices.values())
 
     def _require(self, holds: object, fault: str) -> None:

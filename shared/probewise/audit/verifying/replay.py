@@ -90,7 +90,7 @@ class Replay:
 
 
 def _known_for(case: Case, made: DecisionMade) -> Known:
-    """A copy of what the release that made the decision told its model."""
+    """Make a copy of what the release that made the decision told its model."""
     known = case.known(without_open_orders=made.without_open_orders)
     if (
         made.software == FIRST_RELEASE
@@ -105,7 +105,10 @@ def _known_for(case: Case, made: DecisionMade) -> Known:
 
 
 def _alike(now: Any, then: Any) -> bool:
-    """Equal, but for the last digit of a number, which another processor may round otherwise."""
+    """Tell whether two values are equal, but for the last digit of a number.
+
+    Another processor may round that digit otherwise.
+    """
     if now == then:
         return True
     if isinstance(now, dict) and isinstance(then, dict):

@@ -127,7 +127,7 @@ class SealCheck:
         self._index.execute("INSERT OR IGNORE INTO signed VALUES (?, ?, ?, ?, 0)", row)
 
     def _time_of(self, case_id: str, seal: Seal) -> datetime | None:
-        """Of the seal's checkpoint. None unless the seal is in it."""
+        """Return the time of the seal's checkpoint, or None unless the seal is in it."""
         query = "SELECT root, size, time FROM signed WHERE number = ?"
         found = self._index.execute(query, [seal.checkpoint]).fetchone()
         if found is None:

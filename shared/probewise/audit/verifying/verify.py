@@ -79,7 +79,7 @@ class Verification:
         yield from self._lack_of_seals()
 
     def _check_basis(self, stored: StoredChain) -> Generator[str, None, bool]:
-        """The administrative history, the checkpoints, and the models with their terms.
+        """Check the administrative history, the checkpoints, and the models with their terms.
 
         Returns whether cases can be held against them. If not, only their hashes are checked.
         """
@@ -142,7 +142,9 @@ class Verification:
         self._is_of_first_release = self._is_of_first_release and not any(map(_is_later, chain))
 
     def _lack_of_seals(self) -> Iterator[str]:
-        """Whoever removes a bundle's seals can also write its manifest, which is not signed.
+        """Yield a finding if seals are missing that ought to be there.
+
+        Whoever removes a bundle's seals can also write its manifest, which is not signed.
 
         So with a key to check, the manifest is no excuse. Only the first release exported without
         waiting for seals, and a seal over a later release's event shows that it did not.

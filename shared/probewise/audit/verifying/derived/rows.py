@@ -55,7 +55,10 @@ def case_faults(connection: Connection, rows: ChainRows, case: Case | None) -> I
 
 
 def _may_hold(connection: Connection, case: Case, row: _Row) -> bool:
-    """A reference passes on only from a case that is cancelled, or reworked under it."""
+    """Tell whether the case's reference stands for the right case.
+
+    A reference passes on only from a case that is cancelled, or reworked under it.
+    """
     if row["holder"] != case.id:
         has_let_go = case.superseded_by or case.status == "cancelled" or row["has_inputs"]
         return bool(row["holder"] and has_let_go)
@@ -97,7 +100,7 @@ def _models(connection: Connection, administration: Administration) -> Iterator[
 
 
 def _revisions(connection: Connection, administration: Administration) -> Iterator[str]:
-    """Their definitions have been found sound."""
+    """Compare the revisions' rows with their events. Their definitions have been found sound."""
     expected = {
         key: {"model_version": change.model_version, "created_at": _About(event.time)}
         for key, (change, event) in administration.revisions.items()
@@ -142,7 +145,10 @@ def _webhooks(connection: Connection, administration: Administration) -> Iterato
 
 
 def _held_messages(connection: Connection, administration: Administration) -> Iterator[str]:
-    """One that has been dealt with may have been pruned, so none is missed."""
+    """Yield the held messages that disagree with the events.
+
+    One that has been dealt with may have been pruned, so none is reported as missing.
+    """
     for row, resolved_at in scans.held_messages(connection):
         change = administration.resolved.get(row.id)
         if change is None:  # it may have been applied by its case's opening, or sent again

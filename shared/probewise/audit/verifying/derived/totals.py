@@ -51,7 +51,7 @@ def _compare(
     expected: Mapping[Any, tuple[Any, ...]],
     found: Iterable[tuple[tuple[Any, ...], tuple[Any, ...]]],
 ) -> Iterator[str]:
-    """A total that is absent is zero."""
+    """Yield the totals that differ from those expected. A total that is absent is zero."""
     awaited = {tuple(map(str, key)): amounts for key, amounts in expected.items()}
     for key, amounts in found:
         wanted = awaited.pop(tuple(map(str, key)), (0,) * len(amounts))
