@@ -184,7 +184,10 @@ def replaces(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> bool:
 
 
 def _is_about_a_stations_order(case: Case, change: Change) -> bool:
-    """The station has dealt with it long ago, and nobody else must run it."""
+    """Tell whether a change is about an order that a station placed for itself.
+
+    The station has dealt with it long ago, and nobody else must run it.
+    """
     if not (case.station and isinstance(change, events.OrderPlaced | events.OrderCancelled)):
         return False
     order = case.order(change.order_id)

@@ -115,7 +115,8 @@ def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: boo
 
 
 def _decide_referred(journal: Journal) -> Deciding:
-    """Leave the case to a person, unless a hard limit applies or the referral's cause has gone."""
+    """Leave the case to a person, unless a forcing rule applies or the referral's cause has
+    gone."""
     case = journal.case
     decision = yield case.known(without_open_orders=True)
     is_forced = decision.label is not None and decision.reasons["by"] == "rule"
@@ -132,7 +133,10 @@ def _decide_referred(journal: Journal) -> Deciding:
 
 
 def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
-    """A finished case never orders by itself, since the unit may have shipped."""
+    """Decide a labelled case again, after its values have changed.
+
+    A finished case never orders by itself, since the unit may have shipped.
+    """
     decision = yield journal.case.known(without_open_orders=True)
     _record(journal, decision, without_open_orders=True)
     wanted = list(decision.order)
@@ -150,7 +154,10 @@ def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
 
 
 def _flag_if_a_rule_forces_another_label(journal: Journal, changed: Collection[str]) -> None:
-    """A person's label stands, but they have not seen the value that has just come."""
+    """Flag a person's label if a new value meets a forcing rule for another label.
+
+    A person's label stands, but they have not seen the value that has just come.
+    """
     case, problem = journal.case, journal.problem
     assert case.label is not None
     forcing_rules = [rule for rule in problem.all_rules if rule.label is not None]

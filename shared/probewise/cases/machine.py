@@ -80,7 +80,10 @@ def _resume(
 
 
 def _ask_model(decide: Decide, cases: list[Known]) -> Sequence[Decision | DecisionError]:
-    """If the model fails, halve the batch until the cases at fault are found."""
+    """Ask the model about the cases.
+
+    If it fails, halve the batch until those at fault are found.
+    """
     try:
         return decide(cases)
     except Exception as error:
@@ -138,7 +141,10 @@ def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
 
 
 def _opening(journal: Journal, id: str, supersedes: str | None, received: Received) -> CaseOpened:
-    """`id` is the one that the draw goes by: the case's own, or that of a station's report."""
+    """Build the event that opens a case.
+
+    `id` is the one that the draw goes by: the case's own, or that of a station's report.
+    """
     case = journal.case
     return CaseOpened(
         problem=case.problem,
@@ -153,7 +159,10 @@ def _opening(journal: Journal, id: str, supersedes: str | None, received: Receiv
 
 
 def _take_report(journal: Journal, report: inputs.Report, received: Received) -> Deciding:
-    """The case goes the way that it would have gone here. Intake has checked that it does."""
+    """Open a case from a station's report, and take it through the reported steps.
+
+    The case goes the way that it would have gone here. Intake has checked that it does.
+    """
     case, opened = journal.case, _opening(journal, report.id, report.supersedes, received)
     opened = replace(opened, station=report.station, tested_at=report.tested_at)
     journal.write(opened, received.actor)

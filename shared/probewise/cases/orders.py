@@ -81,7 +81,7 @@ def expire_overdue(journal: Journal) -> None:
 
 
 def _fits_budget_again(journal: Journal, order: Order) -> bool:
-    """Whether the budget allows a second order, at today's price, in place of this one."""
+    """Whether the budget allows a second order, at the current price, in place of this one."""
     case, problem = journal.case, journal.problem
     if problem.budget is None or order.by != "policy":
         return True

@@ -29,7 +29,10 @@ def canonical(document: dict[str, Any]) -> bytes:
 
 
 def _respelled(content: bytes, ending: int, end: int) -> bytes:
-    """No quote is escaped here, so their count tells whether the number is inside a string."""
+    """Spell one number as RFC 8785 does, unless it is inside a string.
+
+    No quote is escaped here, so their count tells which it is.
+    """
     if content.count(b'"', 0, ending) % 2:
         return content
     before = content[:ending].rstrip(b"-.0123456789")

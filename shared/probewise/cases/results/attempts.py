@@ -250,5 +250,5 @@ def _note_names(attempt: Attempt, result: ResultRecorded) -> None:
 
 
 def _narrowed(candidates: list[Attempt], fits: Callable[[Attempt], bool]) -> list[Attempt]:
-    """Those that fit; or all, if none does."""
+    """Keep the candidates that fit, or all of them if none does."""
     return [each for each in candidates if fits(each)] or candidates

@@ -126,13 +126,19 @@ def _is_certainly(attempt: Attempt, result: Result) -> bool:
 
 
 def _named_order(case: Case, result: Result) -> Order | None:
-    """A message has one order id, but may carry the values of other orders too."""
+    """Find the order that a result names, if it still waits for that attribute.
+
+    A message has one order id, but may carry the values of other orders too.
+    """
     order = case.order(result.order_id)
     return order if order and result.attribute in order.unanswered else None
 
 
 def _open_order(case: Case, result: Result, in_message: Collection[str]) -> Order | None:
-    """Of several, one that has been begun; or else the largest that the message completes."""
+    """Find the open order that a result answers.
+
+    Of several, it is one that has been begun, or else the largest that the message completes.
+    """
 
     def likelihood(order: Order) -> tuple[bool, int]:
         is_completed = all(name in in_message for name in order.unanswered)
@@ -153,7 +159,10 @@ def _ended_order(case: Case, result: Result) -> Order | None:
 
 
 def _ended_order_run_anyway(case: Case, result: Result, earlier: Attempt) -> Order | None:
-    """A value seen before is a late answer only with some sign that the order was carried out."""
+    """Find the ended order that a result answers late, if there is one.
+
+    A value seen before is a late answer only with some sign that the order was carried out.
+    """
     order = _ended_order(case, result)
     if order is None or order.charged:
         return order

@@ -123,7 +123,8 @@ def _of_withdrawal(withdrawn: list[Attempt], attempts: Attempts, rule: RetestRul
 
 
 def _preferred(attempts: Sequence[Attempt], rule: RetestRule) -> Attempt:
-    """By their times if all have one, and otherwise by arrival."""
+    """Choose the first or the latest attempt: by their times if all have one, or else by
+    arrival."""
     have_times = all(each.observed_at for each in attempts)
     in_turn = sorted(
         attempts, key=lambda each: (each.observed_at if have_times else "", each.number)
