@@ -72,7 +72,10 @@ class Model:
 
     @cached_property
     def _with_no_test_down(self) -> "Model | None":
-        """None if no test is down, since a model that refers to itself is slow to be freed."""
+        """The model with every test available, or None if no test is down.
+
+        It does not return itself, since a model that refers to itself is slow to be freed.
+        """
         if not self.problem.unavailable:
             return None
         return self.under(self.problem.replaced(unavailable=()))

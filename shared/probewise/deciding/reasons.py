@@ -160,7 +160,7 @@ class Reasons:
 
     @cached_property
     def _ruled_out(self) -> dict[int, list[RuledOut]]:
-        """By row, for the cases that the policy stopped only because of a limit."""
+        """The tests ruled out, by row, where the policy stopped only because they were barred."""
         decisions, offer = self._decisions, self._decisions.offer
         barred = ~offer.done & ~offer.open
         stopped = decisions.finished & (decisions.decided_by == DecidedBy.POLICY)

@@ -79,7 +79,7 @@ def broken_spec_limits(problem: Problem, cases: Batch) -> Flags:
 
 
 def _span(condition: Condition) -> tuple[float, float]:
-    """The least and the greatest number that meets it."""
+    """Return the least and the greatest number that meets a condition."""
     least, most = [-math.inf, condition.at_least], [math.inf, condition.at_most]
     if condition.above is not None:
         least.append(math.nextafter(condition.above, math.inf))

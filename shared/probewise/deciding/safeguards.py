@@ -61,7 +61,10 @@ class Safeguards:
 
     @cached_property
     def _read_by_rules(self) -> Floats:
-        """(rules, A) what each rule's label rests on. A broken test limit needs no confirming."""
+        """The (rules, A) attributes that each rule's label rests on.
+
+        A broken spec limit needs no confirming.
+        """
         problem = self._problem
         read = [[each.attribute for each in rule.when] for rule in problem.all_rules]
         attributes = incidence(read, problem.attributes)
@@ -70,7 +73,8 @@ class Safeguards:
 
     @cached_property
     def _expected_by_rules(self) -> Floats:
-        """(2, A) the usual ranges, widened to the values that the hard limits were written for."""
+        """The (2, A) usual ranges, widened to the values that the forcing rules were written
+        for."""
         ranges = self._domain.usual.copy()
         forcing_rules = (rule for rule in self._problem.rules if rule.label is not None)
         for condition in (each for rule in forcing_rules for each in rule.when):
