@@ -211,7 +211,9 @@ class CodedResults(Address):
 
 
 def _one_value_each(observations: Sequence[Observation], problem: Problem) -> list[Observation]:
-    """Those with one code and several sub-ids are parts of one run, and not a run each.
+    """Keep one observation of those with one code and several sub-ids.
+
+    They are parts of one run, and not a run each.
 
     If their values agree, the first counts. If not, a person must say which does.
     """

@@ -66,7 +66,10 @@ def envelope_fingerprint(envelope: Identity) -> str:
 
 
 def _require_room(work: UnitOfWork, to_hold: Sequence[Handled]) -> None:
-    """The limit is for each sender, so that one faulty instrument cannot lock the others out."""
+    """Raise if a sender has no room for more held messages.
+
+    The cap is for each sender, so that one faulty instrument cannot lock the others out.
+    """
     most, actors = work.settings.max_held, {each.incoming.sender.actor for each in to_hold}
     counts = {actor: held.count_of_sender(work.connection, actor, most) for actor in actors}
     beyond = []
@@ -85,7 +88,10 @@ def _require_room(work: UnitOfWork, to_hold: Sequence[Handled]) -> None:
 
 
 def _fingerprint(handled: Handled) -> str | None:
-    """The same for a second delivery, also if that names the problem. None if it has no id."""
+    """Compute a hash that is the same for a second delivery, also if that names the problem.
+
+    Return None if the message has no id.
+    """
     incoming, message = handled.incoming, handled.message
     if incoming.envelope:
         return envelope_fingerprint(incoming.envelope)
@@ -95,7 +101,10 @@ def _fingerprint(handled: Handled) -> str | None:
 
 
 def _held_copies(work: UnitOfWork, messages: Sequence[Handled]) -> list[HeldRow | None]:
-    """Where there is an envelope, the copy has been looked for already."""
+    """Find the copy of each message that is on the held list, if any.
+
+    Where there is an envelope, the copy has been looked for already.
+    """
     fingerprints = [
         None if each.incoming.held or each.incoming.envelope else _fingerprint(each)
         for each in messages

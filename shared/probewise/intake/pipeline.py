@@ -60,7 +60,7 @@ def _handle(work: UnitOfWork, messages: Sequence[Incoming], as_one_input: bool) 
 def _handle_run(
     work: UnitOfWork, run: Sequence[Parsed | Handled], as_one_input: bool
 ) -> list[Handled]:
-    """All its openings together, and then all its results."""
+    """Handle all of a run's openings together, and then all its results."""
     if isinstance(run[0], Parsed) and isinstance(run[0].message, StationReport):
         return [openings.open_reported_case(work, run[0].incoming, run[0].message)]
     opened = openings.open_cases(work, [each for each in run if _is_opening(each)])
@@ -75,7 +75,10 @@ def _is_opening(message: Parsed | Handled) -> TypeGuard[Parsed]:
 
 
 def _check_envelopes(work: UnitOfWork, messages: Sequence[Incoming]) -> list[Incoming | Handled]:
-    """An id on the envelope shows a repeat at once, before an opening can be carried out twice."""
+    """Find the repeats among the messages by their envelopes.
+
+    An id on the envelope shows a repeat at once, before an opening can be carried out twice.
+    """
     envelopes = [each.envelope for each in messages if each.envelope]
     novelties = dict(zip(envelopes, repeats.register(work.connection, envelopes), strict=True))
     seen_before = {
@@ -94,7 +97,10 @@ def _check_envelopes(work: UnitOfWork, messages: Sequence[Incoming]) -> list[Inc
 
 
 def _seen_before(incoming: Incoming, novelty: Novelty, copy: HeldRow | None) -> Incoming | Handled:
-    """A message that is still held is not a repeat: it is tried again."""
+    """Handle a message whose envelope has been seen before.
+
+    A message that is still held is not a repeat: it is tried again.
+    """
     was_applied = copy.status == "applied" if copy else novelty == "repeat"
     if was_applied:
         return Handled(incoming, repeats=1)

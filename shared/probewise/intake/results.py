@@ -162,7 +162,7 @@ def _check_capacity(
 
 
 def _for_a_full_case(work: UnitOfWork, converted: _Converted) -> _Converted | Handled:
-    """A repeat needs no room."""
+    """Refuse a message for a case that is full, unless it is a repeat, which needs no room."""
     identities = converted.identities
     contents = repeats.contents_of(work.connection, [each.key for each in identities])
     are_repeats = all(contents.get(each.key) == each.content for each in identities)
@@ -173,7 +173,7 @@ def _for_a_full_case(work: UnitOfWork, converted: _Converted) -> _Converted | Ha
 
 
 def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Handled:
-    """Takes one novelty for each part that has an identity."""
+    """Drop the parts that are repeats, taking one novelty for each part that has an identity."""
     results: list[inputs.Result] = []
     repeated, unusable = 0, list(converted.unusable)
     for each in converted.usable:
