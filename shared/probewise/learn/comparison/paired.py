@@ -157,7 +157,7 @@ def _in_own(pools: Indices, amounts: Flags | Floats) -> Floats:
 
 
 def _divided(pools: Indices, trait: Indices, stands_in: Flags) -> Indices:
-    """Each pool is divided by the trait, if that leaves enough stand-ins in every part."""
+    """Divide each pool by the trait, if that leaves enough stand-ins in every part."""
     parts = pools * (trait.max() + 1) + trait
     stays_whole = _in_own(pools, _in_own(parts, stands_in) < _LEAST_STAND_INS) > 0
     return np.unique(parts - trait * stays_whole, return_inverse=True)[1]

@@ -133,7 +133,7 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
 
 
 def _verdict(total: Estimate, misses: list[MissDifference]) -> tuple[Verdict, str]:
-    """A limit on misses comes before the cost."""
+    """Give the verdict and its reason. A maximum miss rate comes before the cost."""
     limited = [(each, percent(each.limit)) for each in misses if each.limit]
     for each, limit in limited:
         if "new" in each.over_limit and _sign(each.difference) > 0:
@@ -155,5 +155,5 @@ def _verdict(total: Estimate, misses: list[MissDifference]) -> tuple[Verdict, st
 
 
 def _sign(estimate: Estimate) -> int:
-    """0 if the interval includes 0."""
+    """Return the sign of an estimate, or 0 if its interval includes 0."""
     return ((estimate.low or 0) > 0) - ((estimate.high or 0) < 0)

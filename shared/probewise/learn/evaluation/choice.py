@@ -71,7 +71,7 @@ def _foregone(policies: list[Policy], own: str | None) -> Policy | None:
 def _rehearse(
     trials: Trials, rehearsal: Trainer, policies: list[Policy], progress: Progress
 ) -> list[_Rehearsed]:
-    """Rank `policies`: first those that keep the limit, by cost, and then the rest as given."""
+    """Rank `policies`: by cost those within the maximum miss rate, and then the rest as given."""
     if not policies:
         return []
     # The first policy is mostly the slowest, and gets a core of its own.

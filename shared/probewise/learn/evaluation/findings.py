@@ -130,7 +130,7 @@ class Findings:
         ]
 
     def _misses(self) -> list[str]:
-        """For a few labels, the rarest first; more are left to the table."""
+        """Describe the misses of a few labels, the rarest first. More are left to the table."""
         counts = sorted(self.row["errors_by_label"].items(), key=lambda item: item[1]["cases"])
         parts = [
             f"{each['wrong']:,} of {each['cases']:,} {label} cases"
@@ -141,7 +141,7 @@ class Findings:
         return [f"It would give the wrong label to {_some(parts)}."] if len(parts) <= _NAMED else []
 
     def _money(self) -> list[str]:
-        """Spend and errors apart, since a saving on one may be paid for by the other."""
+        """Describe spend and errors apart, since a saving on one may be paid for by the other."""
         spend, errors = (mean_text(self.row[key]["mean"]) for key in ("spend", "error_cost"))
         if not self.baseline:
             return [f"{self.name} would spend {spend} a case, and its errors cost {errors}."]

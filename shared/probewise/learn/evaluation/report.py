@@ -62,7 +62,7 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
 
 
 def _tests_by_use(findings: Findings) -> list[tuple[str, float, float]]:
-    """(test, the policy's share of cases, today's), for the tests that either orders."""
+    """List (test, the policy's share of cases, the baseline's) for the tests that either orders."""
     today = findings.baseline["share_ordered"] if findings.baseline else {}
     rows = [
         (test, own, today.get(test, 0.0)) for test, own in findings.row["share_ordered"].items()

@@ -39,7 +39,7 @@ def validation_splits(
 
 
 def _by_time(times: Floats, groups: Indices | None, count: int) -> list[Split]:
-    """The later half in `count` periods, each scored by a model of all that came before it.
+    """Split the later half into `count` periods, each scored by a model of all before it.
 
     Cases of one moment stay together. Earlier cases of a scored case's group do not train.
     """
