@@ -144,7 +144,10 @@ class _Certainty:
         return stake
 
     def _factor(self, squares: Floats) -> Floats:
-        """Equation 10. With a kernel the ratio can pass 1, and its approximation fall below 0."""
+        """Compute the factor of Equation 10.
+
+        With a kernel the ratio can pass 1, and its approximation fall below 0.
+        """
         factor: Floats = np.sqrt((squares / (float(self._arrays["whole"]) or 1)).clip(0, 1))
         return factor
 

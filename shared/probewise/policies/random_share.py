@@ -38,7 +38,10 @@ class RandomShare(Policy):
 
 
 class _Draw:
-    """The draw is a hash of the case's values, so that a decision can be replayed."""
+    """The decider that orders a random share of the tests.
+
+    The draw is a hash of the case's values, so that a decision can be replayed.
+    """
 
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         self._svm, self._share = Svm(arrays), float(arrays["share"])

@@ -133,7 +133,10 @@ class Agreement(Policy):
     def _calibrate(
         self, training: Training, fit: Callable[[Indices], Arrays]
     ) -> tuple[float, float, float]:
-        """(agreement up to the chosen one, spend, threshold) for the lowest sound threshold."""
+        """Find the lowest sound threshold, and return (agreement, spend, threshold).
+
+        The agreement is at most the chosen one.
+        """
         judged = stratified_sample(training.labels, _CALIBRATION_ROWS, training.seed)
         grid = np.append(np.geomspace(0.1, 200, 160), np.inf)
         wrong, spend = np.zeros(len(grid)), np.zeros(len(grid))
@@ -206,7 +209,10 @@ class _UntilSure:
         return chances, odds, gains @ self._tariff.yields.T
 
     def _by_mixture(self, cases: Batch) -> tuple[Floats, Floats, Floats]:
-        """A gain is the expected fall in the root of the impurity, which heeds the tails."""
+        """Return the chances, log odds and gains under the mixture.
+
+        A gain is the expected fall in the root of the impurity, which heeds the tails.
+        """
         weights = self._mixture.weights(cases)
         chances = self._mixture.by_label(weights)
         gains = np.empty(cases.ordered.shape)

@@ -41,13 +41,19 @@ def fit_auto(training: Training, method: str | None, as_model: Callable[[Arrays]
 
 
 def _is_large(training: Training) -> bool:
-    """Only distinct rows count: the lookahead plans exactly for a few yes-or-no tests."""
+    """Tell whether the table counts as large.
+
+    Only distinct rows count: the lookahead plans exactly for a few yes-or-no tests.
+    """
     rows = np.column_stack([training.values, training.labels])[scorable_rows(training)]
     return len({row.tobytes() for row in rows}) >= constants.LARGE_ROWS
 
 
 def _is_mostly_tested(training: Training) -> bool:
-    """The blend learns from filled-in cells, which blur a hard limit."""
+    """Tell whether most cells of the table were ordered.
+
+    The blend learns from filled-in cells, which blur a sharp threshold.
+    """
     blanks = training.not_ordered
     return blanks is None or 1 - float(blanks.mean()) >= constants.MOSTLY_TESTED
 

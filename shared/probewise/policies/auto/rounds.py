@@ -104,7 +104,10 @@ class _Basket:
 
 
 class _Futures:
-    """Each future draws a component as the truth, and the round's results from that."""
+    """Imagined results of a round.
+
+    Each future draws a component as the truth, and the round's results from that.
+    """
 
     def __init__(self, forecast: Forecast, tariff: Tariff) -> None:
         self._forecast, weights, labels = forecast, forecast.weights, forecast.outcomes.labels

@@ -82,7 +82,10 @@ def _fit_svm(training: Training, grid: Sequence[Mapping[str, Any]]) -> Arrays:
 def _machines(
     options: Mapping[str, Any], features: Floats, targets: Flags, stakes: Floats
 ) -> list[Any]:
-    """Options without a kernel are for LIBLINEAR, whose time grows in line with the table."""
+    """Fit one machine for each target.
+
+    Options without a kernel are for LIBLINEAR, whose time grows in line with the table.
+    """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import SVC, LinearSVC
 

@@ -118,8 +118,11 @@ class _Search:
         return float(self._tariff.bill_afresh(panel[None])[0])
 
     def most_promising(self, panel: Flags, candidates: list[Flags]) -> list[Flags]:
-        """All of them if that is affordable. Otherwise half are those that explain most of what
-        `panel` leaves open (by Rao's score), and the rest those that do so for their price."""
+        """Shortlist the candidates, or keep all of them if that is affordable.
+
+        Otherwise half are those that explain most of what `panel` leaves open (by Rao's score), and
+        the rest those that do so for their price.
+        """
         most = _ROWS_PER_ADDITION // len(self._labels)
         if len(candidates) <= most:
             return candidates

@@ -61,7 +61,10 @@ def always_read(training: Training) -> Flags:
 
 
 class _Flow:
-    """It labels every unit as passed. The model's rules overrule that where a limit is broken."""
+    """The decider of the policy `limits`, which labels every unit as passed.
+
+    The model's rules overrule that where a spec limit is broken.
+    """
 
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         problem, self._tariff = tariff.problem, tariff
@@ -104,7 +107,7 @@ class _Flow:
         )
 
     def _with_what_follows(self, gain: Floats, offer: Offer) -> tuple[Floats, Floats, Flags]:
-        """(n, T) each: gain, cost, and whether a test can be run now.
+        """Return the gain, the cost, and whether a test can be run now, each as (n, T).
 
         Tests may be worth a shared fee, or a test that must come first, only together. So a fee is
         spread over its tests by their surplus, and a first test is credited with those that wait.

@@ -88,14 +88,16 @@ class _ByWeightPerPrice(_Settler):
 
 
 class _DualGreedy(_Settler):
-    """What each test has been `paid` follows from the order of arrival, and is rebuilt from it.
+    """The decider of Adaptive Dual Greedy.
+
+    What each test has been `paid` follows from the order of arrival, and is rebuilt from it.
 
     A simulation keeps a memo of the last decisions, so that each result is gone over only once:
     how many results that had, and for each test `paid` and the gain.
     """
 
     def _ranking(self, cases: Batch, offer: Offer) -> Ranking:
-        """Minus the log of (price - paid) / gain."""
+        """Rank the tests by minus the log of (price - paid) / gain."""
         tariff, results = self._tariff, cases.closed.sum(axis=1)
         if cases.memo.size:
             first_step, (paid, first_gain) = (

@@ -49,7 +49,10 @@ class BaseFit:
 
     @cached_property
     def _values(self) -> Floats:
-        """Only the ensemble allows for cells that were not ordered, so it fills them in."""
+        """The values, with the cells that were not ordered filled in.
+
+        Only the ensemble allows for such cells, so it fills them in.
+        """
         training = self._training
         if training.not_ordered is None:
             return training.values

@@ -64,7 +64,10 @@ class BaseModels:
         return Votes(votes - self._at_first, present.sum(axis=1), weights)
 
     def _row_for_bound(self, attribute: int, column: int, side: int) -> Floats:
-        """A mixture adds up the bins that the bound allows. A network gets their mean input."""
+        """Build the table's row for a value that is only a bound.
+
+        A mixture adds up the bins that the bound allows. A network gets their mean input.
+        """
         span = self.bins.span(attribute)
         allowed = slice(span.start, column + 1) if side < 0 else slice(column, span.stop)
         rows = self._table[allowed].astype(float)

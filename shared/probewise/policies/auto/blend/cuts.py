@@ -50,7 +50,10 @@ def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
 
 
 def _shares(training: Training) -> Floats:
-    """Half-way between even steps and a cosine's, and one more cut far out in each tail."""
+    """Choose the shares at which to cut.
+
+    They lie half-way between even steps and a cosine's, with one more cut far out in each tail.
+    """
     numbers = sum(each.kind == "number" for each in training.problem.attributes.values())
     affordable = min(
         constants.ALL_QUANTILES / max(numbers, 1),
@@ -65,7 +68,7 @@ def _shares(training: Training) -> Floats:
 def _sharp_thresholds(training: Training) -> list[Floats]:
     """For each attribute, the last value below each of its best splits in one tree on them all.
 
-    Such a tree also finds a limit that matters only beyond other limits.
+    Such a tree also finds a threshold that matters only beyond other thresholds.
     """
     step = len(training.labels) // constants.ROWS_FOR_TREES + 1
     values, labels = training.values[::step], training.labels[::step]

@@ -98,7 +98,10 @@ def tune_blend(training: Training, held_out: HeldOut, progress: Progress) -> Tun
 def _with_cheapest_rule(
     arrays: Arrays, tariff: Tariff, before: Paths, progress: Progress
 ) -> Arrays:
-    """Each way of reckoning gains is tried with each stopping rule, on the same cases."""
+    """Try each way of reckoning gains with each stopping rule, and keep the cheapest.
+
+    All are tried on the same cases.
+    """
     best: list[tuple[float, Arrays]] = []
     for at, shares in enumerate(constants.GAIN_SHARES):
         variant = {**arrays, "gain_shares": np.array(shares)}
@@ -126,7 +129,7 @@ def _partly_known(training: Training, held_out: HeldOut, worth: Floats) -> HeldO
 def _climb(
     base: BaseFit, samples: HeldOut, progress: Progress
 ) -> tuple[list[NetworkRecipe], list[Network]]:
-    """Ever less restrained networks, while each does clearly better. The best come first."""
+    """Fit ever less restrained networks, while each does clearly better. The best come first."""
     fitted: list[tuple[float, NetworkRecipe, Network]] = []
     hits = hits_of(base.bins, samples.values).astype(np.float32).toarray()
     for at, recipe in enumerate(constants.NETWORKS):
@@ -150,7 +153,10 @@ def _states(models: BaseModels, samples: HeldOut) -> States:
 
 
 def _worth_keeping(trust: Floats) -> Flags:
-    """(M,) planning needs one family of mixtures and the best network, however little trusted."""
+    """Mark the (M,) base models that are trusted enough to keep.
+
+    Planning needs one family of mixtures and the best network, however little trusted.
+    """
     total = total_trust(trust)
     is_kept: Flags = total >= constants.LEAST_TRUST * total.sum()
     is_kept[total[: len(FAMILIES)].argmax()] = is_kept[len(FAMILIES)] = True

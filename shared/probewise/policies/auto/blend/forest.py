@@ -76,7 +76,7 @@ class Forest:
         )
 
     def _counts(self, rows: Indices) -> Floats:
-        """(C, J) of these rows."""
+        """Count these rows by label and bin, as (C, J)."""
         binned = self._binned
         shape = binned.label_count, len(binned.bins.owner)
         cells = binned.labels[rows, None] * shape[1] + binned.columns[rows]

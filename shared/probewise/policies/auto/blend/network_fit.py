@@ -64,7 +64,10 @@ class NetworkTrainer:
     def _descend(
         self, start: list[Any], recipe: NetworkRecipe, rng: np.random.Generator, progress: Progress
     ) -> Network:
-        """`start` has each layer's weights and biases in turn."""
+        """Train a network by gradient descent.
+
+        `start` has each layer's weights and biases in turn.
+        """
         parts, rows = [part.astype(np.float32) for part in start], len(self._features)
         weights, biases = parts[::2], parts[1::2]
         optimiser = _Adam([*weights, *biases])
@@ -90,7 +93,10 @@ class NetworkTrainer:
 
 
 def _steps(recipe: NetworkRecipe, rows: int, weights: int) -> int:
-    """Bounded by arithmetic and not by the clock, so that a seed gives the same model anywhere."""
+    """Choose the number of training steps.
+
+    It is bounded by arithmetic and not by the clock, so that a seed gives the same model anywhere.
+    """
     work = recipe.work * (rows / constants.NETWORK_ROWS) ** constants.WORK_POWER
     affordable = work / (weights + constants.WORK_PER_STEP)
     return max(int(min(recipe.epochs * rows / constants.BATCH, affordable)), 2 * constants.WARM_UP)
@@ -113,7 +119,7 @@ def gradients(
 
 
 class _Adam:
-    """D. Kingma and J. Ba, "Adam: A Method for Stochastic Optimization"."""
+    """The optimiser of D. Kingma and J. Ba, "Adam: A Method for Stochastic Optimization"."""
 
     def __init__(self, parameters: list[Singles]) -> None:
         self._states = [(each, np.zeros_like(each), np.zeros_like(each)) for each in parameters]
@@ -134,9 +140,12 @@ class _Adam:
 
 
 def _coding(binned: BinnedRows, attribute: int, column: Floats, thresholds: Indices) -> Floats:
-    """(bins, features) of one attribute. An unknown value has zero in every feature.
+    """(bins, features) of one attribute.
 
-    A number has a constant, its size, a step at each sharp limit, and a few bumps along its range.
+    An unknown value has zero in every feature.
+
+    A number has a constant, its size, a step at each sharp threshold, and a few bumps along its
+    range.
     """
     span, size = binned.bins.span(attribute), binned.bins.sizes[attribute]
     if binned.is_category[attribute] or size <= constants.MOST_BINS_CODED_APART:

@@ -101,7 +101,10 @@ class GreedyPlanner:
         return Appraisal(belief, stop_cost, partners, gains, prices, best)
 
     def _partners(self, importance: Floats, cases: Batch, offer: Offer) -> Floats:
-        """A gate is worth nothing if what lies behind it is unavailable, or dearer than a guess."""
+        """Find the share of the other attributes' importance that is still within reach.
+
+        A gate is worth nothing if what lies behind it is unavailable, or dearer than a guess.
+        """
         is_affordable = offer.open & (offer.cost < self._blind_cost)
         beyond = importance * ~(cases.closed | (is_affordable @ self._tariff.yields > 0))
         others = importance.sum(axis=1, keepdims=True) - importance
@@ -133,7 +136,10 @@ class GreedyPlanner:
         return doubt
 
     def _prices(self, gains: Floats, offer: Offer) -> Floats:
-        """A fee is shared among the tests that incur it, in proportion to their gains."""
+        """Price the tests for planning.
+
+        A fee is shared among the tests that incur it, in proportion to their gains.
+        """
         tariff, prices = self._tariff, offer.cost.copy()
         for fee in np.flatnonzero(offer.fees_due.any(axis=0)).tolist():
             tests = tariff.incurs[:, fee] > 0

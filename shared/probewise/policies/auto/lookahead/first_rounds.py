@@ -14,7 +14,10 @@ class FirstLookaheadPlanner(LookaheadPlanner):
     def _filled_round(
         self, lookahead: Lookahead, cases: Batch, offer: Offer, start: RoundStart
     ) -> tuple[Flags, float]:
-        """The round's results are imagined many times over, with the same draws at every call."""
+        """Fill a round by simulation.
+
+        The round's results are imagined many times over, with the same draws at every call.
+        """
         row, weights, first, _ = start
         tariff, prospects, case = self._tariff, lookahead.prospects, cases.take(slice(row, row + 1))
         offer = tariff.offer(case)

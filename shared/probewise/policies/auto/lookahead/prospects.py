@@ -73,7 +73,10 @@ def _by_promise(information: Floats, tariff: Tariff, prospects: Prospects) -> li
 def _outcome_tables(
     mixture: Mixture, prospects: Prospects, tests: Sequence[int], coarse: bool
 ) -> OutcomeTables:
-    """Attributes that the same tests reveal form one part."""
+    """Build the outcome tables of these tests.
+
+    Attributes that the same tests reveal form one part.
+    """
     sources: dict[int, list[int]] = defaultdict(list)
     for test in tests:
         for attribute in prospects.reveals[test]:

@@ -42,7 +42,10 @@ class BinnedRows:
         )
 
     def _untested(self, weights: Floats) -> Floats:
-        """(C, J) spread as the untested rows would have been, and as many as bear that out."""
+        """Estimate the (C, J) counts of the untested rows.
+
+        They are spread as those rows would have been, and are as many as bear that out.
+        """
         if not self.is_selective:
             return np.zeros_like(self.seen_counts)
         extra = np.maximum(weights - 1, 0)
@@ -165,7 +168,10 @@ def well_tested(ordered: Flags) -> Flags:
 
 
 def _trust(weights: Floats) -> Floats:
-    """(A,) 1 for an attribute that every row has, and less the fewer rows bear its worth out."""
+    """Return the (A,) trust in each attribute's worth.
+
+    It is 1 for an attribute that every row has, and less the fewer rows bear its worth out.
+    """
     effective = weights.sum(axis=0) ** 2 / np.maximum(np.einsum("na,na->a", weights, weights), 1)
     if_all = len(weights) / (len(weights) + constants.DOUBTED_ROWS)
     trust: Floats = effective / (effective + constants.DOUBTED_ROWS) / if_all

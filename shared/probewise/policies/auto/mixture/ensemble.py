@@ -78,8 +78,8 @@ def fit_ensemble(training: Training, binned: BinnedRows, progress: Progress) -> 
 def _sharpened(pooled: Member, binned: BinnedRows, label: int) -> Floats:
     """A label's components, pulled back to its counts where an attribute nearly settles it (5).
 
-    Smoothing suits noisy attributes, but would blur a hard limit and fail good cases beside it.
-    The counts are compared with what the components expect of the rows that were tested.
+    Smoothing suits noisy attributes, but would blur a sharp threshold and fail good cases beside
+    it. The counts are compared with what the components expect of the rows that were tested.
     """
     bins, counts = binned.bins, binned.seen_counts[label]
     explained = (binned.alone / entropy(np.bincount(binned.labels))).clip(0, 1)

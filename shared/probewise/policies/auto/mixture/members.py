@@ -65,7 +65,10 @@ class Family(ABC):
         return Member(chances, members / members.sum(), self._bins.totals(counts))
 
     def _background(self, counts: Floats, members: Floats, label: int) -> Background:
-        """A component whose rows were seldom tested is pulled toward the untested rows."""
+        """Choose the counts toward which the components are pulled.
+
+        A component whose rows were seldom tested is pulled toward the untested rows.
+        """
         binned = self._binned
         seen, untested = binned.seen_counts, binned.untested_counts
         if not binned.is_selective:
@@ -90,7 +93,7 @@ class Family(ABC):
         """(k, J) each component's chance of each bin, from its rows' counts."""
 
     def _shrunk(self, counts: Floats, of_label: Floats, of_all: Floats) -> Floats:
-        """Equation 4."""
+        """Shrink the counts toward those of the label and of all rows, by Equation 4."""
         broad = self._bins.shares(of_label + constants.LABEL_TO_ALL * of_all)
         return self._bins.shares(counts + constants.COMPONENT_TO_LABEL * broad)
 
