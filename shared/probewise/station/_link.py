@@ -77,7 +77,10 @@ class Link:
             pass
 
     def _send_some(self) -> bool:
-        """Whether there were any. A long spool is listed once, and not at every attempt."""
+        """Send some waiting reports, and tell whether there were any.
+
+        A long spool is listed once, and not at every attempt.
+        """
         with self._sending:
             self._unsent = self._unsent or dict(islice(self._listing, _REPORTS_AT_ONCE))
             if not self._unsent:

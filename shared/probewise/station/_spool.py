@@ -99,7 +99,10 @@ class Spool:
 
 
 def _report(content: bytes) -> Report | None:
-    """A crash may have torn the last line. Any other damage leaves nothing to be trusted."""
+    """Read the report in a spool file, or return None if it is damaged.
+
+    A crash may have torn the last line. Any other damage leaves nothing to be trusted.
+    """
     try:
         first, *rest = map(json.loads, content.split(b"\n")[:-1])
         end = rest.pop()["end"] if rest and "end" in rest[-1] else _CRASHED

@@ -187,7 +187,10 @@ class Station:
 
 
 def _folder(given: str | os.PathLike[str] | None, url: str, problem: str) -> Path:
-    """A folder that the user names outlasts a change of the service's address."""
+    """Choose the folder of a station's spool.
+
+    A folder that the user names outlasts a change of the service's address.
+    """
     name = problem if given else f"{url.rstrip('/')} {problem}"
     readable = "".join(c for c in problem[:60] if c.isalnum() or c in "-_")
     own = f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
