@@ -162,7 +162,10 @@ def place(
 
 
 def _in_any_letter_case(text: str) -> str:
-    """A regular expression. ILIKE would know only the letters of the database's locale."""
+    """Build a regular expression that matches `text` in any letter case.
+
+    ILIKE would know only the letters of the database's locale.
+    """
     spellings = ({letter, letter.lower(), letter.upper()} for letter in text)
     return "".join(f"(?:{'|'.join(map(re.escape, sorted(each)))})" for each in spellings)
 

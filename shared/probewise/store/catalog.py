@@ -141,5 +141,5 @@ class Catalog:
 
 
 def _read(connection: Connection, name: str, version: int) -> ModelFile:
-    """It was tried out when it was published."""
+    """Read a stored model file without trying it out, which was done when it was published."""
     return ModelFile.from_bytes(problems.model_file(connection, name, version), try_out=False)

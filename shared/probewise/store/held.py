@@ -34,7 +34,10 @@ from probewise.store.writes import insert_returning
 
 
 def _could_be_for(problem: ColumnElement[str]) -> ColumnElement[bool]:
-    """This only narrows the search. Intake checks the sender's scope again."""
+    """Build the condition that a held message could be for this problem.
+
+    This only narrows the search. Intake checks the sender's scope again.
+    """
     named = or_(held.c.problem.is_(None), held.c.problem == problem)
     return named & or_(held.c.scope.is_(None), problem == any_(held.c.scope))
 

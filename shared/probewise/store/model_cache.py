@@ -77,7 +77,10 @@ class ModelCache:
 
 
 def _give_back_memory() -> None:
-    """A few large arrays do not bring on a collection, and glibc keeps what has been freed."""
+    """Return freed memory to the operating system.
+
+    A few large arrays do not bring on a collection, and glibc keeps what has been freed.
+    """
     gc.collect()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -65,7 +65,7 @@ def _require_login(connection: Connection, name: str, password: str) -> None:
 
 
 def _set_password(connection: Connection, name: str, password: str, *, exists: bool) -> None:
-    """Hashed here, so that it reaches no log."""
+    """Set a role's password, which is hashed here so that it reaches no log."""
     driver = connection.connection.driver_connection
     assert driver is not None
     secret = driver.pgconn.encrypt_password(password.encode(), name.encode()).decode()
