@@ -124,7 +124,7 @@ class Column:
 
     @cached_property
     def _readings(self) -> dict[str, Readings]:
-        """Of each text that is not a blank among numbers. Empty for a word."""
+        """The readings of each text that is not a blank among numbers. A word has none."""
         return {
             text: _readings_without_flag(text)
             for text in self._odd
@@ -222,6 +222,9 @@ class Column:
 
 
 def _readings_without_flag(text: str) -> Readings:
-    """A lab's flag beside a number, as in "6.2 H", says nothing that the number does not."""
+    """Read a number, dropping any flag.
+
+    A lab's flag beside a number, as in "6.2 H", says nothing that the number does not.
+    """
     flagged = _FLAGGED.fullmatch(text)
     return readings(text) or (readings(flagged["number"].strip()) if flagged else {})

@@ -125,7 +125,10 @@ def holds_numbers(numbers: Sequence[float], cells: int, words: Sequence[int]) ->
 
 
 def _holds_titres(counts: Mapping[Any, int]) -> bool:
-    """Not if "1/2" is a slip among numbers, or stands beside ratios such as "3/4"."""
+    """Tell whether a column holds titres.
+
+    It does not if "1/2" is a slip among numbers, or stands beside ratios such as "3/4".
+    """
     titres = sum(count for raw, count in counts.items() if is_titre(raw))
     others = {str(raw): count for raw, count in counts.items() if not is_titre(raw)}
     numbers = sum(count for text, count in others.items() if re.search(r"\d", text))

@@ -96,7 +96,7 @@ def read_grid(
 
 
 def _cells_in(content: bytes) -> int:
-    """Roughly, and before the text is decoded or its delimiter is known."""
+    """Estimate the number of cells, before the text is decoded or its delimiter is known."""
     lines = max(content.count(b"\n"), content.count(b"\r"))
     return lines + max(content.count(delimiter.encode()) for delimiter in _DELIMITERS)
 

@@ -124,7 +124,10 @@ def case_ids(cells: pd.Series) -> pd.Series:
 
 
 def _as_frame(grid: Grid) -> pd.DataFrame:
-    """Equal cells share one object, since most of a long table repeats itself."""
+    """Read the grid into a DataFrame.
+
+    Equal cells share one object, since most of a long table repeats itself.
+    """
     shared: dict[Cell, Cell] = {}
     parts = [
         pd.DataFrame(
@@ -143,13 +146,16 @@ def _texts(cells: pd.Series) -> pd.Series:
 
 
 def _filled_texts(cells: pd.Series) -> pd.Series:
-    """With NaN for an empty cell."""
+    """Return the cells as text, with NaN for an empty one."""
     texts = _texts(cells)
     return texts.mask(texts.str.casefold().isin(MISSING))
 
 
 def _row_times(cells: pd.Series, case_of_row: Indices) -> Floats:
-    """A row without a time has that of its case's row before, or else after."""
+    """Read each row's time.
+
+    A row without a time has that of its case's row before, or else after.
+    """
     texts = _filled_texts(cells).groupby(case_of_row).ffill().groupby(case_of_row).bfill()
     return read_times(texts)
 

@@ -60,7 +60,7 @@ def read_outcomes(
 
 
 def _columns(header: list[str], reference: str | None, label: str | None) -> dict[str, str]:
-    """A field of an item -> its column."""
+    """Map each field of an item to its column."""
     by_name = {folded(name).replace(" ", "_"): name for name in header}
     usual = ("case_id", "reference", "problem")
     columns = {field: by_name[field] for field in usual if field in by_name}
@@ -79,7 +79,10 @@ def _columns(header: list[str], reference: str | None, label: str | None) -> dic
 
 
 def _contradictions(items: dict[int, dict[str, str]]) -> dict[int, str]:
-    """The service sees these only if they fall in one batch."""
+    """Find the rows that give one case different outcomes.
+
+    The service sees these only if they fall in one batch.
+    """
     rows_by_case: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
     for number, item in items.items():
         rows_by_case[*map(item.get, ("case_id", "reference", "problem"))].append(number)

@@ -164,7 +164,10 @@ def _with_usual_columns(
 
 
 def _with_columns_of_records(roles: Roles, grid: Grid, layout: Layout) -> tuple[Roles, list[str]]:
-    """The same for test records, whose outcome is also the label that was given at the time."""
+    """Give roles to the known columns of test records, and list those without one.
+
+    A record's outcome is also the label that was given at the time.
+    """
     assert grid.stated
     if folded(roles.label) == OUTCOME:
         roles = replace(roles, given=roles.given or OUTCOME)

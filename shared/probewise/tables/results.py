@@ -69,8 +69,11 @@ def read_results(
 def _messages(
     grid: Grid, reference_column: str, ignore: Collection[str], decimal: str | None
 ) -> Messages:
-    """With the columns `attribute` and `value` a row is one result; otherwise each further column
-    is an attribute."""
+    """Turn the rows into messages.
+
+    With the columns `attribute` and `value` a row is one result; otherwise each further column is
+    an attribute.
+    """
     fields = {name: folded(name).replace(" ", "_") for name in grid.header}
     fields |= {
         name: "reference" for name in grid.header if folded(name) == folded(reference_column)
@@ -151,7 +154,10 @@ def _note_cells_without_a_value(rows: _Rows, measured: list[str], notes: list[st
 
 
 def _read_time(message: dict[str, Any], row: int, notes: list[str]) -> None:
-    """A time without a zone is in UTC. One that cannot be read does not cost the row its values."""
+    """Read a message's time, in place.
+
+    A time without a zone is in UTC. One that cannot be read does not cost the row its values.
+    """
     text = message["observed_at"]
     try:
         time = datetime.fromisoformat(text)

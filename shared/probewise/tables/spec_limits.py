@@ -80,7 +80,10 @@ def read_spec_limits(
 
 
 def _columns(header: list[str]) -> dict[str, int]:
-    """A heading that is not known could be that of a limit, so it is not passed over lightly."""
+    """Find the position of each column.
+
+    A heading that is not known could be that of a spec limit, so it is not passed over lightly.
+    """
     spelled = [re.sub(r"[\s-]+", "_", folded(name)) for name in header]
     columns = {}
     for key, headings in _HEADINGS.items():

@@ -105,7 +105,7 @@ class _Columns:
 def _with_limits(
     problem: Problem, name: str, own: Attribute, source: Attribute, table_unit: str | None
 ) -> Attribute:
-    """`own` with the limits of `source`, in the unit that its values will have."""
+    """Return `own` with the spec limits of `source`, in the unit that its values will have."""
     assert source.limits
     limits, unit = source.limits, own.unit or table_unit or source.unit
     if source.unit and unit != source.unit:
@@ -125,7 +125,10 @@ def _with_limits(
 
 
 def _declared_tests(declared: Problem, stated: StatedTerms, columns: _Columns) -> dict[str, Test]:
-    """A price may name a phase or a multiple-result test, whose attributes the records tell."""
+    """Complete the declared tests from the records.
+
+    A price may name a phase or a multiple-result test, whose attributes the records tell.
+    """
     by_name = {folded(name): test for name, test in stated.tests.items()}
     times = {frozenset(test.attributes): test.seconds for test in stated.tests.values()}
     tests = {}

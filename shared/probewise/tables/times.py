@@ -75,7 +75,10 @@ def _possible_day_first(texts: pd.Series, column: pd.Series) -> list[bool]:
 
 
 def _seconds(texts: pd.Series, day_first: bool) -> Floats:
-    """NaN for what is no date. A time without a zone counts as UTC."""
+    """Read dates and times as seconds, with NaN for what is no date.
+
+    A time without a zone counts as UTC.
+    """
     # pandas would apply `dayfirst` to dates that begin with the year too.
     swapped = texts.str.match(_DAY_AND_MONTH.pattern) & day_first
     # A time of day alone would be given today's date.

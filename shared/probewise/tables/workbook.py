@@ -61,7 +61,10 @@ def _next_answer(answers: io.BytesIO) -> tuple[str, Any] | None:
 
 
 def _unpacked_size(content: bytes) -> int:
-    """As the archive states it. One that lies runs into the limits on the process."""
+    """Return the unpacked size that the archive states.
+
+    One that lies runs into the caps on the process.
+    """
     if not content.startswith(SIGNATURES[0]):
         return len(content)
     try:

@@ -51,12 +51,18 @@ class _Phase(BaseModel):
 
     @property
     def ending(self) -> Any:
-        """A timeout leaves None here, and an error or an abort leaves an object."""
+        """How the phase has ended.
+
+        A timeout leaves None here, and an error or an abort leaves an object.
+        """
         return (self.result or {}).get("phase_result", "CONTINUE")
 
     @property
     def is_sound(self) -> bool:
-        """One that stops the test or runs out of repeats is marked ERROR, like one that broke."""
+        """Whether the phase's values can be used.
+
+        One that stops the test or runs out of repeats is marked ERROR, like one that broke.
+        """
         if self.outcome == "ERROR":
             return self.ending in ("STOP", "REPEAT")
         return self.outcome in ("PASS", "FAIL", "SKIP") and isinstance(self.ending, str)

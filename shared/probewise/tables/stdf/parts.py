@@ -108,7 +108,10 @@ def read_log(path: Path) -> Log:
 
 
 def _start_of(file: Path) -> int:
-    """Files are read in the order of testing, so that the latest limits and retests come last."""
+    """Return when a file's lot began.
+
+    Files are read in the order of testing, so that the latest spec limits and retests come last.
+    """
     try:
         found = read_records(_first_bytes(file, 2**16)) if file.is_file() else iter(())
         return next((each.started for each in found if isinstance(each, records.LotStart)), 0)
@@ -117,7 +120,7 @@ def _start_of(file: Path) -> int:
 
 
 def _read_file(content: bytes, log: Log) -> bool:
-    """Whether it has its closing record."""
+    """Read one file into `log`, and tell whether it has its closing record."""
     program, lot, is_closed = log.program, records.LotStart(0, ""), False
     program.start_lot()
     wafers: dict[int, records.WaferStart] = {}
@@ -179,7 +182,10 @@ def _one_each(
 
 
 def _mark_superseded(parts: list[Part]) -> None:
-    """A retest says whether it replaces the part with the same id, or with the same position."""
+    """Mark the parts that a retest has replaced.
+
+    A retest says whether it replaces the part with the same id, or with the same position.
+    """
     latest: dict[Hashable, Part] = {}
     for part in parts:
         for flag, name in ((_SAME_ID, part.part_id), (_SAME_POSITION, part.end.position)):

@@ -144,7 +144,8 @@ class Program:
         return test, terms
 
     def _names(self, test: Test, pins: tuple[int, ...], count: int) -> list[str]:
-        """By pin, if each result has a pin of its own; otherwise by position, from 1."""
+        """Name a test's results: by pin if each has a pin of its own, or else by position, from
+        1."""
         named = [printable(self.pin_names.get(pin, ""))[:60] or f"pin {pin}" for pin in pins]
         if not len(named) == len(set(map(folded, named))) == count:
             named = [str(position + 1) for position in range(count)]
@@ -184,7 +185,10 @@ def _limit(own: float | None, default: float | None, as_first: int, is_absent: i
 
 
 def _unit(setup: Setup) -> str:
-    """Values are stored in the base unit. The scale only says how to show them; 2 is percent."""
+    """Return the unit of a test's values.
+
+    Values are stored in the base unit. The scale only says how to show them; 2 is percent.
+    """
     unit = printable(setup.unit)
     if unit == "%" and setup.scale == 2 and not (setup.options or 0) & 0x01:
         return "1"

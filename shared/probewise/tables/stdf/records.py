@@ -80,7 +80,10 @@ Record = LotStart | LotEnd | WaferStart | Pin | PartStart | PartEnd | TestSummar
 
 
 class _Fields:
-    """A record may end after any field, and those after its end are missing."""
+    """A reader of a record's fields.
+
+    A record may end after any field, and those after its end are missing.
+    """
 
     __slots__ = ("_at", "_body", "order")
 

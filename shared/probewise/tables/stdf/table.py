@@ -112,7 +112,7 @@ def _without(log: Log, parts: list[Part], why: str, holds: Callable[[Part], bool
 
 
 def _values(part: Part, stated: StatedTerms) -> dict[str, Value]:
-    """None was run, and gave no usable value."""
+    """Return a part's values. None stands for a test that was run, and gave no usable value."""
     verdicts = {True: FAILED, False: PASSED, None: None}
     return {
         name: verdicts[has_failed]
