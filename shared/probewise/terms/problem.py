@@ -337,7 +337,7 @@ class Problem(_Part):
 
     @cached_property
     def _attributes_by_bare_code(self) -> dict[str, set[str]]:
-        """For the codes that are written SYSTEM|CODE."""
+        """The attributes by the CODE part of those codes that are written SYSTEM|CODE."""
         owners: dict[str, set[str]] = {}
         for name, attribute in self.attributes.items():
             for code in (each.rpartition("|")[2] for each in attribute.codes if "|" in each):

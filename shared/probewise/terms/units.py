@@ -81,7 +81,7 @@ def load_registry() -> None:
 
 @lru_cache(maxsize=1024)
 def _routes(unit: str, targets: tuple[tuple[str, float], ...], *, is_alias: bool) -> list[_Route]:
-    """For each reading of `unit` that fits. `targets` are units with their factors."""
+    """Find a route for each reading of `unit` that fits. `targets` are units with their factors."""
     for name, factor in targets:
         if name == unit:
             return [_Route(unit, unit, factor)]
@@ -110,7 +110,10 @@ def _declared_readings(declared: Spelling) -> list[str]:
 
 
 def _fitting(sources: Iterable[str], wanted: list[tuple[list[str], float]]) -> list[_Route]:
-    """A stated factor outranks UCUM, and also serves units that UCUM converts to the factor's."""
+    """Find the routes from `sources` to the `wanted` units.
+
+    A stated factor outranks UCUM, and also serves units that UCUM converts to the factor's.
+    """
     routes = []
     for source in sources:
         for codes, factor in sorted(wanted, key=lambda target: source not in target[0]):
@@ -121,7 +124,10 @@ def _fitting(sources: Iterable[str], wanted: list[tuple[list[str], float]]) -> l
 
 
 def _qualifiers_agree(one: Spelling, other: Spelling) -> bool:
-    """Senders often leave a qualifier out, or shorten it. Two different ones are two quantities."""
+    """Tell whether two units' qualifiers can mean the same quantity.
+
+    Senders often leave a qualifier out, or shorten it. Two different ones are two quantities.
+    """
 
     def are_among(some: frozenset[str], others: frozenset[str]) -> bool:
         return all(any(a.startswith(b) or b.startswith(a) for b in others) for a in some)
@@ -155,8 +161,11 @@ def _kinds(code: str, quantity: Any) -> object:
 
 
 def _is_its_own_kind(word: str) -> bool:
-    """The converter takes [CFU], [HPF] and the like for the number 1, and an equivalent for a
-    mole, although their factors depend on the method or the substance."""
+    """Tell whether a word in a unit converts to no other.
+
+    The converter takes [CFU], [HPF] and the like for the number 1, and an equivalent for a mole,
+    although their factors depend on the method or the substance.
+    """
     if not word.startswith("["):
         return True
     return word not in _RATIOS and getattr(_parsed(word), "dimensionless", False)
