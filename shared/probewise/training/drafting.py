@@ -226,7 +226,8 @@ def _price_each(given: object) -> Decimal:
 
 
 def _fail_label(problem: Problem, frame: pd.DataFrame, labels: Indices) -> str:
-    """The one that is called so, or else that whose cases more often break a limit."""
+    """Choose the failing label: the one called so, or that whose cases more often break a spec
+    limit."""
     named = [label for label in problem.labels if folded(label) in ("fail", "failed")]
     if named:
         return named[0]

@@ -144,7 +144,10 @@ class WeightedReplay:
         return error_costs(self.table, self.replay.given, self.replay.best_guess)
 
     def _bounded(self, value: Floats, least: Floats, most: Floats) -> Amounts:
-        """The bounds are for unknown cases. Others are taken to stay within what was seen."""
+        """Give `value` its bounds.
+
+        The bounds are for unknown cases. Others are taken to stay within what was seen.
+        """
         unknown = self.sample.unknown
         seen = value[self.sample.counts > 0]
         return Amounts(

@@ -171,7 +171,10 @@ class Sample:
         return mean, self._variance(weights * (terms - mean))
 
     def _variance(self, deviations: Floats) -> float:
-        """Of a sum. By groups if that is larger, since few groups can look alike by chance."""
+        """Estimate the variance of a sum.
+
+        It goes by groups if that is larger, since few groups can look alike by chance.
+        """
         by_unit = [deviations]
         if self._group_count > 1:
             by_unit.append(np.bincount(self._group_codes, deviations).astype(float))

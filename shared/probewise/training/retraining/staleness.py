@@ -61,7 +61,10 @@ def _later_starts(table: PastTable, history: int) -> Iterator[int]:
 
 
 def _changed_at(table: PastTable, start: int, history: int) -> list[str]:
-    """By the test of Kolmogorov and Smirnov, on values that were not measured for a reason."""
+    """List what has changed since row `start`.
+
+    It goes by the test of Kolmogorov and Smirnov, on values that were not measured for a reason.
+    """
     rows, problem = np.arange(len(table.labels)), table.problem
     is_routine = table.paid_for[:history].sum(axis=0) >= _ROUTINE * history
     is_fair = table.sampled[:, None] | np.outer(rows < history, is_routine)
@@ -94,7 +97,9 @@ def _folds(table: PastTable, start: int, rng: np.random.Generator) -> list[Indic
 
 
 def _loss(table: PastTable, start: int, scored: Indices, seed: int) -> float:
-    """The log loss shows a difference from far fewer cases than the cost would.
+    """Fit a model to the rows from `start` on, and return its log loss on `scored`.
+
+    The log loss shows a difference from far fewer cases than the cost would.
 
     Fully tested cases weigh as much as all others, since only they show every test.
     """

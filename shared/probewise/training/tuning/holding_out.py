@@ -104,7 +104,7 @@ def _last_place(places: Floats, maximum: float, confidence: float) -> float:
 
 
 def _shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | None:
-    """Why the cases are too few to show the limit, even if the model misses none of them."""
+    """Say why the cases are too few to show the maximum miss rate, even if none is missed."""
     confidence = table.problem.confidence
     for at, maximum in max_miss_by_position(table).items():
         label, needed = table.problem.labels[at], cases_needed(maximum, confidence)

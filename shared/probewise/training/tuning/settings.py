@@ -98,7 +98,7 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
 
 
 def _blind_step(model: Model, fitted: Scorer) -> int:
-    """From here on, a case without any test would get a label that has a limit."""
+    """Find the step from which a case without any test gets a label with a maximum miss rate."""
     shares = label_shares(model.problem, fitted.table.labels)
     times = (shares @ model.tariff.loss / shares / _first_costs(model))[list(fitted.max_miss)].max()
     return int(_STEPS_TO_DOUBLE * np.log2(max(times, 1)))
