@@ -98,5 +98,8 @@ def sign_out(work: UnitOfWork, cookie: str) -> None:
 
 
 def _hash(secret: str) -> str:
-    """With 256 random bits in the secret, a slow hash would add nothing."""
+    """Hash a secret with SHA-256.
+
+    With 256 random bits in the secret, a slow hash would add nothing.
+    """
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

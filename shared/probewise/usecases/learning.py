@@ -106,7 +106,7 @@ def _usable_cases_after(
 
 
 def _as_live(case: Case, terms: Problem) -> LiveCase:
-    """`terms` are those under which it opened."""
+    """Describe a case for learning. `terms` are those under which it opened."""
     assert case.outcome
     sampling = [order.sequence for order in case.orders if order.by == "sample"]
     later = [order for order in case.orders if sampling and order.sequence >= sampling[0]]

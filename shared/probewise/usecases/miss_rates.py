@@ -71,7 +71,10 @@ def _standing_fallback(work: UnitOfWork, name: str) -> str | None:
 def _newly_broken(
     work: UnitOfWork, problem: ProblemRow, terms: Problem, fallback: str | None
 ) -> MaxMissExceeded | None:
-    """A limit falls back once. If an admin then turns the model on again, that stands."""
+    """Find a maximum miss rate that is newly shown to be exceeded.
+
+    Each causes one fallback only. If an admin then turns the model on again, that stands.
+    """
     if not terms.max_miss:
         return None
     endings = totals.endings(work.connection, problem.name)[problem.active_model]

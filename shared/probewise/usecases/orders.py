@@ -124,7 +124,10 @@ def lease(work: UnitOfWork, order_id: str, station: str, seconds: float) -> Orde
 
 
 def _log_leases(work: UnitOfWork, leased: Sequence[OrderRow], station: str) -> None:
-    """A lease lives in its order's row. The history only notes that the order changed hands."""
+    """Queue a note of each lease for its case's history.
+
+    A lease lives in its order's row. The history only notes that the order changed hands.
+    """
     headers = cases.headers_by_id(work.connection, {order.case_id for order in leased})
     claims = []
     for order in leased:

@@ -108,7 +108,7 @@ def _parsed(item: Any) -> OutcomeMessage | ProbewiseError:
 
 
 def _latest_outcomes(work: UnitOfWork, case_ids: list[str]) -> dict[str, str | None]:
-    """With those that still wait for a worker."""
+    """Find each case's latest outcome, counting those that still wait for a worker."""
     return {
         case.id: [case.outcome, *(each.label for each in waiting if isinstance(each, Outcome))][-1]
         for case, waiting in cases.states_and_inputs(work.connection, case_ids)

@@ -71,7 +71,10 @@ def _is_reworked(work: UnitOfWork, case: Case) -> bool:
 
 
 def _good_samples(work: UnitOfWork, name: str, terms: Problem, test: str) -> Iterator[str]:
-    """Their times, back from the failure. One that is overlooked only makes the list longer."""
+    """Yield the times of the good samples, back from the failure.
+
+    One that is overlooked only makes the list longer.
+    """
     failed, before = work.case(_last_reinstated(work, name, test).case_id).case, None
     earliest = failed.began_at  # reports may have come out of turn
     opened_before = datetime.fromisoformat(failed.opened_at) + _LATE_REPORTS

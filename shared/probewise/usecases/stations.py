@@ -39,7 +39,10 @@ def post_reports(work: UnitOfWork, reports: Sequence[Any]) -> list[Receipt]:
 
 
 def _envelope(report: Any) -> Identity | None:
-    """Not by the sender's key, which may have been replaced between two deliveries."""
+    """Identify a report by its problem and id.
+
+    The sender's key plays no part, since it may have been replaced between two deliveries.
+    """
     if not (isinstance(report, dict) and "id" in report):
         return None
     key = digest("report", str(report.get("problem")), str(report["id"]))
