@@ -114,7 +114,7 @@ class Metrics(Collector):
         yield _family(Gauge, "drift", "Total variation distance from training.", labels, distances)
 
     def _misses(self) -> Iterator[Metric]:
-        """For active models."""
+        """Yield the metrics on the active models' misses."""
         for name, (field, text) in _MISSES.items():
             samples = {
                 (problem, rate.outcome): value

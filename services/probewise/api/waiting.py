@@ -84,7 +84,10 @@ class Waiters:
                 await asyncio.sleep(0.5)
 
     def _note(self, case_ids: list[str] | None) -> None:
-        """None stands for any case: on connecting, anything may have been missed."""
+        """Note that these cases have been handled, and wake those who wait for them.
+
+        None stands for any case: on connecting, anything may have been missed.
+        """
         now = time.monotonic()
         if case_ids is None or len(self._handled_at) > _NOTICES_KEPT:
             self._handled_at, self._forgotten_at = {}, now

@@ -160,7 +160,10 @@ async def _queued(call: Post, wait: float, request: Callable[[UnitOfWork], Store
 
 
 async def _once_decided(call: Post, response: Response, wait: float) -> Response:
-    """`response` holds the case as it stood when the request was first committed."""
+    """Answer with the case, once it is decided or `wait` is up.
+
+    `response` holds the case as it stood when the request was first committed.
+    """
     if not wait:
         return response
     case_id, is_new = json.loads(bytes(response.body))["id"], REPLAYED not in response.headers
