@@ -111,7 +111,7 @@ def _miss_row(rate: dict[str, Any]) -> list[object]:
 
 
 def _say_terms(client: Client, problem: str) -> int:
-    """Returns the active version."""
+    """Print the terms in force, and return the active version."""
     found = client.request("GET", problem_path(problem))
     terms, version = found["definition"], int(found["model_version"])
     say(f"{problem}: model version {version}, revision {found['revision']}", "bold")

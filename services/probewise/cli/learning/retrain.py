@@ -115,7 +115,10 @@ def retrain(
 
 
 def _active_model(client: Client, problem: str) -> "Model":
-    """Under the terms in force, but for the switches, which carry over by themselves."""
+    """Fetch the active model, under the terms in force.
+
+    The switches are left out, since they carry over by themselves.
+    """
     from probewise.policies.model_file import ModelFile
     from probewise.terms.amendment import amended
     from probewise.terms.problem import Problem

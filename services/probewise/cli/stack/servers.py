@@ -38,7 +38,10 @@ def postgres(folder: Path, port: int, password: str) -> Child:
 
 
 def _create_cluster(programs: Path, data: Path, log: Path, password: str) -> None:
-    """In a folder of its own first, so that an interruption leaves no half-made cluster."""
+    """Create a PostgreSQL cluster.
+
+    It is made in a folder of its own first, so that an interruption leaves no half-made cluster.
+    """
     draft, user = data.with_name("postgres.new"), postgres_user()
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(mode=0o700)
