@@ -106,7 +106,10 @@ def _translate(
 
 
 def _observation_ids(group: Group, actor: str) -> Iterator[str | None]:
-    """Each has its own, since some of a group may be taken in while others are held."""
+    """Yield an id for each observation.
+
+    Each has its own, since some of a group may be taken in while others are held.
+    """
     occurrences: Counter[str] = Counter()
     for observation in group.observations:
         code = observation.first_code

@@ -103,7 +103,10 @@ def read(resource: object, specimens: Mapping[str, Any], *, is_update: bool) -> 
 
 
 def _refuse_modifiers(document: object, field: str) -> None:
-    """These can change what the rest means, so FHIR forbids using it without knowing them."""
+    """Refuse FHIR's modifier elements.
+
+    They can change what the rest means, so FHIR forbids using it without knowing them.
+    """
     unseen = [document]
     while unseen:
         part = unseen.pop()
@@ -136,7 +139,10 @@ def _refuse_patients(sent: Observation) -> None:
 
 
 def _specimen_labels(sent: Observation, specimens: Mapping[str, Any]) -> list[str]:
-    """Its identifiers. Its id is only a server's number, which serves where there are none."""
+    """List a specimen's identifiers.
+
+    Its id is only a server's number, which serves where there are none.
+    """
     contained = {
         f"#{r.get('id')}": r for r in sent.contained if r.get("resourceType") == "Specimen"
     }
@@ -200,7 +206,10 @@ def _observation(each: Component, sent: Observation) -> coded.Observation:
 
 
 def _moment(text: str) -> datetime | None:
-    """None for a bare date, which is too coarse to tell which of two results is later."""
+    """Read a time.
+
+    A bare date gives None, since it is too coarse to tell which of two results is later.
+    """
     if "T" not in text:
         return None
     try:

@@ -43,7 +43,7 @@ def entity_tag(row: ObservationRow) -> str:
 
 
 def _concept(code: str, text: str) -> Resource:
-    """`code` may be SYSTEM|CODE."""
+    """Build a CodeableConcept. `code` may be SYSTEM|CODE."""
     system, _, bare = code.rpartition("|")
     return {"coding": [{"code": bare} | ({"system": system} if system else {})], "text": text}
 

@@ -55,7 +55,10 @@ class Fhir(JSONResponse):
 
 class _FhirRoute(GuardedRoute):
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        """Clients join their base URL to an empty path, which leaves a slash at the end."""
+        """Match a path with or without its last slash.
+
+        Clients join their base URL to an empty path, which leaves a slash at the end.
+        """
         return super().matches({**scope, "path": scope["path"].removesuffix("/")})
 
     def refusal(self, request: Request, error: Exception) -> Response:
@@ -150,7 +153,10 @@ def _read_entry(entry: Entry, bundle: Bundle) -> Submission | Taken | None:
 
 
 def _answer(request: Request, taken: Taken) -> Response:
-    """Unless the client says which it prefers, a POST gets the outcome and a PUT the resource."""
+    """Build the response to one Observation.
+
+    Unless the client says which it prefers, a POST gets the outcome and a PUT the resource.
+    """
     status, outcome = _outcome(taken)
     if taken.row is None:
         # A PUT's success would promise that the Observation can be read back.
@@ -281,7 +287,10 @@ def _report(work: UnitOfWork, stored: StoredCase) -> Resource:
 def _search_set(
     call: Call, search: Search, found: Sequence[tuple[str, Resource]], count: Callable[[], int]
 ) -> Response:
-    """`found` has each resource's cursor, and one resource more than the page if more follow."""
+    """Build one page of a search's results.
+
+    `found` has each resource's cursor, and one resource more than the page if more follow.
+    """
     url, page = call.request.url, found[: search.count]
     has_more = len(found) > len(page)
     total = count() if search.wants_total else None if has_more or search.after else len(page)

@@ -110,7 +110,10 @@ def for_cases(search: Search) -> CaseSearch:
 
 
 def _tokens(value: str) -> list[Token]:
-    """A backslash makes the next comma, bar or backslash plain text."""
+    """Split a search value into tokens.
+
+    A backslash makes the next comma, bar or backslash plain text.
+    """
 
     def plain(text: str) -> str:
         return re.sub(r"\\([,|$\\])", r"\1", text)
@@ -126,7 +129,10 @@ def _tokens(value: str) -> list[Token]:
 
 
 def _names(token: Token) -> list[str]:
-    """Our names have no system, and may hold a bar or a comma."""
+    """List the names that a token may stand for.
+
+    Our names have no system, and may hold a bar or a comma.
+    """
     return [token.text, token.code]
 
 
@@ -145,7 +151,10 @@ def _order_statuses(token: Token) -> list[str]:
 
 
 def _has_code(token: Token, terms: Problem, test: str) -> bool:
-    """Systems are compared where both the search and the problem give one."""
+    """Tell whether a token names this test.
+
+    Systems are compared where both the search and the problem give one.
+    """
     system, _, code = terms.code_of(test).rpartition("|")
     if token.system is None:
         return token.text in (code, test)

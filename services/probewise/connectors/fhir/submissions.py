@@ -106,7 +106,10 @@ def _id_and_earlier_version(
 def _as_revision(
     work: UnitOfWork, observation: Observation, earlier: ObservationRow, submission: Submission
 ) -> Observation:
-    """Of one that first came without an id. Its history has no name for it, only value and time."""
+    """Treat an Observation as a revision of one that first came without an id.
+
+    Its history has no name for that one, only value and time.
+    """
     is_unchanged = _version(submission) in earlier.versions and observation.status == "final"
     had_no_value = _status(earlier) in ("registered", "preliminary", "cancelled")
     if observation.status not in ("final", "corrected") or is_unchanged or had_no_value:
@@ -132,7 +135,10 @@ def _keep(
     receipt: GroupReceipt,
     rows: dict[str, ObservationRow],
 ) -> Taken:
-    """Changes `rows`, since a later entry of the same Bundle may have the same id."""
+    """Keep a copy of an Observation that was taken in.
+
+    This changes `rows`, since a later entry of the same Bundle may have the same id.
+    """
     if receipt.errors or not (receipt.accepted or receipt.waiting or receipt.is_repeat):
         return Taken(receipt)
     earlier, version = rows.get(placed.id), _version(submission)
@@ -161,7 +167,10 @@ def _status(row: ObservationRow) -> str:
 
 
 def _attempt(submission: Submission) -> str | None:
-    """A digest, since an identifier can be of any length, and may tell who the patient is."""
+    """Name the attempt by a digest of the Observation's id or identifier.
+
+    An identifier itself can be of any length, and may tell who the patient is.
+    """
     sent = submission.sent
     name = sent.id or next((f"{i.system}|{i.value}" for i in sent.identifier if i.value), "")
     return digest(name) if name else None
@@ -178,6 +187,6 @@ def _version(submission: Submission) -> str:
 
 
 def _given_id(work: UnitOfWork, submission: Submission, problem: str | None) -> str:
-    """The same for a second delivery."""
+    """Make an id for an Observation, which is the same for a second delivery."""
     own = _attempt(submission) or _version(submission)
     return digest(work.caller.actor, problem or "", own, *_names(submission))

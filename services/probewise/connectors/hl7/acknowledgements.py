@@ -173,7 +173,7 @@ def _error_segment(note: Note) -> Fields:
 
 
 def _route(theirs: Segment) -> Fields:
-    """From whom, to whom, and when."""
+    """Build an ACK's fields that say from whom, to whom, and when."""
     sender = theirs.components(5) if theirs.raw(5) else "PROBEWISE"
     return [sender, *map(theirs.components, (6, 3, 4)), stamp(datetime.now(UTC))]
 

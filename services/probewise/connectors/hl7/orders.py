@@ -114,7 +114,10 @@ class Ordering:
         return next(filter(None, named), None)
 
     def _problem_ordered(self, group: OrderGroup) -> str | None:
-        """On an unfiltered feed, an order must be for the problem or for one of its tests."""
+        """Name the problem that an order is for, if any.
+
+        On an unfiltered feed, an order must be for the problem or for one of its tests.
+        """
         stated = self._problem or self._work.caller.scope.sole_problem
         is_for_it = not self._is_unfiltered or any(self._tests_coded(group))
         return self._problem_named(group) or (stated if is_for_it else None)

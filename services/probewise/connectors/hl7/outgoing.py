@@ -66,7 +66,10 @@ def label_message(announced: Mapping[str, Any], route: Route) -> str:
 
 
 def _header(problem: str, time: datetime, structure: str, about: str, route: Route) -> Fields:
-    """The same news always has the same control id, so that a receiver can drop repeats."""
+    """Build an MSH segment.
+
+    The same news always has the same control id, so that a receiver can drop repeats.
+    """
     control_id = hashlib.sha256(about.encode()).hexdigest()[:20]
     parties = "PROBEWISE", problem, route.application, route.facility
     kind = [*structure.split("_"), structure]

@@ -42,7 +42,10 @@ async def send(services: Services, subscriber: WebhookRow, due: DeliveryRow) -> 
 
 
 def _message(services: Services, due: DeliveryRow, route: Route) -> str | None:
-    """None for an order that must not be run any more, and whose cancellation may not follow."""
+    """Write the HL7 message for a delivery.
+
+    Return None for an order that must not be run any more, and whose cancellation may not follow.
+    """
     announced = json.loads(due.body)
     if due.type not in (ORDER, ORDER_CANCELLED):
         return label_message(announced, route)
@@ -56,7 +59,7 @@ def _message(services: Services, due: DeliveryRow, route: Route) -> str | None:
 
 
 def _acknowledgement(message: str, frame: bytes) -> tuple[str, str]:
-    """Its code, and its text."""
+    """Read the code and the text of the ACK for `message`."""
     ours, theirs = header_of(message.encode().split(b"\r")), body_of(frame).messages
     assert ours
     for segment in segments_of(theirs[0] if theirs else []):

@@ -39,7 +39,10 @@ class _Hl7Route(GuardedRoute):
 def _acknowledged(
     body: Body, verdicts: list[Verdict], status: int = 200, headers: dict[str, str] | None = None
 ) -> Response:
-    """An HTTP answer without an ACK means success, so a failure gets one even if none is wanted."""
+    """Answer with the ACKs.
+
+    An HTTP answer without an ACK means success, so a failure gets one even if none is wanted.
+    """
     content = b"".join(answers(body, verdicts, always_on_failure=True))
     if not content:
         return Response(status_code=204 if status == 200 else status)

@@ -188,7 +188,10 @@ def _starts_a_group(segment: Segment, last: OrderGroup, structure: Structure) ->
 
 
 def _inherited(first: Segment, last: OrderGroup, structure: Structure) -> list[Segment]:
-    """A further order keeps the specimen and its containers; a further container, the specimen."""
+    """List the specimen segments that a new group takes over from the last.
+
+    A further order keeps the specimen and its containers; a further container, the specimen.
+    """
     if not structure.specimen_comes_first or first.name == "SPM":
         return []
     return [each for each in last.specimens if first.name != "SAC" or each.name == "SPM"]
