@@ -181,5 +181,8 @@ def _entry_text(what: str, entry: Entry) -> str:
 
 
 def _new_id(form: _Form) -> str:
-    """Without an id, a value that the case has had before would be taken for a stale copy."""
+    """Derive a result's id from its form.
+
+    Without an id, a value that the case has had before would be taken for a stale copy.
+    """
     return f"console-{digest(*(f'{name}={text}' for name, text in form.items() if text))}"

@@ -72,7 +72,7 @@ def console_router() -> APIRouter:
 
 
 def _signed_in_key(request: Request) -> KeyRow:
-    """Also looks up the banners, which every page shows."""
+    """Return the key of the session, and look up the banners, which every page shows."""
     services = request.app.state.services
     with services.read(ANONYMOUS) as work:
         key = keys.find_by_session(work, request.cookies.get(COOKIE, ""))
@@ -88,7 +88,8 @@ def _is_from_htmx(request: Request) -> bool:
 
 
 def _leads_to_another_page(request: Request, response: Response) -> bool:
-    """htmx would otherwise put that page under the address of this one."""
+    """Tell whether a response redirects to another page. htmx would otherwise put that page under
+    the address of this one."""
     target, here = response.headers.get("location"), request.headers.get("hx-current-url", "")
     return target is not None and urlsplit(target).path != urlsplit(here).path
 

@@ -93,7 +93,7 @@ def _effects_on_the_model(work: UnitOfWork, name: str, new: Problem) -> Iterator
 
 
 def _priced(charges: list[SpendRow], terms: Problem) -> Decimal:
-    """Without the tests and fees that only earlier models had."""
+    """Price the charges under `terms`, without the tests and fees that only earlier models had."""
     prices = {name: test.price for name, test in terms.tests.items()}
     amounts = (
         row.charges * (terms.fees if row.kind == "fee" else prices).get(row.name, Decimal(0))

@@ -106,7 +106,7 @@ class Repair:
         return all(isinstance(self._message.get(part), dict) for part in ("values", "units"))
 
     def _with_room(self, sent: dict[str, Any]) -> dict[str, Any]:
-        """With empty fields for what a repair often has to add."""
+        """Add empty fields to a message for what a repair often has to add."""
         room: dict[str, Any] = {"problem": None, "reference": None}
         if self.row.kind == CodedResults.kind:
             observations = [{**o, "unit": o.get("unit")} for o in sent.get("observations", ())]
@@ -153,7 +153,7 @@ def _replace(message: Any, leaf: Leaf, typed: str) -> None:
 
 
 def _text(value: Any) -> str:
-    """As a one-line field sends it back."""
+    """Write a value as a one-line field sends it back."""
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
     return text.replace("\r", "").replace("\n", "").strip()
 

@@ -114,7 +114,8 @@ class Summary:
         )
 
     def _misses_in(self, figures: Figures) -> Share:
-        """Among the labels with a limit; or among all, if none has one."""
+        """Count the misses among the labels with a maximum miss rate, or among all if none has
+        one."""
         monitored = [rate.outcome for rate in self.miss_rates]
         labels = monitored or list(figures.outcomes)
         return Share(
@@ -125,7 +126,7 @@ class Summary:
 
 
 def _largest(amounts: dict[str, Decimal | int]) -> list[Share]:
-    """The others share the last row, so that the rows add up."""
+    """List the largest amounts. The others share the last row, so that the rows add up."""
     total = sum(amounts.values())
     rows = sorted((row for row in amounts.items() if row[1]), key=lambda row: (-row[1], row[0]))
     if len(rows) > _MOST_ROWS:

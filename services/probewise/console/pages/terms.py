@@ -83,7 +83,7 @@ def set_availability(call: Submit, name: str) -> Response:
 
 
 def _confirmed(work: UnitOfWork, call: Submission, name: str, changes: Mapping[str, Any]) -> str:
-    """The reason, if this very change to these very terms has been previewed."""
+    """Return the reason, if this very change to these very terms has been previewed."""
     problem, form = problems.lock_terms(work, name), call.form
     old = work.terms(name, problem.revision)
     new = amended(old, changes)

@@ -96,7 +96,10 @@ def _view(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _back(call: Submission, case_id: str, done: str) -> Response:
-    """An order's forms are also on its case's page, and then name the case in `on_case`."""
+    """Redirect to the page that the form came from.
+
+    An order's forms are also on its case's page, and then name the case in `on_case`.
+    """
     if on_case := call.form["on_case"]:
         return redirect(case_address(call.key, on_case, done=done))
     return redirect(address("/worklist", **_view(call.form), case=case_id, done=done))
