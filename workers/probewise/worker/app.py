@@ -80,7 +80,10 @@ class Worker:
             self._attempt("leave", self._leave)
 
     def _drain(self) -> None:
-        """It ends on an empty batch, which finds what came during the last."""
+        """Decide batches until one is empty, or this turn's time is up.
+
+        Going on to an empty batch picks up the inputs that came during the one before.
+        """
         services, deadline = self._services, time.monotonic() + _TURN_SECONDS
         for number in count():
             work_left = self._batches.decide_next()
@@ -95,13 +98,19 @@ class Worker:
                 return
 
     def _sweep(self) -> None:
-        """It counts towards readiness only if all of it worked, and the stream is being read."""
+        """Run every step of the sweep, and then decide what waits.
+
+        The sweep counts towards readiness only if all of it worked, and the stream is being read.
+        """
         outcomes = [self._attempt(name, step) for name, step in self._sweep_steps.items()]
         self._drain()
         self._beat(swept=all(outcomes) and is_stream_read(self._services))
 
     def _tick(self) -> None:
-        """Every worker asks for the sweep, so there is no scheduler to deploy."""
+        """Record a heartbeat, ask for a sweep, and wait a second.
+
+        Every worker asks for the sweep, so there is no scheduler to deploy.
+        """
         self._beat()
         self._services.tasks.request_sweep(self._queue)
         self._stopping.wait(1)
@@ -134,7 +143,10 @@ class Worker:
 
     @staticmethod
     def _attempt(name: str, work: Callable[[], object]) -> bool:
-        """Work that fails has changed nothing, and is found again by the next sweep."""
+        """Run `work`, log any failure, and tell whether it succeeded.
+
+        Work that fails has changed nothing, and is found again by the next sweep.
+        """
         try:
             work()
         except Exception as error:

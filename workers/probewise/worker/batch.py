@@ -113,7 +113,10 @@ def _load(
 def _close_safety_net(
     services: Services, connection: Connection, loaded: list[_LoadedCase]
 ) -> None:
-    """In the same transaction, so that no label shows the failure before the test is back."""
+    """Reinstate the skipped tests that these cases have failed.
+
+    This is in the same transaction, so that no label shows the failure before the test is back.
+    """
     work = UnitOfWork(connection, services.catalog, THE_SERVICE, services.settings)
     for each in loaded:
         case = each.journal.case

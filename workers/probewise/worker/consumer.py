@@ -12,7 +12,10 @@ from probewise.broker.tasks import Task, task_name
 
 
 class _EagerConsumer(Consumer):  # type: ignore[misc]
-    """Celery's own waits between attempts to reach Redis grow to 30 s, and cannot be set."""
+    """A consumer that tries to reach Redis again sooner than Celery's own.
+
+    Celery's waits between attempts to reach Redis grow to 30 s, and cannot be set.
+    """
 
     def ensure_connected(self, connection: Any) -> Any:
         return connection.ensure_connection(

@@ -58,7 +58,7 @@ class Batches:
         return WorkLeft.NO_WORK
 
     def _decide(self, problem: str, size: int) -> int:
-        """The number of cases that it has claimed."""
+        """Decide one batch of a problem, and return the number of cases that it has claimed."""
         claimed: list[ClaimedCase] = []
         journals: list[Journal] = []
         is_single = False
@@ -85,7 +85,10 @@ class Batches:
         return len(claimed)
 
     def _claim(self, connection: Connection, problem: str, size: int) -> list[ClaimedCase]:
-        """A model that is not loaded yet, or is stuck, must not occupy all workers at once."""
+        """Claim cases for a batch.
+
+        A model that is not loaded yet, or is stuck, must not occupy all workers at once.
+        """
         if self._schedule.is_known(problem) or database.try_lock_for_problem(connection, problem):
             return inbox.claim_cases(connection, problem, size)
         return []

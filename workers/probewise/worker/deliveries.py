@@ -63,7 +63,10 @@ def _lease_seconds(services: Services) -> float:
 
 
 def _deliver_due(services: Services, webhook: WebhookRow, send: Sender) -> None:
-    """Until none is due, or one fails: a subscriber that is down gets one attempt a second."""
+    """Deliver a webhook's messages until none is due, or one fails.
+
+    So a subscriber that is down gets one attempt a second.
+    """
     try:
         with asyncio.Runner() as runner:
             while due := _next_due(services, webhook):

@@ -82,7 +82,10 @@ class StreamReader:
         return [(id, fields or {}) for _, entries in streams or () for id, fields in entries]
 
     def _commit(self, entries: Sequence[Entry], refusal: InputError | None = None) -> None:
-        """An entry that breaks intake itself is found by halving, and held like any other."""
+        """Take the entries in, and commit.
+
+        An entry that breaks intake itself is found by halving, and held like any other.
+        """
         try:
             self._services.write(THE_SERVICE, lambda work: take_entries(work, entries, refusal))
         except HeldListFullError as full:
@@ -99,7 +102,10 @@ class StreamReader:
                 self._commit(entries[len(entries) // 2 :])
 
     def _acknowledge(self, entries: Sequence[Entry]) -> None:
-        """Entries are read in order, so all before the last are in the inbox and can be trimmed."""
+        """Acknowledge the entries, and trim the stream.
+
+        Entries are read in order, so all before the last are in the inbox and can be trimmed.
+        """
         pipeline = self._redis.pipeline(transaction=False)
         pipeline.xack(RESULTS, GROUP, *(id for id, _ in entries))
         pipeline.xtrim(RESULTS, minid=entries[-1][0])

@@ -72,7 +72,10 @@ def restore_stream(services: Services) -> None:
 
 
 def _run_id(redis: Redis) -> str:
-    """Many hosts forbid INFO. A restart is then noticed only if it has emptied Redis."""
+    """Return the id of this run of the Redis server.
+
+    Many hosts forbid INFO. A restart is then noticed only if it has emptied Redis.
+    """
     try:
         return str(redis.info("server").get("run_id"))
     except ResponseError:

@@ -38,7 +38,10 @@ def prune(services: Services, stopping: Event) -> None:
 
 
 def _days(settings: Settings) -> dict[_Prune, float]:
-    """Deliveries come before the feed, whose messages they keep."""
+    """Map each pruning step to the days for which its rows are kept.
+
+    Deliveries come before the feed, whose messages they keep.
+    """
     return {
         retention.prune_responses: _RESPONSE_DAYS,
         retention.prune_repeats: settings.keep_repeats_days,

@@ -17,7 +17,9 @@ _SECONDS_BETWEEN_FULL_LOOKS = 300
 
 
 class _MissedResults:
-    """A result misses its case only while both are being stored, so most looks are at the newest.
+    """The search for held results that have missed their case's opening.
+
+    A result misses its case only while both are being stored, so most looks are at the newest.
 
     A look at all of them is dear. It covers a time in which no worker ran.
     """

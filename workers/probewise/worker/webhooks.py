@@ -56,5 +56,5 @@ def seconds_to_wait(retry_after: str, now: datetime) -> float:
 
 @cache
 def _tls() -> SSLContext:
-    """Loading the certificates takes longer than a delivery."""
+    """Create the TLS context once, since loading the certificates takes longer than a delivery."""
     return httpx.create_ssl_context()
