@@ -22,12 +22,17 @@ results = Typer(name="results", help="Post results from an instrument's file.")
 
 @cases.command("list")
 def list_cases(
-    problem: str | None = None,
-    status: str | None = None,
-    label: str | None = None,
-    reference: str | None = None,
+    problem: Annotated[str | None, Option(help="Only those of this problem.")] = None,
+    status: Annotated[
+        str | None,
+        Option(
+            help="Only those with this status: deciding, waiting, labelled, referred or cancelled."
+        ),
+    ] = None,
+    label: Annotated[str | None, Option(help="Only those that have this label.")] = None,
+    reference: Annotated[str | None, Option(help="Only those with this reference.")] = None,
     flagged: Annotated[bool, Option("--flagged", help="Only those that need a review.")] = False,
-    limit: Annotated[int, Option(min=1)] = 50,
+    limit: Annotated[int, Option(min=1, help="The most cases to list.")] = 50,
     as_json: AsJson = False,
 ) -> None:
     """List the newest cases."""

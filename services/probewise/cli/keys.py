@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from probewise.cli.database import unit_of_work
 from probewise.cli.output import AsJson, complain, say, say_json, say_table
@@ -16,10 +16,17 @@ keys = Typer(name="keys", help="Create, list and revoke API keys. Needs PROBEWIS
 
 @keys.command()
 def create(
-    name: str,
+    name: Annotated[
+        str, Argument(help="The key's name, which histories show. It cannot be used twice.")
+    ],
     role: Annotated[str, Option(help="admin, operator, instrument, auditor or metrics.")],
-    problem: Annotated[list[str] | None, Option(help="Limit the key to these problems.")] = None,
-    expires_in_days: Annotated[float | None, Option(min=0, max=36_500)] = None,
+    problem: Annotated[list[str] | None, Option(help="Restrict the key to these problems.")] = None,
+    expires_in_days: Annotated[
+        float | None,
+        Option(
+            min=0, max=36_500, help="The days until the key expires. By default, it never does."
+        ),
+    ] = None,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
     from probewise.usecases import keys as use_cases
@@ -39,7 +46,7 @@ def create(
 
 @keys.command()
 def ensure(
-    name: str,
+    name: Annotated[str, Argument(help="The name for the key, if a new one is made.")],
     role: Annotated[str, Option(help="admin, operator, instrument, auditor or metrics.")],
     file: Annotated[Path, Option(dir_okay=False, help="Where the key is kept.")],
 ) -> None:
@@ -88,7 +95,7 @@ def list_keys(as_json: AsJson = False) -> None:
 
 
 @keys.command()
-def revoke(name: str) -> None:
+def revoke(name: Annotated[str, Argument(help="The key's name.")]) -> None:
     """Stop a key from working, at once."""
     from probewise.usecases import keys as use_cases
 

@@ -96,7 +96,10 @@ def compare(
 
 @models.command()
 def activate(
-    version: int, problem: ProblemName, keep_terms: KeepTerms = True, if_better: IfBetter = False
+    version: Annotated[int, Argument(help="The model's version, as `models list` shows it.")],
+    problem: ProblemName,
+    keep_terms: KeepTerms = True,
+    if_better: IfBetter = False,
 ) -> None:
     """Open new cases with this version. An earlier one rolls back; open cases keep theirs."""
     with Client(retries=3, timeout=PATIENCE) as client:
@@ -146,7 +149,7 @@ def _activate(client: Client, problem: str, version: int, keep_terms: bool) -> N
         )
     terms = client.request("GET", problem_path(problem))["definition"]
     for label in before.get("max_miss", {}).keys() - terms.get("max_miss", {}).keys():
-        say(f"This model has no limit on missed {label} cases; the last had one.", "yellow")
+        say(f"This model has no maximum miss rate for {label}; the last had one.", "yellow")
     say_switch(terms)
     say_evidence(client, problem, version)
 

@@ -46,7 +46,7 @@ def set_terms(
     ] = None,
     fallback: Annotated[
         Literal["order-everything", "none"] | None,
-        Option(help="What to do once the limit on misses is shown to be broken."),
+        Option(help="What to do once the maximum miss rate is shown to be exceeded."),
     ] = None,
     reason: Annotated[str | None, Option(help="Why. It goes into the history.")] = None,
 ) -> None:
@@ -121,7 +121,7 @@ def _say_terms(client: Client, problem: str) -> int:
     say_table(["Test", "", "Price"], rows, numbers_from=2)
     say(f"Fully tested share: {percent(terms.get('fully_tested_share', 0))}.")
     if "fallback" in terms:
-        say(f"If the limit on misses is broken: {terms['fallback']}.")
+        say(f"If the maximum miss rate is exceeded: {terms['fallback']}.")
     say_switch(terms)
     say_evidence(client, problem, version)
     return version

@@ -41,7 +41,7 @@ def up(
         int, Option(min=0, max=65535, help="The API's port; 0 takes a free one.")
     ] = 8000,
     host: Host = "127.0.0.1",
-    workers: Annotated[int, Option(min=1, max=64)] = 2,
+    workers: Annotated[int, Option(min=1, max=64, help="The number of worker processes.")] = 2,
 ) -> None:
     """Run PostgreSQL, Redis, the API and workers, private to a folder, until Ctrl-C."""
     from probewise.cli.stack.folders import default_data_folder

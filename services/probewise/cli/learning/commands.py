@@ -30,7 +30,7 @@ def train(
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     policy: Annotated[
         str | None,
-        Option(metavar="NAME", help="By default auto; with test limits, limits."),
+        Option(metavar="NAME", help="By default auto; with spec limits, limits."),
     ] = None,
     with_evaluation: Annotated[
         bool, Option("--evaluate", help="Also validate it, and keep the report in the model file.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from probewise.tables.past_cases import PastCases
     from probewise.terms.problem import Problem
 
-TERMS, _TABLE = "Prices, costs and limits", "What the table holds"
+TERMS, _TABLE = "Prices, costs and constraints", "What the table holds"
 Words = list[str] | None
 Command = Callable[..., None]
 
@@ -32,7 +32,7 @@ MaxMiss = Annotated[
     Words, option(TERMS, "LABEL=RATE", "Miss at most this share of the label, as in sick=2%.")
 ]
 Confidence = Annotated[
-    str | None, option(TERMS, "SHARE", "At which the limit must be shown; 95% by default.")
+    str | None, option(TERMS, "SHARE", "At which --max-miss must be shown; 95% by default.")
 ]
 
 
@@ -68,7 +68,8 @@ class TableOptions:
         option(_TABLE, "COLUMN", "Says yes for cases that were fully tested at random."),
     ] = None
     given_label: Annotated[
-        str | None, option(_TABLE, "COLUMN", "The labels given at the time, for today's errors.")
+        str | None,
+        option(_TABLE, "COLUMN", "The labels given at the time, for the baseline's errors."),
     ] = None
     positive: Annotated[
         Words, option(_TABLE, "LABEL", "Merge these labels into positive, the rest into negative.")

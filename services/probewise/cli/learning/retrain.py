@@ -155,7 +155,7 @@ def _without_stale(
         f"There is a change in {listed(changed)}, and the latest cases are predicted better "
         f"without the {rows:,} from before {since}."
     )
-    if has_max_miss:  # the cases that show a limit must have no say in what the model is fitted to
+    if has_max_miss:  # the cases that show it must have no say in what the model is fitted to
         past.notes.append(f"{found} To leave those out, give --since {since} and no --history.")
         return past
     past.notes.append(f"{found} So those are left out; --keep-stale keeps them.")

@@ -120,9 +120,9 @@ class Sources(TableOptions):
         ):
             raise InputError("a model brings its own prices and costs; give none", field="--model")
         if self.limits:
-            raise InputError("a model brings its own test limits; give none", field="--model")
+            raise InputError("a model brings its own spec limits; give none", field="--model")
         if self.max_miss or self.confidence:
-            raise InputError("a model brings its own limit on misses; give none", field="--model")
+            raise InputError("a model brings its own maximum miss rate; give none", field="--model")
         estimator = AcquisitionClassifier.load(model).set_params(blank=self.blank)
         problem = model_of(estimator).problem
         return estimator, self.read_for_model(self.table, self.label_column, problem)
