@@ -138,7 +138,7 @@ def test_it_takes_bounds_extremes_and_a_category_never_seen(policy):
 
 def test_it_learns_three_labels_under_a_cost_matrix(policy):
     if policy == "limits":
-        pytest.skip("test limits take two labels")
+        pytest.skip("spec limits take two labels")
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=400)
     table = np.eye(3)[labels] * 4 + rng.normal(size=(400, 3))

@@ -221,7 +221,7 @@ def test_limits_on_a_category_come_from_the_problem_file():
 
 def test_the_policy_is_refused_without_limits_or_with_three_labels():
     X, y = line()
-    with pytest.raises(InputError, match="needs test limits"):
+    with pytest.raises(InputError, match="needs spec limits"):
         AcquisitionClassifier(None, LINE_COSTS, "limits", price_each=1).fit(X, y)
     with pytest.raises(InputError, match="two labels"):
         fit_line((X, np.where(X["contact"] > 1, "OPEN", y)), {**LINE_COSTS, "OPEN": 1})

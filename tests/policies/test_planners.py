@@ -1,4 +1,4 @@
-"""The vectorised planners against the equations of docs/explanation/auto.md, written out with plain loops."""
+"""The vectorised planners against the equations of docs/explanation/auto.md, in plain loops."""
 
 import math
 from functools import cache

@@ -1,4 +1,4 @@
-"""Training to a limit on misses, and its evidence."""
+"""Training to a maximum miss rate, and its evidence."""
 
 from pathlib import Path
 

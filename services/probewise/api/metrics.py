@@ -124,7 +124,7 @@ class Metrics(Collector):
             }
             yield _family(Gauge, name, text, ["problem", "outcome"], samples)
         current = {(name,): e["current"] for name, e in self._snapshot.evidence.items() if e}
-        text = "Whether the evidence for the limit on misses is for the terms in force."
+        text = "Whether the evidence for the maximum miss rate is for the terms in force."
         yield _family(Gauge, "miss_limit_evidence_current", text, ["problem"], current)
 
     def _reinstated(self) -> Metric:

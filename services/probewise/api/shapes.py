@@ -16,7 +16,7 @@ from probewise.terms.money import Money
 MissRateEvidence = Annotated[
     dict[str, Any] | None,
     Field(
-        description="The limit on misses, its evidence from training, and whether it is current."
+        description="The maximum miss rate, its evidence from training, and whether it is current."
     ),
 ]
 

@@ -94,13 +94,14 @@ class FormState:
         return self.typed.get("seen") or stamp_of(entry)
 
     def was_answered(self, name: str) -> bool:
-        """Tell whether the field was sent with a value, or as one of those that are
-        unobtainable."""
+        """Tell whether the field was sent with a value, or as one that is unobtainable."""
         return name in self.typed and bool(self.typed[name] or self.typed.get("unobtainable"))
 
     def remarks(self) -> list[str]:
-        """List the remarks, with the errors of fields that the page no longer has, so none is
-        lost."""
+        """List the remarks, and the errors of fields that the page no longer has.
+
+        That way no error is lost.
+        """
         if self.refusal is None:
             return []
         errors = self.refusal.errors

@@ -88,8 +88,10 @@ def _is_from_htmx(request: Request) -> bool:
 
 
 def _leads_to_another_page(request: Request, response: Response) -> bool:
-    """Tell whether a response redirects to another page. htmx would otherwise put that page under
-    the address of this one."""
+    """Tell whether a response redirects to another page.
+
+    Otherwise htmx would put that page under the address of this one.
+    """
     target, here = response.headers.get("location"), request.headers.get("hx-current-url", "")
     return target is not None and urlsplit(target).path != urlsplit(here).path
 

@@ -72,7 +72,7 @@ def notice_after(work: UnitOfWork, deed: str, stored: StoredCase) -> Notice | No
 def _standing(stored: StoredCase) -> Notice:
     case = stored.case
     if stored.fault:
-        return Notice(f"The workers have set it aside: {stored.fault}", is_warning=True)
+        return Notice(f"The workers have quarantined it: {stored.fault}", is_warning=True)
     if stored.deciding:
         return Notice("The decision is still to come.")
     if case.status == "cancelled":

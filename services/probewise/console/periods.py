@@ -63,8 +63,7 @@ def start_of(day: date, unit: Unit) -> date:
 
 
 def divided(first: date, last: date) -> tuple[Unit, list[date]]:
-    """Choose the unit for a trend over these days, and the day on which each of its steps
-    starts."""
+    """Choose the unit for a trend over these days, and the first day of each of its steps."""
     days = (last - first).days + 1
     unit: Unit = "day" if days <= _MOST_DAYS else "week" if days <= 7 * _MOST_WEEKS else "month"
     return unit, sorted({start_of(first + number * _DAY, unit) for number in range(days)})

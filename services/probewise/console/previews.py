@@ -89,7 +89,7 @@ def _effects_on_the_model(work: UnitOfWork, name: str, new: Problem) -> Iterator
         yield f"A case without values now starts: {before} It would then start: {after}"
     evidence = model.miss_rate_evidence
     if evidence and evidence.changed_terms(new) and not evidence.changed_terms(model.problem):
-        yield "The evidence for the limit on misses will no longer be current."
+        yield "The evidence for the maximum miss rate will no longer be current."
 
 
 def _priced(charges: list[SpendRow], terms: Problem) -> Decimal:

@@ -32,7 +32,7 @@ class Share(NamedTuple):
 class Trends(NamedTuple):
     unit: Unit
     spend: Bars
-    saved: Bars  # against today's practice
+    saved: Bars  # against the baseline
     cases: Bars
     missed: Bars
 
@@ -60,7 +60,7 @@ class Summary:
 
     @property
     def carried_over(self) -> Decimal:
-        """What the period was charged for earlier cases, less what its own were charged later."""
+        """The period's charges for earlier cases, less later charges for its own cases."""
         return self.spend - sum(self.figures.spent.values())
 
     @property
@@ -114,8 +114,7 @@ class Summary:
         )
 
     def _misses_in(self, figures: Figures) -> Share:
-        """Count the misses among the labels with a maximum miss rate, or among all if none has
-        one."""
+        """Count the misses among the labels with a maximum miss rate, or else among all."""
         monitored = [rate.outcome for rate in self.miss_rates]
         labels = monitored or list(figures.outcomes)
         return Share(

@@ -1,1 +1,4 @@
-"""Tamper evidence: sealing, verifying, replaying and exporting. docs/reference/formats.md has the formats."""
+"""Tamper evidence: sealing, verifying, replaying and exporting.
+
+docs/reference/formats.md has the formats.
+"""

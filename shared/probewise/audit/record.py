@@ -58,8 +58,7 @@ class Source(Protocol):
         """
 
     def checkpoints(self) -> Iterator[tuple[int | None, str]]:
-        """Yield the checkpoints in order, as JSON, each with the number it is filed under, if
-        any."""
+        """Yield the checkpoints in order as JSON, each with its filing number, if it has one."""
 
     def leaves(self, checkpoint: int) -> list[bytes] | None:
         """Return a checkpoint's leaves, or None if each seal has an inclusion proof instead."""

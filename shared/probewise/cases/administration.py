@@ -70,7 +70,7 @@ class TestReinstated(AdministrativeChange):
     problem: str
     test: str
     case_id: str  # the case that failed it
-    limit: str  # the limit that was broken, in words
+    limit: str  # the spec limit that was broken, in words
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -115,8 +115,7 @@ def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: boo
 
 
 def _decide_referred(journal: Journal) -> Deciding:
-    """Leave the case to a person, unless a forcing rule applies or the referral's cause has
-    gone."""
+    """Leave the case to a person, unless a forcing rule applies or the cause has gone."""
     case = journal.case
     decision = yield case.known(without_open_orders=True)
     is_forced = decision.label is not None and decision.reasons["by"] == "rule"
@@ -141,7 +140,7 @@ def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
     _record(journal, decision, without_open_orders=True)
     wanted = list(decision.order)
     if any(name not in journal.case.values for name in changed):
-        # The label has lost a value that it rested on, and a limit must not hide that.
+        # The label has lost a value that it rested on, and a ruled-out test must not hide that.
         wanted += (each["test"] for each in decision.reasons.get("ruled_out", ()))
     if decision.referred:
         reason = f"A result has changed. {decision.reasons['summary']}"

@@ -3,7 +3,8 @@
 A class's fields are the members of the stored `data`. A field with a default is stored only when
 it has another value. Stored events never change, so a field can be added, but not renamed.
 
-`make docs` writes docs/reference/events.md from the classes, their docstrings and the fields' comments.
+`make docs` writes docs/reference/events.md from the classes, their docstrings and the fields'
+comments.
 """
 
 from dataclasses import dataclass

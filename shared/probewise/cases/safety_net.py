@@ -12,8 +12,7 @@ from probewise.terms.problem import Problem
 
 
 def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[str, str]:
-    """Map each test that the model skips to the spec limit that one of these new `events` has
-    broken."""
+    """Map each test that the model skips to the spec limit that these new `events` break."""
     problem = model.problem
     if not (problem.has_spec_limits and case.start and case.answer):
         return {}

@@ -240,7 +240,7 @@ class Case:
             case events.CaseResumed():
                 self.status, self.flagged, self.referral = "waiting", False, None
                 if self.answer and self.answer.label is None and not self.fully_tested:
-                    self.answer = None  # the watch must count the label that follows
+                    self.answer = None  # the monitor must count the label that follows
             case events.CaseCancelled():
                 self.status, self.label, self.automatic = "cancelled", None, None
                 self.flagged, self.summary, self.referral = False, change.reason, None

@@ -19,9 +19,9 @@ class Workup:
     """The testing of one case in memory, from its first decision to its last.
 
     Attributes:
-    decision: The latest one.
-    tests: Those that have been run, in order.
-    policy_answer: For a fully tested case, how it would have ended without the other tests.
+        decision: The latest one.
+        tests: Those that have been run, in order.
+        policy_answer: For a fully tested case, how it would have ended without the other tests.
     """
 
     decision: Decision

@@ -1,1 +1,1 @@
-"""Settings, limits and logging."""
+"""Settings, caps and logging."""

@@ -1,4 +1,4 @@
-"""How large an input may be. Each limit is a setting, and a refusal names it."""
+"""How large an input may be. Each cap is a setting, and a refusal names it."""
 
 from functools import cache
 

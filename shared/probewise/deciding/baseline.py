@@ -1,4 +1,4 @@
-"""Today's practice: what the table of past cases shows to have been spent, and got wrong."""
+"""The baseline: what the table of past cases shows to have been spent, and got wrong."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -35,8 +35,7 @@ class Baseline(BaseModel):
     share_paying: dict[str, float]  # by fee
 
     def spend_at(self, problem: Problem, given: Mapping[str, Value]) -> Decimal:
-        """Return the spend per case at the problem's prices, leaving out attributes `given` for
-        free."""
+        """Return the spend per case at the problem's prices, less the attributes `given` free."""
         waived = problem.fees_shown_by(given)
         tests = sum(
             self.share_ordered.get(name, 0) * float(test.price)

@@ -57,9 +57,9 @@ class Policy(ABC):
     learns_from_blanks: ClassVar[bool] = False
     """Whether `fit` heeds `Training.not_ordered`. Otherwise such cells are filled in for it."""
     learns_from_costs: ClassVar[bool] = False
-    """Whether `fit` heeds the error costs. If so, a limit on misses has it fitted twice."""
+    """Whether `fit` heeds the error costs. If so, a maximum miss rate has it fitted twice."""
     labels_by_spec_limits: ClassVar[bool] = False
-    """Whether only a broken test limit fails a case. A limit on misses then only adds tests."""
+    """Whether only a broken spec limit fails a case. A maximum miss rate then only adds tests."""
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
@@ -73,7 +73,7 @@ class Policy(ABC):
 
     @property
     def rows_to_profile(self) -> int:
-        """How many training rows it is affordable to work up, for measuring drift later."""
+        """The number of training rows that it is affordable to work up, to measure drift later."""
         return 1000
 
     @abstractmethod

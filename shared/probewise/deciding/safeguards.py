@@ -1,4 +1,7 @@
-"""Refers the cases whose label the training does not cover. docs/reference/referrals.md has the rules."""
+"""Refers the cases whose label the training does not cover.
+
+docs/reference/referrals.md has the rules.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -73,8 +76,7 @@ class Safeguards:
 
     @cached_property
     def _expected_by_rules(self) -> Floats:
-        """The (2, A) usual ranges, widened to the values that the forcing rules were written
-        for."""
+        """The (2, A) usual ranges, widened to the values that the forcing rules expect."""
         ranges = self._domain.usual.copy()
         forcing_rules = (rule for rule in self._problem.rules if rule.label is not None)
         for condition in (each for rule in forcing_rules for each in rule.when):

@@ -49,7 +49,7 @@ class Simulation:
 
     @cached_property
     def orders(self) -> list[tuple[str, ...]]:
-        """Per case, the tests in the order in which they were ordered."""
+        """The tests of each case, in the order in which they were ordered."""
         return [
             tuple(self.tests[test] for test in row.argsort(kind="stable") if row[test])
             for row in self.round_ordered
@@ -147,7 +147,7 @@ def _work_up(
         progress(1 - float((~cases.closed[rows]).mean(axis=1).sum()) / size)
     if model.domain:
         differs = model.domain.outside_population(model.problem, values, sides, refused)
-        if model.problem.has_spec_limits:  # a unit that breaks a limit fails, whatever else it is
+        if model.problem.has_spec_limits:  # a broken spec limit fails a unit, whatever else it is
             differs[label == model.problem.fail_position] = False
         causes[differs.any(axis=1)] = "unusual-value"
         causes[(differs & refused).any(axis=1)] = "invalid-value"

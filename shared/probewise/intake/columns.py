@@ -26,8 +26,7 @@ class Column(NamedTuple):
 def read_columns(
     problem: Problem, row: Mapping[str, object], units: Mapping[str, str]
 ) -> tuple[dict[str, Column], list[str]]:
-    """Find the columns that hold values, by heading, and the headings that the problem does not
-    use.
+    """Find the columns that hold values, by heading, and the headings that are not used.
 
     A column of units is never passed over, or its values would count in the wrong unit.
     """

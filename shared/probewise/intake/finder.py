@@ -53,8 +53,7 @@ class CaseFinder:
         return case
 
     def likely_destination(self, message: Address, sender: Caller) -> Destination:
-        """Guess where a message that `find` has refused belongs, so that the right people see
-        it."""
+        """Guess where a message that `find` refused belongs, so that the right people see it."""
         if case := self._with_id(_id_in(message) or "", sender):
             return Destination.of(case)
         problems = {case.problem for case in self._matches(message, sender)}

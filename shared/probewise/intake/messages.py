@@ -169,7 +169,7 @@ class Address(Message):
 
     @property
     def is_applied_whole(self) -> bool:
-        """Whether, once it is held, it stays so while any part of it is unusable."""
+        """Whether the message, once held, stays so while any part of it is unusable."""
         return True
 
     def completed(self, problem: Problem, sent_before: Callable[[str], AnyResult | None]) -> Self:

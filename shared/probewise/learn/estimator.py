@@ -47,9 +47,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         error_costs: True label -> cost of getting it wrong, or -> {given label -> cost}; a list
             of costs, or of lists, in the order of the sorted labels; or one cost for every error.
         policy: A policy's name, or a policy object with options. By default "auto", or "limits"
-            where there are test limits.
+            where there are spec limits.
         problem: The path of a problem file, or its content. The other arguments outrank it.
-        limits: Attribute -> (low, high), with None for no limit; or the path of a table of test
+        limits: Attribute -> (low, high), with None for no limit; or the path of a table of spec
             limits. A value outside them fails its case.
         price_each: The price of every test that has no other.
         budget: The most that the policy may spend on one case.
@@ -120,7 +120,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
         Args:
             sampled: Whether each case was chosen at random to get every test.
-            given: The label that each case was given at the time, for today's errors.
+            given: The label that each case was given at the time, for the baseline's errors.
             time: Each case's date or running number. The latest cases show `max_miss`.
             groups: Each case's lot or patient. No group both fits the model and shows `max_miss`.
             fit_only: Whether each case must be kept from those that show `max_miss`.
@@ -215,8 +215,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return minus the mean total cost in `simulate`, so that a grid search finds the
-        cheapest."""
+        """Return minus the mean total cost in `simulate`, so a grid search finds the cheapest."""
         run = self.simulate(X, y)
         weights = run.weights if sample_weight is None else run.weights * np.asarray(sample_weight)
         return -float(np.average(run.total_cost, weights=weights))

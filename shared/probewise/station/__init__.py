@@ -1,4 +1,7 @@
-"""A test station that decides in its own process, and reports afterwards. See docs/reference/stations.md."""
+"""A test station that decides in its own process, and reports afterwards.
+
+See docs/reference/stations.md.
+"""
 
 from probewise.station._station import Station
 from probewise.station._unit import Unit

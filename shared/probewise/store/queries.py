@@ -27,8 +27,10 @@ _Row = TypeVar("_Row", bound=NamedTuple)
 def columns_for(
     shape: type[NamedTuple], table: Table, **others: ColumnElement[Any]
 ) -> list[ColumnElement[Any]]:
-    """List a column for each of the shape's fields, in order: from `others`, or else from
-    `table`."""
+    """List a column for each of the shape's fields, in order.
+
+    It comes from `others`, or else from `table`.
+    """
     return [others[name].label(name) if name in others else table.c[name] for name in shape._fields]
 
 

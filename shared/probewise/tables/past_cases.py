@@ -111,8 +111,7 @@ def read_past_cases(
 
 
 def label_column(path: Path, layout: Layout) -> str:
-    """Find the one column, other than an attribute, that mostly holds the layout's problem's
-    labels."""
+    """Find the one column, other than an attribute, that mostly holds the problem's labels."""
     with naming(path):
         grid = open_table(path, layout)
         labels = set(map(folded, layout.problem.labels))
@@ -171,7 +170,7 @@ def _with_columns_of_records(roles: Roles, grid: Grid, layout: Layout) -> tuple[
     assert grid.stated
     if folded(roles.label) == OUTCOME:
         roles = replace(roles, given=roles.given or OUTCOME)
-    else:  # the limits say nothing of another label
+    else:  # the spec limits say nothing of another label
         grid.stated = grid.stated.without_spec_limits()
     group = grid.stated.group
     if group and not roles.group and group not in layout.ignored | layout.priced:

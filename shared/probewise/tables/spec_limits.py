@@ -1,4 +1,4 @@
-"""A table of test limits: `attribute,low,high`, and optionally `unit` and `one_of`."""
+"""A table of spec limits: `attribute,low,high`, and optionally `unit` and `one_of`."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What test records say besides their values: limits, tests and times. And adding that to terms."""
+"""The spec limits, tests and times that test records state, and how they join a problem's terms."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -32,7 +32,7 @@ class StatedTerms(BaseModel):
     They travel in a table's `attrs`, as text, since pandas copies those at every step.
     """
 
-    attributes: dict[str, Attribute] = {}  # each one's limits are in its own unit
+    attributes: dict[str, Attribute] = {}  # each one's spec limits are in its own unit
     tests: dict[str, StatedTest] = {}
     seconds_each: float | None = None  # the mean, where only whole units were timed
     about: list[str] = []  # columns that describe a unit, and are no results

@@ -1,7 +1,7 @@
 """Reads a workbook's sheets, and refuses one that would take far more than its size suggests.
 
 The library builds a whole rectangle for each sheet before it can be asked how large that is, and
-it ends the process if memory runs out. So it runs in a process of its own, under limits.
+it ends the process if memory runs out. So it runs in a process of its own, under caps.
 """
 
 import io

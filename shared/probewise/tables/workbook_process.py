@@ -29,7 +29,7 @@ def main() -> None:
 
 
 def _cap_resources(most_bytes: int, most_seconds: int) -> None:
-    with suppress(ImportError):  # Windows has no such limits
+    with suppress(ImportError):  # Windows has no such caps
         import resource
 
         for kind, most in (

@@ -1,4 +1,4 @@
-"""Changes to a problem that need no retraining: prices, costs, limits, rules and switches."""
+"""Changes to a problem that need no retraining: prices, costs, spec limits, rules and switches."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -39,15 +39,17 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
         )
     if (revised.max_miss, revised.confidence) != (problem.max_miss, problem.confidence):
         raise InputError(
-            "a model is tuned to its limit on misses in training; train and publish a new model "
-            "to change max_miss or confidence"
+            "a model is tuned to its maximum miss rate in training; train and publish a new "
+            "model to change max_miss or confidence"
         )
     return checked(revised)
 
 
 def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
-    """Keep those of another model's changes that suit one with other tests, attributes or
-    labels."""
+    """Keep those of another model's changes that suit `problem`.
+
+    It may have other tests, attributes or labels.
+    """
     fitting: dict[str, Any] = {}
     for key, change in changes.items():
         if key in ("prices", "tests", "fees", "attributes") and change:

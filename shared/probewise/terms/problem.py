@@ -235,7 +235,7 @@ class Problem(_Part):
     max_miss: dict[Category, Annotated[Share, Field(gt=0, lt=1)]] = {}
     confidence: Annotated[Share, Field(ge=0.5, lt=1)] = 0.95
     fallback: Literal["order-everything", "none"] | None = None  # see `fallback_in_force`
-    fail_label: Category | None = None  # what a broken test limit gives
+    fail_label: Category | None = None  # what a broken spec limit gives
     reinstated: tuple[Name, ...] = ()  # tests that the safety net has brought back
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
@@ -292,8 +292,7 @@ class Problem(_Part):
 
     @property
     def fallback_in_force(self) -> Literal["order-everything"] | None:
-        """The mode that the service switches to once a maximum miss rate is shown to be
-        exceeded."""
+        """The mode that the service switches to once a maximum miss rate is shown exceeded."""
         return "order-everything" if self.max_miss and self.fallback != "none" else None
 
     @property
@@ -402,8 +401,7 @@ class Problem(_Part):
         return sum([*(test.price for test in chosen), *(self.fees[f] for f in fees)], Decimal(0))
 
     def cover(self, attributes: Iterable[str]) -> list[str]:
-        """Choose a cheap set of tests that yields these attributes and no other (greedy set
-        cover)."""
+        """Choose a cheap set of tests that yields just these attributes (greedy set cover)."""
         wanted = set(attributes)
         fitting = {
             name: set(test.attributes)

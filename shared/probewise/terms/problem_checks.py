@@ -19,7 +19,7 @@ def checked(problem: Problem) -> Problem:
     if problem.mode_until and problem.mode == "model":
         raise InputError("ends the off switch, which is not set; give a mode", field="mode_until")
     if problem.fallback == "order-everything" and not problem.max_miss:
-        raise InputError("needs a limit on misses (max_miss) to watch", field="fallback")
+        raise InputError("needs a maximum miss rate (max_miss) to monitor", field="fallback")
     return problem
 
 
@@ -115,10 +115,10 @@ def _check_spec_limits(problem: Problem) -> None:
                 raise unknown("category", category, attribute.categories, field)
     if problem.has_spec_limits and len(problem.labels) != 2:
         raise InputError(
-            f"test limits take two labels, to pass and to fail, but there are "
+            f"spec limits take two labels, to pass and to fail, but there are "
             f"{listed(problem.labels)}; merge those that fail with --positive"
         )
     if problem.has_spec_limits and problem.fail_label is None:
-        raise InputError("must name the label that a broken limit gives", field="fail_label")
+        raise InputError("must name the label that a broken spec limit gives", field="fail_label")
     if problem.fail_label is not None:
         problem.label(problem.fail_label, "fail_label")

@@ -28,8 +28,7 @@ def tidy(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Reduce a name to what its spellings have in common, whatever their case, width and
-    spacing."""
+    """Reduce a name to one form for all its spellings, whatever case, width and spacing."""
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 

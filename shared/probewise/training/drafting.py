@@ -226,8 +226,10 @@ def _price_each(given: object) -> Decimal:
 
 
 def _fail_label(problem: Problem, frame: pd.DataFrame, labels: Indices) -> str:
-    """Choose the failing label: the one called so, or that whose cases more often break a spec
-    limit."""
+    """Choose the failing label.
+
+    It is the one that is called so, or else the one whose cases more often break a spec limit.
+    """
     named = [label for label in problem.labels if folded(label) in ("fail", "failed")]
     if named:
         return named[0]
@@ -236,7 +238,8 @@ def _fail_label(problem: Problem, frame: pd.DataFrame, labels: Indices) -> str:
     shares = np.bincount(labels, breaks) / np.bincount(labels)
     if shares[0] == shares[1]:
         raise InputError(
-            "the table does not show which label a broken limit gives; name it in the problem file",
+            "the table does not show which label a broken spec limit gives; name it in the "
+            "problem file",
             field="fail_label",
         )
     return problem.labels[shares.argmax()]

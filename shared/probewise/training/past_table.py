@@ -87,8 +87,7 @@ class PastTable:
 
     @cached_property
     def weights(self) -> Floats:
-        """The (n,) weights, averaging 1, under which the labels are as common as the problem
-        says."""
+        """The (n,) weights, averaging 1, that make the labels as common as the problem says."""
         return label_weights(self.problem, self.labels)
 
 

@@ -167,7 +167,7 @@ def retry(work: UnitOfWork, case_id: str) -> StoredCase:
     """Give the inputs of a quarantined case back to the workers."""
     stored = work.case(case_id)
     if stored.fault is None:
-        raise ConflictError("the case is not set aside")
+        raise ConflictError("the case is not quarantined")
     inbox.quarantine(work.connection, stored.case.id, None)
     work.record(CaseRetried(case_id=stored.case.id, fault=stored.fault))
     return work.case(case_id)

@@ -1,4 +1,4 @@
-"""The watch on misses, and the changes of mode that the service makes by itself."""
+"""The monitor of miss rates, and the changes of mode that the service makes by itself."""
 
 from collections.abc import Callable
 from functools import partial
@@ -43,7 +43,7 @@ def act_on_what_is_due(work: UnitOfWork) -> None:
 def _due(work: UnitOfWork, problem: ProblemRow) -> Callable[[], object] | None:
     terms = work.terms(problem.name, problem.revision)
     has_run_out = bool(terms.mode_until and terms.mode_until <= database.now(work.connection))
-    # While an admin's off switch is set, a broken limit is only recorded.
+    # While an admin's off switch is set, an exceeded maximum miss rate is only recorded.
     fallback = terms.fallback_in_force if terms.mode == "model" or has_run_out else None
     if broken := _newly_broken(work, problem, terms, fallback):
         return partial(_record_and_fall_back, work, broken)

@@ -27,7 +27,7 @@ class Snapshot:
     problems: list[ProblemRow]
     profiles: dict[str, Profile]  # of the active models that have seen values
     miss_rates: dict[str, list[MissRate]]  # of the active models
-    evidence: dict[str, dict[str, Any] | None]  # for their limits on misses
+    evidence: dict[str, dict[str, Any] | None]  # for their maximum miss rates
     reinstated: dict[str, tuple[str, ...]]  # the tests that the safety net has brought back
     inbox: list[InboxDepth]
     held: dict[str | None, int]

@@ -58,7 +58,7 @@ class OrderProgress(NamedTuple):
 
     @property
     def ending(self) -> str:
-        """How an order that is not open has ended, also if a worker has yet to end it."""
+        """The way that an order which is not open has ended, even if no worker has ended it yet."""
         if not self.missing:
             return "fulfilled"
         return "cancelled" if self.order.status == "open" else self.order.status

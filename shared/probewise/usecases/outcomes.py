@@ -23,8 +23,10 @@ from probewise.wording import listed, validated
 
 
 class OutcomeMessage(Message):
-    """An outcome, which names its case by `case_id` or by `reference` (and `problem`, if
-    needed)."""
+    """An outcome, which names its case by `case_id` or by `reference`.
+
+    A reference may need `problem` too.
+    """
 
     case_id: Name | None = None
     problem: Name | None = None

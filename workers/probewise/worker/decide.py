@@ -25,7 +25,7 @@ from probewise.worker.timeout import TimedOut
 
 _log = structlog.get_logger(__name__)
 _INPUTS_PER_CASE = 100  # so that one case's flood cannot make a batch long
-_LOADING_SECONDS = 30  # allowed for loading models, besides the time limit on deciding
+_LOADING_SECONDS = 30  # allowed for loading models, besides the timeout on deciding
 _OVERRUN = 3  # times PROBEWISE_BATCH_SECONDS, after which a batch is given up for smaller ones
 
 

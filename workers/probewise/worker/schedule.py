@@ -34,8 +34,7 @@ class Schedule:
         return self._sizes.get(problem, 1)
 
     def is_known(self, problem: str) -> bool:
-        """Tell whether a problem's last batch ended in time, and so shows how long the next
-        takes."""
+        """Tell whether a problem's last batch ended in time, and so predicts the next one's."""
         return problem in self._sizes
 
     def resize(self, problem: str, cases: int, seconds: float) -> None:

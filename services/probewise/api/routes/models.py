@@ -27,7 +27,8 @@ KeepTerms = Annotated[
     bool,
     Query(
         description="Carry amendments over, unless the model changes the same term. If amended "
-        "rules, limits, the fully tested share or the fallback cannot be kept, the answer is 409. "
+        "rules, spec limits, the fully tested share or the fallback cannot be kept, the answer "
+        "is 409. "
         "With false, the model has its own terms."
     ),
 ]

@@ -90,8 +90,7 @@ class Ordering:
         return [replace(results, observations=blanks, identity=identity)], []
 
     def refuse_control(self, group: OrderGroup) -> list[Note]:
-        """Refuse an ORC-1 that neither places nor cancels an order, unless it can be passed
-        over."""
+        """Refuse an ORC-1 that neither places nor cancels an order, or else pass it over."""
         is_ours = self._our_order_ids(group) or self._problem_ordered(group)
         lists_earlier_results = group.control in ("PR", "")
         if lists_earlier_results or (self._is_unfiltered and not is_ours):

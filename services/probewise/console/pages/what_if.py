@@ -1,4 +1,4 @@
-"""What the active model would do with some values, under today's terms. Nothing is stored."""
+"""What the active model would do with some values, under the current terms. Nothing is stored."""
 
 from decimal import Decimal
 from typing import NamedTuple

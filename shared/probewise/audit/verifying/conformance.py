@@ -304,7 +304,7 @@ class _Checker:
             self._require(is_given and case.status != "cancelled", "no person can have given it")
         elif labelled.automatic:
             self._require(self._is_decided(labelled.label), "no decision gives this label")
-        else:  # a hard limit flags a person's label, and leaves it as it is
+        else:  # a forcing rule flags a person's label, and leaves it as it is
             stands = case.automatic is False and labelled.label == case.label and labelled.flagged
             self._require(stands and self._follows(*_CAUSES_TO_DECIDE), "no person has given it")
         self._require(labelled.label in self._terms.problem.labels, "there is no such label")

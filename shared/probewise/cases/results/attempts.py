@@ -67,8 +67,7 @@ class Attempt:
         return bool(result.observed_at and self.times and result.observed_at not in self.times)
 
     def was_known_before(self, result: AnyResult) -> bool:
-        """Tell whether the result was observed after all that is known of this attempt had
-        arrived."""
+        """Tell whether `result` was observed after all that is known of this attempt arrived."""
         return (result.observed_at or "") > max([self.received_at, *self.times])
 
     def is_revised_by(self, final: AnyResult) -> bool:

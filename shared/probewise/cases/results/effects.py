@@ -123,8 +123,7 @@ def _of_withdrawal(withdrawn: list[Attempt], attempts: Attempts, rule: RetestRul
 
 
 def _preferred(attempts: Sequence[Attempt], rule: RetestRule) -> Attempt:
-    """Choose the first or the latest attempt: by their times if all have one, or else by
-    arrival."""
+    """Choose the first or latest attempt: by time if all have one, or else by arrival."""
     have_times = all(each.observed_at for each in attempts)
     in_turn = sorted(
         attempts, key=lambda each: (each.observed_at if have_times else "", each.number)

@@ -1,4 +1,4 @@
-"""What a case tells about its model: its place in the counts that the watch on misses reads."""
+"""What a case tells about its model: its place in the counts that the monitor reads."""
 
 from probewise.cases.state import Case
 from probewise.deciding.miss_rate.monitor import Ending

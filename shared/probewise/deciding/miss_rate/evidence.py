@@ -1,4 +1,4 @@
-"""What a model file records of its limit on misses, and whether that still describes the model."""
+"""What a model file records of its maximum miss rate, and whether that still holds for it."""
 
 import math
 from collections.abc import Mapping
@@ -85,7 +85,7 @@ class MissRateEvidence(_Record):
 
     @property
     def shown(self) -> dict[str, LabelEvidence]:
-        """Give what the evidence may claim today, by label.
+        """What the evidence may claim now, by label.
 
         Release 0.2.0 took Kish's size for weighted cases, except in a split by groups.
         """

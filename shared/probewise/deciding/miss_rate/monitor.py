@@ -47,7 +47,7 @@ class MissRate(BaseModel):
     high: float
     confidence: float = Field(description="Of each bound.")
     limit: float | None
-    status: Status | None = Field(description="What the bounds show of the limit.")
+    status: Status | None = Field(description="What the bounds show of the maximum miss rate.")
     cases_left_out: int = Field(description="With selective outcomes, or another's answer.")
     known_misses: int = Field(description="All cases of this outcome that now have another label.")
 
@@ -62,7 +62,7 @@ def miss_rate(endings: Endings, problem: Problem, label: str) -> MissRate:
     usable = [stratum for stratum in strata if _can_be_weighted(stratum, label)]
     missed = sum(_missed(stratum, label) for stratum in usable)
     cases = sum(_count(stratum, lambda e: e.outcome == label) for stratum in usable)
-    # Any one limit that seems broken makes the service fall back, so the limits share the error.
+    # Any one maximum that seems exceeded makes the service fall back, so they share the error.
     error = (1 - confidence) / max(len(problem.max_miss), 1)
     if sum(_missed(stratum, label) for stratum in strata) > missed:
         shared = 1 - error / 2

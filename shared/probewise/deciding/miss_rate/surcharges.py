@@ -1,8 +1,8 @@
-"""The setting by which a policy is tuned to a limit: what it adds to the cost of each miss.
+"""The setting that tunes a policy to a maximum miss rate: what it adds to the cost of each miss.
 
-The cheapest policy under a limit on a label's misses is the cheapest policy at some higher cost of
-such a miss; the surcharge is the limit's Lagrange multiplier. It steers decisions, and is never
-counted as a cost.
+The cheapest policy under a label's maximum miss rate is the cheapest policy at some higher cost of
+such a miss; the surcharge is that constraint's Lagrange multiplier. It steers decisions, and is
+never counted as a cost.
 """
 
 from decimal import Decimal

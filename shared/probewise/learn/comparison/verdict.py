@@ -86,7 +86,7 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
 
     outcomes = np.array([old.problem.label(case.outcome) for case in cases], object)
     max_miss = old.problem.max_miss | new.problem.max_miss
-    ways = max(len(max_miss), 1)  # each limit can decide the verdict, so they share the error
+    ways = max(len(max_miss), 1)  # each maximum can decide the verdict, so they share the error
     in_difference = confidence_now(_ERROR / ways)
     in_breach = confidence_now(2 * (1 - new.problem.confidence) / ways)  # only one end is used
 

@@ -1,4 +1,4 @@
-"""Chooses one policy under a limit on misses, without the cases that are to show that limit.
+"""Chooses one policy under a maximum miss rate, without the cases that are to show that rate.
 
 Of several policies that are tuned on the same held-out cases, the cheapest tends to be one whose
 misses were luckiest, so its bound fails more often than it says. Policies therefore compete in a

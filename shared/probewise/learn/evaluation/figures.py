@@ -1,4 +1,4 @@
-"""The figures of one policy, and of today's practice. docs/reference/evaluation.md describes them."""
+"""The figures of one policy, and of the baseline. docs/reference/evaluation.md describes them."""
 
 import math
 from typing import NamedTuple
@@ -101,7 +101,7 @@ def _cost_of_share(weighted: WeightedReplay) -> FullyTestedShare | None:
     if not problem.share_in_force:
         return None
     skipped = np.maximum(float(problem.full_price) - weighted.spend.value, 0)
-    if problem.has_spec_limits:  # a broken limit ends a unit, also a fully tested one
+    if problem.has_spec_limits:  # a broken spec limit ends a unit, also a fully tested one
         skipped[weighted.replay.given == problem.fail_position] = 0
     share = problem.share_in_force
     return {"share": share, "spend": weighted.sample.mean(share * skipped)}

@@ -183,7 +183,7 @@ class Findings:
         return f"The model was trained on {count:,} of these cases, which flatter its figures."
 
     def _loss(self) -> str | None:
-        # The table does not show how long cases wait today, so waiting is left out on all sides.
+        # The table does not show the baseline's waiting, so waiting is left out on all sides.
         own, baseline = _spend_and_errors(self.row), self.baseline
         rivals = {}
         if baseline and baseline["error_cost"]:
@@ -256,8 +256,7 @@ class Findings:
 
 
 def is_in_doubt(row: PolicyFigures) -> bool:
-    """Tell whether the cases that the table leaves open could change a policy's total
-    noticeably."""
+    """Tell whether the cases that the table leaves open could noticeably change a total."""
     unknown = row.get("cannot_tell")
     return bool(unknown and unknown["at_stake"] > _MATERIAL * row["total_cost"]["mean"])
 

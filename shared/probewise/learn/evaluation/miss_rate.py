@@ -1,4 +1,4 @@
-"""An evaluation's figures on a limit on misses: the evidence, and what other limits would cost."""
+"""An evaluation's figures on a maximum miss rate: the evidence, and what others would cost."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""An evaluation's figures on a limit on misses, in plain sentences."""
+"""An evaluation's figures on a maximum miss rate, in plain sentences."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,8 +32,7 @@ class MissRateFindings:
 
     @property
     def is_shown(self) -> bool:
-        """Whether the maximum miss rate is shown for the model as it runs, on all cases looked
-        at."""
+        """Whether the maximum miss rate is shown for the model as it runs, on all cases seen."""
         is_current = bool(self.evidence and not self.evidence["changed_terms"])
         return is_current and all(each.is_within for each in self.scored.values())
 
@@ -66,8 +65,7 @@ class MissRateFindings:
         return [*unshown, *false_alarm_warnings(self.scored)]
 
     def curve(self, label: str) -> list[tuple[float, float, float]]:
-        """List each setting's bound on the miss rate, spend and false alarms, lowest bound
-        first."""
+        """List each setting's (bound on the miss rate, spend, false alarms), by its bound."""
         return sorted(
             (
                 point["labels"][label]["bound"],

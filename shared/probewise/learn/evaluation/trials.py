@@ -31,7 +31,7 @@ class Trial(NamedTuple):
     model: Model
     rows: Indices
     replay: Replay
-    refusal: str | None = None  # why the model is not within its problem's limit on misses
+    refusal: str | None = None  # why the model is not within its maximum miss rate
 
 
 class Trials:

@@ -54,8 +54,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Estimate what `policies` would cost live, under the prices and costs of `estimator`.
 
-    Returns JSON-ready figures, cheapest policy first; docs/reference/evaluation.md describes them. They
-    describe one policy closely: that of a fitted `estimator` if it is among them, or else the
+    Returns JSON-ready figures, cheapest policy first; docs/reference/evaluation.md describes them.
+    They describe one policy closely: that of a fitted `estimator` if it is among them, or else the
     cheapest.
 
     Under a maximum miss rate there are no folds. One policy is chosen without the cases that are
@@ -66,7 +66,7 @@ def evaluate(
         time: Each case's date or running number. Earlier cases train, and later ones are scored.
         groups: Each case's lot or patient. A group never both trains a model and scores it.
         sampled: Whether each case was chosen at random to get every test.
-        given: The label that each case was given at the time, for today's errors.
+        given: The label that each case was given at the time, for the baseline's errors.
         prefit: Score the fitted `estimator` as it is on all the cases, and train nothing.
     """
     about = About(sampled, given, time, groups)

@@ -1,1 +1,4 @@
-"""The default policy's models and planners. Equation numbers are those of docs/explanation/auto.md."""
+"""The default policy's models and planners.
+
+Equation numbers are those of docs/explanation/auto.md.
+"""

@@ -1,4 +1,4 @@
-"""The rows that training sets aside, to weigh models and stopping rules by their cost."""
+"""The rows that training holds out, to weigh models and stopping rules by their cost."""
 
 from typing import NamedTuple
 

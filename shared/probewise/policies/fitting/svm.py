@@ -108,8 +108,10 @@ class Svm:
         self.features = Features(arrays)
 
     def scores(self, values: Floats) -> Floats:
-        """Compute the (n, H) decision values of (n, A) values, with the mean for what is
-        unknown."""
+        """Compute (n, H) decision values of (n, A) values.
+
+        The mean stands in for what is unknown.
+        """
         arrays, features = self._arrays, self.features.of(values)
         if "weights" in arrays:
             scores: Floats = features @ arrays["weights"] + arrays["bias"]

@@ -1,1 +1,4 @@
-"""Production lines, where a unit fails if a test limit is broken. See docs/explanation/spec-limits.md."""
+"""Production lines, where a unit fails if a spec limit is broken.
+
+See docs/explanation/spec-limits.md.
+"""

@@ -1,8 +1,8 @@
 """The chance that each test fails a unit, given its readings so far.
 
-It has three parts: the usual spread may reach past a limit; the unit may have a defect that the
-history has shown; or it may have one that nobody has seen yet. Only the units that got a test count
-for it, so a history that stops at the first failure says nothing of the tests after it.
+It has three parts: the usual spread may reach past a spec limit; the unit may have a defect that
+the history has shown; or it may have one that nobody has seen yet. Only the units that got a
+test count for it, so a history that stops at the first failure says nothing of the tests after it.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from probewise.deciding.training_set import Training
 from probewise.policies.limits.readings import Readings, fit_readings
 
 _UNSEEN = 0.5  # failures that each test is taken to have had besides its own, as in Jeffreys' prior
-_MOST_DEFECTS = 64  # that break several limits; rarer ones count for each limit alone
+_MOST_DEFECTS = 64  # that break several spec limits; rarer ones count for each alone
 _ROUNDS = 50
 
 
@@ -96,7 +96,7 @@ class Failures:
         by_spread = self._trust * self._readings.chance_outside(cases.values)
         alone = (by_spread + self._lone + self._unseen) * is_open
         by_test, in_all = alone @ self._yields.T, alone.sum(axis=1)
-        if self._joint.size:  # one passed limit rules out a defect that would have broken it
+        if self._joint.size:  # one passed spec limit rules out a defect that would have broken it
             is_possible = ~np.isnan(cases.values) @ self._joint_breaks.T == 0
             by_test += is_possible @ self._joint_by_test
             in_all += is_possible @ self._joint

@@ -1,4 +1,4 @@
-"""For production lines: only a broken test limit fails a unit. See docs/explanation/spec-limits.md.
+"""For production lines: only a broken spec limit fails a unit. See docs/explanation/spec-limits.md.
 
 Testing in order of the chance of failing over the price is the cheapest way to settle an OR. Here a
 test must also be worth its price, so a unit may pass before the OR is settled.
@@ -38,7 +38,7 @@ class Limits(Policy):
         problem, values = training.problem, training.values
         if not problem.has_spec_limits:
             raise InputError(
-                "the policy limits needs test limits; give --limits FILE, or limits in the "
+                "the policy limits needs spec limits; give --limits FILE, or limits in the "
                 "problem file"
             )
         cases = Batch.of_values(problem, values, np.zeros(values.shape, np.int8))

@@ -27,7 +27,7 @@ def fit_readings(problem: Problem, values: Floats, broken: Flags) -> Arrays:
     values, broken = values[::every], broken[::every]
     is_number = np.array([a.kind == "number" for a in problem.attributes.values()])
     usual = is_number & (np.abs(values) < 1e100) & ~broken
-    for _ in range(2):  # readings just past a limit belong to the spread, and wild ones do not
+    for _ in range(2):  # readings just past a spec limit belong to the spread; wild ones do not
         count = np.maximum(usual.sum(axis=0), 1)
         mean = np.where(usual, values, 0).sum(axis=0) / count
         gaps = np.where(usual, values - mean, 0)

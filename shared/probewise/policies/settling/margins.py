@@ -87,8 +87,10 @@ class Margins:
         return settled
 
     def gains(self, values: Floats, closed: Flags) -> Floats:
-        """Return the (n, A) expected fall in missing utility, as a share of that with nothing
-        known."""
+        """Return the (n, A) expected fall in missing utility.
+
+        It is given as a share of the missing utility with nothing known.
+        """
         lacking = self._eps - self._lows(values, closed)
         size = _CELLS_AT_ONCE // len(self._chances) + 1
         falls = [self._expected_fall(lacking[at : at + size]) for at in range(0, len(values), size)]

@@ -1,4 +1,4 @@
-"""Test limits from OpenHTF's validators, which a record holds only as text."""
+"""Spec limits from OpenHTF's validators, which a record holds only as text."""
 
 import math
 import re

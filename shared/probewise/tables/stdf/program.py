@@ -111,7 +111,7 @@ class Program:
             test.has_numbers = True
             is_outside = (low is not None and value < low) or (high is not None and value > high)
             if has_failed and run.kind == "P" and not is_doubtful:
-                # Many testers never set the flags that say whether a limit itself passes.
+                # Many testers never set the flags that say whether a spec limit itself passes.
                 test.fails_at_low |= value == low
                 test.fails_at_high |= value == high
             # A doubtful value counts only as the one that has failed the part.
@@ -144,8 +144,7 @@ class Program:
         return test, terms
 
     def _names(self, test: Test, pins: tuple[int, ...], count: int) -> list[str]:
-        """Name a test's results: by pin if each has a pin of its own, or else by position, from
-        1."""
+        """Name a test's results: by pin if each has its own, or else by position, from 1."""
         named = [printable(self.pin_names.get(pin, ""))[:60] or f"pin {pin}" for pin in pins]
         if not len(named) == len(set(map(folded, named))) == count:
             named = [str(position + 1) for position in range(count)]

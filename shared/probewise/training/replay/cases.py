@@ -3,7 +3,7 @@
 A case that the model takes to a test which was never ordered is blocked: what would have happened
 next is not in the table. No value is ever made up for it, since that would leak its label.
 
-With test limits the label itself says more. A unit that passed would have passed every test, so it
+With spec limits the label itself says more. A unit that passed would have passed every test, so it
 is never blocked. A unit that failed is followed to the end, as if it had passed the tests that it
 never got, and is unknown only if no other test catches it.
 """

@@ -88,8 +88,7 @@ class Sample:
         return _rounded(mean, low, ends[1])
 
     def contributions(self, values: Floats) -> Floats:
-        """Return (n,) terms whose plain mean is the estimate, and whose spread gives its
-        variance."""
+        """Return (n,) terms whose mean is the estimate, and whose spread gives its variance."""
         stood_for = self._mean_of_stand_ins(values)[self.table.labels]
         return np.where(self.counts > 0, values + self._extra * (values - stood_for), stood_for)
 

@@ -1,4 +1,4 @@
-"""Today's practice, as a table of past cases shows it."""
+"""The baseline: the practice that a table of past cases shows."""
 
 from dataclasses import dataclass
 from functools import cached_property

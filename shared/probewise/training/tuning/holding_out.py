@@ -1,4 +1,4 @@
-"""Chooses the cases that show a limit. They take no part in fitting the model."""
+"""Chooses the cases that show a maximum miss rate. They take no part in fitting the model."""
 
 import math
 from typing import Literal, NamedTuple
@@ -12,7 +12,7 @@ from probewise.training.past_table import PastTable
 from probewise.wording import listed, percent
 
 _USUAL_SHARE, _MOST_SHARE = 1 / 2, 2 / 3
-_AMPLE_MISSES = 60  # with this many at the limit, more cases would hardly make the policy cheaper
+_AMPLE_MISSES = 60  # with this many at the maximum, more cases would hardly lower the cost
 
 
 class HoldOut(NamedTuple):
@@ -45,7 +45,7 @@ def hold_out(
     )
     if absent := list(np.delete(np.array(table.problem.labels, object), labels[is_fitted])):
         raise InputError(
-            f"once cases are held out to show the limit ({method} split), no case of "
+            f"once cases are held out to show the maximum miss rate ({method} split), no case of "
             f"{listed(absent)} is left to learn from. {_shortage(table, None, fit_only) or ''}",
             field="max_miss",
         )

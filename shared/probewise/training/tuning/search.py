@@ -1,7 +1,7 @@
-"""Finds the cheapest setting at which held-out cases show a model to be within its limit.
+"""Finds the cheapest setting at which held-out cases show a model's maximum miss rate.
 
 Settings are tested in a fixed order, from the safest down, and the first that fails ends the
-search. So all that pass are within the limit at the stated confidence, however many were tried.
+search. So all that pass are within the maximum at the stated confidence, however many were tried.
 See A. Angelopoulos, S. Bates, E. Candès, M. Jordan and L. Lei, "Learn then Test", and X. Tong,
 Y. Feng and J. Li, "Neyman-Pearson Classification Algorithms and NP Receiver Operating
 Characteristics".

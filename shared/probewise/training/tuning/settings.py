@@ -71,7 +71,7 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
         cases = misses.effective_cases * held_cases[label] / misses.cases
         return upper_bound(rate * cases, cases, model.problem.confidence) / fitted.max_miss[label]
 
-    # With several limits, each label stays some steps ahead of the others: as many as leave all
+    # With several maxima, each label stays some steps ahead of the others: as many as leave all
     # of them the most room, once the policy buys every test that helps.
     ahead = np.zeros(len(held_cases))
     rooms: dict[tuple[float, ...], float] = {}

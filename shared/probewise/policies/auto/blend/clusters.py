@@ -32,8 +32,10 @@ def fit_clusters(binned: BinnedRows, rng: np.random.Generator, progress: Progres
 def _em(
     binned: BinnedRows, shrinkage: Shrinkage, background: Floats, rows: Indices, size: int
 ) -> tuple[Floats, Floats]:
-    """Fit by EM the (k, J) counts and (k,) rows of clusters that start at the first `size` of
-    `rows`."""
+    """Fit clusters by EM, and return their (k, J) counts and their (k,) numbers of rows.
+
+    They start at the first `size` of `rows`.
+    """
     # Dense and in single precision, the early rounds run several times as fast.
     early = binned.hits[rows[: constants.ROWS_IN_EARLY_CLUSTERING]].astype(np.float32).toarray()
     counts, members = early[:size].astype(float), np.ones(size)

@@ -1,4 +1,4 @@
-"""Finer bins for large tables: more of them in the tails, and a cut at each sharp limit."""
+"""Finer bins for large tables: more of them in the tails, and a cut at each sharp threshold."""
 
 from typing import NamedTuple
 

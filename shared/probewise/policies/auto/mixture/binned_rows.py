@@ -109,8 +109,7 @@ class BinnedRows:
 
     @cached_property
     def pair_information(self) -> Floats:
-        """The (A, A) information that a pair has beyond its two attributes', where beyond
-        chance."""
+        """The (A, A) information that a pair adds to its attributes' own, if beyond chance."""
         count = len(self.alone)
         chosen = np.sort(np.argsort(-self.alone, kind="stable")[: constants.PAIR_ATTRIBUTES])
         rows = np.flatnonzero(self.well_tested)  # a pair and its parts need the same rows
