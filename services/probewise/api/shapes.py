@@ -16,7 +16,7 @@ from probewise.terms.money import Money
 MissRateEvidence = Annotated[
     dict[str, Any] | None,
     Field(
-        description="The limit on misses, its evidence from training, and whether it is current."
+        description="The maximum miss rate, its evidence from training, and whether it is current."
     ),
 ]
 
@@ -90,7 +90,7 @@ class Case(BaseModel):
 
 
 class HistoryEvent(BaseModel):
-    """`hash` is the SHA-256 of the RFC 8785 form of the other fields."""
+    """One event of a history. `hash` is the SHA-256 of the RFC 8785 form of the other fields."""
 
     version: int
     case_id: str

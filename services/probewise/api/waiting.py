@@ -84,7 +84,10 @@ class Waiters:
                 await asyncio.sleep(0.5)
 
     def _note(self, case_ids: list[str] | None) -> None:
-        """None stands for any case: on connecting, anything may have been missed."""
+        """Note that these cases have been handled, and wake those who wait for them.
+
+        None stands for any case: on connecting, anything may have been missed.
+        """
         now = time.monotonic()
         if case_ids is None or len(self._handled_at) > _NOTICES_KEPT:
             self._handled_at, self._forgotten_at = {}, now
@@ -112,7 +115,7 @@ def _read_cases(
 async def wait_until_decided(
     call: Call, case_id: str, seconds: float, deciding_at: float | None = None
 ) -> StoredCase:
-    """The case, as soon as it is not deciding or the time is up.
+    """Return the case, as soon as it is not deciding or the time is up.
 
     With `deciding_at`, it is not read until a worker has handled it after that moment.
     """
@@ -121,9 +124,12 @@ async def wait_until_decided(
 
 
 async def case_after(call: Call, case_id: str, seconds: float, *, is_new: bool) -> Case | None:
-    """For a request that has been committed. `is_new` says that it has added an input.
+    """Return the case of a request that has been committed, waiting for its decision.
 
-    None if the database has gone meanwhile: the input is safe, so the answer must be no error.
+    `is_new` says that the request has added an input.
+
+    Return None if the database has gone meanwhile: the input is safe, so the answer must be no
+    error.
     """
     try:
         deciding_at = call.began_at if is_new else None

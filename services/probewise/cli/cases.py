@@ -22,15 +22,20 @@ results = Typer(name="results", help="Post results from an instrument's file.")
 
 @cases.command("list")
 def list_cases(
-    problem: str | None = None,
-    status: str | None = None,
-    label: str | None = None,
-    reference: str | None = None,
+    problem: Annotated[str | None, Option(help="Only those of this problem.")] = None,
+    status: Annotated[
+        str | None,
+        Option(
+            help="Only those with this status: deciding, waiting, labelled, referred or cancelled."
+        ),
+    ] = None,
+    label: Annotated[str | None, Option(help="Only those that have this label.")] = None,
+    reference: Annotated[str | None, Option(help="Only those with this reference.")] = None,
     flagged: Annotated[bool, Option("--flagged", help="Only those that need a review.")] = False,
-    limit: Annotated[int, Option(min=1)] = 50,
+    limit: Annotated[int, Option(min=1, help="The most cases to list.")] = 50,
     as_json: AsJson = False,
 ) -> None:
-    """The newest cases."""
+    """List the newest cases."""
     filters = {
         "problem": problem,
         "status": status,
@@ -54,7 +59,7 @@ def show(
     problem: Annotated[str | None, Option(help="If several problems use the reference.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """One case, and its history in plain words."""
+    """Show one case, and its history in plain words."""
     with Client(retries=3) as client:
         matches = list(client.cases(reference=case, problem=problem))
         if len({match.problem for match in matches}) > 1:
@@ -81,7 +86,7 @@ def suspects(
     since: Annotated[str | None, Option(metavar="WHEN", help="In place of --samples.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """The units that passed without a test which the safety net has brought back."""
+    """List the units that passed without a test which the safety net has brought back."""
     path, start = problem_path(problem, "suspects"), since and moment(since, "--since")
     with Client(retries=3) as client:
         tests = test or client.request("GET", problem_path(problem))["definition"].get("reinstated")

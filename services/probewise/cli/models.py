@@ -54,7 +54,7 @@ def publish(
 
 @models.command("list")
 def list_models(problem: ProblemName, as_json: AsJson = False) -> None:
-    """The versions of a problem's model."""
+    """List the versions of a problem's model."""
     with Client(retries=3) as client:
         found = list(client.items(problem_path(problem, "models")))
     if as_json:
@@ -96,7 +96,10 @@ def compare(
 
 @models.command()
 def activate(
-    version: int, problem: ProblemName, keep_terms: KeepTerms = True, if_better: IfBetter = False
+    version: Annotated[int, Argument(help="The model's version, as `models list` shows it.")],
+    problem: ProblemName,
+    keep_terms: KeepTerms = True,
+    if_better: IfBetter = False,
 ) -> None:
     """Open new cases with this version. An earlier one rolls back; open cases keep theirs."""
     with Client(retries=3, timeout=PATIENCE) as client:
@@ -107,7 +110,10 @@ def activate(
 
 
 def say_verdict(client: Client, problem: str, version: int, *, keep_terms: bool) -> bool:
-    """Against the active model. Returns whether `version` is better, or is that one itself."""
+    """Print how `version` compares with the active model.
+
+    Return whether it is better, or is the active one itself.
+    """
     found = comparison(client, problem, version, keep_terms=keep_terms)
     if found["old_version"] == version:
         return True
@@ -143,7 +149,7 @@ def _activate(client: Client, problem: str, version: int, keep_terms: bool) -> N
         )
     terms = client.request("GET", problem_path(problem))["definition"]
     for label in before.get("max_miss", {}).keys() - terms.get("max_miss", {}).keys():
-        say(f"This model has no limit on missed {label} cases; the last had one.", "yellow")
+        say(f"This model has no maximum miss rate for {label}; the last had one.", "yellow")
     say_switch(terms)
     say_evidence(client, problem, version)
 

@@ -18,7 +18,7 @@ from probewise.wording import counted, percent
 
 
 def differences(old: Problem, new: Problem) -> Iterator[str]:
-    """In the terms that the console can change."""
+    """Describe the differences in the terms that the console can change."""
     for name, test in new.tests.items():
         if test.price != (was := old.tests[name].price):
             yield f"{name}: from {amount_text(was)} to {amount_text(test.price)}."
@@ -35,7 +35,7 @@ def differences(old: Problem, new: Problem) -> Iterator[str]:
 
 
 def changed_terms(patch: Mapping[str, Any], path: str = "") -> list[str]:
-    """A stored amendment, as in "tests.scan.price = 45.00"."""
+    """List a stored amendment's changes as lines, such as "tests.scan.price = 45.00"."""
     lines = []
     for name, value in patch.items():
         if isinstance(value, dict):
@@ -89,11 +89,11 @@ def _effects_on_the_model(work: UnitOfWork, name: str, new: Problem) -> Iterator
         yield f"A case without values now starts: {before} It would then start: {after}"
     evidence = model.miss_rate_evidence
     if evidence and evidence.changed_terms(new) and not evidence.changed_terms(model.problem):
-        yield "The evidence for the limit on misses will no longer be current."
+        yield "The evidence for the maximum miss rate will no longer be current."
 
 
 def _priced(charges: list[SpendRow], terms: Problem) -> Decimal:
-    """Without the tests and fees that only earlier models had."""
+    """Price the charges under `terms`, without the tests and fees that only earlier models had."""
     prices = {name: test.price for name, test in terms.tests.items()}
     amounts = (
         row.charges * (terms.fees if row.kind == "fee" else prices).get(row.name, Decimal(0))

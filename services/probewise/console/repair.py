@@ -85,7 +85,10 @@ class Repair:
         return rows if "" in values else [*rows, ValueRow("", "", "")]
 
     def message_in(self, form: Mapping[str, str]) -> dict[str, Any] | None:
-        """None if nothing was changed. An emptied field is removed; an untouched one is exact."""
+        """Return the message with the form's repairs, or None if nothing was changed.
+
+        An emptied field is removed; an untouched one is exact.
+        """
         message = deepcopy(self._message)
         for leaf in reversed(list(self._leaves())):  # so that a removal shifts no later path
             if (typed := form.get(leaf.field, leaf.text)) != leaf.text:
@@ -103,7 +106,7 @@ class Repair:
         return all(isinstance(self._message.get(part), dict) for part in ("values", "units"))
 
     def _with_room(self, sent: dict[str, Any]) -> dict[str, Any]:
-        """With empty fields for what a repair often has to add."""
+        """Add empty fields to a message for what a repair often has to add."""
         room: dict[str, Any] = {"problem": None, "reference": None}
         if self.row.kind == CodedResults.kind:
             observations = [{**o, "unit": o.get("unit")} for o in sent.get("observations", ())]
@@ -150,7 +153,7 @@ def _replace(message: Any, leaf: Leaf, typed: str) -> None:
 
 
 def _text(value: Any) -> str:
-    """As a one-line field sends it back."""
+    """Write a value as a one-line field sends it back."""
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
     return text.replace("\r", "").replace("\n", "").strip()
 

@@ -32,7 +32,7 @@ class Share(NamedTuple):
 class Trends(NamedTuple):
     unit: Unit
     spend: Bars
-    saved: Bars  # against today's practice
+    saved: Bars  # against the baseline
     cases: Bars
     missed: Bars
 
@@ -60,7 +60,7 @@ class Summary:
 
     @property
     def carried_over(self) -> Decimal:
-        """Charged in the period for earlier cases, less what its own cases were charged later."""
+        """The period's charges for earlier cases, less later charges for its own cases."""
         return self.spend - sum(self.figures.spent.values())
 
     @property
@@ -92,7 +92,7 @@ class Summary:
 
     @cached_property
     def trends(self) -> Trends | None:
-        """None for a period of one day, or one in which nothing happened."""
+        """The trends over the period, or None if it is one day or nothing happened in it."""
         days = [*(row.day for row in self.charges), *(each.row.day for each in self.cases)]
         if not days:
             return None
@@ -114,7 +114,7 @@ class Summary:
         )
 
     def _misses_in(self, figures: Figures) -> Share:
-        """Among the labels with a limit; or among all, if none has one."""
+        """Count the misses among the labels with a maximum miss rate, or else among all."""
         monitored = [rate.outcome for rate in self.miss_rates]
         labels = monitored or list(figures.outcomes)
         return Share(
@@ -125,7 +125,7 @@ class Summary:
 
 
 def _largest(amounts: dict[str, Decimal | int]) -> list[Share]:
-    """The others share the last row, so that the rows add up."""
+    """List the largest amounts. The others share the last row, so that the rows add up."""
     total = sum(amounts.values())
     rows = sorted((row for row in amounts.items() if row[1]), key=lambda row: (-row[1], row[0]))
     if len(rows) > _MOST_ROWS:

@@ -20,13 +20,16 @@ Deciding = Generator[Known, Decision, None]
 
 
 class DecisionError(Exception):
-    """Thrown into a generator in place of a decision, when the model fails on its case."""
+    """An error that is thrown into a generator when the model fails to decide its case."""
 
 
 def decide(
     journal: Journal, changed: Collection[str] = (), *, after_unordered_value: bool = False
 ) -> Deciding:
-    """`changed` are the attributes whose values have just changed."""
+    """Decide a case again, as far as its status calls for that.
+
+    `changed` are the attributes whose values have just changed.
+    """
     case = journal.case
     try:
         if case.status == "waiting":
@@ -43,7 +46,7 @@ def decide(
 
 
 def replayed_fields(decision: Decision) -> dict[str, Any]:
-    """The fields of a decision event that a replay must reproduce."""
+    """Return the fields of a decision event that a replay must reproduce."""
     return {
         "order": list(decision.order),
         "label": decision.label,
@@ -112,7 +115,7 @@ def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: boo
 
 
 def _decide_referred(journal: Journal) -> Deciding:
-    """Leave the case to a person, unless a hard limit applies or the referral's cause has gone."""
+    """Leave the case to a person, unless a forcing rule applies or the cause has gone."""
     case = journal.case
     decision = yield case.known(without_open_orders=True)
     is_forced = decision.label is not None and decision.reasons["by"] == "rule"
@@ -129,12 +132,15 @@ def _decide_referred(journal: Journal) -> Deciding:
 
 
 def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
-    """A finished case never orders by itself, since the unit may have shipped."""
+    """Decide a labelled case again, after its values have changed.
+
+    A finished case never orders by itself, since the unit may have shipped.
+    """
     decision = yield journal.case.known(without_open_orders=True)
     _record(journal, decision, without_open_orders=True)
     wanted = list(decision.order)
     if any(name not in journal.case.values for name in changed):
-        # The label has lost a value that it rested on, and a limit must not hide that.
+        # The label has lost a value that it rested on, and a ruled-out test must not hide that.
         wanted += (each["test"] for each in decision.reasons.get("ruled_out", ()))
     if decision.referred:
         reason = f"A result has changed. {decision.reasons['summary']}"
@@ -147,7 +153,10 @@ def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
 
 
 def _flag_if_a_rule_forces_another_label(journal: Journal, changed: Collection[str]) -> None:
-    """A person's label stands, but they have not seen the value that has just come."""
+    """Flag a person's label if a new value meets a forcing rule for another label.
+
+    A person's label stands, but they have not seen the value that has just come.
+    """
     case, problem = journal.case, journal.problem
     assert case.label is not None
     forcing_rules = [rule for rule in problem.all_rules if rule.label is not None]

@@ -45,7 +45,10 @@ def cancel(journal: Journal, orders: list[Order], reason: str, actor: str = SYST
 
 
 def end_those_with_nothing_to_wait_for(journal: Journal) -> None:
-    """A person's order stands even if its values are known, since they asked for a new run."""
+    """Fulfil or cancel the open orders that have no result left to wait for.
+
+    A person's order stands even if its values are known, since they asked for a new run.
+    """
     case = journal.case
     for order in case.open_orders:
         if not order.unanswered:  # one of its values was withdrawn before the last came
@@ -78,7 +81,7 @@ def expire_overdue(journal: Journal) -> None:
 
 
 def _fits_budget_again(journal: Journal, order: Order) -> bool:
-    """Whether the budget allows a second order, at today's price, in place of this one."""
+    """Whether the budget allows a second order, at the current price, in place of this one."""
     case, problem = journal.case, journal.problem
     if problem.budget is None or order.by != "policy":
         return True

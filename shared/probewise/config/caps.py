@@ -1,4 +1,4 @@
-"""How large an input may be. Each limit is a setting, and a refusal names it."""
+"""How large an input may be. Each cap is a setting, and a refusal names it."""
 
 from functools import cache
 
@@ -41,7 +41,7 @@ def caps() -> Caps:
 
 
 def enforce(cap: str, amount: int, what: str, field: str | None = None) -> None:
-    """Refuse an `amount` of `what` (such as "bytes in the table") that is over the named limit."""
+    """Refuse an `amount` of `what` (such as "bytes in the table") that is over the named cap."""
     if amount > getattr(caps(), cap):
         raise over_cap(cap, what, field)
 

@@ -43,7 +43,9 @@ class RuledOut(TypedDict):
 
 
 class Reasons:
-    """A batch's reasons are mostly read together, so their array work is done once for all.
+    """The reasons for a batch of decisions.
+
+    They are mostly read together, so their array work is done once for all.
 
     `decide_unconstrained` decides as if every test were available, with no budget and no cap on
     rounds.
@@ -158,7 +160,7 @@ class Reasons:
 
     @cached_property
     def _ruled_out(self) -> dict[int, list[RuledOut]]:
-        """By row, for the cases that the policy stopped only because of a limit."""
+        """The tests ruled out, by row, where the policy stopped only because they were barred."""
         decisions, offer = self._decisions, self._decisions.offer
         barred = ~offer.done & ~offer.open
         stopped = decisions.finished & (decisions.decided_by == DecidedBy.POLICY)

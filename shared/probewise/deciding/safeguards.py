@@ -1,4 +1,7 @@
-"""Refers the cases whose label the training does not cover. docs/reference/referrals.md has the rules."""
+"""Refers the cases whose label the training does not cover.
+
+docs/reference/referrals.md has the rules.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,7 +22,10 @@ _BEYOND_THRESHOLD = 5  # a rule's author expects values up to this many times it
 
 
 class Safeguards:
-    """`tariff` is that of the model with no test down, and `down` is (T,)."""
+    """The checks that refer a case whose label would be in doubt.
+
+    `tariff` is that of the model with no test down, and `down` is (T,).
+    """
 
     def __init__(self, domain: Domain, tariff: Tariff, down: Flags) -> None:
         self._domain, self._tariff, self._down = domain, tariff, down
@@ -58,7 +64,10 @@ class Safeguards:
 
     @cached_property
     def _read_by_rules(self) -> Floats:
-        """(rules, A) what each rule's label rests on. A broken test limit needs no confirming."""
+        """The (rules, A) attributes that each rule's label rests on.
+
+        A broken spec limit needs no confirming.
+        """
         problem = self._problem
         read = [[each.attribute for each in rule.when] for rule in problem.all_rules]
         attributes = incidence(read, problem.attributes)
@@ -67,7 +76,7 @@ class Safeguards:
 
     @cached_property
     def _expected_by_rules(self) -> Floats:
-        """(2, A) the usual ranges, widened to the values that the hard limits were written for."""
+        """The (2, A) usual ranges, widened to the values that the forcing rules expect."""
         ranges = self._domain.usual.copy()
         forcing_rules = (rule for rule in self._problem.rules if rule.label is not None)
         for condition in (each for rule in forcing_rules for each in rule.when):

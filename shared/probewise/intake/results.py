@@ -25,7 +25,10 @@ from probewise.terms.problem import Problem
 
 
 class UnitsNotLoadedError(Exception):
-    """Loading them is too slow for a transaction. End it, load them, and do the work again."""
+    """The unit definitions are needed, and loading them is too slow for a transaction.
+
+    End the transaction, load them, and do the work again.
+    """
 
 
 class _Usable(NamedTuple):
@@ -58,7 +61,10 @@ class _Converted(NamedTuple):
 
 
 def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Handled]:
-    """Every step but storing. What is `Handled` already passes through."""
+    """Take messages through every step of intake but storing.
+
+    What is `Handled` already passes through.
+    """
     messages, earlier = _with_full_order_ids(work, messages), EarlierResults(work)
     parsed = (each.message for each in messages if isinstance(each, Parsed))
     finder = CaseFinder(work, [each for each in parsed if isinstance(each, Address)])
@@ -156,7 +162,7 @@ def _check_capacity(
 
 
 def _for_a_full_case(work: UnitOfWork, converted: _Converted) -> _Converted | Handled:
-    """A repeat needs no room."""
+    """Refuse a message for a case that is full, unless it is a repeat, which needs no room."""
     identities = converted.identities
     contents = repeats.contents_of(work.connection, [each.key for each in identities])
     are_repeats = all(contents.get(each.key) == each.content for each in identities)
@@ -167,7 +173,7 @@ def _for_a_full_case(work: UnitOfWork, converted: _Converted) -> _Converted | Ha
 
 
 def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Handled:
-    """Takes one novelty for each part that has an identity."""
+    """Drop the parts that are repeats, taking one novelty for each part that has an identity."""
     results: list[inputs.Result] = []
     repeated, unusable = 0, list(converted.unusable)
     for each in converted.usable:

@@ -47,9 +47,9 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         error_costs: True label -> cost of getting it wrong, or -> {given label -> cost}; a list
             of costs, or of lists, in the order of the sorted labels; or one cost for every error.
         policy: A policy's name, or a policy object with options. By default "auto", or "limits"
-            where there are test limits.
+            where there are spec limits.
         problem: The path of a problem file, or its content. The other arguments outrank it.
-        limits: Attribute -> (low, high), with None for no limit; or the path of a table of test
+        limits: Attribute -> (low, high), with None for no limit; or the path of a table of spec
             limits. A value outside them fails its case.
         price_each: The price of every test that has no other.
         budget: The most that the policy may spend on one case.
@@ -120,7 +120,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
         Args:
             sampled: Whether each case was chosen at random to get every test.
-            given: The label that each case was given at the time, for today's errors.
+            given: The label that each case was given at the time, for the baseline's errors.
             time: Each case's date or running number. The latest cases show `max_miss`.
             groups: Each case's lot or patient. No group both fits the model and shows `max_miss`.
             fit_only: Whether each case must be kept from those that show `max_miss`.
@@ -132,7 +132,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     @property
     def miss_limit_(self) -> dict[str, Any] | None:
-        """The limit on misses and its evidence, as docs/explanation/miss-rate.md describes; None without one."""
+        """The maximum miss rate and its evidence, or None if the model has none.
+        docs/explanation/miss-rate.md describes the fields."""
         model = model_of(self)
         return (
             model.miss_rate_evidence.document(model.problem) if model.miss_rate_evidence else None
@@ -171,7 +172,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return self._with_classes(model.decide([case]))[0]
 
     def decide_many(self, cases: Iterable[Mapping[str, Any]]) -> list[Decision]:
-        """`decide(values)` for each of many cases, in one array operation."""
+        """Do what `decide(values)` does for each of many cases, in one array operation."""
         return self._with_classes(model_of(self).decide([self._known(case) for case in cases]))
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -185,7 +186,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
-        """(n, labels) probabilities from the values given, in the order of `classes_`."""
+        """Return (n, labels) probabilities from the values given, in the order of `classes_`."""
         return np.concatenate([belief.probabilities for belief in self._believe(X)])
 
     def simulate(self, X: Any, y: Any, *, known: Any = None) -> Simulation:
@@ -214,16 +215,16 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Minus the mean total cost in `simulate`, so that a grid search finds the cheapest."""
+        """Return minus the mean total cost in `simulate`, so a grid search finds the cheapest."""
         run = self.simulate(X, y)
         weights = run.weights if sample_weight is None else run.weights * np.asarray(sample_weight)
         return -float(np.average(run.total_cost, weights=weights))
 
     def amend(self, **changes: Any) -> Self:
-        """A copy with other terms, without retraining.
+        """Return a copy with other terms, without retraining.
 
         Takes `prices` (by test), `fees`, `error_costs`, `budget`, `round_cost`, `max_rounds`,
-        `referral_cost`, `rules` and `unavailable`. None removes a limit.
+        `referral_cost`, `rules` and `unavailable`. None removes a cap.
         """
         model = model_of(self)
         if hasattr(costs := changes.get("error_costs"), "items"):
@@ -319,7 +320,10 @@ def fit_to(estimator: _Estimator, cases: TrainingCases, progress: Progress) -> _
 
 
 def model_of(estimator: AcquisitionClassifier) -> Model:
-    """A fitted estimator's model. This is for the package's own use, and is not a public name."""
+    """Return a fitted estimator's model.
+
+    This is for the package's own use, and is not a public name.
+    """
     if not hasattr(estimator, "_model"):
         check_is_fitted(estimator)
     return estimator._model  # noqa: SLF001

@@ -25,8 +25,11 @@ from probewise.terms.money import PLACES
 
 @dataclass(kw_only=True)
 class SvmPolicy(Policy):
-    """`tests_per_round` caps a round. By default it is one, as in the paper, unless the problem
-    has a cost or a cap on rounds: then a round takes every test that still pays."""
+    """The base of the policies that follow Tan and Kan's method.
+
+    `tests_per_round` caps a round. By default it is one, as in the paper, unless the problem has a
+    cost or a cap on rounds: then a round takes every test that still pays.
+    """
 
     tests_per_round: int | None = None
 
@@ -141,7 +144,10 @@ class _Certainty:
         return stake
 
     def _factor(self, squares: Floats) -> Floats:
-        """Equation 10. With a kernel the ratio can pass 1, and its approximation fall below 0."""
+        """Compute the factor of Equation 10.
+
+        With a kernel the ratio can pass 1, and its approximation fall below 0.
+        """
         factor: Floats = np.sqrt((squares / (float(self._arrays["whole"]) or 1)).clip(0, 1))
         return factor
 

@@ -75,7 +75,10 @@ class PastCases:
 def read_past_cases(
     path: Path, roles: Roles, layout: Layout, labels: Path | None, progress: Progress
 ) -> PastCases:
-    """`labels` is a second file, with a row for each case and the column of labels."""
+    """Read a table of past cases, with their labels.
+
+    `labels` is a second file, with a row for each case and the column of labels.
+    """
     for role, column in roles.named.items():
         if folded(column) in layout.ignored:
             raise InputError(f"the column of the {role} cannot be left out", field="--ignore")
@@ -108,7 +111,7 @@ def read_past_cases(
 
 
 def label_column(path: Path, layout: Layout) -> str:
-    """The one column, other than an attribute, that mostly holds the layout's problem's labels."""
+    """Find the one column, other than an attribute, that mostly holds the problem's labels."""
     with naming(path):
         grid = open_table(path, layout)
         labels = set(map(folded, layout.problem.labels))
@@ -160,11 +163,14 @@ def _with_usual_columns(
 
 
 def _with_columns_of_records(roles: Roles, grid: Grid, layout: Layout) -> tuple[Roles, list[str]]:
-    """The same for test records, whose outcome is also the label that was given at the time."""
+    """Give roles to the known columns of test records, and list those without one.
+
+    A record's outcome is also the label that was given at the time.
+    """
     assert grid.stated
     if folded(roles.label) == OUTCOME:
         roles = replace(roles, given=roles.given or OUTCOME)
-    else:  # the limits say nothing of another label
+    else:  # the spec limits say nothing of another label
         grid.stated = grid.stated.without_spec_limits()
     group = grid.stated.group
     if group and not roles.group and group not in layout.ignored | layout.priced:

@@ -1,4 +1,4 @@
-"""What test records say besides their values: limits, tests and times. And adding that to terms."""
+"""The spec limits, tests and times that test records state, and how they join a problem's terms."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -27,9 +27,12 @@ class StatedTest(BaseModel):
 
 
 class StatedTerms(BaseModel):
-    """It travels in a table's `attrs`, as text, since pandas copies those at every step."""
+    """The terms that test records state about themselves.
 
-    attributes: dict[str, Attribute] = {}  # each one's limits are in its own unit
+    They travel in a table's `attrs`, as text, since pandas copies those at every step.
+    """
+
+    attributes: dict[str, Attribute] = {}  # each one's spec limits are in its own unit
     tests: dict[str, StatedTest] = {}
     seconds_each: float | None = None  # the mean, where only whole units were timed
     about: list[str] = []  # columns that describe a unit, and are no results
@@ -58,7 +61,10 @@ def with_stated_terms(
     limits: Mapping[str, Attribute],
     price_each: Decimal | None,
 ) -> Problem:
-    """`limits` outrank what is `declared`, and that outranks what the records state."""
+    """Add the spec limits and the tests that test records state to a problem.
+
+    `limits` outrank what is `declared`, and that outranks what the records state.
+    """
     columns = _Columns(frame, stated)
     attributes = {columns.spelled(name): each for name, each in declared.attributes.items()}
     in_table = units_of(frame)
@@ -99,7 +105,7 @@ class _Columns:
 def _with_limits(
     problem: Problem, name: str, own: Attribute, source: Attribute, table_unit: str | None
 ) -> Attribute:
-    """`own` with the limits of `source`, in the unit that its values will have."""
+    """Return `own` with the spec limits of `source`, in the unit that its values will have."""
     assert source.limits
     limits, unit = source.limits, own.unit or table_unit or source.unit
     if source.unit and unit != source.unit:
@@ -119,7 +125,10 @@ def _with_limits(
 
 
 def _declared_tests(declared: Problem, stated: StatedTerms, columns: _Columns) -> dict[str, Test]:
-    """A price may name a phase or a multiple-result test, whose attributes the records tell."""
+    """Complete the declared tests from the records.
+
+    A price may name a phase or a multiple-result test, whose attributes the records tell.
+    """
     by_name = {folded(name): test for name, test in stated.tests.items()}
     times = {frozenset(test.attributes): test.seconds for test in stated.tests.values()}
     tests = {}

@@ -27,14 +27,14 @@ _DAY_AND_MONTH = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}\b")
 
 
 def is_moment(raw: object) -> bool:
-    """Whether a cell is a date, a time of day, or both."""
+    """Tell whether a cell is a date, a time of day, or both."""
     if isinstance(raw, str):
         return bool(_MOMENT.fullmatch(raw.strip().lower())) and not is_titre(raw)
     return isinstance(raw, date | time | np.datetime64)
 
 
 def read_times(column: pd.Series) -> Floats:
-    """(n,) numbers that rise with time, from dates and times or from a running number."""
+    """Read dates and times, or a running number, as (n,) numbers that rise with time."""
     codes, distinct = pd.factorize(column)
 
     def refusal(code: int, why: str) -> InputError:
@@ -75,7 +75,10 @@ def _possible_day_first(texts: pd.Series, column: pd.Series) -> list[bool]:
 
 
 def _seconds(texts: pd.Series, day_first: bool) -> Floats:
-    """NaN for what is no date. A time without a zone counts as UTC."""
+    """Read dates and times as seconds, with NaN for what is no date.
+
+    A time without a zone counts as UTC.
+    """
     # pandas would apply `dayfirst` to dates that begin with the year too.
     swapped = texts.str.match(_DAY_AND_MONTH.pattern) & day_first
     # A time of day alone would be given today's date.

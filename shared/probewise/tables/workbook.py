@@ -1,7 +1,7 @@
 """Reads a workbook's sheets, and refuses one that would take far more than its size suggests.
 
 The library builds a whole rectangle for each sheet before it can be asked how large that is, and
-it ends the process if memory runs out. So it runs in a process of its own, under limits.
+it ends the process if memory runs out. So it runs in a process of its own, under caps.
 """
 
 import io
@@ -22,7 +22,7 @@ _CELLS_IN_ANY_CASE = 5_000_000  # beyond these, one for each byte, which no real
 
 
 def read_sheets(content: bytes, sheet: str | None) -> dict[str, list[list[object]]]:
-    """The rows of one sheet, or of all, from cell A1 on."""
+    """Read the rows of one sheet, or of all, from cell A1 on."""
     unpacked = _unpacked_size(content)
     enforce("max_table_bytes", unpacked, "bytes in the unpacked workbook")
     most_cells = min(max(unpacked, _CELLS_IN_ANY_CASE), caps().max_table_cells)
@@ -61,7 +61,10 @@ def _next_answer(answers: io.BytesIO) -> tuple[str, Any] | None:
 
 
 def _unpacked_size(content: bytes) -> int:
-    """As the archive states it. One that lies runs into the limits on the process."""
+    """Return the unpacked size that the archive states.
+
+    One that lies runs into the caps on the process.
+    """
     if not content.startswith(SIGNATURES[0]):
         return len(content)
     try:

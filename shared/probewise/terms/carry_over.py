@@ -12,12 +12,15 @@ from probewise.terms.problem import Problem
 
 _SWITCHES = ("mode", "mode_until", "unavailable", "reinstated")  # these always carry over
 _DEPTHS = {"tests": 2, "attributes": 2, "fees": 1, "error_costs": 1, "unit_aliases": 1}
-_SAFEGUARDS = ("rules", "fully_tested_share", "fallback")  # besides the attributes' limits
+_SAFEGUARDS = ("rules", "fully_tested_share", "fallback")  # besides the spec limits
 _Path = tuple[str, ...]
 
 
 class Amendment(NamedTuple):
-    """One that is in force, and that a new model lacks. None stands for a term's default."""
+    """An amendment that is in force, and that a new model lacks.
+
+    None stands for a term's default.
+    """
 
     term: str  # such as "tests.scan.price"
     value: Any
@@ -30,7 +33,9 @@ class Amendment(NamedTuple):
 def amendments_lacking(
     new: Problem, in_force: Problem, models: Sequence[tuple[Problem, Problem]]
 ) -> list[Amendment]:
-    """`models` holds each earlier model's terms as published, and as they stand.
+    """List the amendments in force that the `new` model lacks.
+
+    `models` holds each earlier model's terms as published, and as they stand.
 
     They are all needed, since a retrained model has the amendments of its time in its own file.
     """

@@ -31,7 +31,7 @@ class _Route(NamedTuple):
 
 
 def converted(problem: Problem, attribute: Attribute, number: float, unit: str) -> float:
-    """`number`, which is in `unit`, in the declared unit."""
+    """Convert `number` from `unit` to the attribute's declared unit."""
     if attribute.unit is None:
         return number
 
@@ -57,7 +57,10 @@ def converted(problem: Problem, attribute: Attribute, number: float, unit: str) 
 
 
 def is_unit(text: str) -> bool:
-    """A bare number is a UCUM code too, but is more likely the number of a part."""
+    """Tell whether a text names a unit.
+
+    A bare number is a UCUM code too, but is more likely the number of a part.
+    """
     given = spelling_of(text)
     codes = [given.exact or "", *given.in_any_case, *given.counts]
     return not text.strip().isdecimal() and any(_parsed(code) is not None for code in codes)
@@ -68,14 +71,17 @@ def is_registry_loaded() -> bool:
 
 
 def load_registry() -> None:
-    """This takes a second or two. Otherwise the first conversion does it."""
+    """Load the unit definitions now, which takes a second or two.
+
+    Otherwise the first conversion does it.
+    """
     with _LOADING:
         _registry()
 
 
 @lru_cache(maxsize=1024)
 def _routes(unit: str, targets: tuple[tuple[str, float], ...], *, is_alias: bool) -> list[_Route]:
-    """For each reading of `unit` that fits. `targets` are units with their factors."""
+    """Find a route for each reading of `unit` that fits. `targets` are units with their factors."""
     for name, factor in targets:
         if name == unit:
             return [_Route(unit, unit, factor)]
@@ -104,7 +110,10 @@ def _declared_readings(declared: Spelling) -> list[str]:
 
 
 def _fitting(sources: Iterable[str], wanted: list[tuple[list[str], float]]) -> list[_Route]:
-    """A stated factor outranks UCUM, and also serves units that UCUM converts to the factor's."""
+    """Find the routes from `sources` to the `wanted` units.
+
+    A stated factor outranks UCUM, and also serves units that UCUM converts to the factor's.
+    """
     routes = []
     for source in sources:
         for codes, factor in sorted(wanted, key=lambda target: source not in target[0]):
@@ -115,7 +124,10 @@ def _fitting(sources: Iterable[str], wanted: list[tuple[list[str], float]]) -> l
 
 
 def _qualifiers_agree(one: Spelling, other: Spelling) -> bool:
-    """Senders often leave a qualifier out, or shorten it. Two different ones are two quantities."""
+    """Tell whether two units' qualifiers can mean the same quantity.
+
+    Senders often leave a qualifier out, or shorten it. Two different ones are two quantities.
+    """
 
     def are_among(some: frozenset[str], others: frozenset[str]) -> bool:
         return all(any(a.startswith(b) or b.startswith(a) for b in others) for a in some)
@@ -149,8 +161,11 @@ def _kinds(code: str, quantity: Any) -> object:
 
 
 def _is_its_own_kind(word: str) -> bool:
-    """The converter takes [CFU], [HPF] and the like for the number 1, and an equivalent for a
-    mole, although their factors depend on the method or the substance."""
+    """Tell whether a word in a unit converts to no other.
+
+    The converter takes [CFU], [HPF] and the like for the number 1, and an equivalent for a mole,
+    although their factors depend on the method or the substance.
+    """
     if not word.startswith("["):
         return True
     return word not in _RATIOS and getattr(_parsed(word), "dimensionless", False)

@@ -1,4 +1,4 @@
-"""The watch on misses, and the changes of mode that the service makes by itself."""
+"""The monitor of miss rates, and the changes of mode that the service makes by itself."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,14 +22,17 @@ def live_miss_rates(tallied: Totals, name: str, version: int, terms: Problem) ->
 def miss_rate_evidence(
     work: UnitOfWork, name: str, version: int, revision: int
 ) -> dict[str, Any] | None:
-    """From a model's training, with whether it still holds under the revision."""
+    """Return the evidence from a model's training, with whether it holds under the revision."""
     terms = work.terms(name, revision)
     evidence = work.catalog.evidence(work.connection, name, version) if terms.max_miss else None
     return evidence.document(terms) if evidence else None
 
 
 def act_on_what_is_due(work: UnitOfWork) -> None:
-    """End an off switch whose time is up, and record a broken limit. One step for each problem."""
+    """End an off switch whose time is up, and record an exceeded maximum miss rate.
+
+    It takes one step for each problem.
+    """
     for problem in list_problems(work):
         if _due(work, problem):
             events.lock_administration(work.connection)
@@ -40,7 +43,7 @@ def act_on_what_is_due(work: UnitOfWork) -> None:
 def _due(work: UnitOfWork, problem: ProblemRow) -> Callable[[], object] | None:
     terms = work.terms(problem.name, problem.revision)
     has_run_out = bool(terms.mode_until and terms.mode_until <= database.now(work.connection))
-    # While an admin's off switch is set, a broken limit is only recorded.
+    # While an admin's off switch is set, an exceeded maximum miss rate is only recorded.
     fallback = terms.fallback_in_force if terms.mode == "model" or has_run_out else None
     if broken := _newly_broken(work, problem, terms, fallback):
         return partial(_record_and_fall_back, work, broken)
@@ -68,7 +71,10 @@ def _standing_fallback(work: UnitOfWork, name: str) -> str | None:
 def _newly_broken(
     work: UnitOfWork, problem: ProblemRow, terms: Problem, fallback: str | None
 ) -> MaxMissExceeded | None:
-    """A limit falls back once. If an admin then turns the model on again, that stands."""
+    """Find a maximum miss rate that is newly shown to be exceeded.
+
+    Each causes one fallback only. If an admin then turns the model on again, that stands.
+    """
     if not terms.max_miss:
         return None
     endings = totals.endings(work.connection, problem.name)[problem.active_model]

@@ -25,14 +25,14 @@ def get_order(work: UnitOfWork, order_id: str) -> OrderRow:
 
 
 def full_id(work: UnitOfWork, order_id: str) -> str:
-    """For a short id. Other text is kept."""
+    """Expand a short order id to the full one, and return any other text as it is."""
     return orders.full_id(work.connection, order_id)
 
 
 def search(
     work: UnitOfWork, wanted: OrderSearch, *, after: tuple[str, int] | None = None, limit: int
 ) -> list[OrderRow]:
-    """Orders of the oldest cases first."""
+    """List the orders that match, those of the oldest cases first."""
     return orders.search(work.connection, work.caller.scope, wanted, after=after, limit=limit)
 
 
@@ -59,7 +59,7 @@ class OrderProgress(NamedTuple):
 
     @property
     def ending(self) -> str:
-        """Of an order that is not open, also if a worker has yet to end it."""
+        """The way that an order which is not open has ended, even if no worker has ended it yet."""
         if not self.missing:
             return "fulfilled"
         return "cancelled" if self.order.status == "open" else self.order.status
@@ -124,7 +124,10 @@ def lease(work: UnitOfWork, order_id: str, station: str, seconds: float) -> Orde
 
 
 def _log_leases(work: UnitOfWork, leased: Sequence[OrderRow], station: str) -> None:
-    """A lease lives in its order's row. The history only notes that the order changed hands."""
+    """Queue a note of each lease for its case's history.
+
+    A lease lives in its order's row. The history only notes that the order changed hands.
+    """
     headers = cases.headers_by_id(work.connection, {order.case_id for order in leased})
     claims = []
     for order in leased:

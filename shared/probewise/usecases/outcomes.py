@@ -23,7 +23,10 @@ from probewise.wording import listed, validated
 
 
 class OutcomeMessage(Message):
-    """Names a case by `case_id`, or by `reference` (and `problem`, if needed)."""
+    """An outcome, which names its case by `case_id` or by `reference`.
+
+    A reference may need `problem` too.
+    """
 
     case_id: Name | None = None
     problem: Name | None = None
@@ -48,7 +51,10 @@ class _Found(NamedTuple):
 
 
 def post_outcomes(work: UnitOfWork, items: Sequence[Any]) -> list[OutcomeReceipt]:
-    """An item that cannot be used is refused with its reason, and the others go on."""
+    """Queue outcomes for their cases, and return a receipt for each.
+
+    An item that cannot be used is refused with its reason, and the others go on.
+    """
     enforce("max_batch_results", len(items), "outcomes in one batch", "items")
     found = _find_cases(work, items)
     labels: dict[CaseHeader, set[str]] = defaultdict(set)
@@ -104,7 +110,7 @@ def _parsed(item: Any) -> OutcomeMessage | ProbewiseError:
 
 
 def _latest_outcomes(work: UnitOfWork, case_ids: list[str]) -> dict[str, str | None]:
-    """With those that still wait for a worker."""
+    """Find each case's latest outcome, counting those that still wait for a worker."""
     return {
         case.id: [case.outcome, *(each.label for each in waiting if isinstance(each, Outcome))][-1]
         for case, waiting in cases.states_and_inputs(work.connection, case_ids)

@@ -30,7 +30,7 @@ def in_force(work: UnitOfWork, name: str, known_sha256: str | None) -> InForce:
 
 
 def post_reports(work: UnitOfWork, reports: Sequence[Any]) -> list[Receipt]:
-    """Holds those that do not replay."""
+    """Take in stations' reports, and hold those that do not replay."""
     enforce("max_batch_results", len(reports), "reports in one batch", "items")
     messages = [
         Incoming(StationReport.kind, each, work.caller, _envelope(each)) for each in reports
@@ -39,7 +39,10 @@ def post_reports(work: UnitOfWork, reports: Sequence[Any]) -> list[Receipt]:
 
 
 def _envelope(report: Any) -> Identity | None:
-    """Not by the sender's key, which may have been replaced between two deliveries."""
+    """Identify a report by its problem and id.
+
+    The sender's key plays no part, since it may have been replaced between two deliveries.
+    """
     if not (isinstance(report, dict) and "id" in report):
         return None
     key = digest("report", str(report.get("problem")), str(report["id"]))

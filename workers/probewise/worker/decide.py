@@ -25,7 +25,7 @@ from probewise.worker.timeout import TimedOut
 
 _log = structlog.get_logger(__name__)
 _INPUTS_PER_CASE = 100  # so that one case's flood cannot make a batch long
-_LOADING_SECONDS = 30  # allowed for loading models, besides the time limit on deciding
+_LOADING_SECONDS = 30  # allowed for loading models, besides the timeout on deciding
 _OVERRUN = 3  # times PROBEWISE_BATCH_SECONDS, after which a batch is given up for smaller ones
 
 
@@ -36,7 +36,10 @@ class WorkLeft(Enum):
 
 
 class Batches:
-    """A batch is one transaction, with cases of one problem."""
+    """The batches in which a worker decides cases.
+
+    A batch is one transaction, with cases of one problem.
+    """
 
     def __init__(self, services: Services, served: Scope) -> None:
         self._services, self._settings, self._served = services, services.settings, served
@@ -55,7 +58,7 @@ class Batches:
         return WorkLeft.NO_WORK
 
     def _decide(self, problem: str, size: int) -> int:
-        """The number of cases that it has claimed."""
+        """Decide one batch of a problem, and return the number of cases that it has claimed."""
         claimed: list[ClaimedCase] = []
         journals: list[Journal] = []
         is_single = False
@@ -82,7 +85,10 @@ class Batches:
         return len(claimed)
 
     def _claim(self, connection: Connection, problem: str, size: int) -> list[ClaimedCase]:
-        """A model that is not loaded yet, or is stuck, must not occupy all workers at once."""
+        """Claim cases for a batch.
+
+        A model that is not loaded yet, or is stuck, must not occupy all workers at once.
+        """
         if self._schedule.is_known(problem) or database.try_lock_for_problem(connection, problem):
             return inbox.claim_cases(connection, problem, size)
         return []

@@ -50,7 +50,10 @@ def start_deliveries(services: Services, senders: Senders) -> None:
 
 
 def pause_after(attempts: int) -> float:
-    """It doubles. The jitter keeps messages that failed together from coming back together."""
+    """Return the pause before a delivery's next attempt, which doubles with each.
+
+    The jitter keeps messages that failed together from coming back together.
+    """
     longest = min(2.0 ** min(attempts - 1, 20), _LONGEST_PAUSE)
     return longest * random.uniform(1 - _JITTER, 1)
 
@@ -60,7 +63,10 @@ def _lease_seconds(services: Services) -> float:
 
 
 def _deliver_due(services: Services, webhook: WebhookRow, send: Sender) -> None:
-    """Until none is due, or one fails: a subscriber that is down gets one attempt a second."""
+    """Deliver a webhook's messages until none is due, or one fails.
+
+    So a subscriber that is down gets one attempt a second.
+    """
     try:
         with asyncio.Runner() as runner:
             while due := _next_due(services, webhook):

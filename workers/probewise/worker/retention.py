@@ -25,7 +25,10 @@ def seconds_between_passes(settings: Settings) -> float:
 
 
 def prune(services: Services, stopping: Event) -> None:
-    """One pass, in many short transactions. It gives way to another worker that is pruning."""
+    """Prune old rows in one pass of many short transactions.
+
+    It gives way to another worker that is pruning.
+    """
     while not stopping.is_set() and services.write(THE_SERVICE, _discard_a_piece):
         pass
     for kind, days in _days(services.settings).items():
@@ -35,7 +38,10 @@ def prune(services: Services, stopping: Event) -> None:
 
 
 def _days(settings: Settings) -> dict[_Prune, float]:
-    """Deliveries come before the feed, whose messages they keep."""
+    """Map each pruning step to the days for which its rows are kept.
+
+    Deliveries come before the feed, whose messages they keep.
+    """
     return {
         retention.prune_responses: _RESPONSE_DAYS,
         retention.prune_repeats: settings.keep_repeats_days,

@@ -43,7 +43,7 @@ async def send(_: Services, webhook: WebhookRow, due: DeliveryRow) -> DeliveryAt
 
 
 def seconds_to_wait(retry_after: str, now: datetime) -> float:
-    """The header is a number of seconds, or a date."""
+    """Read a Retry-After header, which is a number of seconds or a date, as seconds to wait."""
     seconds = 0.0
     with suppress(ValueError, OverflowError):
         if retry_after.strip().isdecimal():
@@ -56,5 +56,5 @@ def seconds_to_wait(retry_after: str, now: datetime) -> float:
 
 @cache
 def _tls() -> SSLContext:
-    """Loading the certificates takes longer than a delivery."""
+    """Create the TLS context once, since loading the certificates takes longer than a delivery."""
     return httpx.create_ssl_context()

@@ -30,7 +30,7 @@ def train(
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     policy: Annotated[
         str | None,
-        Option(metavar="NAME", help="By default auto; with test limits, limits."),
+        Option(metavar="NAME", help="By default auto; with spec limits, limits."),
     ] = None,
     with_evaluation: Annotated[
         bool, Option("--evaluate", help="Also validate it, and keep the report in the model file.")
@@ -74,7 +74,7 @@ def evaluate(
         Path | None, Option(metavar="HTML", help="Write a self-contained page.")
     ] = None,
 ) -> None:
-    """Estimate what each policy would cost per case, beside what your table shows for today."""
+    """Estimate what each policy would cost per case, beside the baseline that your table shows."""
     from probewise.policies.model_file import read_model
 
     if report:

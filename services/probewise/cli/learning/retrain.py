@@ -115,7 +115,10 @@ def retrain(
 
 
 def _active_model(client: Client, problem: str) -> "Model":
-    """Under the terms in force, but for the switches, which carry over by themselves."""
+    """Fetch the active model, under the terms in force.
+
+    The switches are left out, since they carry over by themselves.
+    """
     from probewise.policies.model_file import ModelFile
     from probewise.terms.amendment import amended
     from probewise.terms.problem import Problem
@@ -152,7 +155,7 @@ def _without_stale(
         f"There is a change in {listed(changed)}, and the latest cases are predicted better "
         f"without the {rows:,} from before {since}."
     )
-    if has_max_miss:  # the cases that show a limit must have no say in what the model is fitted to
+    if has_max_miss:  # the cases that show it must have no say in what the model is fitted to
         past.notes.append(f"{found} To leave those out, give --since {since} and no --history.")
         return past
     past.notes.append(f"{found} So those are left out; --keep-stale keeps them.")

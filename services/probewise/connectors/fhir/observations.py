@@ -44,7 +44,7 @@ class Submission:
     is_update: bool  # it is meant to replace the Observation that has its id
 
     def copy(self, skipped: Collection[str]) -> Resource:
-        """Without its id, its subject, and the values under codes that no problem uses."""
+        """Copy the Observation without its id, its subject, and the values that no problem uses."""
         sent, labels = self.sent, self.group.names["specimen"]
         own, *components = (_codes(each)[0] not in skipped for each in [sent, *sent.component])
         kept: dict[str, Any] = dict.fromkeys(_KEPT | (_VALUE if own else set()), True)
@@ -60,7 +60,7 @@ class Submission:
 
 
 def read_entry(entry: Entry, bundle: Bundle) -> Submission | None:
-    """None for another kind of resource."""
+    """Read a bundle's entry as an Observation, or return None for another kind of resource."""
     method = entry.request.method.upper()
     if method not in ("POST", "PUT"):
         raise InputError(
@@ -103,7 +103,10 @@ def read(resource: object, specimens: Mapping[str, Any], *, is_update: bool) -> 
 
 
 def _refuse_modifiers(document: object, field: str) -> None:
-    """These can change what the rest means, so FHIR forbids using it without knowing them."""
+    """Refuse FHIR's modifier elements.
+
+    They can change what the rest means, so FHIR forbids using it without knowing them.
+    """
     unseen = [document]
     while unseen:
         part = unseen.pop()
@@ -136,7 +139,10 @@ def _refuse_patients(sent: Observation) -> None:
 
 
 def _specimen_labels(sent: Observation, specimens: Mapping[str, Any]) -> list[str]:
-    """Its identifiers. Its id is only a server's number, which serves where there are none."""
+    """List a specimen's identifiers.
+
+    Its id is only a server's number, which serves where there are none.
+    """
     contained = {
         f"#{r.get('id')}": r for r in sent.contained if r.get("resourceType") == "Specimen"
     }
@@ -200,7 +206,10 @@ def _observation(each: Component, sent: Observation) -> coded.Observation:
 
 
 def _moment(text: str) -> datetime | None:
-    """None for a bare date, which is too coarse to tell which of two results is later."""
+    """Read a time.
+
+    A bare date gives None, since it is too coarse to tell which of two results is later.
+    """
     if "T" not in text:
         return None
     try:

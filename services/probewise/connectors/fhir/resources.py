@@ -43,13 +43,13 @@ def entity_tag(row: ObservationRow) -> str:
 
 
 def _concept(code: str, text: str) -> Resource:
-    """`code` may be SYSTEM|CODE."""
+    """Build a CodeableConcept. `code` may be SYSTEM|CODE."""
     system, _, bare = code.rpartition("|")
     return {"coding": [{"code": bare} | ({"system": system} if system else {})], "text": text}
 
 
 def outcome(issues: Iterable[tuple[str, str, str]]) -> Resource:
-    """From (severity, code, text)."""
+    """Build an OperationOutcome from issues of the form (severity, code, text)."""
     listed = [
         {"severity": severity, "code": code, "diagnostics": text} for severity, code, text in issues
     ]
@@ -76,7 +76,10 @@ def service_request(coded: CodedOrder) -> Resource:
 
 
 def diagnostic_report(case: Case, status: str, problem: Problem) -> Resource:
-    """`status` is the case's. The values that count are contained Observations."""
+    """Build a case's DiagnosticReport.
+
+    `status` is the case's. The values that count are contained Observations.
+    """
     sample = {"identifier": {"value": case.reference or case.id}}
     label = None if case.superseded_by else case.label
     values = [

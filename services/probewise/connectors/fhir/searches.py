@@ -37,7 +37,7 @@ class Search:
     def allowed(
         self, name: str, meaning: Callable[[Token], Iterable[_Found | None]]
     ) -> set[_Found] | None:
-        """What fits every use of this parameter. None if it is not used."""
+        """Return what fits every use of this parameter, or None if it is not used."""
         uses = [
             {found for token in tokens for found in meaning(token) if found is not None}
             for each, tokens in self.criteria
@@ -47,7 +47,7 @@ class Search:
 
 
 def described(kind: str) -> list[dict[str, Any]]:
-    """For OpenAPI."""
+    """Describe a resource's search parameters for OpenAPI."""
     names = [
         *SEARCHES[kind],
         *_FOR_SPECIMEN[:1] * ("specimen" in SEARCHES[kind]),
@@ -57,7 +57,10 @@ def described(kind: str) -> list[dict[str, Any]]:
 
 
 def parse(kind: str, query: Iterable[tuple[str, str]]) -> Search:
-    """A parameter that is not known is refused, since ignoring it would widen the search."""
+    """Parse the query of a FHIR search.
+
+    A parameter that is not known is refused, since ignoring it would widen the search.
+    """
     criteria, controls = [], {}
     for sent, value in query:
         name = "specimen" if sent in _FOR_SPECIMEN else sent
@@ -107,7 +110,10 @@ def for_cases(search: Search) -> CaseSearch:
 
 
 def _tokens(value: str) -> list[Token]:
-    """A backslash makes the next comma, bar or backslash plain text."""
+    """Split a search value into tokens.
+
+    A backslash makes the next comma, bar or backslash plain text.
+    """
 
     def plain(text: str) -> str:
         return re.sub(r"\\([,|$\\])", r"\1", text)
@@ -123,7 +129,10 @@ def _tokens(value: str) -> list[Token]:
 
 
 def _names(token: Token) -> list[str]:
-    """Our names have no system, and may hold a bar or a comma."""
+    """List the names that a token may stand for.
+
+    Our names have no system, and may hold a bar or a comma.
+    """
     return [token.text, token.code]
 
 
@@ -142,7 +151,10 @@ def _order_statuses(token: Token) -> list[str]:
 
 
 def _has_code(token: Token, terms: Problem, test: str) -> bool:
-    """Systems are compared where both the search and the problem give one."""
+    """Tell whether a token names this test.
+
+    Systems are compared where both the search and the problem give one.
+    """
     system, _, code = terms.code_of(test).rpartition("|")
     if token.system is None:
         return token.text in (code, test)

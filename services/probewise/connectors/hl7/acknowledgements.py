@@ -78,7 +78,7 @@ def notes_on(receipts: Sequence[GroupReceipt]) -> list[Note]:
 
 
 def answers(body: Body, verdicts: Sequence[Verdict], *, always_on_failure: bool) -> list[bytes]:
-    """The ACKs that were asked for. A batch is answered by one batch."""
+    """Write the ACKs that were asked for. A batch is answered by one batch."""
     acks = []
     for verdict in verdicts:
         codes = _codes(verdict)
@@ -173,7 +173,7 @@ def _error_segment(note: Note) -> Fields:
 
 
 def _route(theirs: Segment) -> Fields:
-    """From whom, to whom, and when."""
+    """Build an ACK's fields that say from whom, to whom, and when."""
     sender = theirs.components(5) if theirs.raw(5) else "PROBEWISE"
     return [sender, *map(theirs.components, (6, 3, 4)), stamp(datetime.now(UTC))]
 

@@ -30,7 +30,10 @@ class Route(NamedTuple):
 
 
 def order_message(coded: CodedOrder, route: Route, control: Control | None = None) -> str:
-    """By default a new order or, once it is cancelled or has expired, its cancellation."""
+    """Write an order as an OML^O21.
+
+    By default it is a new order or, once the order is cancelled or has expired, its cancellation.
+    """
     order, number = coded.order, short_id(coded.order.id)
     control = control or ("CA" if order.status in ("cancelled", "expired") else "NW")
     system, _, code = coded.code.rpartition("|")
@@ -63,7 +66,10 @@ def label_message(announced: Mapping[str, Any], route: Route) -> str:
 
 
 def _header(problem: str, time: datetime, structure: str, about: str, route: Route) -> Fields:
-    """The same news always has the same control id, so that a receiver can drop repeats."""
+    """Build an MSH segment.
+
+    The same news always has the same control id, so that a receiver can drop repeats.
+    """
     control_id = hashlib.sha256(about.encode()).hexdigest()[:20]
     parties = "PROBEWISE", problem, route.application, route.facility
     kind = [*structure.split("_"), structure]

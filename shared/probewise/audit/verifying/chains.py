@@ -10,7 +10,10 @@ from probewise.cases.history.chain import VERSION, Event, instant, moment_of
 
 
 def chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int, str]]:
-    """Fills `chain` with the events, as far as the faults are read."""
+    """Yield the faults of a stored chain, each with its sequence number.
+
+    `chain` is filled with the events, as far as the faults are read.
+    """
     for sequence, body in enumerate(stored.bodies, start=1):
         try:
             event = Event.from_body(body)
@@ -44,7 +47,10 @@ def chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int,
 
 
 def _is_canonical(body: str) -> bool:
-    """By the reference library, and not by the faster code that wrote the event."""
+    """Tell whether a body is in canonical form.
+
+    The reference library judges that, and not the faster code that wrote the event.
+    """
     document = json.loads(body, parse_int=float)  # in RFC 8785, every number is a double
     return rfc8785.dumps(document) == body.encode()
 

@@ -18,7 +18,7 @@ from probewise.terms.values import Value
 
 
 class Prices(NamedTuple):
-    """Of one revision."""
+    """The prices of one revision."""
 
     tests: Mapping[str, Decimal]
     fees: Mapping[str, Decimal]
@@ -30,7 +30,10 @@ class Prices(NamedTuple):
 
 
 class ModelTerms(NamedTuple):
-    """What a history must agree with. No revision changes the labels, attributes or tests."""
+    """The terms of a model that a history must agree with.
+
+    No revision changes the labels, attributes or tests.
+    """
 
     problem: Problem  # under any one revision
     prices: dict[int, Prices]  # by revision
@@ -79,7 +82,10 @@ _ENDINGS = (events.PolicyLabelled, events.Labelled, events.Referred)
 
 
 def conforming_case(history: Sequence[Event], models: Mapping[tuple[str, int], ModelTerms]) -> Case:
-    """The fold of `history`. Raises `HistoryError` at the first event that breaks a rule."""
+    """Fold `history` into a case, checking each event.
+
+    Raises `HistoryError` at the first event that breaks a rule.
+    """
     opened = history[0].data
     if not isinstance(opened, events.CaseOpened):
         raise HistoryError(1, "a case's history starts with its opening")
@@ -95,7 +101,10 @@ def conforming_case(history: Sequence[Event], models: Mapping[tuple[str, int], M
 
 
 class _Checker:
-    """The events of one batch share their time. What one of them calls for comes in that batch."""
+    """A check of one history against the rules, event by event.
+
+    The events of one batch share their time. What one of them calls for comes in that batch.
+    """
 
     def __init__(self, case: Case, terms: ModelTerms) -> None:
         self._case, self._terms = case, terms
@@ -295,7 +304,7 @@ class _Checker:
             self._require(is_given and case.status != "cancelled", "no person can have given it")
         elif labelled.automatic:
             self._require(self._is_decided(labelled.label), "no decision gives this label")
-        else:  # a hard limit flags a person's label, and leaves it as it is
+        else:  # a forcing rule flags a person's label, and leaves it as it is
             stands = case.automatic is False and labelled.label == case.label and labelled.flagged
             self._require(stands and self._follows(*_CAUSES_TO_DECIDE), "no person has given it")
         self._require(labelled.label in self._terms.problem.labels, "there is no such label")
@@ -329,7 +338,10 @@ class _Checker:
         return self._previous is not None and isinstance(self._previous.data, kinds)
 
     def _has_cost(self, test: str, amount: Decimal) -> bool:
-        """Under any revision, since only a decision names its own."""
+        """Tell whether `test` had this price under any revision.
+
+        Only a decision names its revision.
+        """
         return any(prices.tests.get(test) == amount for prices in self._terms.prices.values())
 
     def _require(self, holds: object, fault: str) -> None:

@@ -91,7 +91,7 @@ class Replay:
 
 
 def _known_for(case: Case, made: DecisionMade) -> Known:
-    """A copy of what the release that made the decision told its model."""
+    """Make a copy of what the release that made the decision told its model."""
     known = known_as_told(case, made)
     return replace(
         known,
@@ -102,7 +102,10 @@ def _known_for(case: Case, made: DecisionMade) -> Known:
 
 
 def _alike(now: Any, then: Any) -> bool:
-    """Equal, but for the last digit of a number, which another processor may round otherwise."""
+    """Tell whether two values are equal, but for the last digit of a number.
+
+    Another processor may round that digit otherwise.
+    """
     if now == then:
         return True
     if isinstance(now, dict) and isinstance(then, dict):

@@ -24,7 +24,9 @@ _Fault = tuple[int, str]  # an event's sequence, and what is wrong with it
 
 
 class Verification:
-    """It reads one history at a time, and reports only the first fault in each.
+    """One verification of a store or a bundle.
+
+    It reads one history at a time, and reports only the first fault in each.
 
     `trusted` holds the public keys that may sign, and `kept` the checkpoints that must be there.
     """
@@ -75,7 +77,7 @@ class Verification:
         yield from self._lack_of_seals()
 
     def _check_basis(self, stored: StoredChain) -> Generator[str, None, bool]:
-        """The administrative history, the checkpoints, and the models with their terms.
+        """Check the administrative history, the checkpoints, and the models with their terms.
 
         Returns whether cases can be held against them. If not, only their hashes are checked.
         """
@@ -140,7 +142,9 @@ class Verification:
         )
 
     def _lack_of_seals(self) -> Iterator[str]:
-        """Whoever removes a bundle's seals can also write its manifest, which is not signed.
+        """Yield a finding if seals are missing that ought to be there.
+
+        Whoever removes a bundle's seals can also write its manifest, which is not signed.
 
         So with a key to check, the manifest is no excuse. Only the first release exported without
         waiting for seals, and a seal over a later release's event shows that it did not.

@@ -12,7 +12,7 @@ _EXPONENT = re.compile(rb"e[+-]?\d+(?=[],}])")
 
 
 def canonical(document: dict[str, Any]) -> bytes:
-    """The RFC 8785 form.
+    """Serialise a document in the canonical form of RFC 8785.
 
     orjson is many times faster than the `rfc8785` package, and writes the same bytes, except for
     the spelling of some numbers and the order of keys beyond the Basic Multilingual Plane. An
@@ -29,7 +29,10 @@ def canonical(document: dict[str, Any]) -> bytes:
 
 
 def _respelled(content: bytes, ending: int, end: int) -> bytes:
-    """No quote is escaped here, so their count tells whether the number is inside a string."""
+    """Spell one number as RFC 8785 does, unless it is inside a string.
+
+    No quote is escaped here, so their count tells which it is.
+    """
     if content.count(b'"', 0, ending) % 2:
         return content
     before = content[:ending].rstrip(b"-.0123456789")

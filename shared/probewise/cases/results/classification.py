@@ -10,7 +10,7 @@ from probewise.cases.state import Case, Order
 
 @dataclass(frozen=True, slots=True)
 class Ordered:
-    """The first word about an attribute of an order."""
+    """The first result for an attribute of an order."""
 
     order: Order
     is_withdrawn: bool = False  # its withdrawal came first
@@ -28,7 +28,7 @@ class Unordered:
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """Says nothing new about an attempt."""
+    """A result that says nothing new about an attempt."""
 
     attempt: Attempt
 
@@ -45,14 +45,17 @@ class Withdrawal:
 
 @dataclass(frozen=True, slots=True)
 class Preliminary:
-    """Not an attempt yet."""
+    """A preliminary result, which is not an attempt yet."""
 
 
 ResultClass = Ordered | Retest | Unordered | Repeat | Correction | Withdrawal | Preliminary
 
 
 def classify(case: Case, result: Result, in_message: Collection[str]) -> ResultClass:
-    """`in_message` are the attributes of the message that the result came in."""
+    """Work out what a result means for its case, such as a retest or a repeat.
+
+    `in_message` are the attributes of the message that the result came in.
+    """
     attempts = case.attempts_at(result.attribute)
     match result.status:
         case "preliminary":
@@ -123,13 +126,19 @@ def _is_certainly(attempt: Attempt, result: Result) -> bool:
 
 
 def _named_order(case: Case, result: Result) -> Order | None:
-    """A message has one order id, but may carry the values of other orders too."""
+    """Find the order that a result names, if it still waits for that attribute.
+
+    A message has one order id, but may carry the values of other orders too.
+    """
     order = case.order(result.order_id)
     return order if order and result.attribute in order.unanswered else None
 
 
 def _open_order(case: Case, result: Result, in_message: Collection[str]) -> Order | None:
-    """Of several, one that has been begun; or else the largest that the message completes."""
+    """Find the open order that a result answers.
+
+    Of several, it is one that has been begun, or else the largest that the message completes.
+    """
 
     def likelihood(order: Order) -> tuple[bool, int]:
         is_completed = all(name in in_message for name in order.unanswered)
@@ -150,7 +159,10 @@ def _ended_order(case: Case, result: Result) -> Order | None:
 
 
 def _ended_order_run_anyway(case: Case, result: Result, earlier: Attempt) -> Order | None:
-    """A value seen before is a late answer only with some sign that the order was carried out."""
+    """Find the ended order that a result answers late, if there is one.
+
+    A value seen before is a late answer only with some sign that the order was carried out.
+    """
     order = _ended_order(case, result)
     if order is None or order.charged:
         return order

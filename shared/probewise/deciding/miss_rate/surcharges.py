@@ -1,8 +1,8 @@
-"""The setting by which a policy is tuned to a limit: what it adds to the cost of each miss.
+"""The setting that tunes a policy to a maximum miss rate: what it adds to the cost of each miss.
 
-The cheapest policy under a limit on a label's misses is the cheapest policy at some higher cost of
-such a miss; the surcharge is the limit's Lagrange multiplier. It steers decisions, and is never
-counted as a cost.
+The cheapest policy under a label's maximum miss rate is the cheapest policy at some higher cost of
+such a miss; the surcharge is that constraint's Lagrange multiplier. It steers decisions, and is
+never counted as a cost.
 """
 
 from decimal import Decimal
@@ -20,7 +20,7 @@ SURCHARGES = "miss_surcharges"
 
 
 def with_surcharges(problem: Problem, surcharges: Floats) -> Problem:
-    """The problem as the policy is to see it."""
+    """Return the problem as the policy is to see it, with surcharges on its error costs."""
     costs = {
         true: {
             given: problem.error_cost(true, given) + round(Decimal(extra), PLACES) * (given != true)
@@ -32,7 +32,9 @@ def with_surcharges(problem: Problem, surcharges: Floats) -> Problem:
 
 
 def cautious_labels(by_policy: PolicyDecisions, tariff: Tariff, surcharges: Floats) -> Indices:
-    """Some policies label by a score that ignores costs. Their probabilities can overrule that, in
-    favour of a label with a surcharge."""
+    """Return the policy's labels, overruled where a label with a surcharge is the cheapest.
+
+    Some policies label by a score that ignores costs, so their probabilities decide this.
+    """
     cheapest = tariff.cheapest_label(by_policy.probabilities)
     return np.where(surcharges[cheapest] > 0, cheapest, by_policy.label)

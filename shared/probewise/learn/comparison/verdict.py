@@ -38,7 +38,10 @@ class MissDifference(Difference):
 
 
 class Comparison(BaseModel):
-    """Amounts are per case, at the old model's prices and costs."""
+    """The outcome of comparing two models.
+
+    Amounts are per case, at the old model's prices and costs.
+    """
 
     verdict: Verdict | None = Field(description="Of the new model; null if none is possible.")
     reason: str
@@ -83,7 +86,7 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
 
     outcomes = np.array([old.problem.label(case.outcome) for case in cases], object)
     max_miss = old.problem.max_miss | new.problem.max_miss
-    ways = max(len(max_miss), 1)  # each limit can decide the verdict, so they share the error
+    ways = max(len(max_miss), 1)  # each maximum can decide the verdict, so they share the error
     in_difference = confidence_now(_ERROR / ways)
     in_breach = confidence_now(2 * (1 - new.problem.confidence) / ways)  # only one end is used
 
@@ -130,7 +133,7 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
 
 
 def _verdict(total: Estimate, misses: list[MissDifference]) -> tuple[Verdict, str]:
-    """A limit on misses comes before the cost."""
+    """Give the verdict and its reason. A maximum miss rate comes before the cost."""
     limited = [(each, percent(each.limit)) for each in misses if each.limit]
     for each, limit in limited:
         if "new" in each.over_limit and _sign(each.difference) > 0:
@@ -152,5 +155,5 @@ def _verdict(total: Estimate, misses: list[MissDifference]) -> tuple[Verdict, st
 
 
 def _sign(estimate: Estimate) -> int:
-    """0 if the interval includes 0."""
+    """Return the sign of an estimate, or 0 if its interval includes 0."""
     return ((estimate.low or 0) > 0) - ((estimate.high or 0) < 0)

@@ -1,4 +1,4 @@
-"""Chooses one policy under a limit on misses, without the cases that are to show that limit.
+"""Chooses one policy under a maximum miss rate, without the cases that are to show that rate.
 
 Of several policies that are tuned on the same held-out cases, the cheapest tends to be one whose
 misses were luckiest, so its bound fails more often than it says. Policies therefore compete in a
@@ -71,7 +71,7 @@ def _foregone(policies: list[Policy], own: str | None) -> Policy | None:
 def _rehearse(
     trials: Trials, rehearsal: Trainer, policies: list[Policy], progress: Progress
 ) -> list[_Rehearsed]:
-    """Rank `policies`: first those that keep the limit, by cost, and then the rest as given."""
+    """Rank `policies`: by cost those within the maximum miss rate, and then the rest as given."""
     if not policies:
         return []
     # The first policy is mostly the slowest, and gets a core of its own.

@@ -27,14 +27,17 @@ _NAMED = 4  # tests or labels in one sentence
 
 @dataclass(frozen=True)
 class Findings:
-    """About one policy. Figures from earlier releases lack what is read here with `get`."""
+    """The findings of an evaluation about one policy.
+
+    Figures from earlier releases lack what is read here with `get`.
+    """
 
     figures: Evaluation
     row: PolicyFigures
 
     @classmethod
     def about(cls, figures: Evaluation, policy: str | None = None) -> "Findings":
-        """About `policy` if the figures have it, or else the one that they describe."""
+        """Gather the findings about `policy`, or, if the figures lack it, the one they describe."""
         rows = {row["policy"]: row for row in reversed(figures["policies"])}
         return cls(
             figures, rows.get(policy or "") or rows[figures.get("described", figures["best"])]
@@ -127,7 +130,7 @@ class Findings:
         ]
 
     def _misses(self) -> list[str]:
-        """For a few labels, the rarest first; more are left to the table."""
+        """Describe the misses of a few labels, the rarest first. More are left to the table."""
         counts = sorted(self.row["errors_by_label"].items(), key=lambda item: item[1]["cases"])
         parts = [
             f"{each['wrong']:,} of {each['cases']:,} {label} cases"
@@ -138,7 +141,7 @@ class Findings:
         return [f"It would give the wrong label to {_some(parts)}."] if len(parts) <= _NAMED else []
 
     def _money(self) -> list[str]:
-        """Spend and errors apart, since a saving on one may be paid for by the other."""
+        """Describe spend and errors apart, since a saving on one may be paid for by the other."""
         spend, errors = (mean_text(self.row[key]["mean"]) for key in ("spend", "error_cost"))
         if not self.baseline:
             return [f"{self.name} would spend {spend} a case, and its errors cost {errors}."]
@@ -180,7 +183,7 @@ class Findings:
         return f"The model was trained on {count:,} of these cases, which flatter its figures."
 
     def _loss(self) -> str | None:
-        # The table does not show how long cases wait today, so waiting is left out on all sides.
+        # The table does not show the baseline's waiting, so waiting is left out on all sides.
         own, baseline = _spend_and_errors(self.row), self.baseline
         rivals = {}
         if baseline and baseline["error_cost"]:
@@ -253,7 +256,7 @@ class Findings:
 
 
 def is_in_doubt(row: PolicyFigures) -> bool:
-    """Whether the cases that the table cannot tell of could change a policy's total noticeably."""
+    """Tell whether the cases that the table leaves open could noticeably change a total."""
     unknown = row.get("cannot_tell")
     return bool(unknown and unknown["at_stake"] > _MATERIAL * row["total_cost"]["mean"])
 

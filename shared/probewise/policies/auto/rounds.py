@@ -37,7 +37,7 @@ class Forecast(NamedTuple):
 def filled_round(
     first: Flags, savings: Floats, forecast: Forecast, tariff: Tariff, offer: Offer, row: int
 ) -> tuple[Flags, float]:
-    """A round that begins with `first`, and what the additions save beyond their price.
+    """Fill a round that begins with `first`, and say what the additions save beyond their price.
 
     `savings` (T,) are those of each test alone. The case is `row` of the offer.
     """
@@ -104,7 +104,10 @@ class _Basket:
 
 
 class _Futures:
-    """Each future draws a component as the truth, and the round's results from that."""
+    """Imagined results of a round.
+
+    Each future draws a component as the truth, and the round's results from that.
+    """
 
     def __init__(self, forecast: Forecast, tariff: Tariff) -> None:
         self._forecast, weights, labels = forecast, forecast.weights, forecast.outcomes.labels

@@ -1,4 +1,4 @@
-"""For production lines: only a broken test limit fails a unit. See docs/explanation/spec-limits.md.
+"""For production lines: only a broken spec limit fails a unit. See docs/explanation/spec-limits.md.
 
 Testing in order of the chance of failing over the price is the cheapest way to settle an OR. Here a
 test must also be worth its price, so a unit may pass before the OR is settled.
@@ -25,7 +25,10 @@ _SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not 
 
 @dataclass
 class Limits(Policy):
-    """Runs the likeliest failures first, and skips tests whose escapes cost less than they do."""
+    """A policy that runs the likeliest failures first.
+
+    It skips the tests whose escapes cost less than they do.
+    """
 
     name = "limits"
     learns_from_blanks = True
@@ -35,7 +38,7 @@ class Limits(Policy):
         problem, values = training.problem, training.values
         if not problem.has_spec_limits:
             raise InputError(
-                "the policy limits needs test limits; give --limits FILE, or limits in the "
+                "the policy limits needs spec limits; give --limits FILE, or limits in the "
                 "problem file"
             )
         cases = Batch.of_values(problem, values, np.zeros(values.shape, np.int8))
@@ -58,7 +61,10 @@ def always_read(training: Training) -> Flags:
 
 
 class _Flow:
-    """It labels every unit as passed. The model's rules overrule that where a limit is broken."""
+    """The decider of the policy `limits`, which labels every unit as passed.
+
+    The model's rules overrule that where a spec limit is broken.
+    """
 
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         problem, self._tariff = tariff.problem, tariff
@@ -101,7 +107,7 @@ class _Flow:
         )
 
     def _with_what_follows(self, gain: Floats, offer: Offer) -> tuple[Floats, Floats, Flags]:
-        """(n, T) each: gain, cost, and whether a test can be run now.
+        """Return the gain, the cost, and whether a test can be run now, each as (n, T).
 
         Tests may be worth a shared fee, or a test that must come first, only together. So a fee is
         spread over its tests by their surplus, and a first test is credited with those that wait.

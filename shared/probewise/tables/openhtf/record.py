@@ -51,12 +51,18 @@ class _Phase(BaseModel):
 
     @property
     def ending(self) -> Any:
-        """A timeout leaves None here, and an error or an abort leaves an object."""
+        """How the phase has ended.
+
+        A timeout leaves None here, and an error or an abort leaves an object.
+        """
         return (self.result or {}).get("phase_result", "CONTINUE")
 
     @property
     def is_sound(self) -> bool:
-        """One that stops the test or runs out of repeats is marked ERROR, like one that broke."""
+        """Whether the phase's values can be used.
+
+        One that stops the test or runs out of repeats is marked ERROR, like one that broke.
+        """
         if self.outcome == "ERROR":
             return self.ending in ("STOP", "REPEAT")
         return self.outcome in ("PASS", "FAIL", "SKIP") and isinstance(self.ending, str)
@@ -85,7 +91,7 @@ class Attempt:
 
 
 class Record(BaseModel):
-    """The parts that are read. The rest of a record is dropped."""
+    """The parts of an OpenHTF record that are read. The rest of a record is dropped."""
 
     dut_id: str | int
     station_id: str | None = None
@@ -94,7 +100,7 @@ class Record(BaseModel):
     phases: list[_Phase]
 
     def attempts(self) -> Iterator[Attempt]:
-        """In order, one for each measurement of each run of a phase."""
+        """Yield, in order, an attempt for each measurement of each run of a phase."""
         for phase in self.phases:
             if phase.outcome == "SKIP" and phase.ending != "REPEAT":  # a repeated run is SKIP too
                 continue
@@ -113,7 +119,7 @@ class Record(BaseModel):
 
 
 def shared_names(attempts: Iterable[Attempt]) -> set[str]:
-    """The names that more than one phase gives to a measurement."""
+    """Find the names that more than one phase gives to a measurement."""
     uses = Counter(name for name, _ in {(each.name, each.phase) for each in attempts})
     return {name for name, phases in uses.items() if phases > 1}
 

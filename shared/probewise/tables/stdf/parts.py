@@ -32,7 +32,10 @@ class Part:
 
     @property
     def has_failed(self) -> bool | None:
-        """None if the run gave no verdict, or was broken off before any test had failed."""
+        """Whether the part has failed.
+
+        It is None if the run gave no verdict, or was broken off before any test had failed.
+        """
         flags, readings = self.end.flags, self.readings.values()
         if flags & _NO_VERDICT or (flags & _ABORTED and not any(r.has_failed for r in readings)):
             return None
@@ -44,7 +47,10 @@ class Part:
 
     @property
     def reference(self) -> str:
-        """A running number is unique only within its lot, and a retested die gets a new one."""
+        """The reference that names this part's case.
+
+        A running number is unique only within its lot, and a retested die gets a new one.
+        """
         if self.wafer and self.end.position:
             return ":".join([self.lot, self.wafer, *map(str, self.end.position)])
         if self.part_id.isdecimal():
@@ -61,7 +67,10 @@ class Log:
 
 
 def stdf_files(path: Path) -> list[Path]:
-    """Empty for anything else. A folder's are known by name, and a single file also by content."""
+    """List the STDF files at `path`, of which there may be none.
+
+    A folder's files are known by name, and a single file also by content.
+    """
     if path.is_dir():
         return sorted(p for p in path.rglob("*") if _has_suffix(p) and p.is_file())
     is_stdf = _has_suffix(path) or (path.is_file() and _first_bytes(path, 4) in FIRST_BYTES)
@@ -99,7 +108,10 @@ def read_log(path: Path) -> Log:
 
 
 def _start_of(file: Path) -> int:
-    """Files are read in the order of testing, so that the latest limits and retests come last."""
+    """Return when a file's lot began.
+
+    Files are read in the order of testing, so that the latest spec limits and retests come last.
+    """
     try:
         found = read_records(_first_bytes(file, 2**16)) if file.is_file() else iter(())
         return next((each.started for each in found if isinstance(each, records.LotStart)), 0)
@@ -108,7 +120,7 @@ def _start_of(file: Path) -> int:
 
 
 def _read_file(content: bytes, log: Log) -> bool:
-    """Whether it has its closing record."""
+    """Read one file into `log`, and tell whether it has its closing record."""
     program, lot, is_closed = log.program, records.LotStart(0, ""), False
     program.start_lot()
     wafers: dict[int, records.WaferStart] = {}
@@ -170,7 +182,10 @@ def _one_each(
 
 
 def _mark_superseded(parts: list[Part]) -> None:
-    """A retest says whether it replaces the part with the same id, or with the same position."""
+    """Mark the parts that a retest has replaced.
+
+    A retest says whether it replaces the part with the same id, or with the same position.
+    """
     latest: dict[Hashable, Part] = {}
     for part in parts:
         for flag, name in ((_SAME_ID, part.part_id), (_SAME_POSITION, part.end.position)):

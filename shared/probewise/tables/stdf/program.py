@@ -78,12 +78,15 @@ class Program:
         self._attribute_count = 0
 
     def start_lot(self) -> None:
-        """Defaults hold only within the file that sets them."""
+        """Forget the defaults, since they hold only within the file that sets them."""
         for known in (self.pin_names, self._first, self._resolved):
             known.clear()
 
     def readings(self, run: Execution) -> Iterator[tuple[str, Reading]]:
-        """By attribute. None for a record that only sets defaults."""
+        """Yield the readings in a test's record, by attribute.
+
+        A record that only sets defaults has none.
+        """
         if (key := (run.number, run.setup)) not in self._resolved:
             self._resolved[key] = self._resolve(*key)
         test, (low, high, _, pins) = self._resolved[key]
@@ -108,7 +111,7 @@ class Program:
             test.has_numbers = True
             is_outside = (low is not None and value < low) or (high is not None and value > high)
             if has_failed and run.kind == "P" and not is_doubtful:
-                # Many testers never set the flags that say whether a limit itself passes.
+                # Many testers never set the flags that say whether a spec limit itself passes.
                 test.fails_at_low |= value == low
                 test.fails_at_high |= value == high
             # A doubtful value counts only as the one that has failed the part.
@@ -141,7 +144,7 @@ class Program:
         return test, terms
 
     def _names(self, test: Test, pins: tuple[int, ...], count: int) -> list[str]:
-        """By pin, if each result has a pin of its own; otherwise by position, from 1."""
+        """Name a test's results: by pin if each has its own, or else by position, from 1."""
         named = [printable(self.pin_names.get(pin, ""))[:60] or f"pin {pin}" for pin in pins]
         if not len(named) == len(set(map(folded, named))) == count:
             named = [str(position + 1) for position in range(count)]
@@ -164,7 +167,7 @@ class Program:
 
 
 def shortest(value: float) -> float:
-    """The decimal number that a single-precision one stands for: 3.385, not 3.38499999."""
+    """Return the decimal number that a single-precision one stands for: 3.385, not 3.38499999."""
     return float(str(np.float32(value)))
 
 
@@ -181,7 +184,10 @@ def _limit(own: float | None, default: float | None, as_first: int, is_absent: i
 
 
 def _unit(setup: Setup) -> str:
-    """Values are stored in the base unit. The scale only says how to show them; 2 is percent."""
+    """Return the unit of a test's values.
+
+    Values are stored in the base unit. The scale only says how to show them; 2 is percent.
+    """
     unit = printable(setup.unit)
     if unit == "%" and setup.scale == 2 and not (setup.options or 0) & 0x01:
         return "1"

@@ -3,7 +3,7 @@
 A case that the model takes to a test which was never ordered is blocked: what would have happened
 next is not in the table. No value is ever made up for it, since that would leak its label.
 
-With test limits the label itself says more. A unit that passed would have passed every test, so it
+With spec limits the label itself says more. A unit that passed would have passed every test, so it
 is never blocked. A unit that failed is followed to the end, as if it had passed the tests that it
 never got, and is unknown only if no other test catches it.
 """
@@ -30,7 +30,10 @@ _ENOUGH_SAMPLED = 20  # cases of a label, for them alone to speak for the rest
 
 @dataclass(frozen=True)
 class Replay:
-    """n cases. For a blocked one, `given` is the label that the model had reached by then."""
+    """The replay of a model on n cases.
+
+    For a blocked case, `given` is the label that the model had reached by then.
+    """
 
     round_ordered: Indices  # (n, T) as in a `Simulation`
     given: Indices  # (n,) positions of labels; the number of labels for a referral
@@ -141,7 +144,10 @@ class WeightedReplay:
         return error_costs(self.table, self.replay.given, self.replay.best_guess)
 
     def _bounded(self, value: Floats, least: Floats, most: Floats) -> Amounts:
-        """The bounds are for unknown cases. Others are taken to stay within what was seen."""
+        """Give `value` its bounds.
+
+        The bounds are for unknown cases. Others are taken to stay within what was seen.
+        """
         unknown = self.sample.unknown
         seen = value[self.sample.counts > 0]
         return Amounts(

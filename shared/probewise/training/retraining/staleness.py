@@ -35,7 +35,10 @@ class Stale(NamedTuple):
 
 
 def stale_rows(problem: Problem, past: PastCases, seed: int) -> Stale:
-    """`past` is as `retraining_table` gives it."""
+    """Find how many of the first rows are stale, and what has changed since.
+
+    `past` is as `retraining_table` gives it.
+    """
     frame, labels = rows_for_problem(problem, past.X, past.y)
     table = PastTable.of(problem, frame, labels, NOT_ORDERED, past.about["sampled"])
     history = int((past.about["time"] <= 0).sum())
@@ -58,7 +61,10 @@ def _later_starts(table: PastTable, history: int) -> Iterator[int]:
 
 
 def _changed_at(table: PastTable, start: int, history: int) -> list[str]:
-    """By the test of Kolmogorov and Smirnov, on values that were not measured for a reason."""
+    """List what has changed since row `start`.
+
+    It goes by the test of Kolmogorov and Smirnov, on values that were not measured for a reason.
+    """
     rows, problem = np.arange(len(table.labels)), table.problem
     is_routine = table.paid_for[:history].sum(axis=0) >= _ROUTINE * history
     is_fair = table.sampled[:, None] | np.outer(rows < history, is_routine)
@@ -91,7 +97,9 @@ def _folds(table: PastTable, start: int, rng: np.random.Generator) -> list[Indic
 
 
 def _loss(table: PastTable, start: int, scored: Indices, seed: int) -> float:
-    """The log loss shows a difference from far fewer cases than the cost would.
+    """Fit a model to the rows from `start` on, and return its log loss on `scored`.
+
+    The log loss shows a difference from far fewer cases than the cost would.
 
     Fully tested cases weigh as much as all others, since only they show every test.
     """

@@ -1,4 +1,4 @@
-"""Chooses the cases that show a limit. They take no part in fitting the model."""
+"""Chooses the cases that show a maximum miss rate. They take no part in fitting the model."""
 
 import math
 from typing import Literal, NamedTuple
@@ -12,7 +12,7 @@ from probewise.training.past_table import PastTable
 from probewise.wording import listed, percent
 
 _USUAL_SHARE, _MOST_SHARE = 1 / 2, 2 / 3
-_AMPLE_MISSES = 60  # with this many at the limit, more cases would hardly make the policy cheaper
+_AMPLE_MISSES = 60  # with this many at the maximum, more cases would hardly lower the cost
 
 
 class HoldOut(NamedTuple):
@@ -26,7 +26,11 @@ class HoldOut(NamedTuple):
 def hold_out(
     table: PastTable, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
 ) -> HoldOut:
-    """The latest cases if there are `times`, and otherwise a random choice of cases or groups."""
+    """Choose the cases to hold out for showing the maximum miss rate.
+
+    They are the latest cases if there are `times`, and otherwise a random choice of cases or
+    groups.
+    """
     labels = table.labels
     place = _places(labels, seed, times, groups, fit_only)
     ends = [
@@ -41,7 +45,7 @@ def hold_out(
     )
     if absent := list(np.delete(np.array(table.problem.labels, object), labels[is_fitted])):
         raise InputError(
-            f"once cases are held out to show the limit ({method} split), no case of "
+            f"once cases are held out to show the maximum miss rate ({method} split), no case of "
             f"{listed(absent)} is left to learn from. {_shortage(table, None, fit_only) or ''}",
             field="max_miss",
         )
@@ -100,7 +104,7 @@ def _last_place(places: Floats, maximum: float, confidence: float) -> float:
 
 
 def _shortage(table: PastTable, held: Indices | None, fit_only: Flags) -> str | None:
-    """Why the cases are too few to show the limit, even if the model misses none of them."""
+    """Say why the cases are too few to show the maximum miss rate, even if none is missed."""
     confidence = table.problem.confidence
     for at, maximum in max_miss_by_position(table).items():
         label, needed = table.problem.labels[at], cases_needed(maximum, confidence)

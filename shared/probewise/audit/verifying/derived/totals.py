@@ -31,7 +31,7 @@ class TotalsCheck:
         self._tally.count(case, history, Before(), self._terms.bins[model], compare_spend)
 
     def findings(self) -> Iterator[str]:
-        """Once every case has been counted."""
+        """Yield the stored totals that are wrong. Call this once every case has been counted."""
         connection, tally = self._connection, self._tally
         charges = scans.sums(connection, tables.spend, ChargeKey._fields, Charges._fields)
         yield from _compare("the spend", tally.charges, charges)
@@ -51,7 +51,7 @@ def _compare(
     expected: Mapping[Any, tuple[Any, ...]],
     found: Iterable[tuple[tuple[Any, ...], tuple[Any, ...]]],
 ) -> Iterator[str]:
-    """A total that is absent is zero."""
+    """Yield the totals that differ from those expected. A total that is absent is zero."""
     awaited = {tuple(map(str, key)): amounts for key, amounts in expected.items()}
     for key, amounts in found:
         wanted = awaited.pop(tuple(map(str, key)), (0,) * len(amounts))

@@ -1,4 +1,4 @@
-"""Finer bins for large tables: more of them in the tails, and a cut at each sharp limit."""
+"""Finer bins for large tables: more of them in the tails, and a cut at each sharp threshold."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,10 @@ class FineCuts(NamedTuple):
     thresholds: list[Indices]  # for each attribute, which of its cuts a tree found to be sharp
 
     def only(self, kept: Flags) -> "FineCuts":
-        """Every other attribute gets a single bin, and so tells nothing."""
+        """Keep the cuts of the `kept` attributes only.
+
+        Every other attribute gets a single bin, and so tells nothing.
+        """
         thresholds = [
             own if is_kept else own[:0] for own, is_kept in zip(self.thresholds, kept, strict=True)
         ]
@@ -24,7 +27,10 @@ class FineCuts(NamedTuple):
 
 
 def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
-    """Each cell counts by its `weights`."""
+    """Find the cuts that divide each attribute into fine bins.
+
+    Each cell counts by its `weights`.
+    """
     shares, sharp, each, thresholds = _shares(training), _sharp_thresholds(training), [], []
     for at, attribute in enumerate(training.problem.attributes.values()):
         column = training.values[:, at]
@@ -44,7 +50,10 @@ def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
 
 
 def _shares(training: Training) -> Floats:
-    """Half-way between even steps and a cosine's, and one more cut far out in each tail."""
+    """Choose the shares at which to cut.
+
+    They lie half-way between even steps and a cosine's, with one more cut far out in each tail.
+    """
     numbers = sum(each.kind == "number" for each in training.problem.attributes.values())
     affordable = min(
         constants.ALL_QUANTILES / max(numbers, 1),
@@ -59,7 +68,7 @@ def _shares(training: Training) -> Floats:
 def _sharp_thresholds(training: Training) -> list[Floats]:
     """For each attribute, the last value below each of its best splits in one tree on them all.
 
-    Such a tree also finds a limit that matters only beyond other limits.
+    Such a tree also finds a threshold that matters only beyond other thresholds.
     """
     step = len(training.labels) // constants.ROWS_FOR_TREES + 1
     values, labels = training.values[::step], training.labels[::step]

@@ -23,7 +23,7 @@ _MASKS = 16_384  # drawn beforehand, since that takes as long as a step
 
 
 def draw_known(worth: Floats, size: int, rng: np.random.Generator) -> Flags:
-    """(size, A) which values cases have: from few to all, and more often those of high `worth`."""
+    """Draw which (size, A) values cases have: from few to all, more often those of high `worth`."""
     levels = rng.normal(*constants.KNOWN_LOG_ODDS, size=(size, 1))
     levels[rng.random(size) < constants.FULLY_KNOWN] = np.inf
     chances = expit((levels + np.log(worth) - np.log(worth).mean()).astype(np.float32))
@@ -55,7 +55,7 @@ class NetworkTrainer:
     def resume(
         self, network: Network, recipe: NetworkRecipe, rng: np.random.Generator, progress: Progress
     ) -> Network:
-        """Goes on for a while from a network of other rows, in the same bins."""
+        """Train on for a while from a network that was fitted to other rows, in the same bins."""
         first = np.linalg.lstsq(self._coding, network.inputs, rcond=1e-3)[0]
         share = constants.RESUMED_SHARE
         shorter = recipe._replace(epochs=recipe.epochs * share, work=recipe.work * share)
@@ -64,7 +64,10 @@ class NetworkTrainer:
     def _descend(
         self, start: list[Any], recipe: NetworkRecipe, rng: np.random.Generator, progress: Progress
     ) -> Network:
-        """`start` has each layer's weights and biases in turn."""
+        """Train a network by gradient descent.
+
+        `start` has each layer's weights and biases in turn.
+        """
         parts, rows = [part.astype(np.float32) for part in start], len(self._features)
         weights, biases = parts[::2], parts[1::2]
         optimiser = _Adam([*weights, *biases])
@@ -90,7 +93,10 @@ class NetworkTrainer:
 
 
 def _steps(recipe: NetworkRecipe, rows: int, weights: int) -> int:
-    """Bounded by arithmetic and not by the clock, so that a seed gives the same model anywhere."""
+    """Choose the number of training steps.
+
+    It is bounded by arithmetic and not by the clock, so that a seed gives the same model anywhere.
+    """
     work = recipe.work * (rows / constants.NETWORK_ROWS) ** constants.WORK_POWER
     affordable = work / (weights + constants.WORK_PER_STEP)
     return max(int(min(recipe.epochs * rows / constants.BATCH, affordable)), 2 * constants.WARM_UP)
@@ -99,7 +105,7 @@ def _steps(recipe: NetworkRecipe, rows: int, weights: int) -> int:
 def gradients(
     weights: list[Singles], biases: list[Singles], features: Singles, targets: Singles
 ) -> list[Singles]:
-    """Of the mean log loss: for each layer's weights, and then for each one's biases."""
+    """Compute the gradients of the mean log loss: each layer's weights, then each one's biases."""
     first = np.maximum(features @ weights[0] + biases[0], 0)
     second = np.maximum(first @ weights[1] + biases[1], 0)
     scores = second @ weights[2] + biases[2]
@@ -113,7 +119,7 @@ def gradients(
 
 
 class _Adam:
-    """D. Kingma and J. Ba, "Adam: A Method for Stochastic Optimization"."""
+    """The optimiser of D. Kingma and J. Ba, "Adam: A Method for Stochastic Optimization"."""
 
     def __init__(self, parameters: list[Singles]) -> None:
         self._states = [(each, np.zeros_like(each), np.zeros_like(each)) for each in parameters]
@@ -134,9 +140,12 @@ class _Adam:
 
 
 def _coding(binned: BinnedRows, attribute: int, column: Floats, thresholds: Indices) -> Floats:
-    """(bins, features) of one attribute. An unknown value has zero in every feature.
+    """(bins, features) of one attribute.
 
-    A number has a constant, its size, a step at each sharp limit, and a few bumps along its range.
+    An unknown value has zero in every feature.
+
+    A number has a constant, its size, a step at each sharp threshold, and a few bumps along its
+    range.
     """
     span, size = binned.bins.span(attribute), binned.bins.sizes[attribute]
     if binned.is_category[attribute] or size <= constants.MOST_BINS_CODED_APART:

@@ -19,7 +19,7 @@ _CELLS_AT_ONCE = 250_000  # cases times labels times outcomes
 
 
 class Appraisal(NamedTuple):
-    """Of n cases and T tests, before the stopping rule has its say."""
+    """An appraisal of n cases and T tests, before the stopping rule has its say."""
 
     belief: Belief
     stop_cost: Floats  # (n,)
@@ -30,7 +30,7 @@ class Appraisal(NamedTuple):
 
 
 def gain_value(stopping: Floats, known: Indices) -> Floats:
-    """What a unit of gain is worth in money, by Equation 14. `stopping` is (2, ...)."""
+    """Return what a unit of gain is worth in money, by Equation 14. `stopping` is (2, ...)."""
     eagerness, redundancy = stopping
     value: Floats = np.maximum(eagerness / (1 + redundancy * known), constants.LEAST_GAIN_VALUE)
     return value
@@ -49,7 +49,7 @@ class GreedyPlanner:
 
     @property
     def work(self) -> int:
-        """Roughly how many multiplications take as long as appraising one case."""
+        """The rough number of multiplications that take as long as appraising one case."""
         components, outcomes = self._blend.outcomes.table.shape
         return int(components + 200 * len(self._stakes)) * int(outcomes + 400)
 
@@ -101,7 +101,10 @@ class GreedyPlanner:
         return Appraisal(belief, stop_cost, partners, gains, prices, best)
 
     def _partners(self, importance: Floats, cases: Batch, offer: Offer) -> Floats:
-        """A gate is worth nothing if what lies behind it is unavailable, or dearer than a guess."""
+        """Find the share of the other attributes' importance that is still within reach.
+
+        A gate is worth nothing if what lies behind it is unavailable, or dearer than a guess.
+        """
         is_affordable = offer.open & (offer.cost < self._blind_cost)
         beyond = importance * ~(cases.closed | (is_affordable @ self._tariff.yields > 0))
         others = importance.sum(axis=1, keepdims=True) - importance
@@ -133,7 +136,10 @@ class GreedyPlanner:
         return doubt
 
     def _prices(self, gains: Floats, offer: Offer) -> Floats:
-        """A fee is shared among the tests that incur it, in proportion to their gains."""
+        """Price the tests for planning.
+
+        A fee is shared among the tests that incur it, in proportion to their gains.
+        """
         tariff, prices = self._tariff, offer.cost.copy()
         for fee in np.flatnonzero(offer.fees_due.any(axis=0)).tolist():
             tests = tariff.incurs[:, fee] > 0

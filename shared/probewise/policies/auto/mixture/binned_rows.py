@@ -42,7 +42,10 @@ class BinnedRows:
         )
 
     def _untested(self, weights: Floats) -> Floats:
-        """(C, J) spread as the untested rows would have been, and as many as bear that out."""
+        """Estimate the (C, J) counts of the untested rows.
+
+        They are spread as those rows would have been, and are as many as bear that out.
+        """
         if not self.is_selective:
             return np.zeros_like(self.seen_counts)
         extra = np.maximum(weights - 1, 0)
@@ -58,7 +61,7 @@ class BinnedRows:
 
     @property
     def unobtainable(self) -> Floats:
-        """(A,) how often a test that was ordered gave no value."""
+        """The (A,) share of the orders of each attribute that gave no value."""
         failing: Floats = 1 - self.present.sum(axis=0) / np.maximum(self.ordered.sum(axis=0), 1)
         return failing
 
@@ -93,7 +96,7 @@ class BinnedRows:
 
     @cached_property
     def alone(self) -> Floats:
-        """(A,) mutual information with the label, less what chance would give."""
+        """The (A,) mutual information with the label, less what chance would give."""
         bins = self.bins
         rows = np.bincount(self.labels, minlength=self.label_count)[:, None]
         scale = rows / np.maximum(self._by_label(self.ordered), 1)  # (C, A) 1 if all were tested
@@ -106,7 +109,7 @@ class BinnedRows:
 
     @cached_property
     def pair_information(self) -> Floats:
-        """(A, A) how much more a pair tells than its two attributes do, where beyond chance."""
+        """The (A, A) information that a pair adds to its attributes' own, if beyond chance."""
         count = len(self.alone)
         chosen = np.sort(np.argsort(-self.alone, kind="stable")[: constants.PAIR_ATTRIBUTES])
         rows = np.flatnonzero(self.well_tested)  # a pair and its parts need the same rows
@@ -130,7 +133,7 @@ class BinnedRows:
 
     @property
     def information(self) -> Floats:
-        """(A,) what an attribute tells alone, and with its best partner."""
+        """The (A,) information of each attribute alone, plus that with its best partner."""
         information: Floats = (self.alone + self.pair_information.max(axis=1)) * self._trust
         return information
 
@@ -155,7 +158,7 @@ def _in_bins(bins: Bins, columns: Indices, present: Flags, amounts: Floats) -> A
 
 
 def well_tested(ordered: Flags) -> Flags:
-    """(n,) has about as many tests as the best tested rows."""
+    """Mark the (n,) rows that have about as many tests as the best tested rows."""
     tests = ordered.sum(axis=1)
     is_well_tested: Flags = tests >= constants.WELL_TESTED * np.quantile(
         tests, constants.BEST_TESTED
@@ -164,7 +167,10 @@ def well_tested(ordered: Flags) -> Flags:
 
 
 def _trust(weights: Floats) -> Floats:
-    """(A,) 1 for an attribute that every row has, and less the fewer rows bear its worth out."""
+    """Return the (A,) trust in each attribute's worth.
+
+    It is 1 for an attribute that every row has, and less the fewer rows bear its worth out.
+    """
     effective = weights.sum(axis=0) ** 2 / np.maximum(np.einsum("na,na->a", weights, weights), 1)
     if_all = len(weights) / (len(weights) + constants.DOUBTED_ROWS)
     trust: Floats = effective / (effective + constants.DOUBTED_ROWS) / if_all

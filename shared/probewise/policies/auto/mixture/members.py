@@ -19,7 +19,7 @@ _BARRED = -1e4  # a log chance; finite, so that a stratum without a component ca
 
 
 class Background(NamedTuple):
-    """(J,) or (k, J) the broader counts toward which components are pulled."""
+    """The broader counts, (J,) or (k, J), toward which components are pulled."""
 
     of_label: Floats
     of_all: Floats
@@ -38,8 +38,9 @@ class Family(ABC):
         self._binned, self._bins = binned, binned.bins
 
     def fit(self, label: int, rows: Indices, size: int, heeded: Flags) -> Member:
-        """Components that start at the first `size` of `rows`. The last round takes all the
-        rows of the label.
+        """Fit a mixture whose components start at the first `size` of `rows`.
+
+        The last round takes all the rows of the label.
 
         Rows are grouped by the attributes in `heeded` only, so that the components are spent on
         what is likely to be bought. The others are then estimated within each group. A row counts
@@ -64,7 +65,10 @@ class Family(ABC):
         return Member(chances, members / members.sum(), self._bins.totals(counts))
 
     def _background(self, counts: Floats, members: Floats, label: int) -> Background:
-        """A component whose rows were seldom tested is pulled toward the untested rows."""
+        """Choose the counts toward which the components are pulled.
+
+        A component whose rows were seldom tested is pulled toward the untested rows.
+        """
         binned = self._binned
         seen, untested = binned.seen_counts, binned.untested_counts
         if not binned.is_selective:
@@ -89,7 +93,7 @@ class Family(ABC):
         """(k, J) each component's chance of each bin, from its rows' counts."""
 
     def _shrunk(self, counts: Floats, of_label: Floats, of_all: Floats) -> Floats:
-        """Equation 4."""
+        """Shrink the counts toward those of the label and of all rows, by Equation 4."""
         broad = self._bins.shares(of_label + constants.LABEL_TO_ALL * of_all)
         return self._bins.shares(counts + constants.COMPONENT_TO_LABEL * broad)
 
@@ -112,7 +116,7 @@ class Histograms(Family):
 
 
 class BellCurves(Family):
-    """Numbers are normal on the scale of their ranks. Categories are counted."""
+    """A family in which numbers are normal on the scale of their ranks. Categories are counted."""
 
     def _chances(self, counts: Floats, background: Background) -> Floats:
         binned, owner = self._binned, self._bins.owner
