@@ -124,7 +124,7 @@ class Batches:
         except Exception as error:
             if database.is_outage(error):
                 raise
-            _log.error("case set aside", case_id=case.id, exc_info=error)
+            _log.error("case quarantined", case_id=case.id, exc_info=error)
             inbox.quarantine(connection, case.id, _cause(error))
             return []
 
