@@ -368,3 +368,30 @@ def test_a_case_that_workers_cannot_read_is_set_aside_and_loses_nothing(service,
         broken["id"]
     ]
     assert service.act(broken, "retry")["label"] == "sick"
+
+
+def test_a_case_with_an_unreadable_input_can_be_cancelled_and_keeps_its_reference(service, problem):
+    case = service.open(problem, reference="S-1")
+    service.sql(
+        "INSERT INTO inbox (case_id, problem, actor, input, fault) "
+        "VALUES (%s, %s, 'system', %s, 'unreadable')",
+        *(case["id"], problem, '{"kind": "unheard of"}'),
+    )
+    try:
+        again = service.http.post("/v1/cases", json={"problem": problem, "reference": "S-1"})
+        cancel = service.http.post(f"/v1/cases/{case['id']}/cancel", json={"reason": "damaged"})
+    finally:
+        service.sql("DELETE FROM inbox WHERE case_id = %s", case["id"])
+    assert (again.status_code, cancel.status_code) == (409, 202)
+
+
+def test_a_case_whose_state_is_damaged_can_be_reworked(service, problem):
+    case = service.open(problem, reference="S-1")
+    ((state,),) = service.sql("SELECT state FROM cases WHERE id = %s", case["id"])
+    service.sql("UPDATE cases SET state = '{}' WHERE id = %s", case["id"])
+    try:
+        service.open(problem, reference="S-1", supersedes=case["id"])
+        until(lambda: service.sql("SELECT fault FROM inbox WHERE case_id = %s", case["id"])[0][0])
+    finally:
+        service.sql("UPDATE cases SET state = %s WHERE id = %s", state, case["id"])
+    assert service.act(case, "retry")["status"] == "cancelled"

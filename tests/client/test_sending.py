@@ -25,7 +25,14 @@ def answered_with(*responses, retries):
 def test_a_retry_waits_as_long_as_the_service_asks_up_to_half_a_minute(pauses):
     busy = [httpx.Response(429, headers={"Retry-After": seconds}) for seconds in ("7", "900")]
     assert answered_with(*busy, httpx.Response(200), retries=2).status_code == 200
-    assert pauses == pytest.approx([7, 30], abs=0.1)
+    assert pauses == [pytest.approx(7.075, abs=0.025), pytest.approx(30.15, abs=0.05)]
+
+
+def test_pauses_double_up_to_five_seconds_and_stay_random(pauses):
+    answered_with(*[httpx.Response(503)] * 9, httpx.Response(200), retries=9)
+    longest = [0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5, 5]
+    assert all(most / 2 <= pause <= most for pause, most in zip(pauses, longest, strict=True))
+    assert len(set(pauses[-3:])) == 3
 
 
 def test_the_last_failure_is_raised_once_the_retries_are_used_up(pauses):

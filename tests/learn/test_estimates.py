@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest
 
 from probewise.errors import InputError
-from probewise.learn import AcquisitionClassifier, All, Auto, evaluate
+from probewise.learn import AcquisitionClassifier, All, evaluate
 from probewise.learn.evaluation.report import render_report
 from tests.support.samples import ERROR_COSTS, PRICES, clinic, taking_blanks_for_failures, trained
 
@@ -100,7 +100,7 @@ def test_stop_on_first_fail_does_not_flatter_the_misses():
     """Live, a good reading of d lets a unit go. In the table, one that failed earlier has no d."""
     X, _, y = line(3000, 0)
     prices, costs = {"a": 5, "b": 5, "c": 5, "d": 1}, {"FAIL": 100, "PASS": 100}
-    model = AcquisitionClassifier(prices, costs, Auto("mixture"), random_state=0).fit(X, y)
+    model = AcquisitionClassifier(prices, costs, random_state=0).fit(X, y)
     X, stopped, y = line(3000, 1)
     true_errors, row = model.simulate(X, y).mean_error_cost, scored(model, stopped, y)
     naive = taking_blanks_for_failures(model).simulate(stopped, y)

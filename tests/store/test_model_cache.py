@@ -62,3 +62,17 @@ def test_a_model_that_has_decided_is_freed_without_a_collection():
         assert mixture() is None
     finally:
         gc.enable()
+
+
+def test_a_model_that_grows_while_it_alone_is_used_pushes_out_the_idle_ones(monkeypatch):
+    monkeypatch.setattr("probewise.store.model_cache._SECONDS_BETWEEN_WEIGHINGS", -1)
+    cache, loaded = ModelCache(25_000_000), []
+
+    def use(name):
+        return cache.get(name, lambda: loaded.append(name) or file_of(big=np.zeros(1_000_000)))
+
+    use("idle")
+    use("busy").planner = np.zeros(1_500_000)
+    idle = weakref.ref(cache._weighed["idle"])
+    use("busy")
+    assert (idle(), loaded) == (None, ["idle", "busy"])

@@ -7,13 +7,13 @@ a Redis list, whose length says whether one waits.
 import hashlib
 import json
 from collections.abc import Collection
-from functools import cached_property
 from threading import Event, Lock, Thread
 from typing import Any, Literal, cast
 
 import structlog
 from redis import Redis, RedisError
 
+from probewise.broker.celery_app import celery_app
 from probewise.errors import UnavailableError
 
 Task = Literal["decide", "sweep"]
@@ -39,7 +39,7 @@ class TaskQueue:
     """The sender of Celery tasks to the workers' queues. Threads may share one."""
 
     def __init__(self, redis: Redis, url: str) -> None:
-        self._redis, self._url = redis, url
+        self._redis, self._app = redis, celery_app(url)
         self._connection: Any = None
         self._sending, self._woken = Lock(), Event()
         Thread(target=self._wake_on_request, name="tasks", daemon=True).start()
@@ -72,25 +72,21 @@ class TaskQueue:
             self._woken.clear()
             self.wake_workers_now()
 
-    @cached_property
-    def _app(self) -> Any:
-        from probewise.broker.celery_app import celery_app  # slow, and most commands send no task
-
-        return celery_app(self._url)
-
     def _send(self, task: Task, queue: str) -> None:
         with self._sending:
-            connection = self._connection = self._connection or self._app.connection_for_write()
             try:
-                connection.ensure_connection(max_retries=0)
+                self._connection = self._connection or self._app.connection_for_write()
+                self._connection.ensure_connection(max_retries=0)
                 self._app.send_task(
                     task_name(task),
                     queue=queue,
-                    connection=connection,
+                    connection=self._connection,
                     retry=False,
                     ignore_result=True,
                 )
             except Exception as error:  # Celery's, Kombu's or Redis's, which share no base class
-                self._connection = None  # after a failover, only a new one reaches the primary
-                connection.release()
+                # After a failover, only a new connection reaches the primary.
+                failed, self._connection = self._connection, None
+                if failed:
+                    failed.release()
                 raise UnavailableError(f"Redis took no task: {error}") from error

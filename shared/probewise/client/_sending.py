@@ -1,5 +1,6 @@
 """Sends a request, repeats it while its failure may pass, and raises the API's refusals."""
 
+import random
 from functools import cache, partial
 from typing import Any
 
@@ -27,30 +28,38 @@ _NAME = "probewise.client"
 def send(http: httpx.Client, request: httpx.Request, retries: int) -> httpx.Response:
     """Return the successful response, after at most `retries` further attempts."""
     attempts = stamina.retry_context(
-        on=(), attempts=retries + 1, timeout=None, wait_jitter=0.1, name=_NAME
+        on=(),
+        attempts=retries + 1,
+        timeout=None,
+        wait_initial=0.05,
+        wait_max=2.5,
+        wait_jitter=0,
+        name=_NAME,
     )
     for attempt in attempts:
         with attempt:
-            response = _send_once(http, request)
+            # stamina's own jitter vanishes at the longest wait, and beside a Retry-After. Clients
+            # that were refused together would then come back together.
+            response = _send_once(http, request, attempt.next_wait * random.uniform(1, 2))
     return response
 
 
-def _send_once(http: httpx.Client, request: httpx.Request) -> httpx.Response:
+def _send_once(http: httpx.Client, request: httpx.Request, pause: float) -> httpx.Response:
     try:
         response = http.send(request)
     except httpx.TransportError as error:
         cause = f"cannot reach Probewise at {http.base_url} ({error}); is it running?"
-        raise _try_again() from errors.UnavailableError(cause)
+        raise _try_again(pause) from errors.UnavailableError(cause)
     if response.is_success:
         return response
     if response.status_code not in _PASSING:
         raise _refusal(response)
     stated = response.headers.get("retry-after", "")
     seconds = min(int(stated), _LONGEST_RETRY_AFTER) if stated.isdecimal() else 0
-    raise _try_again(seconds) from _refusal(response)
+    raise _try_again(seconds + pause) from _refusal(response)
 
 
-def _try_again(seconds: int = 0) -> TryAgain:
+def _try_again(seconds: float) -> TryAgain:
     """Ask stamina for another attempt. When none is left, it raises this exception's cause."""
     _keep_retries_quiet()
     return TryAgain(after=seconds)

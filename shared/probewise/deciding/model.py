@@ -168,7 +168,7 @@ class Model:
 
     def _ask_policy(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         by_policy = self._decider.decide(cases, offer)
-        if SURCHARGES in self.arrays and not self.policy_class.labels_by_spec_limits:
+        if SURCHARGES in self.arrays and not self.policy_class.labels_by_limits:
             surcharges = self.arrays[SURCHARGES]
             by_policy.label = cautious_labels(by_policy, self._policy_tariff, surcharges)
         return by_policy

@@ -58,7 +58,7 @@ class Policy(ABC):
     """Whether `fit` heeds `Training.not_ordered`. Otherwise such cells are filled in for it."""
     learns_from_costs: ClassVar[bool] = False
     """Whether `fit` heeds the error costs. If so, a maximum miss rate has it fitted twice."""
-    labels_by_spec_limits: ClassVar[bool] = False
+    labels_by_limits: ClassVar[bool] = False
     """Whether only a broken spec limit fails a case. A maximum miss rate then only adds tests."""
 
     def __init_subclass__(cls) -> None:

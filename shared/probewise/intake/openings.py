@@ -25,7 +25,7 @@ from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Pa
 from probewise.intake.station_reports import StationReport
 from probewise.store import cases, held, inbox, problems
 from probewise.store.access import Caller, Scope
-from probewise.store.ids import new_case_id
+from probewise.store.ids import as_case_id, new_case_id
 from probewise.store.inbox import NewInput
 from probewise.store.rows import HeldRow, ProblemRow
 from probewise.store.unit_of_work import UnitOfWork
@@ -197,22 +197,28 @@ def _began_later(case: Case, waiting: list[inputs.Input], report: inputs.Report)
     if began := credible_time(case.tested_at, case.opened_at or now):
         return began > report.tested_at
     # Two times by the same wrong clock still tell their order.
-    station = case.station or next(e.station for e in waiting if isinstance(e, inputs.Report))
+    reported_by = (each.station for each in waiting if isinstance(each, inputs.Report))
+    station = case.station or next(reported_by, None)
     is_same_clock = station == report.station and not credible_time(report.tested_at, now)
     return is_same_clock and case.tested_at > report.tested_at
 
 
 def _check_rework(work: UnitOfWork, sender: Caller, case_id: str, rework: Case) -> str:
-    """Return the id of the case to supersede. That cancels it, unless it is labelled."""
-    (earlier,) = cases.get_each(work.connection, [(sender.scope, case_id)])
-    if earlier is None or earlier.case.problem != rework.problem:
+    """Return the id of the case to supersede. That cancels it, unless it is labelled.
+
+    Its state is read only if need be, so that a case whose state is damaged can be reworked.
+    """
+    known = as_case_id(case_id)
+    header = cases.headers_by_id(work.connection, [known]).get(known) if known else None
+    if header is None or header.problem != rework.problem:
         message = f"there is no case {quoted(case_id)} in this problem"
         raise NotFoundError(message, field="supersedes")
-    is_same_sample = rework.reference is not None and rework.reference == earlier.case.reference
-    is_over = earlier.status in ("labelled", "cancelled")
-    if not (is_same_sample or sender.may_cancel_cases or is_over):
-        raise ForbiddenError(
-            "would cancel a case with another reference, which needs the role operator",
-            field="supersedes",
-        )
-    return earlier.case.id
+    is_same_sample = rework.reference is not None and rework.reference == header.reference
+    if not (is_same_sample or sender.may_cancel_cases):
+        status = cases.get(work.connection, sender.scope, header.id).status
+        if status not in ("labelled", "cancelled"):
+            raise ForbiddenError(
+                "would cancel a case with another reference, which needs the role operator",
+                field="supersedes",
+            )
+    return header.id

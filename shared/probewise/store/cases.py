@@ -1,9 +1,11 @@
 """Case rows: creating, finding, searching and updating them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+from pydantic import ValidationError
 from sqlalchemy import (
     JSON,
     ColumnElement,
@@ -130,9 +132,16 @@ def states_and_inputs(
     waiting = select(inbox.c.input).where(inbox.c.case_id == cases.c.id).order_by(inbox.c.id)
     query = select(cases.c.state, func.array(waiting.scalar_subquery()))
     return [
-        (Case.from_json(state), list(map(INPUT.validate_json, inputs)))
+        (Case.from_json(state), list(_readable(inputs)))
         for state, inputs in connection.execute(query.where(among(cases.c.id, case_ids)))
     ]
+
+
+def _readable(inputs: Iterable[str]) -> Iterator[Input]:
+    """Pass over an input that cannot be read. It quarantines its case, and must fail no request."""
+    for text in inputs:
+        with suppress(ValidationError):
+            yield INPUT.validate_json(text)
 
 
 def revisions_of(connection: Connection, case_ids: Collection[str]) -> list[tuple[str, str, int]]:

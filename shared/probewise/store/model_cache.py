@@ -60,6 +60,8 @@ class ModelCache:
     def get(self, key: Hashable, load: Callable[[], ModelFile]) -> CachedModel:
         with self._lock:
             found = self._used.pop(key, None) or self._weighed.get(key)
+            if found:
+                self._used[key] = found
             if not found or time.monotonic() > self._weighed_at + _SECONDS_BETWEEN_WEIGHINGS:
                 self._weigh_used()
             if found:

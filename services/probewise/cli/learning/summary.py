@@ -68,7 +68,7 @@ def _say_line(model: "Model") -> None:
     problem = model.problem
     limited = sum(bool(attribute.limits) for attribute in problem.attributes.values())
     say(f"{limited} attributes have spec limits. A broken one gives {problem.fail_label}.")
-    if model.policy_class.labels_by_spec_limits:
+    if model.policy_class.labels_by_limits:
         say_notes(branch_sentences(model.arrays, problem))
     else:
         say(

@@ -31,11 +31,11 @@ def commonest_paths(weighted: WeightedReplay) -> list[PathNode]:
         for (tests, label), members in groups.items():
             share = float(weights[members].sum() / weights.sum())
             when = _results(table, run, np.array(members), done) if done and len(groups) > 1 else ""
-            node = PathNode(when=when, share=round(share, 6), then=[])
-            if tests:
-                node["order"] = [test_names[test] for test in tests]
+            order = [test_names[test] for test in tests]
+            if order:
+                node = PathNode(when=when, share=round(share, 6), order=order, then=[])
             else:
-                node["label"] = label
+                node = PathNode(when=when, share=round(share, 6), label=label, then=[])
             heappush(waiting, (-share, next(ties), node, siblings, np.array(members), done + 1))
 
     branch(roots, np.flatnonzero(weights * ~weighted.sample.unknown), 0)

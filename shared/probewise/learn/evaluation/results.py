@@ -210,8 +210,8 @@ class Evaluation(TypedDict):
     policies: list[PolicyFigures]
     best: str
     described: NotRequired[str]
-    trade_off: list[TradeOffPoint]  # this and the next are of the policy that is described
-    paths: list[PathNode]
-    limit: NotRequired[MissRateFigures]
+    limit: NotRequired[MissRateFigures]  # this and the next three are of the described policy
     choice: NotRequired[ChoiceFigures | None]
+    trade_off: NotRequired[list[TradeOffPoint]]
+    paths: NotRequired[list[PathNode]]
     source: NotRequired[Source]  # added by the command line

@@ -160,12 +160,11 @@ def _figures(
         "policies": [row for _, row in ranked],
         "best": ranked[0][0].name,
         "described": described.name,
-        "trade_off": closer.trade_off,
-        "paths": closer.paths,
     }
     if problem.max_miss:
         figures["limit"] = miss_rate_figures(trials, trial, baseline, between(looking, 0.1, 1))
         figures["choice"] = scoring.choice
+    figures["trade_off"], figures["paths"] = closer
     return figures
 
 

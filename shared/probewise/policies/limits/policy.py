@@ -32,7 +32,7 @@ class Limits(Policy):
 
     name = "limits"
     learns_from_blanks = True
-    labels_by_spec_limits = True
+    labels_by_limits = True
 
     def fit(self, training: Training) -> Arrays:
         problem, values = training.problem, training.values
