@@ -135,6 +135,13 @@ def test_a_unit_never_passes_without_a_reading_unless_that_test_does_not_always_
     assert (last.referred, "no reading" in last.reasons["summary"]) == (True, True)
 
 
+@pytest.mark.parametrize(("supply", "label"), [(3.29, "PASS"), (3.31, None)])
+def test_a_reinstated_test_comes_after_the_one_that_tells_whether_it_applies(supply, label):
+    model = trained_line().amend(reinstated=["trim"])  # it applies where supply is above 3.3
+    tests, last = work_up(model, GOOD_UNIT | {"supply": supply, "trim": None})
+    assert (tests[:2], last.label) == (("supply", "trim"), label)
+
+
 def test_a_reinstated_test_runs_for_every_unit():
     assert work_up(trained_line().amend(reinstated=["leakage"]), GOOD_UNIT)[0][0] == "leakage"
 

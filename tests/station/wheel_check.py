@@ -12,6 +12,11 @@ import json, sys
 from probewise.learn import Policy, register_policy
 from probewise.station import Station
 
+try:
+    from probewise.learn import read_table
+except ImportError as error:
+    assert "needs the whole of probewise" in str(error)
+
 problems, rows = json.load(sys.stdin)
 labels = {}
 for problem in problems:

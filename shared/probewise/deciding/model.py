@@ -206,7 +206,7 @@ class Model:
             0
         ]:
             owed = applies[:, [index]] & self._rules.orders[index] & not_run
-            ready = self.tariff.ready(owed & offer.possible, offer)
+            ready = self.tariff.ready(self._tellers_first(owed & offer.possible, decisions), offer)
             decisions.rules[:, index] = ready.any(axis=1)
             stuck[:, index] = (owed & ~offer.possible).any(axis=1)
             wanted |= ready
@@ -219,6 +219,22 @@ class Model:
         blocked = stuck.any(axis=1) & decisions.finished
         decisions.refer[blocked], decisions.decided_by[blocked] = True, DecidedBy.BLOCKED_RULE
         decisions.rules[blocked] = stuck[blocked]
+
+    def _tellers_first(self, owed: Flags, decisions: BatchDecisions) -> Flags:
+        """Put before each of the (n, T) `owed` tests the one that tells whether it applies.
+
+        Without that, the safeguards could not tell a test that does not apply from one that has
+        failed, and would refer every unit that rightly has no reading.
+        """
+        if not self._has_safeguards:
+            return owed
+        possible, pending, order = decisions.offer.possible, decisions.cases.pending, owed.copy()
+        for test, teller in decisions.by_policy.told_by.items():
+            order[:, teller] |= owed[:, test] & possible[:, teller]
+        if not self.tariff.rounds_matter:
+            for test, teller in decisions.by_policy.told_by.items():
+                order[:, test] &= ~(order[:, teller] | pending[:, teller])
+        return order
 
     def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
         labels, tests = self.problem.labels, self.tariff.tests

@@ -30,6 +30,7 @@ class PolicyDecisions:
     refer: Flags | None = None  # (n,) once it stops, whatever a referral costs
     why_refer: str = "The policy cannot give this case a label."
     does_not_apply: Flags | None = None  # (n, T) tests that have no value to give for the case
+    told_by: dict[int, int] = field(default_factory=dict)  # test -> one that tells if it applies
 
 
 class Decider(Protocol):

@@ -202,7 +202,7 @@ def test_a_request_counts_though_its_key_is_revoked_before_a_worker_takes_it_up(
 
 def test_an_export_waits_for_its_seals_and_warns_if_they_do_not_come(service, engine, tmp_path):
     export = [COMMAND, "audit", "export", "--out", tmp_path / "sealed"]
-    until(lambda: not service.sql("SELECT 1 FROM unsealed"))  # what earlier tests have left
+    sealed(service)  # what earlier tests have left
     with engine.begin() as in_the_way:
         database.be_patient(in_the_way)
         database.lock(in_the_way, database.Lock.SEALING)

@@ -104,6 +104,7 @@ class _Flow:
             refer=np.asarray(unread.any(axis=1)),
             why_refer="A test has given no reading, so its limit could not be checked.",
             does_not_apply=does_not_apply,
+            told_by=self._branches.after,
         )
 
     def _with_what_follows(self, gain: Floats, offer: Offer) -> tuple[Floats, Floats, Flags]:
