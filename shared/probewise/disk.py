@@ -1,27 +1,39 @@
 """Reading and writing whole files, with errors that name the file."""
 
-import codecs
-import gzip
 import io
 import os
-import re
 import secrets
-import zlib
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from probewise.config.caps import enforce
-from probewise.errors import InputError
+from probewise.errors import InputError, ProbewiseError
 from probewise.wording import quoted
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_UNICODE = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    *(f"utf-{n}{e}" for n in (16, 32) for e in ("", "-le", "-be")),
 )
+# One for each script. A few accents cannot tell two Latin code pages apart, so the commonest is it.
+_CODE_PAGES = (
+    "cp1252",
+    "cp1251",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "cp932",
+    "gb18030",
+    "cp949",
+    "big5",
+)
+
+
+class EncodingGuessWarning(UserWarning):
+    """A text file is not Unicode, so its encoding had to be guessed."""
 
 
 @contextmanager
@@ -43,20 +55,29 @@ def read_bytes(path: Path, cap: str) -> bytes:
     return path.read_bytes()
 
 
-def read_unpacked(path: Path, cap: str) -> bytes:
-    """Read a file as `read_bytes` does, but unpack it if it is gzipped, whatever its name."""
-    content = read_bytes(path, cap)
-    if not content.startswith(b"\x1f\x8b"):
-        return content
+@contextmanager
+def unpacking(content: bytes) -> Iterator[io.BufferedIOBase]:
+    """Open bytes that are plain, or packed by gzip, bzip2, xz or Zstandard, as a plain stream."""
+    from xopen import xopen
+
     try:
-        with gzip.open(io.BytesIO(content)) as file:
-            while file.read(2**20):  # measured first, so that a refusal takes no memory
-                enforce(cap, file.tell(), "bytes in the unpacked file")
-            size = file.tell()
-            file.rewind()
-            return file.read(size)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise InputError("this gzip file is cut short or damaged") from None
+        with xopen(io.BytesIO(content), "rb", threads=0) as file:
+            yield file  # type: ignore[misc]
+    except (ProbewiseError, MemoryError):
+        raise
+    except Exception:  # the formats' errors share no base class
+        raise InputError("this packed file is cut short or damaged") from None
+
+
+def read_unpacked(path: Path, cap: str) -> bytes:
+    """Read a file as `read_bytes` does, but unpack it if it is packed, whatever its name."""
+    content, size = read_bytes(path, cap), 0
+    with unpacking(content) as file:
+        while piece := file.read(2**20):  # measured first, so that a refusal takes no memory
+            size += len(piece)
+            enforce(cap, size, "bytes in the unpacked file")
+    with unpacking(content) as file:
+        return file.read(size)
 
 
 def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:
@@ -79,9 +100,28 @@ def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:
             draft.unlink(missing_ok=True)
 
 
-def decode(content: bytes, encoding: str | None = None) -> str:
-    """Decode text in UTF-8, UTF-16 or UTF-32, in a Windows code page, or in the given encoding."""
-    chosen = encoding or _encoding_of(content)
+def guessed_encoding(content: bytes) -> str | None:
+    """Name the encoding that text is likeliest to be in. Return None for what is not text."""
+    import chardet
+
+    found = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        compat_names=False,
+    )
+    return found["encoding"]
+
+
+def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
+    """Turn the content of the file at `path` into text, and warn if a code page is guessed."""
+    content = content.removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z
+    chosen = encoding or guessed_encoding(content)
+    if chosen is None:
+        raise InputError("this is not a text file")
+    if not encoding and chosen not in _UNICODE:
+        note = f"{path.name}: Read as {chosen}. If its letters come out wrong, give --encoding."
+        warnings.warn(note, EncodingGuessWarning, stacklevel=2)
     try:
         text = content.decode(chosen)
     except LookupError:
@@ -91,31 +131,6 @@ def decode(content: bytes, encoding: str | None = None) -> str:
         raise InputError(
             f"line {line} is not {chosen} text; name the encoding (--encoding)"
         ) from None
-    text = text.lstrip("\ufeff").rstrip("\x00\x1a")  # DOS ends a file with Ctrl-Z
     if "\x00" in text:
         raise InputError("this is not a text file: it holds NUL characters")
-    return text
-
-
-def _encoding_of(content: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    head = content[:4096]
-    for zeros, others, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
-        if head[zeros::2].count(0) > len(head) / 4 > head[others::2].count(0) * 4:
-            return encoding
-    as_utf8 = content.decode("utf-8", "replace")
-    broken = as_utf8.count("\ufffd")
-    sound = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken
-    if sound >= 4 * broken:  # UTF-8, perhaps with a damaged spot that decoding then points to
-        return "utf-8"
-    # Detectors guess badly from a few accents among ASCII, where Western Windows is far the most
-    # likely. Whole words of non-ASCII bytes mean another script, and there they do well.
-    if not re.search(rb"[\x80-\xff]{4}", content):
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    words = b" ".join(re.findall(rb"[^\s,;]*[\x80-\xff][^\s,;]*", content[:1_000_000]))
-    guess = from_bytes(words).best()
-    return guess.encoding if guess else "cp1252"
+    return text.lstrip("\ufeff")

@@ -73,7 +73,7 @@ def read_grid(
         rows = _workbook_rows(content, sheet, wanted)
     else:
         enforce("max_table_cells", _cells_in(content), "cells in the table")
-        text = decode(content, encoding)
+        text = decode(content, path, encoding)
         delimiter, lines = _delimiter_of(text, wanted), text.count("\n")
         rows = _text_rows(text, delimiter)
     filled = (row for row in rows if any(map(_is_filled, row[1])))

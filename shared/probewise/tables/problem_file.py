@@ -19,7 +19,7 @@ from probewise.wording import quoted, validated
 
 def read_problem(path: Path) -> dict[str, Any]:
     with naming(path):
-        text = decode(read_bytes(path, "max_table_bytes"))
+        text = decode(read_bytes(path, "max_table_bytes"), path)
         try:
             return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
         except tomllib.TOMLDecodeError as error:

@@ -58,7 +58,7 @@ def read_records(folder: Path) -> Grid:
 def _record(path: Path, folder: Path) -> Record:
     with naming(path.relative_to(folder)):
         try:
-            document = json.loads(decode(read_bytes(path, "max_table_bytes")))
+            document = json.loads(decode(read_bytes(path, "max_table_bytes"), path))
         except (json.JSONDecodeError, RecursionError) as error:
             raise InputError(f"this is not valid JSON: {error}") from None
         return validated(Record, document)
