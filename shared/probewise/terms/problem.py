@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from probewise.config.zones import ZoneName
 from probewise.errors import InputError
 from probewise.terms.money import Money, money_text, to_money
 from probewise.terms.values import Value, category_text, folded
@@ -237,6 +238,7 @@ class Problem(_Part):
     fallback: Literal["order-everything", "none"] | None = None  # see `fallback_in_force`
     fail_label: Category | None = None  # what a broken spec limit gives
     reinstated: tuple[Name, ...] = ()  # tests that the safety net has brought back
+    time_zone: ZoneName | None = None  # of times that state none, and of days
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:
