@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from probewise.terms.problem import Problem
-from probewise.terms.units import is_unit
+from probewise.terms.unit_spellings import is_unit
+from probewise.terms.values import COMPARATORS
 from probewise.wording import quoted
 
 _LONGEST = 200  # of a name or a unit; the patterns are slow on much longer text
@@ -46,11 +47,15 @@ def read_columns(
         else:
             skipped.append(heading)
 
+    signs = [heading for heading in skipped if COMPARATORS.get(str(row[heading]).strip())]
+    doubt = (
+        f"the row does not say which value the sign in {quoted(signs[0])} is for" if signs else None
+    )
     uses = Counter(column.name for column in columns.values())
     for heading, (name, in_heading, _) in columns.items():
         unit = units.get(heading) or beside.get(name) or in_heading
         columns[heading] = (
-            Column(name, unit)
+            Column(name, unit, doubt)
             if uses[name] == 1
             else Column(heading, unit, f"another value is for {name} too")
         )
@@ -65,10 +70,10 @@ def _whose_unit(problem: Problem, heading: str) -> str | None:
 def _with_unit(problem: Problem, heading: str) -> Column | None:
     match = _WITH_UNIT.fullmatch(heading)
     name = problem.attribute_coded(match[1]) if match else None
-    # Without a declared unit, nothing tells "glucose (mg/dL)" from "glucose (flag)".
-    if match and name and problem.attributes[name].unit:
-        return Column(name, match[2] or match[3])
-    return None
+    if not (match and name and problem.attributes[name].kind == "number"):
+        return None
+    unit = match[2] or match[3]
+    return Column(name, unit) if problem.attributes[name].unit or is_unit(unit) else None
 
 
 def _with_unnamed_unit(

@@ -1,103 +1,26 @@
-"""The UCUM codes that a unit, as an instrument prints it, can stand for.
-
-UCUM tells prefixes apart by letter case, and many instruments print capitals only. So one spelling
-can have several readings. The tables here hold only the prefixes that a unit has in practice: there
-are megavolts, but no megagrams per decilitre.
-"""
+"""The UCUM codes that a unit, as an instrument prints it, can stand for."""
 
 import re
 import unicodedata
-from collections import defaultdict
 from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
+from probewise.terms.unit_words import codes_of
+
 _MOST_READINGS = 64
-_WHOLE = {
-    "°C": "Cel",
-    "degC": "Cel",
-    "°F": "[degF]",
-    "degF": "[degF]",
-    "mm Hg": "mm[Hg]",
-    "bpm": "/min",
-}
-# As UCUM codes, most of these would mean nothing, and "ft" a femtotonne.
-_WORDS = {
-    "in": "[in_i]",
-    "ft": "[ft_i]",
-    "yd": "[yd_i]",
-    "mi": "[mi_i]",
-    "mile": "[mi_i]",
-    "lb": "[lb_av]",
-    "oz": "[oz_av]",
-    "lbf": "[lbf_av]",
-    "pct": "%",
-    "°": "deg",
-    "Å": "Ao",
-    "mmHg": "mm[Hg]",
-    **{name: f"[{name}]" for name in ("psi", "ppm", "ppb", "CFU", "PFU", "HPF", "LPF")},
-    **{f"{prefix}byte": f"{prefix}By" for prefix in ("", "k", "M", "G", "T", "Ki", "Mi", "Gi")},
-    **{f"{prefix}IU": f"{prefix}[IU]" for prefix in ("", "k", "M", "m", "u")},
-}
-_SYNONYMS = {
-    "h": "h hr hrs hour hours",
-    "min": "min mins",
-    "s": "sec secs seconds",
-    "ms": "msec",
-    "d": "d day",
-    "g": "gm",
-    "U": "unit units",
-    "cm3": "cc",
-    "mm3": "cmm cumm",
-    "Cel": "cel",
-    "dB": "db",
-    "[arb'U]": "au",
-    **{f"({prefix}mol/L)": f"{prefix}m" for prefix in "munp"},  # molar
-}
-_PREFIXES = {  # by atom; "mc" is read as "u"
-    "g": "kmunpf",
-    "L": "dcmunpf",
-    "mol": "munpf",
-    "eq": "mu",
-    "osm": "m",
-    "kat": "mun",
-    "U": "kMmu",
-    "m": "kdcmun",
-    "s": "munp",
-    "bar": "m",
-    "cal": "k",
-    "Bq": "kMG",
-    "Ohm": "kMGmu",
-    "Hz": "kMGm",
-    "Pa": "hkMGm",
-    "A": "kmunp",
-    "S": "mu",
-    **dict.fromkeys("VWJN", "kMmun"),
-    **dict.fromkeys("FH", "munp"),
-}
-_PREFIX_NAMES = {
-    "": "",
-    "kilo": "k",
-    "deci": "d",
-    "milli": "m",
-    "micro": "u",
-    "nano": "n",
-    "pico": "p",
-    "femto": "f",
-}
-_ATOM_NAMES = {"g": "gram grams", "L": "liter liters litre litres", "mol": "mol mole moles"}
 _COUNTS = {  # as in K/uL
     r"(?i:k|thou\w*|ths?|tsd)": "10*3",
-    r"(?i:m|mil\w*|mio)": "10*6",
+    r"(?i:m|mill?|millions?|mio)": "10*6",
     r"G|(?i:giga|gpt|billions?)": "10*9",
     r"T|(?i:tera|tpt)": "10*12",
 }
 _VOLUME = r"(?i:(?:mc|[dcmunpf])?l|[cm]m3|cc|cu?mm)"
-_QUALIFIERS = r"cells?|[wr]bcs?|copies|feu|ddu|creat\w*"
 _REWRITES = [
     (r"\s+per\s+", "/"),
     (r"\s*/\s*", "/"),
     (r"\bcu\.? ?mm\b", "mm3"),
+    (r"(?<=mm) (?=hg)|(?<=cm) (?=h2o)|(?<=°) |(?<=deg) ", ""),
     (r"(?:^[x*] ?|(?<![\w.]))10 ?(?:\^|\*\*?|e|~) ?\(?([+-]?\d+)\)?", r"10*\1"),
     (r"(?:^[x*] ?|^)10\((\d+)\)", r"10*\1"),
     (r"^[x*]? ?10[-. ]?([2-9]|1[0-2])(?=/)", r"10*\1"),  # a superscript that has been lost
@@ -109,72 +32,80 @@ _REWRITES = [
     (r"/(\d+) ?([a-z]+\d?)", r"/(\1.\2)"),
     (r"^(\w?g)%$", r"\1/dL"),
 ]
-_CELLS = ("cell", "cells", "wbc", "wbcs", "rbc", "rbcs")
-_TOKEN = re.compile(r"(\[.*?\]|[A-Za-z°Å]+)")
+_WORD = re.compile(r"([A-Za-z]*\[.*?\]|(?i:cmh2o)|[A-Za-z°Å]+|‰)")
+_UNIT = re.compile(r"(?=.*(?:[^\W\d_]|[%‰°$€£¥]))[^-+,.].{0,59}")
+_QUANTITY = re.compile(
+    r"(?P<number>\W{0,4}\d(?:[\d.,']| \d{3}\b){0,30}(?:[eE][-+]?\d+)?)"
+    r" ?(?P<unit>[^\d\s].*|(?<= )10\D.*)"
+)
+_PRICE = re.compile(r"(?P<before>[-<>= ]{0,3})(?P<unit>[$€£¥]) ?(?P<number>-?\d[\d.,' ]*)")
 _IN_LINE = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
 _SIGNS = str.maketrans(
-    {"\u03bc": "u", "\u039c": "u", "\u03a9": "Ohm", "\u00b7": ".", "\u00d7": "x"}
+    {"\u03bc": "u", "\u039c": "u", "\u03a9": "Ohm", "\u00b7": ".", "\u00d7": "x", "\u00ba": "°"}
+)
+
+LOGARITHM = "log"
+_QUALIFIERS = {  # those that are also written without braces, and their other spellings
+    "cells": r"cells?|[wr]bcs?|leu[ck]ocytes|erythrocytes|platelets",
+    "copies": r"copies|cop|cp",
+    "creat": r"crea(?:t|tinine?)?",
+    LOGARITHM: r"log ?(?:10)?|lg",
+    **{word: word for word in ("beats", "breaths", "ddu", "feu", "index", "inr", "ratio")},
+}
+_QUALIFIER = re.compile(
+    r" ?(?:\{(?!1[.,]73)(?P<braced>[^}]+)\}"
+    rf"|\(?(?<![a-z\[])(?P<bare>{'|'.join(_QUALIFIERS.values())})\b\)?)",
+    re.IGNORECASE,
 )
 
 
 class Spelling(NamedTuple):
-    exact: str | None  # with the letter case as it is, unless nobody would mean that
-    in_any_case: list[str]
-    counts: list[str]  # in which a leading letter is a power of ten
-    has_small_letters: bool  # capitals alone do not tell milli from mega
+    """How a printed unit can be read."""
+
+    codes: list[str]  # the plausible readings; none if one of its words is unknown
+    plain: str  # the text in ASCII and without its qualifiers, for a comparison letter by letter
     qualifiers: frozenset[str]  # what is measured, such as {FEU}; UCUM itself ignores them
-
-
-def _codes_by_word() -> dict[str, list[str]]:
-    pairs = [*_WORDS.items()]
-    pairs += ((word, code) for code, words in _SYNONYMS.items() for word in words.split())
-    pairs += ((p + atom, p + atom) for atom, some in _PREFIXES.items() for p in ("", *some))
-    pairs += ((f"mc{word[1:]}", code) for word, code in list(pairs) if word[0] == "u" == code[0])
-    pairs += (
-        (prefix_name + name, prefix + atom)
-        for prefix_name, prefix in _PREFIX_NAMES.items()
-        for atom, names in _ATOM_NAMES.items()
-        for name in names.split()
-    )
-    pairs += ((code, code) for _, code in list(pairs) if re.fullmatch(r"\[.*\]", code))
-    codes: dict[str, list[str]] = defaultdict(list)
-    for word, code in dict.fromkeys(pairs):
-        codes[word.casefold()].append(code)
-    return {**codes, "[hg]": ["[Hg]"]}
-
-
-_CODES = _codes_by_word()
 
 
 @lru_cache(maxsize=1024)
 def spelling_of(printed: str) -> Spelling:
+    """Work out which UCUM codes a printed unit can stand for."""
     text, qualifiers = _without_qualifiers(_in_ascii(printed))
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text, flags=re.IGNORECASE)
-    pieces = _TOKEN.split(text)
-    exact = [_WORDS.get(piece, piece) for piece in pieces]
-    options = [
-        _CODES.get(piece.casefold(), [code]) for piece, code in zip(pieces, exact, strict=True)
-    ]
-    # "Mg" is a megagram, but "Mg/dL" and "ML" are merely capitalised.
-    may_be_capitalised = text.isupper() or bool(re.search(f"/{_VOLUME}", text))
-    is_in_use = all(
-        code in (*known, *(each.replace("L", "l") for each in known))
-        for code, known in zip(exact, options, strict=True)
-    )
-    counts = [
-        code
-        for pattern, power in _COUNTS.items()
-        if re.fullmatch(f"(?:{pattern})/{_VOLUME}", text)
-        for code in _joined([[power], *options[2:]])
-    ]
-    return Spelling(
-        "".join(exact) if is_in_use or not may_be_capitalised else None,
-        _joined(options),
-        counts,
-        not text.isupper(),
-        qualifiers,
-    )
+    pieces = _WORD.split(text)  # words stand at the odd positions
+    options = [_readings(piece) if at % 2 else [piece] for at, piece in enumerate(pieces)]
+    codes = _joined(options)
+    for pattern, power in _COUNTS.items():
+        if re.fullmatch(f"(?:{pattern})/{_VOLUME}", text):
+            codes += _joined([[power], *options[2:]])
+    return Spelling(codes, text, qualifiers)
+
+
+def is_unit(text: str) -> bool:
+    """Tell whether a text is made of known words of units. A bare number is not."""
+    return bool(_UNIT.fullmatch(text.strip()) and spelling_of(text).codes)
+
+
+def split_unit(text: str) -> tuple[str, str | None]:
+    """Split a value such as "5.6%" or "<12 mg/dL" into its number and its unit.
+
+    Any other text comes back whole. A whole number with one letter, as in "3a", is rather a code.
+    """
+    if match := _PRICE.fullmatch(text):
+        return match["before"] + match["number"], match["unit"]
+    match = _QUANTITY.fullmatch(text)
+    if match and is_unit(match["unit"]) and not re.fullmatch(r"\d+[a-zA-Z]", text):
+        return match["number"], match["unit"]
+    return text, None
+
+
+def _readings(word: str) -> list[str]:
+    """List a word's codes. One with brackets can only be a UCUM code, known here or not."""
+    if "[" not in word:
+        return codes_of(word)
+    bare = word.replace("[", "").replace("]", "")
+    return [code for code in codes_of(bare) if code.casefold() == word.casefold()] or [word]
 
 
 def _joined(options: list[list[str]]) -> list[str]:
@@ -183,21 +114,21 @@ def _joined(options: list[list[str]]) -> list[str]:
 
 def _in_ascii(printed: str) -> str:
     text = re.sub("⁻?[⁰¹²³⁴-⁹]+", lambda power: "^" + power[0].translate(_IN_LINE), printed)
-    text = " ".join(unicodedata.normalize("NFKC", text).translate(_SIGNS).split())
-    return next((code for name, code in _WHOLE.items() if name.lower() == text.lower()), text)
+    return " ".join(unicodedata.normalize("NFKC", text.translate(_SIGNS)).translate(_SIGNS).split())
 
 
 def _without_qualifiers(text: str) -> tuple[str, frozenset[str]]:
-    found = set()
+    found: set[str] = set()
 
     def take(match: re.Match[str]) -> str:
-        name = (match["braced"] or match["bare"]).casefold()
-        found.add("cells" if name in _CELLS else name)
+        words = re.split("[ _]+", match["braced"]) if match["braced"] else [match["bare"]]
+        found.update(map(_usual_qualifier, words))
         return "1" if text[: match.start()].endswith("/") else ""
 
-    braced, bare = (
-        r"\{(?!1[.,]73)(?P<braced>[^}]+)\}",
-        rf"\(?(?<![a-z\[])(?P<bare>{_QUALIFIERS})\b\)?",
-    )
-    rest = re.sub(rf" ?(?:{braced}|{bare})", take, text, flags=re.IGNORECASE).strip()
+    rest = _QUALIFIER.sub(take, text).strip()
     return rest or "1", frozenset(found - {"#", "count"})
+
+
+def _usual_qualifier(word: str) -> str:
+    fitting = (name for name, spelled in _QUALIFIERS.items() if re.fullmatch(spelled, word, re.I))
+    return next(fitting, word.casefold())

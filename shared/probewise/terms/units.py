@@ -8,11 +8,34 @@ from typing import Any, NamedTuple
 
 from probewise.errors import UnknownValueError
 from probewise.terms.problem import Attribute, Problem
-from probewise.terms.unit_spellings import Spelling, spelling_of
+from probewise.terms.unit_spellings import LOGARITHM, Spelling, spelling_of
 from probewise.wording import quoted
 
 _RATIOS = ("[ppth]", "[ppm]", "[ppb]", "[pptr]", "[pi]")
+# These say what is counted or referred to, and never change the number.
+_HARMLESS = {"cells", "copies", "creat", "beats", "breaths", "hb", "hba1c", "ratio", "total"}
+# These do change it, but a sender who leaves one out is taken to mean the declared one.
+_OFTEN_LEFT_OUT = {"feu", "ddu"}
+# What has the dimension of something else, and yet is another quantity: rad/s is not Hz.
+_KINDS = {"rad": "angle", "deg": "angle", "Bq": "decays", "Ci": "decays"} | {
+    word: word for word in ("eq", "osm", "sr", "Gy", "Sv")
+}
 _LOADING = Lock()
+
+
+class _Unit(NamedTuple):
+    text: str
+    is_alias: bool  # the user has said what it stands for, so its letter case is meant
+
+    @property
+    def spelling(self) -> Spelling:
+        found = spelling_of(self.text)
+        if not self.is_alias or _parsed(found.plain) is None:
+            return found
+        others = [code for code in found.codes if code != found.plain]
+        if found.plain in found.codes:
+            others = [code for code in others if code.lower() != found.plain.lower()]
+        return found._replace(codes=[found.plain, *others])
 
 
 class _Route(NamedTuple):
@@ -35,15 +58,15 @@ def converted(problem: Problem, attribute: Attribute, number: float, unit: str) 
     if attribute.unit is None:
         return number
 
-    def meant(name: str) -> str:
-        return problem.unit_aliases.get(name.strip(), name.strip())
+    def read(name: str) -> _Unit:
+        alias = problem.unit_aliases.get(name.strip())
+        return _Unit(alias or name.strip(), is_alias=alias is not None)
 
     factors = [(attribute.unit, 1.0), *attribute.unit_factors.items()]
-    targets = tuple((meant(name), factor) for name, factor in factors)
-    routes = _routes(meant(unit), targets, is_alias=unit.strip() in problem.unit_aliases)
+    routes = _routes(read(unit), tuple((read(name), factor) for name, factor in factors))
     if not routes:
         raise UnknownValueError(
-            f"{quoted(unit)} cannot be converted to {quoted(attribute.unit)}; send that unit, or "
+            f"{quoted(unit)} cannot be converted to {quoted(attribute.unit)}; use that unit, or "
             "add unit_aliases or unit_factors to the problem"
         )
     if len({route.applied_to(1) for route in routes}) > 1:
@@ -56,14 +79,12 @@ def converted(problem: Problem, attribute: Attribute, number: float, unit: str) 
     return routes[0].applied_to(number)
 
 
-def is_unit(text: str) -> bool:
-    """Tell whether a text names a unit.
-
-    A bare number is a UCUM code too, but is more likely the number of a part.
-    """
-    given = spelling_of(text)
-    codes = [given.exact or "", *given.in_any_case, *given.counts]
-    return not text.strip().isdecimal() and any(_parsed(code) is not None for code in codes)
+def are_one_unit(one: str, other: str, problem: Problem) -> bool:
+    """Tell whether two spellings stand for the same unit, so that a number is the same in both."""
+    try:
+        return all(converted(problem, Attribute(unit=one), n, other) == n for n in (0.0, 1.0))
+    except UnknownValueError:
+        return False
 
 
 def is_registry_loaded() -> bool:
@@ -80,33 +101,28 @@ def load_registry() -> None:
 
 
 @lru_cache(maxsize=1024)
-def _routes(unit: str, targets: tuple[tuple[str, float], ...], *, is_alias: bool) -> list[_Route]:
+def _routes(unit: _Unit, targets: tuple[tuple[_Unit, float], ...]) -> list[_Route]:
     """Find a route for each reading of `unit` that fits. `targets` are units with their factors."""
-    for name, factor in targets:
-        if name == unit:
-            return [_Route(unit, unit, factor)]
-    given = spelling_of(unit)
+    for target, factor in targets:
+        if target.text == unit.text:
+            return [_Route(unit.text, unit.text, factor)]
+    given = unit.spelling
     wanted = [
-        (_declared_readings(declared), factor)
-        for name, factor in targets
-        if _qualifiers_agree(given, declared := spelling_of(name))
+        (declared, factor)
+        for target, factor in targets
+        if _qualifiers_agree(given.qualifiers, (declared := target.spelling).qualifiers)
     ]
-    is_case_meant = is_alias or given.has_small_letters
-    if given.exact and is_case_meant and (routes := _fitting([given.exact], wanted)):
-        return routes
-    routes = _fitting([*given.in_any_case, *given.counts], wanted)
+    for declared, factor in wanted:
+        if declared.plain == given.plain:
+            return [_Route(given.plain, given.plain, factor)]
+    routes = _fitting(given.codes, [(declared.codes, factor) for declared, factor in wanted])
+    if any(word.startswith((LOGARITHM, "ln")) for word in given.qualifiers):  # no factor fits it
+        return [route for route in routes if route.applied_to(1) == 1]
     # MIU/L is the usual way to print mIU/L, and is a million times too much for anything else.
     as_declared = [
         r for r in routes if re.match(r"m(U|\[IU\])/", r.source) and r.applied_to(1) == 1
     ]
-    alike = [_Route(unit, unit, factor) for name, factor in targets if name.lower() == unit.lower()]
-    return as_declared or routes or alike
-
-
-def _declared_readings(declared: Spelling) -> list[str]:
-    if declared.exact and _parsed(declared.exact) is not None:
-        return [declared.exact, *declared.counts]
-    return [*declared.in_any_case, *declared.counts]
+    return as_declared or routes
 
 
 def _fitting(sources: Iterable[str], wanted: list[tuple[list[str], float]]) -> list[_Route]:
@@ -123,18 +139,11 @@ def _fitting(sources: Iterable[str], wanted: list[tuple[list[str], float]]) -> l
     return routes
 
 
-def _qualifiers_agree(one: Spelling, other: Spelling) -> bool:
-    """Tell whether two units' qualifiers can mean the same quantity.
-
-    Senders often leave a qualifier out, or shorten it. Two different ones are two quantities.
-    """
-
-    def are_among(some: frozenset[str], others: frozenset[str]) -> bool:
-        return all(any(a.startswith(b) or b.startswith(a) for b in others) for a in some)
-
-    return are_among(one.qualifiers, other.qualifiers) or are_among(
-        other.qualifiers, one.qualifiers
-    )
+def _qualifiers_agree(sent: frozenset[str], declared: frozenset[str]) -> bool:
+    """Tell whether the qualifiers of a unit that is sent mean the declared quantity."""
+    if sent <= declared:
+        return declared - sent <= _HARMLESS | _OFTEN_LEFT_OUT
+    return declared <= sent and sent - declared <= _HARMLESS
 
 
 def _convert(number: float, source: str, target: str) -> float | None:
@@ -148,7 +157,7 @@ def _convert(number: float, source: str, target: str) -> float | None:
             return None
         quantity = _registry().Quantity(number * one.magnitude, one.units)
         return float(quantity.to(other.units).magnitude / other.magnitude)
-    except Exception:  # a code may parse and yet name no unit, as "mph" does; see `_parsed`
+    except Exception:  # a code may parse and yet name no unit; see `_parsed`
         return None
 
 
@@ -156,8 +165,8 @@ def _kinds(code: str, quantity: Any) -> object:
     """What must match besides the dimension: mg/g and mmol/mol are both pure numbers."""
     atoms = [_registry().Unit(name).dimensionality for name, _ in quantity.unit_items()]
     cancelled = {str(atom) for atom in atoms if atom} if quantity.dimensionless else set()
-    words = re.findall(r"\[.*?\]|eq|osm", code.replace("[iU]", "[IU]"))
-    return cancelled, sorted(filter(_is_its_own_kind, words))
+    words = re.findall(rf"\[.*?\]|{'|'.join(_KINDS)}", code.replace("[iU]", "[IU]"))
+    return cancelled, sorted(_KINDS.get(word, word) for word in words if _is_its_own_kind(word))
 
 
 def _is_its_own_kind(word: str) -> bool:
@@ -166,7 +175,7 @@ def _is_its_own_kind(word: str) -> bool:
     The converter takes [CFU], [HPF] and the like for the number 1, and an equivalent for a mole,
     although their factors depend on the method or the substance.
     """
-    if not word.startswith("["):
+    if word in _KINDS:
         return True
     return word not in _RATIOS and getattr(_parsed(word), "dimensionless", False)
 

@@ -13,8 +13,14 @@ from probewise.wording import quoted
 Value = float | str | None
 """A number, a bound such as "<0.01", a category, or None for a value that could not be obtained."""
 
-_COMPARATOR = re.compile(r"(<=|>=|<|>|≤|≥|=)?\s*(.*)", re.DOTALL)
-_SPELLED = {None: "", "=": "", "≤": "<=", "≥": ">="}
+COMPARATORS = {"=": "", "=<": "<=", "≤": "<=", "≦": "<=", "=>": ">=", "≥": ">=", "≧": ">="} | {
+    sign: sign for sign in ("<", "<=", ">", ">=")
+}
+"""The signs that may stand before a number, and how each is stored."""
+
+_COMPARATOR = re.compile(r"([<>]=|=[<>]|[<>=≤≦≥≧])?\s*(.*)", re.DOTALL)
+_POWER = re.compile(r"(?:(?<=[\d.]) ?[x*\u00d7\u00b7] ?|^)10(?:\^|\*\*)([+-]?\d+)$", re.IGNORECASE)
+_SUPERSCRIPT = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _TITRE = re.compile(r"1 ?[:/] ?([1-9]\d{0,8})", re.ASCII)
@@ -44,11 +50,20 @@ def category_text(raw: object) -> str:
 def split_comparator(text: str) -> tuple[str, str]:
     """Split a value into its comparator and the rest, as ("<", "0.01") for "< 0.01".
 
-    The comparator is empty for a plain number.
+    The comparator is empty for a plain number. Digits, signs and powers of ten come back in their
+    plain forms, such as "-1.2e3".
     """
-    match = _COMPARATOR.match(text.strip().replace("\u2212", "-"))
+    match = _COMPARATOR.match(text.strip() if text.isascii() else _in_ascii(text.strip()))
     assert match  # both groups may be empty
-    return _SPELLED.get(match[1], match[1]), match[2]
+    rest = _POWER.sub(lambda power: f"{'' if power.start() else 1}e{power[1]}", match[2])
+    return COMPARATORS.get(match[1], ""), rest
+
+
+def _in_ascii(text: str) -> str:
+    """Rewrite the digits of any script, wide signs, dashes and superscripts."""
+    text = _SUPERSCRIPT.sub(lambda power: f"^{power[0]}", text)
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2013", "-")
+    return "".join(str(unicodedata.decimal(character, character)) for character in text)
 
 
 def is_titre(raw: object) -> bool:
