@@ -4,7 +4,7 @@ import pytest
 
 from probewise.errors import InputError
 from probewise.tables.outcomes import read_outcomes
-from probewise.tables.results import read_results
+from probewise.tables.results import ResultsLayout, read_results
 from tests.support.samples import fit
 
 GLUCOSE = {"codes": ["GLU"], "unit": "mg/dL"}
@@ -53,9 +53,9 @@ def with_units(service):
     return service.publish("with-units", fit("all", problem={"attributes": attributes}))
 
 
-def read(tmp_path, text):
+def read(tmp_path, text, **layout):
     (path := tmp_path / "run.csv").write_text(text)
-    rows, notes = read_results(path, "reference", (), decimal=None, encoding=None, sheet=None)
+    rows, notes = read_results(path, ResultsLayout(**layout), lambda row: [])
     return [message for _, message in rows], notes
 
 
@@ -72,6 +72,10 @@ def read(tmp_path, text):
         ("reference,attribute,value\n,,g/L\n@,GLU,0.9", "accepted", {"glucose": 90}),
         ("reference,glucose,Unit\n@,90,ICU", "accepted", {"glucose": 90}),
         ("reference,glucose,Unit\n@,90,7", "accepted", {"glucose": 90}),
+        ("reference;glucose\n@;0,9 g/L", "accepted", {"glucose": 90}),
+        ("reference,attribute,op,value\n@,GLU,<,20", "accepted", {"glucose": "<20"}),
+        ("reference,glucose,op\n@,20,<", "held", {}),
+        ("reference,glucose (mg/dL)\n@,0.9 g/L", "held", {}),
         ("reference,glucose,unit\n@,5,mmol/L", "held", {}),
         ("reference,glucose,iron,unit,age\n@,0.9,9,g/L,61", "held", {"age": 61}),
     ],
@@ -105,6 +109,41 @@ def test_what_the_reader_passes_over_is_noted(tmp_path):
 def test_ids_that_a_spreadsheet_has_rounded_are_refused(tmp_path, id):
     (path := tmp_path / "run.csv").write_text(f"reference;outcome\n{id};sick\n")
     with pytest.raises(InputError, match="a spreadsheet has rounded"):
-        read_results(path, "reference", (), decimal=None, encoding=None, sheet=None)
+        read_results(path, ResultsLayout(), lambda row: [])
     with pytest.raises(InputError, match="a spreadsheet has rounded"):
         read_outcomes(path, None, None, encoding=None, sheet=None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("reference,iron,code\n@,9,F\n@,8,X", "'code' varies from result to result"),
+        ("reference,iron,iron flag\n@,9,>", "'iron flag' has '>'"),
+        ("reference,iron,Run\n@,9,2030-01-25 11:00", "'Run' holds dates or times"),
+        ("reference,iron,observed_at\n@,9,yesterday", "row 2, column 'observed_at': 'yesterday'"),
+        ("reference,iron,observed_at\n@,9,03/04/2020", "choose with --dates"),
+        ("reference,age,iron,status\n@,61,,final\n@,,,withdrawn", "row 3 has the status"),
+    ],
+)
+def test_nothing_is_posted_from_a_file_that_is_not_understood(
+    service, with_units, name, tmp_path, text, cause
+):
+    case = service.open(with_units, reference=name)
+    (tmp_path / "run.csv").write_text(text.replace("@", name))
+    done = service.command("results", "post", tmp_path / "run.csv", "--problem", with_units)
+    assert (done.returncode, service.settled(case["id"])["values"]) == (2, {})
+    assert cause in done.stderr
+
+
+def test_the_later_of_two_results_counts_by_the_columns_of_its_date_and_time(
+    service, with_units, name, tmp_path
+):
+    case = service.open(with_units, reference=name)
+    (tmp_path / "run.csv").write_text(
+        "Sample,Test,Result,Date,Time,Reference\n"
+        f"{name},iron,11,25.01.2020,11:00,9-30\n{name},iron,1.1,25.01.2020,09:00,9-30\n"
+    )
+    options = ["--long", "sample,test,result", "--time", "date", "--time", "time"]
+    service.command("results", "post", tmp_path / "run.csv", "--problem", with_units, *options)
+    assert service.settled(case["id"])["values"] == {"iron": 11}
+    assert len(service.history(case, "result")) == 2

@@ -240,8 +240,8 @@ COLUMNS = ["id", "test", "value", "unit"]
 
 
 def test_one_row_per_result_becomes_one_row_per_case(read):
-    with pytest.warns(UserWarning, match="2 results repeat|'who' varies") as notes:
-        table = read(LONG, long=COLUMNS, time="seen")
+    with pytest.warns(UserWarning, match="2 results repeat") as notes:
+        table = read(LONG, long=COLUMNS, time="seen", ignore=["who"])
     assert {name: listed(cells) for name, cells in table.items()} == {
         "glucose": [90, 150, "<40", None],
         "strep": ["negative", None, FAILED, None],
@@ -249,7 +249,7 @@ def test_one_row_per_result_becomes_one_row_per_case(read):
         "label": ["well", "sick", "sick", "well"],
     }
     assert (table.index.tolist(), table.attrs["units"]) == ([2, 4, 7, 9], {"glucose": "mg/dL"})
-    assert len(notes) == 2
+    assert len(notes) == 1
 
 
 def test_the_problem_tells_units_codes_and_which_repeat_counts(read):
@@ -263,7 +263,7 @@ def test_the_problem_tells_units_codes_and_which_repeat_counts(read):
 
 
 def test_without_times_the_later_row_is_the_later_result(read):
-    assert read(LONG, long=COLUMNS)["glucose"].iloc[1] == 140
+    assert read(LONG, long=COLUMNS, ignore=["seen", "who"])["glucose"].iloc[1] == 140
 
 
 @pytest.mark.parametrize(
@@ -282,4 +282,4 @@ def test_without_times_the_later_row_is_the_later_result(read):
 )
 def test_a_long_table_that_is_unclear_is_refused_with_its_cause(read, old, new, cause):
     with pytest.raises(InputError, match=cause):
-        read(LONG.replace(old, new), long=COLUMNS)
+        read(LONG.replace(old, new), long=COLUMNS, ignore=["seen", "who"])

@@ -55,16 +55,6 @@ SAME = {
 }
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content):
-        path = tmp_path / "file.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
-
-
 def assert_expected(path):
     table = read_table(path, label="label").reset_index(drop=True)
     pd.testing.assert_frame_equal(table, EXPECTED, check_dtype=False, check_exact=True)
@@ -97,7 +87,8 @@ def test_a_footer_is_passed_over_with_a_note(saved):
 
 def test_another_script_in_a_windows_code_page_is_recognised(saved):
     rows = "".join(f"{n},здоровый пациент\n{n},больной человек\n" for n in range(9))
-    table = read_table(saved(f"возраст,label\n{rows}".encode("cp1251")))
+    with pytest.warns(UserWarning, match="file.csv: Read as cp1251"):
+        table = read_table(saved(f"возраст,label\n{rows}".encode("cp1251")))
     assert set(table["label"]) == {"здоровый пациент", "больной человек"}
 
 
@@ -113,6 +104,20 @@ def test_another_script_in_a_windows_code_page_is_recognised(saved):
         (CLEAN.replace("label", "result"), "unknown column 'label'"),
         ("a;label\n1,234;x\n2,500;y\n", "'1,234' could be 1234 or 1.234"),
         ("a;label\n1.234;x\n2.500;y\n", "'1.234' could be 1.234 or 1234"),
+        (CLEAN.replace("980", "NONE"), "row 3, column 'count': 'NONE' is not a number"),
+        (CLEAN.replace("41,red", "41,#REF!"), "row 3, column 'colour': '#REF!' stands in place"),
+        (CLEAN + "66\n", "row 7 has 1 cells"),
+        ("0,,1.5,10,\n" + CLEAN, "row 1 holds values, but stands above the header in row 2"),
+        (",a,label\n*,1,x\n,2,y\n", "column 1 has '.' in row 2, but no name"),
+        ("a,label\n~1.5,x\n~2.5,y\n~4,x\n", "'~1.5' is not a number"),
+        ("a,label\n1.5 ± 0.1,x\n2.5 ± 0.2,y\n", "'1.5 ± 0.1' is not a number"),
+        ("a,sign,label\n1,<,x\n2,=,y\n", "column 'sign': '<' belongs to a value"),
+        ("a,label\n5.6%,x\n0.081,y\n", "row 3: has no unit, while other results of 'a' are in '%'"),
+        ("a,label\n5.6 mg/dL,x\n0.3 mmol/L,y\n", "'mmol/L' cannot be converted to 'mg/dL'"),
+        (
+            "a,label\nV,\n5.5 mV,x\n6.5 mV,y\n1,x\n2,x\n3,y",
+            "in 'mV' by its cell, but is said to be in 'V'",
+        ),
         ("a,label\n", "no rows"),
         ("\n\n", "empty"),
         (b"PK\x03\x04 not a workbook", "not a workbook"),
@@ -134,6 +139,43 @@ def test_bounds_stay_bounds_and_signs_stay_categories(saved):
     assert table["tsh"].tolist()[:2] == ["<0.01", 2.5]
     assert np.isnan(table["tsh"].iloc[2])
     assert table["strip"].tolist() == ["-", "+", "None"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers", "unit"),
+    [
+        ("5.6%|8.1 %|7%", [5.6, 8.1, 7], "%"),
+        ("5%|8%", [5, 8], "%"),
+        ("500 mL|2.9 L|300 mL", [500, 2900, 300], "mL"),
+        ("<0.5 mg/dL|1.5mg/dL", ["<0.5", 1.5], "mg/dL"),
+        ("4.5 x10^9/L|7.1 x10^9/L", [4.5, 7.1], "x10^9/L"),
+        ("$1,200.50|-$3", [1200.5, -3], "$"),
+        ("1.2\u00d710³|1.5 x 10^-2|10^4|2E2", [1200, 0.015, 10000, 200], None),
+        ("3.2-|\u22124|- 5|\u20136", [-3.2, -4, -5, -6], None),
+        ("\uff11\uff12.\uff15|\u0663\u0664|=<5|\u22676", [12.5, 34, "<=5", ">=6"], None),
+        ("6.2 H|2.9L|4", [6.2, 2.9, 4], None),
+    ],
+)
+def test_numbers_are_read_as_people_write_them(saved, cells, numbers, unit):
+    table = read_table(saved("a\tlabel\n" + "".join(f"{c}\tx\n" for c in cells.split("|"))))
+    assert (table["a"].tolist(), table.attrs.get("units", {}).get("a")) == (numbers, unit)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "1a|2a|3b",
+        "5 mg|10 mg",
+        "0-2|2-5|5-10",
+        "1st|2nd|3rd",
+        "2.1.3a|2.2.0b",
+        "AA|Aa|aa",
+        "CcDEe|ccDee",
+    ],
+)
+def test_codes_with_digits_or_a_telling_letter_case_stay_categories(saved, cells):
+    table = read_table(saved("a\tlabel\n" + "".join(f"{c}\tx\n" for c in cells.split("|"))))
+    assert table["a"].tolist() == cells.split("|")
 
 
 def test_text_that_was_guarded_for_a_spreadsheet_reads_back_as_it_was(saved):
@@ -171,6 +213,7 @@ def test_a_groups_fee_is_the_difference_of_the_two_costs(saved, content):
         ("3.10", "3.00", "fee of group 'blood' 2.20, but an earlier row 2.10"),
         ("3.10", "9.00", "cost_in_group is more than cost"),
         (",cost,", ",price,", "no column 'cost'"),
+        ("7.27,blood,5.17", "$7.27,blood,€5.17", "use one currency"),
     ],
 )
 def test_a_faulty_price_list_is_refused_with_its_cause(saved, old, new, cause):

@@ -1,9 +1,11 @@
 """`probewise cases` and `probewise results`."""
 
 from collections import Counter
+from collections.abc import Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option, Typer
@@ -14,7 +16,7 @@ from probewise.cli.reading import Decimal, Encoding, ProblemName, Sheet, moment
 from probewise.client import Case, Client, Event
 from probewise.client._paths import problem_path
 from probewise.errors import InputError, NotFoundError
-from probewise.wording import quoted
+from probewise.wording import quoted, unknown
 
 cases = Typer(name="cases", help="Search cases, and read their histories.")
 results = Typer(name="results", help="Post results from an instrument's file.")
@@ -133,6 +135,18 @@ def post(
     reference_column: Annotated[
         str, Option(metavar="COLUMN", help="The column that names the case.")
     ] = "reference",
+    long: Annotated[
+        str | None,
+        Option(metavar="COLUMNS", help="For one row per result: CASE,ATTRIBUTE,VALUE[,UNIT]."),
+    ] = None,
+    time: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="When it was measured. Repeat it for a date and a time."),
+    ] = None,
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        Option(metavar="ORDER", help="day-first or month-first, for dates such as 03/04/2030."),
+    ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")
     ] = None,
@@ -142,14 +156,22 @@ def post(
     sheet: Sheet = None,
 ) -> None:
     """Post a CSV, workbook or STDF. Posting twice changes nothing. Exits 1 if a result is held."""
-    from probewise.tables.results import read_results
+    from probewise.tables.results import ResultsLayout, read_results
 
-    rows, notes = read_results(
-        file, reference_column, ignore or (), decimal=decimal, encoding=encoding, sheet=sheet
+    layout = ResultsLayout(
+        reference_column,
+        long.split(",") if long else (),
+        time or (),
+        dates == "day-first" if dates else None,
+        ignore or (),
+        decimal,
+        encoding,
+        sheet,
     )
-    for note in notes:
-        complain(f"note: {file.name}: {note}")
     with Client() as client:
+        rows, notes = read_results(file, layout, partial(_unused_in, client, problem))
+        for note in notes:
+            complain(f"note: {file.name}: {note}")
         answers = client.post_results({"problem": problem, **result} for _, result in rows)
     outcomes = [
         {"row": row, **answer.model_dump()} for (row, _), answer in zip(rows, answers, strict=True)
@@ -168,3 +190,16 @@ def post(
             cells = "1 cell" if count == 1 else f"{count:,} cells"
             say(f"Skipped {cells} of the column {quoted(column)}, which the problem does not use.")
     raise typer.Exit(1 if held else 0)
+
+
+def _unused_in(client: Client, name: str | None, row: Mapping[str, object]) -> list[str]:
+    """List the headings of a row that the named problem does not use, or that no problem does."""
+    from probewise.intake.columns import read_columns
+    from probewise.terms.problem import Problem
+
+    found = {each["name"]: each["definition"] for each in client.items("/v1/problems")}
+    if name is not None and name not in found:
+        raise unknown("problem", name, found, "--problem")
+    problems = map(Problem.model_validate, [found[name]] if name else found.values())
+    skipped = [read_columns(problem, row, {})[1] for problem in problems]
+    return [heading for heading in row if all(heading in each for each in skipped)]

@@ -26,6 +26,9 @@ def post(
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="If it is not called outcome or label.")
     ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")
+    ] = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -33,7 +36,9 @@ def post(
     """Post a CSV or workbook. Posting it twice changes nothing. Exits 1 if a row is refused."""
     from probewise.tables.outcomes import read_outcomes
 
-    rows = read_outcomes(file, reference_column, label, encoding=encoding, sheet=sheet)
+    rows = read_outcomes(
+        file, reference_column, label, ignore=ignore or (), encoding=encoding, sheet=sheet
+    )
     for note in rows.notes:
         complain(f"note: {file.name}: {note}")
     with Client() as client:

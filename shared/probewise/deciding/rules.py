@@ -8,7 +8,7 @@ import numpy as np
 from probewise.deciding.arrays import Flags, Indices
 from probewise.deciding.batch import Batch, Encoder, Known, incidence
 from probewise.terms.problem import Condition, Problem, Rule
-from probewise.terms.values import Value, folded
+from probewise.terms.values import Value
 
 
 class RuleTable:
@@ -35,8 +35,8 @@ class RuleTable:
         most_codes = max((len(attribute.categories) for attribute in attributes), default=0)
         self._allowed = np.zeros((len(self._on_categories), most_codes + 1), bool)
         for allowed, at in zip(self._allowed, self._on_categories, strict=True):
-            codes = attributes[at].codes_by_spelling
-            allowed[[codes[folded(category)] for category in conditions[at].one_of]] = True
+            for category in conditions[at].one_of:
+                allowed[attributes[at].category_code(category)] = True
 
     def applying(self, cases: Batch) -> Flags:
         """Tell, as (n, R) flags, whether all the conditions of each rule hold."""

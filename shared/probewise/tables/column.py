@@ -12,7 +12,12 @@ from numpy.typing import NDArray
 
 from probewise.errors import InputError
 from probewise.tables.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
-from probewise.tables.frames import commonest_spellings, holds_numbers
+from probewise.tables.frames import (
+    are_measurements,
+    category_key,
+    commonest_spellings,
+    holds_numbers,
+)
 from probewise.tables.grid import Cell
 from probewise.tables.numerals import (
     MISSING,
@@ -23,8 +28,9 @@ from probewise.tables.numerals import (
     readings,
     settled,
 )
-from probewise.tables.spreadsheet import from_text
-from probewise.terms.values import category_text, folded
+from probewise.tables.spreadsheet import from_text, is_error
+from probewise.terms.unit_spellings import split_unit
+from probewise.terms.values import COMPARATORS, category_text, folded
 from probewise.wording import listed, quoted
 
 Values = NDArray[np.float64] | NDArray[np.object_]
@@ -34,6 +40,8 @@ _FLAGGED = re.compile(
     rf"(?:{_FLAG} )?(?P<number>[^a-z]*?\d)(?: ?[(\[]?(?:{_FLAG}|(?<=[ (\[])[AN])[)\]]?){{0,2}}",
     re.IGNORECASE,
 )
+# One number and no word before it, as in "~5.5", "(3.2)", "45y" or "5.1 ± 0.2", but not "2nd".
+_ABOUT_A_NUMBER = re.compile(r"\W*(?P<number>\d+(?:[.,]\d+)?)(?!st|nd|rd|th)(?:\D*| ?(?:±|\+/-).*)")
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,7 @@ class Column:
         self.name = name
         self._own_words, self._of_results = own_words, of_results
         self._is_text = categories is not None or not of_results
+        self._declared_categories = tuple(categories or ())
         self._categories = {folded(category) for category in categories or ()}
         self._row_numbers: list[Sequence[int]] = []
         self._plain: list[NDArray[np.float64]] = []
@@ -126,7 +135,7 @@ class Column:
     def _readings(self) -> dict[str, Readings]:
         """The readings of each text that is not a blank among numbers. A word has none."""
         return {
-            text: _readings_without_flag(text)
+            text: _readings_without_flag(text) or readings(split_unit(text)[0])
             for text in self._odd
             if not self._blank(text, among_numbers=True)
         }
@@ -147,12 +156,43 @@ class Column:
                 counts.append(len(self._odd[text]))
             else:
                 words.append(len(self._odd[text]))
+        if self._has_measurements_among_words():
+            return True
         if not numbers:  # then "-" or "invalid" is a result
             return all(self._blank(text, among_numbers=False) for text in self._odd)
-        has_unflagged = plain.size > np.isnan(plain).sum() or any(map(readings, self._readings))
-        if not has_unflagged and not any(number % 1 for number in numbers):
-            return False  # codes such as 12H and 24H
+        has_bare = plain.size > np.isnan(plain).sum() or any(
+            readings(text.removesuffix("%").strip()) for text in self._readings
+        )
+        if not (has_bare or are_measurements(numbers)):
+            return False  # codes such as 12H and 24H, or 5 mg and 10 mg
         return holds_numbers(numbers, sum(counts), words)
+
+    def _has_measurements_among_words(self) -> bool:
+        """Tell whether most of the words are measurements in a form that cannot be read.
+
+        As categories they would lose their order, and match no later value.
+        """
+        words = [text for text, found in self._readings.items() if not found]
+        matches = filter(None, map(_ABOUT_A_NUMBER.fullmatch, words))
+        numbers = [float(match["number"].replace(",", ".")) for match in matches]
+        return 2 * len(numbers) > len(words) + 1 and are_measurements(sorted(set(numbers)))
+
+    @property
+    def row_numbers(self) -> NDArray[np.intp]:
+        return np.concatenate(self._row_numbers)
+
+    def units(self) -> NDArray[np.object_] | None:
+        """Return the unit that each cell is written with, or None if no cell has one."""
+        if all(map(_readings_without_flag, self._readings)):
+            return None
+        units = np.full(self._size, None, object)
+        for text in self._readings:  # beside "500 mL", the L of "2.9 L" is no flag
+            units[self._odd[text]] = None if readings(text) else split_unit(text)[1]
+        return units
+
+    def _refusal(self, text: str, position: int, why: str) -> InputError:
+        where = f"row {self.row_numbers[position]}, column {quoted(self.name)}"
+        return InputError(f"{quoted(text)} {why}", field=where)
 
     @property
     def marks(self) -> set[Mark]:
@@ -164,6 +204,10 @@ class Column:
         A bound, a category and `UNOBTAINABLE` are text.
         """
         blanks = {text: self._blank(text, among_numbers=self.is_numeric) for text in self._odd}
+        for text in filter(is_error, self._odd):
+            if not blanks[text] and folded(text) not in self._categories:
+                why = "stands in place of a value; mend the cell, or name it with --missing"
+                raise self._refusal(text, self._odd[text][0], why)
         values = self._numbers(marks) if self.is_numeric else self._words(blanks)
         if failed := [text for text, blank in blanks.items() if blank == UNOBTAINABLE]:
             values = values.astype(object)
@@ -175,17 +219,22 @@ class Column:
         words = np.full(self._size, np.nan, object)
         is_plain = ~np.isnan(plain)
         words[is_plain] = [category_text(number) for number in plain[is_plain]]
-        spelled = commonest_spellings((text, len(rows)) for text, rows in self._odd.items())
-        for text, rows in self._odd.items():
-            if not blanks[text]:
-                words[rows] = spelled[folded(text)]
+        texts = [text for text in self._odd if not blanks[text]]
+        signs = [text for text in texts if COMPARATORS.get(text)]
+        if signs and not self._is_text and all(text in COMPARATORS for text in texts):
+            why = "belongs to a value; write it in that value's cell, as in <10"
+            raise self._refusal(signs[0], self._odd[signs[0]][0], why)
+        key = category_key(self._declared_categories)
+        spelled = commonest_spellings(((text, len(self._odd[text])) for text in texts), key)
+        for text in texts:
+            words[self._odd[text]] = spelled[key(text)]
         return words
 
     def _numbers(self, marks: DecimalMarks) -> Values:
         own_marks = self.marks
 
         def read(text: str, position: int) -> float | str:
-            found = _readings_without_flag(text)
+            found = self._readings.get(text) or readings(text)
             usual = marks.usual if "." in text else set()
             plain = found and settled(found, marks.given, own_marks, marks.in_file, usual)
             if not found:
@@ -203,10 +252,7 @@ class Column:
                 why = "is too large"
             else:
                 return plain if plain[0] in "<>" else float(plain)
-            row = np.concatenate(self._row_numbers)[position]
-            raise InputError(
-                f"{quoted(text)} {why}", field=f"row {row}, column {quoted(self.name)}"
-            )
+            raise self._refusal(text, position, why)
 
         values = np.concatenate(self._plain)
         grouped = np.flatnonzero(np.concatenate(self._maybe_grouped))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from probewise.terms.values import category_text, folded, is_titre, read_number
 from probewise.wording import listed, quoted, validated
 
 _MOST_CODES = 10  # more different whole numbers than this are not codes for categories
+_ALLELES = re.compile(r"(?:d?([a-z])\1)+d?")
 
 
 def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -85,10 +86,11 @@ def described(name: str, column: pd.Series, declared: Attribute, unit: str | Non
         found = {"kind": "number", "titre": titre, "unit": declared.unit or unit}
         return validated(Attribute, dict(declared) | found, [f"column {quoted(name)}"])
     seen = [(category_text(raw), count) for raw, count in counts.items()]
+    key = category_key(declared.categories)
     spellings = commonest_spellings(
-        (text, count) for text, count in seen if not _blank_of(text, among_numbers=False)
+        ((text, count) for text, count in seen if not _blank_of(text, among_numbers=False)), key
     )
-    spellings |= {folded(category): category for category in (*passing, *declared.categories)}
+    spellings |= {key(category): category for category in (*passing, *declared.categories)}
     enforce(
         "max_categories",
         len(spellings),
@@ -103,12 +105,35 @@ def described(name: str, column: pd.Series, declared: Attribute, unit: str | Non
     )
 
 
-def commonest_spellings(counted: Iterable[tuple[str, int]]) -> dict[str, str]:
-    """Find, for each word, whatever its letter case, the spelling that is used most."""
+def category_key(declared: Collection[str]) -> Callable[[str], str]:
+    """Make the function that gives all spellings of one category the same text.
+
+    Letter case counts among the `declared` categories that differ in nothing else. It also does in
+    pairs of alleles, such as Aa or CcEe, unless they are declared.
+    """
+    counts = Counter(map(folded, set(declared)))
+
+    def key(text: str) -> str:
+        plain = folded(text)
+        is_case_meant = counts[plain] > 1 or (not counts[plain] and _ALLELES.fullmatch(plain))
+        return f"{plain} {text}" if is_case_meant else plain
+
+    return key
+
+
+def commonest_spellings(
+    counted: Iterable[tuple[str, int]], key: Callable[[str], str] = folded
+) -> dict[str, str]:
+    """Find, for each word's `key`, the spelling that is used most."""
     totals: Counter[str] = Counter()
     for text, count in counted:
         totals[text] += count
-    return {folded(text): text for text in sorted(totals, key=lambda text: (totals[text], text))}
+    return {key(text): text for text in sorted(totals, key=lambda text: (totals[text], text))}
+
+
+def are_measurements(numbers: Sequence[float]) -> bool:
+    """Tell whether different `numbers` are no codes, because they are many or have decimals."""
+    return len(numbers) > _MOST_CODES or any(number % 1 for number in numbers)
 
 
 def holds_numbers(numbers: Sequence[float], cells: int, words: Sequence[int]) -> bool:
@@ -117,11 +142,9 @@ def holds_numbers(numbers: Sequence[float], cells: int, words: Sequence[int]) ->
     It goes by the column's different `numbers`, the `cells` that hold them, and how often each word
     occurs.
 
-    It is if most cells are numbers. Words can also crowd out numbers that are plainly
-    measurements, because there are many different ones or they have decimals.
+    It is if most cells are numbers. Words can also crowd out numbers that are plainly measurements.
     """
-    are_measurements = len(numbers) > _MOST_CODES or any(number % 1 for number in numbers)
-    return cells >= sum(words) or (are_measurements and len(numbers) > len(words))
+    return cells >= sum(words) or (are_measurements(numbers) and len(numbers) > len(words))
 
 
 def _holds_titres(counts: Mapping[Any, int]) -> bool:
@@ -195,7 +218,7 @@ def _encode_column(column: pd.Series, attribute: Attribute) -> Sequence[Any]:
     encoded = np.zeros((len(distinct) + 1, len(Cells._fields)))
     encoded[-1] = np.nan, 0, True, False  # pandas gives a missing value the code -1
     for code, raw in enumerate(distinct):
-        is_category = isinstance(raw, str) and folded(raw) in attribute.codes_by_spelling
+        is_category = isinstance(raw, str) and attribute.category_code(raw) is not None
         blank = None if is_category else _blank_of(raw, among_numbers=is_number)
         try:
             value, side = encode_value(attribute, None if blank else raw)

@@ -13,11 +13,11 @@ from probewise.config.caps import enforce
 from probewise.disk import decode, read_unpacked
 from probewise.errors import InputError
 from probewise.progress import Progress
-from probewise.tables import workbook
 from probewise.tables.numerals import MISSING, readings
-from probewise.tables.spreadsheet import from_text
+from probewise.tables.spreadsheet import from_text, is_error
 from probewise.tables.stated_terms import StatedTerms
 from probewise.tables.times import is_moment
+from probewise.tables.workbooks.reading import SIGNATURES, read_sheets
 from probewise.terms.values import folded, tidy
 from probewise.wording import listed, quoted
 
@@ -69,7 +69,7 @@ def read_grid(
     content = read_unpacked(path, "max_table_bytes")
     wanted = {folded(name) for name in expect}
     delimiter, lines = None, None
-    if content.startswith(workbook.SIGNATURES):
+    if content.startswith(SIGNATURES):
         rows = _workbook_rows(content, sheet, wanted)
     else:
         enforce("max_table_cells", _cells_in(content), "cells in the table")
@@ -87,6 +87,9 @@ def read_grid(
         notes.append(f"There is no header, so the columns are called x0 to {names[-1]}.")
     else:
         names, body = [from_text(tidy(_text(cell))) for cell in head[start][1]], head[start + 1 :]
+        _refuse_values_above(head[:start], head[start])
+        if body and delimiter is None:
+            body = [*_without_merged_headings(body[0], head[start]), *body[1:]]
     header = [name for name in names if name]
     if twice := [name for name, count in Counter(map(folded, header)).items() if count > 1]:
         raise InputError(
@@ -156,19 +159,24 @@ def _delimiter_of(text: str, wanted: set[str]) -> str:
 
 
 def _workbook_rows(content: bytes, sheet: str | None, wanted: set[str]) -> Iterator[Row]:
-    sheets = workbook.read_sheets(content, sheet)
-    filled = [name for name, rows in sheets.items() if rows]
+    sheets = {name: each for name, each in read_sheets(content, sheet).items() if each.rows}
     fitting = [
         name
-        for name in filled
-        if any(wanted <= {folded(str(cell)) for cell in row} for row in sheets[name][:_HEAD_ROWS])
+        for name, each in sheets.items()
+        if any(wanted <= {folded(str(cell)) for cell in row} for row in each.rows[:_HEAD_ROWS])
     ]
     if len(fitting) > 1:
         raise InputError(
             f"the sheets {listed(fitting)} could each be the table; name one (--sheet)"
         )
-    for name in (fitting or filled)[:1]:
-        for number, cells in enumerate(sheets[name], start=1):
+    for name in (fitting or list(sheets))[:1]:
+        rows, hidden = sheets[name]
+        if unseen := [at + 1 for at in sorted(hidden) if at < len(rows) and set(rows[at]) - {""}]:
+            raise InputError(
+                f"row {listed(unseen)} is hidden or filtered out, so it may not be meant to "
+                "count; show it, or delete it"
+            )
+        for number, cells in enumerate(rows, start=1):
             yield number, [typed_cell(cell) for cell in cells]
 
 
@@ -187,6 +195,26 @@ def _header_position(head: list[Row], wanted: set[str]) -> int:
     wide = [position for position, width in enumerate(widths) if width >= usual]
     named = [position for position, hit in enumerate(hits) if hit and widths[position] > usual / 2]
     return max(named, key=lambda p: (hits[p], widths[p] >= usual)) if named else wide[0]
+
+
+def _without_merged_headings(row: Row, header: Row) -> list[Row]:
+    """Empty the cells under the header that are merged with it. Nothing may be left of the row."""
+    cells = [
+        "" if cell == heading else cell for cell, heading in zip(row[1], header[1], strict=True)
+    ]
+    return [(row[0], cells)] if any(map(_is_filled, cells)) else []
+
+
+def _refuse_values_above(rows: list[Row], header: Row) -> None:
+    """Refuse a row above the header that is more than a title, such as a row of spec limits."""
+    width = sum(map(_is_filled, header[1]))
+    for number, cells in rows:
+        numbers = sum(bool(readings(tidy(_text(cell)))) for cell in cells)
+        if numbers > 1 and 2 * numbers >= width:
+            raise InputError(
+                f"row {number} holds values, but stands above the header in row {header[0]}; "
+                "move it below, or remove it"
+            )
 
 
 def _lacks_header(head: list[Row], start: int, wanted: set[str]) -> bool:
@@ -210,14 +238,15 @@ def _body(rows: Iterable[Row], names: list[str], notes: list[str]) -> Iterator[R
     # Only a first column may go without a name: it is the row index that pandas and R write.
     unnamed = [position for position in range(1, width) if not names[position]]
     lone: list[Row] = []  # short rows of one cell: a footer, unless more of the table follows
+    row_names: set[str] = set()  # in a first column without a name
     for number, cells in rows:
         first = _text(cells[0]).strip()
         if first == names[0] and [tidy(_text(cell)) for cell in cells[:width]] == names[:width]:
             continue
         if not any(map(_is_filled, cells[1:])) and width > 1:
-            if first.startswith("#"):
+            if first.startswith("#") and not is_error(first):
                 continue
-            if len(cells) < width and len(lone) < _FOOTER_ROWS:
+            if len(cells) < width and len(lone) < _FOOTER_ROWS and not readings(first):
                 lone.append((number, cells))
                 continue
         if lone or len(cells) < width or any(map(_is_filled, cells[width:])):
@@ -226,6 +255,10 @@ def _body(rows: Iterable[Row], names: list[str], notes: list[str]) -> Iterator[R
         for position in unnamed:
             if _is_filled(cells[position]):
                 raise InputError(f"column {position + 1} has a value in row {number}, but no name")
+        if first and not (names[0] or first.isdecimal()):
+            if first in row_names or not any(map(str.isalnum, first)):
+                raise InputError(f"column 1 has {quoted(first)} in row {number}, but no name")
+            row_names.add(first)
         yield number, cells[:width] if len(named) == width else [cells[p] for p in named]
     notes += [
         f"Row {number} ({quoted(cells[0])}) is not part of the table." for number, cells in lone

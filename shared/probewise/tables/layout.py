@@ -6,14 +6,13 @@ from functools import cached_property
 from itertools import islice
 
 from probewise.errors import InputError
-from probewise.tables.blanks import UNOBTAINABLE
-from probewise.tables.column import Column, DecimalMarks, OwnWords, Values
+from probewise.tables.column import Column, DecimalMarks, OwnWords
 from probewise.tables.grid import Grid, Row
 from probewise.tables.numerals import Mark
+from probewise.tables.unused import Ignored
 from probewise.terms.problem import Attribute, Problem
-from probewise.terms.units import converted
-from probewise.terms.values import folded, number_value, read_number
-from probewise.wording import quoted, unknown
+from probewise.terms.values import folded
+from probewise.wording import unknown
 
 _ROWS_AT_ONCE = 10_000
 
@@ -57,8 +56,8 @@ class Layout:
         return {folded(name) for name in (self.label, self.time, *self.about) if name}
 
     @cached_property
-    def ignored(self) -> set[str]:
-        return set(map(folded, self.ignore))
+    def ignored(self) -> Ignored:
+        return Ignored(self.ignore)
 
     @cached_property
     def priced(self) -> set[str]:
@@ -71,7 +70,7 @@ class Layout:
 
     def passes_over(self, name: str) -> bool:
         is_wanted = not self.only_priced or folded(name) in self.priced | self.descriptions
-        return folded(name) in self.ignored or not is_wanted
+        return name in self.ignored or not is_wanted
 
     def declared(self, name: str) -> Attribute:
         return self._declared.get(folded(name), Attribute())
@@ -83,7 +82,7 @@ class Layout:
         is_category = is_named or declared.categories or declared.kind == "category"
         return Column(
             name,
-            OwnWords(set(map(folded, self.missing)), set(map(folded, self.unobtainable))),
+            OwnWords(_words_for(name, self.missing), _words_for(name, self.unobtainable)),
             categories=declared.categories if is_category else None,
             of_results=folded(name) not in self.descriptions,
         )
@@ -94,28 +93,10 @@ class Layout:
         # A comma can only be the decimal mark of a comma-separated file if something shows it.
         return DecimalMarks(given, in_file, {"."} if grid.delimiter == "," else set())
 
-    def in_unit(self, name: str, values: Values, unit: str, target: str) -> Values:
-        """Convert the `values` of a column from `unit` to the unit `target`."""
-        if folded(unit) == folded(target):
-            return values
-        attribute = self.declared(name).model_copy(update={"unit": target})
 
-        def convert(value: float | str) -> float | str:
-            comparator, number = read_number(value)
-            try:
-                number = converted(self.problem, attribute, number, unit)
-            except InputError:
-                raise InputError(
-                    f"{quoted(unit)} cannot be converted to {quoted(target)}; give this attribute "
-                    "its unit and unit_factors in the problem file, or add unit_aliases",
-                    field=quoted(name),
-                ) from None
-            return number_value(comparator, float(f"{number:.12g}"))
-
-        changed = {v: convert(v) for v in set(values[values == values]) - {UNOBTAINABLE}}
-        result = values.copy()
-        result[:] = [changed.get(value, value) for value in values]
-        return result
+def _words_for(name: str, words: Iterable[str]) -> set[str]:
+    """Fold the user's words for one column. One that is written COLUMN=WORD is for that alone."""
+    return {folded(word).removeprefix(f"{folded(name)}=") for word in words}
 
 
 def column_named(name: str, header: Sequence[str]) -> str:

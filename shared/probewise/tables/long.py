@@ -14,12 +14,15 @@ from probewise.tables.column import Column, Values
 from probewise.tables.frames import commonest_spellings
 from probewise.tables.grid import Cell, Grid, Row
 from probewise.tables.layout import Layout, column_named, in_batches
-from probewise.tables.numerals import MISSING
+from probewise.tables.numerals import MISSING, comparator_column, with_comparator
+from probewise.tables.one_unit import in_one_unit
 from probewise.tables.spreadsheet import check_ids, from_text
-from probewise.tables.times import read_times
+from probewise.tables.times import is_moment, read_times
+from probewise.tables.unused import Unused, refuse_unless_harmless
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed, quoted
 
+_TIMES_TO_JUDGE_BY = 200
 _USUAL_NAMES = {
     "CASE": r"sample|specimen|accession|case|patient|serial|barcode|reference|dut|(^|_)id$",
     "ATTRIBUTE": r"test|attribute|analyte|assay|parameter|measurement|component|code",
@@ -61,40 +64,37 @@ def read_long(grid: Grid, layout: Layout) -> pd.DataFrame:
     assert layout.long
     names = [column_named(name, grid.header) for name in layout.long]
     rows = _as_frame(grid)
-    cases = case_ids(rows[names[0]])
-    case_of_row, ids = pd.factorize(cases)
+    case_of_row, ids = pd.factorize(case_ids(rows[names[0]]))
     first_rows = np.unique(case_of_row, return_index=True)[1]
     times = np.zeros(len(rows))
     if layout.time and folded(layout.time) in map(folded, grid.header):
-        times = _row_times(rows[column_named(layout.time, grid.header)], case_of_row)
-    for name in layout.ignore:
-        column_named(
-            name, [*grid.header, *_texts(rows[names[1]]).unique(), *layout.problem.attributes]
-        )
+        times = _row_times(rows[column_named(layout.time, grid.header)], case_of_row, layout)
+    tests = _texts(rows[names[1]]).unique()
+    layout.ignored.require_among([*grid.header, *tests, *layout.problem.attributes])
 
+    further = [name for name in grid.header if name not in names and name not in layout.ignored]
+    if signs := comparator_column({name: rows[name].unique() for name in further}):
+        rows[names[2]] = list(map(with_comparator, rows[signs], rows[names[2]]))
+        further.remove(signs)
     results = _rows_by_attribute(rows[names[1]], rows[names[2]], layout)
     enforce("max_attributes", len(results), "attributes")
     columns = {name: layout.column(name) for name in results}
     for name, positions in results.items():
         columns[name].extend(rows[names[2]].to_numpy()[positions], rows.index[positions])
-    of_cases = {
-        name: _case_column(name, rows, case_of_row, times, layout, grid.notes)
-        for name in grid.header
-        if name not in names and folded(name) not in layout.ignored
-    }
-    others = {name: column for name, column in of_cases.items() if column}
+    used = _used_columns(rows[further], case_of_row, results, layout, grid.notes)
+    others = {name: _case_column(rows[name], case_of_row, times, layout) for name in used}
     if twice := set(map(folded, columns)) & set(map(folded, [names[0], *others])):
         raise InputError(f"{listed(sorted(twice))} is the name of both a test and a column")
 
     marks = layout.decimal_marks(grid, [*columns.values(), *others.values()])
     series: dict[str, Any] = {}
-    units: dict[str, str] = {}
+    units: dict[str, str | None] = {}
     repeats = 0
     for name, positions in results.items():
-        values = columns[name].values(marks)
-        if len(names) == 4 and columns[name].is_numeric:
-            values, unit = _in_one_unit(name, values, rows[names[3]].iloc[positions], layout)
-            units |= {name: unit} if unit else {}
+        stated = _filled_texts(rows[names[3]].iloc[positions]) if len(names) == 4 else None
+        values, units[name] = in_one_unit(
+            columns[name], columns[name].values(marks), stated, layout
+        )
         use_first = layout.declared(name).retest == "first"
         counted = _counted(values, case_of_row[positions], times[positions], use_first)
         series[name] = np.full(len(ids), np.nan, values.dtype)
@@ -105,11 +105,12 @@ def read_long(grid: Grid, layout: Layout) -> pd.DataFrame:
             f"{repeats:,} results repeat a test of the same case. The latest value counts, unless "
             'the attribute has retest = "first".'
         )
-    series |= {name: column.values(marks) for name, column in others.items()}
+    for name, column in others.items():
+        series[name], units[name] = in_one_unit(column, column.values(marks), None, layout)
     series[names[0]] = ids.to_numpy(object)
     table = pd.DataFrame(series, index=rows.index[first_rows])
-    if units:
-        table.attrs["units"] = units
+    if any(units.values()):
+        table.attrs["units"] = {name: unit for name, unit in units.items() if unit}
     return table
 
 
@@ -151,13 +152,13 @@ def _filled_texts(cells: pd.Series) -> pd.Series:
     return texts.mask(texts.str.casefold().isin(MISSING))
 
 
-def _row_times(cells: pd.Series, case_of_row: Indices) -> Floats:
+def _row_times(cells: pd.Series, case_of_row: Indices, layout: Layout) -> Floats:
     """Read each row's time.
 
     A row without a time has that of its case's row before, or else after.
     """
     texts = _filled_texts(cells).groupby(case_of_row).ffill().groupby(case_of_row).bfill()
-    return read_times(texts)
+    return read_times(texts, layout.problem.time_zone)
 
 
 def _rows_by_attribute(tests: pd.Series, values: pd.Series, layout: Layout) -> dict[str, Indices]:
@@ -169,70 +170,72 @@ def _rows_by_attribute(tests: pd.Series, values: pd.Series, layout: Layout) -> d
     wanted = {
         text: names[folded(text)]
         for text in texts.unique()
-        if text
-        and folded(text) not in layout.ignored
-        and not layout.passes_over(names[folded(text)])
+        if text and text not in layout.ignored and not layout.passes_over(names[folded(text)])
     }
     attributes = texts.map(wanted).to_numpy()
     positions = pd.Series(attributes).groupby(attributes).indices
     return {name: positions[name] for name in wanted.values()}
 
 
-def _case_column(
-    name: str,
-    rows: pd.DataFrame,
+def _used_columns(
+    further: pd.DataFrame,
     case_of_row: Indices,
-    times: Floats,
+    results: dict[str, Indices],
     layout: Layout,
     notes: list[str],
-) -> Column | None:
-    """A further column, with one cell for each case. None if it is passed over."""
-    is_wanted = folded(name) in layout.descriptions | layout.priced
-    if layout.priced and not is_wanted:
-        notes.append(f"Column {quoted(name)} has no price, and is passed over.")
-        return None
-    texts = _filled_texts(rows[name])
+) -> list[str]:
+    """Choose the further columns that are read. Any other must be harmless."""
+    has_repeats = any(len(np.unique(case_of_row[rows])) < len(rows) for rows in results.values())
+    # Where most cases have one row, nothing shows that a column is the same for all of a case.
+    has_long_cases = np.median(np.bincount(case_of_row)) > 1
+    used, unused = [], []
+    for name, cells in further.items():
+        if folded(name) in layout.descriptions | layout.priced:
+            used.append(name)
+            continue
+        codes = _spelling_codes(cells)
+        filled = pd.Series(codes).where(codes >= 0).groupby(case_of_row)
+        differs_in_a_case = bool((filled.nunique() > 1).any())
+        if not (layout.priced or differs_in_a_case):
+            used.append(name)  # there are no prices yet, so it may be an attribute
+            continue
+        # A cell that is filled on one row of a case, and empty on the next, says something too.
+        varies = bool((filled.nunique(dropna=False) > 1).any())
+        varies |= not has_long_cases and len(np.unique(codes)) > 1
+        distinct = _filled_texts(cells).dropna().unique()
+        if varies and not has_repeats and all(map(is_moment, distinct[:_TIMES_TO_JUDGE_BY])):
+            varies = False  # times only tell which of two results counts
+        unused.append(Unused(name, distinct, varies))
+    refuse_unless_harmless(unused, results)
+    notes += [f"Column {quoted(each.name)} has no price, and is passed over." for each in unused]
+    return used
+
+
+def _spelling_codes(cells: pd.Series) -> Indices:
+    """Number the different texts of a column, whatever their letter case. An empty cell is -1."""
+    texts = _filled_texts(cells)
+    plain = texts.map({text: folded(text) for text in texts.dropna().unique()})
+    codes: Indices = pd.factorize(plain)[0]
+    return codes
+
+
+def _case_column(cells: pd.Series, case_of_row: Indices, times: Floats, layout: Layout) -> Column:
+    """Read a further column, with one cell for each case."""
+    name, codes = str(cells.name), _spelling_codes(cells)
     # Each case's earliest filled cell, or else its earliest empty one.
-    by_case = np.lexsort([times, texts.isna(), case_of_row])
+    by_case = np.lexsort([times, codes < 0, case_of_row])
     chosen = by_case[np.unique(case_of_row[by_case], return_index=True)[1]]
-    codes = pd.factorize(texts.map({text: folded(text) for text in texts.dropna().unique()}))[0]
     differs = (codes >= 0) & (codes != codes[chosen][case_of_row])
     if differs.any() and folded(name) != folded(layout.time or ""):
-        if not is_wanted:
-            notes.append(f"Column {quoted(name)} varies within a case, and is passed over.")
-            return None
-        one, other = chosen[case_of_row[differs.argmax()]], differs.argmax()
+        pair = _texts(cells.iloc[[chosen[case_of_row[differs.argmax()]], differs.argmax()]])
         raise InputError(
-            f"rows {rows.index[one]} and {rows.index[other]} are of one case, but have "
-            f"{quoted(texts.iloc[one])} and {quoted(texts.iloc[other])}",
+            f"rows {pair.index[0]} and {pair.index[1]} are of one case, but have "
+            f"{quoted(pair.iloc[0])} and {quoted(pair.iloc[1])}",
             field=f"column {quoted(name)}",
         )
     column = layout.column(name)
-    column.extend(rows[name].to_numpy()[chosen], rows.index[chosen])
+    column.extend(cells.to_numpy()[chosen], cells.index[chosen])
     return column
-
-
-def _in_one_unit(
-    name: str, values: Values, cells: pd.Series, layout: Layout
-) -> tuple[Values, str | None]:
-    """The values in the declared unit, or else in their commonest; and that unit."""
-    has_value = pd.notna(values) & (values != UNOBTAINABLE)
-    units = _filled_texts(cells).where(has_value)
-    counts = units.value_counts()
-    if counts.empty:
-        return values, None
-    target = layout.declared(name).unit or str(counts.index[0])
-    unstated = has_value & units.isna()
-    if unstated.any() and len(set(map(folded, [target, *counts.index]))) > 1:
-        raise InputError(
-            f"has no unit, while other results of {quoted(name)} are in {listed(counts.index)}",
-            field=f"row {unstated.idxmax()}",
-        )
-    values = values.copy()
-    for unit in counts.index:
-        rows = (units == unit).to_numpy()
-        values[rows] = layout.in_unit(name, values[rows], unit, target)
-    return values, target
 
 
 def _counted(values: Values, cases: Indices, times: Floats, use_first: bool) -> Indices:

@@ -1,12 +1,13 @@
 """Numbers in tables, where only the neighbours tell whether a comma groups digits or ends them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Literal
 
 from probewise.errors import InputError
-from probewise.terms.values import split_comparator
+from probewise.tables.workbooks.formats import unmistakable
+from probewise.terms.values import COMPARATORS, category_text, split_comparator
 from probewise.wording import quoted
 
 Mark = Literal[".", ","]
@@ -18,8 +19,11 @@ MISSING = frozenset(
 )
 """No value, in a column of any kind."""
 
-MISSING_NUMBER = frozenset({"-", "--", "\u2013", "\u2014", ".", "none", "nil", "missing"})
-"""No value among numbers. Among categories these may mean something: "-" is a negative test."""
+MISSING_NUMBER = frozenset({"-", "--", "\u2013", "\u2014", ".", "missing"})
+"""No value among numbers. Among categories these may mean something: "-" is a negative test.
+
+"None" and "nil" are not here, since among counts they mean zero as often as no value.
+"""
 
 
 @cache
@@ -41,6 +45,9 @@ def readings(text: str) -> Readings:
     The result is empty if it is neither.
     """
     comparator, digits = split_comparator(text.removeprefix("'"))  # a spreadsheet's "keep as text"
+    digits = re.sub(
+        r"^([\d.,' ]*\d)-$|^- (?=\d)", r"-\1", digits
+    )  # as ledgers write it, or typists
     found: Readings = {}
     marks: tuple[Mark, ...] = (".", ",")
     for mark in marks:
@@ -84,3 +91,19 @@ def plain_number(text: str, marks: set[Mark], delimiter: str | None) -> str:
             f"{quoted(text)} could be {' or '.join(found.values())}; choose with --decimal"
         )
     return plain
+
+
+def comparator_column(columns: Mapping[str, Iterable[object]]) -> str | None:
+    """Find the one column that holds nothing but signs such as < and =, if there is just one."""
+    texts = {name: set(map(category_text, cells)) - {""} for name, cells in columns.items()}
+    found = [name for name, signs in texts.items() if signs and signs.issubset(COMPARATORS)]
+    return found[0] if len(found) == 1 else None
+
+
+def with_comparator(sign: str | float, value: str | float) -> str | float:
+    """Put the sign from a column of its own before a value, unless the value has it already."""
+    comparator = COMPARATORS.get(category_text(sign))
+    if not comparator:
+        return value
+    text = value.strip() if isinstance(value, str) else unmistakable(value)
+    return text if split_comparator(text)[0] == comparator else comparator + text

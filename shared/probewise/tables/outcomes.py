@@ -1,6 +1,7 @@
 """Reads a table of cases and their true labels into the items that the API takes."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from probewise.errors import InputError
 from probewise.tables.grid import read_grid
 from probewise.tables.layout import column_named
 from probewise.tables.spreadsheet import check_ids
+from probewise.tables.unused import Ignored, Unused, refuse_unless_harmless
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed
 
@@ -26,18 +28,27 @@ def read_outcomes(
     reference_column: str | None,
     label_column: str | None,
     *,
+    ignore: Collection[str] = (),
     encoding: str | None,
     sheet: str | None,
 ) -> OutcomeRows:
     """Read a file of outcomes.
 
-    A row with an empty label has no outcome yet. Other columns are passed over.
+    A row with an empty label has no outcome yet. Other columns are passed over, unless they seem
+    to say whether an outcome counts.
     """
     with naming(path):
         expect = [reference_column or "reference", label_column or "outcome"]
         grid = read_grid(path, expect=expect, encoding=encoding, sheet=sheet)
         columns = _columns(grid.header, reference_column, label_column)
         lines = list(grid.rows)
+        ignored = Ignored(ignore)
+        ignored.require_among(grid.header)
+        refuse_unless_harmless(
+            Unused(name, {cells[at] for _, cells in lines})
+            for at, name in enumerate(grid.header)
+            if name not in columns.values() and name not in ignored
+        )
         for name in (columns[field] for field in ("case_id", "reference") if field in columns):
             check_ids((cells[grid.header.index(name)] for _, cells in lines), name)
         rows = {

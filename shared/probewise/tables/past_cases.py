@@ -80,7 +80,7 @@ def read_past_cases(
     `labels` is a second file, with a row for each case and the column of labels.
     """
     for role, column in roles.named.items():
-        if folded(column) in layout.ignored:
+        if column in layout.ignored:
             raise InputError(f"the column of the {role} cannot be left out", field="--ignore")
     layout = replace(layout, label=roles.label, time=roles.time, suggests_long=True)
     with naming(path):
@@ -100,6 +100,7 @@ def read_past_cases(
             table = read_rows(grid, layout)
     with naming(path):
         columns = {role: column_named(name, list(table)) for role, name in roles.named.items()}
+    with naming(labels or path):
         may_lack_labels = bool(exported or layout.long or labels)
         table = _labelled(table, columns["label"], may_lack_labels, grid.notes)
     about = {role: table[name] for role, name in columns.items()}
@@ -119,7 +120,8 @@ def label_column(path: Path, layout: Layout) -> str:
         found = [
             name
             for name, *cells in zip(grid.header, *rows, strict=True)
-            if folded(name) not in {*layout.priced, *layout.ignored, _GIVEN_LABEL}
+            if folded(name) not in {*layout.priced, _GIVEN_LABEL}
+            and name not in layout.ignored
             and _mostly_among(labels, cells)
         ]
         if len(found) != 1:
@@ -147,8 +149,8 @@ def _with_usual_columns(
     roles: Roles, header: list[str], exported: dict[str, str], layout: Layout
 ) -> tuple[Roles, list[str]]:
     """`roles` with the columns that are known by name, and the export's columns without a role."""
-    taken = {*map(folded, roles.named.values()), *layout.ignored, *layout.priced}
-    free = [name for name in header if folded(name) not in taken]
+    taken = {*map(folded, roles.named.values()), *layout.priced}
+    free = [name for name in header if folded(name) not in taken and name not in layout.ignored]
 
     def if_free(name: str | None) -> str | None:
         return next((column for column in free if folded(column) == name), None)
@@ -173,7 +175,7 @@ def _with_columns_of_records(roles: Roles, grid: Grid, layout: Layout) -> tuple[
     else:  # the spec limits say nothing of another label
         grid.stated = grid.stated.without_spec_limits()
     group = grid.stated.group
-    if group and not roles.group and group not in layout.ignored | layout.priced:
+    if group and not roles.group and group not in layout.ignored and group not in layout.priced:
         roles = replace(roles, group=group)
         grid.notes.append(f"Validation keeps each {group} together.")
     taken = {*map(folded, roles.named.values()), *layout.priced}
@@ -196,7 +198,7 @@ def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataF
                 "it must share one column with the table, which names the case; it shares "
                 + (listed(shared) or "none")
             )
-        own = [name for name in layout.ignore if folded(name) in map(folded, second.header)]
+        own = layout.ignored.matching(second.header)
         as_wide = replace(layout, long=None, about=[*layout.about, key], suggests_long=False)
         by_case = read_rows(second, replace(as_wide, ignore=own))
         by_case[key] = case_ids(by_case[key].fillna(""))
@@ -204,7 +206,8 @@ def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataF
         if (twice := by_case[key].duplicated()).any():
             raise InputError(f"row {twice.idxmax()} contradicts an earlier row of its case")
     with naming(path):
-        rest = [name for name in layout.ignore if name not in own or name in grid.header]
+        in_both = layout.ignored.matching(grid.header)
+        rest = [name for name in layout.ignore if name not in own or name in in_both]
         table = read_rows(grid, replace(layout, about=[*layout.about, in_first], ignore=rest))
         in_first = column_named(in_first, grid.header)
         ids = case_ids(table[in_first].fillna(""))

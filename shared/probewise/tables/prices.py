@@ -35,6 +35,7 @@ def read_prices(
         if grid.notes:  # a lone name under the list is a test without a price, not a footer
             raise InputError(f"{grid.notes[0]} Give it a cost, or remove it.")
         amounts = [row[key] for _, row in rows for key in _COLUMNS[1::2] if key in row]
+        _refuse_two_currencies(amounts, [row.get("currency", "") for _, row in rows])
         marks = marks_in_use(decimal, (readings(_bare(a)) for a in amounts if isinstance(a, str)))
 
         def amount(number: int, row: dict[str, Cell], key: str) -> Decimal:
@@ -79,6 +80,13 @@ def write_empty_prices(path: Path, attributes: Iterable[str]) -> None:
         raise InputError("this file exists, and is left as it is", field=str(path))
     rows = [_COLUMNS, *([name, "", "", ""] for name in attributes)]
     write_bytes(path, "".join(csv_lines(rows)).encode())
+
+
+def _refuse_two_currencies(amounts: list[Cell], stated: list[Cell]) -> None:
+    signs = {c for amount in amounts for c in str(amount) if unicodedata.category(c) == "Sc"}
+    for currencies in (signs, {category_text(cell).upper() for cell in stated} - {""}):
+        if len(currencies) > 1:
+            raise InputError(f"the prices are in {listed(sorted(currencies))}; use one currency")
 
 
 def _bare(text: str) -> str:

@@ -4,25 +4,33 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Collection
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from probewise.disk import naming
 from probewise.errors import InputError
 from probewise.tables.grid import Cell, Grid, read_grid
+from probewise.tables.layout import column_named
 from probewise.tables.numerals import (
     MISSING,
     MISSING_NUMBER,
     Mark,
+    comparator_column,
     marks_in_use,
     plain_number,
     readings,
+    with_comparator,
 )
 from probewise.tables.spreadsheet import check_ids
 from probewise.tables.stdf.parts import stdf_files
 from probewise.tables.stdf.table import read_stdf_results
+from probewise.tables.times import as_iso, is_moment
+from probewise.tables.unused import Ignored, Unused, is_about_a_person, refuse_unless_harmless
+from probewise.terms.unit_spellings import split_unit
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed, quoted
 
@@ -30,20 +38,33 @@ _NAMING = ("case_id", "order_id", "reference")
 _ABOUT = ("problem", "status", "id", "observed_at", "instrument")
 _LONG = ("attribute", "value", "unit")
 _UNITS = re.compile(r"units?|uom", re.IGNORECASE)
+_NOT_MEASURED_YET = ("", "final", "preliminary", "pending", "registered", "ordered")
 
 Messages = list[tuple[int, dict[str, Any]]]
 """(row number, message) for each row with a value."""
 _Rows = list[tuple[int, dict[str, Cell]]]
 
 
+@dataclass(frozen=True)
+class ResultsLayout:
+    """How to read a file of results. The fields are the options of `results post`."""
+
+    reference_column: str = "reference"
+    long: Sequence[str] = ()
+    time: Sequence[str] = ()  # one column, or one of dates and one of times of day
+    day_first: bool | None = None
+    ignore: Collection[str] = ()
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+UnusedIn = Callable[[Mapping[str, object]], Collection[str]]
+"""Given a row, by heading, it lists the headings that the problem has no use for."""
+
+
 def read_results(
-    path: Path,
-    reference_column: str,
-    ignore: Collection[str],
-    *,
-    decimal: str | None,
-    encoding: str | None,
-    sheet: str | None,
+    path: Path, layout: ResultsLayout, unused_in: UnusedIn
 ) -> tuple[Messages, list[str]]:
     """Read a file of results, and return its messages and notes on what was passed over.
 
@@ -51,10 +72,11 @@ def read_results(
     """
     with naming(path):
         if stdf_files(path):
-            messages, notes = read_stdf_results(path, reference_column, ignore)
+            messages, notes = read_stdf_results(path, layout.reference_column, layout.ignore)
         else:
-            grid = read_grid(path, expect=[reference_column], encoding=encoding, sheet=sheet)
-            messages, notes = _messages(grid, reference_column, ignore, decimal), grid.notes
+            expect = layout.long or [layout.reference_column]
+            grid = read_grid(path, expect=expect, encoding=layout.encoding, sheet=layout.sheet)
+            messages, notes = _messages(grid, layout, unused_in), grid.notes
     occurrences: Counter[bytes] = Counter()
     for _, message in messages:
         content = json.dumps(message, sort_keys=True).encode()
@@ -66,67 +88,115 @@ def read_results(
     return messages, notes
 
 
-def _messages(
-    grid: Grid, reference_column: str, ignore: Collection[str], decimal: str | None
-) -> Messages:
+def _messages(grid: Grid, layout: ResultsLayout, unused_in: UnusedIn) -> Messages:
     """Turn the rows into messages.
 
     With the columns `attribute` and `value` a row is one result; otherwise each further column is
     an attribute.
     """
-    fields = {name: folded(name).replace(" ", "_") for name in grid.header}
-    fields |= {
-        name: "reference" for name in grid.header if folded(name) == folded(reference_column)
-    }
-    if not set(_NAMING) & set(fields.values()):
-        raise InputError(
-            f"no column names the case; found {listed(grid.header)}; choose with --reference-column"
-        )
-    is_long = {"attribute", "value"} <= set(fields.values())
-    if is_long and "unit" not in fields.values():
-        fields |= {name: "unit" for name, field in fields.items() if _UNITS.fullmatch(field)}
-    own = {*_NAMING, *_ABOUT, *(_LONG if is_long else ())}
-    skipped = {folded(name) for name in ignore}
-    kept = [name for name in grid.header if folded(name) not in skipped]
-    measured = [
-        name for name in kept if (fields[name] == "value" if is_long else fields[name] not in own)
-    ]
+    ignored = Ignored(layout.ignore)
+    kept = [name for name in grid.header if name not in ignored]
+    fields = _fields(kept, layout)
+    time_columns = [column_named(name, kept) for name in layout.time]
+    others = [name for name in kept if name not in (*fields.values(), *time_columns)]
+    is_long = "attribute" in fields
     rows = [(number, dict(zip(grid.header, cells, strict=True))) for number, cells in grid.rows]
-    naming_columns = [name for name in kept if fields[name] in _NAMING]
-    if units := _units_in_first_row(rows, naming_columns, measured):
+    naming_columns = [fields[field] for field in _NAMING if field in fields]
+    if units := _units_in_first_row(rows, naming_columns, [fields["value"]] if is_long else others):
         grid.notes.append(f"Row {rows.pop(0)[0]} gives the units.")
-    if is_long and (others := [name for name in kept if fields[name] not in own]):
-        grid.notes.append(f"Skipped the columns {listed(others)}.")
-    _note_cells_without_a_value(rows, measured, grid.notes)
     for name in naming_columns:
         check_ids((row[name] for _, row in rows), name)
-    texts = [cell for _, row in rows for name in measured if isinstance(cell := row[name], str)]
-    marks = marks_in_use(decimal, (readings(category_text(text)) for text in texts))
+
+    cells = {name: {row[name] for _, row in rows} for name in others}
+    if is_long:
+        measured = [fields.pop("value")]
+        if signs := comparator_column(cells):
+            del cells[signs]
+            for _, row in rows:
+                row[measured[0]] = with_comparator(row[signs], row[measured[0]])
+        _refuse_unless_harmless(cells, cells)
+        grid.notes += [f"Skipped the columns {listed(cells)}."] if cells else []
+    else:
+        unused = unused_in(
+            {name: max(map(category_text, cells[name]), default="") for name in others}
+        )
+        _refuse_unless_harmless(cells, unused)
+        personal = list(filter(is_about_a_person, unused))
+        grid.notes += [f"The columns {listed(personal)} are not sent."] if personal else []
+        measured = [name for name in others if name not in personal]
+    _note_cells_without_a_value(rows, measured, grid.notes)
+    if "observed_at" in fields:
+        time_columns = [fields.pop("observed_at")]
+    times = _times(rows, time_columns, layout.day_first)
+    texts = {cell for _, row in rows for name in measured if isinstance(cell := row[name], str)}
+    marks = marks_in_use(layout.decimal, (readings(split_unit(category_text(t))[0]) for t in texts))
 
     messages = []
     for number, row in rows:
-        message: dict[str, Any] = {
-            fields[name]: category_text(row[name])
-            for name in kept
-            if fields[name] in own and name not in measured and category_text(row[name])
+        about = {
+            field: text for field, name in fields.items() if (text := category_text(row[name]))
         }
-        if "status" in message:
-            message["status"] = folded(message["status"])
-        if "observed_at" in message:
-            _read_time(message, number, grid.notes)
+        if "status" in about:
+            about["status"] = folded(about["status"])
+        if number in times:
+            about["observed_at"] = times[number]
         values, unreadable = _values({name: row[name] for name in measured}, marks, grid.delimiter)
-        if values:
-            message |= {"value": next(iter(values.values()))} if is_long else {"values": values}
-        elif not (is_long and message.get("status") in ("unobtainable", "withdrawn")):
-            continue  # nothing has been measured yet
-        if stated := {name: units[name] for name in values if name in units}:
-            message = ({"unit": stated[measured[0]]} if is_long else {"units": stated}) | message
-        if unreadable and is_long:
-            message["unreadable"] = {message.get("attribute", ""): next(iter(unreadable.values()))}
-        elif unreadable:
-            message["unreadable"] = unreadable
-        messages.append((number, message))
+        if not values and about.get("status", "") in _NOT_MEASURED_YET:
+            continue
+        stated = {name: units[name] for name in values if name in units}
+        if is_long:
+            (name,) = measured
+            reason = name in unreadable and {about.get("attribute", ""): unreadable[name]}
+            result = {"value": values.get(name), "unit": stated.get(name), "unreadable": reason}
+            messages.append((number, {key: part for key, part in result.items() if part} | about))
+        elif values:
+            parts = {"values": values, "units": stated, "unreadable": unreadable}
+            messages.append((number, about | {key: part for key, part in parts.items() if part}))
+        else:
+            raise InputError(
+                f"row {number} has the status {quoted(about['status'])}, but no value to show "
+                "which test that is for; use the columns attribute and value, or remove the row"
+            )
     return messages
+
+
+def _fields(header: list[str], layout: ResultsLayout) -> dict[str, str]:
+    """Map each field of a message to the column that holds it."""
+    if layout.long and not 3 <= len(layout.long) <= 4:
+        raise InputError("must name the columns CASE,ATTRIBUTE,VALUE[,UNIT]", field="--long")
+    named = {folded(name).replace(" ", "_"): name for name in header}
+    chosen = {
+        field: column_named(name, header)
+        for field, name in zip(("reference", *_LONG), layout.long, strict=False)
+    }
+    if not chosen and folded(layout.reference_column) in map(folded, header):
+        chosen["reference"] = column_named(layout.reference_column, header)
+    is_long = layout.long or {"attribute", "value"} <= named.keys()
+    if is_long and (units := list(filter(_UNITS.fullmatch, header))):
+        named.setdefault("unit", units[0])
+    if layout.time:
+        named.pop("observed_at", None)
+    usual = (*_NAMING, *_ABOUT, *(_LONG if is_long else ()))
+    fields = {f: named[f] for f in usual if f in named and named[f] not in chosen.values()} | chosen
+    if not fields.keys() & _NAMING:
+        raise InputError(
+            f"no column names the case; found {listed(header)}; choose with --reference-column"
+        )
+    return fields
+
+
+def _refuse_unless_harmless(cells: dict[str, set[Cell]], unused: Collection[str]) -> None:
+    for name in unused:
+        filled = [text for text in map(category_text, cells[name]) if text]
+        if filled and all(map(is_moment, filled)) and not is_about_a_person(name):
+            raise InputError(
+                f"column {quoted(name)} holds dates or times. If they say when the values were "
+                "measured, name it with --time; if not, leave it out with --ignore"
+            )
+    refuse_unless_harmless(
+        (Unused(name, cells[name], varies=len(cells[name]) > 1) for name in unused),
+        [name for name in cells if name not in unused],
+    )
 
 
 def _units_in_first_row(rows: _Rows, naming: list[str], measured: list[str]) -> dict[str, str]:
@@ -153,21 +223,17 @@ def _note_cells_without_a_value(rows: _Rows, measured: list[str], notes: list[st
     ]
 
 
-def _read_time(message: dict[str, Any], row: int, notes: list[str]) -> None:
-    """Read a message's time, in place.
-
-    A time without a zone is in UTC. One that cannot be read does not cost the row its values.
-    """
-    text = message["observed_at"]
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        notes.append(
-            f"Row {row} is posted without its time, {quoted(text)}, which is not ISO 8601."
-        )
-        del message["observed_at"]
-    else:
-        message["observed_at"] = text if time.tzinfo else time.replace(tzinfo=UTC).isoformat()
+def _times(rows: _Rows, columns: list[str], day_first: bool | None) -> dict[int, str]:
+    """Read the time of each row that has one, by the row's number."""
+    joined = {
+        number: text
+        for number, row in rows
+        if folded(text := " ".join(category_text(row[n]) for n in columns).strip()) not in MISSING
+    }
+    if not joined:
+        return {}
+    column = pd.Series(joined, dtype=object, name=" and ".join(columns))
+    return dict(zip(joined, as_iso(column, day_first), strict=True))
 
 
 def _values(
@@ -179,9 +245,14 @@ def _values(
         text = category_text(cell)
         if text.casefold() in MISSING:
             continue
+        values[name] = text
+        numeral, unit = (text, None) if readings(text) else split_unit(text)
+        if not (isinstance(cell, str) and readings(numeral)):
+            continue
         try:
-            is_numeral = isinstance(cell, str) and readings(text)
-            values[name] = plain_number(text, marks, delimiter) if is_numeral else text
+            plain = plain_number(numeral, marks, delimiter)
         except InputError as error:
-            values[name], unreadable[name] = text, str(error)
+            unreadable[name] = str(error)
+        else:
+            values[name] = text.replace(numeral, plain) if unit else plain
     return values, unreadable

@@ -1,4 +1,4 @@
-"""Writes CSV in which no text can become a formula in a spreadsheet."""
+"""Guards against spreadsheets: text that would become a formula, rounded ids, and error cells."""
 
 import csv
 import io
@@ -10,6 +10,12 @@ from probewise.wording import quoted
 
 _RISKY = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20", "'")
 _SCIENTIFIC = re.compile(r"\d([.,]\d+E\+?|E\+)\d+", re.IGNORECASE)
+_ERROR = re.compile(r"#[^\W\d_][\w /]*[!?]|#{3,}|Err:\d{3}")
+
+
+def is_error(text: str) -> bool:
+    """Tell whether a text is what a spreadsheet shows in place of a value, such as #DIV/0!."""
+    return bool(_ERROR.fullmatch(text))
 
 
 def as_text(text: str) -> str:
@@ -43,11 +49,13 @@ def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
 
 
 def check_ids(cells: Iterable[object], column: object) -> None:
-    """Refuse ids that a spreadsheet has rounded.
+    """Refuse ids that a spreadsheet has rounded, or has failed to work out.
 
     A spreadsheet takes a long id for a number, keeps 15 digits, and may show only six.
     """
     for cell in cells:
+        if is_error(str(cell).strip()):
+            raise InputError(f"{quoted(cell)} is not an id", field=f"column {quoted(column)}")
         is_cut = isinstance(cell, float) and abs(cell) >= 1e15
         if is_cut or _SCIENTIFIC.fullmatch(str(cell).strip()):
             raise InputError(

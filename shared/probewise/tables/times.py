@@ -2,19 +2,20 @@
 
 import re
 from datetime import date, time
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from probewise.config.zones import zone_in_force
 from probewise.deciding.arrays import Floats
 from probewise.errors import InputError
 from probewise.tables.frames import first_place
-from probewise.terms.values import is_titre
+from probewise.terms.values import category_text, is_titre
 from probewise.wording import quoted
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?"
+_ZONE = r"(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)"
+_CLOCK = rf"\d{{1,2}}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?{_ZONE})?"
 _YEAR = r"(?:\d{4}|\d\d)"
 _DATES = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
@@ -23,7 +24,14 @@ _DATES = (
     rf"{_MONTH} \d\d?,? \d{{4}}",
 )
 _MOMENT = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATES)})(?:[t ,]+{_CLOCK})?|{_CLOCK}")
-_DAY_AND_MONTH = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}\b")
+_DAY_AND_MONTH = re.compile(rf"(?<![\d:./-])(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}(?!\d)")
+_ZONED = re.compile(rf":\d\d(?:[.,]\d+)?(?: ?[ap]m)? ?{_ZONE}$")
+_COMPACT = re.compile(
+    r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+    rf"(?:[t ]?([01]\d|2[0-3])([0-5]\d)([0-5]\d(?:\.\d+)?)?({_ZONE})?)?"
+)
+_WIDEST_OFFSET = 14 * 3600  # seconds between any zone and UTC
+_EITHER_FIRST = "could have the day or the month first, and no date tells which"
 
 
 def is_moment(raw: object) -> bool:
@@ -33,60 +41,117 @@ def is_moment(raw: object) -> bool:
     return isinstance(raw, date | time | np.datetime64)
 
 
-def read_times(column: pd.Series) -> Floats:
-    """Read dates and times, or a running number, as (n,) numbers that rise with time."""
-    codes, distinct = pd.factorize(column)
+def read_times(column: pd.Series, zone: str | None = None) -> Floats:
+    """Read dates and times, or a running number, as (n,) numbers that rise with time.
 
-    def refusal(code: int, why: str) -> InputError:
-        return InputError(why, field=first_place(column, codes == code))
-
-    if (codes < 0).any():
-        raise refusal(-1, "has no time")
-    texts = pd.Series(distinct).astype(str)
-    numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float)
-    if np.isnan(numbers).any():
-        readings = [_seconds(texts, day_first) for day_first in _possible_day_first(texts, column)]
-        numbers = readings[0]
-        if (unreadable := np.isnan(numbers)).any():
-            code = int(unreadable.argmax())
-            raise refusal(code, f"{quoted(texts[code])} is not a date such as 2030-01-31 12:00")
-        if (differs := np.argsort(readings[0]) != np.argsort(readings[-1])).any():
-            code = int(np.argsort(readings[0])[differs.argmax()])
-            raise refusal(
-                code,
-                f"{quoted(texts[code])} could have the day or the month first, and no date tells "
-                "which; write the year first, as in 2030-01-31",
-            )
-    times: Floats = numbers[codes]
-    return times
-
-
-def _possible_day_first(texts: pd.Series, column: pd.Series) -> list[bool]:
-    first, second = texts.str.extract(f"^{_DAY_AND_MONTH.pattern}").astype(float).T.to_numpy()
-    if (first > 12).any() and (second > 12).any():
-        raise InputError(
-            f"{quoted(texts[np.argmax(first > 12)])} has the day first, but "
-            f"{quoted(texts[np.argmax(second > 12)])} the month",
-            field=f"column {quoted(column.name)}",
-        )
-    if (first > 12).any():
-        return [True]
-    return [False] if (second > 12).any() or np.isnan(first).all() else [True, False]
-
-
-def _seconds(texts: pd.Series, day_first: bool) -> Floats:
-    """Read dates and times as seconds, with NaN for what is no date.
-
-    A time without a zone counts as UTC.
+    `zone` is the problem's. It is needed if only some of the times state theirs.
     """
-    # pandas would apply `dayfirst` to dates that begin with the year too.
-    swapped = texts.str.match(_DAY_AND_MONTH.pattern) & day_first
-    # A time of day alone would be given today's date.
-    is_dated = texts.map(is_moment) & ~texts.str.lower().str.fullmatch(_CLOCK)
-    seconds = np.full(len(texts), np.nan)
-    for rows, swap in ((is_dated & swapped, True), (is_dated & ~swapped, False)):
-        moments: Any = pd.to_datetime(
-            texts[rows], format="mixed", dayfirst=swap, utc=True, errors="coerce"
-        )
-        seconds[rows] = (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    return seconds
+    times = _Times(column)
+    numbers: Floats = pd.to_numeric(times.texts, errors="coerce").to_numpy(float)
+    if np.isnan(numbers).any():
+        readings = [times.in_seconds(day_first, zone) for day_first in times.possible_day_first()]
+        numbers = readings[0]
+        if (differs := np.argsort(numbers) != np.argsort(readings[-1])).any():
+            code = int(np.argsort(numbers)[differs.argmax()])
+            raise times.refusal(code, f"{_EITHER_FIRST}; write the year first, as in 2030-01-31")
+    by_row: Floats = numbers[times.codes]
+    return by_row
+
+
+def as_iso(column: pd.Series, day_first: bool | None) -> list[str]:
+    """Rewrite dates and times in ISO 8601. A time gets a zone only if it has one.
+
+    `day_first` is for dates such as 03/04/2030. If it is None, the other dates must tell.
+    """
+    times = _Times(column)
+    orders = times.possible_day_first() if day_first is None else [day_first]
+    readings = [times.clocks(order) for order in orders]
+    if (differs := (readings[0] != readings[-1]).to_numpy()).any():
+        why = f"{_EITHER_FIRST}; choose with --dates day-first or --dates month-first"
+        raise times.refusal(int(differs.argmax()), why)
+
+    def written(clock: pd.Timestamp, text: str) -> str:
+        if ":" not in text:
+            return str(clock.date())
+        return str((clock if _ZONED.search(text) else clock.tz_localize(None)).isoformat())
+
+    texts = list(map(written, readings[0], times.texts))
+    return [texts[code] for code in times.codes]
+
+
+class _Times:
+    """The different times of a column, of which `codes` gives each row's."""
+
+    def __init__(self, column: pd.Series) -> None:
+        self._column = column
+        self.codes, distinct = pd.factorize(column)
+        if (self.codes < 0).any():
+            raise InputError("has no time", field=first_place(column, self.codes < 0))
+        self._written = [category_text(cell) for cell in distinct]
+        spread = [_spread_out(text.lower()) for text in self._written]
+        # Among running numbers, one may look like a date by chance.
+        is_running = any(map(str.isdecimal, spread))
+        self.texts = pd.Series(self._written if is_running else spread, dtype=object)
+
+    def refusal(self, code: int, why: str) -> InputError:
+        place = first_place(self._column, self.codes == code)
+        return InputError(f"{quoted(self._written[code])} {why}", field=place)
+
+    def possible_day_first(self) -> list[bool]:
+        parts = self.texts.str.extract(_DAY_AND_MONTH).astype(float)
+        first, second = parts.T.to_numpy()
+        if (first > 12).any() and (second > 12).any():
+            other = quoted(self._written[np.argmax(second > 12)])
+            raise self.refusal(
+                int(np.argmax(first > 12)), f"has the day first, but {other} the month"
+            )
+        if (second > 12).any() or np.isnan(first).all():
+            return [False]
+        has_points = (
+            self.texts[~np.isnan(first)].str.contains(r"\d\.\d+\.").all()
+        )  # only ever day first
+        return [True] if (first > 12).any() or has_points else [True, False]
+
+    def clocks(self, day_first: bool) -> pd.Series:
+        """Read the times in UTC. One without a zone is read as if that were its zone."""
+
+        def year_first(match: re.Match[str]) -> str:
+            day, month = match.group(1, 2) if day_first else match.group(2, 1)
+            year = int(match.string[match.end(2) + 1 : match.end()])
+            century = 0 if year > 99 else 1900 if year >= 69 else 2000  # as POSIX has it
+            return f"{century + year}-{month}-{day}"
+
+        # A time of day alone would be given today's date.
+        is_dated = self.texts.map(is_moment) & ~self.texts.str.fullmatch(_CLOCK)
+        texts = self.texts.map(lambda text: _DAY_AND_MONTH.sub(year_first, text, count=1).upper())
+        clocks = pd.to_datetime(texts.where(is_dated), format="mixed", utc=True, errors="coerce")
+        if (unreadable := clocks.isna().to_numpy()).any():
+            raise self.refusal(int(unreadable.argmax()), "is not a date such as 2030-01-31 12:00")
+        return clocks
+
+    def in_seconds(self, day_first: bool, zone_name: str | None) -> Floats:
+        clocks = self.clocks(day_first)
+        seconds: Floats = (clocks - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+        is_local = ~self.texts.str.contains(_ZONED).to_numpy(bool)
+        if is_local.all() or not is_local.any():
+            return seconds
+        if zone := zone_in_force(zone_name):
+            offsets = (clock.to_pydatetime().replace(tzinfo=zone).utcoffset() for clock in clocks)
+            return seconds - np.where(is_local, [each.total_seconds() for each in offsets], 0)
+        order = np.argsort(seconds)
+        could_swap = np.diff(is_local[order]) & (np.diff(seconds[order]) <= _WIDEST_OFFSET)
+        if could_swap.any():
+            pair = order[could_swap.argmax() :][:2]
+            why = "has no zone, while a time close to it has one; give the problem a time_zone"
+            raise self.refusal(int(pair[is_local[pair]][0]), why)
+        return seconds
+
+
+def _spread_out(text: str) -> str:
+    """Put the separators into a time such as 203001311200, and leave any other text as it is."""
+    match = _COMPACT.fullmatch(text)
+    if not match:
+        return text
+    year, month, day, hour, minute, second, zone = match.groups()
+    clock = f" {hour}:{minute}:{second or '00'}{zone or ''}" if hour else ""
+    return f"{year}-{month}-{day}{clock}"

@@ -7,14 +7,18 @@ import pandas as pd
 
 from probewise.config.caps import enforce
 from probewise.tables.blanks import blank_meant
-from probewise.tables.grid import Grid, Row
-from probewise.tables.layout import Layout, column_named, in_batches
+from probewise.tables.grid import Cell, Grid, Row
+from probewise.tables.layout import Layout, in_batches
 from probewise.tables.long import refuse_if_long
 from probewise.tables.numerals import MISSING, MISSING_NUMBER, readings
+from probewise.tables.one_unit import in_one_unit
+from probewise.tables.spreadsheet import is_error
 from probewise.tables.stated_terms import StatedTerms
+from probewise.tables.unused import Unused, refuse_unless_harmless
 from probewise.terms.values import category_text, folded
 
 _HEAD_ROWS = 50
+_CELLS_TO_JUDGE_BY = 1000  # different ones; a column with more holds no statuses
 
 
 def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
@@ -23,8 +27,7 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
         layout = _for_records(layout, grid.stated)
     elif layout.suggests_long:
         refuse_if_long(grid.header, head, layout)
-    for name in layout.ignore:
-        column_named(name, grid.header)
+    layout.ignored.require_among(grid.header)
     kept = {
         position: layout.column(name)
         for position, name in enumerate(grid.header)
@@ -37,20 +40,28 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
         grid.notes.append(f"Row {head.pop(0)[0]} gives the units.")
 
     index: list[int] = []
+    unused: dict[int, set[Cell]] = {
+        position: set()
+        for position, name in enumerate(grid.header)
+        if not (position in kept or name in layout.ignored or grid.stated)
+    }
     for batch in in_batches(chain(head, grid.rows)):
         numbers = [number for number, _ in batch]
         index += numbers
         for position, cells in enumerate(zip(*(cells for _, cells in batch), strict=True)):
             if position in kept:
                 kept[position].extend(cells, numbers)
+            elif position in unused and len(unused[position]) < _CELLS_TO_JUDGE_BY:
+                unused[position].update(cells)
+    others = (Unused(grid.header[position], cells) for position, cells in unused.items())
+    refuse_unless_harmless(others, layout.priced)
 
     marks, series, found = layout.decimal_marks(grid, kept.values()), {}, {}
     for column in kept.values():
         name = column.name
-        series[name] = column.values(marks)
-        if name in units and column.is_numeric:
-            found[name] = layout.declared(name).unit or units[name]
-            series[name] = layout.in_unit(name, series[name], units[name], found[name])
+        series[name], unit = in_one_unit(column, column.values(marks), units.get(name), layout)
+        if unit:
+            found[name] = unit
     table = pd.DataFrame(series, index=index)
     if found:
         table.attrs["units"] = found
@@ -83,7 +94,7 @@ def _units_in_first_row(header: list[str], head: list[Row], layout: Layout) -> d
             continue
         filled = [text for text in below if folded(text) not in no_unit]
         is_numeric = 2 * sum(bool(readings(text)) for text in filled) > len(filled)
-        is_a_value = folded(first) in map(folded, below) or readings(first)
+        is_a_value = folded(first) in map(folded, below) or readings(first) or is_error(first)
         if is_a_value or blank_meant(first, among_numbers=True):
             return {}
         if folded(name) in layout.descriptions:

@@ -147,14 +147,23 @@ class Attribute(_Part):
         return self
 
     @cached_property
-    def codes_by_spelling(self) -> dict[str, int]:
-        return {folded(category): code for code, category in enumerate(self.categories)}
+    def _codes_by_spelling(self) -> dict[str, list[int]]:
+        codes: dict[str, list[int]] = {}
+        for code, category in enumerate(self.categories):
+            codes.setdefault(folded(category), []).append(code)
+        return codes
 
     def category_code(self, raw: object) -> int | None:
-        """Return the position of the category that a value names, or None if it names none."""
-        spelling, codes = folded(category_text(raw)), self.codes_by_spelling
-        spellings = (spelling, *(_YES_NO[spelling] if isinstance(raw, bool) else ()))
-        return next((codes[each] for each in spellings if each in codes), None)
+        """Return the position of the category that a value names, or None if it names none.
+
+        Letter case counts only among categories that differ in nothing else, such as Cc and cc.
+        """
+        text = category_text(raw)
+        for spelling in (folded(text), *(_YES_NO[text] if isinstance(raw, bool) else ())):
+            if alike := self._codes_by_spelling.get(spelling):
+                fitting = (c for c in alike if len(alike) == 1 or self.categories[c] == text)
+                return next(fitting, None)
+        return None
 
 
 class Test(_Part):
@@ -445,6 +454,7 @@ def _ways_to_fail(name: str, attribute: Attribute) -> Iterator[tuple[str, Condit
         yield f"below {limits.low:.10g}", Condition(attribute=name, below=limits.low)
     if limits.high is not None:
         yield f"above {limits.high:.10g}", Condition(attribute=name, above=limits.high)
-    passing = set(map(folded, limits.one_of))
-    if passing and (others := [c for c in attribute.categories if folded(c) not in passing]):
+    passing = set(map(attribute.category_code, limits.one_of))
+    others = [each for code, each in enumerate(attribute.categories) if code not in passing]
+    if passing and others:
         yield f"not {' or '.join(limits.one_of)}", Condition(attribute=name, one_of=tuple(others))

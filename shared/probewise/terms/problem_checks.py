@@ -3,7 +3,6 @@
 from probewise.config.caps import enforce
 from probewise.errors import InputError
 from probewise.terms.problem import Problem
-from probewise.terms.values import folded
 from probewise.wording import listed, quoted, unknown
 
 
@@ -27,7 +26,7 @@ def _check_codes(problem: Problem) -> None:
     _ = problem.attributes_by_code
     for name, attribute in problem.attributes.items():
         for category in attribute.category_codes.values():
-            if folded(category) not in attribute.codes_by_spelling:
+            if attribute.category_code(category) is None:
                 raise unknown(
                     "category",
                     category,
@@ -98,7 +97,7 @@ def _check_rules(problem: Problem) -> None:
                     field=field,
                 )
             for category in condition.one_of:
-                if folded(category) not in attribute.codes_by_spelling:
+                if attribute.category_code(category) is None:
                     raise unknown("category", category, attribute.categories, field)
 
 
@@ -111,7 +110,7 @@ def _check_spec_limits(problem: Problem) -> None:
             how = "one_of" if attribute.kind == "category" else "low or high"
             raise InputError(f"it is a {attribute.kind}; use {how}", field=field)
         for category in attribute.limits.one_of:
-            if folded(category) not in attribute.codes_by_spelling:
+            if attribute.category_code(category) is None:
                 raise unknown("category", category, attribute.categories, field)
     if problem.has_spec_limits and len(problem.labels) != 2:
         raise InputError(

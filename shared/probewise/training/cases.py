@@ -16,7 +16,7 @@ from probewise.tables.stated_terms import StatedTerms
 from probewise.tables.times import read_times
 from probewise.terms.problem import Problem
 from probewise.training.drafting import attribute_columns, drafted
-from probewise.training.implausible import implausible_values
+from probewise.training.implausible import implausible_values, refuse_piles
 from probewise.training.labels import Labels, read_labels, rows_for_problem
 from probewise.training.past_table import PastTable, group_codes, marks, per_case
 from probewise.training.replay.practice import given_labels
@@ -51,7 +51,9 @@ class TrainingCases:
         frame, declared = attribute_columns(arguments, X)
         labels = read_labels(y, frame)
         problem = drafted(declared, arguments, StatedTerms.of(X), frame, labels)
-        return cls._encoded(problem, arguments, X, frame, labels, about)
+        cases = cls._encoded(problem, arguments, X, frame, labels, about)
+        refuse_piles(cases.table, frame.index, StatedTerms.of(X).attributes)
+        return cases
 
     @classmethod
     def for_model(
@@ -99,7 +101,8 @@ class TrainingCases:
 
     @cached_property
     def times(self) -> Floats | None:
-        return None if self.moments is None else read_times(self.moments)
+        zone = self.table.problem.time_zone
+        return None if self.moments is None else read_times(self.moments, zone)
 
     def trainer(self) -> Trainer:
         """Make the trainer for these cases. Only a maximum miss rate makes it hold some out."""

@@ -1,14 +1,18 @@
 """Values in a table of past cases that cannot be right, or can hardly be."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 
 from probewise.deciding.arrays import Flags, Floats
 from probewise.deciding.domain import outside, possible_ranges
+from probewise.errors import InputError
 from probewise.tables.frames import Cells
+from probewise.tables.piles import piles_in
 from probewise.terms.problem import Problem
+from probewise.training.past_table import PastTable
 from probewise.wording import quoted
 
 _LEAST_DISTINCT = 10
@@ -45,6 +49,28 @@ def implausible_values(problem: Problem, cells: Cells, row_names: pd.Index) -> I
             if len(rows) > _MOST_EXAMPLES:
                 examples += f" and {len(rows) - _MOST_EXAMPLES:,} more"
             yield f"{quoted(name)} has {examples}, {what}. {effect}"
+
+
+def refuse_piles(table: PastTable, row_names: pd.Index, of_records: Collection[str]) -> None:
+    """Stop at a value such as -999, which occurs again and again, far from all the others.
+
+    A declared range says what is possible. A spec limit makes such a value a failure, as when a
+    reading is clamped. The attributes `of_records` have been judged by their tester's verdicts.
+    """
+    for index, (name, attribute) in enumerate(table.problem.attributes.items()):
+        is_judged = attribute.range or attribute.limits or name in of_records
+        if attribute.kind != "number" or attribute.titre or is_judged:
+            continue
+        column = np.where(table.sides[:, index] == 0, table.values[:, index], np.nan)
+        for pile in piles_in(column)[:1]:
+            rows, option = row_names[column == pile], shlex.quote(f"{name}={pile:.15g}")
+            raise InputError(
+                f"{pile:.15g} occurs {len(rows):,} times, far from all the other values, so it "
+                f"seems to be a code. If it stands for no value, give --missing {option} or "
+                f"--unobtainable {option} (in a DataFrame, put NaN in its place). If it is a "
+                "measurement, give the attribute its range in the problem file",
+                field=f"row {rows[0]}, column {quoted(name)}",
+            )
 
 
 def strays(column: Floats) -> Flags:

@@ -51,9 +51,9 @@ class TableOptions:
             _TABLE, "MEANING", "not-ordered; or unobtainable, if a blank was paid for and failed."
         ),
     ] = "not-ordered"
-    missing: Annotated[Words, option(_TABLE, "WORD", "A further word for a blank. Repeat it.")] = (
-        None
-    )
+    missing: Annotated[
+        Words, option(_TABLE, "WORD", "A further word for a blank, or COLUMN=WORD. Repeat it.")
+    ] = None
     unobtainable: Annotated[
         Words, option(_TABLE, "WORD", "A further word for a test that failed. Repeat it.")
     ] = None
@@ -74,7 +74,9 @@ class TableOptions:
     positive: Annotated[
         Words, option(_TABLE, "LABEL", "Merge these labels into positive, the rest into negative.")
     ] = None
-    ignore: Annotated[Words, option(_TABLE, "COLUMN", "Leave this column or test out.")] = None
+    ignore: Annotated[
+        Words, option(_TABLE, "COLUMN", "Leave this column, test or file out; * is any text.")
+    ] = None
     seed: Annotated[
         int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
     ] = 0

@@ -120,8 +120,7 @@ def _without_learned_categories(problem: Problem, declared: Problem) -> Problem:
     for name, attribute in problem.attributes.items():
         in_rules = [c for when in conditions if when.attribute == name for c in when.one_of]
         named = (*stated.get(folded(name), ()), *in_rules, *attribute.category_codes.values())
-        kept = [
-            c for c in attribute.categories if attribute.limits or folded(c) in map(folded, named)
-        ]
+        codes = set(map(attribute.category_code, named))
+        kept = [c for at, c in enumerate(attribute.categories) if attribute.limits or at in codes]
         document["attributes"][name]["categories"] = kept
     return validated(Problem, document)

@@ -88,7 +88,7 @@ def _of_history(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     X, given = history.X[list(problem.attributes)], history.about
     times = np.random.default_rng(seed).random(len(X))  # so that its latest are a random choice
-    times = read_times(given["time"]) if "time" in given else times
+    times = read_times(given["time"], problem.time_zone) if "time" in given else times
     about = pd.DataFrame(
         {
             "label": history.y.map({y: problem.label(y, "--history") for y in history.y.unique()}),

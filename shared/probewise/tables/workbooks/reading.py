@@ -10,19 +10,24 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from probewise.config.caps import caps, enforce
 from probewise.errors import InputError, LimitError
 from probewise.wording import quoted, unknown
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_READER = Path(__file__).with_name("workbook_process.py")
+_READER = Path(__file__).with_name("process.py")
 _CELLS_IN_ANY_CASE = 5_000_000  # beyond these, one for each byte, which no real table comes near
 
 
-def read_sheets(content: bytes, sheet: str | None) -> dict[str, list[list[object]]]:
-    """Read the rows of one sheet, or of all, from cell A1 on."""
+class Sheet(NamedTuple):
+    rows: list[list[object]]  # from cell A1 on, as they are shown
+    hidden: list[int]  # positions in `rows`
+
+
+def read_sheets(content: bytes, sheet: str | None) -> dict[str, Sheet]:
+    """Read one sheet, or all that are not hidden."""
     unpacked = _unpacked_size(content)
     enforce("max_table_bytes", unpacked, "bytes in the unpacked workbook")
     most_cells = min(max(unpacked, _CELLS_IN_ANY_CASE), caps().max_table_cells)
@@ -39,7 +44,7 @@ def read_sheets(content: bytes, sheet: str | None) -> dict[str, list[list[object
             case "reading", name:
                 pass
             case "rows", rows:
-                sheets[str(name)] = rows
+                sheets[str(name)] = Sheet(*rows)
             case "unreadable", cause if "Cell limit exceeded" in cause:  # the library's own
                 raise _too_large(name, most_cells)
             case "unreadable", cause:

@@ -1,0 +1,1 @@
+"""Reads workbooks as their users see them."""
