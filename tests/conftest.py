@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import tempfile
@@ -34,6 +35,12 @@ def pytest_collection_modifyitems(items):
         if "service" in item.fixturenames and not hasattr(item.module, "service")
     }
     items.sort(key=lambda item: (item.module in last, item.module in late))
+
+
+def pytest_collection_finish():
+    """All the libraries are loaded now, and are not worth searching for garbage again and again."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def missing(what):
