@@ -147,3 +147,9 @@ def test_the_later_of_two_results_counts_by_the_columns_of_its_date_and_time(
     service.command("results", "post", tmp_path / "run.csv", "--problem", with_units, *options)
     assert service.settled(case["id"])["values"] == {"iron": 11}
     assert len(service.history(case, "result")) == 2
+
+
+def test_a_time_may_be_a_count_of_days_or_of_seconds(tmp_path):
+    messages, _ = read(tmp_path, "reference,iron,observed_at\nA,1,43831.75\nB,1,1577901600\n")
+    times = [each["observed_at"] for each in messages]
+    assert times == ["2020-01-01T18:00:00", "2020-01-01T18:00:00+00:00"]

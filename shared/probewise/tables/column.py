@@ -237,7 +237,9 @@ class Column:
             found = self._readings.get(text) or readings(text)
             usual = marks.usual if "." in text else set()
             plain = found and settled(found, marks.given, own_marks, marks.in_file, usual)
-            if not found:
+            if not found and text[0] + text[-1] == "()" and readings(text[1:-1]):
+                why = f"could be negative, as in a ledger; write -{text[1:-1]} or {text[1:-1]}"
+            elif not found:
                 others = [word for word, as_number in self._readings.items() if not as_number][1:]
                 also = f" (nor {listed(others)})" if others else ""
                 why = (

@@ -76,7 +76,7 @@ def read_grid(
         text = decode(content, path, encoding)
         delimiter, lines = _delimiter_of(text, wanted), text.count("\n")
         rows = _text_rows(text, delimiter)
-    filled = (row for row in rows if any(map(_is_filled, row[1])))
+    filled = (row for row in rows if any(map(_is_filled, row[1])) and not _is_a_rule(row[1]))
     head = list(islice(filled, _HEAD_ROWS))
     if not head:
         raise InputError("the file is empty")
@@ -106,6 +106,11 @@ def _cells_in(content: bytes) -> int:
 
 def _is_filled(cell: Cell) -> bool:
     return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _is_a_rule(cells: list[Cell]) -> bool:
+    """Tell whether a row only draws a line, such as the dashes under a header."""
+    return len(cells) > 1 and all(isinstance(c, str) and not c.strip(" -=_") for c in cells)
 
 
 def _text(cell: Cell) -> str:

@@ -63,7 +63,7 @@ def as_iso(column: pd.Series, day_first: bool | None) -> list[str]:
 
     `day_first` is for dates such as 03/04/2030. If it is None, the other dates must tell.
     """
-    times = _Times(column)
+    times = _Times(column.map(_from_a_count))
     orders = times.possible_day_first() if day_first is None else [day_first]
     readings = [times.clocks(order) for order in orders]
     if (differs := (readings[0] != readings[-1]).to_numpy()).any():
@@ -145,6 +145,16 @@ class _Times:
             why = "has no zone, while a time close to it has one; give the problem a time_zone"
             raise self.refusal(int(pair[is_local[pair]][0]), why)
         return seconds
+
+
+def _from_a_count(text: str) -> str:
+    """Rewrite a spreadsheet's count of days, or Unix time, if it falls near the present."""
+    count = float(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", text) else 0
+    if 36_526 <= count < 73_051:
+        clock = pd.Timestamp("1899-12-30") + pd.Timedelta(days=count).round("s")
+        return str(clock if count % 1 else clock.date())
+    unit = "s" if 1e9 <= count < 1.9e9 else "ms" if 1e12 <= count < 1.9e12 else None
+    return str(pd.Timestamp(count, unit=unit, tz="UTC")) if unit else text
 
 
 def _spread_out(text: str) -> str:
