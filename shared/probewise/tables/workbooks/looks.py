@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element, fromstring, iterparse
 
 NOT_CALCULATED, STRUCK_OUT = "#FORMULA NOT CALCULATED!", "#STRUCK OUT!"
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}  # the others only round, or are for dates
+_BARE_NUMBER = re.compile(r"(?!0\d)[-+($€£¥\s]*[\d.,'\s]*(E[-+]?\d+)?[)$€£¥\s]*")
 
 
 class Look(NamedTuple):
@@ -29,7 +30,15 @@ class HiddenRow(NamedTuple):
     row: int
 
 
-Looks = Iterator[Look | HiddenRow]
+class Merged(NamedTuple):
+    """A cell that spans the rows from `top` to `bottom`."""
+
+    column: int
+    top: int
+    bottom: int
+
+
+Looks = Iterator[Look | HiddenRow | Merged]
 
 
 class UnknownKindError(Exception):
@@ -159,18 +168,21 @@ def _of_ods_row(element: Element, row: int, struck: set[str]) -> Looks:
     column = 0
     for cell in element:
         said = _attributes(cell)
-        text = "".join(part for line in cell.iterfind("{*}p") for part in line.itertext())
-        columns = range(column, column := column + int(said.get("number-columns-repeated", 1)))
-        if "formula" in said and "value-type" not in said and not len(cell):
-            text = NOT_CALCULATED
-        elif not text:
-            continue
-        is_struck_out = said.get("style-name") in struck
-        if said.get("value-type") == "percentage":
-            yield from (Look(row, each, "0%", "", is_struck_out) for each in columns)
-            continue
-        is_plain = re.fullmatch(r"(?!0\d)[-+($€£¥\s]*[\d.,'\s]*(E[-+]?\d+)?[)$€£¥\s]*", text)
-        is_read_well = is_plain or said.get("value-type") in ("date", "time", "boolean", "currency")
-        yield from (
-            Look(row, each, "", "" if is_read_well else text, is_struck_out) for each in columns
-        )
+        start, column = column, column + int(said.get("number-columns-repeated", 1))
+        if (spanned := int(said.get("number-rows-spanned", 1))) > 1:
+            yield Merged(start, row, row + spanned - 1)
+        if len(cell) or "formula" in said:
+            code = "0%" if said.get("value-type") == "percentage" else ""
+            text, is_struck_out = _ods_text(cell, said), said.get("style-name") in struck
+            yield from (Look(row, each, code, text, is_struck_out) for each in range(start, column))
+
+
+def _ods_text(cell: Element, said: dict[str, str]) -> str:
+    """Return the text that a cell shows, if that says more than its value."""
+    text = " ".join("".join(line.itertext()) for line in cell.iterfind("{*}p"))
+    kind = said.get("value-type")
+    if kind == "float":
+        return "" if _BARE_NUMBER.fullmatch(text) else text
+    if "formula" in said and kind in (None, "string", "error"):
+        return text if len(cell) or kind else NOT_CALCULATED
+    return ""

@@ -13,6 +13,7 @@ from probewise.tables.workbooks.looks import (
     STRUCK_OUT,
     HiddenRow,
     Looks,
+    Merged,
     UnknownKindError,
     looks_of,
 )
@@ -43,9 +44,13 @@ def _as_shown(sheet: CalamineSheet, looks: Looks) -> tuple[list[list[Any]], list
     """Return a sheet's rows as they are shown, and the positions of those that are hidden."""
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     hidden = []
+    ranges = sheet.merged_cell_ranges or ()  # the library does not know those of OpenDocument
+    merged = [Merged(left, top, bottom) for (top, left), (bottom, _) in ranges]
     for look in looks:
         if isinstance(look, HiddenRow):
             hidden.append(look.row)
+        elif isinstance(look, Merged):
+            merged.append(look)
         elif look.text:  # the library may have taken it for an empty cell, and left it out
             rows += ([] for _ in range(len(rows), look.row + 1))
             rows[look.row] += [""] * (look.column + 1 - len(rows[look.row]))
@@ -59,9 +64,9 @@ def _as_shown(sheet: CalamineSheet, looks: Looks) -> tuple[list[list[Any]], list
     width = max(map(len, rows), default=0)
     for row in rows:
         row += [""] * (width - len(row))
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1] if left < width else ():
-            row[left] = rows[top][left]  # a cell that spans several rows speaks for each
+    for column, top, bottom in merged:
+        for row in rows[top + 1 : bottom + 1] if column < width else ():
+            row[column] = rows[top][column]  # a cell that spans several rows speaks for each
     return rows, hidden
 
 
