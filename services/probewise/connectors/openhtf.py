@@ -1,6 +1,8 @@
 """OpenHTF test records, posted as they are."""
 
+import math
 from datetime import UTC, datetime
+from typing import Any
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
@@ -14,6 +16,7 @@ from probewise.intake.documents import read_json
 from probewise.store.ids import split_order_id
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.tables.openhtf.record import Attempt, Record, shared_names
+from probewise.tables.records.log import FAILED, PASSED, Limits, bound
 from probewise.wording import validated
 
 router = APIRouter(tags=["openhtf"], route_class=GuardedRoute)
@@ -40,13 +43,20 @@ def post_record(call: Post, problem: str | None = None) -> Response:
     dut_id = str(record.dut_id)
     is_order = split_order_id(dut_id) or is_short_id(dut_id)
     run = record.station_id, record.dut_id, record.start_time_millis
-    shared = shared_names(record.attempts())
+    shared = shared_names(record.attempts)
     group = Group(
         reference=None if is_order else dut_id,
         names={"order": [dut_id]} if is_order else {},
-        observations=[_observation(attempt, record, shared) for attempt in record.attempts()],
+        observations=[
+            each for attempt in record.attempts for each in _observations(attempt, record, shared)
+        ],
         identity=("openhtf", *map(str, run)) if record.start_time_millis else (),
     )
+
+    # Every phase offers its outcome. One that is not used is worth naming only if it failed the unit.
+    unremarkable = {a.name for a in record.attempts if a.kind == "phase"} - {
+        a.name for a in record.failures
+    }
 
     def post(work: UnitOfWork) -> RecordAnswer:
         (receipt,) = deliver(work, [group], problem)
@@ -54,24 +64,42 @@ def post_record(call: Post, problem: str | None = None) -> Response:
             case_id=receipt.case_id,
             accepted=receipt.accepted,
             repeat=receipt.is_repeat,
-            skipped=sorted(set(receipt.skipped)),
+            skipped=sorted(set(receipt.skipped) - unremarkable),
             held=[*receipt.reasons, *filter(None, [receipt.waiting])],
         )
 
     return call.write(post, status=202)
 
 
-def _observation(attempt: Attempt, record: Record, shared: set[str]) -> Observation:
-    is_series = isinstance(attempt.value, list | dict)
+def _observations(attempt: Attempt, record: Record, shared: set[str]) -> list[Observation]:
+    """Translate an attempt. One that has failed without a value also gets a result that is held."""
+    verdict = {True: FAILED, False: PASSED, None: None}[attempt.has_failed]
+    value = verdict if attempt.kind in ("series", "phase") else _value(attempt)
     has_time = attempt.millis and 0 < attempt.millis < 1e14
-    return Observation(
+    observation = Observation(
         codes=[attempt.name],
         qualified_code=attempt.qualified_name,
         is_code_shared=attempt.name in shared,
-        value=None if is_series else attempt.value,
+        value=value,
+        # For an attribute that is read as pass or fail, since its validator is no spec limit
+        synonyms=[verdict] if verdict and attempt.limits != Limits() else [],
         unit=attempt.unit,
-        status="unobtainable" if attempt.value is None else "final",
+        status="unobtainable" if value is None else "final",
         observed_at=datetime.fromtimestamp((attempt.millis or 0) / 1000, UTC) if has_time else None,
         instrument=record.station_id or None,
-        unusable="a measurement with dimensions is not one value" if is_series else None,
     )
+    has_failed = attempt.has_failed and attempt.counts and not attempt.may_fail
+    if value is None and has_failed and attempt.kind == "value":
+        why = "the station failed this measurement, and gave no usable value"
+        return [observation, observation.model_copy(update={"unusable": why})]
+    return [observation]
+
+
+def _value(attempt: Attempt) -> Any:
+    """Return an attempt's value. An overflow that has failed is only known to be past its limit."""
+    if attempt.value not in (math.inf, -math.inf):
+        return attempt.value
+    comparator, limit = (
+        (">", attempt.limits.high) if attempt.value > 0 else ("<", attempt.limits.low)
+    )
+    return bound(comparator, limit) if attempt.has_failed and math.isfinite(limit) else None

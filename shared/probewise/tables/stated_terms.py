@@ -37,6 +37,7 @@ class StatedTerms(BaseModel):
     seconds_each: float | None = None  # the mean, where only whole units were timed
     about: list[str] = []  # columns that describe a unit, and are no results
     group: str | None = None  # the one of them that validation should keep together
+    left_out: list[str] = []  # the entries of --ignore that the reader has dealt with
 
     @classmethod
     def of(cls, table: Any) -> "StatedTerms":
@@ -73,6 +74,7 @@ def with_stated_terms(
         is_other_kind = bool(own.kind == "category" or own.categories) > bool(its.categories)
         if not is_other_kind:
             found = {
+                "kind": own.kind or its.kind,
                 "codes": own.codes or its.codes,
                 "categories": own.categories or its.categories,
             }

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from probewise.disk import naming
 from probewise.tables.grid import Grid, read_grid
 from probewise.tables.layout import Layout, column_named
 from probewise.tables.long import read_long
-from probewise.tables.openhtf.table import read_records
+from probewise.tables.openhtf.table import read_openhtf
 from probewise.tables.problem_file import declared_problem
-from probewise.tables.stdf.parts import stdf_files
+from probewise.tables.records.files import format_of, record_files
+from probewise.tables.records.ignored import Ignored
 from probewise.tables.stdf.table import read_stdf
 from probewise.tables.wide import read_wide
 from probewise.terms.values import folded
@@ -52,7 +54,8 @@ def read_table(
             value and, if there is one, the unit.
         time: The column of dates or times. It tells which of two results is the latest.
         categories: Columns to read as categories even if they hold numbers.
-        ignore: Columns to leave out; in a long file, also attributes.
+        ignore: Columns to leave out; in a long file, also attributes; of test records, also
+            files.
         missing: Further words for a test that was not done.
         unobtainable: Further words for a test that failed.
         problem: A problem file or its content, for its categories, units and codes.
@@ -88,14 +91,22 @@ def read_table(
     return table
 
 
+def holds_records(path: Path) -> bool:
+    """Tell whether a path is to be read as test records: it is a folder, or an STDF file."""
+    return path.is_dir() or format_of(path) == "STDF"
+
+
 def open_table(path: Path, layout: Layout) -> Grid:
-    if stdf_files(path):
-        return read_stdf(path)
-    if path.is_dir():
-        return read_records(path)
+    if holds_records(path):
+        ignored = Ignored(layout.ignore)
+        kind, files = record_files(path, ignored)
+        return (read_stdf if kind == "STDF" else read_openhtf)(path, files, layout, ignored)
     expect = layout.long or ([layout.label] if layout.label else [])
     return read_grid(path, expect=expect, encoding=layout.encoding, sheet=layout.sheet)
 
 
 def read_rows(grid: Grid, layout: Layout) -> pd.DataFrame:
+    if grid.stated:
+        rest = [entry for entry in layout.ignore if entry not in grid.stated.left_out]
+        layout = replace(layout, ignore=rest)
     return read_long(grid, layout) if layout.long else read_wide(grid, layout)

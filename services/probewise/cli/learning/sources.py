@@ -59,19 +59,15 @@ class Sources(TableOptions):
 
     @property
     def label_column(self) -> str:
-        from probewise.tables.stated_terms import OUTCOME
-
-        if not (self.label or self._is_stdf or self.table.is_dir()):
-            raise InputError("is missing; name the column of true labels", field="--label")
-        return self.label or OUTCOME
-
-    @property
-    def _is_stdf(self) -> bool:
         from probewise.disk import naming
-        from probewise.tables.stdf.parts import stdf_files
+        from probewise.tables.stated_terms import OUTCOME
+        from probewise.tables.table import holds_records
 
         with naming(self.table):
-            return bool(stdf_files(self.table))
+            has_own_labels = holds_records(self.table)
+        if not (self.label or has_own_labels):
+            raise InputError("is missing; name the column of true labels", field="--label")
+        return self.label or OUTCOME
 
     def for_training(self) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
@@ -96,7 +92,7 @@ class Sources(TableOptions):
             random_state=self.seed,
         )
         declared = problem_from_arguments(estimator.get_params(deep=False))
-        past = self.read(self.table, self.label_column, declared)
+        past = self.read(self.table, self.label_column, self._for_reading(declared, limits or {}))
         stated = StatedTerms.of(past.X)
         if self.write_prices or not (declared.tests or self.price_each or stated.has_times):
             self._offer_price_list(past, declared)
@@ -104,6 +100,20 @@ class Sources(TableOptions):
         if stated.has_times and has_unpriced:
             past.notes.append("A test that has no price costs its time in the records, in seconds.")
         return estimator, past
+
+    def _for_reading(self, declared: "Problem", limits: dict[str, Any]) -> "Problem":
+        """Add the user's spec limits for a reader of test records, since they outrank the tester's."""
+        from probewise.tables.spec_limits import spec_limits_given
+        from probewise.tables.table import holds_records
+
+        if not (limits and holds_records(self.table)):
+            return declared
+        attributes = dict(declared.attributes)
+        for name, given in spec_limits_given(limits).items():
+            attributes[name] = attributes.get(name, given).model_copy(
+                update={"limits": given.limits}
+            )
+        return declared.replaced(attributes=attributes)
 
     def _not_ignored(self, by_name: dict[str, Any]) -> dict[str, Any]:
         from probewise.terms.values import folded
@@ -129,9 +139,12 @@ class Sources(TableOptions):
 
     def _offer_price_list(self, past: "PastCases", declared: "Problem") -> NoReturn:
         from probewise.tables.prices import write_empty_prices
+        from probewise.tables.stated_terms import StatedTerms
         from probewise.training.drafting import refuse_dates
 
-        refuse_dates(declared, past.X)
+        refuse_dates(
+            declared, past.X.drop(columns=list(StatedTerms.of(past.X).attributes), errors="ignore")
+        )
         path, usual = self.write_prices, Path("prices.csv")
         can_ask = not path and sys.stdin.isatty() and sys.stderr.isatty() and not usual.exists()
         if can_ask and typer.confirm(

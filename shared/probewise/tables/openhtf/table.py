@@ -1,105 +1,142 @@
 """A folder of OpenHTF records as a table of past cases."""
 
 import json
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-from probewise.disk import decode, naming, read_bytes
+import numpy as np
+
+from probewise.config.caps import enforce
+from probewise.disk import decode, read_unpacked
 from probewise.errors import InputError
-from probewise.tables.grid import Cell, Grid, typed_cell
+from probewise.tables.grid import Grid
+from probewise.tables.layout import Layout
 from probewise.tables.openhtf.record import Attempt, Record, shared_names
-from probewise.tables.openhtf.validators import limits_of
-from probewise.tables.stated_terms import FAIL, OUTCOME, PASS, StatedTerms, StatedTest
-from probewise.terms.problem import Attribute
-from probewise.wording import listed, validated
+from probewise.tables.records.files import name_in, reading
+from probewise.tables.records.ignored import Ignored, refuse_mixed_conditions
+from probewise.tables.records.log import Log, Reading, Run, Series
+from probewise.tables.records.table import table_of
+from probewise.tables.stated_terms import OUTCOME
+from probewise.terms.values import category_text, folded
+from probewise.wording import listed, quoted, validated
 
 _SHORTEST = 0.001  # seconds; records count whole milliseconds
 
 
-def read_records(folder: Path) -> Grid:
-    """Read a folder of OpenHTF records as a table.
+def read_openhtf(folder: Path, files: Sequence[Path], layout: Layout, ignored: Ignored) -> Grid:
+    """Read OpenHTF records as a table, with a row for each one that passed or failed."""
+    notes: list[str] = []
+    records = _judged_records(folder, files, notes)
+    programs = ((name, {"test_name": _test_name(each)}) for name, each in records.items())
+    refuse_mixed_conditions(programs, ignored)
+    oldest_first = sorted(records, key=lambda name: records[name].start_time_millis or 0)
+    batches = {name: rank for rank, name in enumerate(oldest_first)}
+    runs = [
+        Run(name, record.has_failed, batches[name], _cause(record), record.seconds)
+        for name, record in records.items()
+    ]
+    series, seconds = _series(list(records.values()), layout, notes)
+    log = Log(runs, series, notes, [seconds], "end_time_millis")
+    return table_of(log, np.ones(len(runs), bool), layout, ignored)
 
-    It has a row for each record that passed or failed, with its `outcome` and its last good values.
-    """
-    paths = sorted(folder.rglob("*.json"))
-    records = [r for path in paths if (r := _record(path, folder)).outcome in (PASS, FAIL)]
+
+def _judged_records(folder: Path, files: Sequence[Path], notes: list[str]) -> dict[str, Record]:
+    """Read the records that passed or failed, each once, by the name of its file."""
+    records: dict[str, Record] = {}
+    by_run: dict[object, list[str]] = defaultdict(list)
+    unjudged = []
+    for file in files:
+        with reading(file, folder):
+            name, record = name_in(folder, file), _record(file)
+        namesakes = by_run[record.station_id, record.dut_id, record.start_time_millis]
+        originals = (other for other in namesakes[-1:] if records[other] == record)
+        if record.has_failed is None:
+            unjudged.append(name)
+        elif record.start_time_millis and (original := next(originals, None)):
+            notes.append(f"{name} is a copy of {original}, and is left out.")
+        else:
+            records[name] = record
+            namesakes.append(name)
     if not records:
-        raise InputError(
-            "the folder holds no STDF file (*.stdf), and no OpenHTF record (*.json) that passed "
-            "or failed"
+        raise InputError("the folder holds no OpenHTF record that passed or failed")
+    if unjudged:
+        notes.append(
+            f"{len(unjudged):,} records neither passed nor failed, and are left out: "
+            f"{listed(unjudged, 3)}."
         )
-    notes = []
-    if left_out := len(paths) - len(records):
-        notes.append(f"{left_out} records neither passed nor failed, and are left out.")
-    shared = shared_names(attempt for record in records for attempt in record.attempts())
+    if again := len(records) - len({str(record.dut_id) for record in records.values()}):
+        notes.append(f"{again:,} records have the dut_id of another. Each run counts on its own.")
+    return records
+
+
+def _record(file: Path) -> Record:
+    text = decode(read_unpacked(file, "max_table_bytes"), file)
+    try:
+        document = json.loads(text, object_pairs_hook=_with_distinct_keys)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not valid JSON: {error}") from None
+    if not (isinstance(document, dict) and "phases" in document):
+        raise InputError("this is not one OpenHTF record, since it has no phases")
+    return validated(Record, document)
+
+
+def _with_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"one object has the key {quoted(key)} twice")
+    return found
+
+
+def _test_name(record: Record) -> str:
+    return str((record.metadata or {}).get("test_name") or "")
+
+
+def _cause(record: Record) -> str:
+    """Name what may have failed a unit whose phases have all passed."""
+    failures = (f"diagnosis {each.result}" for each in record.diagnoses or () if each.is_failure)
+    return next(failures, "no cause")
+
+
+def _series(
+    records: list[Record], layout: Layout, notes: list[str]
+) -> tuple[list[Series], dict[str, float]]:
+    """Gather the last try of each measurement. Each phase is one test, and takes its median time."""
+    attempts = [
+        (row, attempt)
+        for row, record in enumerate(records)
+        for attempt in record.attempts
+        if attempt.counts and attempt.kind != "skipped"
+    ]
+    shared = shared_names(attempt for _, attempt in attempts)
     if shared:
         notes.append(f"Several phases measure {listed(sorted(shared))}; each is called PHASE.NAME.")
-
-    rows: list[dict[str, Cell]] = [{} for _ in records]
-    by_column: dict[str, list[Attempt]] = defaultdict(list)  # oldest first
-    for at in sorted(range(len(records)), key=lambda at: records[at].start_time_millis or 0):
-        for attempt in records[at].attempts():
-            if isinstance(attempt.value, str | int | float):
-                name = attempt.qualified_name if attempt.name in shared else attempt.name
-                rows[at][name] = typed_cell(attempt.value)
-                by_column[name].append(attempt)
-    by_column.pop(OUTCOME, None)
-    names = list(dict.fromkeys(name for row in rows for name in row if name != OUTCOME))
-    cells = (
-        (number, [*(row.get(name, "") for name in names), str(record.outcome)])
-        for number, (row, record) in enumerate(zip(rows, records, strict=True), start=1)
-    )
-    stated = StatedTerms(attributes=_attributes(by_column, notes), tests=_tests(by_column))
-    return Grid([*names, OUTCOME], cells, None, notes, stated=stated)
-
-
-def _record(path: Path, folder: Path) -> Record:
-    with naming(path.relative_to(folder)):
-        try:
-            document = json.loads(decode(read_bytes(path, "max_table_bytes"), path))
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InputError(f"this is not valid JSON: {error}") from None
-        return validated(Record, document)
+    found: dict[tuple[str, str, bool], Series] = {}
+    times: dict[str, dict[int, float]] = defaultdict(dict)
+    for row, attempt in attempts:
+        if (key := (attempt.phase, attempt.name, attempt.kind == "phase")) not in found:
+            # A model keeps its names, also where this folder lacks the other phase.
+            is_qualified = attempt.name in shared or folded(attempt.qualified_name) in layout.priced
+            is_qualified |= folded(attempt.name) == OUTCOME
+            name = attempt.qualified_name if is_qualified else attempt.name
+            found[key] = Series(name, attempt.phase or name)
+            found[key].is_spare = attempt.kind == "phase"
+        series = found[key]
+        series.add(row, _reading(attempt))
+        series.is_advisory |= attempt.may_fail
+        if attempt.value is not None:
+            series.units[attempt.unit or ""] = None
+        if attempt.seconds is not None:
+            times[series.test][row] = attempt.seconds
+    enforce("max_attributes", sum(not each.is_spare for each in found.values()), "attributes")
+    seconds = {test: max(round(median(t.values()), 6), _SHORTEST) for test, t in times.items()}
+    return list(found.values()), seconds
 
 
-def _attributes(by_column: Mapping[str, list[Attempt]], notes: list[str]) -> dict[str, Attribute]:
-    attributes, unclear, varying = {}, [], []
-    for name, attempts in by_column.items():
-        units = list(dict.fromkeys(attempt.unit for attempt in attempts))
-        if len(units) > 1:
-            raise InputError(f"{name} is in {units[1]}, but elsewhere in {units[0]}")
-        limits, is_understood = limits_of(attempts[-1].validators)
-        is_truth = isinstance(attempts[-1].value, bool)
-        categories = ("false", "true") if is_truth else limits.one_of if limits else ()
-        if is_truth and limits and limits.one_of not in (("true",), ("false",)):
-            limits, is_understood = None, False
-        if not is_understood:
-            unclear.append(name)
-        if len({attempt.validators for attempt in attempts}) > 1:
-            varying.append(name)
-        found = {
-            "limits": limits,
-            "categories": categories,
-            "unit": None if categories else units[0],
-        }
-        attributes[name] = validated(Attribute, found, [name])
-    if unclear:
-        notes.append(f"A validator of {listed(unclear)} is no plain limit, and is not applied.")
-    if varying:
-        notes.append(f"The limits of {listed(varying)} vary. The latest are used.")
-    return attributes
-
-
-def _tests(by_column: Mapping[str, list[Attempt]]) -> dict[str, StatedTest]:
-    """Each phase is one test, which takes its median time."""
-    by_phase: dict[str, list[str]] = defaultdict(list)
-    for name, attempts in by_column.items():
-        by_phase[attempts[0].phase or name].append(name)
-    tests = {}
-    for phase, names in by_phase.items():
-        times = [each.seconds for each in by_column[names[0]] if each.seconds is not None]
-        seconds = max(round(median(times), 6), _SHORTEST) if times else None
-        tests[phase] = StatedTest(attributes=names, seconds=seconds)
-    return tests
+def _reading(attempt: Attempt) -> Reading:
+    value = attempt.value
+    if isinstance(value, bool | str):
+        value = category_text(value) or None
+    return Reading(value, attempt.has_failed, attempt.limits)

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 
-from probewise.terms.problem import SpecLimits
+from probewise.tables.records.log import Limits
 from probewise.terms.values import tidy
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*(?:[eE][+-]?\d+)?|inf)"
@@ -16,21 +16,18 @@ _TRUTH = re.compile(r"x == (True|False)|'x' is equal to '(True|False)'")
 _TEXT = re.compile(r"'x' matches /\^((?:\\\W|[^\\.^$*+?{}\[\]|()]){1,100})\$/")  # from equals()
 
 
-def limits_of(validators: Sequence[str]) -> tuple[SpecLimits | None, bool]:
-    """Return the spec limits that pass all the validators, and whether all were understood."""
-    low, high, is_understood = -math.inf, math.inf, True
+@lru_cache(maxsize=2**14)
+def limits_of(validators: tuple[str, ...]) -> Limits:
+    """Return the limits within which all the validators pass."""
+    low, high, has_other_rule = -math.inf, math.inf, False
     for text in validators:
         if word := _word(text):
-            return SpecLimits(one_of=(word,)), len(validators) == 1
+            return Limits(word=word, has_other_rule=len(validators) > 1)
         if span := _span(_MARGINAL.sub("", text)):
             low, high = max(low, span[0]), min(high, span[1])
         else:
-            is_understood = False
-    if low > high:
-        return None, False
-    least, most = (end if math.isfinite(end) else None for end in (low, high))
-    has_limit = (least, most) != (None, None)
-    return SpecLimits(low=least, high=most) if has_limit else None, is_understood
+            has_other_rule = True
+    return Limits(low, high, None, has_other_rule) if low <= high else Limits(has_other_rule=True)
 
 
 def _word(text: str) -> str | None:

@@ -2,199 +2,218 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from probewise.config.caps import enforce
+from probewise.config.caps import caps, over_cap
 from probewise.errors import InputError
-from probewise.tables.stated_terms import StatedTerms, StatedTest
-from probewise.tables.stdf.records import Execution, Setup
-from probewise.terms.problem import Attribute, SpecLimits
+from probewise.tables.records.log import Limits, Reading
+from probewise.tables.stdf.records import Execution, Pin, Setup, Site
 from probewise.terms.values import folded, tidy
-from probewise.wording import listed, quoted
-
-PASSED, FAILED = "pass", "fail"
-"""The categories of a test that gives no number."""
 
 _INVALID, _NOT_EXECUTED, _NO_VERDICT, _FAILED = 0x02, 0x10, 0x40, 0x80  # in TEST_FLG
 _DOUBTFUL = 0x2D  # in TEST_FLG: an alarm, an unreliable result, a timeout or an abort
-_UNSTEADY, _LOW_PASSES, _HIGH_PASSES = 0x07, 0x40, 0x80  # in PARM_FLG
-_LARGEST = float(np.finfo(np.float32).max)
+_UNSTEADY, _TOO_HIGH, _TOO_LOW, _BY_OTHER_LIMITS = 0x07, 0x08, 0x10, 0x20  # in PARM_FLG
+_LOW_PASSES, _HIGH_PASSES = 0x40, 0x80  # in PARM_FLG
 _LONGEST_TEXT = 120
 _UNITS = {"v": "V", "volts": "V", "a": "A", "amps": "A", "w": "W", "hz": "Hz", "db": "dB"}
 _UNITS |= {"ohm": "Ohm", "ohms": "Ohm", "sec": "s"}
 
 
-class Reading(NamedTuple):
-    value: float | None  # in single precision; None if it is not to be used
-    has_failed: bool | None  # None without a verdict
-
-
-class _Terms(NamedTuple):
-    low: float | None = None
-    high: float | None = None
-    unit: str = ""
-    pins: tuple[int, ...] = ()
-
-
 @dataclass(eq=False)
 class Test:
+    """A test, which is known by its number and its text together."""
+
     number: int
-    name: str
-    attributes: dict[str, None] = field(default_factory=dict)  # in order
-    limits: dict[tuple[float | None, float | None], None] = field(default_factory=dict)  # as used
-    unit: str = ""
-    has_numbers: bool = False
+    text: str
+    slots: dict[str, "Slot"] = field(default_factory=dict)  # by pin
+    units: dict[str, None] = field(default_factory=dict)
+    sweeps: set[tuple[float, ...]] = field(default_factory=set)
     fails_at_low: bool = False
     fails_at_high: bool = False
 
-    def attribute(self) -> Attribute:
-        if not self.has_numbers:
-            return Attribute(categories=(FAILED, PASSED), limits=SpecLimits(one_of=(PASSED,)))
-        low, high = (end and shortest(end) for end in next(reversed(self.limits), (None, None)))
-        if low is not None and self.fails_at_low and low != high:
-            low = math.nextafter(low, math.inf)
-        if high is not None and self.fails_at_high and low != high:
-            high = math.nextafter(high, -math.inf)
-        is_usable = low <= high if low is not None and high is not None else low != high
-        limits = SpecLimits(low=low, high=high) if is_usable else None
-        return Attribute(unit=self.unit or None, limits=limits)
+
+@dataclass(eq=False)
+class Slot:
+    """One result of a test: its only one, or that of one pin."""
+
+    test: Test
+    pin: str  # empty for a test's only result
+    sites: set[Site] = field(default_factory=set)
+
+
+class _Terms(NamedTuple):
+    """What holds for one record, with the defaults filled in."""
+
+    low: float = -math.inf  # in single precision, as the values are
+    high: float = math.inf
+    limits: Limits = Limits()
+    scale: int | None = None
+    unit: str = ""
+    pins: tuple[int, ...] = ()
+    sweep: tuple[float, ...] = ()
 
 
 class Program:
-    """The tests of one or more files. A test is known by its number and its text together."""
+    """The tests of one or more files."""
 
     def __init__(self) -> None:
-        self.tests: dict[tuple[int, str], Test] = {}
-        self.seconds: dict[int, list[float]] = {}
-        self.pin_names: dict[int, str] = {}
-        self._first: dict[int | Test, tuple[Test, _Terms]] = {}
-        self._resolved: dict[tuple[int, Setup], tuple[Test, _Terms]] = {}
-        self._attribute_count = 0
+        self.slots: list[Slot] = []  # in the order of their first readings
+        self._tests: dict[tuple[int, str], Test] = {}
+        self._sites: set[Site] = set()
+        self._pin_names: dict[tuple[int, Site | None], str] = {}
+        self._defaults: dict[int | Test, _Terms] = {}
+        self._with_number: dict[tuple[int, Site | None], dict[Test, None]] = {}
+        self._resolved: dict[tuple[int, Site, Setup], tuple[Test, _Terms]] = {}
+        self._slots_of: dict[tuple[Test, Site, tuple[int, ...], int], list[Slot]] = {}
 
     def start_lot(self) -> None:
-        """Forget the defaults, since they hold only within the file that sets them."""
-        for known in (self.pin_names, self._first, self._resolved):
-            known.clear()
+        """Forget the defaults and the pin map, which hold only within the lot that sets them."""
+        self._pin_names, self._defaults, self._with_number = {}, {}, {}
+        self._resolved, self._slots_of = {}, {}
 
-    def readings(self, run: Execution) -> Iterator[tuple[str, Reading]]:
-        """Yield the readings in a test's record, by attribute.
+    def name_pin(self, pin: Pin) -> None:
+        self._pin_names[pin.number, pin.site] = self._pin_names[pin.number, None] = pin.name
+        self._slots_of.clear()
 
-        A record that only sets defaults has none.
-        """
-        if (key := (run.number, run.setup)) not in self._resolved:
+    def readings(self, run: Execution) -> list[tuple[Slot, Reading]]:
+        """List the readings in a test's record. One that only sets defaults has none."""
+        if (key := (run.number, run.site, run.setup)) not in self._resolved:
             self._resolved[key] = self._resolve(*key)
-        test, (low, high, _, pins) = self._resolved[key]
+        test, terms = self._resolved[key]
         if run.flags & _NOT_EXECUTED:
-            return
-        has_failed = None if run.flags & _NO_VERDICT else bool(run.flags & _FAILED)
-        if has_failed is not None and (low, high) != (None, None):  # others are not enforced
-            test.limits.pop((low, high), None)
-            test.limits[low, high] = None
-        is_doubtful = run.flags & _DOUBTFUL or run.parametric_flags & _UNSTEADY
+            return []
         if inclusive := run.parametric_flags & (_LOW_PASSES | _HIGH_PASSES):
             test.fails_at_low |= inclusive == _HIGH_PASSES
             test.fails_at_high |= inclusive == _LOW_PASSES
-        names = self._names(test, pins, len(run.values)) if run.kind == "M" else (test.name,)
-        for name, value in zip(names, run.values, strict=True):
-            if name not in test.attributes:
-                test.attributes[name], self._attribute_count = None, self._attribute_count + 1
-                enforce("max_attributes", self._attribute_count, "attributes")
-            if value is None or run.flags & _INVALID:
-                yield name, Reading(None, has_failed if has_failed or not is_doubtful else None)
-                continue
-            test.has_numbers = True
-            is_outside = (low is not None and value < low) or (high is not None and value > high)
-            if has_failed and run.kind == "P" and not is_doubtful:
-                # Many testers never set the flags that say whether a spec limit itself passes.
-                test.fails_at_low |= value == low
-                test.fails_at_high |= value == high
-            # A doubtful value counts only as the one that has failed the part.
-            is_usable = value == value and (not is_doubtful or (has_failed and is_outside))
-            usable = min(max(value, -_LARGEST), _LARGEST) if is_usable else None
-            yield name, Reading(usable, has_failed and (is_outside or run.kind == "P"))
+        slots = self._slots(test, run, terms.pins)
+        values = run.values or (None,) * len(slots)
+        return list(zip(slots, _judged(run, values, terms), strict=True))
 
-    def _resolve(self, number: int, setup: Setup) -> tuple[Test, _Terms]:
-        text = printable(setup.text)
-        if not text and number in self._first:
-            test = self._first[number][0]
-        else:
-            new = Test(number, f"{number} {text}".strip())
-            test = self.tests.setdefault((number, folded(text)), new)
-        _, default = self._first.get(test) or self._first.get(number) or (test, _Terms())
+    def _resolve(self, number: int, site: Site, setup: Setup) -> tuple[Test, _Terms]:
+        test = self._test(number, site, printable(setup.text))
+        default = self._defaults.get(test) or self._defaults.get(number) or _Terms()
         options = setup.options or 0
+        low = _limit(setup.low, default.low, options & 0x10, options & 0x40, -math.inf)
+        high = _limit(setup.high, default.high, options & 0x20, options & 0x80, math.inf)
+        if low > high:
+            low, high = -math.inf, math.inf
+        scale = default.scale if setup.scale is None or options & 0x01 else setup.scale
         terms = _Terms(
-            low=_limit(setup.low, default.low, options & 0x10, options & 0x40),
-            high=_limit(setup.high, default.high, options & 0x20, options & 0x80),
-            unit=_unit(setup) if setup.unit else default.unit,
+            low=low,
+            high=high,
+            limits=Limits(_shortest(low), _shortest(high)),
+            scale=scale,
+            unit=_unit(printable(setup.unit), scale) if setup.unit else default.unit,
             pins=setup.pins or default.pins,
+            sweep=setup.sweep or default.sweep,
         )
-        if test.unit and terms.unit and terms.unit != test.unit:
-            raise InputError(
-                f"test {quoted(test.name)} is in {terms.unit}, but elsewhere in {test.unit}"
-            )
-        test.unit = test.unit or terms.unit
-        self._first.setdefault(number, (test, terms))
-        self._first.setdefault(test, (test, terms))
+        if terms.unit or setup.options is not None:  # a record may end before it could say
+            test.units[terms.unit] = None
+        test.sweeps.add(terms.sweep)
+        self._defaults.setdefault(number, terms)
+        self._defaults.setdefault(test, terms)
         return test, terms
 
-    def _names(self, test: Test, pins: tuple[int, ...], count: int) -> list[str]:
+    def _test(self, number: int, site: Site, text: str) -> Test:
+        """Find a record's test. A record without a text has that of its number's first one."""
+        known = self._with_number.get((number, site)) or self._with_number.get((number, None))
+        if known and not text:
+            if len(self._with_number.get((number, site), ())) > 1:
+                raise InputError(
+                    f"several tests have the number {number}, and a record without a text does "
+                    "not say which of them it is"
+                )
+            return next(iter(known))
+        test = self._tests.setdefault((number, folded(text)), Test(number, text))
+        for where in (site, None):
+            self._with_number.setdefault((number, where), {})[test] = None
+        return test
+
+    def _slots(self, test: Test, run: Execution, pins: tuple[int, ...]) -> list[Slot]:
+        count = len(run.values) if run.kind == "M" else -1
+        if count == 0 and test.slots:  # a verdict without values is about all the pins
+            return [slot for slot in test.slots.values() if run.site in slot.sites] or [
+                *test.slots.values()
+            ]
+        if (key := (test, run.site, pins, count)) not in self._slots_of:
+            names = self._pins(pins, count or len(pins), run.site) if count >= 0 else []
+            self._slots_of[key] = [self._slot(test, name, run.site) for name in names or [""]]
+        return self._slots_of[key]
+
+    def _slot(self, test: Test, pin: str, site: Site) -> Slot:
+        if pin not in test.slots:
+            test.slots[pin] = Slot(test, pin)
+            self.slots.append(test.slots[pin])
+            self._sites.add(site)
+            if len(self.slots) > caps().max_attributes * len(self._sites):  # each may have its own
+                raise over_cap("max_attributes", "attributes")
+        test.slots[pin].sites.add(site)
+        return test.slots[pin]
+
+    def _pins(self, pins: tuple[int, ...], count: int, site: Site) -> list[str]:
         """Name a test's results: by pin if each has its own, or else by position, from 1."""
-        named = [printable(self.pin_names.get(pin, ""))[:60] or f"pin {pin}" for pin in pins]
-        if not len(named) == len(set(map(folded, named))) == count:
-            named = [str(position + 1) for position in range(count)]
-        return [f"{test.name} [{each}]" for each in named]
-
-    def stated_terms(self, notes: list[str]) -> StatedTerms:
-        tests = [test for test in self.tests.values() if test.attributes]
-        sharing = Counter(test.number for test in tests for _ in test.attributes)
-        terms = StatedTerms()
-        for test in tests:
-            codes = (str(test.number),) if sharing[test.number] == 1 else ()
-            attribute = test.attribute().model_copy(update={"codes": codes})
-            terms.attributes |= dict.fromkeys(test.attributes, attribute)
-            terms.tests[test.name] = StatedTest(
-                attributes=list(test.attributes), seconds=_mean(self.seconds, test.number)
-            )
-        if changed := [test.name for test in tests if len(test.limits) > 1]:
-            notes.append(f"The limits of {listed(changed, 3)} vary. The latest are used.")
-        return terms
+        known = self._pin_names
+        names = (known.get((pin, site)) or known.get((pin, None), "") for pin in pins)
+        named = [
+            printable(name)[:60] or f"pin {pin}" for pin, name in zip(pins, names, strict=True)
+        ]
+        if len(named) == len(set(map(folded, named))) == count:
+            return named
+        return [str(position + 1) for position in range(count)]
 
 
-def shortest(value: float) -> float:
-    """Return the decimal number that a single-precision one stands for: 3.385, not 3.38499999."""
-    return float(str(np.float32(value)))
+def _judged(run: Execution, values: tuple[float | None, ...], terms: _Terms) -> list[Reading]:
+    """Give each of a record's values its verdict, and drop those that must not be used."""
+    has_failed = None if run.flags & _NO_VERDICT else bool(run.flags & _FAILED)
+    is_doubtful = run.flags & _DOUBTFUL or run.parametric_flags & _UNSTEADY
+    limits = Limits() if run.parametric_flags & _BY_OTHER_LIMITS else terms.limits
+    if run.flags & _INVALID:
+        values = (None,) * len(values)
+    if not has_failed:
+        if is_doubtful:
+            return [Reading(None, None, limits)] * len(values)
+        return [Reading(value, has_failed, limits) for value in values]
+
+    # The record has one verdict for all its pins. It is meant for the first of these that there are.
+    numbers = np.array(values, float)
+    is_outside = (numbers < terms.low) | (numbers > terms.high)
+    is_on_limit = ((numbers == terms.low) | (numbers == terms.high)) & (not is_doubtful)
+    suspects = is_outside, np.isnan(numbers), is_on_limit, np.ones(len(values), bool)
+    is_blamed = next(each for each in suspects if each.any())
+    if is_doubtful:  # such a value counts only as the one that has failed the part
+        numbers[~is_outside] = np.nan
+    if side := {_TOO_HIGH: 1, _TOO_LOW: -1}.get(run.parametric_flags & (_TOO_HIGH | _TOO_LOW)):
+        numbers[is_blamed & np.isnan(numbers)] = side * math.inf
+    pairs = zip(numbers.tolist(), is_blamed.tolist(), strict=True)
+    return [Reading(number, is_to_blame, limits) for number, is_to_blame in pairs]
 
 
 def printable(text: str) -> str:
     return tidy(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text))[:_LONGEST_TEXT].strip()
 
 
-def _limit(own: float | None, default: float | None, as_first: int, is_absent: int) -> float | None:
+def _shortest(value: float) -> float:
+    """Return the decimal number that a single-precision one stands for: 3.385, not 3.38499999."""
+    return float(str(np.float32(value)))
+
+
+def _limit(own: float | None, default: float, as_first: int, is_absent: int, none: float) -> float:
     if is_absent:
-        return None
+        return none
     if as_first or own is None:
         return default
-    return own if math.isfinite(own) else None
+    return own if math.isfinite(own) else none
 
 
-def _unit(setup: Setup) -> str:
+def _unit(unit: str, scale: int | None) -> str:
     """Return the unit of a test's values.
 
     Values are stored in the base unit. The scale only says how to show them; 2 is percent.
     """
-    unit = printable(setup.unit)
-    if unit == "%" and setup.scale == 2 and not (setup.options or 0) & 0x01:
+    if unit == "%" and scale == 2:
         return "1"
     prefix = unit[:1] if unit[:1] in "pnuµmk" and unit.lower() != "mhz" else ""
     return prefix + _UNITS.get(unit[len(prefix) :].lower(), unit[len(prefix) :])
-
-
-def _mean(seconds: Mapping[int, list[float]], number: int) -> float | None:
-    usable = [each for each in seconds.get(number, ()) if 0 < each < 1e9]
-    return max(round(fmean(usable), 6), 1e-6) if usable else None

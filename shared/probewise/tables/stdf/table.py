@@ -1,133 +1,204 @@
 """STDF parts as a table of past cases, and as results to post."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from probewise.errors import InputError
 from probewise.tables.blanks import UNOBTAINABLE
-from probewise.tables.grid import Grid, Row
-from probewise.tables.stated_terms import FAIL, OUTCOME, PASS, StatedTerms
-from probewise.tables.stdf.parts import Log, Part, read_log
-from probewise.tables.stdf.program import FAILED, PASSED, shortest
+from probewise.tables.grid import Grid
+from probewise.tables.layout import Layout
+from probewise.tables.records.columns import column_of
+from probewise.tables.records.files import record_files
+from probewise.tables.records.ignored import Ignored
+from probewise.tables.records.log import FAILED, Log, Run, Verdicts
+from probewise.tables.records.table import declared_for, notes_on, table_of
+from probewise.tables.stdf.parts import Part, Reader
+from probewise.terms.problem import Attribute, Problem
 from probewise.terms.values import Value, folded
-from probewise.wording import listed, quoted, unknown
+from probewise.wording import quoted, unknown
 
-_ABOUT: dict[str, Callable[[Part], str]] = {
-    "reference": lambda part: part.reference,
-    "part_id": lambda part: part.part_id,
-    "lot": lambda part: part.lot,
-    "wafer": lambda part: part.wafer and f"{part.lot}:{part.wafer}",
-    "site": lambda part: "{}:{}".format(*part.end.site),
-    "started": lambda part: f"{datetime.fromtimestamp(part.started, UTC):%Y-%m-%d %H:%M:%S}",
-}
 _LOTS_TO_GROUP_BY = 5  # with fewer, wafers are the groups
-_shortest = lru_cache(maxsize=2**16)(shortest)
+_VALUES_A_MESSAGE = 1_000  # with the longest names, these still fit into one request
 
 
-def read_stdf(path: Path) -> Grid:
+class PostedRun(NamedTuple):
+    """One run of a part, ready to be posted to its case."""
+
+    number: int  # counting all the parts from 1
+    reference: str
+    has_failed: bool | None  # the tester's verdict on the part
+    failures: list[str]  # the attributes that the tester has failed, ignored ones too
+    messages: list[dict[str, Any]]  # none if it has no readings; failures come in the first
+
+
+def read_stdf(path: Path, files: Sequence[Path], layout: Layout, ignored: Ignored) -> Grid:
     """Read STDF files as a table, with a row for each part that has readings and a verdict."""
-    log = read_log(path)
-    current = _without(log, log.parts, "were replaced by a retest", lambda p: p.is_superseded)
-    parts = _with_readings(log, current)
-    parts = _without(log, parts, "neither passed nor failed", lambda p: p.has_failed is None)
-    if not parts:
+    log, parts = _read_log(path, files, layout.problem, ignored)
+    is_kept = np.ones(len(parts), bool)
+    for why, holds in (
+        ("were replaced by a retest", [part.is_superseded for part in parts]),
+        ("have no readings", [not part.has_readings for part in parts]),
+        ("neither passed nor failed", [part.has_failed is None for part in parts]),
+    ):
+        if count := int((is_kept & holds).sum()):
+            log.notes.append(f"{count:,} parts {why}, and are left out.")
+        is_kept &= np.logical_not(holds)
+    kept = [log.runs[row].about for row in np.flatnonzero(is_kept)]
+    if not kept:
         raise InputError("no part with readings has passed or failed")
-    if twice := sum(n - 1 for name, n in Counter(p.reference for p in parts).items() if name):
+    if twice := sum(n - 1 for name, n in Counter(a["reference"] for a in kept).items() if name):
         log.notes.append(
             f"{twice:,} parts have the position or id of an earlier one, but are not marked as "
             "retests. Each counts as a part of its own."
         )
-    stated = log.program.stated_terms(log.notes)
-    stated.about = [name for name, of in _ABOUT.items() if any(map(of, parts))]
-    stated.group = _group(parts)
-    if timed := [part for part in parts if part.end.milliseconds]:
-        runs = sum(_tests_run(part, stated) for part in timed)
-        stated.seconds_each = round(sum(part.end.milliseconds for part in timed) / runs / 1000, 6)
-    by_length = sorted(parts, key=lambda part: -len(part.readings))  # for the order of the flow
-    names = list(dict.fromkeys(name for part in by_length for name in part.readings))
-
-    def rows() -> Iterator[Row]:
-        for number, part in enumerate(parts, start=1):
-            values = _values(part, stated)
-            cells = (UNOBTAINABLE if (v := values.get(name, "")) is None else v for name in names)
-            about = (_ABOUT[name](part) for name in stated.about)
-            yield number, [*about, *cells, FAIL if part.has_failed else PASS]
-
-    return Grid([*stated.about, *names, OUTCOME], rows(), None, log.notes, stated=stated)
+    grid = table_of(log, is_kept, layout, ignored)
+    assert grid.stated
+    grid.stated.group = _group(kept)
+    return grid
 
 
 def read_stdf_results(
-    path: Path, reference_column: str, ignore: Collection[str]
+    path: Path, reference_column: str, ignore: Collection[str], problem: Problem | None = None
 ) -> tuple[list[tuple[int, dict[str, Any]]], list[str]]:
-    """Read STDF files as results, and return them with notes.
+    """Read STDF files as (the part's number, a message of results), and return them with notes."""
+    runs, notes = read_stdf_runs(path, reference_column, ignore, problem)
+    return [(run.number, message) for run in runs for message in run.messages], notes
 
-    Each run with readings gives (the part's number, its message).
+
+def read_stdf_runs(
+    path: Path, reference_column: str, ignore: Collection[str], problem: Problem | None = None
+) -> tuple[list[PostedRun], list[str]]:
+    """Read every run of a part, with the tester's verdict, and return them with notes.
+
+    A test is posted as its numbers, unless it has none or `problem` reads it as pass or fail.
     """
-    if folded(reference_column) not in ("reference", "part_id"):
+    if (column := folded(reference_column)) not in ("reference", "part_id"):
         raise unknown("column", reference_column, ["reference", "part_id"], "--reference-column")
-    name_of, log = _ABOUT[folded(reference_column)], read_log(path)
-    stated, skipped = log.program.stated_terms([]), set(map(folded, ignore))
-    kept = {
-        name
-        for name, attribute in stated.attributes.items()
-        if skipped.isdisjoint(map(folded, [name, *attribute.codes]))
-    }
-    _with_readings(log, log.parts)
-    messages, owners = [], dict[str, str]()
-    for number, part in enumerate(log.parts, start=1):
-        if not (values := {n: v for n, v in _values(part, stated).items() if n in kept}):
+    ignored, layout = Ignored(ignore), Layout(problem=problem or Problem())
+    kind, files = record_files(path, ignored)
+    if kind != "STDF":
+        raise InputError("no STDF file is left to post")
+    log, parts = _read_log(path, files, layout.problem, ignored)
+    if without := sum(not part.has_readings for part in parts):
+        log.notes.append(f"{without:,} parts have no readings, and are left out.")
+    runs = [
+        PostedRun(row + 1, run.about[column], run.has_failed, [], [])
+        for row, run in enumerate(log.runs)
+    ]
+    values, units, unreadable = _values_to_post(log, runs, layout, ignored)
+    owners: dict[str, str] = {}
+    for run, part, own, held in zip(runs, parts, values, unreadable, strict=True):
+        if own:
+            _refuse_doubtful_reference(run, part, owners, is_chosen=column == "part_id")
+        is_long, failures = len(own) > _VALUES_A_MESSAGE, set(run.failures)
+        names = iter(sorted(own, key=lambda name: name not in failures) if is_long else own)
+        while some := list(islice(names, _VALUES_A_MESSAGE)):
+            message = {
+                "reference": run.reference,
+                "values": {name: own[name] for name in some},
+                "units": {name: units[name] for name in some if name in units},
+            }
+            if reasons := {name: held[name] for name in some if name in held}:
+                message["unreadable"] = reasons
+            run.messages.append(message)
+    return runs, log.notes
+
+
+def _values_to_post(
+    log: Log, runs: list[PostedRun], layout: Layout, ignored: Ignored
+) -> tuple[list[dict[str, Value]], dict[str, str], list[dict[str, str]]]:
+    """Return each run's values, the units, and why some values must be held. Fill in `failures`."""
+    values: list[dict[str, Value]] = [{} for _ in runs]
+    unreadable: list[dict[str, str]] = [{} for _ in runs]
+    verdicts, columns = Verdicts.of(log.runs), {}
+    for series in log.series:
+        name, readings = series.name, series.readings(np.ones(len(runs), bool))
+        for row in readings.rows[readings.failed]:
+            runs[row].failures.append(name)
+        if ignored.covers(name, series.code, series.test):
             continue
-        if not (reference := name_of(part)):
-            raise InputError(f"part {number} has no id, so nothing names its case")
-        if owners.setdefault(reference, part.reference) != part.reference:
-            raise InputError(
-                f"the parts {owners[reference]} and {part.reference} both have the id "
-                f"{quoted(reference)}, so it cannot name their cases"
-            )
-        units = {name: unit for name in values if (unit := stated.attributes[name].unit)}
-        messages.append((number, {"reference": reference, "values": values, "units": units}))
-    return messages, log.notes
+        declared = declared_for(series, layout)
+        if declared == Attribute() and not np.isnan(readings.numbers).all():
+            declared = Attribute(kind="number")
+        columns[series] = column = column_of(series, readings, verdicts, declared)
+        cells = zip(column.rows.tolist(), column.numbers.tolist(), column.texts, strict=True)
+        for row, number, text in cells:
+            values[row][name] = None if text == UNOBTAINABLE else text or number
+        is_unshown = column.lacks_value | (readings.failed & ~column.breaks)
+        for at in np.flatnonzero(is_unshown):
+            row = column.rows[at]
+            if verdicts.passed[row]:  # this failure did not count
+                values[row][name] = None if column.lacks_value[at] else values[row][name]
+            elif column.lacks_value[at]:
+                values[row][name] = FAILED
+                unreadable[row][name] = "the tester failed this test, and gave no usable value"
+            else:
+                unreadable[row][name] = "the tester failed this value, within its usual limits"
+    log.notes += notes_on(columns)
+    units = {s.name: unit for s, column in columns.items() if (unit := column.attribute.unit)}
+    return values, units, unreadable
 
 
-def _with_readings(log: Log, parts: list[Part]) -> list[Part]:
-    if not any(part.readings for part in parts):
-        raise InputError(" ".join(["No part has any reading.", *log.notes]))
-    if log.repeated:
-        log.notes.append(
-            f"{listed(log.repeated, 3)} ran more than once on some parts. The last reading "
-            "counts, or the one that failed the part."
+def _refuse_doubtful_reference(
+    run: PostedRun, part: Part, owners: dict[str, str], *, is_chosen: bool
+) -> None:
+    """Refuse a reference that could put two devices on one case."""
+    if not run.reference:
+        raise InputError(f"part {run.number} has no id, so nothing names its case")
+    if owners.setdefault(run.reference, part.reference) != part.reference:
+        raise InputError(
+            f"the parts {owners[run.reference]} and {part.reference} both have the id "
+            f"{quoted(run.reference)}, so it cannot name their cases"
         )
-    return _without(log, parts, "have no readings", lambda part: not part.readings)
+    if part.may_be_another and not is_chosen:
+        raise InputError(
+            f"part {part.part_id} of {part.lot.file} has only a running number, which another pass "
+            f"of its lot may have given to another device, so {part.reference} cannot name its "
+            "case. Leave the file out (--ignore). If each device keeps its number, and its case "
+            "has that as its reference, give --reference-column part_id"
+        )
 
 
-def _without(log: Log, parts: list[Part], why: str, holds: Callable[[Part], bool]) -> list[Part]:
-    kept = [part for part in parts if not holds(part)]
-    if len(kept) < len(parts):
-        log.notes.append(f"{len(parts) - len(kept):,} parts {why}, and are left out.")
-    return kept
+def _read_log(
+    path: Path, files: Sequence[Path], problem: Problem, ignored: Ignored
+) -> tuple[Log, list[Part]]:
+    reader = Reader(path, files, ignored)
+    if not any(part.has_readings for part in reader.parts):
+        raise InputError(" ".join(["No part has any reading.", *reader.notes]))
+    series, numbers = reader.attributes.named(reader.program.slots, problem, reader.notes)
+    means, of_totals = {}, {}  # TEST_TIM should be a mean, but some testers write the total
+    for test, number in numbers.items():
+        timed = [(s.seconds, s.executions or 1) for s in reader.summaries[number] if s.seconds]
+        if timed:
+            means[test] = max(round(fmean(seconds for seconds, _ in timed), 6), 1e-6)
+            of_totals[test] = max(round(fmean(s / count for s, count in timed), 6), 1e-6)
+    runs = list(map(_run_of, reader.parts))
+    return Log(runs, series, reader.notes, [means, of_totals], "TEST_TIM"), reader.parts
 
 
-def _values(part: Part, stated: StatedTerms) -> dict[str, Value]:
-    """Return a part's values. None stands for a test that was run, and gave no usable value."""
-    verdicts = {True: FAILED, False: PASSED, None: None}
-    return {
-        name: verdicts[has_failed]
-        if stated.attributes[name].categories
-        else value and _shortest(value)
-        for name, (value, has_failed) in part.readings.items()
+def _run_of(part: Part) -> Run:
+    about = {
+        "reference": part.reference,
+        "part_id": part.part_id,
+        "lot": part.lot_name,
+        "wafer": ":".join(part.origin) if part.wafer.name else "",
+        "site": "{}:{}".format(*part.end.site),
+        "started": f"{datetime.fromtimestamp(part.wafer.started, UTC):%Y-%m-%d %H:%M:%S}",
     }
+    name = f"part {about['reference'] or 'without an id'} of {part.lot.file}"
+    cause = "no bin" if part.end.hard_bin is None else f"bin {part.end.hard_bin}"
+    return Run(name, part.has_failed, part.lot.rank, cause, part.end.milliseconds / 1000, about)
 
 
-def _tests_run(part: Part, stated: StatedTerms) -> int:
-    return sum(test.attributes[0] in part.readings for test in stated.tests.values()) or 1
-
-
-def _group(parts: list[Part]) -> str | None:
-    lots, wafers = ({_ABOUT[name](part) for part in parts} for name in ("lot", "wafer"))
+def _group(parts: list[dict[str, str]]) -> str | None:
+    lots, wafers = ({about[name] for about in parts} for name in ("lot", "wafer"))
     by_lot, by_wafer = (len(names) > 1 and all(names) for names in (lots, wafers))
     if by_lot and (len(lots) >= _LOTS_TO_GROUP_BY or not by_wafer):
         return "lot"
