@@ -69,6 +69,9 @@ bench-referrals: install ## Count the cases that are referred for an unusual val
 bench-line: install ## The limits policy on a generated line, and on two wafers (DATA=folder)
 	$(RUN) python -m benchmarks.line --data "$(DATA)"
 
+bench-wide: install ## Time and memory of a line's steps, as its attributes grow to 10,000
+	$(RUN) python -m benchmarks.wide
+
 bench-station: install ## Time a station's steps, and its reports
 	$(RUN) python -m benchmarks.station
 

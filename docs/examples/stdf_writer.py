@@ -20,10 +20,17 @@ class Writer:
         lot: str = "LOT",
         wafer: str | None = None,
         started: int = 1_000_000_000,
+        *,
+        sublot: str = "",
+        program: str = "",
+        temperature: str = "",
+        is_retest: bool = False,
     ) -> None:
-        self.order, self.content = order, b""
+        self.order, self.content = order, bytearray()
         self.record(0, 10, ("BB", 2 if order == "<" else 1, 4))
-        self.record(1, 10, ("IIB3sH1s", started, started, 1, b"P  ", 0, b" "), lot, "part type")
+        codes = ("IIB3sH1s", started, started, 1, b"PY " if is_retest else b"P  ", 0, b" ")
+        texts = [lot, "part type", "", "", program, "", sublot, "", "", "", "", temperature]
+        self.record(1, 10, codes, *texts)
         if wafer:
             self.record(2, 10, ("BBI", 1, 255, started), wafer)
 
@@ -49,9 +56,10 @@ class Writer:
         flags: int = 0,
         xy: tuple[int, int] = (-32768, -32768),
         milliseconds: int = 0,
+        hard_bin: int = 1,
     ) -> Self:
         """Ends a part, with its verdict in `flags`."""
-        fields = ("BBBHHHhhI", 1, site, flags, 1, 1, 1, *xy, milliseconds)
+        fields = ("BBBHHHhhI", 1, site, flags, 1, hard_bin, 1, *xy, milliseconds)
         return self.record(5, 20, fields, str(part_id))
 
     def ptr(
@@ -82,13 +90,14 @@ class Writer:
         limits: SpecLimits | None = None,
         *,
         pins: Sequence[int] = (),
+        site: int = 1,
         flags: int = 0,
         **setup: Any,
     ) -> Self:
         """Adds the readings of one test on several pins."""
         states = (len(pins) + 1) // 2
         layout = f"IBBBBHH{states}x{len(values)}f"
-        fields: list[Field] = [(layout, number, 1, 1, flags, 0, len(pins), len(values), *values)]
+        fields: list[Field] = [(layout, number, 1, site, flags, 0, len(pins), len(values), *values)]
         if limits:
             rest = (f"ff{len(pins)}H", 0, 0, *pins)
             fields += [text, "", _limits(limits, **setup), rest, setup.get("unit", "")]
@@ -104,9 +113,9 @@ class Writer:
         """Names a pin."""
         return self.record(1, 60, ("HH", index, 0), f"channel {index}", "", name)
 
-    def tsr(self, number: int, seconds: float, options: int = 0xC8) -> Self:
+    def tsr(self, number: int, seconds: float, options: int = 0xC8, runs: int = 1) -> Self:
         """Adds a test's summary, with the time that it takes."""
-        counts = ("BB1sIIII", 255, 0, b"P", number, 1, 0, 0)
+        counts = ("BB1sIIII", 255, 0, b"P", number, runs, 0, 0)
         return self.record(10, 30, counts, "name", "", "", ("Bf", options, seconds))
 
     def part(self, part_id: object, *readings: float, flags: int = 0, **end: Any) -> Self:
@@ -121,7 +130,7 @@ class Writer:
 
     def closed(self) -> bytes:
         """Ends the file, and returns its content."""
-        return self.record(1, 20, ("I", 0)).content
+        return bytes(self.record(1, 20, ("I", 0)).content)
 
 
 def _limits(limits: SpecLimits, scale: int = 0, options: int = 0x0E, unit: str = "") -> Field:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probewise.deciding.arrays import Flags, Floats, Indices, Rows
+from probewise.deciding.incidence import Incidence
 from probewise.errors import InputError
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.values import number_and_side
@@ -145,8 +146,9 @@ class Encoder:
         }
         self._tests = {name: column for column, name in enumerate(problem.tests)}
         self._fees = {name: column for column, name in enumerate(problem.fees)}
-        self._yields = incidence([t.attributes for t in problem.tests.values()], self._columns)
-        self._sole_source = self._yields @ (self._yields.sum(axis=0) > 1) == 0
+        self._yields = Incidence.of([t.attributes for t in problem.tests.values()], self._columns)
+        is_shared = np.ones(len(self._tests)) @ self._yields > 1
+        self._sole_source = is_shared @ self._yields.T == 0
 
     def batch(self, cases: Sequence[Known]) -> Batch:
         batch = Batch.blank(self._problem, len(cases))
@@ -195,11 +197,7 @@ def incidence(members: Sequence[Collection[str]], names: Collection[str]) -> Flo
 
     It holds floats, so that products run in BLAS.
     """
-    column = {name: index for index, name in enumerate(names)}
-    matrix = np.zeros((len(members), len(column)))
-    for row, chosen in enumerate(members):
-        matrix[row, [column[name] for name in chosen]] = 1
-    return matrix
+    return Incidence.of(members, names).dense
 
 
 def chunks(size: int) -> list[slice]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags
 from probewise.deciding.baseline import Baseline
-from probewise.deciding.batch import Batch, Encoder, Known, chunks
+from probewise.deciding.batch import Batch, Encoder, Known, chunks, incidence
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
 from probewise.deciding.decision import Decision
 from probewise.deciding.domain import Domain
@@ -199,13 +199,15 @@ class Model:
     def _order_by_rules(self, decisions: BatchDecisions, applies: Flags) -> None:
         cases, offer = decisions.cases, decisions.offer
         some = np.flatnonzero(applies.any(axis=0))
-        decisions.required = applies[:, some] @ self._rules.orders[some]
+        orders = (
+            incidence([self.problem.all_rules[at].order for at in some], self.problem.tests) > 0
+        )
+        decisions.required = applies[:, some] @ orders
         wanted, stuck = np.zeros_like(decisions.order), np.zeros_like(applies)
         not_run = ~offer.done & ~cases.pending
-        for index in (applies.any(axis=0) & (self._rules.orders @ not_run.any(axis=0))).nonzero()[
-            0
-        ]:
-            owed = applies[:, [index]] & self._rules.orders[index] & not_run
+        is_owed = orders @ not_run.any(axis=0)
+        for index, tests in zip(some[is_owed], orders[is_owed], strict=True):
+            owed = applies[:, [index]] & tests & not_run
             ready = self.tariff.ready(self._tellers_first(owed & offer.possible, decisions), offer)
             decisions.rules[:, index] = ready.any(axis=1)
             stuck[:, index] = (owed & ~offer.possible).any(axis=1)

@@ -95,6 +95,6 @@ def _loss(cases: Batch, row: int, tariff: Tariff, test: int) -> str:
     if cases.unavailable[row, test] or tariff.tests[test] in tariff.problem.unavailable:
         return "it is unavailable"
     has_failed = cases.closed[row] & np.isnan(cases.values[row])
-    if tariff.yields[test] @ has_failed:
+    if has_failed[tariff.yielding.row(test)].any():
         return "its value could not be obtained"
     return "a test that must come first is unavailable"

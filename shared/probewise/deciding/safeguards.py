@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats, Indices
-from probewise.deciding.batch import Batch, incidence
+from probewise.deciding.batch import Batch
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy, Doubts
 from probewise.deciding.domain import Domain, outside, possible_ranges
+from probewise.deciding.incidence import Incidence
 from probewise.deciding.protocol import PolicyDecisions
 from probewise.deciding.tariff import Offer, Tariff
 
@@ -63,16 +64,15 @@ class Safeguards:
             decisions.doubts = Doubts(held, invalid, unusual, missing, savings)
 
     @cached_property
-    def _read_by_rules(self) -> Floats:
+    def _read_by_rules(self) -> Incidence:
         """The (rules, A) attributes that each rule's label rests on.
 
         A broken spec limit needs no confirming.
         """
         problem = self._problem
-        read = [[each.attribute for each in rule.when] for rule in problem.all_rules]
-        attributes = incidence(read, problem.attributes)
-        attributes[: len(problem.spec_limit_rules)] = 0
-        return attributes
+        rules = problem.all_rules[len(problem.spec_limit_rules) :]
+        read = [[each.attribute for each in rule.when] for rule in rules]
+        return Incidence.of([*([] for _ in problem.spec_limit_rules), *read], problem.attributes)
 
     @cached_property
     def _expected_by_rules(self) -> Floats:
@@ -99,7 +99,7 @@ class Safeguards:
         missing, savings = np.zeros_like(offer.open), np.full(offer.cost.shape, np.nan)
         blank = cases.closed & np.isnan(cases.values)
         if blank.any():
-            missing = decisions.required & among[:, None] & (blank @ self._tariff.yields.T > 0)
+            missing = decisions.required & among[:, None] & (blank @ self._tariff.yielding.T > 0)
             if decisions.by_policy.does_not_apply is not None:
                 missing &= ~decisions.by_policy.does_not_apply
         failed = blank & ~self._domain.often_fails
@@ -133,7 +133,7 @@ class Safeguards:
             cases,
             arrival=np.where(failed, 0, cases.arrival),
             free_blanks=cases.free_blanks & ~failed,
-            ordered=cases.ordered & (failed @ self._tariff.yields.T == 0),
+            ordered=cases.ordered & (failed @ self._tariff.yielding.T == 0),
             unavailable=np.zeros_like(cases.unavailable),
             fees_paid=fees_paid,
             spent=np.zeros(len(cases)),
@@ -149,7 +149,7 @@ class Safeguards:
         This stands in for the worth of a test under a policy that estimates none. One attribute
         after another is given the result that speaks most against the label.
         """
-        unknown = (tests @ self._tariff.yields > 0) & ~cases.closed
+        unknown = (tests @ self._tariff.yielding > 0) & ~cases.closed
         cases, changes = cases.take(np.arange(len(cases))), np.zeros(len(cases), bool)
         for column in np.flatnonzero(unknown.any(axis=0)).tolist():
             rows = np.flatnonzero(unknown[:, column] & ~changes)

@@ -143,7 +143,7 @@ def _work_up(
         order = np.broadcast_to(decisions.order, (len(rows), len(tariff.tests)))[goes_on]
         rows = rows[goes_on]
         round_ordered[rows] += order * cases.rounds[rows, None]
-        revealed = order @ tariff.yields > 0
+        revealed = order @ tariff.yielding > 0
         progress(1 - float((~cases.closed[rows]).mean(axis=1).sum()) / size)
     if model.domain:
         differs = model.domain.outside_population(model.problem, values, sides, refused)

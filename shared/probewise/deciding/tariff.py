@@ -6,6 +6,7 @@ import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.batch import Batch, incidence
+from probewise.deciding.incidence import Incidence
 from probewise.terms.money import PLACES
 from probewise.terms.problem import Problem
 
@@ -32,7 +33,9 @@ class Tariff:
         column = {name: index for index, name in enumerate(self.tests)}
         self.prices: Floats = np.array([float(test.price) for test in tests])
         self.fees: Floats = np.array([float(fee) for fee in problem.fees.values()])
-        self.yields = incidence([test.attributes for test in tests], problem.attributes)  # (T, A)
+        self.yielding = Incidence.of(
+            [test.attributes for test in tests], problem.attributes
+        )  # (T, A)
         self.incurs = incidence([test.fees for test in tests], problem.fees)  # (T, F)
         implied = [problem.implied_fees.get(name, ()) for name in problem.attributes]
         self._implies = incidence(implied, problem.fees)  # (A, F)
@@ -58,12 +61,21 @@ class Tariff:
         if self.referral_cost < np.inf:
             self.endings = np.vstack([self.endings, np.full(len(self.loss), self.referral_cost)])
         self.by_name: Indices = np.array([column[name] for name in sorted(self.tests)], np.intp)
-        self.has_panels = bool((self.yields.sum(axis=1) > 1).any())
-        self._unavailable = np.array([name in problem.unavailable for name in self.tests], bool)
+        self.has_panels = any(len(test.attributes) > 1 for test in tests)
+        unavailable = set(problem.unavailable)
+        self._unavailable = np.array([name in unavailable for name in self.tests], bool)
+
+    @property
+    def yields(self) -> Floats:
+        """The (T, A) matrix with a 1 where a test yields an attribute.
+
+        Code that must serve thousands of tests multiplies by `yielding` instead, which is sparse.
+        """
+        return self.yielding.dense
 
     def offer(self, cases: Batch) -> Offer:
         closed = cases.closed
-        done = cases.ordered | (~closed @ self.yields.T == 0)
+        done = cases.ordered | (~closed @ self.yielding.T == 0)
         possible = ~(done | cases.pending | cases.unavailable | self._unavailable)
         fees_due = ~cases.fees_paid
         if self.fees.size:
@@ -145,15 +157,26 @@ class Tariff:
         chosen[np.arange(len(among)), self.by_name[ranked.argmax(axis=1)]] = True
         return chosen & among
 
+    def best_few(self, merit: Floats, among: Flags, counts: Indices) -> Flags:
+        """Mark, as `best` does, the (n,) `counts` tests of highest merit in each row of `among`."""
+        ranked = np.where(among, merit.round(PLACES), -np.inf)[:, self.by_name]
+        last = len(self.tests) - counts.clip(1, len(self.tests))
+        least = np.take_along_axis(np.sort(ranked, axis=1), last[:, None], axis=1)
+        is_better, is_tied = ranked > least, ranked == least
+        room = (counts - is_better.sum(axis=1))[:, None]
+        chosen = np.empty(among.shape, bool)
+        chosen[:, self.by_name] = is_better | (is_tied & (is_tied.cumsum(axis=1) <= room))
+        return chosen & among
+
     def cover(self, closed: Flags, among: Flags) -> Flags:
         """Choose greedily a cheap (n, T) set of the tests in `among` that yields all they can."""
         if not self.problem.has_overlapping_tests:
             return among
         chosen, wanted = np.zeros_like(among), ~closed
-        while (useful := among & ((new := wanted @ self.yields.T) > 0)).any():
+        while (useful := among & ((new := wanted @ self.yielding.T) > 0)).any():
             picked = self.best(-self.prices / np.maximum(new, 1), useful)
             chosen |= picked
-            wanted = wanted & (picked @ self.yields == 0)
+            wanted = wanted & (picked @ self.yielding == 0)
         return chosen
 
     def with_free_tests(self, order: Flags, offer: Offer) -> Flags:

@@ -24,7 +24,7 @@ def line_figures(weighted: WeightedReplay) -> LineFigures:
     ordered = replay.round_ordered > 0
     # At best, a test that a unit never got does not apply to it, or fails it at once.
     last_round = np.where(replay.blocked_in > 0, replay.blocked_in, np.inf)[:, None]
-    applies = table.paid_for @ table.tariff.yields.T > 0
+    applies = table.paid_for @ table.tariff.yielding.T > 0
     least = ordered & applies & (replay.round_ordered <= last_round)
     highest_rate = sample.highest_rate(np.ones(len(escapes), bool), escapes, 0.95)
     return {

@@ -51,7 +51,7 @@ def commonest_paths(weighted: WeightedReplay) -> list[PathNode]:
 
 def _results(table: PastTable, run: Replay, rows: Indices, done: int) -> str:
     """The results that these cases had in round `done`."""
-    revealed = (run.round_ordered[rows[0]] == done) @ table.tariff.yields > 0
+    revealed = (run.round_ordered[rows[0]] == done) @ table.tariff.yielding > 0
     phrases = []
     for column, (name, attribute) in enumerate(table.problem.attributes.items()):
         if revealed[column]:

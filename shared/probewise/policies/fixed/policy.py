@@ -57,7 +57,7 @@ class All(_SameForAll):
     name = "all"
 
     def fit(self, training: Training) -> Arrays:
-        tests, attributes = training.tariff.yields.shape
+        tests, attributes = training.tariff.yielding.shape
         return _fit_panel(training, np.ones(tests, bool), np.ones(attributes, bool))
 
 
@@ -68,7 +68,7 @@ class NoTests(_SameForAll):
     name = "none"
 
     def fit(self, training: Training) -> Arrays:
-        tests, attributes = training.tariff.yields.shape
+        tests, attributes = training.tariff.yielding.shape
         return _fit_panel(training, np.zeros(tests, bool), np.ones(attributes, bool))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
 from probewise.deciding.batch import Batch
+from probewise.deciding.incidence import Incidence
 from probewise.deciding.tariff import Tariff
 from probewise.terms.problem import Problem
 from probewise.wording import listed, quoted
@@ -36,7 +37,8 @@ def fit_branches(tariff: Tariff, values: Floats, passed: Flags) -> Arrays:
     A failed unit may have stopped early, so only a passed one shows that a test was left out.
     """
     has_value = ~np.isnan(values)
-    has_test = has_value @ tariff.yields.T.astype(np.float32) > 0
+    has_test = has_value @ tariff.yielding.T > 0
+    counts = has_value.sum(axis=0)
     spans: list[Span] = []
     found: dict[bytes, list[Span]] = {}  # the tests of one branch are blank in the same rows
     for test, has_it in enumerate(has_test.T):
@@ -44,7 +46,7 @@ def fit_branches(tariff: Tariff, values: Floats, passed: Flags) -> Arrays:
             continue
         if (key := has_it.tobytes()) not in found:
             # An attribute that comes first is there whenever the test is, and more often.
-            comes_first = has_value[has_it].all(axis=0) & (has_value.sum(axis=0) > has_it.sum())
+            comes_first = has_value[has_it].all(axis=0) & (counts > has_it.sum())
             rows = np.flatnonzero(passed | has_it)
             found[key] = _best_spans(values[rows], has_it[rows], np.flatnonzero(comes_first))
         spans += (span._replace(test=test) for span in found[key])
@@ -99,13 +101,12 @@ class Branches:
         spans = spans_of(arrays)
         self._columns = np.array([span.attribute for span in spans], np.intp)
         self._low, self._high = np.reshape([span[2:] for span in spans], (-1, 2)).T
-        self._tests = np.eye(len(tariff.tests))[[span.test for span in spans]]  # (spans, T)
-        self.after: dict[int, int] = {  # test -> the cheapest that tells whether it applies
-            span.test: int(
-                np.where(tariff.yields[:, span.attribute], tariff.prices, np.inf).argmin()
-            )
-            for span in spans
-        }
+        tests = np.array([span.test for span in spans], np.intp)
+        self._tests = Incidence(np.arange(len(spans)), tests, (len(spans), len(tariff.tests)))
+        sources = {a: np.sort(tariff.yielding.T.row(a)) for a in set(self._columns.tolist())}
+        cheapest = {a: int(some[tariff.prices[some].argmin()]) for a, some in sources.items()}
+        # test -> the cheapest that tells whether it applies
+        self.after: dict[int, int] = {span.test: cheapest[span.attribute] for span in spans}
 
     def ruled_out(self, cases: Batch) -> Flags:
         """Find the (n, T) tests that do not apply."""

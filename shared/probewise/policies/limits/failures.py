@@ -32,7 +32,7 @@ def fit_failures(training: Training, broken: Flags) -> Arrays:
     units, columns = broken.nonzero()
     by_spread, trust = _blame(np.concatenate(foreseen), columns, weights[units], expected, shown)
 
-    patterns, pattern_of = np.unique(broken[units], axis=0, return_inverse=True)
+    patterns, pattern_of = _distinct_rows(broken, units)
     rates = np.zeros(patterns.shape)
     np.add.at(rates, (pattern_of, columns), weights[units] * (1 - by_spread) / (shown[columns] + 1))
     size = np.where(patterns.sum(axis=1) > 1, rates.max(axis=1, initial=0), 0)
@@ -47,6 +47,16 @@ def fit_failures(training: Training, broken: Flags) -> Arrays:
         "joint_defects": rates[joint],
         "unexplained": np.array(np.average(unexplained, weights=weights)),
     }
+
+
+def _distinct_rows(flags: Flags, rows: Indices) -> tuple[Flags, Indices]:
+    """Return the different ones of these `rows`, sorted, and the position of each among those."""
+    packed = {row: np.packbits(flags[row]).tobytes() for row in set(rows.tolist())}
+    examples = dict(sorted((pattern, row) for row, pattern in packed.items()))
+    position = {pattern: at for at, pattern in enumerate(examples)}
+    return flags[list(examples.values())], np.array(
+        [position[packed[row]] for row in rows.tolist()], np.intp
+    )
 
 
 def _blame(
@@ -75,16 +85,16 @@ class Failures:
         problem = tariff.problem
         self._readings = Readings(arrays, problem)
         self._has_spec_limits = np.array([bool(a.limits) for a in problem.attributes.values()])
-        self._trust, self._yields = arrays["trust"], tariff.yields
+        self._trust, self._yields = arrays["trust"], tariff.yielding
         self._lone = arrays["lone_defects"] * self._has_spec_limits
         self._unexplained = float(arrays["unexplained"])
         self._unseen = _UNSEEN / (arrays["shown"] + 1) * self._has_spec_limits
         # A panel's pins share one chance of a new defect, and one of each known defect.
-        pins = self._yields @ self._has_spec_limits
-        self._unseen /= (self._yields * pins[:, None]).max(axis=0, initial=1)
+        pins = self._has_spec_limits @ self._yields.T
+        self._unseen /= self._yields.reduced(np.maximum, pins, 1).clip(1)
         joint = arrays["joint_defects"] * self._has_spec_limits
         self._joint_breaks = (joint > 0).astype(float)  # (K, A)
-        self._joint_by_test = np.array([(self._yields * each).max(axis=1) for each in joint])
+        self._joint_by_test = self._yields.T.reduced(np.maximum, joint, 0)
         self._joint = joint.max(axis=1)
 
     def chances(self, cases: Batch) -> tuple[Floats, Floats]:

@@ -5,12 +5,13 @@ test must also be worth its price, so a unit may pass before the OR is settled.
 """
 
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 
 import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags, Floats
 from probewise.deciding.batch import Batch
+from probewise.deciding.incidence import Incidence
 from probewise.deciding.protocol import Decider, Policy, PolicyDecisions
 from probewise.deciding.rules import RuleTable, broken_spec_limits
 from probewise.deciding.tariff import Offer, Tariff
@@ -21,6 +22,8 @@ from probewise.policies.limits.failures import Failures, fit_failures
 
 _TINY = 1e-12
 _SELDOM_BLANK = 0.01  # of passed units; a test that more of them lack does not always apply
+_MOST_TESTS_IN_TURN = 200  # a longer program is ordered in growing rounds
+_ROUND_GROWTH = 0.5  # the size of such a round, as a share of the tests that the unit has had
 
 
 @dataclass
@@ -43,7 +46,9 @@ class Limits(Policy):
             )
         cases = Batch.of_values(problem, values, np.zeros(values.shape, np.int8))
         passed = training.labels != problem.fail_position
+        is_long = len(problem.tests) > _MOST_TESTS_IN_TURN
         return {
+            **({"round_growth": np.array(_ROUND_GROWTH)} if is_long else {}),
             **fit_failures(training, broken_spec_limits(problem, cases)),
             **fit_branches(training.tariff, values, passed),
             "always_read": always_read(training),
@@ -72,6 +77,7 @@ class _Flow:
         self._limits = RuleTable(problem, problem.spec_limit_rules)
         has_spec_limits = [bool(attribute.limits) for attribute in problem.attributes.values()]
         self._needs_reading = arrays["always_read"] & has_spec_limits
+        self._round_growth = float(arrays.get("round_growth", 0))
         self._fail = problem.fail_position
         self._escape_cost = tariff.loss[self._fail, 1 - self._fail]
         # Where rounds are few or dear, a branch's tests do not wait to learn whether they apply.
@@ -90,7 +96,7 @@ class _Flow:
             surplus = ((gain - cost) * is_worth_it).sum(axis=1, keepdims=True)
             order = tariff.cover(cases.closed, is_worth_it & (surplus > tariff.round_cost))
         else:
-            order = tariff.best(np.log((gain + _TINY) / (cost + _TINY)), is_worth_it)
+            order = self._best(np.log((gain + _TINY) / (cost + _TINY)), is_worth_it, cases)
         fails[self._limits.applying(cases).any(axis=1)] = 1
         probabilities = np.empty((size, 2))
         probabilities[:, self._fail], probabilities[:, 1 - self._fail] = fails, 1 - fails
@@ -106,6 +112,18 @@ class _Flow:
             does_not_apply=does_not_apply,
             told_by=self._branches.after,
         )
+
+    def _best(self, merit: Floats, among: Flags, cases: Batch) -> Flags:
+        """Choose the (n, T) tests of the next round: the best one or, in a long program, a few.
+
+        Each decision looks at all T tests, so T rounds would take a time of T squared. Rounds that
+        grow by a half are about 2.5 ln T, and a unit that fails gets at most half as many tests more.
+        """
+        tariff = self._tariff
+        if not self._round_growth or tariff.problem.has_overlapping_tests:
+            return tariff.best(merit, among)
+        sizes = np.maximum(self._round_growth * cases.ordered.sum(axis=1), 1).astype(np.intp)
+        return tariff.best_few(merit, among, sizes)
 
     def _with_what_follows(self, gain: Floats, offer: Offer) -> tuple[Floats, Floats, Flags]:
         """Return the gain, the cost, and whether a test can be run now, each as (n, T).
@@ -129,21 +147,28 @@ class _Flow:
         return gain, cost, is_ready
 
 
-def _stages(tariff: Tariff, branches: dict[int, int]) -> list[Floats]:
+def _stages(tariff: Tariff, branches: dict[int, int]) -> list[Incidence]:
     """(T, T) for each depth, the deepest first: 1 where the row's test waits for the column's."""
     firsts = {test: {*required} for test, required in tariff.requires.items()}
     for test, first in branches.items():
-        tried = {**firsts, test: {*firsts.get(test, ()), first}}
-        try:
-            TopologicalSorter(tried).prepare()
-            firsts = tried
-        except CycleError:
-            continue  # what the problem requires outranks what was learned
+        if not _waits_for(
+            firsts, first, test
+        ):  # what the problem requires outranks what was learned
+            firsts.setdefault(test, set()).add(first)
     depths: dict[int, int] = {}
     for test in TopologicalSorter(firsts).static_order():
         depths[test] = 1 + max((depths[first] for first in firsts.get(test, ())), default=-1)
-    size = len(tariff.tests)
-    stages = [np.zeros((size, size)) for _ in range(max(depths.values(), default=0))]
+    pairs: list[list[tuple[int, int]]] = [[] for _ in range(max(depths.values(), default=0))]
     for test, awaited in firsts.items():
-        stages[-depths[test]][test, list(awaited)] = 1
-    return stages
+        pairs[-depths[test]] += ((test, first) for first in awaited)
+    shape = len(tariff.tests), len(tariff.tests)
+    return [Incidence(rows, columns, shape) for rows, columns in map(np.transpose, pairs)]
+
+
+def _waits_for(firsts: dict[int, set[int]], test: int, other: int) -> bool:
+    """Tell whether `test` is `other`, or must come after it, directly or through other tests."""
+    reached, new = set[int](), {test}
+    while new:
+        reached |= new
+        new = {first for each in new for first in firsts.get(each, ())} - reached
+    return other in reached

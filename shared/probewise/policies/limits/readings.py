@@ -16,6 +16,7 @@ _STRAY = 6  # deviations; a reading beyond that comes from a defect, and not fro
 _LEAST_READINGS = 20
 _ROUNDS = 25
 _MOST_ROWS = 20_000
+_MOST_FOR_ALL_PAIRS = 200  # readings; the eigenvalues of all their correlations take cubic time
 
 
 def fit_readings(problem: Problem, values: Floats, broken: Flags) -> Arrays:
@@ -36,8 +37,13 @@ def fit_readings(problem: Problem, values: Floats, broken: Flags) -> Arrays:
     deviation[(count < _LEAST_READINGS) | (deviation <= 1e-9 * np.abs(mean))] = 0
     seen = ((gaps != 0) & (deviation > 0)).astype(float)
     scores = gaps * seen / np.where(deviation > 0, deviation, 1)
-    together = np.maximum(seen.T @ seen, _LEAST_READINGS)
-    loadings = _loadings((scores.T @ scores / together).clip(-1, 1), len(values))
+    if values.shape[1] > _MOST_FOR_ALL_PAIRS:
+        loadings = _loadings_of_many(
+            scores / np.sqrt(np.maximum(seen.sum(axis=0), _LEAST_READINGS))
+        )
+    else:
+        together = np.maximum(seen.T @ seen, _LEAST_READINGS)
+        loadings = _loadings((scores.T @ scores / together).clip(-1, 1), len(values))
     return {"mean": mean, "deviation": deviation, "loadings": loadings}
 
 
@@ -56,6 +62,25 @@ def _loadings(correlation: Floats, rows: int) -> Floats:
         shared = (loadings**2).sum(axis=1)
         loadings *= np.sqrt((1 - _LEAST_NOISE) / np.maximum(shared, 1 - _LEAST_NOISE))[:, None]
         np.fill_diagonal(reduced, (loadings**2).sum(axis=1))
+    return loadings
+
+
+def _loadings_of_many(scores: Floats) -> Floats:
+    """Find (A, factors) loadings without the (A, A) correlations, which are `scores.T @ scores`.
+
+    The principal axes come from a randomised SVD. Each eigenvalue is then lessened by what the
+    readings' own noise adds to it, which is much where there are more readings than units.
+    """
+    from sklearn.utils.extmath import randomized_svd
+
+    rows, count = scores.shape
+    _, singular, axes = randomized_svd(scores, _MOST_FACTORS, n_iter=7, random_state=0)
+    stands_out = singular**2 > (1 + np.sqrt(count / rows)) ** 2
+    sizes, axes = singular[stands_out] ** 2, axes[stands_out]
+    noise = 1 - sizes.sum() / max(float((scores**2).sum()), 1)
+    loadings: Floats = axes.T * np.sqrt((sizes - noise * (1 + count / rows)).clip(0))
+    shared = (loadings**2).sum(axis=1, keepdims=True)
+    loadings *= np.sqrt((1 - _LEAST_NOISE) / np.maximum(shared, 1 - _LEAST_NOISE))
     return loadings
 
 

@@ -97,7 +97,8 @@ def worth_of(tariff: Tariff, information: Floats) -> Floats:
 
     Prices far below the cost of an error count alike.
     """
-    per_attribute = (tariff.prices + tariff.incurs @ tariff.fees) / tariff.yields.sum(axis=1)
-    price = np.where(tariff.yields > 0, per_attribute[:, None], np.inf).min(axis=0)
+    sizes = np.bincount(tariff.yielding.rows, minlength=len(tariff.tests))
+    per_attribute = (tariff.prices + tariff.incurs @ tariff.fees) / sizes
+    price = tariff.yielding.reduced(np.minimum, per_attribute, np.inf)
     worth: Floats = (information + constants.LEAST_INFORMATION) / (price + tariff.small_price)
     return worth
