@@ -12,19 +12,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 from benchmarks.runs import print_table
 from docs.examples.stdf_writer import FAILED, PART_FAILED, Writer
 from probewise.learn import AcquisitionClassifier, evaluate, read_table
 
-UNITS, FACTORS, LIMIT = 200, 5, 8
+UNITS, FACTORS, LIMIT = 100, 5, 8
 COSTS = {"FAIL": 500, "PASS": 20}  # at which every test is worth its price: the slowest case
 STEPS = ("read", "train", "score", "decide")
 
 
 def lot(attributes: int, units: int = UNITS) -> bytes:
-    """Write a lot in which a tenth of the units have a defect, and stop at the test that shows it."""
+    """Write a lot in which every tenth unit has a defect, and stops at the test that shows it."""
     rng, log = np.random.default_rng(0), Writer()
     loadings = rng.normal(0, 0.3, (FACTORS, attributes))
     for serial in range(units):
@@ -57,7 +58,11 @@ def prepared(step: str, folder: Path) -> Callable[[], object]:
 
 def measured(step: str, folder: Path) -> tuple[float, float]:
     """Return the processor seconds of one step, and the peak megabytes of its process."""
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+    with (
+        threadpool_limits(1),
+        parallel_config("sequential"),
+        warnings.catch_warnings(action="ignore"),
+    ):
         work, start = prepared(step, folder), time.process_time()
         work()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from probewise.learn import AcquisitionClassifier, read_table
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.units import converted
 from tests.connectors.fuzzing import mangled
+from tests.support.openhtf_records import measured, phase, record, within, written
 from tests.support.samples import records
 
 pytestmark = pytest.mark.slow
@@ -92,6 +94,48 @@ for serial in ("good", "loud", "DUT"):
 """
 
 
+FLOWS = """
+import sys
+import openhtf as htf
+from openhtf.output.callbacks import json_factory
+from openhtf.util import validators
+
+del sys.argv[1:]
+
+@htf.PhaseOptions(repeat_on_measurement_fail=True)
+@htf.measures(htf.Measurement("lock").in_range(0, 2))
+def lock(test):
+    test.measurements.lock = 1 if test.state.get("tried") else 7
+    test.state["tried"] = True
+
+@htf.measures(htf.Measurement("ripple").in_range(0, 40))
+def ripple(test, setting):
+    test.measurements.ripple = 50 if test.dut_id == setting else 20
+
+@htf.measures(
+    htf.Measurement("sweep")
+    .with_dimensions("Hz")
+    .dimension_pivot_validate(validators.in_range(0, 5)),
+    htf.Measurement("parity").with_validator(lambda value: value % 2 == 0),
+    htf.Measurement("trim", allow_fail=True).in_range(0, 2),
+)
+def shape(test):
+    test.measurements.sweep[50] = 9 if test.dut_id == "wavy" else 1
+    test.measurements.parity = 3 if test.dut_id == "odd" else 4
+    test.measurements.trim = 9 if test.dut_id == "DUT" else 1
+
+def seal(test):
+    return htf.PhaseResult.FAIL_AND_CONTINUE if test.dut_id == "leaky" else None
+
+for serial in ("cold", "leaky", "odd", "wavy", "DUT"):
+    settings = [ripple.with_args(setting=each) for each in ("cold", "hot")]
+    station = htf.Test(lock, *settings, shape, seal)
+    name = "record.json" if serial == "DUT" else "{dut_id}.json"
+    station.add_output_callbacks(json_factory.OutputToJSON(name))
+    station.execute(test_start=lambda: serial)
+"""
+
+
 def record_of(folder, ending, reference, program=STATION):
     (folder / "station.py").write_text(program)
     subprocess.run(
@@ -122,8 +166,8 @@ def test_a_line_keeps_what_stopped_a_unit_and_takes_limits_and_prices_from_its_r
     service, name, tmp_path
 ):
     stopped = record_of(tmp_path, "", "A", LINE)
-    with pytest.warns(UserWarning, match="PHASE.NAME|'serial' is no plain limit"):
-        table = read_table(tmp_path)
+    with pytest.warns(UserWarning, match="PHASE.NAME"):
+        table = read_table(tmp_path, ignore=["station.py"])
     assert records(table[["power.level", "radio.level", "age", "outcome"]]) == [
         {"power.level": 3.3, "radio.level": -30, "age": 30, "outcome": "PASS"},
         {"power.level": 3.3, "radio.level": -10, "age": None, "outcome": "FAIL"},
@@ -153,6 +197,48 @@ def test_a_line_keeps_what_stopped_a_unit_and_takes_limits_and_prices_from_its_r
     case = service.settled(case["id"])
     assert case["values"].items() >= {"power.level": 3.3, "radio.level": -30, "age": 17}.items()
     assert case["label"] == "FAIL"
+
+
+def test_the_records_that_openhtf_writes_of_repeats_settings_and_failures_agree_with_it(tmp_path):
+    record_of(tmp_path, "", "DUT", FLOWS)
+    with warnings.catch_warnings(action="ignore"):
+        table = read_table(tmp_path, ignore=["*.py"])
+    columns = ["lock", "ripple", "ripple #2", "sweep", "parity", "trim", "seal outcome", "outcome"]
+    assert list(table) == columns
+    assert [list(row.values()) for row in records(table)] == [
+        [1, 50, 20, "pass", "pass", 1, "pass", "FAIL"],  # cold
+        [1, 20, 20, "pass", "pass", 1, "fail", "FAIL"],  # leaky
+        [1, 20, 20, "pass", "fail", 1, "pass", "FAIL"],  # odd
+        [1, 20, 20, "pass", "pass", 9, "pass", "PASS"],  # record
+        [1, 20, 20, "fail", "pass", 1, "pass", "FAIL"],  # wavy
+    ]
+    X, y = table.drop(columns="outcome"), table["outcome"]
+    model = AcquisitionClassifier(None, {"FAIL": 500, "PASS": 5}, price_each=0.04).fit(X, y)
+    assert model.simulate(X, y).labels.tolist() == y.tolist()
+
+
+def test_a_posted_record_fails_by_a_second_setting_a_verdict_or_a_phase(service, name, tmp_path):
+    def unit(serial, second=20, parity="PASS", seal="PASS", level=5):
+        rule = measured(2, parity, "<function is_even>")
+        runs = [phase("ripple", ripple=within(value, 0, 40)) for value in (20, second)]
+        more = phase("code", parity=rule, level=within(level, 0, 10)), phase("seal", seal)
+        return record(serial, *runs, *more)
+
+    faults = {"second": 50, "parity": "FAIL", "seal": "FAIL", "level": "inf"}
+    units = [unit("good"), *(unit(fault, **{fault: how}) for fault, how in faults.items())]
+    table = read_table(written(tmp_path, *units))
+    model = AcquisitionClassifier(None, {"FAIL": 500, "PASS": 5}, price_each=0.04)
+    service.publish(name, model.fit(table.drop(columns="outcome"), table["outcome"]))
+    for each in units:
+        case = service.open(name, reference=each["dut_id"])
+        answer = service.post(f"/openhtf?problem={name}", **each)
+        assert (answer["held"], answer["skipped"]) == ([], [])
+        assert service.settled(case["id"])["label"] == each["outcome"]
+
+    case = service.open(name, reference="blank")
+    [why] = service.post(f"/openhtf?problem={name}", **unit("blank", level="nan"))["held"]
+    assert "gave no usable value" in why
+    assert service.settled(case["id"])["status"] == "referred"
 
 
 def test_two_phases_with_one_name_are_held_until_a_code_says_which_is_meant(service, case):
@@ -264,12 +350,12 @@ def test_a_line_trains_on_its_records_then_stops_early_and_runs_everything_witho
             "ripple": rng.normal(20 + 40 * fails, 3),
             "burn_in": rng.normal(55 + 40 * fails, 3),
         }
-        for phase in template["phases"]:
-            for key, measurement in (phase["measurements"] or {}).items():
+        for each in template["phases"]:
+            for key, measurement in (each["measurements"] or {}).items():
                 measurement["measured_value"] = values[key]
         outcome = "ERROR" if number == 200 else "FAIL" if fails else "PASS"
         (tmp_path / f"records/{number}.json").write_text(
-            json.dumps(template | {"outcome": outcome})
+            json.dumps(template | {"outcome": outcome, "dut_id": f"SN{number}"})
         )
     with pytest.warns(UserWarning, match="1 records neither passed nor failed"):
         assert read_table(tmp_path / "records").shape == (200, 4)

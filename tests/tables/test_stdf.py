@@ -134,26 +134,32 @@ def test_a_marked_retest_replaces_its_part_even_from_another_file(read):
     ("value", "flags", "read_as"),
     [
         (5, ALARM, "unobtainable"),
-        (5, ALARM | FAILED, "unobtainable"),
+        (5, INVALID, "unobtainable"),
+        (9.9e37, 0, "unobtainable"),
+        (5, ALARM | FAILED, ">10"),
         (50, ALARM | FAILED, 50),
-        (50, INVALID | FAILED, "unobtainable"),
-        (float("nan"), FAILED, "unobtainable"),
-        (float("inf"), FAILED, 3.4028235e38),
+        (50, INVALID | FAILED, ">10"),
+        (float("nan"), FAILED, ">10"),
+        (float("inf"), FAILED, ">10"),
+        (-9.9e37, FAILED, "<0"),
         (50, NOT_EXECUTED, None),
     ],
 )
 def test_a_doubtful_reading_counts_only_if_it_failed_the_part(read, value, flags, read_as):
-    file = Writer().part(1, 5, 5).pir().ptr(1, 5).ptr(2, value, flags=flags).prr(2, flags=8)
-    assert readings(read(file.closed())[0])[1]["2 t"] == read_as
+    file = Writer().part(1, 5, 5).pir().ptr(1, 5).ptr(2, value, flags=flags)
+    assert (
+        readings(read(file.prr(2, flags=8 if flags & FAILED else 0).closed())[0])[1]["2 t"]
+        == read_as
+    )
 
 
-def test_limits_are_the_first_records_unless_a_later_one_has_its_own(read):
+def test_one_records_own_limits_do_not_become_the_tests(read):
     file = Writer().ptr(1, 0, "a", (1, 2), flags=NOT_EXECUTED).pir().ptr(1, 1.5)
     file.ptr(2, 5, "b", (4, 6)).ptr(3, 5, "c", (4, 6)).ptr(4, 7, "d", (0, 0), flags=0x40).prr(1)
     file.pir().ptr(2, 5, "b", (0, 8), options=0x1E).ptr(3, 6, flags=FAILED).prr(2, flags=8)
     table, notes = read(file.closed())
     limits = limits_of(table)
-    assert (limits["1 a"], limits["2 b"], limits["4 d"]) == ((1, 2), (4, 8), None)
+    assert (limits["1 a"], limits["2 b"], limits["4 d"]) == ((1, 2), (4, 6), None)
     assert 5.999 < limits["3 c"][1] < 6  # the tester has failed a reading of just 6
     assert "The limits of '2 b' vary" in notes
 
@@ -164,7 +170,7 @@ def test_one_number_with_two_texts_is_two_tests_and_a_loop_keeps_its_failure(rea
     file.pir().ptr(1, 11, "a", flags=FAILED).ptr(1, 4, "a").prr(3)
     table, notes = read(file.closed())
     assert (table["1 a"].tolist(), limits_of(table)) == ([1, 11, 4], {"1 a": (0, 9), "1 b": (0, 5)})
-    assert "'1 a' ran more than once" in notes
+    assert "'1 a' was tried again" in notes
 
 
 def test_a_file_that_is_cut_off_anywhere_is_named_as_such(read):
@@ -175,7 +181,9 @@ def test_a_file_that_is_cut_off_anywhere_is_named_as_such(read):
         except InputError as error:
             said = str(error)
         assert "cut off" in said, size
-    with pytest.raises(InputError, match=r"1\.stdf: this gzip file is cut short"):
+    with pytest.raises(
+        InputError, match=r"1\.stdf: this packed file is cut short.* --ignore 1.stdf"
+    ):
         read(whole, gzip.compress(whole)[:-20])
 
 
@@ -183,10 +191,15 @@ def test_a_file_that_is_cut_off_anywhere_is_named_as_such(read):
     ("content", "cause"),
     [
         (b"part,outcome\n1,PASS\n", "not an STDF file"),
+        (b"FAR:A|4|2|U\n", "ATDF"),
+        (Writer().part(1, 5).record(15, 99).closed(), "record 15/99 .* --ignore 'record 15/99'"),
         (b"\x02\x00\x00\x0a\x02\x03", "STDF version 3"),
         (Writer().part(1).closed(), "No part has any reading"),
         (Writer().pir().ptr(1, 1, "t", site=2).prr(1).closed(), "site 2 .* belong to no part"),
-        (Writer().part(1, 5).pir().ptr(1, 1, "t", (0, 1), unit="a").closed(), "elsewhere in V"),
+        (
+            Writer().part(1, 5).pir().ptr(1, 1, "t", (0, 1), unit="a").prr(2).closed(),
+            "elsewhere in V",
+        ),
         (Writer().record(15, 10, ("I", 1)).closed(), "damaged: the record at byte"),
     ],
 )

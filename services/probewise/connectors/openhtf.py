@@ -53,7 +53,7 @@ def post_record(call: Post, problem: str | None = None) -> Response:
         identity=("openhtf", *map(str, run)) if record.start_time_millis else (),
     )
 
-    # Every phase offers its outcome. One that is not used is worth naming only if it failed the unit.
+    # Every phase offers its outcome. An unused one is worth naming only if it failed the unit.
     unremarkable = {a.name for a in record.attempts if a.kind == "phase"} - {
         a.name for a in record.failures
     }

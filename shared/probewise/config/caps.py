@@ -28,6 +28,7 @@ class Caps(Environment):
     max_request_bytes: PositiveInt = 1_000_000
     max_batch_results: PositiveInt = 1_000
     max_attributes: PositiveInt = 10_000
+    max_joint_attributes: PositiveInt = 1_000  # under a policy that weighs them all together
     max_labels: PositiveInt = 100
     max_categories: PositiveInt = 100
     max_table_bytes: PositiveInt = 500_000_000

@@ -42,7 +42,7 @@ class Incidence:
         return matrix
 
     @cached_property
-    def T(self) -> "Incidence":  # noqa: N802
+    def T(self) -> "Incidence":
         transposed = Incidence(self.columns, self.rows, (self.shape[1], self.shape[0]))
         if self._is_small:
             transposed.dense = self.dense.T

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from probewise.config.caps import enforce
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.folds import stratified_sample
 from probewise.deciding.tariff import Tariff
@@ -43,6 +44,11 @@ class Training:
     @cached_property
     def weights(self) -> Floats:
         return label_weights(self.problem, self.labels)
+
+    def refuse_if_too_wide(self, policy: str) -> None:
+        """Refuse a table too wide for a policy whose time or memory grows faster than its width."""
+        what = f"attributes for the policy {policy}; with spec limits, the policy limits takes more"
+        enforce("max_joint_attributes", self.values.shape[1], what)
 
     def take(self, rows: Indices) -> "Training":
         """Return these rows, among which every label must occur. `source` stays whole."""

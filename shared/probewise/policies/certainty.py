@@ -55,6 +55,7 @@ class SvmLinear(SvmPolicy):
     C: Sequence[float] = LINEAR_C
 
     def fit(self, training: Training) -> Arrays:
+        training.refuse_if_too_wide(self.name)
         svm = fit_linear(training, self.classifier, self.C)
         return self._with_norms(svm, linear_terms(svm))
 
@@ -83,6 +84,7 @@ class SvmPoly(_Kernel):
     degree: Sequence[int] = (2, 3)
 
     def fit(self, training: Training) -> Arrays:
+        training.refuse_if_too_wide(self.name)
         return self._fit_kernel(training, "poly", degree=self.degree, C=self.C)
 
 
@@ -95,6 +97,7 @@ class SvmRbf(_Kernel):
     gamma: Sequence[float] = (0.05, 0.25, 1.0)
 
     def fit(self, training: Training) -> Arrays:
+        training.refuse_if_too_wide(self.name)
         return self._fit_kernel(training, "rbf", gamma=self.gamma, C=self.C)
 
 

@@ -25,6 +25,7 @@ class RandomShare(Policy):
     svm: SvmPolicy = field(default_factory=SvmLinear)
 
     def fit(self, training: Training) -> Arrays:
+        training.refuse_if_too_wide(self.name)
         return self.with_svm(self.svm.fit(training), training.seed)
 
     def with_svm(self, svm: Arrays, seed: int) -> Arrays:

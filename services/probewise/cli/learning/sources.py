@@ -102,7 +102,7 @@ class Sources(TableOptions):
         return estimator, past
 
     def _for_reading(self, declared: "Problem", limits: dict[str, Any]) -> "Problem":
-        """Add the user's spec limits for a reader of test records, since they outrank the tester's."""
+        """Tell a reader of test records the user's spec limits, which outrank the tester's."""
         from probewise.tables.spec_limits import spec_limits_given
         from probewise.tables.table import holds_records
 

@@ -46,6 +46,7 @@ class Agreement(Policy):
     probability: float = 0.99
 
     def fit(self, training: Training) -> Arrays:
+        training.refuse_if_too_wide(self.name)
         if not 0.5 <= self.probability < 1:
             raise InputError("must be at least 0.5 and less than 1", field="probability")
         exact = None

@@ -32,6 +32,7 @@ class Auto(Policy):
         from probewise.deciding.model import Model
         from probewise.policies.auto.choice import fit_auto
 
+        training.refuse_if_too_wide(self.name)
         if self.method is not None and self.method not in _METHODS:
             raise unknown("method", self.method, _METHODS)
         return fit_auto(training, self.method, partial(Model, training.problem, Auto))

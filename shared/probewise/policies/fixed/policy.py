@@ -80,6 +80,7 @@ class FixedPanel(_SameForAll):
     learns_from_costs = True
 
     def fit(self, training: Training) -> Arrays:
+        training.refuse_if_too_wide(self.name)
         search, tariff = _Search(training), training.tariff
         blank = Batch.blank(training.problem, 1)
         best = panel = np.zeros(len(tariff.tests), bool)

@@ -117,7 +117,7 @@ class _Flow:
         """Choose the (n, T) tests of the next round: the best one or, in a long program, a few.
 
         Each decision looks at all T tests, so T rounds would take a time of T squared. Rounds that
-        grow by a half are about 2.5 ln T, and a unit that fails gets at most half as many tests more.
+        grow by half are about 2.5 ln T, and a unit that fails gets at most half as many tests more.
         """
         tariff = self._tariff
         if not self._round_growth or tariff.problem.has_overlapping_tests:

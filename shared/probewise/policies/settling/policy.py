@@ -141,6 +141,7 @@ class _Settling(Policy):
     C: Sequence[float] = LINEAR_C
 
     def fit(self, training: Training) -> Arrays:
+        training.refuse_if_too_wide(self.name)
         return {**fit_linear(training, self.classifier, self.C), **fit_outcomes(training)}
 
 

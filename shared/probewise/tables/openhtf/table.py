@@ -103,7 +103,7 @@ def _cause(record: Record) -> str:
 def _series(
     records: list[Record], layout: Layout, notes: list[str]
 ) -> tuple[list[Series], dict[str, float]]:
-    """Gather the last try of each measurement. Each phase is one test, and takes its median time."""
+    """Gather the last try of each measurement. Each phase is one test, of its median time."""
     attempts = [
         (row, attempt)
         for row, record in enumerate(records)

@@ -79,9 +79,10 @@ def column_of(series: Series, readings: Readings, runs: Verdicts, declared: Attr
     if not (texts or is_number) and np.isnan(readings.numbers).all():
         return _of_verdicts(readings)
     has_ends = any(math.isfinite(end) for each in readings.limits for end in each[:2])
-    if texts and not (is_number or (_are_numerals(readings) and (has_ends or any(series.units)))):
-        if np.isnan(readings.numbers).all() or any(each.word for each in readings.limits):
-            return _of_texts(series, readings, runs, is_declared=bool(declared.categories))
+    are_numerals = _are_numerals(readings) and (has_ends or any(series.units))
+    are_words = np.isnan(readings.numbers).all() or any(each.word for each in readings.limits)
+    if texts and are_words and not (is_number or are_numerals):
+        return _of_texts(series, readings, runs, is_declared=bool(declared.categories))
     return _of_numbers(series, _as_numbers(series, readings), runs, is_declared=is_number)
 
 
@@ -118,6 +119,8 @@ def _of_texts(series: Series, readings: Readings, runs: Verdicts, *, is_declared
     if is_judged and is_unruly and not (objection or is_declared):
         return _of_verdicts(readings, _BY_VERDICT)
     spellings |= {folded(text): text for text in passing}
+    if spellings.keys() <= {"true", "false"}:  # the other may come, though it has not yet
+        spellings = {"true": "true", "false": "false"} | spellings
     found: dict[str, Any] = {"kind": "category", "categories": sorted(spellings.values())}
     if is_judged and passing:
         found["limits"] = {"one_of": list({folded(text): text for text in passing}.values())}
@@ -211,7 +214,10 @@ def _usual_limits(readings: Readings, runs: Verdicts) -> dict[int, int]:
     def rank(pair: tuple[int, int]) -> tuple[bool, int]:
         return readings.limits[pair[1]] != Limits(), counts[pair]
 
-    return dict(sorted(reversed(counts), key=rank))  # the last stays; of equals, the first seen
+    usual: dict[int, int] = {}
+    for batch, code in sorted(counts, key=rank, reverse=True):  # of equals, the first seen
+        usual.setdefault(batch, code)
+    return usual
 
 
 def _are_only_for_show(limits: Limits, readings: Readings, outside: Flags, runs: Verdicts) -> bool:
@@ -267,7 +273,8 @@ def _revision(
 def _contradiction(readings: Readings, runs: Verdicts, wrong: Flags, limits: Limits) -> str:
     at = int(wrong.argmax())
     verdict, side = ("failed", "within") if readings.failed[at] else ("passed", "outside")
+    units = counted(int(wrong.sum()), "unit")
     return (
         f"read {readings.numbers[at]:g} for {runs.names[readings.rows[at]]}, which is {side} its "
-        f"limits of {limits}, yet the tester {verdict} it ({counted(int(wrong.sum()), 'unit')} in all)"
+        f"limits of {limits}, yet the tester {verdict} it ({units} in all)"
     )

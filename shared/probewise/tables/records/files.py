@@ -45,7 +45,7 @@ def format_of(file: Path) -> Format | None:
 
 
 def record_files(path: Path, ignored: Ignored) -> tuple[Format, list[Path]]:
-    """List the files to read at `path`, with their format. Any other file in a folder is refused."""
+    """List the files to read at `path`, with their format. Refuse any other in a folder."""
     if not path.is_dir():
         return "STDF", [path]
     by_format: dict[Format | None, list[Path]] = {}

@@ -29,11 +29,10 @@ def table_of(log: Log, is_kept: Flags, layout: Layout, ignored: Ignored) -> Grid
     failures = {each: (found := each.readings(is_kept)).rows[found.failed] for each in log.series}
     columns: dict[Series, Column] = {}
     for series in log.series:
-        is_wanted = not ignored.covers(series.name, series.code, series.test)
-        if is_wanted and not layout.passes_over(series.name):
-            if (readings := series.readings(is_kept)).rows.size:
-                declared = declared_for(series, layout)
-                columns[series] = column_of(series, readings, runs, declared)
+        if ignored.covers(series.name, series.code, series.test) or layout.passes_over(series.name):
+            continue
+        if (readings := series.readings(is_kept)).rows.size:
+            columns[series] = column_of(series, readings, runs, declared_for(series, layout))
     # Spec limits say nothing of another label, such as a later return from the field.
     is_judged = folded(layout.label or OUTCOME) == OUTCOME
     failing = _failing_tests(failures, columns, runs, layout if is_judged else None, log.notes)
@@ -93,7 +92,7 @@ def _failing_tests(
             raise InputError(
                 f"test {quoted(series.name)} failed for {runs.names[rows[runs.passed[rows]][0]]}, "
                 f"which passed, but is the only failure of {runs.names[alone[0]]}, which failed. "
-                "State the spec limits that fail a unit (--limits), or leave the test out (--ignore)"
+                "State the limits that fail a unit (--limits), or leave the test out (--ignore)"
             )
         else:
             columns[series] = columns[series].without_spec_limits()

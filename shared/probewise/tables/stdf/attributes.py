@@ -12,7 +12,7 @@ from probewise.config.caps import enforce
 from probewise.tables.records.log import Reading, Series, nth
 from probewise.tables.stdf.program import Slot
 from probewise.tables.stdf.records import Site
-from probewise.terms.problem import Problem
+from probewise.terms.problem import Attribute, Problem
 from probewise.terms.values import folded
 from probewise.wording import listed
 
@@ -172,4 +172,5 @@ def _shared_words(texts: Iterable[str]) -> str:
 def _as_the_problem_has_it(test: str, number: int, problem: Problem) -> str:
     """Use a model's shorter name for a test, as when only one of its sites has run in this file."""
     known = problem.attributes_by_code.get(str(number), test)
-    return known if set(folded(known).split()) <= set(folded(test).split()) else test
+    is_shorter_form = set(folded(known).split()) <= set(folded(test).split())
+    return known if is_shorter_form and problem.attributes.get(known, Attribute()).codes else test

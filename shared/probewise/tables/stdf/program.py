@@ -177,7 +177,7 @@ def _judged(run: Execution, values: tuple[float | None, ...], terms: _Terms) -> 
             return [Reading(None, None, limits)] * len(values)
         return [Reading(value, has_failed, limits) for value in values]
 
-    # The record has one verdict for all its pins. It is meant for the first of these that there are.
+    # The record has one verdict for all its pins. It falls on the first suspects that there are.
     numbers = np.array(values, float)
     is_outside = (numbers < terms.low) | (numbers > terms.high)
     is_on_limit = ((numbers == terms.low) | (numbers == terms.high)) & (not is_doubtful)
