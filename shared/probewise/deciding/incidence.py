@@ -71,7 +71,8 @@ class Incidence:
 
     def row(self, index: int) -> Indices:
         """List the columns in which a row has a 1."""
-        return self.columns[self.rows == index]
+        columns: Indices = self.columns[self.rows == index]
+        return columns
 
     @cached_property
     def _by_column(self) -> tuple[Indices, Indices, Indices]:

@@ -17,6 +17,7 @@ from probewise.tables.openhtf.table import read_openhtf
 from probewise.tables.problem_file import declared_problem
 from probewise.tables.records.files import format_of, record_files
 from probewise.tables.records.ignored import Ignored
+from probewise.tables.stated_terms import OUTCOME
 from probewise.tables.stdf.table import read_stdf
 from probewise.tables.wide import read_wide
 from probewise.terms.values import folded
@@ -108,5 +109,5 @@ def open_table(path: Path, layout: Layout) -> Grid:
 def read_rows(grid: Grid, layout: Layout) -> pd.DataFrame:
     if grid.stated:
         rest = [entry for entry in layout.ignore if entry not in grid.stated.left_out]
-        layout = replace(layout, ignore=rest)
+        layout = replace(layout, ignore=rest, label=layout.label or OUTCOME)
     return read_long(grid, layout) if layout.long else read_wide(grid, layout)

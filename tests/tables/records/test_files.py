@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from docs.examples.stdf_writer import Writer
+from probewise.config.caps import caps
 from probewise.errors import InputError
 from tests.support.commands import COMMAND, run
 from tests.support.openhtf_records import phase, record, within
@@ -66,6 +67,13 @@ def test_few_readings_that_make_too_many_cells_are_refused(tmp_path):
     cap = {"PROBEWISE_MAX_TABLE_CELLS": "100"}
     refused = run("evaluate", tmp_path, "--price-each", "1", environment=cap)
     assert "too many cells in the table" in refused.stderr
+
+
+def test_a_table_may_have_just_as_many_attributes_as_the_cap(read, monkeypatch):
+    monkeypatch.setitem(vars(caps()), "max_attributes", 2)
+    assert list(read(Writer().part(1, 5, 5))[0])[-3:] == ["1 t", "2 t", "outcome"]
+    with pytest.raises(InputError, match="PROBEWISE_MAX_ATTRIBUTES"):
+        read(Writer().part(1, 5, 5, 5))
 
 
 @pytest.mark.slow

@@ -117,6 +117,17 @@ def test_a_verdict_against_the_tests_own_limits_stops_the_reading(read, value, f
     assert "2 t" not in read(ignore=["2"])[0]
 
 
+def test_a_declared_number_whose_verdicts_no_limits_give_stops_the_reading(read):
+    log = judged(Writer().part(1, 6).part(2, 7), 3, 6, 0, 5)
+    with pytest.raises(InputError, match="'1 t' is declared as a number, but no fixed"):
+        read(log, problem={"attributes": {"1 t": {"unit": "mV"}}})
+
+
+def test_under_another_label_the_testers_verdicts_are_not_checked(read):
+    log = Writer().part(1, 5, flags=8).pir().ptr(1, 0, flags=FAILED | INVALID).prr(2, flags=8)
+    assert read(log, label="lot")[0]["1 t"].tolist() == [5, "unobtainable"]
+
+
 def test_a_test_that_only_grades_good_parts_has_no_spec_limits(read):
     def log():
         graded = Writer().part(1, 5, 5).pir().ptr(1, 11, flags=FAILED).ptr(2, 5).prr(2)
@@ -246,3 +257,8 @@ def test_a_record_that_does_not_fit_the_others_stops_the_reading(read, changes, 
     usual = record("A", phase("p", v=within(5, 0, 10)), metadata={"test_name": "one"})
     with pytest.raises(InputError, match=cause):
         read(usual | {"start_time_millis": 2}, usual | changes)
+
+
+def test_a_word_under_numeric_limits_is_no_category(read):
+    with pytest.raises(InputError, match="'v' has the text 'n/a'"):
+        read(record("A", phase("p", v=measured("n/a", "PASS", "0 <= x <= 10"))))

@@ -119,7 +119,7 @@ class _Phase(BaseModel):
         if (self.name, self.descriptor_id) != (later.name, later.descriptor_id):
             return False
         if self.outcome == "SKIP":
-            return self.ending != "SKIP"
+            return bool(self.ending != "SKIP")
         if self.outcome == "PASS":
             return False
         if has_unit_passed:  # so this run has not counted

@@ -54,9 +54,9 @@ class Column:
     objection: str | None = None  # how the spec limits contradict the tester
 
     def without_spec_limits(self) -> "Column":
-        texts = np.where(
-            self.lacks_value & (self.attribute.kind == "number"), UNOBTAINABLE, self.texts
-        )
+        texts = self.texts
+        if not self.attribute.categories:
+            texts = np.where(self.lacks_value, UNOBTAINABLE, texts)
         nothing = np.zeros_like(self.breaks)
         attribute = self.attribute.model_copy(update={"limits": None})
         return Column(attribute, self.rows, self.numbers, texts, nothing, nothing)
@@ -79,7 +79,8 @@ def column_of(series: Series, readings: Readings, runs: Verdicts, declared: Attr
     if not (texts or is_number) and np.isnan(readings.numbers).all():
         return _of_verdicts(readings)
     has_ends = any(math.isfinite(end) for each in readings.limits for end in each[:2])
-    are_numerals = _are_numerals(readings) and (has_ends or any(series.units))
+    are_numerals = has_ends or (any(series.units) and _are_numerals(readings))
+    are_numerals &= not texts <= {"true", "false"}
     are_words = np.isnan(readings.numbers).all() or any(each.word for each in readings.limits)
     if texts and are_words and not (is_number or are_numerals):
         return _of_texts(series, readings, runs, is_declared=bool(declared.categories))
@@ -180,10 +181,12 @@ def _of_numbers(series: Series, readings: Readings, runs: Verdicts, *, is_declar
     has_own_limits = readings.limit_codes != usual[max(usual)]
     has_other_rule = any(each.has_other_rule for each in readings.limits)
     if has_other_rule or (wrong.any() and not objection):
-        if not (has_other_rule or not has_limits or has_own_limits[wrong].all()):
+        if has_limits and not (has_other_rule or has_own_limits[wrong].all()):
             objection = _contradiction(readings, runs, wrong & ~has_own_limits, stated)
         elif not is_declared:
             return _of_verdicts(readings, _BY_VERDICT)
+        elif wrong.any():
+            objection = "is declared as a number, but no fixed spec limits give its verdicts"
 
     texts = np.where(is_measured, "", UNOBTAINABLE).astype(object)
     if has_limits:
@@ -193,9 +196,7 @@ def _of_numbers(series: Series, readings: Readings, runs: Verdicts, *, is_declar
     ends = [end if math.isfinite(end) else None for end in current[:2]]
     limits = SpecLimits(low=ends[0], high=ends[1]) if has_limits else None
     unit = next(iter(series.units), "") or None
-    attribute = validated(
-        Attribute, {"kind": "number", "unit": unit, "limits": limits}, [series.name]
-    )
+    attribute = validated(Attribute, {"unit": unit, "limits": limits}, [series.name])
     notes = [_CODES] if (is_code & np.isfinite(numbers)).any() else []
     if has_own_limits.any() and has_limits and not wrong.any():
         notes.append(_VARIED)

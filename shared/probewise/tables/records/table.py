@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -28,33 +29,44 @@ def table_of(log: Log, is_kept: Flags, layout: Layout, ignored: Ignored) -> Grid
     runs, is_kept = Verdicts.of(log.runs), is_kept.copy()
     failures = {each: (found := each.readings(is_kept)).rows[found.failed] for each in log.series}
     columns: dict[Series, Column] = {}
+    unchecked: dict[Series, Column] = {}  # a model does not use them, but an option may name them
     for series in log.series:
-        if ignored.covers(series.name, series.code, series.test) or layout.passes_over(series.name):
+        readings = series.readings(is_kept)
+        if ignored.covers(series.name, series.code, series.test) or not readings.rows.size:
             continue
-        if (readings := series.readings(is_kept)).rows.size:
+        if not layout.passes_over(series.name):
             columns[series] = column_of(series, readings, runs, declared_for(series, layout))
-    # Spec limits say nothing of another label, such as a later return from the field.
-    is_judged = folded(layout.label or OUTCOME) == OUTCOME
-    failing = _failing_tests(failures, columns, runs, layout if is_judged else None, log.notes)
-    if is_judged:
-        _refuse_objections(columns, layout)
+            continue
+        with suppress(InputError):
+            unchecked[series] = column_of(series, readings, runs, Attribute())
+    if folded(layout.label or OUTCOME) != OUTCOME:  # the tester's verdicts say nothing of it
+        used = {s: each.without_spec_limits() for s, each in columns.items() if not s.is_spare}
+        return _grid(log, is_kept, used | unchecked, ignored)
+
+    failing = _failing_tests(failures, columns, runs, layout, log.notes)
+    _refuse_objections(columns, layout)
     unexplained = is_kept & runs.failed & ~_explained(columns, failing, layout, len(is_kept))
     for series in [each for each in columns if each.is_spare]:
         if unexplained[failures[series]].any() or folded(series.name) in layout.priced:
             unexplained[failures[series]] = False
         else:
             del columns[series]
-    if is_judged and any(column.attribute.limits for column in columns.values()):
+    if any(column.attribute.limits for column in columns.values()):
         _refuse_unexplained(log, unexplained, ignored)
         is_kept &= ~unexplained
     log.notes += notes_on(columns)
-    return _grid(log, is_kept, columns, ignored)
+    return _grid(log, is_kept, columns | unchecked, ignored)
 
 
 def declared_for(series: Series, layout: Layout) -> Attribute:
     """Return what the problem says of a series, under its name or its code."""
     by_name = layout.declared(series.name)
     return layout.declared(series.code) if series.code and by_name == Attribute() else by_name
+
+
+def _has_own_limits(series: Series, layout: Layout) -> bool:
+    """Tell whether the user, or a model that is being scored, settles a test's spec limits."""
+    return layout.only_priced or bool(declared_for(series, layout).limits)
 
 
 def notes_on(columns: dict[Series, Column]) -> list[str]:
@@ -69,13 +81,13 @@ def _failing_tests(
     failures: dict[Series, Indices],
     columns: dict[Series, Column],
     runs: Verdicts,
-    layout: Layout | None,
+    layout: Layout,
     notes: list[str],
 ) -> dict[Series, Indices]:
     """Keep the failures that fail a unit, and take the spec limits from the tests of the others.
 
     A test may only sort good units into grades. Then units pass although it has failed, and it is
-    never the only failure of a bad one. Without a `layout`, no test is refused.
+    never the only failure of a bad one.
     """
     advisory = [s for s, rows in failures.items() if s.is_advisory or runs.passed[rows].any()]
     failing = {series: failures[series] for series in failures.keys() - set(advisory)}
@@ -86,9 +98,9 @@ def _failing_tests(
     for series in filter(columns.__contains__, advisory):
         rows = failures[series]
         alone = rows[runs.failed[rows] & ~has_other_failure[rows]]
-        if layout and declared_for(series, layout).limits:
+        if _has_own_limits(series, layout):
             failing[series] = alone
-        elif layout and alone.size and not series.is_advisory:
+        elif alone.size and not series.is_advisory:
             raise InputError(
                 f"test {quoted(series.name)} failed for {runs.names[rows[runs.passed[rows]][0]]}, "
                 f"which passed, but is the only failure of {runs.names[alone[0]]}, which failed. "
@@ -107,7 +119,7 @@ def _refuse_objections(columns: dict[Series, Column], layout: Layout) -> None:
     disputed = [
         series
         for series, column in columns.items()
-        if column.objection and not declared_for(series, layout).limits
+        if column.objection and not _has_own_limits(series, layout)
     ]
     if disputed:
         first, *others = disputed

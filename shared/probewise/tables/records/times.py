@@ -22,7 +22,7 @@ def agreed_times(
     is_timed = is_kept & np.array([bool(run.seconds) for run in log.runs])
     if not is_timed.any():
         return ways[0], None
-    whole = float(np.mean([log.runs[row].seconds for row in np.flatnonzero(is_timed)]))
+    whole = float(np.mean([log.runs[row].seconds or 0 for row in np.flatnonzero(is_timed)]))
     shares: dict[str, float] = {}  # of the timed units that got each test
     for series in log.series:
         share = len(series.readings(is_timed).rows) / int(is_timed.sum())

@@ -93,6 +93,9 @@ class Attributes:
                 recurring.append(test)
             if not self._tried_again.isdisjoint(group):
                 retried.append(test)
+        texts = Counter(numbers[test] for test in positions)
+        if shared := [number for number, count in texts.items() if count > 1]:
+            notes.append(f"The test number {listed(shared, 3)} has several texts. Each is a test.")
         if recurring:
             notes.append(
                 f"{listed(dict.fromkeys(recurring), 3)} runs at several points of the flow. Each "

@@ -151,7 +151,8 @@ class Raw(NamedTuple):
     def result_count(self) -> int:
         """The number of readings that it holds, found without decoding it."""
         if self.kind == (15, 15) and len(self.body) >= 12:
-            return min(struct.unpack_from(f"{self.order}H", self.body, 10)[0], len(self.body) // 4)  # type: ignore[no-any-return]
+            (stated,) = struct.unpack_from(f"{self.order}H", self.body, 10)  # RSLT_CNT
+            return min(int(stated), len(self.body) // 4)
         return int(self.kind[0] == 15)
 
     def decoded(self) -> Record | None:
