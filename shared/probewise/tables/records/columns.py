@@ -198,7 +198,7 @@ def _of_numbers(series: Series, readings: Readings, runs: Verdicts, *, is_declar
     unit = next(iter(series.units), "") or None
     attribute = validated(Attribute, {"unit": unit, "limits": limits}, [series.name])
     notes = [_CODES] if (is_code & np.isfinite(numbers)).any() else []
-    if has_own_limits.any() and has_limits and not wrong.any():
+    if has_own_limits.any() and not wrong.any():
         notes.append(_VARIED)
     lacks_value = is_beyond & ~(has_limits & (is_outside | is_on_limit))
     column = Column(attribute, readings.rows, numbers, texts, breaks, lacks_value)
