@@ -57,7 +57,7 @@ class All(_SameForAll):
     name = "all"
 
     def fit(self, training: Training) -> Arrays:
-        tests, attributes = training.tariff.yields.shape
+        tests, attributes = training.tariff.yielding.shape
         return _fit_panel(training, np.ones(tests, bool), np.ones(attributes, bool))
 
 
@@ -68,7 +68,7 @@ class NoTests(_SameForAll):
     name = "none"
 
     def fit(self, training: Training) -> Arrays:
-        tests, attributes = training.tariff.yields.shape
+        tests, attributes = training.tariff.yielding.shape
         return _fit_panel(training, np.zeros(tests, bool), np.ones(attributes, bool))
 
 
@@ -80,6 +80,7 @@ class FixedPanel(_SameForAll):
     learns_from_costs = True
 
     def fit(self, training: Training) -> Arrays:
+        training.refuse_if_too_wide(self.name)
         search, tariff = _Search(training), training.tariff
         blank = Batch.blank(training.problem, 1)
         best = panel = np.zeros(len(tariff.tests), bool)
