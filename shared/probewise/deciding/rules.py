@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Indices
-from probewise.deciding.batch import Batch, Encoder, Known, incidence
+from probewise.deciding.batch import Batch, Encoder, Known
+from probewise.deciding.incidence import Incidence
 from probewise.terms.problem import Condition, Problem, Rule
 from probewise.terms.values import Value
 
@@ -17,7 +18,6 @@ class RuleTable:
     def __init__(self, problem: Problem, rules: Sequence[Rule]) -> None:
         conditions = [condition for rule in rules for condition in rule.when]
         attributes = [problem.attributes[condition.attribute] for condition in conditions]
-        self.orders: Flags = incidence([rule.order for rule in rules], problem.tests) > 0  # (R, T)
         self.labels: Indices = np.array(  # (R,) -1 for a rule that orders tests
             [
                 -1 if r.label is None else problem.labels.index(problem.label(r.label))
@@ -73,8 +73,8 @@ def rules_met(problem: Problem, rules: Sequence[Rule], values: Mapping[str, Valu
 def broken_spec_limits(problem: Problem, cases: Batch) -> Flags:
     """Find the (n, A) values that certainly lie outside their spec limits."""
     rules = problem.spec_limit_rules
-    about = incidence([[rule.when[0].attribute] for rule in rules], problem.attributes)
-    broken: Flags = RuleTable(problem, rules).applying(cases) @ about.astype(np.float32) > 0
+    about = Incidence.of([[rule.when[0].attribute] for rule in rules], problem.attributes)
+    broken: Flags = RuleTable(problem, rules).applying(cases) @ about > 0
     return broken
 
 

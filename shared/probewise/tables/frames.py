@@ -51,7 +51,17 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
         raise InputError(f"X has {table.shape[1]} columns, but the model has {len(names)}")
     if twice := [name for name, count in Counter(columns).items() if count > 1]:
         raise InputError(f"more than one column is called {listed(twice)}")
-    return table.set_axis(columns, axis=1)
+    frame = table.set_axis(columns, axis=1)
+    if "units" in frame.attrs:
+        frame.attrs["units"] = _SharedUnits(frame.attrs["units"])
+    return frame
+
+
+class _SharedUnits(dict[str, str]):
+    """Units by column. pandas would otherwise copy them all whenever it hands out one column."""
+
+    def __deepcopy__(self, memo: object) -> "_SharedUnits":
+        return self
 
 
 def has_names(table: Any) -> bool:

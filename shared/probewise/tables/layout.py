@@ -1,6 +1,6 @@
 """What is known about a table before it is read, and the parts of reading that all shapes share."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -8,8 +8,8 @@ from itertools import islice
 from probewise.errors import InputError
 from probewise.tables.column import Column, DecimalMarks, OwnWords
 from probewise.tables.grid import Grid, Row
+from probewise.tables.ignored import Ignored
 from probewise.tables.numerals import Mark
-from probewise.tables.unused import Ignored
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.values import folded
 from probewise.wording import unknown
@@ -28,7 +28,7 @@ class Layout:
     time: str | None = None
     about: Collection[str] = ()
     long: Sequence[str] | None = None
-    categories: Collection[str] = ()
+    categories: Mapping[str, Collection[str]] = field(default_factory=dict)  # those known so far
     ignore: Collection[str] = ()
     missing: Collection[str] = ()
     unobtainable: Collection[str] = ()
@@ -56,6 +56,10 @@ class Layout:
         return {folded(name) for name in (self.label, self.time, *self.about) if name}
 
     @cached_property
+    def _categories(self) -> dict[str, Collection[str]]:
+        return {folded(name): known for name, known in self.categories.items()}
+
+    @cached_property
     def ignored(self) -> Ignored:
         return Ignored(self.ignore)
 
@@ -69,8 +73,8 @@ class Layout:
         return {folded(name): attribute for name, attribute in self.problem.attributes.items()}
 
     def passes_over(self, name: str) -> bool:
-        is_wanted = not self.only_priced or folded(name) in self.priced | self.descriptions
-        return name in self.ignored or not is_wanted
+        is_known = folded(name) in self.priced or folded(name) in self.descriptions
+        return self.ignored.covers(name) or (self.only_priced and not is_known)
 
     def declared(self, name: str) -> Attribute:
         return self._declared.get(folded(name), Attribute())
@@ -78,12 +82,14 @@ class Layout:
     def column(self, name: str) -> Column:
         """Make an empty column that will read its cells as fits this name."""
         declared = self.declared(name)
-        is_named = folded(name) in map(folded, self.categories)
+        is_named = folded(name) in self._categories
         is_category = is_named or declared.categories or declared.kind == "category"
         return Column(
             name,
             OwnWords(_words_for(name, self.missing), _words_for(name, self.unobtainable)),
-            categories=declared.categories if is_category else None,
+            categories=(*declared.categories, *self._categories.get(folded(name), ()))
+            if is_category
+            else None,
             of_results=folded(name) not in self.descriptions,
         )
 

@@ -72,7 +72,9 @@ def read_long(grid: Grid, layout: Layout) -> pd.DataFrame:
     tests = _texts(rows[names[1]]).unique()
     layout.ignored.require_among([*grid.header, *tests, *layout.problem.attributes])
 
-    further = [name for name in grid.header if name not in names and name not in layout.ignored]
+    further = [
+        name for name in grid.header if name not in names and not layout.ignored.covers(name)
+    ]
     if signs := comparator_column({name: rows[name].unique() for name in further}):
         rows[names[2]] = list(map(with_comparator, rows[signs], rows[names[2]]))
         further.remove(signs)
@@ -170,7 +172,7 @@ def _rows_by_attribute(tests: pd.Series, values: pd.Series, layout: Layout) -> d
     wanted = {
         text: names[folded(text)]
         for text in texts.unique()
-        if text and text not in layout.ignored and not layout.passes_over(names[folded(text)])
+        if text and not layout.ignored.covers(text) and not layout.passes_over(names[folded(text)])
     }
     attributes = texts.map(wanted).to_numpy()
     positions = pd.Series(attributes).groupby(attributes).indices
@@ -190,7 +192,7 @@ def _used_columns(
     has_long_cases = np.median(np.bincount(case_of_row)) > 1
     used, unused = [], []
     for name, cells in further.items():
-        if folded(name) in layout.descriptions | layout.priced:
+        if folded(name) in layout.descriptions or folded(name) in layout.priced:
             used.append(name)
             continue
         codes = _spelling_codes(cells)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from probewise.disk import naming
 from probewise.errors import InputError
 from probewise.tables.grid import read_grid
+from probewise.tables.ignored import Ignored
 from probewise.tables.layout import column_named
 from probewise.tables.spreadsheet import check_ids
-from probewise.tables.unused import Ignored, Unused, refuse_unless_harmless
+from probewise.tables.unused import Unused, refuse_unless_harmless
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed
 
@@ -47,7 +48,7 @@ def read_outcomes(
         refuse_unless_harmless(
             Unused(name, {cells[at] for _, cells in lines})
             for at, name in enumerate(grid.header)
-            if name not in columns.values() and name not in ignored
+            if name not in columns.values() and not ignored.covers(name)
         )
         for name in (columns[field] for field in ("case_id", "reference") if field in columns):
             check_ids((cells[grid.header.index(name)] for _, cells in lines), name)

@@ -80,7 +80,7 @@ def read_past_cases(
     `labels` is a second file, with a row for each case and the column of labels.
     """
     for role, column in roles.named.items():
-        if column in layout.ignored:
+        if layout.ignored.covers(column):
             raise InputError(f"the column of the {role} cannot be left out", field="--ignore")
     layout = replace(layout, label=roles.label, time=roles.time, suggests_long=True)
     with naming(path):
@@ -121,7 +121,7 @@ def label_column(path: Path, layout: Layout) -> str:
             name
             for name, *cells in zip(grid.header, *rows, strict=True)
             if folded(name) not in {*layout.priced, _GIVEN_LABEL}
-            and name not in layout.ignored
+            and not layout.ignored.covers(name)
             and _mostly_among(labels, cells)
         ]
         if len(found) != 1:
@@ -150,7 +150,9 @@ def _with_usual_columns(
 ) -> tuple[Roles, list[str]]:
     """`roles` with the columns that are known by name, and the export's columns without a role."""
     taken = {*map(folded, roles.named.values()), *layout.priced}
-    free = [name for name in header if folded(name) not in taken and name not in layout.ignored]
+    free = [
+        name for name in header if folded(name) not in taken and not layout.ignored.covers(name)
+    ]
 
     def if_free(name: str | None) -> str | None:
         return next((column for column in free if folded(column) == name), None)
@@ -175,7 +177,12 @@ def _with_columns_of_records(roles: Roles, grid: Grid, layout: Layout) -> tuple[
     else:  # the spec limits say nothing of another label
         grid.stated = grid.stated.without_spec_limits()
     group = grid.stated.group
-    if group and not roles.group and group not in layout.ignored and group not in layout.priced:
+    if (
+        group
+        and not roles.group
+        and not layout.ignored.covers(group)
+        and group not in layout.priced
+    ):
         roles = replace(roles, group=group)
         grid.notes.append(f"Validation keeps each {group} together.")
     taken = {*map(folded, roles.named.values()), *layout.priced}

@@ -14,6 +14,7 @@ import pandas as pd
 from probewise.disk import naming
 from probewise.errors import InputError
 from probewise.tables.grid import Cell, Grid, read_grid
+from probewise.tables.ignored import Ignored
 from probewise.tables.layout import column_named
 from probewise.tables.numerals import (
     MISSING,
@@ -29,7 +30,7 @@ from probewise.tables.spreadsheet import check_ids
 from probewise.tables.stdf.parts import stdf_files
 from probewise.tables.stdf.table import read_stdf_results
 from probewise.tables.times import as_iso, is_moment
-from probewise.tables.unused import Ignored, Unused, is_about_a_person, refuse_unless_harmless
+from probewise.tables.unused import Unused, is_about_a_person, refuse_unless_harmless
 from probewise.terms.unit_spellings import split_unit
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed, quoted
@@ -95,7 +96,7 @@ def _messages(grid: Grid, layout: ResultsLayout, unused_in: UnusedIn) -> Message
     an attribute.
     """
     ignored = Ignored(layout.ignore)
-    kept = [name for name in grid.header if name not in ignored]
+    kept = [name for name in grid.header if not ignored.covers(name)]
     fields = _fields(kept, layout)
     time_columns = [column_named(name, kept) for name in layout.time]
     others = [name for name in kept if name not in (*fields.values(), *time_columns)]

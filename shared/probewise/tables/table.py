@@ -11,12 +11,12 @@ import pandas as pd
 
 from probewise.disk import naming
 from probewise.tables.grid import Grid, read_grid
+from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout, column_named
 from probewise.tables.long import read_long
 from probewise.tables.openhtf.table import read_openhtf
 from probewise.tables.problem_file import declared_problem
 from probewise.tables.records.files import format_of, record_files
-from probewise.tables.records.ignored import Ignored
 from probewise.tables.stated_terms import OUTCOME
 from probewise.tables.stdf.table import read_stdf
 from probewise.tables.wide import read_wide
@@ -68,7 +68,7 @@ def read_table(
         label=label,
         time=time,
         long=long.split(",") if isinstance(long, str) else long,
-        categories=categories,
+        categories=dict.fromkeys(categories, ()),
         ignore=ignore,
         missing=[missing] if isinstance(missing, str) else missing,
         unobtainable=[unobtainable] if isinstance(unobtainable, str) else unobtainable,

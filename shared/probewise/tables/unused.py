@@ -9,7 +9,7 @@ from probewise.errors import InputError
 from probewise.tables.blanks import UNOBTAINABLE, blank_meant
 from probewise.tables.numerals import MISSING, readings
 from probewise.terms.values import COMPARATORS, category_text, folded
-from probewise.wording import quoted, unknown
+from probewise.wording import quoted
 
 _MOST_EXPLAINED = 3
 _OF_A_PERSON = re.compile(
@@ -28,32 +28,6 @@ _STATUSES = re.compile(
     r"prelim(inary)?|provisional|unverified|corrected|amended|withdrawn|cancell?ed|void(ed)?"
     r"|deleted|entered.in.error|qc\b.*|quality control|calibrator"
 )
-
-
-class Ignored:
-    """The names that the user leaves out. They match in any letter case, and `*` is any text."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._patterns = {
-            name: re.compile(".*".join(map(re.escape, folded(name).split("*")))) for name in names
-        }
-
-    def __contains__(self, name: str) -> bool:
-        return any(pattern.fullmatch(folded(name)) for pattern in self._patterns.values())
-
-    def matching(self, names: Iterable[str]) -> list[str]:
-        """List the user's own entries that match any of these names."""
-        plain = list(map(folded, names))
-        return [
-            entry for entry, pattern in self._patterns.items() if any(map(pattern.fullmatch, plain))
-        ]
-
-    def require_among(self, names: Collection[str]) -> None:
-        """Refuse an entry that matches none of these names, since it is probably misspelt."""
-        found = self.matching(names)
-        for entry in self._patterns:
-            if entry not in found:
-                raise unknown("column", entry, names)
 
 
 class Unused(NamedTuple):

@@ -43,7 +43,7 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
     unused: dict[int, set[Cell]] = {
         position: set()
         for position, name in enumerate(grid.header)
-        if not (position in kept or name in layout.ignored or grid.stated)
+        if not (position in kept or layout.ignored.covers(name) or grid.stated)
     }
     for batch in in_batches(chain(head, grid.rows)):
         numbers = [number for number, _ in batch]
@@ -71,15 +71,9 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
 
 
 def _for_records(layout: Layout, stated: StatedTerms) -> Layout:
-    words = [name for name, each in stated.attributes.items() if each.categories]
+    words = {name: each.categories for name, each in stated.attributes.items() if each.categories}
     about = [name for name in stated.about if folded(name) not in layout.priced]
-    by_code = {code: name for name, each in stated.attributes.items() for code in each.codes}
-    return replace(
-        layout,
-        about=[*layout.about, *about],
-        categories=[*layout.categories, *words],
-        ignore=[by_code.get(name, name) for name in layout.ignore],
-    )
+    return replace(layout, about=[*layout.about, *about], categories={**layout.categories, **words})
 
 
 def _units_in_first_row(header: list[str], head: list[Row], layout: Layout) -> dict[str, str]:

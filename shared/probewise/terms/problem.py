@@ -419,6 +419,9 @@ class Problem(_Part):
             for name, test in self.tests.items()
             if wanted.issuperset(test.attributes)
         }
+        if not self.has_overlapping_tests:  # then each is needed, and no choice changes another
+            some = (name for name, got in fitting.items() if got)
+            return sorted(some, key=lambda n: (self.tests[n].price / len(fitting[n]), n))
         chosen = []
         while new := {name: len(got & wanted) for name, got in fitting.items() if got & wanted}:
             chosen.append(min(new, key=lambda name: (self.tests[name].price / new[name], name)))

@@ -50,9 +50,11 @@ class TrainingCases:
         """Read cases for a new model. `arguments` are those of the estimator."""
         frame, declared = attribute_columns(arguments, X)
         labels = read_labels(y, frame)
-        problem = drafted(declared, arguments, StatedTerms.of(X), frame, labels)
-        cases = cls._encoded(problem, arguments, X, frame, labels, about)
-        refuse_piles(cases.table, frame.index, StatedTerms.of(X).attributes)
+        stated = StatedTerms.of(X)
+        problem = drafted(declared, arguments, stated, frame, labels)
+        source = frame if stated.about else X  # without the columns that describe units
+        cases = cls._encoded(problem, arguments, source, frame, labels, about)
+        refuse_piles(cases.table, frame.index, stated.attributes)
         return cases
 
     @classmethod

@@ -1,6 +1,6 @@
 """Puts a complete problem together from an estimator's arguments and its training table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -104,12 +104,13 @@ def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> 
 
     Names match in any letter case.
     """
-    columns, units = list(frame.columns), units_of(frame)
+    columns, units = {name: at for at, name in enumerate(frame.columns)}, units_of(frame)
     refuse_dates(declared, frame)
     if not declared.tests:
         raise InputError("there are no prices; give a price list, or tests in the problem file")
     priced = {name: spelled(name, columns) for name in declared.priced_attributes}
-    unpriced = [name for name in columns if name not in priced.values()]
+    has_price = set(priced.values())
+    unpriced = [name for name in columns if name not in has_price]
     if absent := [name for name, column in priced.items() if column not in columns]:
         hint = f"; columns without a price: {listed(unpriced)}" if unpriced else ""
         raise InputError(f"{listed(absent)} has a price, but the table has no such column{hint}")
@@ -128,7 +129,7 @@ def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> 
         )
         for name, test in declared.tests.items()
     }
-    in_column_order = sorted(tests, key=lambda t: (columns.index(tests[t].attributes[0]), t))
+    in_column_order = sorted(tests, key=lambda t: (columns[tests[t].attributes[0]], t))
     error_costs = {
         spelled(true, labels): (
             {spelled(given, labels): cost[given] for given in sorted(cost)}
@@ -173,7 +174,7 @@ def refuse_dates(declared: Problem, frame: pd.DataFrame) -> None:
                 )
 
 
-def spelled(name: str, known: Sequence[str]) -> str:
+def spelled(name: str, known: Collection[str]) -> str:
     """Return `name` as it is spelled among `known`, if it is there in any letter case."""
     if name in known:
         return name

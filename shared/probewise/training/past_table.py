@@ -57,8 +57,9 @@ class PastTable:
     ) -> Self:
         paid_for = ~cells.empty | (blank == UNOBTAINABLE)
         # A value that only one test yields shows that it ran, so that test's other blanks failed.
-        yields = Tariff(problem).yields
-        was_run = paid_for @ (yields * (yields.sum(axis=0) == 1)).T > 0
+        yields = Tariff(problem).yielding
+        has_one_source = np.ones(yields.shape[0]) @ yields == 1
+        was_run = (paid_for & has_one_source) @ yields.T > 0
         not_ordered = ~(paid_for | (was_run @ yields > 0) | is_sampled[:, None])
         is_impossible = outside(possible_ranges(problem), cells.values, cells.sides)
         values = np.where(is_impossible, np.nan, cells.values)

@@ -37,7 +37,7 @@ def fit_profile(model: Model, training: Training, rows: int, progress: Progress)
     sample = np.random.default_rng(training.seed).permutation(len(values))[:rows]
     if sample.size:
         run = simulate(model, values[sample], training.labels[sample], progress=progress)
-        revealed = (run.round_ordered > 0) @ model.tariff.yields > 0
+        revealed = (run.round_ordered > 0) @ model.tariff.yielding > 0
         ordered += counts(np.where(revealed, values[sample], np.nan), training.weights[sample])
     return {
         "profile_edges": edges,

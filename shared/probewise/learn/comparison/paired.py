@@ -50,7 +50,7 @@ class Run(NamedTuple):
         truth = np.array([problem.labels.index(problem.label(case.outcome)) for case in cases])
         run = simulate(model, table.values, truth, given, table.sides, refused=table.refused)
         ordered = run.round_ordered > 0
-        needed = ordered @ model.tariff.yields > 0
+        needed = ordered @ model.tariff.yielding > 0
 
         tariff = Tariff(_priced_like(problem, prices_of))
         at_start = Batch.blank(problem, len(cases))

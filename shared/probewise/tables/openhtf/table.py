@@ -13,10 +13,11 @@ from probewise.config.caps import enforce
 from probewise.disk import decode, read_unpacked
 from probewise.errors import InputError
 from probewise.tables.grid import Grid
+from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout
 from probewise.tables.openhtf.record import Attempt, Record, shared_names
+from probewise.tables.records.conditions import refuse_mixed_conditions
 from probewise.tables.records.files import name_in, reading
-from probewise.tables.records.ignored import Ignored, refuse_mixed_conditions
 from probewise.tables.records.log import Log, Reading, Run, Series
 from probewise.tables.records.table import table_of
 from probewise.tables.stated_terms import OUTCOME

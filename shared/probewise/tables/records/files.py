@@ -10,7 +10,7 @@ from typing import Literal
 
 from probewise.disk import naming, unpacking
 from probewise.errors import InputError, LimitError
-from probewise.tables.records.ignored import Ignored
+from probewise.tables.ignored import Ignored
 from probewise.wording import listed
 
 Format = Literal["STDF", "OpenHTF"]

@@ -11,9 +11,9 @@ from probewise.config.caps import enforce
 from probewise.deciding.arrays import Flags, Indices
 from probewise.errors import InputError
 from probewise.tables.grid import Grid, Row
+from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout
 from probewise.tables.records.columns import WAYS_ON, Column, column_of
-from probewise.tables.records.ignored import Ignored
 from probewise.tables.records.log import Log, Series, Verdicts
 from probewise.tables.records.times import agreed_times
 from probewise.tables.stated_terms import FAIL, OUTCOME, PASS, StatedTerms, StatedTest

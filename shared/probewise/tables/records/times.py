@@ -6,7 +6,7 @@ import numpy as np
 
 from probewise.deciding.arrays import Flags
 from probewise.errors import InputError
-from probewise.tables.records.ignored import Ignored
+from probewise.tables.ignored import Ignored
 from probewise.tables.records.log import Log
 
 _MOST = 1.5  # times a unit's time that its tests may add up to, since theirs are only averages

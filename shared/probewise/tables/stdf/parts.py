@@ -11,8 +11,9 @@ from typing import assert_never
 from probewise.config.caps import enforce, enforce_memory
 from probewise.disk import read_bytes, unpacking
 from probewise.errors import InputError
+from probewise.tables.ignored import Ignored
+from probewise.tables.records.conditions import refuse_mixed_conditions
 from probewise.tables.records.files import files_under, format_of, name_in, reading
-from probewise.tables.records.ignored import Ignored, refuse_mixed_conditions
 from probewise.tables.records.log import Reading
 from probewise.tables.stdf import records
 from probewise.tables.stdf.attributes import Attributes

@@ -13,10 +13,10 @@ import numpy as np
 from probewise.errors import InputError
 from probewise.tables.blanks import UNOBTAINABLE
 from probewise.tables.grid import Grid
+from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout
 from probewise.tables.records.columns import column_of
 from probewise.tables.records.files import record_files
-from probewise.tables.records.ignored import Ignored
 from probewise.tables.records.log import FAILED, Log, Run, Verdicts
 from probewise.tables.records.table import declared_for, notes_on, table_of
 from probewise.tables.stdf.parts import Part, Reader

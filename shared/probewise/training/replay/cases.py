@@ -119,7 +119,7 @@ class WeightedReplay:
         self.sample = replace(self.sample, counts=counts, unknown=unknown)
         in_that_round = self.replay.round_ordered == self.replay.blocked_in[:, None]
         blank_share = table.not_ordered * table.not_ordered.mean(axis=0)
-        rarity = (blank_share @ table.tariff.yields.T) * in_that_round
+        rarity = (blank_share @ table.tariff.yielding.T) * in_that_round
         self.lacking = np.where(unknown, rarity.argmax(axis=1), -1)
 
     @property
@@ -190,5 +190,4 @@ def _run(model: Model, table: PastTable, known: Flags, progress: Progress) -> Si
 def _needed_in(round_ordered: Indices, table: PastTable) -> Floats:
     """(n, A) the first round that asks for each attribute, or infinity."""
     rounds = np.where(round_ordered > 0, round_ordered, np.inf)
-    sources: Flags = table.tariff.yields.T > 0
-    return np.column_stack([rounds[:, tests].min(axis=1) for tests in sources])
+    return table.tariff.yielding.reduced(np.minimum, rounds, np.inf)

@@ -36,7 +36,7 @@ class PastPractice:
     def ordered(self) -> Flags:
         """A cheap (n, T) set of tests that explains each case's filled cells."""
         tariff, paid_for = self.table.tariff, self.table.paid_for
-        return tariff.cover(~paid_for, paid_for @ tariff.yields.T > 0)
+        return tariff.cover(~paid_for, paid_for @ tariff.yielding.T > 0)
 
     @cached_property
     def spend(self) -> Floats:
