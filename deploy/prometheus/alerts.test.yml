@@ -206,3 +206,25 @@ tests:
     alertname: ProbewiseServerErrors
   - eval_time: 75m
     alertname: ProbewiseServerErrors
+- name: ProbewiseOrdersRefused fires for an hour after each refusal, also after the first
+  interval: 1m
+  input_series:
+  - series: probewise_orders_refused_total{problem="lab",test="iron"}
+    values: _x10 1x100 2x10
+  alert_rule_test:
+  - eval_time: 5m
+    alertname: ProbewiseOrdersRefused
+  - eval_time: 12m
+    alertname: ProbewiseOrdersRefused
+    exp_alerts: &refused
+    - exp_labels:
+        severity: warning
+        problem: lab
+        test: iron
+      exp_annotations:
+        summary: The lab has refused orders, and their cases go on without the test.
+  - eval_time: 90m
+    alertname: ProbewiseOrdersRefused
+  - eval_time: 115m
+    alertname: ProbewiseOrdersRefused
+    exp_alerts: *refused

@@ -49,6 +49,15 @@ groups:
       severity: warning
     annotations:
       summary: Orders stay open past their deadline.
+  - alert: ProbewiseOrdersRefused
+    # A test's first refusal makes a new series, which has no earlier value to increase from.
+    expr: increase(probewise_orders_refused_total[1h]) > 0
+      or (probewise_orders_refused_total > 0
+      unless last_over_time(probewise_orders_refused_total[1d] offset 1h))
+    labels:
+      severity: warning
+    annotations:
+      summary: The lab has refused orders, and their cases go on without the test.
   - alert: ProbewiseServerErrors
     # A route's first failures make a new series, which has no earlier value to increase from.
     expr: sum(increase(probewise_http_requests_total{status="500"}[10m]) > 0

@@ -12,7 +12,7 @@ from probewise.broker.clients import redis_client
 from probewise.broker.tasks import TaskQueue
 from probewise.cases.history.chain import SYSTEM
 from probewise.config.settings import Settings
-from probewise.intake.results import UnitsNotLoadedError
+from probewise.intake.first_units import UnitsNotLoadedError
 from probewise.store.access import ALL_PROBLEMS, Caller
 from probewise.store.backlog import Backlog
 from probewise.store.catalog import Catalog

@@ -1,6 +1,7 @@
 """One case in the state machine, with a clock that the test moves."""
 
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from probewise.audit.verifying.conformance import ModelTerms, Prices, conforming_case
 from probewise.cases import inputs, machine
@@ -45,9 +46,9 @@ class Bench:
     def give(self, *given, actor="key:lab"):
         """The events that the inputs add, starting from the stored case as a worker does."""
         now = instant(self.now)
-        journal = Journal(
-            Case.from_json(self.case.to_json()), self.model.problem, self.revision, now
-        )
+        case, terms = Case.from_json(self.case.to_json()), self.model.problem
+        zone = ZoneInfo(terms.time_zone) if terms.time_zone else None
+        journal = Journal(case, terms, self.revision, now, zone=zone)
         work = machine.Work(
             journal, [machine.Received(each, actor, now) for each in given], self.model.decide
         )

@@ -127,3 +127,12 @@ def test_a_case_whose_decision_raises_is_referred_and_its_batch_goes_on():
     ] * 3
     failed = batch[3].journal.case
     assert (failed.flagged, failed.values, "unlucky" in failed.summary) == (True, {"age": 13}, True)
+
+
+def test_a_refused_order_is_not_charged_or_placed_again_and_the_case_ends():
+    bench = Bench(trained("all"))
+    refusals = [inputs.Refusal(order_id=each.id, reason="No.") for each in bench.case.open_orders]
+    assert types(bench.give(refusals[0], refusals[0])) == ["order.refused"]
+    bench.give(*refusals[1:])
+    assert (bench.charges, bench.open_tests) == ([], [])
+    assert bench.conforming().status in ("labelled", "referred")

@@ -58,3 +58,9 @@ def valid(text):
         checked = parse_message(text, **strict)
     assert checked.validate()
     return parsed
+
+
+def segment(name, **fields):
+    """`f5="x"` sets field 5."""
+    by_number = {int(key[1:]): text for key, text in fields.items()}
+    return "|".join([name, *(by_number.get(n, "") for n in range(1, max(by_number) + 1))])

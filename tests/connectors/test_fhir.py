@@ -307,3 +307,51 @@ def test_any_json_gets_a_fhir_answer(service, case):
 
     fuzz()
     assert service.settled(case["id"])["set_aside"] is None
+
+
+def entry_statuses(service, *entries, kind="batch"):
+    bundle = {"resourceType": "Bundle", "type": kind, "entry": entries}
+    answer = service.http.post("/fhir", json=bundle)
+    return [each["response"]["status"][:3] for each in valid(answer).get("entry", ())] or [
+        str(answer.status_code)
+    ]
+
+
+def test_a_conditional_create_leaves_the_observation_that_exists(service, case):
+    identifier, query = [{"system": "urn:lab", "value": case["id"]}], f"urn:lab|{case['id']}"
+
+    def entry(value, **more):
+        resource = observation(case, valueInteger=value, identifier=identifier, **more)
+        request = {"method": "POST", "url": "Observation", "ifNoneExist": f"identifier={query}"}
+        return {"resource": resource, "request": request}
+
+    assert entry_statuses(service, entry(5, id="first"), entry(6)) == ["201", "200"]
+    headers = {"If-None-Exist": f"identifier={case['id']}"}
+    again = service.http.post("/fhir/Observation", json=entry(7)["resource"], headers=headers)
+    assert (again.status_code, service.settled(case["id"])["values"]) == (200, {"iron": 5})
+
+
+def test_an_update_is_carried_out_only_if_its_condition_holds(service, case):
+    def put(value, url=f"Observation/{case['id']}", **conditions):
+        resource = observation(case, valueInteger=value, identifier=[{"value": case["id"]}])
+        return {"resource": resource, "request": {"method": "PUT", "url": url, **conditions}}
+
+    entries = put(5, ifNoneMatch="*"), put(6, ifNoneMatch="*"), put(7, ifMatch='W/"2"')
+    assert entry_statuses(service, *entries) == ["201", "412", "412"]
+    assert entry_statuses(service, put(7, ifMatch='W/"2"'), kind="transaction") == ["412"]
+    assert service.settled(case["id"])["values"] == {"iron": 5}
+    assert entry_statuses(service, *(put(n, ifMatch='W/"1"') for n in (8, 9))) == ["201", "412"]
+    entry_statuses(service, put(10, f"Observation?identifier={case['id']}"))
+    assert service.get(f"/fhir/Observation/{case['id']}")["valueInteger"] == 10
+    assert service.settled(case["id"])["values"] == {"iron": 10}
+    assert not any(each["data"]["retest"] for each in service.history(case, "result"))
+
+
+def test_two_findings_under_one_code_are_held(service, case):
+    found = [{"code": code("colour"), "valueString": each} for each in ("red", "green")]
+    assert send(service, case, name="panel", component=found) == (422, {})
+
+
+def test_a_unit_whose_code_and_text_disagree_is_held(service, case):
+    quantity = {"value": 1, "system": "http://unitsofmeasure.org", "code": "g/L", "unit": "mg/dL"}
+    assert send(service, case, name="GLU", valueQuantity=quantity) == (422, {})

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from probewise.cli.stack.processes import free_port
 from tests.connectors.conftest import stored_text
-from tests.connectors.hl7 import obx, oru, post, send, values_of
+from tests.connectors.hl7 import message, obx, oru, post, segment, send, values_of
 from tests.support.service import ROW
 
 
@@ -334,3 +334,41 @@ def test_a_patients_number_finds_no_case(service, problem):
     case = service.open(problem, reference="MRN55555")  # which every message has in PID-3
     post(service, oru("OBR|1|unknown", obx("iron", 5)), problem=problem)
     assert service.settled(case["id"])["values"] == {}
+
+
+def test_two_values_of_one_test_count_only_if_a_time_tells_their_turn(service, case):
+    assert send(service, case, obx("iron", 5), obx("iron", 6)) == ("AE", {})
+    runs = [
+        segment("OBX", f2="NM", f3="age", f5=age, f11="F", f14="202001010800", f19=analysed)
+        for age, analysed in (("62", "202001011100"), ("61", "202001011000"))
+    ]
+    assert send(service, case, *runs) == ("AA", {"age": 62})
+
+
+def test_a_piece_of_a_longer_message_is_rejected(service, case):
+    ack = post(service, oru(f"OBR|1|{case['reference']}", obx("iron", 5), "DSC|next"))
+    assert (ack["MSA.F1"], "DSC" in ack["MSA.F3"], values_of(service, case)) == ("AR", True, [{}])
+
+
+def test_the_ack_names_an_encoding_that_was_guessed(service, case):
+    sent = oru(f"OBR|1|{case['reference']}", obx("colour", "jaune pâle", "ST"), "NTE|1||déjà vu")
+    assert "read as cp1252" in service.http.post("/hl7", content=sent.encode("cp1252")).text
+    assert values_of(service, case) == [{"colour": "jaune pâle"}]
+
+
+def test_a_refusal_that_comes_as_a_message_of_its_own_ends_the_order_uncharged(service, case):
+    ids = {order["test"]: order["short_id"] for order in case["orders"]}
+    control_id = hl7.parse(service.http.get(f"/hl7/orders/{ids['scan']}").text)["MSH.F10"]
+    for sent in (
+        message("ORL^O22", "MSA|AA|1|Quixote", f"ORC|UA|{ids['iron']}", f"ORC|OK|{ids['colour']}"),
+        message("ORR^O02", "MSA|AA|2", f"ORC|UA|{ids['iron']}"),
+        message("ORM^O01", f"ORC|UA|{ids['age']}"),
+        message("ACK^O21", f"MSA|AE|{control_id}"),
+    ):
+        assert service.http.post("/hl7", content=sent).is_success
+    now = service.settled(case["id"])
+    still_open = {order["test"] for order in now["orders"] if order["status"] == "open"}
+    assert (still_open, now["spent"], now["values"]) == ({"colour", "glucose"}, "0.00", {})
+    assert len(service.history(case, "order.refused")) == 3
+    counted = f'probewise_orders_refused_total{{problem="{case["problem"]}",test="iron"}} 1.0'
+    assert counted in service.http.get("/metrics").text

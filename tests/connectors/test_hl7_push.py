@@ -23,7 +23,7 @@ def read_frame(connection):
 
 
 class LabSystem(BaseRequestHandler):
-    """Gives the answers in its script for a problem, and then AA."""
+    """Gives the answers in its script for a problem, and then AA. "AA UA" is an ORL."""
 
     def handle(self):
         text = read_frame(self.request)
@@ -31,8 +31,11 @@ class LabSystem(BaseRequestHandler):
         self.server.received.setdefault(received["MSH.F4"], []).append(text)
         script = self.server.scripts.get(received["MSH.F4"])
         code = script.pop(0) if script else "AA"
-        if code != "hang up":
-            ack = f"MSH|^~\\&|LIS||||20300101||ACK|1|P|2.5.1\rMSA|{code}|{received['MSH.F10']}|why"
+        for answer in [] if code == "hang up" else code.split(" then "):
+            code, _, control = answer.partition(" ")
+            kind, rest = ("ORL^O22", f"\rORC|{control}|1") if control else ("ACK", "")
+            msa = f"MSA|{code}|{received['MSH.F10']}|why"
+            ack = f"MSH|^~\\&|LIS||||20300101||{kind}|1|P|2.5.1\r{msa}{rest}"
             self.request.sendall(b"\x0b" + ack.encode() + b"\x1c\r")
 
 
@@ -93,11 +96,12 @@ def test_a_case_goes_from_its_order_to_its_label_without_http(lab, subscription,
 def test_messages_are_retried_in_order_and_logged(service, lab, subscription, name):
     lab.scripts[name] = ["hang up", "AR", "AA", "AE"]
     case = service.open(name)
-    received(lab, name, len(ROW) + 2)
+    received(lab, name, len(ROW) + 3)
     service.act(case, "cancel", reason="spilt")
     sent = [(each["ORC.F1"], each["ORC.F2"]) for each in received(lab, name, 2 * len(ROW) + 2)]
     ids = [order["short_id"] for order in case["orders"]]
-    assert sent == [("NW", id) for id in ids[:1] * 2 + ids] + [("CA", id) for id in ids]
+    ended = [ids[1], ids[0], *ids[2:]]  # the refused one first
+    assert sent == [("NW", id) for id in ids[:1] * 2 + ids] + [("CA", id) for id in ended]
     assert len(set(lab.received[name][:3])) == 1  # so the lab can tell a repeat
     first, second, *_ = service.get(f"/v1/webhooks/{subscription['id']}/deliveries")["items"]
     assert [line.split(" ", 1)[1] for line in first["attempts"]] == [
@@ -106,6 +110,24 @@ def test_messages_are_retried_in_order_and_logged(service, lab, subscription, na
         "ACK AA",
     ]
     assert (first["status"], second["status"]) == ("delivered", "failed")
+
+
+def test_an_order_that_the_lab_refuses_ends_uncharged_and_the_case_goes_on(
+    service, lab, subscription, name
+):
+    lab.scripts[name] = ["AA UA", "AE", "CA then AA UA", "AA OK"]
+    case = service.open(name)
+    until(lambda: len(service.history(case, "order.refused")) == 3)
+    refusals = service.history(case, "order.refused")
+    assert [(each["actor"], each["data"]["reason"]) for each in refusals] == [
+        ("mllp:LIS", f"The lab system answered with {mark}.")
+        for mark in ("ORC-1 UA", "MSA-1 AE", "ORC-1 UA")
+    ]
+    case = service.settled(case["id"])
+    assert [order["status"] for order in case["orders"]] == ["cancelled"] * 3 + ["open"] * 2
+    assert case["spent"] == "0.00"
+    assert service.finish(case)["status"] in ("labelled", "referred")
+    assert service.command("audit", "verify").returncode == 0
 
 
 def test_a_peer_must_be_on_the_allow_list(service, lab):

@@ -30,6 +30,7 @@ _TALLIED: dict[str, tuple[type[Counter | Gauge], str, Sequence[str]]] = {
     "outcomes": (Gauge, "Labelled cases with a known outcome.", ["problem", "outcome", "label"]),
     "orders": (Counter, "Orders placed.", ["problem", "test"]),
     "orders_expired": (Counter, "Orders that passed their deadline.", ["problem", "test"]),
+    "orders_refused": (Counter, "Orders that the lab has refused.", ["problem", "test"]),
     "results": (Counter, "Results applied to cases.", ["problem", "status"]),
     "spend": (Counter, "Charges, by test or fee.", ["problem", "kind", "test"]),
     "finished_spend": (Counter, "Spend on cases that have had a label.", ["problem"]),

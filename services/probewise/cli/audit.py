@@ -98,7 +98,7 @@ def export(
     case: Annotated[str | None, Option(metavar="ID", help="Only this case.")] = None,
     start: Annotated[
         str | None,
-        Option("--from", metavar="TIME", help="Cases with an event from this time on (UTC)."),
+        Option("--from", metavar="TIME", help="Cases with an event from this time on."),
     ] = None,
     end: Annotated[
         str | None, Option("--before", metavar="TIME", help="Cases with an event before this time.")

@@ -48,6 +48,20 @@ def set_terms(
         Literal["order-everything", "none"] | None,
         Option(help="What to do once the maximum miss rate is shown to be exceeded."),
     ] = None,
+    time_zone: Annotated[
+        str | None,
+        Option(
+            metavar="ZONE", help="Of times that state none, and of days, such as Europe/Berlin."
+        ),
+    ] = None,
+    units: Annotated[
+        Tests,
+        Option(
+            "--unit",
+            metavar="ATTRIBUTE=UNIT",
+            help="Declare the unit of an attribute that has none.",
+        ),
+    ] = None,
     reason: Annotated[str | None, Option(help="Why. It goes into the history.")] = None,
 ) -> None:
     """Change terms from now on, without retraining."""
@@ -55,22 +69,26 @@ def set_terms(
         raise InputError(
             f"{quoted(both.pop())} is also given as --unavailable", field="--available"
         )
+    declared = pairs(units, "--unit", "ATTRIBUTE=UNIT")
     given = {
         "prices": pairs(prices, "--price", "TEST=AMOUNT") or None,
         "fees": pairs(fees, "--fee", "FEE=AMOUNT") or None,
         "fully_tested_share": share,
         "fallback": fallback,
         "mode": mode,
-        "mode_until": None if until is None else _end_time(until),
+        "time_zone": time_zone,
+        "attributes": {name: {"unit": unit} for name, unit in declared.items()} or None,
     }
     changes: dict[str, Any] = {term: value for term, value in given.items() if value is not None}
     availability = dict.fromkeys(unavailable or (), False) | dict.fromkeys(available or (), True)
-    if not (changes or availability or reinstate or release):
+    if not (changes or until is not None or availability or reinstate or release):
         raise InputError("name a term to change; --help lists them")
     with Client(retries=3) as client:
         terms = client.request("GET", problem_path(problem))["definition"]
         for test in {*availability, *(release or ())} - terms["tests"].keys():  # before any change
             raise unknown("test", test, terms["tests"])
+        if until is not None:
+            changes["mode_until"] = _end_time(until, time_zone or terms.get("time_zone"))
         if reinstate or release:
             staying = set(terms.get("reinstated", ())) - set(release or ())
             changes["reinstated"] = sorted({*staying, *(reinstate or ())})
@@ -120,6 +138,8 @@ def _say_terms(client: Client, problem: str) -> int:
     rows += ([name, "a shared fee", amount] for name, amount in terms.get("fees", {}).items())
     say_table(["Test", "", "Price"], rows, numbers_from=2)
     say(f"Fully tested share: {percent(terms.get('fully_tested_share', 0))}.")
+    if "time_zone" in terms:
+        say(f"Time zone: {terms['time_zone']}.")
     if "fallback" in terms:
         say(f"If the maximum miss rate is exceeded: {terms['fallback']}.")
     say_switch(terms)
@@ -127,10 +147,10 @@ def _say_terms(client: Client, problem: str) -> int:
     return version
 
 
-def _end_time(text: str) -> datetime:
+def _end_time(text: str, zone: str | None) -> datetime:
     from probewise.terms.problem import seconds_in
 
     try:
         return datetime.now(UTC) + timedelta(seconds=seconds_in(text))
     except (ValueError, OverflowError):
-        return moment(text, "--until", "4h, 2d or 2027-03-01T06:00")
+        return moment(text, "--until", "4h, 2d or 2027-03-01T06:00", zone=zone)

@@ -5,6 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
+from probewise.client import Client
+from probewise.client._paths import problem_path
+from probewise.config.zones import in_zone, zone_in_force
 from probewise.errors import InputError
 from probewise.wording import quoted
 
@@ -30,10 +33,25 @@ def pairs(given: list[str] | None, option: str, form: str) -> dict[str, str]:
     return found
 
 
-def moment(text: str, option: str, example: str = "2027-03-01 or 2027-03-01T06:00") -> datetime:
-    """Read an option's value as a time. Without a zone, it is in UTC."""
+def moment(
+    text: str,
+    option: str,
+    example: str = "2027-03-01 or 2027-03-01T06:00",
+    *,
+    zone: str | None = None,
+) -> datetime:
+    """Read an option's value as a time.
+
+    Without an offset, it is in the problem's `zone`, or else in PROBEWISE_TIME_ZONE or UTC.
+    """
     try:
         given = datetime.fromisoformat(text)
     except ValueError:
         raise InputError(f"{quoted(text)} is not a time such as {example}", field=option) from None
-    return given.replace(tzinfo=given.tzinfo or UTC)
+    return in_zone(given, zone_in_force(zone) or UTC, option)
+
+
+def time_zone_of(client: Client, problem: str) -> str | None:
+    """Ask the service for the time zone that is in force for a problem."""
+    zone: str | None = client.request("GET", problem_path(problem))["definition"].get("time_zone")
+    return zone

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from probewise.config.caps import enforce
+from probewise.connectors.doubts import Doubt, with_doubts
 from probewise.errors import InputError, ProbewiseError
 from probewise.intake.coded import CodedResults, Observation
 from probewise.intake.documents import storable
@@ -21,11 +22,21 @@ class Group:
     """Observations about one sample: an OBR group, an Observation resource, a test record."""
 
     observations: Sequence[Observation]
+    doubts: Mapping[int, Sequence[Doubt]] = field(default_factory=dict)  # by an observation's place
     case_id: str | None = None  # if it revises what that case was sent
     reference: str | None = None  # if the format has one field for it
     names: Mapping[NameKind, Sequence[str]] = field(default_factory=dict)  # or else all that may be
     specimen_is_senders_own: bool = False  # it has only names that the sender made up
+    is_in_no_order: bool = False  # a later observation need not be a later run
     identity: Sequence[str] = ()  # the same for a second delivery; empty if there is no telling
+
+    def with_doubts_applied(self, harmless: str) -> "Group":
+        """Mark each observation as unusable that has a doubt which `harmless` does not list."""
+        observations = [
+            with_doubts(each, self.doubts[place], harmless) if self.doubts.get(place) else each
+            for place, each in enumerate(self.observations)
+        ]
+        return replace(self, observations=observations, doubts={})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +61,8 @@ def deliver(work: UnitOfWork, groups: Sequence[Group], problem: str | None) -> l
     """
     enforce("max_batch_results", len(groups), "groups of results in one message")
     terms = problems.terms_of_every_model(work, problem).values()
-    groups = [with_full_order_ids(work, group) for group in groups]
+    harmless = work.settings.harmless_parts
+    groups = [with_full_order_ids(work, group.with_doubts_applied(harmless)) for group in groups]
     translated = [_translate(group, problem, terms, work.caller.actor) for group in groups]
     messages = [message for message, _ in translated if message]
     receipts = iter(results.post_coded_results(work, messages))
@@ -85,7 +97,8 @@ def _translate(
     if not kept:
         return None, GroupReceipt(skipped=skipped)
 
-    name_kinds = _names_in_use(group, terms, has_order_id=order_id is not None)
+    users = [each for each in terms if any(observation.attribute(each) for observation in kept)]
+    name_kinds = _names_in_use(group, users, has_order_id=order_id is not None)
     all_names = [group.reference, *(name for each in name_kinds.values() for name in each)]
     references = list(dict.fromkeys(filter(None, all_names)))
     body = {
@@ -97,6 +110,7 @@ def _translate(
         "other_references": references[1:],
         "name_kinds": name_kinds,
         "specimen_is_senders_own": group.specimen_is_senders_own,
+        "is_in_no_order": group.is_in_no_order,
         "observations": kept,
     }
     try:

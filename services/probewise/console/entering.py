@@ -10,7 +10,7 @@ from typing import Any
 
 from probewise.cases.history.story import value_text
 from probewise.console import barcodes
-from probewise.console.formats import moment
+from probewise.console.formats import moment, zone_of
 from probewise.console.forms import Choice, Refusal, typed_values
 from probewise.errors import InputError
 from probewise.intake.messages import ResultMessage
@@ -92,7 +92,8 @@ def change_value(work: UnitOfWork, case_id: str, form: _Form) -> str:
         return "keep"
     name, field = form["attribute"], f"value:{form['attribute']}"
     entry = entries.lock(work, case_id).values.get(name)
-    check_unchanged(entry, name, form, button="withdraw" if form["withdraw"] else "replace")
+    button = "withdraw" if form["withdraw"] else "replace"
+    check_unchanged(work, case_id, entry, name, form, button)
     stored = cases.get_case(work, case_id)
     if form["withdraw"] and form[field]:
         raise Refusal({field: "Clear this to withdraw the value, or choose Correct to store it."})
@@ -116,7 +117,14 @@ def change_value(work: UnitOfWork, case_id: str, form: _Form) -> str:
     return "withdraw" if form["withdraw"] else "correct"
 
 
-def check_unchanged(entry: Entry | None, what: str, form: _Form, button: str = "replace") -> None:
+def check_unchanged(
+    work: UnitOfWork,
+    case_id: str,
+    entry: Entry | None,
+    what: str,
+    form: _Form,
+    button: str = "replace",
+) -> None:
     """Refuse a form if the entry has changed since the form was shown.
 
     `seen` is the stamp of the entry that the form was shown with. `button` overrules it.
@@ -124,7 +132,8 @@ def check_unchanged(entry: Entry | None, what: str, form: _Form, button: str = "
     stamp = stamp_of(entry)
     if entry and form["seen"] and stamp not in (form["seen"], form[button]):
         choices = [KEEP, Choice("Go on with mine", button, stamp)]
-        raise Refusal(remarks=[_entry_text(what, entry)], choices=choices, status=409)
+        terms = cases.terms_of(work, cases.get_case(work, case_id))
+        raise Refusal(remarks=[_entry_text(what, entry, terms)], choices=choices, status=409)
 
 
 def _values_to_send(work: UnitOfWork, terms: Problem, form: _Form) -> dict[str, str | None]:
@@ -146,7 +155,7 @@ def _already_entered(
     values: Mapping[str, str | None],
     stamp: str,
 ) -> Refusal:
-    remarks = [_entry_text(name, entry) for name, entry in taken.items()]
+    remarks = [_entry_text(name, entry, progress.terms) for name, entry in taken.items()]
     if None in values.values() or progress.is_case_cancelled:
         return Refusal(remarks=remarks, choices=[KEEP], status=409)
     has_others = progress.is_open and len(values) > len(taken)
@@ -175,9 +184,10 @@ def _no_longer_wanted(progress: OrderProgress, *, was_run: bool) -> Refusal:
     return Refusal(remarks=remarks, choices=choices, status=409)
 
 
-def _entry_text(what: str, entry: Entry) -> str:
+def _entry_text(what: str, entry: Entry, terms: Problem) -> str:
+    zone = zone_of(terms)
     why = f" Reason: {entry.reason}" if entry.reason else ""
-    return f"At {moment(entry.time)} UTC, {entry.actor} entered {what}: {entry.text}.{why}"
+    return f"At {moment(entry.time, zone)} {zone}, {entry.actor} entered {what}: {entry.text}.{why}"
 
 
 def _new_id(form: _Form) -> str:

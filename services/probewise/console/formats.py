@@ -1,19 +1,33 @@
 """Times, counts and names as the console writes them."""
 
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 
 from probewise.cases.state import Case
+from probewise.config.zones import zone_in_force
 from probewise.store.rows import CaseHeader, OrderRow
+from probewise.terms.problem import Problem
 
 _ID_ENDING = 12
 
 
-def moment(time: datetime | str | None) -> str:
+def moment(time: datetime | str | None, zone: tzinfo) -> str:
     if not time:
         return ""
     parsed = datetime.fromisoformat(time) if isinstance(time, str) else time
-    return f"{parsed.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+    return f"{parsed.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+
+
+def zone_of(terms: Problem) -> tzinfo:
+    """Return the zone in which a problem's times and days are shown."""
+    return zone_in_force(terms.time_zone) or UTC
+
+
+def shared_zone(every: Iterable[Problem]) -> tzinfo:
+    """Return the zone of a page about several problems: the one they share, or else the default."""
+    stated = {terms.time_zone for terms in every}
+    return zone_in_force(stated.pop() if len(stated) == 1 else None) or UTC
 
 
 def duration(seconds: Decimal | float) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from probewise.cases.events import RequestIgnored, ResultRecorded
-from probewise.console.formats import case_name, moment
+from probewise.console.formats import case_name, moment, zone_of
 from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
@@ -101,8 +101,10 @@ def _setbacks(work: UnitOfWork, stored: StoredCase) -> list[str]:
 
 
 def mode_text(terms: Problem) -> str:
-    is_timed = terms.mode != "model" and terms.mode_until
-    return MODES[terms.mode] + (f" until {moment(terms.mode_until)} UTC." if is_timed else ".")
+    if terms.mode == "model" or not terms.mode_until:
+        return f"{MODES[terms.mode]}."
+    zone = zone_of(terms)
+    return f"{MODES[terms.mode]} until {moment(terms.mode_until, zone)} {zone}."
 
 
 def banners_for(terms_by_problem: Mapping[str, Problem]) -> list[Banner]:

@@ -1,7 +1,7 @@
-"""The periods that the overview and the search take. Days are in UTC; weeks begin on Monday."""
+"""The periods that the overview and the search take. Weeks begin on Monday."""
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -33,14 +33,12 @@ class Period(NamedTuple):
             raise InputError("is before the first day", field="last_day")
         return cls(given.first_day, given.last_day)
 
-    @property
-    def start(self) -> datetime | None:
-        return datetime.combine(self.first_day, time(), UTC) if self.first_day else None
+    def start(self, zone: tzinfo) -> datetime | None:
+        return datetime.combine(self.first_day, time(), zone) if self.first_day else None
 
-    @property
-    def end(self) -> datetime | None:
-        """The first moment after the period."""
-        return datetime.combine(self.last_day + _DAY, time(), UTC) if self.last_day else None
+    def end(self, zone: tzinfo) -> datetime | None:
+        """Return the first moment after the period."""
+        return datetime.combine(self.last_day + _DAY, time(), zone) if self.last_day else None
 
 
 def named_periods(today: date) -> dict[str, tuple[str, Period]]:

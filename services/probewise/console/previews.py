@@ -1,10 +1,11 @@
 """What a change of terms would do, in sentences, for a manager to read before making it."""
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from probewise.console.formats import zone_of
 from probewise.console.notices import mode_text
 from probewise.console.periods import named_periods
 from probewise.deciding.batch import Known
@@ -46,7 +47,7 @@ def changed_terms(patch: Mapping[str, Any], path: str = "") -> list[str]:
 
 
 def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -> Iterator[str]:
-    period = named_periods(datetime.now(UTC).date())["30-days"][1]
+    period = named_periods(datetime.now(zone_of(old)).date())["30-days"][1]
     figures = totals.by_problem(totals.cases_opened(work, *period))[problem.name]
     spend = figures.per_labelled_case(figures.spent["labelled"])
     lately = f"the {counted(figures.cases['labelled'], 'labelled case')} of the last 30 days"

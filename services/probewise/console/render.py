@@ -3,12 +3,13 @@
 import hashlib
 import secrets
 from collections.abc import Mapping
+from datetime import UTC, tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 
 from probewise.api.guard import READERS
 from probewise.cases.history import story
@@ -48,7 +49,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "money": amount_text,
     "mean": mean_text,
-    "moment": formats.moment,
+    "moment": pass_context(lambda context, time: formats.moment(time, context["zone"])),
     "duration": formats.duration,
     "counted": counted,
     "term": term_text,
@@ -84,9 +85,13 @@ def page(
     live: str | None = None,
     notice: Notice | None = None,
     cookie: str | None = None,
+    zone: tzinfo | None = None,
     **context: Any,
 ) -> HTMLResponse:
-    """Render a page of the console. `live` is the address from which the page refreshes itself."""
+    """Render a page of the console.
+
+    `live` is the address from which the page refreshes itself, and `zone` that of its one problem.
+    """
     key: KeyRow | None = getattr(request.state, "key", None)
     refused: FormState | None = getattr(request.state, "refused", None)
 
@@ -115,6 +120,7 @@ def page(
         form_state=form_state,
         refused=refused,
         live=live,
+        zone=zone or getattr(request.state, "zone", UTC),
         notice=notice,
         **context,
     )

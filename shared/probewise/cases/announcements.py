@@ -47,7 +47,7 @@ class OrderCancelledData(TypedDict):
     short_id: str
     test: str
     reason: str
-    given_up: NotRequired[bool]  # if the order has expired
+    given_up: NotRequired[bool]  # if the order has expired, or the lab has refused it
 
 
 class LabelData(TypedDict):
@@ -211,7 +211,7 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
             if change.reason:
                 order["reason"] = change.reason
             return ORDER, order
-        case events.OrderCancelled() | events.OrderExpired():
+        case events.OrderCancelled() | events.OrderExpired() | events.OrderRefused():
             ended = OrderCancelledData(
                 order_id=change.order_id,
                 short_id=short_id(change.order_id),
@@ -220,6 +220,8 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
             )
             if isinstance(change, events.OrderExpired):
                 ended["given_up"] = change.given_up
+            elif isinstance(change, events.OrderRefused):
+                ended["given_up"] = True
             return ORDER_CANCELLED, ended
         case events.Labelled():
             return LABEL, LabelData(

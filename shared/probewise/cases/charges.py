@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
-from probewise.cases.events import Charged
+from probewise.cases.events import Charged, ChargeKind
 from probewise.cases.history.journal import Journal
 from probewise.cases.results.attempts import Attempt
 from probewise.cases.state import Case, Order
@@ -24,7 +24,7 @@ def charge_order(journal: Journal, order: Order) -> None:
     """Charge an order at its quoted price, unless it has been charged already."""
     if not order.charged:
         _charge_fees(journal, order.fees, order.id)
-        journal.write(Charged(kind="test", name=order.test, amount=order.price, order_id=order.id))
+        _charge(journal, "test", order.test, order.price, order.id)
 
 
 def retested_test(case: Case, problem: Problem, attribute: str) -> str:
@@ -45,8 +45,7 @@ def charge_retest(journal: Journal, attribute: str, test: str, fees: Mapping[str
     )
     if runs > case.retests.get(test, 0):
         _charge_fees(journal, fees, None)
-        price = journal.problem.tests[test].price
-        journal.write(Charged(kind="retest", name=test, amount=price, order_id=None))
+        _charge(journal, "retest", test, journal.problem.tests[test].price, None)
 
 
 def _ordered_test(case: Case, attempt: Attempt) -> str | None:
@@ -57,4 +56,11 @@ def _ordered_test(case: Case, attempt: Attempt) -> str | None:
 def _charge_fees(journal: Journal, fees: Mapping[str, Decimal], order_id: str | None) -> None:
     for fee, amount in fees.items():
         if fee not in journal.case.fees_paid:
-            journal.write(Charged(kind="fee", name=fee, amount=amount, order_id=order_id))
+            _charge(journal, "fee", fee, amount, order_id)
+
+
+def _charge(
+    journal: Journal, kind: ChargeKind, name: str, amount: Decimal, order_id: str | None
+) -> None:
+    day = journal.local_day
+    journal.write(Charged(kind=kind, name=name, amount=amount, order_id=order_id, day=day))

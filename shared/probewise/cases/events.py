@@ -38,6 +38,7 @@ class CaseOpened:
     received_at: str
     station: str | None = None  # the station that has decided the case, and reported it
     tested_at: str | None = None  # when that station began
+    day: str | None = None  # the date in the problem's time zone, if it is not the date in UTC
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,7 +56,8 @@ class ResultRecorded:
     id: str | None = None  # the message's id
     order_id: str | None = None  # the order that the sender named
     observation_id: str | None = None  # the sender's name for the attempt
-    observed_at: str | None = None
+    observed_at: str | None = None  # without `Z` it is a local time or date
+    issued_at: str | None = None  # when it was analysed or reported, in the same form
     instrument: str | None = None
     original: dict[str, Any] | None = None  # `value` and `unit` as sent, if they differ
     reason: str | None = None  # the sender's reason, as for a correction
@@ -73,6 +75,7 @@ class Charged:
     name: str  # the name of the test or the fee
     amount: Amount
     order_id: str | None
+    day: str | None = None  # the date in the problem's time zone, if it is not the date in UTC
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -149,6 +152,17 @@ class OrderExpired:
     test: str
     given_up: bool  # it is not placed again
     reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OrderRefused:
+    """The lab will not run an order. The case goes on without its test."""
+
+    type: ClassVar[str] = "order.refused"
+    order_id: str
+    test: str
+    reason: str
+    received_at: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -264,6 +278,7 @@ CaseChange = (
     | OrderFulfilled
     | OrderCancelled
     | OrderExpired
+    | OrderRefused
     | PolicyLabelled
     | Labelled
     | Referred

@@ -1,5 +1,6 @@
 """What can happen to a case. Inputs wait in the inbox in this form, already validated."""
 
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -15,7 +16,8 @@ class Result(BaseModel):
     status: ResultStatus = "final"
     id: str | None = None  # of the message
     order_id: str | None = None
-    observed_at: str | None = None
+    observed_at: str | None = None  # in a form of `results/stated_times.py`
+    issued_at: str | None = None  # when it was analysed or reported
     instrument: str | None = None
     original: dict[str, Any] | None = None  # the value and unit as sent, if they differ
     observation_id: str | None = None  # the sender's name for the attempt, kept when it corrects it
@@ -83,6 +85,14 @@ class Claim(BaseModel):
     until: str
 
 
+class Refusal(BaseModel):
+    """The lab's answer that it will not run an order."""
+
+    kind: Literal["refusal"] = "refusal"
+    order_id: str
+    reason: str
+
+
 class Label(BaseModel):
     kind: Literal["label"] = "label"
     label: str
@@ -119,5 +129,14 @@ class Outcome(BaseModel):
 
 Request = Label | AddOrder | Confirm | Cancel
 """What only a person asks for."""
-Input = Open | Report | Results | Check | Claim | Request | Supersede | Outcome
+Input = Open | Report | Results | Check | Claim | Refusal | Request | Supersede | Outcome
 INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Input, Field(discriminator="kind")])
+
+
+def results_in(waiting: Iterable[Input]) -> Iterator[Result]:
+    """Yield the results that some inputs bring, in turn."""
+    for given in waiting:
+        if isinstance(given, Open):
+            yield from (result for early in given.early for result in early.results)
+        if isinstance(given, Open | Results):
+            yield from given.results

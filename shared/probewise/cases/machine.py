@@ -12,6 +12,7 @@ from probewise.cases.events import (
     CaseOpened,
     CaseSuperseded,
     OrderClaimed,
+    OrderRefused,
     OutcomeRecorded,
     RequestIgnored,
     ValueConfirmed,
@@ -115,6 +116,8 @@ def _handle(journal: Journal, received: Received) -> Deciding:
                 order_id=order_id, station=station, until=until, received_at=received_at
             )
             journal.write(claimed, actor)
+        case inputs.Refusal():
+            yield from _take_refusal(journal, given, received)
         case inputs.Outcome():
             journal.write(OutcomeRecorded(label=given.label, received_at=received_at), actor)
         case inputs.Supersede():
@@ -155,6 +158,7 @@ def _opening(journal: Journal, id: str, supersedes: str | None, received: Receiv
             journal.software, journal.problem, case.problem, id, case.reference
         ),
         received_at=received.received_at,
+        day=journal.local_day,
     )
 
 
@@ -200,6 +204,19 @@ def _check_orders(journal: Journal) -> Deciding:
     orders.cancel_unavailable(journal)
     orders.expire_overdue(journal)
     if journal.case.sequence > sequence_before and journal.case.status == "waiting":
+        yield from decisions.decide(journal)
+
+
+def _take_refusal(journal: Journal, refusal: inputs.Refusal, received: Received) -> Deciding:
+    """End an order that the lab will not run. One that has ended meanwhile is left as it is."""
+    order = journal.case.order(refusal.order_id)
+    if order is None or order.status != "open":
+        return
+    refused = OrderRefused(
+        order_id=order.id, test=order.test, reason=refusal.reason, received_at=received.received_at
+    )
+    journal.write(refused, received.actor)
+    if journal.case.status == "waiting":
         yield from decisions.decide(journal)
 
 

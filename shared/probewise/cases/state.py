@@ -79,6 +79,7 @@ class Case:
     hash: str | None = None
     updated_at: str = ""
     opened_at: str = ""
+    opened_on: str | None = None  # the local date, if it is not the date in UTC
     finished_at: str | None = None
     values: dict[str, Value] = field(default_factory=dict)  # those that count, in order of arrival
     attempts: dict[str, Attempts] = field(default_factory=dict)
@@ -213,14 +214,18 @@ class Case:
                 self.status, self.opened_at = "waiting", event.time
                 self.fully_tested, self.supersedes = change.fully_tested, change.supersedes
                 self.station, self.tested_at = change.station, change.tested_at
+                self.opened_on = change.day
             case events.OrderFulfilled():
                 self._end_order(change.order_id, "fulfilled")
             case events.OrderCancelled():
                 self._end_order(change.order_id, "cancelled")
             case events.OrderExpired():
                 self._end_order(change.order_id, "expired")
-                if change.given_up and change.test not in self.given_up:
-                    self.given_up.append(change.test)
+                if change.given_up:
+                    self._give_up(change.test)
+            case events.OrderRefused():
+                self._end_order(change.order_id, "cancelled")
+                self._give_up(change.test)
             case events.PolicyLabelled():
                 self.policy_answer = {"label": change.label, "spent": money_text(change.spent)}
                 self.referral = None
@@ -292,10 +297,14 @@ class Case:
         if order := self.order(order_id):
             order.status = status
 
+    def _give_up(self, test: str) -> None:
+        if test not in self.given_up:
+            self.given_up.append(test)
+
     def _apply_result(self, result: events.ResultRecorded, sequence: int) -> None:
         self.attempts.setdefault(result.attribute, Attempts()).apply(result, sequence)
         is_news = result.effect != "none" or result.status in ("corrected", "withdrawn")
-        if result.attribute in self.held and (is_news or result.answers):
+        if result.attribute in self.held and (is_news or result.answers or result.retest):
             self.held.remove(result.attribute)
         if result.effect == "set":
             self.values[result.attribute] = result.value

@@ -3,10 +3,12 @@
 import math
 from pathlib import Path
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
 from probewise.config.caps import Environment
+from probewise.config.zones import ZoneName
 from probewise.errors import InputError
 
 
@@ -27,6 +29,8 @@ class Settings(Environment):
     mllp_problem: str | None = None
     hl7_processing_id: Literal["P", "T", "D"] = "P"
     hl7_unfiltered: bool = False
+    harmless_parts: str = ""
+    time_zone: ZoneName | None = None
     log_level: str = "INFO"
     batch_cases: PositiveInt = 250
     batch_seconds: PositiveFloat = 0.2
@@ -44,6 +48,11 @@ class Settings(Environment):
     keep_deliveries_days: PositiveFloat = 30
     keep_resolved_days: PositiveFloat = 90
     keep_held_days: PositiveFloat = math.inf
+
+    def zone_of(self, stated: str | None) -> ZoneInfo | None:
+        """Return the zone that a problem has `stated`, or else the default, or else None."""
+        name = stated or self.time_zone
+        return ZoneInfo(name) if name else None
 
     def required(self, name: str) -> str:
         secret: SecretStr | None = getattr(self, name)

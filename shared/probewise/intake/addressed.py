@@ -32,6 +32,10 @@ class AddressedResult(ResultMessage, Address):
     def is_applied_whole(self) -> bool:
         return not self.partial
 
+    @property
+    def depends_on_times(self) -> bool:
+        return self.observed_at is not None or self.status == "withdrawn"
+
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
         if not self.partial:
             return [self], []

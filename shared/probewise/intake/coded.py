@@ -1,9 +1,8 @@
 """Results as the connectors hand them over: under outside codes, each with its own status."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from pydantic import Field
@@ -11,16 +10,18 @@ from pydantic import Field
 from probewise.cases.events import ResultStatus
 from probewise.cases.inputs import Result
 from probewise.cases.results.attempts import AnyResult
+from probewise.cases.results.stated_times import stated_text
 from probewise.errors import InputError
 from probewise.intake.messages import (
     Address,
     Message,
-    Moment,
     Names,
     Reference,
     ResultMessage,
     Sent,
+    StatedTime,
     content_digest,
+    read_time,
 )
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
@@ -39,9 +40,11 @@ class Observation(Message):
     sub_id: str | None = Field(None, description="Tells parts of one observation apart.")
     synonyms: list[str] = Field([], description="Other spellings of a coded value.")
     unit: str | None = None
+    unit_text: str | None = Field(None, description="The unit in words, which must agree with it.")
     status: ResultStatus = "final"
     order_id: Name | None = None
-    observed_at: Moment | None = None
+    observed_at: StatedTime | None = None
+    issued_at: StatedTime | None = Field(None, description="When it was analysed or reported.")
     instrument: str | None = None
     unusable: str | None = Field(None, description="Why it cannot count. Remove it in a repair.")
     id: Name | None = Field(None, description="The same for a second delivery.")
@@ -84,32 +87,51 @@ class Observation(Message):
         if value is None and self.status == "final":
             before = ", and none was sent before" if self.keeps_value else ""
             raise InputError(f"a final result has no value{before}", field=name)
-        fields = self.model_dump(
-            include={"unit", "status", "order_id", "observed_at", "instrument"}
+        result = self._in_unit(problem, name, value, self.unit)
+        if self.unit_text:
+            self._check_unit_text(problem, result, value)
+        issued_at = self.issued_at and stated_text(self.issued_at)
+        return result.model_copy(
+            update={"observation_id": self.observation_id, "issued_at": issued_at}
         )
+
+    def _in_unit(self, problem: Problem, name: str, value: Any, unit: str | None) -> Result:
+        fields = self.model_dump(include={"status", "order_id", "observed_at", "instrument"})
         try:
-            (result,) = validated(ResultMessage, {"values": {name: value}, **fields}).results(
-                problem
-            )
+            message = validated(ResultMessage, {"values": {name: value}, "unit": unit, **fields})
+            return message.results(problem)[0]
         except InputError as error:
             raise error.within((error.field or name).removeprefix("values.")) from None
-        return result.model_copy(update={"observation_id": self.observation_id})
+
+    def _check_unit_text(self, problem: Problem, result: Result, value: Any) -> None:
+        """Refuse a unit whose code and text give two values. A text may also be no unit at all."""
+        try:
+            by_text = self._in_unit(problem, result.attribute, value, self.unit_text)
+        except InputError:
+            return
+        if by_text.value != result.value:
+            raise InputError(
+                f"the unit's code is {quoted(self.unit)}, but its text is {quoted(self.unit_text)}",
+                field=result.attribute,
+            )
 
     def with_value_of(self, earlier: AnyResult) -> Self:
         """Return a copy that has the value of an `earlier` result.
 
         A final result keeps its own time, since another time would make a retest of it.
         """
-        time = earlier.observed_at and datetime.fromisoformat(earlier.observed_at)
+        time = earlier.observed_at and read_time(earlier.observed_at)
         if earlier.status == "preliminary":
             time = self.observed_at or time
-        return self.model_copy(update={"value": earlier.value, "unit": None, "observed_at": time})
+        # Its own time of issue is that of the confirmation, and says nothing of the run.
+        stated = {"unit": None, "unit_text": None, "issued_at": None}
+        return self.model_copy(update={**stated, "value": earlier.value, "observed_at": time})
 
     def _known_spelling(self, attribute: Attribute) -> Any:
         """The value, or the first of its synonyms that stands for a category."""
         if self.value is not None and attribute.categories:
             for text in map(category_text, [self.value, *self.synonyms]):
-                if text in attribute.category_codes or folded(text) in attribute.codes_by_spelling:
+                if text in attribute.category_codes or attribute.category_code(text) is not None:
                     return attribute.category_codes.get(text, text)
         return self.value
 
@@ -130,6 +152,9 @@ class CodedResults(Address):
         False, description="Its names are of the sender's making, and need not be the reference."
     )
     other_order_ids: list[Name] = Field([])
+    is_in_no_order: bool = Field(
+        False, description="Only their times can show that two of its observations are two runs."
+    )
     observations: list[Observation]
 
     @property
@@ -145,6 +170,13 @@ class CodedResults(Address):
         # One observation can be corrected to a value twice, with another correction between.
         return all(
             each.id and not (each.observation_id and each.status == "corrected")
+            for each in self.observations
+        )
+
+    @property
+    def depends_on_times(self) -> bool:
+        return any(
+            each.observed_at or each.issued_at or each.status == "withdrawn"
             for each in self.observations
         )
 
@@ -171,7 +203,7 @@ class CodedResults(Address):
 
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
         parts, skipped = [], []
-        for observation in _one_value_each(self.observations, problem):
+        for observation in _one_value_each(self.observations, problem, self.is_in_no_order):
             if observation.attribute(problem):
                 parts.append(self.model_copy(update={"observations": [observation]}))
             else:
@@ -210,26 +242,46 @@ class CodedResults(Address):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
-def _one_value_each(observations: Sequence[Observation], problem: Problem) -> list[Observation]:
-    """Keep one observation of those with one code and several sub-ids.
-
-    They are parts of one run, and not a run each.
+def _one_value_each(
+    observations: Sequence[Observation], problem: Problem, is_in_no_order: bool
+) -> list[Observation]:
+    """Keep one observation of those that are parts of one run, and not a run each.
 
     If their values agree, the first counts. If not, a person must say which does.
     """
-    siblings: dict[str, dict[int, Value]] = defaultdict(dict)  # by attribute, then by position
-    if any(each.sub_id for each in observations):
-        for position, each in enumerate(observations):
-            if each.status in ("final", "corrected") and (name := each.attribute(problem)):
-                with suppress(InputError):  # it is held for that reason
-                    siblings[name][position] = each.result(problem, name).value
     kept = dict(enumerate(observations))
-    for values in siblings.values():
-        if len({kept[position].sub_id for position in values}) == 1:
-            continue
-        if len(set(values.values())) == 1:
-            kept = {at: each for at, each in kept.items() if at not in list(values)[1:]}
-            continue
-        why = f"one observation has the values {listed(values.values())} under several sub-ids"
-        kept |= {at: kept[at].model_copy(update={"unusable": why}) for at in values}
+    for positions in _parts_of_runs(observations, problem, is_in_no_order):
+        values: dict[int, Value] = {}
+        for position in positions:
+            with suppress(InputError):  # it is held for that reason
+                each = observations[position]
+                values[position] = each.result(problem, str(each.attribute(problem))).value
+        if len(set(values.values())) > 1:
+            why = f"the message has the values {listed(values.values())} for one run of the test"
+            kept |= {at: kept[at].model_copy(update={"unusable": why}) for at in values}
+        else:
+            for position in list(values)[1:]:
+                del kept[position]
     return list(kept.values())
+
+
+def _parts_of_runs(
+    observations: Sequence[Observation], problem: Problem, is_in_no_order: bool
+) -> Iterator[list[int]]:
+    """Yield the positions of observations of one attribute that nothing shows to be two runs.
+
+    They have several sub-ids, or they have the same status and times in a message without order.
+    """
+    by_attribute: dict[str, list[int]] = defaultdict(list)
+    for position, each in enumerate(observations):
+        if each.status in ("final", "corrected") and (name := each.attribute(problem)):
+            by_attribute[name].append(position)
+    for positions in by_attribute.values():
+        if len({observations[position].sub_id for position in positions}) > 1:
+            yield positions
+        elif is_in_no_order:
+            alike: dict[object, list[int]] = defaultdict(list)
+            for position in positions:
+                each = observations[position]
+                alike[each.status, each.observed_at, each.issued_at].append(position)
+            yield from (same for same in alike.values() if len(same) > 1)

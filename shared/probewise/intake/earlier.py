@@ -20,6 +20,9 @@ class EarlierResults:
     def note(self, case_id: str, results: Iterable[inputs.Result]) -> None:
         self._in_batch[case_id] += results
 
+    def in_batch(self, case_id: str) -> list[inputs.Result]:
+        return self._in_batch[case_id]
+
     def latest(self, case_id: str, attribute: str) -> AnyResult | None:
         """Return an attribute's latest result, preliminary or not.
 
@@ -40,9 +43,4 @@ class EarlierResults:
         ]
         history = events.history(connection, case_id, kinds=[ResultRecorded])
         results: list[AnyResult] = [e.data for e in history if isinstance(e.data, ResultRecorded)]
-        for given in waiting:
-            if isinstance(given, inputs.Open):
-                results += (result for early in given.early for result in early.results)
-            if isinstance(given, inputs.Open | inputs.Results):
-                results += given.results
-        return [*results, *self._in_batch[case_id]]
+        return [*results, *inputs.results_in(waiting), *self._in_batch[case_id]]

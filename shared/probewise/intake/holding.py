@@ -1,13 +1,12 @@
 """The last step: brings the held list up to date, and writes the receipts."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from probewise.errors import OverloadedError
 from probewise.intake.documents import storable
 from probewise.intake.messages import Address
+from probewise.intake.privacy import Redactor
 from probewise.intake.stages import Handled, Incoming, Receipt
 from probewise.store import held
 from probewise.store.held import HeldContent, NewHeld
@@ -29,7 +28,8 @@ def settle(work: UnitOfWork, messages: Sequence[Handled]) -> list[Receipt]:
     pairs = list(zip(messages, copies, strict=True))
     to_hold = [each for each, copy in pairs if each.errors and copy is None]
     _require_room(work, to_hold)
-    new_ids = iter(held.add(work.connection, list(map(_new_row, to_hold))))
+    redactor = Redactor(work)
+    new_ids = iter(held.add(work.connection, [_new_row(each, redactor) for each in to_hold]))
     receipts = []
     for each, copy in pairs:
         held_id = None
@@ -38,7 +38,8 @@ def settle(work: UnitOfWork, messages: Sequence[Handled]) -> list[Receipt]:
         elif copy.status == "applied":
             pass  # an operator has repaired it since, so nothing is left to hold
         elif each.errors:
-            held.hold_again(work.connection, copy.id, _content(each), each.incoming.received_at)
+            content = _content(each, redactor)
+            held.hold_again(work.connection, copy.id, content, each.incoming.received_at)
             held_id = copy.id
         else:
             case_id, problem, _ = each.destination
@@ -56,10 +57,6 @@ def newly_unread(work: UnitOfWork, messages: Sequence[Handled]) -> list[list[str
         is_news = copy is None or copy.case_id is None
         unread.append([*each.unread] if is_news else [])
     return unread
-
-
-def message_text(body: Any) -> str:
-    return storable(body if isinstance(body, bytes) else json.dumps(body))
 
 
 def envelope_fingerprint(envelope: Identity) -> str:
@@ -124,10 +121,12 @@ def _held_copies(work: UnitOfWork, messages: Sequence[Handled]) -> list[HeldRow 
     return list(map(copy_of, messages, fingerprints))
 
 
-def _content(handled: Handled) -> HeldContent:
+def _content(handled: Handled, redactor: Redactor) -> HeldContent:
     case_id, problem, reference = handled.destination
+    incoming = handled.incoming
+    body = handled.unusable_part or incoming.body
     return HeldContent(
-        message=message_text(handled.unusable_part or handled.incoming.body),
+        message=redactor.text_to_keep(incoming.kind, body, incoming.sender, problem),
         reason=storable(str(handled.error)),
         problem=problem,
         reference=reference,
@@ -136,10 +135,10 @@ def _content(handled: Handled) -> HeldContent:
     )
 
 
-def _new_row(handled: Handled) -> NewHeld:
+def _new_row(handled: Handled, redactor: Redactor) -> NewHeld:
     sender = handled.incoming.sender
     return NewHeld(
-        **_content(handled),
+        **_content(handled, redactor),
         kind=handled.incoming.kind,
         actor=sender.actor,
         scope=sender.scope.problems,

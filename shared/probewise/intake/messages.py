@@ -2,15 +2,26 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    Strict,
+    TypeAdapter,
+    model_validator,
+)
 
 from probewise.cases.events import ResultStatus
 from probewise.cases.history.chain import instant
 from probewise.cases.inputs import Result
 from probewise.cases.results.attempts import AnyResult
+from probewise.cases.results.stated_times import as_utc, stated_text
 from probewise.errors import InputError
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
@@ -20,11 +31,31 @@ from probewise.terms.problem import Name, NameKind, Problem
 from probewise.terms.values import Value
 from probewise.wording import listed
 
+_ANY_TIME = TypeAdapter(datetime)
 
-def _within_the_calendar(moment: datetime) -> datetime:
+
+def within_the_calendar(moment: date) -> date:
     if not 1900 <= moment.year <= 9000:
         raise ValueError("must be a time between the years 1900 and 9000")
     return moment
+
+
+def read_time(raw: object) -> date:
+    """Read a time in ISO 8601 as it is stated: with a zone, without one, or as only a date.
+
+    A number counts the seconds since 1970.
+    """
+    if isinstance(raw, date):
+        return raw
+    with suppress(ValueError):
+        return date.fromisoformat(str(raw).strip())
+    with suppress(ValueError):
+        if isinstance(raw, str) and not raw.strip().isdecimal():
+            return datetime.fromisoformat(raw.strip().upper())
+    with suppress(ValueError):
+        if len(str(raw).strip().partition(".")[0]) in (10, 13):  # seconds, or milliseconds
+            return _ANY_TIME.validate_python(raw)
+    raise ValueError("is not a time such as 2030-01-31T09:00:00+01:00")
 
 
 def not_blank(text: str) -> str:
@@ -33,7 +64,12 @@ def not_blank(text: str) -> str:
     return text.strip()
 
 
-Moment = Annotated[AwareDatetime, AfterValidator(_within_the_calendar)]
+Moment = Annotated[AwareDatetime, AfterValidator(within_the_calendar)]
+StatedTime = Annotated[
+    Annotated[datetime, Strict()] | Annotated[date, Strict()],
+    BeforeValidator(read_time),
+    AfterValidator(within_the_calendar),
+]
 Reference = Annotated[Name, AfterValidator(not_blank)]
 Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(not_blank)]
 Sent = Annotated[
@@ -70,7 +106,9 @@ class ResultMessage(Message):
     status: ResultStatus = "final"
     id: Name | None = Field(None, description="Your id for this message, unique within the case.")
     order_id: Name | None = None
-    observed_at: Moment | None = None
+    observed_at: StatedTime | None = Field(
+        None, description="Without an offset, or as a date, it is in the problem's time zone."
+    )
     instrument: Name | None = None
     reason: Reason | None = Field(None, description="Why it is corrected or withdrawn.")
 
@@ -123,7 +161,7 @@ class ResultMessage(Message):
             status=status,
             id=self.id,
             order_id=self.order_id,
-            observed_at=self.observed_at and instant(self.observed_at),
+            observed_at=self.observed_at and stated_text(self.observed_at),
             instrument=self.instrument,
             reason=self.reason,
             original=None if as_sent else {"value": original, "unit": unit},
@@ -163,6 +201,11 @@ class Address(Message):
     def is_recognisable(self) -> bool:
         """Whether another message with the same content is surely a second delivery."""
         return self.id is not None
+
+    @property
+    def depends_on_times(self) -> bool:
+        """Whether it states a time, or withdraws a value, after which the times choose another."""
+        return False
 
     def names(self, match_by: Collection[NameKind]) -> Names:
         return Names(self.references)
@@ -220,7 +263,14 @@ class Address(Message):
 def content_digest(results: list[Result]) -> str:
     """Hash the content of results.
 
-    The hash is stored, so it covers the same fields in every release.
+    The hash is stored, so it covers the same fields in every release. It takes a local time for
+    UTC, as they all have, which also keeps it the same when the time zone is set.
     """
     fields = {"attribute", "value", "status", "id", "order_id", "observed_at", "instrument"}
-    return digest(*sorted(result.model_dump_json(include=fields) for result in results))
+    return digest(*sorted(_in_utc(each).model_dump_json(include=fields) for each in results))
+
+
+def _in_utc(result: Result) -> Result:
+    if result.observed_at is None:
+        return result
+    return result.model_copy(update={"observed_at": instant(as_utc(result.observed_at))})

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from probewise.cases import inputs
@@ -12,23 +13,31 @@ from probewise.errors import InputError, ProbewiseError
 from probewise.intake import capacity, holding
 from probewise.intake.earlier import EarlierResults
 from probewise.intake.finder import CaseFinder, NoCaseYetError
+from probewise.intake.first_units import FirstUnits, require_unit_definitions
 from probewise.intake.messages import Address
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed
+from probewise.intake.times import Timelines
 from probewise.store import inbox, orders, repeats
 from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity, Novelty
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
-from probewise.terms import units
 from probewise.terms.problem import Problem
 
 
-class UnitsNotLoadedError(Exception):
-    """The unit definitions are needed, and loading them is too slow for a transaction.
+class _Found(NamedTuple):
+    incoming: Incoming
+    message: Address
+    case: CaseHeader
 
-    End the transaction, load them, and do the work again.
-    """
+
+class _Context(NamedTuple):
+    """What has come before a message, which its results are checked against."""
+
+    earlier: EarlierResults
+    timelines: Timelines
+    first_units: FirstUnits
 
 
 class _Usable(NamedTuple):
@@ -65,12 +74,16 @@ def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Hand
 
     What is `Handled` already passes through.
     """
-    messages, earlier = _with_full_order_ids(work, messages), EarlierResults(work)
+    messages = _with_full_order_ids(work, messages)
     parsed = (each.message for each in messages if isinstance(each, Parsed))
     finder = CaseFinder(work, [each for each in parsed if isinstance(each, Address)])
+    found = [_find(finder, each) if isinstance(each, Parsed) else each for each in messages]
+    timed = {
+        each.case.id for each in found if isinstance(each, _Found) and each.message.depends_on_times
+    }
+    context = _Context(EarlierResults(work), Timelines(work, timed), FirstUnits(work))
     converted = [
-        _find_and_convert(work, finder, earlier, each) if isinstance(each, Parsed) else each
-        for each in messages
+        _convert(work, context, each) if isinstance(each, _Found) else each for each in found
     ]
     admitted = _check_capacity(work, converted)
     identities = [i for each in admitted if isinstance(each, _Converted) for i in each.identities]
@@ -113,31 +126,38 @@ def _with_full_order_ids(
     return [in_full(each) if isinstance(each, Parsed) else each for each in messages]
 
 
-def _find_and_convert(
-    work: UnitOfWork, finder: CaseFinder, earlier: EarlierResults, parsed: Parsed
-) -> _Converted | Handled:
+def _find(finder: CaseFinder, parsed: Parsed) -> _Found | Handled:
     incoming, message = parsed.incoming, parsed.message
     assert isinstance(message, Address)
     try:
-        case = finder.find(message, incoming.sender)
+        return _Found(incoming, message, finder.find(message, incoming.sender))
     except UNUSABLE as error:
         awaits = error.references if isinstance(error, NoCaseYetError) else ()
         destination = finder.likely_destination(message, incoming.sender)
         return Handled(incoming, message, destination, errors=(error,), awaits=awaits)
+
+
+def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted | Handled:
+    (incoming, message, case), earlier = found, context.earlier
     work.check_backlog(case.problem)
     problem = work.terms(case.problem, case.revision)
-    if problem.has_units and not units.is_registry_loaded():
-        raise UnitsNotLoadedError
+    if problem.has_units:
+        require_unit_definitions()
 
     parts, skipped = message.completed(problem, partial(earlier.latest, case.id)).parts(problem)
-    usable, unusable = [], []
+    usable: list[_Usable] = []
+    unusable = []
     for part in parts:
         try:
-            results = part.results(problem)
+            stated = part.results(problem)
+            own = (result for each in usable for result in each.results)
+            before = chain(earlier.in_batch(case.id), own)
+            results = context.timelines.placed(case, problem, stated, before)
+            context.first_units.admit(case.problem, problem, results)
         except InputError as error:
             unusable.append(_Unusable(part, error))
         else:
-            usable.append(_Usable(part, results, part.identity(case, results)))
+            usable.append(_Usable(part, results, part.identity(case, stated)))
     if unusable and incoming.held and message.is_applied_whole:
         errors = tuple(each.error for each in unusable)
         unread = _attributes_of(unusable, problem)

@@ -20,6 +20,15 @@ def of_actor(connection: Connection, actor: str, ids: Collection[str]) -> list[O
     return all_as(ObservationRow, connection.execute(query))
 
 
+def with_identifiers(
+    connection: Connection, actor: str, identifiers: Collection[str]
+) -> list[ObservationRow]:
+    """List a sender's observations that have any of these identifiers."""
+    has_one = observations.c.identifiers.overlap(list(identifiers))
+    query = _ROWS.where(has_one, observations.c.actor == actor)
+    return all_as(ObservationRow, connection.execute(query))
+
+
 def save(connection: Connection, rows: Collection[ObservationRow]) -> None:
     """Insert or update observations.
 

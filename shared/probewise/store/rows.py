@@ -155,6 +155,7 @@ class ObservationRow(NamedTuple):
     names: list[str]  # digests of what it calls its sample
     versions: list[str]  # a digest of each, the latest last
     body: str
+    identifiers: list[str]  # digests, by which a conditional request finds it
 
 
 class HeldRow(NamedTuple):

@@ -202,6 +202,13 @@ observations = Table(
     _required("names", ARRAY(Text)),
     _required("versions", ARRAY(Text)),
     _required("body", Text),
+    _required("identifiers", ARRAY(Text)),
+    Index("observations_by_identifier", "identifiers", postgresql_using="gin"),
+)
+
+# The unit in which an attribute's first value came, if its problem declared none.
+first_units = Table(
+    "first_units", metadata, _key("problem", Text), _key("attribute", Text), _required("unit", Text)
 )
 
 idempotency = Table(

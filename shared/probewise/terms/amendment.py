@@ -31,11 +31,11 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
                 raise unknown(part.removesuffix("s"), name, known, part)
     document = _merged(_merged(problem.document(), changes), {"tests": prices})
     revised = validated(Problem, document)
-    if _learned_from(revised) != _learned_from(problem):
+    if _learned_from(revised) != _learned_from(problem) or _changes_a_unit(problem, revised):
         raise InputError(
             "labels, fail_label, prevalence, what a test yields, and an attribute's kind, "
-            "categories and unit are fixed in training; train and publish a new model to change "
-            "them"
+            "categories and declared unit are fixed in training; train and publish a new model to "
+            "change them"
         )
     if (revised.max_miss, revised.confidence) != (problem.max_miss, problem.confidence):
         raise InputError(
@@ -87,11 +87,19 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
+def _changes_a_unit(problem: Problem, revised: Problem) -> bool:
+    """Tell whether a declared unit changes. An attribute that has none may be given one."""
+    return any(
+        attribute.unit not in (None, revised.attributes[name].unit)
+        for name, attribute in problem.attributes.items()
+    )
+
+
 def _learned_from(problem: Problem) -> object:
     return (
         problem.labels,
         problem.prevalence,
         problem.fail_label,
         [(name, test.attributes) for name, test in problem.tests.items()],
-        [(name, a.kind, a.categories, a.unit) for name, a in problem.attributes.items()],
+        [(name, a.kind, a.categories) for name, a in problem.attributes.items()],
     )

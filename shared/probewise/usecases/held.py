@@ -8,8 +8,8 @@ from typing import Any
 from probewise.cases.administration import HeldDiscarded, HeldResubmitted
 from probewise.cases.state import Case
 from probewise.errors import ConflictError, InputError
-from probewise.intake.holding import message_text
 from probewise.intake.pipeline import take_in, take_in_or_refuse
+from probewise.intake.privacy import Redactor
 from probewise.intake.stages import UNREADABLE, Incoming
 from probewise.store import held
 from probewise.store.rows import HeldRow, HeldStatus, Place
@@ -55,10 +55,13 @@ def resubmit(
     incoming = Incoming(kind or row.kind, body, work.caller, held=row)
     (receipt,) = take_in_or_refuse(work, [incoming])
     applied = held.lock(work.connection, work.caller.scope, held_id)
+    kept = repaired and Redactor(work).text_to_keep(
+        incoming.kind, repaired, work.caller, receipt.destination.problem
+    )
     resubmitted = HeldResubmitted(
         held_id=row.id,
         case_id=receipt.destination.case_id,
-        repaired=None if repaired is None else message_text(repaired),
+        repaired=kept or None,
         sha256=held.content_hash(applied),
     )
     work.record(resubmitted)

@@ -3,12 +3,22 @@
 from collections.abc import Collection
 
 from probewise.store import observations
+from probewise.store.connection import database
 from probewise.store.rows import ObservationRow
 from probewise.store.unit_of_work import UnitOfWork
 
 
 def sent_by_caller(work: UnitOfWork, ids: Collection[str]) -> dict[str, ObservationRow]:
     return {row.id: row for row in observations.of_actor(work.connection, work.caller.actor, ids)}
+
+
+def lock_with_identifiers(work: UnitOfWork, identifiers: Collection[str]) -> list[ObservationRow]:
+    """List the caller's observations that have any of these identifiers.
+
+    The caller's other requests that call this wait until the unit of work ends.
+    """
+    database.lock_for_sender(work.connection, work.caller.actor)
+    return observations.with_identifiers(work.connection, work.caller.actor, identifiers)
 
 
 def save(work: UnitOfWork, rows: Collection[ObservationRow]) -> None:

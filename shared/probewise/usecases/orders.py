@@ -98,6 +98,22 @@ def _progress(
     )
 
 
+def refuse(work: UnitOfWork, refused: Sequence[OrderRow], reason: str) -> None:
+    """End the open orders that the lab will not run. They are not charged."""
+    refusals = [
+        NewInput(
+            order.case_id,
+            order.problem,
+            work.caller.actor,
+            inputs.Refusal(order_id=order.id, reason=reason),
+        )
+        for order in refused
+        if order.status == "open"
+    ]
+    with WriteBatch(work.connection) as batch:
+        inbox.add(batch, refusals)
+
+
 def claim(
     work: UnitOfWork, problem: str, tests: Collection[str], station: str, seconds: float, most: int
 ) -> list[OrderRow]:

@@ -85,7 +85,7 @@ def cases_opened(
 ) -> list[Cases]:
     """Return the totals of the cases opened in a period, for every problem within reach.
 
-    Days are in UTC, and both ends are included.
+    Days are in each problem's time zone, and both ends are included.
     """
     rows = totals.cases_opened(work.connection, work.caller.scope, first, last, by_day=by_day)
     versions = problems.versions_by_revision(work.connection, work.caller.scope)

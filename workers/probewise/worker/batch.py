@@ -101,7 +101,8 @@ def _load(
         revision, mode, software = report.revision, report.mode, report.software
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
     case, model = Case.from_json(claimed.state), as_run_by(software, model.in_mode(mode))
-    journal = Journal(case, model.problem, revision, instant(rows[0].now), mode, software)
+    zone = services.settings.zone_of(model.problem.time_zone)
+    journal = Journal(case, model.problem, revision, instant(rows[0].now), mode, software, zone)
     compare_spend = partial(
         services.catalog.compared_spend, connection, case.problem, case.model_version
     )

@@ -23,7 +23,7 @@ class Held(BaseModel):
     id: int
     status: HeldStatus
     kind: str
-    message: Any = Field(description="As it was sent; text if it could not be read.")
+    message: Any = Field(description="What its problem uses of it; text if it could not be read.")
     reason: str
     actor: str
     problem: str | None

@@ -11,6 +11,7 @@ from probewise.api.call import Call, Post
 from probewise.api.guard import READERS, GuardedRoute, may
 from probewise.api.paging import Number, Page
 from probewise.api.shapes import Body
+from probewise.config.zones import zone_in_force
 from probewise.intake.messages import Reason
 from probewise.store.rows import RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
@@ -37,9 +38,14 @@ class Revision(BaseModel):
 
     @classmethod
     def with_defaults(cls, row: RevisionRow) -> "Revision":
-        """Build a revision that also shows the share and the fallback in force by default."""
+        """Build a revision that also shows the share, fallback and zone in force by default."""
         revision, terms = cls.of(row), Problem.model_validate_json(row.definition)
-        defaults = {"fully_tested_share": terms.share_in_force, "fallback": terms.fallback_in_force}
+        zone = zone_in_force(terms.time_zone)
+        defaults = {
+            "fully_tested_share": terms.share_in_force,
+            "fallback": terms.fallback_in_force,
+            "time_zone": zone and zone.key,
+        }
         revision.definition = {k: v for k, v in defaults.items() if v} | revision.definition
         return revision
 

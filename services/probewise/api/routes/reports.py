@@ -22,7 +22,7 @@ _CSV = {"200": {"content": {"text/csv": {"schema": {"type": "string"}}}}}
 
 
 class Spend(BaseModel):
-    day: date = Field(description="In UTC.")
+    day: date = Field(description="In the problem's time zone, or else in UTC.")
     problem: str
     kind: Literal["test", "retest", "fee"]
     name: str = Field(description="Of the test or the fee.")

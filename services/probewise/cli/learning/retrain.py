@@ -18,7 +18,7 @@ from probewise.cli.learning.options import (
 from probewise.cli.learning.summary import say_miss_rate_evidence
 from probewise.cli.models import PATIENCE, say_verdict
 from probewise.cli.output import say
-from probewise.cli.reading import ProblemName, moment, pairs
+from probewise.cli.reading import ProblemName, moment, pairs, time_zone_of
 from probewise.client import Client
 from probewise.client._paths import problem_path
 from probewise.errors import InputError
@@ -72,11 +72,12 @@ def retrain(
         refuse_to_overwrite(out, "--out", history, options.labels)
     if not history and (label or options != TableOptions(seed=options.seed)):
         raise InputError("is missing, although options describe it", field="--history")
-    period = {
-        "opened_from": since and moment(since, "--since"),
-        "opened_before": before and moment(before, "--before"),
-    }
     with Client(retries=3, timeout=PATIENCE) as client:
+        zone = time_zone_of(client, problem)
+        period = {
+            "opened_from": since and moment(since, "--since", zone=zone),
+            "opened_before": before and moment(before, "--before", zone=zone),
+        }
         active = _active_model(client, problem)
         cases = [
             LiveCase(**each) for each in client.items("/v1/outcomes", problem=problem, **period)

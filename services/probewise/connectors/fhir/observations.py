@@ -3,12 +3,15 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import date
+from itertools import islice
 from typing import Any
 from urllib.parse import parse_qs
 
 from probewise.cases.events import ResultStatus
 from probewise.connectors.delivery import Group
+from probewise.connectors.doubts import Doubt, apply_flags, set_unit, states_a_value
+from probewise.connectors.fhir.conditions import Conditions, Criteria
 from probewise.connectors.fhir.elements import (
     Bundle,
     Component,
@@ -18,10 +21,17 @@ from probewise.connectors.fhir.elements import (
     Observation,
     Specimen,
 )
+from probewise.connectors.fhir.meanings import (
+    codes_of,
+    doubts_about_observation,
+    doubts_about_value,
+    path_of,
+)
 from probewise.connectors.fhir.resources import Resource
 from probewise.errors import InputError
 from probewise.intake import coded
-from probewise.wording import quoted, validated
+from probewise.intake.messages import read_time, within_the_calendar
+from probewise.wording import listed, quoted, validated
 
 _STATUSES: dict[str, ResultStatus] = {
     "registered": "preliminary",
@@ -32,9 +42,20 @@ _STATUSES: dict[str, ResultStatus] = {
     "cancelled": "unobtainable",
     "entered-in-error": "withdrawn",
 }
+_MOST_DOUBTS = 50
+_SEND_ALONE = "a contained Observation is not read; send it as an entry of its own"
 _MODIFIERS = ("modifierExtension", "implicitRules")
 _VALUE = set(Component.model_fields) - {"code"}
-_KEPT = {"status", "code", "based_on", "device", "effective_date_time", "effective_instant"}
+_KEPT = {
+    "status",
+    "code",
+    "based_on",
+    "device",
+    "effective_date_time",
+    "effective_instant",
+    "effective_period",
+}
+_UCUM = re.compile(r"unitsofmeasure\.org|2\.16\.840\.1\.113883\.6\.8$|^ucum$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,6 +63,7 @@ class Submission:
     sent: Observation
     group: Group
     is_update: bool  # it is meant to replace the Observation that has its id
+    conditions: Conditions
 
     def copy(self, skipped: Collection[str]) -> Resource:
         """Copy the Observation without its id, its subject, and the values that no problem uses."""
@@ -69,37 +91,90 @@ def read_entry(entry: Entry, bundle: Bundle) -> Submission | None:
             field="request.method",
         )
     if not entry.is_observation:
+        _refuse_hidden_observations(entry.resource)
         return None
+    if unknown := [*bundle.unknown_elements(without={"entry"}), *entry.unknown_elements()]:
+        raise InputError(f"{quoted(unknown[0])} is not understood", field="Bundle")
     _refuse_test_data(bundle.meta, "Bundle.meta")
     _refuse_modifiers({"implicitRules": bundle.implicit_rules}, "Bundle")
     _refuse_modifiers(entry.model_dump(exclude={"resource"}, by_alias=True), "Bundle.entry")
-    address = re.search(r"(?:^|/)Observation/([^/?]+)$", entry.request.url)
-    resource = (
-        {"id": address[1], **entry.resource} if method == "PUT" and address else entry.resource
+    request, resource = entry.request, entry.resource
+    address = re.search(r"(?:^|/)Observation/([^/?]+)$", request.url)
+    if method == "PUT" and address:
+        resource = {"id": address[1], **resource}
+        if resource["id"] != address[1]:
+            raise InputError("is not the one in request.url", field="Observation.id")
+    if "?" in request.url and method != "PUT":
+        raise InputError("has a query; a POST states it in ifNoneExist", field="request.url")
+    conditions = Conditions(
+        Criteria.parse(request.if_none_exist, "ifNoneExist") if request.if_none_exist else None,
+        Criteria.parse(request.url, "request.url") if "?" in request.url else None,
+        request.if_match,
+        request.if_none_match,
     )
     # Some senders number the entries of each Bundle from 1, so only a correction is an update.
-    is_update = method == "PUT" and resource.get("status") in ("amended", "corrected")
-    return read(resource, bundle.specimens, is_update=is_update)
+    is_correction = resource.get("status") in ("amended", "corrected")
+    is_update = method == "PUT" and (is_correction or bool(conditions))
+    status = bundle.report_status_of(entry)
+    return read(resource, conditions, bundle.specimens, status, is_update=is_update)
 
 
-def read(resource: object, specimens: Mapping[str, Any], *, is_update: bool) -> Submission:
+def read(
+    resource: object,
+    conditions: Conditions,
+    specimens: Mapping[str, Any] | None = None,
+    report_status: str | None = None,
+    *,
+    is_update: bool,
+) -> Submission:
+    """Read an Observation. `specimens` and `report_status` are what its Bundle says of it."""
     sent = validated(Observation, resource, ["Observation"])
     _refuse_test_data(sent.meta, "Observation.meta")
     _refuse_modifiers(resource, "Observation")
-    has_own_value = bool(sent.model_fields_set & _VALUE)
-    measured = [sent, *sent.component] if has_own_value or not sent.component else sent.component
     _refuse_patients(sent)
-    labels = _specimen_labels(sent, specimens)
+    if any(link.reference.startswith("#") for link in sent.has_member):
+        raise InputError(_SEND_ALONE, field="Observation.hasMember")
+    has_own_value = bool(sent.value_names or sent.data_absent_reason)
+    measured = [sent, *sent.component] if has_own_value or not sent.component else sent.component
+    specimen = _specimen_of(sent, specimens or {})
+    identifiers = [*specimen.identifier, specimen.accession_identifier, sent.specimen.identifier]
+    labels = [each.value for each in identifiers if each.value and not each.is_a_persons]
+    observations, doubts, about_all = [], {}, list(doubts_about_observation(sent))[:_MOST_DOUBTS]
+    for place, each in enumerate(measured):
+        observations.append(observation := _observation(each, sent, specimen))
+        doubts[place] = [*about_all]
+        if states_a_value(observation):
+            doubts[place] += _apply_interpretations(observation, each, sent)
+            doubts[place] += islice(doubts_about_value(each, specimen, report_status), _MOST_DOUBTS)
     group = Group(
-        observations=[_observation(each, sent) for each in measured],
-        names={
+        observations=observations,
+        doubts=doubts,
+        names={  # a specimen's id is only a server's number, which serves where it has no label
             "specimen": labels or _ids_in(sent.specimen),
             "subject": _ids_in(sent.subject),
             "order": [name for link in sent.based_on for name in _ids_in(link)],
         },
         specimen_is_senders_own=not labels,
+        is_in_no_order=True,
     )
-    return Submission(sent, group, is_update)
+    return Submission(sent, group, is_update, conditions)
+
+
+def _refuse_hidden_observations(resource: Mapping[str, Any]) -> None:
+    """Refuse a resource of another kind that holds results, which would be lost with it."""
+    contained = resource.get("contained")
+    inner = (
+        [each for each in contained if isinstance(each, dict)]
+        if isinstance(contained, list)
+        else []
+    )
+    if any(each.get("resourceType") == "Observation" for each in inner):
+        raise InputError(_SEND_ALONE, field="contained")
+    kind = str(resource.get("resourceType", ""))
+    if kind == "Bundle":
+        raise InputError("a Bundle within a Bundle is not read; post it alone", field="resource")
+    if not kind or kind.strip().lower() == "observation":
+        raise InputError("is missing or misspelt", field="resource.resourceType")
 
 
 def _refuse_modifiers(document: object, field: str) -> None:
@@ -124,7 +199,7 @@ def _refuse_modifiers(document: object, field: str) -> None:
 
 
 def _refuse_test_data(meta: Meta, field: str) -> None:
-    if meta.is_test_data:
+    if meta.has_label("HTEST"):
         raise InputError(
             "marks this as test data (HTEST), which must not change a case", field=field
         )
@@ -134,15 +209,13 @@ def _refuse_patients(sent: Observation) -> None:
     """Refuse a patient where a specimen or an order belongs, as its id could be a sample's."""
     for field, links in (("specimen", [sent.specimen]), ("basedOn", sent.based_on)):
         for link in links:
-            if link.type == "Patient" or re.search(r"(?:^|/)Patient[/?]", link.reference):
+            is_patient = link.type == "Patient" or link.identifier.is_a_persons
+            if is_patient or re.search(r"(?:^|/)Patient[/?]", link.reference):
                 raise InputError("must not point to a Patient", field=f"Observation.{field}")
 
 
-def _specimen_labels(sent: Observation, specimens: Mapping[str, Any]) -> list[str]:
-    """List a specimen's identifiers.
-
-    Its id is only a server's number, which serves where there are none.
-    """
+def _specimen_of(sent: Observation, specimens: Mapping[str, Any]) -> Specimen:
+    """Find an Observation's Specimen in itself or in its Bundle, or else return an empty one."""
     contained = {
         f"#{r.get('id')}": r for r in sent.contained if r.get("resourceType") == "Specimen"
     }
@@ -150,8 +223,8 @@ def _specimen_labels(sent: Observation, specimens: Mapping[str, Any]) -> list[st
     resource = contained.get(pointer) or specimens.get(pointer, {})
     _refuse_modifiers(resource, "Specimen")
     specimen = validated(Specimen, resource, ["Specimen"])
-    identifiers = [*specimen.identifier, specimen.accession_identifier, sent.specimen.identifier]
-    return [each.value for each in identifiers if each.value]
+    _refuse_test_data(specimen.meta, "Specimen.meta")
+    return specimen
 
 
 def _ids_in(link: Link) -> list[str]:
@@ -172,11 +245,10 @@ def _codes(each: Component) -> list[str]:
     return codes or [each.code.text]
 
 
-def _observation(each: Component, sent: Observation) -> coded.Observation:
+def _observation(each: Component, sent: Observation, specimen: Specimen) -> coded.Observation:
     observation = coded.Observation(
         codes=_codes(each),
         status=_STATUSES.get(sent.status, "preliminary"),
-        observed_at=_moment(sent.effective_date_time or sent.effective_instant),
         instrument=sent.device.identifier.value or sent.device.reference or None,
         unusable="the status is unknown" if sent.status == "unknown" else None,
     )
@@ -184,7 +256,11 @@ def _observation(each: Component, sent: Observation) -> coded.Observation:
         observation.value = (
             f"{quantity.comparator}{quantity.value!r}" if quantity.comparator else quantity.value
         )
-        observation.unit = quantity.code or quantity.unit
+        is_ucum = bool(_UCUM.search(quantity.system or ""))
+        code = quantity.code if is_ucum or not quantity.system else None
+        set_unit(observation, code or "", quantity.unit or "", is_ucum=is_ucum)
+        if quantity.code and not observation.unit:
+            observation.unusable = "valueQuantity.system is not UCUM, and there is no unit in words"
     elif concept := each.value_codeable_concept:
         texts = [
             *(c.code for c in concept.coding),
@@ -196,6 +272,11 @@ def _observation(each: Component, sent: Observation) -> coded.Observation:
     else:
         plain = (each.value_string, each.value_integer, each.value_boolean)
         observation.value = next((value for value in plain if value is not None), None)
+    if states_a_value(observation) and len(each.value_names) > 1:
+        observation.unusable = f"there is more than one value: {listed(each.value_names)}"
+    elif each.unread_value_names and observation.status not in ("withdrawn", "unobtainable"):
+        observation.unusable = f"{each.unread_value_names[0]} is not a type of value that is read"
+    _read_times(observation, sent, specimen)
     if observation.value is None and each.data_absent_reason:
         if observation.status == "corrected":
             observation.status = "withdrawn"
@@ -205,17 +286,48 @@ def _observation(each: Component, sent: Observation) -> coded.Observation:
     return observation
 
 
-def _moment(text: str) -> datetime | None:
-    """Read a time.
+def _apply_interpretations(
+    observation: coded.Observation, each: Component, sent: Observation
+) -> list[Doubt]:
+    """Apply a value's own flags. Those of a panel do not say which component is off the scale."""
+    doubts = apply_flags(
+        observation, f"{path_of(each)}.interpretation", codes_of(each.interpretation)
+    )
+    if each is not sent and not sent.value_names:
+        flags, part = codes_of(sent.interpretation), "Observation.interpretation"
+        doubts += apply_flags(observation.model_copy(), part, flags)
+        if {"<", ">"}.intersection(flags):
+            doubts.append(Doubt(part, "does not say which component is off the scale"))
+    return doubts
 
-    A bare date gives None, since it is too coarse to tell which of two results is later.
+
+def _read_times(observation: coded.Observation, sent: Observation, specimen: Specimen) -> None:
+    """Give an observation its own time, or else its specimen's, and the time of its issue.
+
+    A period counts from its end, or from its start while it has no end.
     """
-    if "T" not in text:
-        return None
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        time = None
-    if time is None or not 1900 <= time.year <= 9000:
-        raise InputError("is not a time", field="Observation.effective")
-    return time.replace(tzinfo=time.tzinfo or UTC)
+
+    def parsed(name: str, text: str) -> date | None:
+        try:
+            return within_the_calendar(read_time(text)) if text else None
+        except ValueError:
+            observation.unusable = f"{name} is not a time or a date, such as 2030-01-31T09:00:00Z"
+            return None
+
+    period, collection = sent.effective_period, specimen.collection
+    start, end = parsed("effectivePeriod", period.start), parsed("effectivePeriod", period.end)
+    effective = [
+        parsed("effectiveDateTime", sent.effective_date_time),
+        parsed("effectiveInstant", sent.effective_instant),
+        end or start,
+    ]
+    stated = list(dict.fromkeys(filter(None, effective)))
+    if len(stated) > 1:
+        observation.unusable = "there is more than one effective[x], and their times differ"
+    collected = (
+        collection.collected_date_time
+        or collection.collected_period.end
+        or collection.collected_period.start
+    )
+    observation.observed_at = stated[0] if stated else parsed("Specimen.collection", collected)
+    observation.issued_at = parsed("issued", sent.issued)

@@ -16,6 +16,7 @@ from probewise.api.paging import parsed
 from probewise.connectors import outgoing
 from probewise.connectors.delivery import GroupReceipt, skipped_note
 from probewise.connectors.fhir import resources, searches
+from probewise.connectors.fhir.conditions import Conditions, Criteria, PreconditionError
 from probewise.connectors.fhir.elements import Bundle, Entry
 from probewise.connectors.fhir.observations import Submission, read, read_entry
 from probewise.connectors.fhir.resources import Resource
@@ -64,7 +65,8 @@ class _FhirRoute(GuardedRoute):
     def refusal(self, request: Request, error: Exception) -> Response:
         failure, headers = explained(error)
         issue = "error", _ISSUES.get(failure.status, "invalid"), failure.detail
-        return Fhir(resources.outcome([issue]), failure.status, headers)
+        status = 412 if isinstance(error, PreconditionError) else failure.status
+        return Fhir(resources.outcome([issue]), status, headers)
 
 
 router = APIRouter(
@@ -88,7 +90,7 @@ def post_observation(call: Post, resource: Sent, problem: str | None = None) -> 
     The answer is 201 if it is stored for its case, 200 for a repeat, and 202 if it waits for its
     case.
     """
-    submission = read(resource, {}, is_update=False)
+    submission = read(resource, _conditions(call.request), is_update=False)
     return call.write(lambda work: _answer(call.request, take(work, [submission], problem)[0]))
 
 
@@ -102,17 +104,8 @@ def put_observation(call: Post, id: str, resource: Sent, problem: str | None = N
         raise InputError("must be 1 to 64 letters, digits, dots or hyphens", field="id")
     if resource.get("id", id) != id:
         raise InputError(f"is not {quoted(id)}, as in the address", field="Observation.id")
-    submission = read({"id": id, **resource}, {}, is_update=True)
-
-    def put(work: UnitOfWork) -> Response:
-        if expected := call.request.headers.get("if-match", "").removeprefix("W/"):
-            row = observations.sent_by_caller(work, [id]).get(id)
-            if row is None or expected not in ("*", resources.entity_tag(row).removeprefix("W/")):
-                issue = "error", "conflict", "If-Match: this is not the Observation's version"
-                return Fhir(resources.outcome([issue]), 412)
-        return _answer(call.request, take(work, [submission], problem)[0])
-
-    return call.write(put)
+    submission = read({"id": id, **resource}, _conditions(call.request), is_update=True)
+    return call.write(lambda work: _answer(call.request, take(work, [submission], problem)[0]))
 
 
 @router.post("", **may(*SENDERS, **_ANSWERS))
@@ -136,12 +129,26 @@ def post_bundle(call: Post, resource: Sent, problem: str | None = None) -> Respo
         fates = [next(taken) if isinstance(each, Submission) else each for each in entries]
         for index, fate in enumerate(fates):
             if bundle.type == "transaction" and fate and fate.receipt.errors:
-                raise InputError(fate.receipt.reasons[0], field=f"Bundle.entry.{index}")
+                refusal = PreconditionError if _fails_condition(fate) else InputError
+                raise refusal(fate.receipt.reasons[0], field=f"Bundle.entry.{index}")
         kind = "transaction-response" if bundle.type == "transaction" else "batch-response"
         answers = [{"response": _entry_response(fate)} for fate in fates]
         return Fhir({"resourceType": "Bundle", "type": kind, "entry": answers})
 
     return call.write(post)
+
+
+def _conditions(request: Request) -> Conditions:
+    query = request.headers.get("if-none-exist")
+    return Conditions(
+        if_none_exist=Criteria.parse(query, "If-None-Exist") if query else None,
+        if_match=request.headers.get("if-match", ""),
+        if_none_match=request.headers.get("if-none-match", ""),
+    )
+
+
+def _fails_condition(taken: Taken) -> bool:
+    return any(isinstance(error, PreconditionError) for error in taken.receipt.errors)
 
 
 def _read_entry(entry: Entry, bundle: Bundle) -> Submission | Taken | None:
@@ -160,7 +167,7 @@ def _answer(request: Request, taken: Taken) -> Response:
     status, outcome = _outcome(taken)
     if taken.row is None:
         # A PUT's success would promise that the Observation can be read back.
-        return Fhir(outcome, 422 if request.method == "PUT" else status)
+        return Fhir(outcome, 422 if request.method == "PUT" and status != 412 else status)
     if request.method == "PUT" and status != 202:
         status = 201 if taken.is_created else 200
     prefer = request.headers.get("prefer", "").replace('"', "").lower()
@@ -188,6 +195,11 @@ def _outcome(taken: Taken | None) -> tuple[int, Resource]:
         issue = "information", "not-supported", "not an Observation; nothing is kept"
         return 200, resources.outcome([issue])
     receipt = taken.receipt
+    if _fails_condition(taken):
+        return 412, resources.outcome(("error", "conflict", reason) for reason in receipt.reasons)
+    if taken.is_match:
+        issue = "information", "duplicate", "there is such an Observation; nothing is stored"
+        return 200, resources.outcome([issue])
     issues = [("error", "value", reason) for reason in receipt.reasons]
     if receipt.waiting:
         issues.append(("warning", "not-found", f"held: {receipt.waiting}"))

@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from probewise.connectors.delivery import Group, GroupReceipt, deliver
+from probewise.connectors.fhir.conditions import Criteria, search_keys
 from probewise.connectors.fhir.observations import Submission
 from probewise.errors import ConflictError
 from probewise.intake.coded import Observation
@@ -24,6 +26,7 @@ class Taken(NamedTuple):
     row: ObservationRow | None = None  # what its id now reads as, unless it was refused or skipped
     is_created: bool = False
     is_outdated: bool = False  # it is a copy of a version that another has replaced
+    is_match: bool = False  # it was to be created only if there was no such Observation
 
 
 class _Placed(NamedTuple):
@@ -33,6 +36,55 @@ class _Placed(NamedTuple):
 
 
 def take(work: UnitOfWork, submissions: Sequence[Submission], problem: str | None) -> list[Taken]:
+    """Take Observations in, and say what became of each.
+
+    A condition must see the entries before it, so those are taken in and stored first.
+    """
+    taken: list[Taken] = []
+    for is_conditional, run in groupby(submissions, key=lambda each: bool(each.conditions)):
+        if is_conditional:
+            taken += [_take_on_condition(work, each, problem) for each in run]
+        else:
+            taken += _take_together(work, list(run), problem)
+    return taken
+
+
+def _take_on_condition(work: UnitOfWork, submission: Submission, problem: str | None) -> Taken:
+    conditions = submission.conditions
+    keys = [each.identifier for each in conditions.criteria if each.identifier]
+    found = observations.lock_with_identifiers(work, keys)
+    ids = [each.id for each in conditions.criteria if each.id]
+    own_id = submission.sent.id or _given_id(work, submission, problem)
+    by_id = {row.id: row for row in found} | observations.sent_by_caller(work, [own_id, *ids])
+    rows = [
+        row for row in by_id.values() if None in (problem, row.problem) or row.problem == problem
+    ]
+    try:
+        if conditions.if_none_exist and (match := conditions.if_none_exist.match_among(rows)):
+            return Taken(GroupReceipt(case_id=match.case_id), match, is_match=True)
+        stored = by_id.get(own_id)
+        if conditions.target:
+            stored = conditions.target.match_among(rows)
+            submission = _aimed_at(submission, conditions.target, stored)
+        conditions.check_version(stored)
+    except ConflictError as error:
+        return Taken(GroupReceipt(errors=[error]))
+    return _take_together(work, [submission], problem)[0]
+
+
+def _aimed_at(submission: Submission, target: Criteria, match: ObservationRow | None) -> Submission:
+    """Give a conditional update the id of the Observation that it has found, if any."""
+    id = match.id if match else target.id
+    if id is None:
+        return replace(submission, is_update=False)
+    if submission.sent.id not in ("", id):
+        raise ConflictError("is not that of the one that request.url finds", field="Observation.id")
+    return replace(submission, sent=submission.sent.model_copy(update={"id": id}))
+
+
+def _take_together(
+    work: UnitOfWork, submissions: Sequence[Submission], problem: str | None
+) -> list[Taken]:
     ids = {id for each in submissions for id in (each.sent.id, _given_id(work, each, problem))}
     rows = observations.sent_by_caller(work, ids)
     placed = [_try_to_place(work, each, problem, rows) for each in submissions]
@@ -158,8 +210,15 @@ def _keep(
         names=_names(submission) or (earlier.names if earlier else []),
         versions=versions if versions[-1:] == [version] else [*versions, version],
         body=json.dumps(submission.copy(receipt.skipped)),
+        identifiers=_search_keys(submission) or (earlier.identifiers if earlier else []),
     )
     return Taken(receipt, rows[placed.id], is_created=earlier is None)
+
+
+def _search_keys(submission: Submission) -> list[str]:
+    """List what finds it again: its identifiers, and one that only its request has named."""
+    named = (each.identifier for each in submission.conditions.criteria if each.identifier)
+    return sorted({*search_keys(submission.sent.identifier), *named})
 
 
 def _status(row: ObservationRow) -> str:

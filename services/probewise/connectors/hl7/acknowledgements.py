@@ -9,15 +9,16 @@ from typing import Literal, NamedTuple
 from probewise.api.failures import explained
 from probewise.connectors.delivery import GroupReceipt, skipped_note
 from probewise.connectors.hl7.batches import Body
+from probewise.connectors.hl7.charsets import codec_named
 from probewise.connectors.hl7.structure import UnsupportedError
 from probewise.connectors.hl7.syntax import (
     Fields,
     Repeated,
     Segment,
     UnreadableError,
-    stamp,
     written,
 )
+from probewise.connectors.hl7.times import stamp
 from probewise.errors import (
     ConflictError,
     ForbiddenError,
@@ -97,6 +98,11 @@ def answers(body: Body, verdicts: Sequence[Verdict], *, always_on_failure: bool)
     return [b"".join([written(*before).encode(), *acks, written(*after).encode()])]
 
 
+def codec_of_answer(theirs: Segment | None) -> str:
+    """Name the codec of an ACK: that of the message, or UTF-8 if that had only ASCII."""
+    return "utf-8" if theirs is None or theirs.codec == "ascii" else theirs.codec
+
+
 def _code_of(error: Exception) -> str:
     match error:
         case UnsupportedError():
@@ -148,8 +154,8 @@ def _ack(verdict: Verdict, code: str) -> bytes:
     is_wide = bool(re.search("UTF-?(16|32)", theirs.raw(18).upper()))
     charset = Repeated(["UNICODE UTF-8"] if is_wide else theirs.raw(18).split(theirs.delimiters[2]))
     summary = notes[0].text[:80] if notes and version < "2.7" else ""
-    stated_charset = charset if theirs.raw(18) and theirs.codec else ""
-    codec = theirs.codec or "utf-8"
+    stated_charset = charset if codec_named(theirs.raw(18).split(theirs.delimiters[2])[-1]) else ""
+    codec = codec_of_answer(theirs)
     text = written(
         ["MSH", *_route(theirs), "", *about, *[""] * 5, stated_charset],
         ["MSA", code, theirs.get(10), summary],

@@ -5,10 +5,11 @@ from codecs import BOM_UTF8
 from typing import NamedTuple
 
 from probewise.config.caps import enforce
-from probewise.connectors.hl7.charsets import narrowed
 from probewise.connectors.hl7.syntax import Segment, UnreadableError, header_of
+from probewise.disk import guessed_encoding
 
 Lines = list[bytes]
+_START = 256  # bytes, which are enough to tell how wide the characters are
 _MARKER = re.compile(rb"(?:\xef\xbb\xbf)?(MSH|FHS|BHS|BTS|FTS)(?:[^\w\s](\d{0,9})|$)")
 
 
@@ -29,7 +30,9 @@ def body_of(content: bytes) -> Body:
 
     It never raises, since what it finds is also needed to answer a body that is refused.
     """
-    content = narrowed(content)
+    form = guessed_encoding(content[:_START]) or ""
+    if form.startswith(("utf-16", "utf-32")):  # in these, no segment can be found before decoding
+        content = content.decode(form, "replace").removeprefix("\ufeff").encode("utf-8-sig")
     mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""  # it holds for every message
     lines = (line.strip(b"\x0b\x1c\x1a\t ") for line in re.split(rb"[\r\n]+", content[len(mark) :]))
     messages: list[Lines] = []

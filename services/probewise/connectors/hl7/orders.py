@@ -11,7 +11,7 @@ from probewise.connectors.hl7.structure import OrderGroup
 from probewise.errors import ConflictError
 from probewise.intake.coded import Observation
 from probewise.store.ids import split_order_id
-from probewise.store.rows import ModelRow, OrderSearch, StoredCase
+from probewise.store.rows import ModelRow, OrderRow, OrderSearch, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
 from probewise.terms.values import folded
@@ -70,13 +70,9 @@ class Ordering:
         ids = self._our_order_ids(group)
         if not ids and (problem := self._problem_named(group)):
             return [], self._cancel_case(group, problem)
-        tests = set(self._tests_coded(group))
-        if not (ids or tests):
+        if not (ids or any(self._tests_coded(group))):
             return [], []
-        names = [*group.specimen_names, *group.order_numbers]
-        keys = list(filter(None, map(split_order_id, ids)))
-        wanted = OrderSearch(keys=keys) if ids else OrderSearch(samples=names, problems_tests=tests)
-        found = orders.search(self._work, replace(wanted, statuses=()), limit=_MOST_ORDERS)
+        found = self._orders_named(group)
         if ids and not found:
             return [], [Note(f"there is no order {quoted(group.order_numbers[0])}", "204")]
         lacking = [n for p in orders.progress_of(self._work, found) if p.is_open for n in p.missing]
@@ -87,7 +83,17 @@ class Ordering:
         ]
         results = group.as_results(number)
         identity = [*results.identity, "cancelled"]
-        return [replace(results, observations=blanks, identity=identity)], []
+        return [replace(results, observations=blanks, doubts={}, identity=identity)], []
+
+    def take_refusal(self, group: OrderGroup, reason: str) -> list[Note]:
+        """End the order of ours that the lab will not run, without a charge."""
+        found = self._orders_named(group)
+        if not found:
+            is_ours = self._our_order_ids(group) or not self._is_unfiltered
+            return [Note("the refused order is none of ours", "204")] if is_ours else []
+        self.has_acted = True
+        orders.refuse(self._work, found, reason)
+        return []
 
     def refuse_control(self, group: OrderGroup) -> list[Note]:
         """Refuse an ORC-1 that neither places nor cancels an order, or else pass it over."""
@@ -105,6 +111,16 @@ class Ordering:
     def _our_order_ids(self, group: OrderGroup) -> list[str]:
         names = with_full_order_ids(self._work, group.as_results(0)).names["order"]
         return [name for name in names if split_order_id(name)]
+
+    def _orders_named(self, group: OrderGroup) -> list[OrderRow]:
+        """Find our orders that a group names: by their ids, or else by its sample and OBR-4."""
+        if keys := list(filter(None, map(split_order_id, self._our_order_ids(group)))):
+            wanted = OrderSearch(keys=keys, statuses=())
+        else:
+            names = [*group.specimen_names, *group.order_numbers]
+            tests = set(self._tests_coded(group))
+            wanted = OrderSearch(samples=names, problems_tests=tests, statuses=())
+        return orders.search(self._work, wanted, limit=_MOST_ORDERS)
 
     def _problem_named(self, group: OrderGroup) -> str | None:
         names = {model.problem for model in self._terms}

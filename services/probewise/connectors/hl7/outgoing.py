@@ -8,8 +8,10 @@ from typing import Any, Literal, NamedTuple
 from probewise.cases.announcements import LABEL, REFERRAL, WITHDRAWAL
 from probewise.cases.short_ids import short_id
 from probewise.connectors.hl7.observations import SYSTEMS
-from probewise.connectors.hl7.syntax import Fields, stamp, written
+from probewise.connectors.hl7.syntax import Fields, written
+from probewise.connectors.hl7.times import stamp
 from probewise.connectors.outgoing import CodedOrder
+from probewise.store.rows import OrderRow
 
 Control = Literal["NW", "CA"]
 _SPECIMEN_TYPE = ["UNK", "Unknown", "NULLFL"]
@@ -38,9 +40,10 @@ def order_message(coded: CodedOrder, route: Route, control: Control | None = Non
     control = control or ("CA" if order.status in ("cancelled", "expired") else "NW")
     system, _, code = coded.code.rpartition("|")
     system = next((name for name, url in SYSTEMS.items() if url == system), system)
-    about = f"{order.id} {order.test} {control}"  # after a restore, the id may be another test's
     return written(
-        _header(order.problem, order.placed_at, "OML_O21", about, route),
+        _header(
+            order.problem, order.placed_at, "OML_O21", control_id_of_order(order, control), route
+        ),
         ["ORC", control, number, *[""] * 6, stamp(order.placed_at)],
         ["OBR", "1", number, "", [code, order.test, system], *[""] * 13, order.id],
         ["SPM", "1", coded.reference, "", _SPECIMEN_TYPE],
@@ -57,7 +60,7 @@ def label_message(announced: Mapping[str, Any], route: Route) -> str:
     case_number, issued = short_id(f"{data['case_id']}.0"), stamp(time)
     report_status = "C" if earlier else status
     return written(
-        _header(data["problem"], time, "ORU_R01", announced["id"], route),
+        _header(data["problem"], time, "ORU_R01", _control_id(announced["id"]), route),
         ["OBR", "1", reference, case_number, service, *[""] * 17, issued, "", "", report_status],
         ["OBX", "1", "ST", service, "", label or earlier or "", *[""] * 5, status, "", "", issued],
         ["NTE", "1", "", data["reason"]],
@@ -65,12 +68,17 @@ def label_message(announced: Mapping[str, Any], route: Route) -> str:
     )
 
 
-def _header(problem: str, time: datetime, structure: str, about: str, route: Route) -> Fields:
-    """Build an MSH segment.
+def control_id_of_order(order: OrderRow, control: Control = "NW") -> str:
+    """Return MSH-10 of an order's message. After a restore, its id may be another test's."""
+    return _control_id(f"{order.id} {order.test} {control}")
 
-    The same news always has the same control id, so that a receiver can drop repeats.
-    """
-    control_id = hashlib.sha256(about.encode()).hexdigest()[:20]
+
+def _control_id(about: str) -> str:
+    """Derive MSH-10. The same news always has the same one, so that a receiver can drop repeats."""
+    return hashlib.sha256(about.encode()).hexdigest()[:20]
+
+
+def _header(problem: str, time: datetime, structure: str, control_id: str, route: Route) -> Fields:
     parties = "PROBEWISE", problem, route.application, route.facility
     kind = [*structure.split("_"), structure]
     version = control_id, route.processing_id, "2.5.1", *[""] * 5, "UNICODE UTF-8"

@@ -10,7 +10,7 @@ from probewise.api.guard import READERS, SENDERS, GuardedRoute, may
 from probewise.api.paging import Cursor, Limit, Page, page_of, parsed
 from probewise.cases.short_ids import short_id
 from probewise.connectors import outgoing
-from probewise.connectors.hl7.acknowledgements import Verdict, answers
+from probewise.connectors.hl7.acknowledgements import Verdict, answers, codec_of_answer
 from probewise.connectors.hl7.batches import Body, body_of
 from probewise.connectors.hl7.outgoing import Route, order_message
 from probewise.connectors.hl7.receiving import rejections, take_body
@@ -46,7 +46,7 @@ def _acknowledged(
     content = b"".join(answers(body, verdicts, always_on_failure=True))
     if not content:
         return Response(status_code=204 if status == 200 else status)
-    codec = next((each.header.codec for each in verdicts if each.header), None) or "utf-8"
+    codec = codec_of_answer(next((each.header for each in verdicts if each.header), None))
     charset = codec.replace("iso8859", "iso-8859").replace("cp125", "windows-125")
     return Response(content, status, headers, f"{MEDIA_TYPE}; charset={charset}")
 

@@ -1,13 +1,23 @@
-"""Divides a message into its orders. Only MSH, ORC, OBR, OBX, SPM and SAC are looked at."""
+"""Divides a message into its orders, each with its specimen and its results."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, tzinfo
+from functools import cached_property
 from typing import NamedTuple
 
 from probewise.connectors.delivery import Group
-from probewise.connectors.hl7.observations import NO_RESULT, codes_in, observation_of
-from probewise.connectors.hl7.syntax import Segment, moment
+from probewise.connectors.doubts import Doubt, states_a_value
+from probewise.connectors.hl7.meanings import (
+    doubts_about_message,
+    doubts_about_value,
+    mark_of_control,
+)
+from probewise.connectors.hl7.observations import NO_RESULT, codes_in, observation_of, read_times
+from probewise.connectors.hl7.syntax import UNDECODED, Segment
+from probewise.connectors.hl7.times import offset_in
 from probewise.errors import InputError
+from probewise.intake.coded import Observation
 from probewise.wording import quoted
 
 
@@ -15,6 +25,7 @@ class Structure(NamedTuple):
     places_orders: bool = False
     specimen_comes_first: bool = False  # and holds for the orders after it
     orc_follows_obr: bool = False
+    answers_orders: bool = False
 
 
 _STRUCTURES = {
@@ -28,9 +39,14 @@ _STRUCTURES = {
         "O21": Structure(places_orders=True),
         "O33": Structure(places_orders=True, specimen_comes_first=True),
     },
+    "ORR": {"O02": Structure(answers_orders=True)},
+    "ORL": {
+        "O22": Structure(answers_orders=True),
+        "O34": Structure(answers_orders=True, specimen_comes_first=True),
+    },
 }
+_MOST_DOUBTS = 50
 _CANCELLING = ("CA", "OC", "CR", "DC", "OD", "DR", "UA")  # table 0119
-_NOT_A_PATIENTS = ("Q", "C", "E", "V", "F", "O")  # table 0369: controls, calibrators and the like
 
 
 class UnsupportedError(InputError):
@@ -42,10 +58,13 @@ class OrderGroup:
     """An order with its specimen and its results. A specimen's own OBX have no order."""
 
     header: Segment
+    doubts: Sequence[Doubt] = ()  # about the whole message
     orc: Segment | None = None
     obr: Segment | None = None
     specimens: list[Segment] = field(default_factory=list)  # SPM and SAC
     results: list[Segment] = field(default_factory=list)
+    # TCD and INV, by the place of the OBX that they follow. Those at -1 are about every result.
+    details: dict[int, list[Segment]] = field(default_factory=dict)
 
     @property
     def control(self) -> str:
@@ -56,16 +75,23 @@ class OrderGroup:
         return self.obr.get(25).upper() if self.obr else ""
 
     @property
-    def is_cancelled(self) -> bool:
+    def mark_of_cancellation(self) -> str | None:
+        """The field and the code which say that the order will not be run, if any do."""
         order_status = self.orc.get(5).upper() if self.orc else ""
-        return (
-            self.control in _CANCELLING or order_status in ("CA", "DC") or self.result_status == "X"
-        )
+        if self.control in _CANCELLING:
+            return f"ORC-1 {self.control}"
+        if order_status in ("CA", "DC"):
+            return f"ORC-5 {order_status}"
+        return "OBR-25 X" if self.result_status == "X" else None
 
     @property
-    def is_quality_control(self) -> bool:
-        roles = (each.get(11).upper() for each in self.specimens if each.name == "SPM")
-        return any(role in _NOT_A_PATIENTS for role in roles)
+    def is_cancelled(self) -> bool:
+        return self.mark_of_cancellation is not None
+
+    @property
+    def mark_of_control(self) -> str | None:
+        """The field that marks its specimen as a control or a calibrator, if one does."""
+        return mark_of_control(self._order_and_specimens)
 
     @property
     def service_codes(self) -> list[str]:
@@ -91,14 +117,14 @@ class OrderGroup:
 
     def as_results(self, number: int) -> Group:
         """Return the group's results. `number` tells it from the message's other groups."""
-        with_status = ((obx, obx.get(11).upper()) for obx in self.results)
+        with_status = enumerate(obx.get(11).upper() for obx in self.results)
         return self._group([each for each in with_status if each[1] not in NO_RESULT], str(number))
 
     def as_details(self, number: int) -> list[Group]:
         """Return the values that come with a new order, each to count or be held on its own."""
         statuses = {"O": "F", "": "F"}
         return [
-            self._group([(obx, statuses.get(status, status))], f"{number}.{position}")
+            self._group([(position, statuses.get(status, status))], f"{number}.{position}")
             for position, obx in enumerate(self.results)
             if (status := obx.get(11).upper()) != "N" and any(obx.components(5))
         ]
@@ -116,22 +142,65 @@ class OrderGroup:
     def _placers_specimens(self) -> list[str]:
         return [each.get(2) for each in self.specimens if each.name == "SPM"]
 
-    def _group(self, results: list[tuple[Segment, str]], number: str) -> Group:
-        sent = moment(self.header.get(7))
-        zone: tzinfo = (sent and sent.tzinfo) or UTC
-        collected = moment(self.obr.get(7), zone) if self.obr else None
+    @property
+    def _order_and_specimens(self) -> list[Segment]:
+        return [*filter(None, [self.orc, self.obr]), *self.specimens]
+
+    @cached_property
+    def _shared_doubts(self) -> dict[bool, list[Doubt]]:
+        """The doubts about all of its values, by whether a value is final."""
+        shared = [self.header, *self._order_and_specimens, *self.details.get(-1, ())]
+        return {each: _some(doubts_about_value(shared, is_final=each)) for each in (True, False)}
+
+    def _group(self, places_and_statuses: list[tuple[int, str]], number: str) -> Group:
+        read = list(self._read(places_and_statuses))
         return Group(
-            observations=[observation_of(obx, collected, zone, status) for obx, status in results],
+            observations=[observation for observation, _ in read],
+            doubts={place: doubts for place, (_, doubts) in enumerate(read)},
             names={"specimen": self.specimen_names, "order": self.order_numbers},
             specimen_is_senders_own=not any(self._placers_specimens),
+            is_in_no_order=True,
             identity=(*self.identity, number),
         )
+
+    def _read(
+        self, places_and_statuses: list[tuple[int, str]]
+    ) -> Iterator[tuple[Observation, list[Doubt]]]:
+        zone = offset_in(self.header.get(7))  # the standard makes it that of the whole message
+        collected = [(self.obr, 7), (self.obr, 8)] if self.obr else []
+        collected += [(each, 17) for each in self.specimens if each.name == "SPM"]
+        codes = Counter(self.results[place].raw(3) for place, _ in places_and_statuses)
+        specimens = self.specimen_names
+        for place, status in places_and_statuses:
+            obx = self.results[place]
+            observation, doubts = observation_of(obx, status)
+            # A report's time is that of its latest run, if it lists several.
+            reported = [(self.obr, 22)] if self.obr and codes[obx.raw(3)] == 1 else []
+            read_times(observation, obx, collected, reported, zone)
+            if states_a_value(observation):
+                is_final = observation.status != "preliminary" and obx.get(11).upper() not in (
+                    "O",
+                    "",
+                )
+                own = [obx, *self.details.get(place, ())]
+                doubts += [
+                    *self._shared_doubts[is_final],
+                    *doubts_about_value(own, is_final=is_final),
+                ]
+            if any(name != next(iter(specimens), None) for name in filter(None, obx.codes(33))):
+                doubts.append(Doubt("OBX-33", "names a specimen other than its order's first"))
+            yield observation, [*self.doubts, *doubts]
+
+
+def _some(doubts: Iterator[Doubt]) -> list[Doubt]:
+    """Keep a bounded number of distinct doubts, since every result of a message gets a copy."""
+    return list(dict.fromkeys(doubts))[:_MOST_DOUBTS]
 
 
 def structure_of(header: Segment, processing_id: str) -> Structure:
     kind, event = header.get(9).upper(), header.get(9, 2).upper()
-    events = _STRUCTURES.get(kind, {})
-    if not event and kind in ("ORU", "ORM"):  # before version 2.3, it may be left out
+    events = {event: Structure(answers_orders=True)} if kind == "ACK" else _STRUCTURES.get(kind, {})
+    if not event and kind in ("ORU", "ORM", "ORR"):  # before version 2.3, it may be left out
         event = next(iter(events))
     if event not in events:
         known = ", ".join(f"{kind}^{event}" for kind, each in _STRUCTURES.items() for event in each)
@@ -151,10 +220,12 @@ def structure_of(header: Segment, processing_id: str) -> Structure:
 
 def order_groups(segments: list[Segment], structure: Structure) -> list[OrderGroup]:
     header, *body = segments
-    groups = [OrderGroup(header)]
+    doubts = _some(doubts_about_message(segments))
+    groups = [OrderGroup(header, doubts)]
     for segment in body:
         if _starts_a_group(segment, groups[-1], structure):
-            groups.append(OrderGroup(header, specimens=_inherited(segment, groups[-1], structure)))
+            specimens = _inherited(segment, groups[-1], structure)
+            groups.append(OrderGroup(header, doubts, specimens=specimens))
         match segment.name:
             case "ORC":
                 groups[-1].orc = segment
@@ -164,15 +235,21 @@ def order_groups(segments: list[Segment], structure: Structure) -> list[OrderGro
                 groups[-1].specimens.append(segment)
             case "OBX":
                 groups[-1].results.append(segment)
+            case "TCD" | "INV":
+                groups[-1].details.setdefault(len(groups[-1].results) - 1, []).append(segment)
     for name in (name for group in groups for name in group.specimen_names + group.order_numbers):
-        if "\ufffd" in name:
-            raise InputError(f"{quoted(name)} is not in this character set", field="MSH-18")
+        if UNDECODED in name:
+            raise InputError(
+                f"{quoted(name)} has bytes that are not {header.codec}", field="MSH-18"
+            )
     return [group for group in groups if group.orc or group.obr or group.results]
 
 
 def _starts_a_group(segment: Segment, last: OrderGroup, structure: Structure) -> bool:
     is_begun = bool(last.orc or last.obr or last.results)
     match segment.name:
+        case "PID":  # what follows is about another patient, unless the order is yet to come
+            return bool(last.obr or last.results)
         case "ORC":
             belongs_to_obr = (
                 structure.orc_follows_obr and last.obr and not (last.orc or last.results)
@@ -192,6 +269,6 @@ def _inherited(first: Segment, last: OrderGroup, structure: Structure) -> list[S
 
     A further order keeps the specimen and its containers; a further container, the specimen.
     """
-    if not structure.specimen_comes_first or first.name == "SPM":
+    if not structure.specimen_comes_first or first.name in ("SPM", "PID"):
         return []
     return [each for each in last.specimens if first.name != "SAC" or each.name == "SPM"]

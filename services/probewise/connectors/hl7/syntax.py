@@ -8,9 +8,9 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, tzinfo
 
-from probewise.connectors.hl7.charsets import PLAIN, codec_named, decoded
+from probewise.connectors.hl7.charsets import PLAIN, codec_named
+from probewise.disk import guessed_encoding
 from probewise.errors import InputError, UnknownValueError
 from probewise.wording import CONTROL, quoted
 
@@ -20,9 +20,9 @@ _ESCAPES = {
     ord(mark): f"\\{letter}\\" for mark, letter in zip(_USUAL, _ESCAPE_LETTERS, strict=True)
 }
 FRAME_START, FRAME_END = b"\x0b", b"\x1c\r"
-_TIME = re.compile(
-    r"(\d{4})(\d\d)?(\d\d)?(\d\d)?(\d\d)?(\d\d(?:\.\d{1,6})?)?([+-]\d{4})?", re.ASCII
-)
+UNDECODED = "\ufffd"
+"""What stands for bytes that the message's encoding lacks. No value or name with it is used."""
+_ESCAPED_LETTERS = re.compile(rb"\\X((?:[89A-Fa-f][0-9A-Fa-f])+)\\")
 
 
 class UnreadableError(InputError):
@@ -43,7 +43,8 @@ Fields = Sequence[Field]
 class Segment:
     fields: list[str]
     delimiters: str
-    codec: str | None = None  # of the message, if it states one
+    codec: str = "utf-8"  # of the message
+    is_codec_guessed: bool = False  # it has letters beyond ASCII, and does not say which
 
     @property
     def name(self) -> str:
@@ -54,6 +55,22 @@ class Segment:
 
     def repeats(self, field: int) -> bool:
         return self.delimiters[2] in self.raw(field).rstrip(self.delimiters[2])
+
+    def repetitions(self, field: int) -> list["Segment"]:
+        """Return a copy of the segment for each of a field's repetitions, with that one alone."""
+        return [
+            replace(self, fields=[self.name, *[""] * (field - 1), text])
+            for text in self.raw(field).split(self.delimiters[2])
+            if text
+        ]
+
+    def codes(self, field: int) -> list[str]:
+        """List the code of each of a field's repetitions, or else its text."""
+        return [each.get(field) or each.get(field, 2) for each in self.repetitions(field)]
+
+    def has_subcomponents(self, field: int, component: int = 1) -> bool:
+        parts = self.raw(field).split(self.delimiters[1])[component - 1 : component]
+        return any(self.delimiters[4] in part.rstrip(self.delimiters[4]) for part in parts)
 
     def components(self, field: int) -> list[str]:
         """List the components of a field's first repetition, each cut to its first subcomponent."""
@@ -69,7 +86,7 @@ class Segment:
             if len(found[1]) == 1 and found[1] in _ESCAPE_LETTERS:
                 return self.delimiters[_ESCAPE_LETTERS.index(found[1])]
             if re.fullmatch(r"X([0-9A-Fa-f]{2})+", found[1]):
-                return decoded(bytes.fromhex(found[1][1:]), self.codec)
+                return bytes.fromhex(found[1][1:]).decode(self.codec, "replace")
             return "" if found[1] in ("H", "N") else " " if found[1].startswith(".") else found[0]
 
         escape = re.escape(self.delimiters[3])
@@ -78,57 +95,48 @@ class Segment:
 
 
 def header_of(lines: Sequence[bytes], name: str = "MSH") -> Segment | None:
-    """Parse the header segment `name`, or return None if the lines do not start with it."""
-    provisional = _header(decoded(next(iter(lines), b""), None), name, None)
-    if provisional is None or name != "MSH":
-        return provisional
+    """Parse the header segment `name`, or return None if the lines do not start with it.
+
+    Its codec is the one that a byte-order mark or MSH-18 declares, or else the library's guess.
+    """
+    line = next(iter(lines), b"")
+    outline = _header(line.removeprefix(BOM_UTF8).decode("ascii", "replace"), name)
+    if outline is None:
+        return None
     # Of the repetitions of MSH-18, the last is the set that the text switches to.
-    codec = codec_named(provisional.raw(18).split(provisional.delimiters[2])[-1])
-    codec = "utf-8" if lines[0].startswith(BOM_UTF8) else codec
-    return _header(decoded(lines[0], codec), name, codec) or provisional
+    declared = codec_named(outline.raw(18).split(outline.delimiters[2])[-1])
+    declared = "utf-8" if line.startswith(BOM_UTF8) else declared
+    content = _ESCAPED_LETTERS.sub(
+        lambda found: bytes.fromhex(found[1].decode()), b"\r".join(lines)
+    )
+    is_guessed = not (declared or content.isascii())
+    codec = (guessed_encoding(content) if is_guessed else declared) or "ascii"
+    header = _header(line.removeprefix(BOM_UTF8).decode(codec, "replace"), name) or outline
+    return replace(header, codec=codec, is_codec_guessed=is_guessed)
 
 
-def _header(line: str, name: str, codec: str | None) -> Segment | None:
-    delimiters = line.removeprefix("\ufeff")[3:8]
+def _header(line: str, name: str) -> Segment | None:
+    delimiters = line[3:8]
     is_sound = len(set(delimiters)) == 5 and not re.search(r"[\w\s]", delimiters)
-    if not (line.removeprefix("\ufeff").startswith(name) and is_sound):
+    if not (line.startswith(name) and is_sound):
         return None
     # The first field is the field separator itself, which puts the header's numbers one ahead.
-    return Segment([name, delimiters[0], *line.split(delimiters[0])[1:]], delimiters, codec)
+    return Segment([name, delimiters[0], *line.split(delimiters[0])[1:]], delimiters)
 
 
 def segments_of(lines: Sequence[bytes]) -> list[Segment]:
-    """Parse the lines of one message into segments."""
+    """Parse the lines of one message into segments. An ADD segment goes on with the one before."""
     header = header_of(lines)
     if header is None:
         raise UnreadableError("the message does not start with an MSH segment")
-    content = b"\r".join(lines)
-    if header.get(18).upper() not in PLAIN and not (header.codec or content.isascii()):
+    if header.is_codec_guessed and header.get(18).upper() not in PLAIN:
         raise UnknownValueError(
             f"the character set {quoted(header.raw(18))} is not supported", field="MSH-18"
         )
-    _, *rest = decoded(content, header.codec).split("\r")
     separator = header.delimiters[0]
+    _, _, text = b"\r".join(lines).decode(header.codec, "replace").partition("\r")
+    rest = text.replace(f"\rADD{separator}", "").split("\r") if text else []
     return [header, *(replace(header, fields=line.split(separator)) for line in rest)]
-
-
-def moment(text: str, zone: tzinfo = UTC) -> datetime | None:
-    """Parse an HL7 time, or return None if `text` is not one.
-
-    Without an offset, it is in `zone`.
-    """
-    if found := _TIME.fullmatch(text):
-        year, month, day, hour, minute, second, offset = found.groups()
-        date, clock = (
-            (year, month or "01", day or "01"),
-            (hour or "00", minute or "00", second or "00"),
-        )
-        try:
-            time = datetime.fromisoformat(f"{'-'.join(date)}T{':'.join(clock)}{offset or ''}")
-        except ValueError:
-            return None
-        return time.replace(tzinfo=time.tzinfo or zone) if 1900 <= time.year <= 9000 else None
-    return None
 
 
 def written(*segments: Fields, codec: str = "utf-8") -> str:
@@ -156,7 +164,3 @@ def _field_text(field: Field, separators: str = "^&") -> str:
 def framed(content: bytes) -> bytes:
     """Wrap a message in an MLLP frame."""
     return FRAME_START + content + FRAME_END
-
-
-def stamp(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y%m%d%H%M%S}+0000"

@@ -13,6 +13,7 @@ from probewise.api.waiting import wait_until_decided
 from probewise.console import barcodes, entering
 from probewise.console.addresses import case_address
 from probewise.console.charts import chart_of
+from probewise.console.formats import zone_of
 from probewise.console.forms import Submission, Submit
 from probewise.console.guard import console_router
 from probewise.console.notices import notice_after
@@ -58,6 +59,7 @@ def case_page(call: Call, case_id: str, done: str = "") -> Response:
             stored=stored,
             case=case,
             terms=terms,
+            zone=zone_of(terms),
             full_price=cases.every_test_price(work, stored),
             entered=entered,
             rows=rows,
@@ -102,10 +104,14 @@ def _act(call: Submission, case_id: str, action: str) -> Response:
         barcodes.refuse_as_reason(work, form["reason"])
         match action:
             case "label":
-                entering.check_unchanged(entries.lock(work, case_id).label, "the label", form)
+                entering.check_unchanged(
+                    work, case_id, entries.lock(work, case_id).label, "the label", form
+                )
                 cases.give_label(work, case_id, **fields(NewLabel).model_dump())
             case "outcome":
-                entering.check_unchanged(entries.lock(work, case_id).outcome, "the outcome", form)
+                entering.check_unchanged(
+                    work, case_id, entries.lock(work, case_id).outcome, "the outcome", form
+                )
                 cases.record_outcome(work, case_id, fields(Outcome).label)
             case "order":
                 cases.add_order(work, case_id, **fields(NewOrder).model_dump())

@@ -1,12 +1,14 @@
 """Each problem at a glance, over a period."""
 
-from datetime import UTC, datetime
+from datetime import date, datetime
+from functools import cache
 
 from fastapi import Response
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.console.addresses import address
+from probewise.console.formats import zone_of
 from probewise.console.forms import refuse
 from probewise.console.guard import console_router
 from probewise.console.periods import Period, named_periods
@@ -26,7 +28,7 @@ router = console_router()
 def overview(call: Call, period: str = "", first_day: str = "", last_day: str = "") -> Response:
     if call.key.role == "instrument":
         return redirect("/worklist")
-    today = datetime.now(UTC).date()
+    today = datetime.now(call.request.state.zone).date()
     named, typed = named_periods(today), {"first_day": first_day, "last_day": last_day}
     if period and period not in named:
         raise unknown("period", period, named, "period")
@@ -37,19 +39,21 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
         return page(call.request, "overview", named=named, period=Period(), summaries=None, held=0)
     with call.read() as work:
         listed, tallied = problems.list_problems(work), reports.running_totals(work)
-        cases = totals.cases_opened(work, *days, by_day=True)
-        charges = totals.spend_by_day(work, None, *days)
-        summaries = [
-            Summary(
+        cases_in = cache(lambda days: totals.cases_opened(work, *days, by_day=True))
+        charges_in = cache(lambda days: totals.spend_by_day(work, None, *days))
+        summaries = []
+        for problem in listed:
+            own_today = _today_of(work, problem)
+            own_days = named_periods(own_today)[period][1] if period else days
+            summary = Summary(
                 problem,
-                days,
-                today,
-                [each for each in cases if each.row.problem == problem.name],
-                [row for row in charges if row.problem == problem.name],
+                own_days,
+                own_today,
+                [each for each in cases_in(own_days) if each.row.problem == problem.name],
+                [row for row in charges_in(own_days) if row.problem == problem.name],
                 _monitored_rates(work, problem, tallied),
             )
-            for problem in listed
-        ]
+            summaries.append(summary)
         waiting = held.count_held(work)
     return page(
         call.request,
@@ -61,6 +65,10 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
         spend=sum(summary.spend for summary in summaries),
         held=waiting,
     )
+
+
+def _today_of(work: UnitOfWork, problem: ProblemRow) -> date:
+    return datetime.now(zone_of(work.terms(problem.name, problem.revision))).date()
 
 
 def _monitored_rates(work: UnitOfWork, problem: ProblemRow, tallied: Totals) -> list[MissRate]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import tzinfo
 from typing import NamedTuple, get_args
 
 from fastapi import Response
@@ -12,6 +13,7 @@ from probewise.api.paging import parsed
 from probewise.api.routes.cases import Filters
 from probewise.cases.state import Status
 from probewise.console.addresses import pager
+from probewise.console.formats import zone_of
 from probewise.console.forms import refuse
 from probewise.console.guard import console_router
 from probewise.console.periods import Period
@@ -44,9 +46,11 @@ def search(call: Call) -> Response:
         return redirect(f"/cases/{case_id}")
     found, pages = None, None
     with call.read() as work:
-        names = [problem.name for problem in problems.list_problems(work)]
+        terms = problems.terms_in_force(work)
+        chosen = terms.get(given.get("problem", ""))
+        zone = zone_of(chosen) if chosen else call.request.state.zone
         try:
-            wanted, before = _wanted(given), parsed(given.get("after"), as_case_id)
+            wanted, before = _wanted(given, zone), parsed(given.get("after"), as_case_id)
         except InputError as error:
             refuse(call.request, "search", given, error)
         else:
@@ -60,13 +64,14 @@ def search(call: Call) -> Response:
         found=found,
         given=given,
         others={name: text for name, text in given.items() if name not in (*_FIELDS, "after")},
-        problems=names,
+        problems=list(terms),
+        zone=zone,
         statuses=get_args(Status),
         pager=pages,
     )
 
 
-def _wanted(given: Mapping[str, str]) -> CaseSearch:
+def _wanted(given: Mapping[str, str], zone: tzinfo) -> CaseSearch:
     period = Period.between(given)
     wanted = validated(
         Filters, {k: v for k, v in given.items() if k not in Period._fields}
@@ -75,8 +80,8 @@ def _wanted(given: Mapping[str, str]) -> CaseSearch:
         wanted,
         reference=None,
         reference_contains=wanted.reference or wanted.reference_contains,
-        opened_from=period.start or wanted.opened_from,
-        opened_before=period.end or wanted.opened_before,
+        opened_from=period.start(zone) or wanted.opened_from,
+        opened_before=period.end(zone) or wanted.opened_before,
     )
 
 

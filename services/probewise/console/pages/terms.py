@@ -1,7 +1,7 @@
 """A problem's terms. A change is sent twice: for its preview, and then with a reason."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 from fastapi import Response
@@ -9,8 +9,10 @@ from fastapi import Response
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.shapes import Because
+from probewise.config.zones import in_zone
 from probewise.console import barcodes, previews
 from probewise.console.addresses import address
+from probewise.console.formats import zone_of
 from probewise.console.forms import Choice, Refusal, Submission, Submit, typed_values
 from probewise.console.guard import console_router
 from probewise.console.notices import MODES, Notice, mode_text
@@ -46,6 +48,7 @@ def show_terms(call: Call, name: str, done: str = "") -> Response:
             problem=problem,
             problems=[each.name for each in problems.list_problems(work)],
             terms=terms,
+            zone=zone_of(terms),
             mode=mode_text(terms),
             modes=MODES,
             amendments=[
@@ -59,7 +62,7 @@ def show_terms(call: Call, name: str, done: str = "") -> Response:
 @router.post("/terms/{name}", **may())
 def amend(call: Submit, name: str) -> Response:
     def amend_and_show(work: UnitOfWork) -> Response:
-        changes = _changes(call.form)
+        changes = _changes(call.form, zone_of(work.terms(name, work.problem(name).revision)))
         problems.amend(work, name, changes, _confirmed(work, call, name, changes))
         return redirect(address(f"/terms/{name}", done="yes"))
 
@@ -108,9 +111,9 @@ def _confirmed(work: UnitOfWork, call: Submission, name: str, changes: Mapping[s
     )
 
 
-def _changes(form: Mapping[str, str]) -> dict[str, Any]:
+def _changes(form: Mapping[str, str], zone: tzinfo) -> dict[str, Any]:
     if "mode" in form:
-        return {"mode": form["mode"], "mode_until": _until(form)}
+        return {"mode": form["mode"], "mode_until": _until(form, zone)}
     if "fully_tested_share" in form:  # the field is in percent
         return {"fully_tested_share": form["fully_tested_share"].removesuffix("%").strip() + "%"}
     prices, fees, errors = typed_values(form, "price:"), typed_values(form, "fee:"), {}
@@ -127,14 +130,14 @@ def _changes(form: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def _until(form: Mapping[str, str]) -> datetime | None:
+def _until(form: Mapping[str, str], zone: tzinfo) -> datetime | None:
     if form["mode"] == "model" or not form["mode_until"]:
         return None
     try:
         until = datetime.fromisoformat(form["mode_until"])
     except ValueError:
         raise InputError("is not a date and a time", field="mode_until") from None
-    until = until if until.tzinfo else until.replace(tzinfo=UTC)
+    until = in_zone(until, zone, "mode_until")
     if until <= datetime.now(UTC):
         raise InputError("has passed already", field="mode_until")
     return until

@@ -58,6 +58,7 @@ _BY_A_SENDER = (
     events.CaseOpened,
     events.ResultRecorded,
     events.OrderClaimed,
+    events.OrderRefused,
     events.CaseCancelled,
     events.CaseSuperseded,
     events.OutcomeRecorded,
@@ -73,10 +74,14 @@ _CAUSES_TO_DECIDE = (
     events.OrderFulfilled,
     events.OrderCancelled,
     events.OrderExpired,
+    events.OrderRefused,
     events.PolicyLabelled,
     events.ResultHeld,
     events.ValueConfirmed,
     events.CaseResumed,
+)
+_EndOfOrder = (
+    events.OrderFulfilled | events.OrderCancelled | events.OrderExpired | events.OrderRefused
 )
 _ENDINGS = (events.PolicyLabelled, events.Labelled, events.Referred)
 
@@ -178,7 +183,12 @@ class _Checker:
                 self._check_decision(change)
             case events.OrderPlaced():
                 self._check_order(change, event)
-            case events.OrderFulfilled() | events.OrderCancelled() | events.OrderExpired():
+            case (
+                events.OrderFulfilled()
+                | events.OrderCancelled()
+                | events.OrderExpired()
+                | events.OrderRefused()
+            ):
                 self._check_end_of_order(change, event.time)
             case events.Labelled():
                 self._check_label(change, event.actor)
@@ -286,9 +296,7 @@ class _Checker:
         if not self._to_order:
             self._decision = None
 
-    def _check_end_of_order(
-        self, change: events.OrderFulfilled | events.OrderCancelled | events.OrderExpired, time: str
-    ) -> None:
+    def _check_end_of_order(self, change: _EndOfOrder, time: str) -> None:
         order = self._case.order(change.order_id)
         if order is None or (order.status, order.test) != ("open", change.test):
             raise HistoryError(self._sequence, "no such order is open")

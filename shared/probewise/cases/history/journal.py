@@ -1,6 +1,7 @@
 """Adds events to one case, keeping its state and its hash chain in step."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
 
 from probewise.cases.events import CaseChange, StationMode
 from probewise.cases.history.chain import SYSTEM, Event
@@ -17,10 +18,19 @@ class Journal:
     now: str
     mode: StationMode = None  # while a station's report is applied
     software: str = SOFTWARE  # the release whose rules decide; that of the station for its report
+    zone: tzinfo | None = None  # the problem's time zone, or else the service's
     events: list[Event] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.now = max(self.now, self.case.updated_at)  # a history never runs backwards
+
+    @property
+    def local_day(self) -> str | None:
+        """Today's date in the time zone, if that is not the date in UTC."""
+        if self.zone is None:
+            return None
+        day = datetime.fromisoformat(self.now).astimezone(self.zone).date().isoformat()
+        return None if self.now.startswith(day) else day
 
     def write(self, change: CaseChange, actor: str = SYSTEM) -> None:
         case = self.case

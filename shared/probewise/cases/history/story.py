@@ -57,6 +57,8 @@ def _describe(change: Change) -> str:
         case events.OrderExpired():
             then = " The case goes on without it." if change.given_up else ""
             return f"The order for {change.test} passed its deadline.{then}"
+        case events.OrderRefused():
+            return f"The lab has refused the order for {change.test}. {change.reason}"
         case events.ResultRecorded():
             return _describe_result(change)
         case events.Charged():

@@ -10,7 +10,7 @@ from hashlib import blake2s
 
 from probewise.cases.events import ResultRecorded, ResultStatus
 from probewise.cases.inputs import Result
-from probewise.cases.results.clocks import are_by_one_fast_clock, credible_time
+from probewise.cases.results.stated_times import is_date, is_instant, may_be_same, span_in_any_zone
 from probewise.terms.values import Value
 
 AnyResult = Result | ResultRecorded
@@ -24,6 +24,7 @@ class Attempt:
     sequence: int = 0  # of that result's event
     received_at: str = ""  # of that result
     times: list[str] = field(default_factory=list)  # each `observed_at` that was reported
+    issue_times: list[str] = field(default_factory=list)  # likewise each `issued_at`
     observation_ids: list[str] = field(default_factory=list)
     order_id: str | None = None  # the order that it answered, or ran again
     is_retest: bool = False
@@ -34,18 +35,8 @@ class Attempt:
         return self.values[-1] if self.values and self.status != "withdrawn" else None
 
     @property
-    def observed_at(self) -> str | None:
-        """The latest of its times that can be right."""
-        credible = (credible_time(time, self.received_at) for time in self.times)
-        return max(filter(None, credible), default=None)
-
-    def time_to_compare(self, result: Result, received_at: str) -> str | None:
-        """Return its time, as far as that can tell whether it came before or after `result`."""
-        if self.times and result.observed_at:
-            own = max(self.times), self.received_at
-            if are_by_one_fast_clock(own, (result.observed_at, received_at)):
-                return own[0]
-        return self.observed_at
+    def has_local_time(self) -> bool:
+        return not all(map(is_instant, [*self.times, *self.issue_times]))
 
     @property
     def is_withdrawn_in_advance(self) -> bool:
@@ -64,11 +55,19 @@ class Attempt:
         return result.observation_id not in self.observation_ids
 
     def has_other_time(self, result: AnyResult) -> bool:
-        return bool(result.observed_at and self.times and result.observed_at not in self.times)
+        """Tell whether both have a time, and the two cannot be the same."""
+        return bool(result.observed_at and self.times and not self.may_have_time_of(result))
+
+    def may_have_time_of(self, result: AnyResult) -> bool:
+        stated = result.observed_at
+        return stated is not None and any(may_be_same(stated, each) for each in self.times)
+
+    def was_issued_before(self, result: AnyResult) -> bool:
+        return bool(self.issue_times) and _is_after(result.issued_at, self.issue_times)
 
     def was_known_before(self, result: AnyResult) -> bool:
         """Tell whether `result` was observed after all that is known of this attempt arrived."""
-        return (result.observed_at or "") > max([self.received_at, *self.times])
+        return _is_after(result.observed_at, [self.received_at, *self.times])
 
     def is_revised_by(self, final: AnyResult) -> bool:
         """Tell whether a result with the status final gives this very observation another value."""
@@ -89,6 +88,20 @@ class Attempts:
     def counting(self) -> Attempt | None:
         """The attempt whose value the case has."""
         return None if self.counting_number is None else self.all[self.counting_number]
+
+    def that_may_count(self) -> list[Attempt]:
+        """List the attempt that counts, and those with its value that may count in its place.
+
+        While two attempts agree, nobody is asked which of them a local time puts first.
+        """
+        counting = self.counting
+        if counting is None:
+            return []
+        alike = (each for each in self.all if each is not counting and each.value == counting.value)
+        return [
+            counting,
+            *(each for each in alike if each.has_local_time or counting.has_local_time),
+        ]
 
     def reported_by(self, final: AnyResult) -> Attempt | None:
         """Find the attempt that a final or unobtainable result seems to report again, if any."""
@@ -124,6 +137,21 @@ class Attempts:
             if withdrawal.observation_id is None or len(each.observation_ids) <= 1
         ]
 
+    def is_unclear_which(self, result: AnyResult) -> bool:
+        """Tell whether a correction or a withdrawal fits several attempts, each in another zone."""
+        stated = result.observed_at
+        if stated is None or is_date(stated):
+            return False
+        is_withdrawal = result.status == "withdrawn"
+        named = self.withdrawn_by(result) if is_withdrawal else self._named_by(result)
+        fitting = {
+            time
+            for each in named
+            for time in each.times
+            if not is_date(time) and may_be_same(time, stated)
+        }
+        return len(named) > 1 and len(fitting) > 1 and stated not in fitting
+
     def apply(self, result: ResultRecorded, sequence: int) -> None:
         self.last_fingerprint = fingerprint(result)
         match result.status:
@@ -148,8 +176,10 @@ class Attempts:
             return False
         if attempt.is_other_observation(final) and attempt.status in ("corrected", "withdrawn"):
             return False
-        if final.observed_at in attempt.times:
+        if attempt is self.all[-1] and attempt.may_have_time_of(final):
             return True
+        if final.observed_at in attempt.times:  # reruns of one specimen have its time
+            return not attempt.was_issued_before(final)
         if final.observed_at and any(later.times for later in self.all[attempt.number :]):
             return False
         if attempt.status == "withdrawn" and attempt.was_known_before(final):
@@ -170,7 +200,8 @@ class Attempts:
             candidates = same or [each for each in self.all if not each.observation_ids]
         if result.order_id is not None:
             candidates = _narrowed(candidates, lambda each: each.order_id == result.order_id)
-        return _narrowed(candidates, lambda each: result.observed_at in each.times)
+        candidates = _narrowed(candidates, lambda each: result.observed_at in each.times)
+        return _narrowed(candidates, lambda each: each.may_have_time_of(result))
 
     def _apply_final(self, result: ResultRecorded, sequence: int) -> None:
         attempt = self.reported_by(result)
@@ -244,8 +275,21 @@ def fingerprint(result: AnyResult) -> str:
 def _note_names(attempt: Attempt, result: ResultRecorded) -> None:
     if result.observed_at and result.observed_at not in attempt.times:
         attempt.times.append(result.observed_at)
+    if result.issued_at and result.issued_at not in attempt.issue_times:
+        attempt.issue_times.append(result.issued_at)
     if result.observation_id and result.observation_id not in attempt.observation_ids:
         attempt.observation_ids.append(result.observation_id)
+
+
+def _is_after(stated: str | None, others: list[str]) -> bool:
+    """Tell whether a time is after all the others, whatever the time zone is."""
+
+    def is_after(own: str, other: str) -> bool:
+        if is_instant(own) == is_instant(other):
+            return own > other and not may_be_same(own, other)
+        return span_in_any_zone(other).is_before(span_in_any_zone(own))
+
+    return stated is not None and all(is_after(stated, other) for other in others)
 
 
 def _narrowed(candidates: list[Attempt], fits: Callable[[Attempt], bool]) -> list[Attempt]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from probewise.cases.inputs import Result
 from probewise.cases.results.attempts import Attempt, Attempts
+from probewise.cases.results.stated_times import is_date
 from probewise.cases.state import Case, Order
 
 
@@ -118,11 +119,8 @@ def _classify_final(
 
 def _is_certainly(attempt: Attempt, result: Result) -> bool:
     names_its_order = result.order_id is not None and result.order_id == attempt.order_id
-    return (
-        attempt.is_same_observation(result)
-        or result.observed_at in attempt.times
-        or names_its_order
-    )
+    has_its_time = result.observed_at in attempt.times and not is_date(result.observed_at or "")
+    return attempt.is_same_observation(result) or has_its_time or names_its_order
 
 
 def _named_order(case: Case, result: Result) -> Order | None:

@@ -26,7 +26,7 @@ CompareSpend = Callable[[int, Mapping[str, Value]], ComparedSpend]
 
 
 class TotalsGroup(NamedTuple):
-    day: str  # of the opening, in UTC
+    day: str  # of the opening, in the time zone that the problem had then
     problem: str
     revision: int  # under which the case began, if its saving counts; otherwise 0
     status: str
@@ -57,7 +57,7 @@ def standing_of(case: Case, compare_spend: CompareSpend) -> tuple[TotalsGroup, C
     revision = case.start.revision if case.start and has_saving(case) else 0
     compared = compare_spend(revision, unordered_values(case)) if revision else ComparedSpend()
     group = TotalsGroup(
-        case.opened_at[:10],
+        case.opened_on or case.opened_at[:10],
         case.problem,
         revision,
         case.status,

@@ -83,13 +83,15 @@ class Tally:
                 case events.ResultRecorded():
                     self._count_result(case, bins, change)
                 case events.Charged():
-                    self._count_charge(event.time[:10], problem, change)
+                    self._count_charge(change.day or event.time[:10], problem, change)
                 case events.OrderPlaced():
                     sums["orders", problem, change.test] += 1
                 case events.CaseOpened():
                     sums["cases_opened", problem] += 1
                 case events.OrderExpired():
                     sums["orders_expired", problem, change.test] += 1
+                case events.OrderRefused():
+                    sums["orders_refused", problem, change.test] += 1
                 case events.Referred():
                     sums["referrals", problem] += 1
                 case events.Labelled() if not was_labelled:

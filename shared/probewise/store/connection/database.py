@@ -54,6 +54,8 @@ class Lock(IntEnum):
     RESTORING = 0x7077_0007
     PRUNING = 0x7077_0008
     PROBLEMS = 0x7077_0009
+    FIRST_UNITS = 0x7077_000A
+    SENDERS = 0x7077_000B
 
 
 _CASE_LOCKS = 1024
@@ -157,6 +159,11 @@ def try_lock(connection: Connection, which: Lock) -> bool:
 def try_lock_for_problem(connection: Connection, problem: str) -> bool:
     statement = f"SELECT pg_try_advisory_xact_lock({Lock.PROBLEMS:d}, hashtext(%s))"
     return execute(connection, statement, [problem]).fetchone() == (True,)
+
+
+def lock_for_sender(connection: Connection, actor: str) -> None:
+    """Take turns with other transactions that call this for the same sender."""
+    execute(connection, f"SELECT pg_advisory_xact_lock({Lock.SENDERS:d}, hashtext(%s))", [actor])
 
 
 def lock_for_cases(connection: Connection, case_ids: Collection[str]) -> None:

@@ -1,0 +1,190 @@
+"""Cuts a message down to what its problem uses, before it is held. The rest may be about a person.
+
+Where leaving a part out would let the message pass as if it had never had that part, the part keeps
+its name, and `NOT_KEPT` stands for its content. So the message stays held until a person acts.
+"""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic_core import from_json
+
+from probewise.errors import InputError
+from probewise.intake.addressed import AddressedResult
+from probewise.intake.coded import CodedResults
+from probewise.intake.columns import read_columns
+from probewise.intake.documents import storable
+from probewise.intake.messages import Opening
+from probewise.intake.station_reports import StationReport
+from probewise.store import problems
+from probewise.store.access import Caller
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
+from probewise.terms.values import folded, read_number
+from probewise.wording import validated
+
+NOT_KEPT = "(not kept)"
+_FIELDS = {*AddressedResult.model_fields, *Opening.model_fields, *StationReport.model_fields}
+_ENVELOPE = {"specversion", "id", "source", "type", "subject", "time", "datacontenttype"}
+_BY_NAME = ("values", "units", "unreadable")
+_LIKENESS = 0.75  # from which a name is taken for a misspelling, by difflib's ratio
+
+
+class Redactor:
+    """Cuts down the messages of one batch. It reads the terms of each problem once."""
+
+    def __init__(self, work: UnitOfWork) -> None:
+        self._work = work
+        self._terms: dict[tuple[str, str | None], list[Problem]] = {}
+
+    def text_to_keep(self, kind: str, body: Any, sender: Caller, problem: str | None) -> str:
+        """Return what is kept of a message, as JSON unless it is unreadable.
+
+        If its problem is not known, what any problem within the sender's reach uses is kept.
+        """
+        if (sender.actor, problem) not in self._terms:
+            self._terms[sender.actor, problem] = self._terms_of(sender, problem)
+        return storable(redacted_text(kind, body, self._terms[sender.actor, problem]))
+
+    def _terms_of(self, sender: Caller, problem: str | None) -> list[Problem]:
+        connection = self._work.connection
+        models = problems.models_of(connection, sender.scope, problem)
+        models = models or problems.models_of(connection, sender.scope, None)
+        return [self._work.terms(model.problem, model.revision) for model in models]
+
+
+def redacted_text(kind: str, body: Any, terms: Sequence[Problem]) -> str:
+    """Write what one of the `terms` uses of a message, and what a repair of it needs."""
+    if isinstance(body, bytes):
+        return _unreadable(body, terms)
+    return json.dumps(_coded(body, terms) if kind == CodedResults.kind else _message(body, terms))
+
+
+def _unreadable(content: bytes, terms: Sequence[Problem]) -> str:
+    """Keep what can be made out of a stream entry, which may be cut short or lack its envelope."""
+    try:
+        document = from_json(content, allow_partial=True)
+    except ValueError:
+        document = None
+    if not isinstance(document, dict):
+        return f"{NOT_KEPT}: {len(content):,} bytes that are not a JSON object"
+    envelope = {name: _single(each) for name, each in document.items() if name in _ENVELOPE}
+    if "data" in document:
+        envelope["data"] = _message(document["data"], terms)
+    rest = {name: each for name, each in document.items() if name not in envelope}
+    return json.dumps(envelope | _message(rest, terms))
+
+
+def _coded(body: Any, terms: Sequence[Problem]) -> Any:
+    """Keep a connector's observations that one of the terms uses.
+
+    If they use none, the message is another problem's: a connector passes on nothing else.
+    """
+    with suppress(InputError):
+        message = validated(CodedResults, body)
+        if used := [each for each in message.observations if any(map(each.attribute, terms))]:
+            return message.model_copy(update={"observations": used}).body()
+    return body
+
+
+def _message(body: Any, terms: Sequence[Problem]) -> Any:
+    if not isinstance(body, dict):
+        return NOT_KEPT
+    kept = {name: _field(name, content) for name, content in body.items()}
+    values, units = _table(body.get("values")), _table(body.get("units"))
+    if values:
+        kept["values"] = _values(values, units, terms, is_row=body.get("partial") is True)
+        for field in _BY_NAME[1:]:
+            if isinstance(body.get(field), dict):
+                kept[field] = _beside(body[field], values, kept["values"])
+    value = body.get("value")
+    is_wanted = _is_wanted(body.get("attribute"), value, terms)
+    if not (is_wanted or _is_measurement(value, body.get("unit"))):
+        kept["value"] = NOT_KEPT
+        kept.pop("unreadable", None)  # which may quote the value
+    return kept
+
+
+def _field(name: str, content: Any) -> Any:
+    """Keep a field of a message if messages have that field, or this may be a misspelling."""
+    if name == "steps" and isinstance(content, list):  # a station's, which holds only its tests
+        return content
+    if name in _BY_NAME and isinstance(content, dict):
+        return {key: _single(each) for key, each in content.items()}
+    is_plain = name in _FIELDS or _is_like(name, _FIELDS)
+    return _single(content) if is_plain and name not in _BY_NAME else content and NOT_KEPT
+
+
+def _values(
+    values: Mapping[str, Any], units: Mapping[str, Any], terms: Sequence[Problem], *, is_row: bool
+) -> dict[str, Any]:
+    if is_row:
+        stated = {name: unit for name, unit in units.items() if isinstance(unit, str)}
+        if used := {name for each in terms for name in _used_columns(each, values, stated)}:
+            return {name: _single(cell) for name, cell in values.items() if name in used}
+    return {
+        name: _single(value)
+        if _is_wanted(name, value, terms) or _is_measurement(value, units.get(name))
+        else NOT_KEPT
+        for name, value in values.items()
+    }
+
+
+def _used_columns(problem: Problem, row: Mapping[str, Any], units: Mapping[str, str]) -> set[str]:
+    columns, skipped = read_columns(problem, row, units)
+    return row.keys() - set(skipped) if columns else set()
+
+
+def _beside(
+    by_name: Mapping[str, Any], sent: Mapping[str, Any], kept: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Keep the units or the reasons, except those of the values that have gone."""
+    gone = {name for name in sent if kept.get(name, NOT_KEPT) == NOT_KEPT}
+    return {name: _single(each) for name, each in by_name.items() if name not in gone}
+
+
+def _is_wanted(name: Any, value: Any, terms: Sequence[Problem]) -> bool:
+    """Tell whether a name is an attribute's, or a misspelling of one's.
+
+    A misspelt name's value must suit that attribute, since "name" is also much like "game".
+    """
+    if value is None or not isinstance(name, str):
+        return value is None
+    for problem in terms:
+        if problem.attribute_coded(name):
+            return True
+        if like := _is_like(folded(name), problem.attributes_by_code):
+            attribute = problem.attributes[problem.attributes_by_code[like]]
+            is_category = attribute.kind == "category"
+            if attribute.category_code(value) is not None if is_category else _is_number(value):
+                return True
+    return False
+
+
+def _is_like(name: str, known: Collection[str]) -> str | None:
+    return next(iter(get_close_matches(name[:200], known, n=1, cutoff=_LIKENESS)), None)
+
+
+def _is_measurement(value: Any, unit: Any) -> bool:
+    """Tell whether a value is a number with a unit or a fraction, which no patient's number is."""
+    return _is_number(value) and bool(unit or not read_number(value)[1].is_integer())
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        read_number(value)
+    except InputError:
+        return False
+    return True
+
+
+def _single(content: Any) -> Any:
+    """Keep a number or a text, but nothing that is nested in its place."""
+    return NOT_KEPT if content and isinstance(content, dict | list) else content
+
+
+def _table(content: Any) -> dict[str, Any]:
+    return content if isinstance(content, dict) else {}
