@@ -41,6 +41,7 @@ def test_each_value_type_and_status_is_read(service, case, segment, values):
         obx("iron", 5, status=""),
         obx("iron", "1~2"),
         obx("iron", ""),
+        obx("iron", 5) + "|||noon",
     ],
 )
 def test_an_unusable_segment_is_held_and_the_others_count(service, case, segment):
@@ -372,3 +373,7 @@ def test_a_refusal_that_comes_as_a_message_of_its_own_ends_the_order_uncharged(s
     assert len(service.history(case, "order.refused")) == 3
     counted = f'probewise_orders_refused_total{{problem="{case["problem"]}",test="iron"}} 1.0'
     assert counted in service.http.get("/metrics").text
+
+
+def test_a_coded_value_whose_code_and_text_disagree_is_held(service, case):
+    assert send(service, case, obx("colour", "371240000^Green^SCT", "CWE")) == ("AE", {})

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from probewise.connectors.hl7.batches import body_of
 from probewise.connectors.hl7.structure import order_groups, structure_of
 from probewise.connectors.hl7.syntax import segments_of
-from tests.connectors.hl7 import oru, segment
+from tests.connectors.hl7 import message, oru, segment
 
 OBR = "OBR|1|S-1"
 
@@ -180,3 +180,9 @@ def test_a_value_reads_back_however_the_message_is_written(text, codec, ending, 
     (group,) = groups_in(sent.replace("\r", ending).replace("|", separator).encode(codec))
     (observation,) = group.as_results(0).with_doubts_applied("").observations
     assert (observation.value, observation.unusable) == (text.replace("|", separator), None)
+
+
+def test_an_orders_own_status_does_not_contradict_the_values_that_come_with_it():
+    (group,) = groups_in(message("OML^O21", "ORC|NW|S-1", segment("OBR", f25="O"), iron()))
+    (details,) = group.as_details(0)
+    assert details.with_doubts_applied("").observations[0].unusable is None

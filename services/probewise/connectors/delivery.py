@@ -51,7 +51,7 @@ class GroupReceipt:
 
     @property
     def reasons(self) -> list[str]:
-        return [storable(str(error)) for error in self.errors]
+        return list(dict.fromkeys(storable(str(error)) for error in self.errors))
 
 
 def deliver(work: UnitOfWork, groups: Sequence[Group], problem: str | None) -> list[GroupReceipt]:

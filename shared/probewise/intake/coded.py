@@ -83,7 +83,7 @@ class Observation(Message):
                 f"the attribute's codes, as in {quoted(self.qualified_code)}",
                 field=name,
             )
-        value = self._known_spelling(problem.attributes[name])
+        value = self._known_spelling(problem.attributes[name], name)
         if value is None and self.status == "final":
             before = ", and none was sent before" if self.keeps_value else ""
             raise InputError(f"a final result has no value{before}", field=name)
@@ -127,13 +127,18 @@ class Observation(Message):
         stated = {"unit": None, "unit_text": None, "issued_at": None}
         return self.model_copy(update={**stated, "value": earlier.value, "observed_at": time})
 
-    def _known_spelling(self, attribute: Attribute) -> Any:
-        """The value, or the first of its synonyms that stands for a category."""
-        if self.value is not None and attribute.categories:
-            for text in map(category_text, [self.value, *self.synonyms]):
-                if text in attribute.category_codes or attribute.category_code(text) is not None:
-                    return attribute.category_codes.get(text, text)
-        return self.value
+    def _known_spelling(self, attribute: Attribute, name: str) -> Any:
+        """Return the value, or the category that it and its synonyms stand for."""
+        if self.value is None or not attribute.categories:
+            return self.value
+        texts = map(category_text, [self.value, *self.synonyms])
+        codes = (
+            attribute.category_code(attribute.category_codes.get(each, each)) for each in texts
+        )
+        named = [attribute.categories[code] for code in dict.fromkeys(codes) if code is not None]
+        if len(named) > 1:
+            raise InputError(f"its code and its text stand for {listed(named)}", field=name)
+        return named[0] if named else self.value
 
 
 class CodedResults(Address):

@@ -30,6 +30,7 @@ NOT_KEPT = "(not kept)"
 _FIELDS = {*AddressedResult.model_fields, *Opening.model_fields, *StationReport.model_fields}
 _ENVELOPE = {"specversion", "id", "source", "type", "subject", "time", "datacontenttype"}
 _BY_NAME = ("values", "units", "unreadable")
+_MOST_MISSPELT = 20  # names in one message that are looked at, since that is slow
 _LIKENESS = 0.75  # from which a name is taken for a misspelling, by difflib's ratio
 
 
@@ -100,11 +101,12 @@ def _message(body: Any, terms: Sequence[Problem]) -> Any:
         for field in _BY_NAME[1:]:
             if isinstance(body.get(field), dict):
                 kept[field] = _beside(body[field], values, kept["values"])
-    value = body.get("value")
-    is_wanted = _is_wanted(body.get("attribute"), value, terms)
-    if not (is_wanted or _is_measurement(value, body.get("unit"))):
-        kept["value"] = NOT_KEPT
-        kept.pop("unreadable", None)  # which may quote the value
+    if body.get("value") is not None:
+        name = str(body.get("attribute"))
+        single = _values({name: body["value"]}, {name: body.get("unit")}, terms, is_row=False)
+        kept["value"] = single[name]
+        if single[name] == NOT_KEPT:
+            kept.pop("unreadable", None)  # which may quote the value
     return kept
 
 
@@ -125,10 +127,13 @@ def _values(
         stated = {name: unit for name, unit in units.items() if isinstance(unit, str)}
         if used := {name for each in terms for name in _used_columns(each, values, stated)}:
             return {name: _single(cell) for name, cell in values.items() if name in used}
+    unknown = [name for name in values if not _is_attribute(name, terms)]
+    misspelt = {n for n in unknown[:_MOST_MISSPELT] if _is_misspelt(n, values[n], terms)}
+    private = {
+        n for n in unknown if not (n in misspelt or _is_measurement(values[n], units.get(n)))
+    }
     return {
-        name: _single(value)
-        if _is_wanted(name, value, terms) or _is_measurement(value, units.get(name))
-        else NOT_KEPT
+        name: NOT_KEPT if name in private and value is not None else _single(value)
         for name, value in values.items()
     }
 
@@ -146,16 +151,16 @@ def _beside(
     return {name: _single(each) for name, each in by_name.items() if name not in gone}
 
 
-def _is_wanted(name: Any, value: Any, terms: Sequence[Problem]) -> bool:
-    """Tell whether a name is an attribute's, or a misspelling of one's.
+def _is_attribute(name: str, terms: Sequence[Problem]) -> bool:
+    return any(problem.attribute_coded(name) for problem in terms)
 
-    A misspelt name's value must suit that attribute, since "name" is also much like "game".
+
+def _is_misspelt(name: str, value: Any, terms: Sequence[Problem]) -> bool:
+    """Tell whether a name is a misspelling of an attribute's.
+
+    Its value must suit that attribute, since "name" is also much like "game".
     """
-    if value is None or not isinstance(name, str):
-        return value is None
     for problem in terms:
-        if problem.attribute_coded(name):
-            return True
         if like := _is_like(folded(name), problem.attributes_by_code):
             attribute = problem.attributes[problem.attributes_by_code[like]]
             is_category = attribute.kind == "category"

@@ -103,7 +103,7 @@ class Handled(NamedTuple):
     @property
     def error(self) -> ProbewiseError | None:
         if len(self.errors) > 1:
-            return InputError("; ".join(map(str, self.errors)))
+            return InputError("; ".join(dict.fromkeys(map(str, self.errors))))
         return next(iter(self.errors), None)
 
 
@@ -121,7 +121,7 @@ class Receipt(NamedTuple):
 
     @property
     def reason(self) -> str | None:
-        return storable("; ".join(map(str, self.errors))) or None
+        return storable("; ".join(dict.fromkeys(map(str, self.errors)))) or None
 
 
 def parse(incoming: Incoming) -> Parsed | Handled:

@@ -16,6 +16,8 @@ from probewise.terms.problem import Problem
 from probewise.usecases.problems import add_revision, revise, terms_to_revise
 from probewise.wording import quoted
 
+_KEPT_UNLESS_STATED = ("match_by", "time_zone")  # they describe the site, and not the model
+
 
 def list_models(work: UnitOfWork, name: str) -> list[ModelRow]:
     return problems.models_of(work.connection, work.caller.scope, work.problem(name).name)
@@ -143,7 +145,7 @@ def _carried_over(
         if keep_terms and amendment.can_be_kept:
             revised = amended(revised, amendment.patch)
             kept.append(amendment)
-        elif amendment.term != "match_by" or "match_by" in revised.document():  # see `_switches`
+        elif amendment.term not in _KEPT_UNLESS_STATED or amendment.term in revised.document():
             dropped.append(amendment)
     return revised, kept, dropped
 
@@ -160,6 +162,5 @@ def _switches(
         "unavailable": sorted(down & new.tests.keys()),
         "reinstated": sorted({*active.reinstated, *new.reinstated} & new.tests.keys()),
     }
-    if "match_by" not in new.document():
-        return {**switches, "match_by": active.match_by}
-    return switches
+    unstated = (term for term in _KEPT_UNLESS_STATED if term not in new.document())
+    return switches | {term: getattr(active, term) for term in unstated}

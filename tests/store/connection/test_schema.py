@@ -108,3 +108,18 @@ def test_the_services_role_cannot_lift_that(service, statement):
         pytest.raises(psycopg.errors.InsufficientPrivilege),
     ):
         connection.execute(statement)
+
+
+def test_the_upgrade_notes_the_units_in_use_where_none_is_declared(service, name):
+    url = new_database(service, name, "0.2.0")
+    with psycopg.connect(url) as connection:
+        connection.execute("SET session_replication_role = replica")
+        connection.execute("""
+            UPDATE events SET body = jsonb_set(
+                body::jsonb, '{data,original}', '{"value": 1, "unit": "a"}'
+            )::text WHERE type = 'result' AND body::json -> 'data' ->> 'attribute' = 'age'
+        """)
+    assert run("migrate", environment={"PROBEWISE_DATABASE_URL": url}).returncode == 0
+    with psycopg.connect(url) as connection:
+        noted = connection.execute("SELECT * FROM first_units WHERE attribute = 'age'").fetchall()
+    assert ("clinic", "age", "a") in noted

@@ -124,7 +124,11 @@ class OrderGroup:
         """Return the values that come with a new order, each to count or be held on its own."""
         statuses = {"O": "F", "": "F"}
         return [
-            self._group([(position, statuses.get(status, status))], f"{number}.{position}")
+            self._group(
+                [(position, statuses.get(status, status))],
+                f"{number}.{position}",
+                are_results=False,
+            )
             for position, obx in enumerate(self.results)
             if (status := obx.get(11).upper()) != "N" and any(obx.components(5))
         ]
@@ -152,8 +156,10 @@ class OrderGroup:
         shared = [self.header, *self._order_and_specimens, *self.details.get(-1, ())]
         return {each: _some(doubts_about_value(shared, is_final=each)) for each in (True, False)}
 
-    def _group(self, places_and_statuses: list[tuple[int, str]], number: str) -> Group:
-        read = list(self._read(places_and_statuses))
+    def _group(
+        self, places_and_statuses: list[tuple[int, str]], number: str, *, are_results: bool = True
+    ) -> Group:
+        read = list(self._read(places_and_statuses, are_results))
         return Group(
             observations=[observation for observation, _ in read],
             doubts={place: doubts for place, (_, doubts) in enumerate(read)},
@@ -164,8 +170,9 @@ class OrderGroup:
         )
 
     def _read(
-        self, places_and_statuses: list[tuple[int, str]]
+        self, places_and_statuses: list[tuple[int, str]], are_results: bool
     ) -> Iterator[tuple[Observation, list[Doubt]]]:
+        """Read some OBX, each with its doubts. An order's status is only about its results."""
         zone = offset_in(self.header.get(7))  # the standard makes it that of the whole message
         collected = [(self.obr, 7), (self.obr, 8)] if self.obr else []
         collected += [(each, 17) for each in self.specimens if each.name == "SPM"]
@@ -178,10 +185,7 @@ class OrderGroup:
             reported = [(self.obr, 22)] if self.obr and codes[obx.raw(3)] == 1 else []
             read_times(observation, obx, collected, reported, zone)
             if states_a_value(observation):
-                is_final = observation.status != "preliminary" and obx.get(11).upper() not in (
-                    "O",
-                    "",
-                )
+                is_final = are_results and observation.status != "preliminary"
                 own = [obx, *self.details.get(place, ())]
                 doubts += [
                     *self._shared_doubts[is_final],
