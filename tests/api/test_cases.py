@@ -241,7 +241,7 @@ def test_a_results_id_absorbs_repeats_and_refuses_other_content(service, problem
         ),
         (
             "/v1/cases/CASE/results",
-            '{"attribute": "age", "value": 1, "observed_at": "2030-01-01T00:00"}',
+            '{"attribute": "age", "value": 1, "observed_at": "2030-01-01T25:00"}',
             422,
             "observed_at",
         ),

@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from probewise.connectors.hl7.batches import body_of
+from probewise.connectors.hl7.charsets import default_codec
 from probewise.connectors.hl7.structure import order_groups, structure_of
 from probewise.connectors.hl7.syntax import segments_of
+from probewise.errors import InputError
 from tests.connectors.hl7 import message, oru, segment
 
 OBR = "OBR|1|S-1"
@@ -186,3 +188,17 @@ def test_an_orders_own_status_does_not_contradict_the_values_that_come_with_it()
     (group,) = groups_in(message("OML^O21", "ORC|NW|S-1", segment("OBR", f25="O"), iron()))
     (details,) = group.as_details(0)
     assert details.with_doubts_applied("").observations[0].unusable is None
+
+
+def test_the_sites_encoding_is_that_of_messages_which_declare_none(monkeypatch, request):
+    monkeypatch.setenv("PROBEWISE_HL7_ENCODING", "cp1250")
+    default_codec.cache_clear()
+    request.addfinalizer(default_codec.cache_clear)
+    assert read(OBR, iron(f2="ST", f5="Łódź"), codec="cp1250")[0].value == "Łódź"
+    assert read(OBR, iron(f2="ST", f5="Łódź"), charset="UNICODE UTF-8")[0].value == "Łódź"
+
+
+def test_a_guess_at_the_encoding_may_not_move_the_ends_of_fields():
+    remark = "NTE|1||檢驗結果已經確認，四會醫院的報告沒有問題"  # noqa: RUF001 - a byte of 四 is "|"
+    with pytest.raises(InputError, match="MSH-18"):
+        read(OBR, iron(), remark, codec="big5")

@@ -1,15 +1,25 @@
 """The service's settings. docs/reference/settings.md describes each."""
 
+import codecs
 import math
 from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
 from probewise.config.caps import Environment
 from probewise.config.zones import ZoneName
 from probewise.errors import InputError
+from probewise.wording import quoted
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "MSH".encode(name)
+    except LookupError:
+        raise ValueError(f"{quoted(name)} is not an encoding such as cp1252") from None
+    return codecs.lookup(name).name
 
 
 class Settings(Environment):
@@ -29,6 +39,7 @@ class Settings(Environment):
     mllp_problem: str | None = None
     hl7_processing_id: Literal["P", "T", "D"] = "P"
     hl7_unfiltered: bool = False
+    hl7_encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     harmless_parts: str = ""
     time_zone: ZoneName | None = None
     log_level: str = "INFO"

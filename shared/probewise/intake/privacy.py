@@ -139,8 +139,18 @@ def _values(
 
 
 def _used_columns(problem: Problem, row: Mapping[str, Any], units: Mapping[str, str]) -> set[str]:
+    """Name the columns of a row's values, and those without which it would read otherwise."""
     columns, skipped = read_columns(problem, row, units)
-    return row.keys() - set(skipped) if columns else set()
+    unused = set(skipped if columns else row)
+    used = {name: cell for name, cell in row.items() if name not in unused}
+    without_others = read_columns(problem, used, units)[0]
+    if without_others == columns:
+        return set(used)
+    return set(used).union(
+        name
+        for name in skipped
+        if read_columns(problem, used | {name: row[name]}, units)[0] != without_others
+    )
 
 
 def _beside(

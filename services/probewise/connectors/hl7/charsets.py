@@ -1,6 +1,9 @@
 """The character sets of HL7's table 0211, and the names that senders use in their place."""
 
 import re
+from functools import cache
+
+from probewise.config.settings import Settings
 
 PLAIN = ("", "ASCII", "US-ASCII", "ISO IR6")
 """Senders that state one of these often send other letters all the same."""
@@ -16,6 +19,12 @@ _CODECS = {  # by the name in capitals and digits alone
     r"ISOIR(14|87|159)": "iso2022_jp_ext",
     r"SHIFTJIS|SJIS": "cp932",
 }
+
+
+@cache
+def default_codec() -> str | None:
+    """Return the codec that the site has set for messages that declare none."""
+    return Settings().hl7_encoding
 
 
 def codec_named(name: str) -> str | None:

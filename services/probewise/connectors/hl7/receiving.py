@@ -79,7 +79,9 @@ def _refuse_fragment(segments: list[Segment]) -> None:
 
 def _remarks_on(segments: list[Segment]) -> Iterator[Note]:
     if segments[0].is_codec_guessed:
-        yield Note(f"read as {segments[0].codec}; if that is wrong, name the set in MSH-18")
+        yield Note(
+            f"read as {segments[0].codec}, which is a guess; set MSH-18 or PROBEWISE_HL7_ENCODING"
+        )
 
 
 def _says_something(group: OrderGroup) -> bool:

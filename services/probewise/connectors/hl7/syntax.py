@@ -9,7 +9,7 @@ from codecs import BOM_UTF8
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from probewise.connectors.hl7.charsets import PLAIN, codec_named
+from probewise.connectors.hl7.charsets import PLAIN, codec_named, default_codec
 from probewise.disk import guessed_encoding
 from probewise.errors import InputError, UnknownValueError
 from probewise.wording import CONTROL, quoted
@@ -97,7 +97,7 @@ class Segment:
 def header_of(lines: Sequence[bytes], name: str = "MSH") -> Segment | None:
     """Parse the header segment `name`, or return None if the lines do not start with it.
 
-    Its codec is the one that a byte-order mark or MSH-18 declares, or else the library's guess.
+    Its codec is the one that a byte-order mark, MSH-18 or the site declares, or else a guess.
     """
     line = next(iter(lines), b"")
     outline = _header(line.removeprefix(BOM_UTF8).decode("ascii", "replace"), name)
@@ -105,6 +105,7 @@ def header_of(lines: Sequence[bytes], name: str = "MSH") -> Segment | None:
         return None
     # Of the repetitions of MSH-18, the last is the set that the text switches to.
     declared = codec_named(outline.raw(18).split(outline.delimiters[2])[-1])
+    declared = default_codec() if outline.raw(18).upper() in PLAIN else declared
     declared = "utf-8" if line.startswith(BOM_UTF8) else declared
     content = _ESCAPED_LETTERS.sub(
         lambda found: bytes.fromhex(found[1].decode()), b"\r".join(lines)
@@ -134,7 +135,15 @@ def segments_of(lines: Sequence[bytes]) -> list[Segment]:
             f"the character set {quoted(header.raw(18))} is not supported", field="MSH-18"
         )
     separator = header.delimiters[0]
-    _, _, text = b"\r".join(lines).decode(header.codec, "replace").partition("\r")
+    content = b"\r".join(lines)
+    whole = content.decode(header.codec, "replace")
+    marks = header.delimiters
+    if header.is_codec_guessed and any(whole.count(m) != content.count(m.encode()) for m in marks):
+        raise UnknownValueError(
+            f"is needed: read as {header.codec}, which is a guess, the fields end elsewhere",
+            field="MSH-18",
+        )
+    text = whole.partition("\r")[2]
     rest = text.replace(f"\rADD{separator}", "").split("\r") if text else []
     return [header, *(replace(header, fields=line.split(separator)) for line in rest)]
 
