@@ -156,7 +156,7 @@ def test_what_needs_retraining_or_makes_no_sense_cannot_be_amended(service, prob
         {"budget": -1},
         {"tests": {"age": None}},
         {"tests": 3},
-        {"attributes": {"age": {"unit": "a"}}},
+        {"attributes": {"colour": {"unit": "a"}}},
     ):
         assert service.http.patch(f"/v1/problems/{problem}", json=changes).status_code == 422, (
             changes

@@ -3,6 +3,8 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import httpx
 
@@ -109,3 +111,17 @@ def test_a_model_that_would_drop_a_safeguard_is_activated_only_on_request(servic
         assert share() == 0.5
         post(path, form | {"own_terms": "yes"})
         assert share() == 0.1
+
+
+def test_times_and_days_are_shown_in_the_problems_zone(service, problem, name):
+    zone = "Etc/GMT+12" if datetime.now(UTC).hour < 11 else "Etc/GMT-14"  # not UTC's date
+    service.amend(problem, time_zone=zone)
+    case = service.open(problem, reference=name)
+    opened = datetime.fromisoformat(service.history(case)[0]["time"]).astimezone(ZoneInfo(zone))
+    day = {"problem": problem, "first_day": str(opened.date()), "last_day": str(opened.date())}
+    with signed_in(service) as (client, _):
+        for page in (client.get(f"/cases/{case['id']}"), client.get("/cases", params=day)):
+            assert f"{opened:%Y-%m-%d %H:%M:%S}" in page.text
+            assert zone in page.text
+        for path in ("/?period=today", "/worklist", "/review", "/held", f"/terms/{problem}"):
+            assert client.get(path).status_code == 200
