@@ -12,24 +12,12 @@ from probewise.config.caps import enforce
 from probewise.errors import InputError, ProbewiseError
 from probewise.wording import quoted
 
-_UNICODE = (
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    *(f"utf-{n}{e}" for n in (16, 32) for e in ("", "-le", "-be")),
-)
-# One for each script. A few accents cannot tell two Latin code pages apart, so the commonest is it.
-_CODE_PAGES = (
-    "cp1252",
-    "cp1251",
-    "cp1253",
-    "cp1255",
-    "cp1256",
-    "cp932",
-    "gb18030",
-    "cp949",
-    "big5",
-)
+# Each further code page wins by mistake on Western text with few accents. So there is about one for
+# each script. Without the Turkish one, which chardet gives up for cp1252, the Cyrillic one would.
+_ENCODINGS = """
+    ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be
+    cp1252 cp1254 cp1251 cp1253 cp932 gb18030 cp949
+"""
 
 
 class EncodingGuessWarning(UserWarning):
@@ -107,7 +95,7 @@ def guessed_encoding(content: bytes) -> str | None:
     found = chardet.detect(
         content,
         max_bytes=len(content) + 1,
-        include_encodings=_UNICODE + _CODE_PAGES,
+        include_encodings=_ENCODINGS.split(),
         compat_names=False,
     )
     return found["encoding"]
@@ -119,7 +107,7 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
     chosen = encoding or guessed_encoding(content)
     if chosen is None:
         raise InputError("this is not a text file")
-    if not encoding and chosen not in _UNICODE:
+    if not encoding and not (content.isascii() or chosen.startswith("utf")):
         note = f"{path.name}: Read as {chosen}. If its letters come out wrong, give --encoding."
         warnings.warn(note, EncodingGuessWarning, stacklevel=2)
     try:

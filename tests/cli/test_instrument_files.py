@@ -55,7 +55,7 @@ def with_units(service):
 
 def read(tmp_path, text, **layout):
     (path := tmp_path / "run.csv").write_text(text)
-    rows, notes = read_results(path, ResultsLayout(**layout), lambda row: [])
+    rows, notes = read_results(path, ResultsLayout(**layout), [])
     return [message for _, message in rows], notes
 
 
@@ -109,7 +109,7 @@ def test_what_the_reader_passes_over_is_noted(tmp_path):
 def test_ids_that_a_spreadsheet_has_rounded_are_refused(tmp_path, id):
     (path := tmp_path / "run.csv").write_text(f"reference;outcome\n{id};sick\n")
     with pytest.raises(InputError, match="a spreadsheet has rounded"):
-        read_results(path, ResultsLayout(), lambda row: [])
+        read_results(path, ResultsLayout(), [])
     with pytest.raises(InputError, match="a spreadsheet has rounded"):
         read_outcomes(path, None, None, encoding=None, sheet=None)
 

@@ -128,6 +128,6 @@ def test_a_result_is_posted_with_its_time_in_any_spelling(times, spelling, offse
     messages, _ = read_back(
         [["reference", "observed_at", "iron"], *rows],
         form,
-        lambda path: read_results(path, layout, lambda row: []),
+        lambda path: read_results(path, layout, []),
     )
     assert [datetime.fromisoformat(each["observed_at"]) for _, each in messages] == times

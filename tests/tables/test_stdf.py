@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from docs.examples.stdf_writer import ALARM, FAILED, INVALID, NOT_EXECUTED, Writer
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, read_table
-from probewise.tables.results import read_results
+from probewise.tables.results import ResultsLayout, read_results
 from tests.support.commands import run
 from tests.support.samples import records
 
@@ -233,7 +233,7 @@ def test_any_damage_gives_a_table_or_a_refusal(tmp_path):
 
 
 def results_in(path, column="reference", ignore=()):
-    return read_results(path, column, ignore, decimal=None, encoding=None, sheet=None)[0]
+    return read_results(path, ResultsLayout(column, ignore=ignore), [])[0]
 
 
 def test_results_name_a_die_by_its_place_and_never_by_a_number_that_two_wafers_share(tmp_path):

@@ -1,22 +1,23 @@
 """`probewise cases` and `probewise results`."""
 
 from collections import Counter
-from collections.abc import Mapping
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option, Typer
 
 from probewise.cases.history.story import describe_json, value_text
 from probewise.cli.output import AsJson, complain, say, say_json, say_table
-from probewise.cli.reading import Decimal, Encoding, ProblemName, Sheet, moment
+from probewise.cli.reading import Decimal, Encoding, ProblemName, Sheet, moment, time_zone_of
 from probewise.client import Case, Client, Event
 from probewise.client._paths import problem_path
 from probewise.errors import InputError, NotFoundError
 from probewise.wording import quoted, unknown
+
+if TYPE_CHECKING:
+    from probewise.terms.problem import Problem
 
 cases = Typer(name="cases", help="Search cases, and read their histories.")
 results = Typer(name="results", help="Post results from an instrument's file.")
@@ -89,8 +90,9 @@ def suspects(
     as_json: AsJson = False,
 ) -> None:
     """List the units that passed without a test which the safety net has brought back."""
-    path, start = problem_path(problem, "suspects"), since and moment(since, "--since")
+    path = problem_path(problem, "suspects")
     with Client(retries=3) as client:
+        start = since and moment(since, "--since", zone=time_zone_of(client, problem))
         tests = test or client.request("GET", problem_path(problem))["definition"].get("reinstated")
         if not tests:
             raise InputError("no test is reinstated; name one", field="--test")
@@ -169,7 +171,7 @@ def post(
         sheet,
     )
     with Client() as client:
-        rows, notes = read_results(file, layout, partial(_unused_in, client, problem))
+        rows, notes = read_results(file, layout, _problems_for(client, problem))
         for note in notes:
             complain(f"note: {file.name}: {note}")
         answers = client.post_results({"problem": problem, **result} for _, result in rows)
@@ -192,14 +194,11 @@ def post(
     raise typer.Exit(1 if held else 0)
 
 
-def _unused_in(client: Client, name: str | None, row: Mapping[str, object]) -> list[str]:
-    """List the headings of a row that the named problem does not use, or that no problem does."""
-    from probewise.intake.columns import read_columns
+def _problems_for(client: Client, name: str | None) -> list["Problem"]:
+    """Fetch the terms of the named problem, or else of each that the key may post to."""
     from probewise.terms.problem import Problem
 
     found = {each["name"]: each["definition"] for each in client.items("/v1/problems")}
     if name is not None and name not in found:
         raise unknown("problem", name, found, "--problem")
-    problems = map(Problem.model_validate, [found[name]] if name else found.values())
-    skipped = [read_columns(problem, row, {})[1] for problem in problems]
-    return [heading for heading in row if all(heading in each for each in skipped)]
+    return list(map(Problem.model_validate, [found[name]] if name else found.values()))

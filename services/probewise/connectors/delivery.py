@@ -28,6 +28,7 @@ class Group:
     names: Mapping[NameKind, Sequence[str]] = field(default_factory=dict)  # or else all that may be
     specimen_is_senders_own: bool = False  # it has only names that the sender made up
     is_in_no_order: bool = False  # a later observation need not be a later run
+    failed: Sequence[str] | None = None  # if a tester failed the unit, the tests that it blames
     identity: Sequence[str] = ()  # the same for a second delivery; empty if there is no telling
 
     def with_doubts_applied(self, harmless: str) -> "Group":
@@ -94,11 +95,11 @@ def _translate(
             kept.append(observation.model_copy(update={"id": id, "order_id": order_id}))
         else:
             skipped.append(observation.first_code)
-    if not kept:
+    if not kept and group.failed is None:
         return None, GroupReceipt(skipped=skipped)
 
     users = [each for each in terms if any(observation.attribute(each) for observation in kept)]
-    name_kinds = _names_in_use(group, users, has_order_id=order_id is not None)
+    name_kinds = _names_in_use(group, users or terms, has_order_id=order_id is not None)
     all_names = [group.reference, *(name for each in name_kinds.values() for name in each)]
     references = list(dict.fromkeys(filter(None, all_names)))
     body = {
@@ -112,6 +113,7 @@ def _translate(
         "specimen_is_senders_own": group.specimen_is_senders_own,
         "is_in_no_order": group.is_in_no_order,
         "observations": kept,
+        "failed": group.failed,
     }
     try:
         return validated(CodedResults, body), GroupReceipt(skipped=skipped)

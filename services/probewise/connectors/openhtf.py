@@ -50,6 +50,7 @@ def post_record(call: Post, problem: str | None = None) -> Response:
         observations=[
             each for attempt in record.attempts for each in _observations(attempt, record, shared)
         ],
+        failed=[each.name[:200] for each in record.failures] if record.has_failed else None,
         identity=("openhtf", *map(str, run)) if record.start_time_millis else (),
     )
 

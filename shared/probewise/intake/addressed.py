@@ -7,11 +7,11 @@ from pydantic import Field
 
 from probewise.cases.inputs import Result
 from probewise.errors import InputError
-from probewise.intake.columns import Column, read_columns
 from probewise.intake.messages import Address, ResultMessage, content_digest
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
+from probewise.terms.headings import Column, read_columns
 from probewise.terms.problem import Problem
 
 
@@ -36,7 +36,13 @@ class AddressedResult(ResultMessage, Address):
     def depends_on_times(self) -> bool:
         return self.observed_at is not None or self.status == "withdrawn"
 
+    @property
+    def _may_be_empty(self) -> bool:
+        return self.failed is not None and self.value is None
+
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
+        if self.attribute is None and not self.values:
+            return [], []
         if not self.partial:
             return [self], []
         if self.attribute is not None:

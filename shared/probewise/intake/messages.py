@@ -112,11 +112,15 @@ class ResultMessage(Message):
     instrument: Name | None = None
     reason: Reason | None = Field(None, description="Why it is corrected or withdrawn.")
 
+    @property
+    def _may_be_empty(self) -> bool:
+        return False
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         has_one = self.attribute is not None and not self.values
         has_many = bool(self.values) and self.attribute is None and self.value is None
-        if not (has_one or has_many):
+        if not (has_one or has_many or self._may_be_empty):
             raise ValueError("give either attribute and value, or values")
         return self
 
@@ -188,6 +192,11 @@ class Address(Message):
     reference: Reference | None = None
     order_id: Name | None = Field(None, description="The order's id, or its short id.")
     id: Name | None = None
+    failed: list[Name] | None = Field(
+        None,
+        description="Given if the tester has failed the unit: the tests that it blames, if any. "
+        "Unless a value breaks a spec limit, the case then goes to a person.",
+    )
 
     @property
     def references(self) -> list[str]:

@@ -15,13 +15,13 @@ from pydantic_core import from_json
 from probewise.errors import InputError
 from probewise.intake.addressed import AddressedResult
 from probewise.intake.coded import CodedResults
-from probewise.intake.columns import read_columns
 from probewise.intake.documents import storable
 from probewise.intake.messages import Opening
 from probewise.intake.station_reports import StationReport
 from probewise.store import problems
 from probewise.store.access import Caller
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.headings import read_columns
 from probewise.terms.problem import Problem
 from probewise.terms.values import folded, read_number
 from probewise.wording import validated
@@ -112,7 +112,7 @@ def _message(body: Any, terms: Sequence[Problem]) -> Any:
 
 def _field(name: str, content: Any) -> Any:
     """Keep a field of a message if messages have that field, or this may be a misspelling."""
-    if name == "steps" and isinstance(content, list):  # a station's, which holds only its tests
+    if name in ("steps", "failed") and isinstance(content, list):  # they name only tests
         return content
     if name in _BY_NAME and isinstance(content, dict):
         return {key: _single(each) for key, each in content.items()}

@@ -17,6 +17,7 @@ from probewise.intake.first_units import FirstUnits, require_unit_definitions
 from probewise.intake.messages import Address
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed
 from probewise.intake.times import Timelines
+from probewise.intake.verdicts import unexplained_failure
 from probewise.store import inbox, orders, repeats
 from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity, Novelty
@@ -49,6 +50,7 @@ class _Usable(NamedTuple):
 class _Unusable(NamedTuple):
     part: Address
     error: ProbewiseError
+    attributes: Sequence[str]  # whose values it would change
 
 
 class _Converted(NamedTuple):
@@ -155,19 +157,24 @@ def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted |
             results = context.timelines.placed(case, problem, stated, before)
             context.first_units.admit(case.problem, problem, results)
         except InputError as error:
-            unusable.append(_Unusable(part, error))
+            unusable.append(_Unusable(part, error, part.attributes(problem)))
         else:
             usable.append(_Usable(part, results, part.identity(case, stated)))
-    if unusable and incoming.held and message.is_applied_whole:
+    is_held_whole = bool(unusable and incoming.held and message.is_applied_whole)
+    if message.failed is not None and not _attributes_of(unusable):
+        taken = [result for each in usable for result in each.results]
+        if doubt := unexplained_failure(problem, message.failed, taken):
+            unusable.append(_Unusable(message, doubt.error, [doubt.attribute]))
+    if is_held_whole:
         errors = tuple(each.error for each in unusable)
-        unread = _attributes_of(unusable, problem)
+        unread = _attributes_of(unusable)
         return Handled(incoming, message, Destination.of(case), errors=errors, unread=unread)
     earlier.note(case.id, (result for each in usable for result in each.results))
     return _Converted(incoming, message, case, usable, unusable, problem, tuple(skipped))
 
 
-def _attributes_of(unusable: Sequence[_Unusable], problem: Problem) -> tuple[str, ...]:
-    return tuple(name for each in unusable for name in each.part.attributes(problem))
+def _attributes_of(unusable: Sequence[_Unusable]) -> tuple[str, ...]:
+    return tuple(name for each in unusable for name in each.attributes)
 
 
 def _check_capacity(
@@ -203,8 +210,11 @@ def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Han
         elif novelty == "repeat":
             repeated += len(each.results)
         else:
-            error = repeats.id_conflict()
-            unusable.append(_Unusable(each.part.without_derived_id(), error))
+            part, attributes = (
+                each.part.without_derived_id(),
+                each.part.attributes(converted.problem),
+            )
+            unusable.append(_Unusable(part, repeats.id_conflict(), attributes))
     return Handled(
         converted.incoming,
         converted.message,
@@ -213,6 +223,6 @@ def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Han
         repeats=repeated,
         skipped=converted.skipped,
         errors=tuple(each.error for each in unusable),
-        unread=_attributes_of(unusable, converted.problem),
+        unread=_attributes_of(unusable),
         unusable_part=converted.message.body_of([each.part for each in unusable]),
     )

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,12 @@ from probewise.tables.numerals import (
     with_comparator,
 )
 from probewise.tables.spreadsheet import check_ids
-from probewise.tables.stdf.parts import stdf_files
 from probewise.tables.stdf.table import read_stdf_results
+from probewise.tables.table import holds_records
 from probewise.tables.times import as_iso, is_moment
 from probewise.tables.unused import Unused, is_about_a_person, refuse_unless_harmless
+from probewise.terms.headings import read_columns
+from probewise.terms.problem import Problem
 from probewise.terms.unit_spellings import split_unit
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed, quoted
@@ -60,24 +62,25 @@ class ResultsLayout:
     sheet: str | None = None
 
 
-UnusedIn = Callable[[Mapping[str, object]], Collection[str]]
-"""Given a row, by heading, it lists the headings that the problem has no use for."""
-
-
 def read_results(
-    path: Path, layout: ResultsLayout, unused_in: UnusedIn
+    path: Path, layout: ResultsLayout, problems: Sequence[Problem]
 ) -> tuple[Messages, list[str]]:
     """Read a file of results, and return its messages and notes on what was passed over.
+
+    `problems` are those that the results may be for.
 
     A message without an id gets one from its content, so a second posting repeats it.
     """
     with naming(path):
-        if stdf_files(path):
-            messages, notes = read_stdf_results(path, layout.reference_column, layout.ignore)
+        if holds_records(path):
+            problem = problems[0] if len(problems) == 1 else None
+            messages, notes = read_stdf_results(
+                path, layout.reference_column, layout.ignore, problem
+            )
         else:
             expect = layout.long or [layout.reference_column]
             grid = read_grid(path, expect=expect, encoding=layout.encoding, sheet=layout.sheet)
-            messages, notes = _messages(grid, layout, unused_in), grid.notes
+            messages, notes = _messages(grid, layout, problems), grid.notes
     occurrences: Counter[bytes] = Counter()
     for _, message in messages:
         content = json.dumps(message, sort_keys=True).encode()
@@ -89,7 +92,7 @@ def read_results(
     return messages, notes
 
 
-def _messages(grid: Grid, layout: ResultsLayout, unused_in: UnusedIn) -> Messages:
+def _messages(grid: Grid, layout: ResultsLayout, problems: Sequence[Problem]) -> Messages:
     """Turn the rows into messages.
 
     With the columns `attribute` and `value` a row is one result; otherwise each further column is
@@ -118,9 +121,9 @@ def _messages(grid: Grid, layout: ResultsLayout, unused_in: UnusedIn) -> Message
         _refuse_unless_harmless(cells, cells)
         grid.notes += [f"Skipped the columns {listed(cells)}."] if cells else []
     else:
-        unused = unused_in(
-            {name: max(map(category_text, cells[name]), default="") for name in others}
-        )
+        sample = {name: max(map(category_text, cells[name]), default="") for name in others}
+        skipped = [read_columns(problem, sample, {})[1] for problem in problems]
+        unused = [name for name in others if skipped and all(name in each for each in skipped)]
         _refuse_unless_harmless(cells, unused)
         personal = list(filter(is_about_a_person, unused))
         grid.notes += [f"The columns {listed(personal)} are not sent."] if personal else []

@@ -116,10 +116,10 @@ class Sources(TableOptions):
         return declared.replaced(attributes=attributes)
 
     def _not_ignored(self, by_name: dict[str, Any]) -> dict[str, Any]:
-        from probewise.terms.values import folded
+        from probewise.tables.ignored import Ignored
 
-        ignored = set(map(folded, self.ignore or ()))
-        return {name: each for name, each in by_name.items() if folded(name) not in ignored}
+        ignored = Ignored(self.ignore or ())
+        return {name: each for name, each in by_name.items() if not ignored.covers(name)}
 
     def for_scoring(self, model: Path) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier

@@ -13,7 +13,7 @@ from probewise.disk import read_bytes, unpacking
 from probewise.errors import InputError
 from probewise.tables.ignored import Ignored
 from probewise.tables.records.conditions import refuse_mixed_conditions
-from probewise.tables.records.files import files_under, format_of, name_in, reading
+from probewise.tables.records.files import name_in, reading
 from probewise.tables.records.log import Reading
 from probewise.tables.stdf import records
 from probewise.tables.stdf.attributes import Attributes
@@ -92,12 +92,6 @@ class Part:
         if self.is_known_by_number:
             return ":".join(filter(None, [*self.origin, self.part_id]))
         return self.part_id
-
-
-def stdf_files(path: Path) -> list[Path]:
-    """List the STDF files at `path`, of which there may be none."""
-    files = files_under(path, Ignored()) if path.is_dir() else [path]
-    return [file for file in files if format_of(file) == "STDF"]
 
 
 class Reader:

@@ -1,7 +1,7 @@
 """STDF parts as a table of past cases, and as results to post."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -25,17 +25,16 @@ from probewise.terms.values import Value, folded
 from probewise.wording import quoted, unknown
 
 _LOTS_TO_GROUP_BY = 5  # with fewer, wafers are the groups
+_MOST_BLAMED = 20
 _VALUES_A_MESSAGE = 1_000  # with the longest names, these still fit into one request
 
 
-class PostedRun(NamedTuple):
-    """One run of a part, ready to be posted to its case."""
+class _Posted(NamedTuple):
+    """One run of a part, on its way to its case."""
 
     number: int  # counting all the parts from 1
     reference: str
-    has_failed: bool | None  # the tester's verdict on the part
     failures: list[str]  # the attributes that the tester has failed, ignored ones too
-    messages: list[dict[str, Any]]  # none if it has no readings; failures come in the first
 
 
 def read_stdf(path: Path, files: Sequence[Path], layout: Layout, ignored: Ignored) -> Grid:
@@ -67,15 +66,7 @@ def read_stdf(path: Path, files: Sequence[Path], layout: Layout, ignored: Ignore
 def read_stdf_results(
     path: Path, reference_column: str, ignore: Collection[str], problem: Problem | None = None
 ) -> tuple[list[tuple[int, dict[str, Any]]], list[str]]:
-    """Read STDF files as (the part's number, a message of results), and return them with notes."""
-    runs, notes = read_stdf_runs(path, reference_column, ignore, problem)
-    return [(run.number, message) for run in runs for message in run.messages], notes
-
-
-def read_stdf_runs(
-    path: Path, reference_column: str, ignore: Collection[str], problem: Problem | None = None
-) -> tuple[list[PostedRun], list[str]]:
-    """Read every run of a part, with the tester's verdict, and return them with notes.
+    """Read STDF files as (the part's number, a message of results), and return them with notes.
 
     A test is posted as its numbers, unless it has none or `problem` reads it as pass or fail.
     """
@@ -86,33 +77,40 @@ def read_stdf_runs(
     if kind != "STDF":
         raise InputError("no STDF file is left to post")
     log, parts = _read_log(path, files, layout.problem, ignored)
-    if without := sum(not part.has_readings for part in parts):
+    ends_failed = [bool(part.has_failed and not part.is_superseded) for part in parts]
+    if without := sum(not (p.has_readings or f) for p, f in zip(parts, ends_failed, strict=True)):
         log.notes.append(f"{without:,} parts have no readings, and are left out.")
-    runs = [
-        PostedRun(row + 1, run.about[column], run.has_failed, [], [])
-        for row, run in enumerate(log.runs)
-    ]
+    runs = [_Posted(row + 1, run.about[column], []) for row, run in enumerate(log.runs)]
     values, units, unreadable = _values_to_post(log, runs, layout, ignored)
     owners: dict[str, str] = {}
-    for run, part, own, held in zip(runs, parts, values, unreadable, strict=True):
-        if own:
-            _refuse_doubtful_reference(run, part, owners, is_chosen=column == "part_id")
-        is_long, failures = len(own) > _VALUES_A_MESSAGE, set(run.failures)
-        names = iter(sorted(own, key=lambda name: name not in failures) if is_long else own)
-        while some := list(islice(names, _VALUES_A_MESSAGE)):
-            message = {
-                "reference": run.reference,
-                "values": {name: own[name] for name in some},
-                "units": {name: units[name] for name in some if name in units},
-            }
-            if reasons := {name: held[name] for name in some if name in held}:
-                message["unreadable"] = reasons
-            run.messages.append(message)
-    return runs, log.notes
+    messages = []
+    for row, run in enumerate(runs):
+        some = list(_messages_of(run, values[row], units, unreadable[row]))
+        if ends_failed[row]:
+            some[:1] = [{**(some[0] if some else {}), "failed": run.failures[:_MOST_BLAMED]}]
+        if some:
+            _refuse_doubtful_reference(run, parts[row], owners, is_chosen=column == "part_id")
+        messages += [(run.number, {"reference": run.reference, **each}) for each in some]
+    return messages, log.notes
+
+
+def _messages_of(
+    run: _Posted, values: dict[str, Value], units: dict[str, str], unreadable: dict[str, str]
+) -> Iterator[dict[str, Any]]:
+    """Split a run's values into messages. If it needs several, its failures come in the first."""
+    is_long, failures = len(values) > _VALUES_A_MESSAGE, set(run.failures)
+    names = iter(sorted(values, key=lambda name: name not in failures) if is_long else values)
+    while some := list(islice(names, _VALUES_A_MESSAGE)):
+        message = {
+            "values": {name: values[name] for name in some},
+            "units": {name: units[name] for name in some if name in units},
+        }
+        reasons = {name: unreadable[name] for name in some if name in unreadable}
+        yield message | ({"unreadable": reasons} if reasons else {})
 
 
 def _values_to_post(
-    log: Log, runs: list[PostedRun], layout: Layout, ignored: Ignored
+    log: Log, runs: list[_Posted], layout: Layout, ignored: Ignored
 ) -> tuple[list[dict[str, Value]], dict[str, str], list[dict[str, str]]]:
     """Return each run's values, the units, and why some values must be held. Fill in `failures`."""
     values: list[dict[str, Value]] = [{} for _ in runs]
@@ -147,7 +145,7 @@ def _values_to_post(
 
 
 def _refuse_doubtful_reference(
-    run: PostedRun, part: Part, owners: dict[str, str], *, is_chosen: bool
+    run: _Posted, part: Part, owners: dict[str, str], *, is_chosen: bool
 ) -> None:
     """Refuse a reference that could put two devices on one case."""
     if not run.reference:

@@ -42,7 +42,7 @@ def read_columns(
             beside[name] = text
         elif column := _with_unit(problem, heading):
             columns[heading] = column
-        elif _UNIT.fullmatch(heading) and problem.has_units and is_unit(text):  # not a ward
+        elif _UNIT.fullmatch(heading) and is_unit(text):  # not a ward
             unnamed.append(text)
         else:
             skipped.append(heading)
@@ -79,11 +79,13 @@ def _with_unit(problem: Problem, heading: str) -> Column | None:
 def _with_unnamed_unit(
     problem: Problem, columns: dict[str, Column], unit: str
 ) -> dict[str, Column]:
-    lacking = [
-        heading
+    numbers = {
+        heading: attribute
         for heading, column in columns.items()
-        if not (column.unit or column.doubt) and problem.attributes[column.name].unit
-    ]
+        if not (column.unit or column.doubt)
+        and (attribute := problem.attributes[column.name]).kind == "number"
+    }
+    lacking = [heading for heading, attribute in numbers.items() if attribute.unit] or list(numbers)
     doubt = (
         f"the row does not say which value is in {quoted(unit)}; "
         "name the column of units after its test"
