@@ -5,6 +5,8 @@ import pytest
 from probewise.errors import InputError
 from probewise.tables.outcomes import read_outcomes
 from probewise.tables.results import ResultsLayout, read_results
+from probewise.terms.headings import read_columns
+from probewise.terms.problem import Problem
 from tests.support.samples import fit
 
 GLUCOSE = {"codes": ["GLU"], "unit": "mg/dL"}
@@ -153,3 +155,16 @@ def test_a_time_may_be_a_count_of_days_or_of_seconds(tmp_path):
     messages, _ = read(tmp_path, "reference,iron,observed_at\nA,1,43831.75\nB,1,1577901600\n")
     times = [each["observed_at"] for each in messages]
     assert times == ["2020-01-01T18:00:00", "2020-01-01T18:00:00+00:00"]
+
+
+def test_a_unit_may_follow_its_heading_without_brackets():
+    problem = Problem(attributes={"HGB": {"unit": "g/dL", "kind": "number"}})
+    columns, skipped = read_columns(problem, {"HGB g/L": 141, "HGB a/b": 1}, {})
+    assert (columns, skipped) == ({"HGB g/L": ("HGB", "g/L", None)}, ["HGB a/b"])
+
+
+def test_rows_about_a_patient_or_an_ignored_test_are_not_sent(tmp_path):
+    path = tmp_path / "run.csv"
+    path.write_text("reference,attribute,value\nA,iron,5\nA,Patient name,Panza\nA,zinc,7\n")
+    messages, _ = read_results(path, ResultsLayout(ignore=["zinc"]), [])
+    assert [each["attribute"] for _, each in messages] == ["iron"]

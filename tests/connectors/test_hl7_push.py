@@ -106,7 +106,7 @@ def test_messages_are_retried_in_order_and_logged(service, lab, subscription, na
     first, second, *_ = service.get(f"/v1/webhooks/{subscription['id']}/deliveries")["items"]
     assert [line.split(" ", 1)[1] for line in first["attempts"]] == [
         "IncompleteReadError",
-        "ACK AR why",
+        "ACK AR The lab system answered with MSA-1 AR.",  # not its free text
         "ACK AA",
     ]
     assert (first["status"], second["status"]) == ("delivered", "failed")

@@ -156,9 +156,10 @@ def test_times_come_from_the_result_or_else_its_order_or_specimen():
     order = segment("OBR", f2="S-1", f7="203001010800", f22="203001010900")
     assert times(order, iron()) == (eight, nine)
     assert times(order, iron(f14="20300102", f19="203001010800")) == (date(2030, 1, 2), eight)
-    assert times(OBR, iron(), segment("SPM", f17="203001010900")) == (nine, None)
+    assert times(OBR, iron(), segment("SPM", f17="203001010900")) == (nine, nine.replace(hour=12))
     in_new_york = eight.replace(tzinfo=timezone(timedelta(hours=-5)))
-    assert times(order, iron(), sent="20300101120000-0500")[0] == in_new_york
+    (observation,) = read(order, iron(), sent="20300101120000-0500")
+    assert observation.in_senders_zone().observed_at == in_new_york
 
 
 def test_bytes_that_the_declared_set_lacks_hold_the_value():

@@ -8,6 +8,7 @@ import pytest
 from probewise.errors import InputError
 from probewise.intake.messages import ResultMessage
 from probewise.wording import validated
+from tests.connectors import hl7
 from tests.support.service import ROW
 
 FIRST, RERUN = (13.4, "2026-03-02T09:00:00-05:00"), (12.3, "2026-03-02T10:00:00")
@@ -21,10 +22,41 @@ def post(service, case, *runs, **more):
     return service.post("/v1/results", items=items)["items"]
 
 
-@pytest.mark.parametrize("time", ["tomorrow", "09:00", "2026-03", "20260302100000", "1/2/2026", 7])
+@pytest.mark.parametrize("time", ["tomorrow", "09:00", "2026-03", "26-11-30", "1/2/2026", 7])
 def test_what_is_no_time_is_refused(time):
     with pytest.raises(InputError, match="observed_at: is not a time"):
         validated(ResultMessage, {"values": {"iron": 1}, "observed_at": time})
+
+
+@pytest.mark.parametrize(
+    ("time", "meant"),
+    [
+        (1772010100, "2026-02-25T09:01:40+00:00"),  # its first digits look like a date
+        ("20260302100000", "2026-03-02T10:00:00"),
+        ("2 Mar 2026 10:00", "2026-03-02T10:00:00"),
+        ("02.03.2026", "2026-03-02"),
+    ],
+)
+def test_a_time_may_be_spelled_as_in_a_table(time, meant):
+    message = validated(ResultMessage, {"values": {"iron": 1}, "observed_at": time})
+    assert message.observed_at.isoformat() == meant
+
+
+def test_the_time_zone_outranks_the_offset_of_an_hl7_header(service, problem, name):
+    service.amend(problem, time_zone="Asia/Tokyo")
+    case = service.open(problem, reference=name)
+    order = hl7.segment("OBR", f2=name, f7="202603020900")
+    hl7.post(service, hl7.oru(order, hl7.obx("iron", 5), sent="20260302010000+0000"))
+    service.settled(case["id"])
+    assert service.history(case, "result")[0]["data"]["observed_at"].startswith("2026-03-02T00:00")
+
+
+def test_hl7_reruns_of_one_specimen_count_in_the_order_of_their_messages(service, problem, name):
+    case = service.open(problem, reference=name)
+    order = hl7.segment("OBR", f2=name, f7="202603020900")
+    for value, hour in [(5, 10), (7, 11), (5, 13), (6, 12)]:
+        hl7.post(service, hl7.oru(order, hl7.obx("iron", value), sent=f"20260302{hour}00+0100"))
+    assert service.settled(case["id"])["values"] == {"iron": 5}
 
 
 @pytest.mark.parametrize("runs", [(FIRST, RERUN), (RERUN, FIRST)])

@@ -130,4 +130,4 @@ def test_a_result_is_posted_with_its_time_in_any_spelling(times, spelling, offse
         form,
         lambda path: read_results(path, layout, []),
     )
-    assert [datetime.fromisoformat(each["observed_at"]) for _, each in messages] == times
+    assert [datetime.fromisoformat(each["observed_at"]) for _, each in messages] == sorted(times)

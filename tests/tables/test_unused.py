@@ -41,6 +41,11 @@ def test_a_column_of_comparators_makes_bounds(read_with, problem):
         ("look", "clear|clear|haemolysed|haemolysed", "has 'haemolysed'"),
         ("kind", "patient|patient|QC|QC", "has 'qc'"),
         ("DilutionFactor", "10|10|10|10", "has '10'"),
+        ("Befund", "vorläufig|vorläufig|vorläufig|vorläufig", "has 'vorläufig'"),
+        ("comment", "Sample hemolyzed|Sample hemolyzed||", "has 'sample hemolyzed'"),
+        ("Verd", "1:10|1:10|1:10|1:10", "has '1:10'"),
+        ("LBSTRESU", "g/L|g/L|g/L|g/L", "holds units"),
+        ("operator_concept_id", "4171756|4171756||", "has '4171756'"),
         ("Sample status", "ok|ok|X|X", "has 'x'"),
     ],
 )
@@ -57,6 +62,8 @@ def test_a_column_that_may_qualify_a_result_stops_the_reading_until_it_is_left_o
     ("heading", "cells"),
     [
         ("ward", "A|A|B|B"),
+        ("Verified by", "kim|kim|kim|kim"),
+        ("sex", "F|F|M|M"),
         ("status", "final|final|Final|final"),
         ("Abnormal flag", "|H|H|L"),
         ("Patient name", "Doe||Roe|"),
@@ -128,6 +135,8 @@ ORDINARY = list(range(40, 80))
         ([-999] * 3 + [999] * 3, [-999, 999]),
         ([65535] * 200, [65535]),
         ([455], []),
+        ([455] + [999] * 3 + [12345], [999]),
+        ([150, 160, 170, 400] + [999] * 3, [999]),
         ([0] * 30, []),
         ([100] * 30, []),
     ],
@@ -155,3 +164,30 @@ def test_declared_categories_that_differ_only_in_letter_case_stay_apart():
     declared = {"attributes": {"kell": {"categories": ["K", "k", "none"]}}}
     model = AcquisitionClassifier([1], 50, "all", problem=declared).fit(X, ["sick", "well"] * 10)
     assert [model.decide({"kell": each}).label for each in "Kk"] == ["sick", "well"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "declared", "values", "unit"),
+    [
+        (["2.9 L", "3.5 L"], {"unit": "mL"}, [2900, 3500], "mL"),
+        (["2.9 L", "3.5 L"], {"unit": "mmol/L"}, [2.9, 3.5], None),
+        (["1.5 h", "2h"], {"unit": "min"}, [90, 120], "min"),
+        (["2.9 L", "4.5"], {}, [2.9, 4.5], None),
+    ],
+)
+def test_a_letter_that_every_number_has_is_its_unit_if_it_can_be(
+    saved, cells, declared, values, unit
+):
+    path = saved("x,label\n" + "".join(f"{cell},a\n" for cell in cells))
+    table = read_table(path, problem={"attributes": {"x": declared}})
+    assert (table["x"].tolist(), table.attrs.get("units", {}).get("x")) == (values, unit)
+
+
+def test_a_letter_that_may_be_a_flag_or_another_unit_is_refused(saved):
+    with pytest.raises(InputError, match="may have a flag or a unit"):
+        read_table(saved("x,y\n2.9 L,a\n450,b\n"), problem={"attributes": {"x": {"unit": "mL"}}})
+
+
+def test_bounds_and_blanks_may_be_in_words(saved):
+    table = read_table(saved("x,y\nLESS THAN 5,a\n7,a\nNotDone,b\n"))
+    assert (table["x"].tolist()[:2], table["x"].isna().sum()) == (["<5", 7], 1)

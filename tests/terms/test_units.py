@@ -144,6 +144,7 @@ def test_an_alias_settles_the_reading_and_a_factor_serves_every_spelling():
         ("ms", "mS"),
         ("mmol/L", "10*9/L"),
         ("kg", "tg"),
+        ("{RBC}/uL", "{WBC}/uL"),
     ],
 )
 def test_different_quantities_are_never_taken_one_to_one(declared, unit):
@@ -167,10 +168,10 @@ PREFIX_NAMES = {"kilo": 3, "deci": -1, "centi": -2, "milli": -3, "micro": -6, "m
 POWERS = PREFIXES | PREFIX_NAMES | {"": 0, "nano": -9, "pico": -12, "femto": -15}
 TAKE_PREFIXES = """
     g: g gram grams | L: L liter liters litre litres | mol: mol mole moles | eq: eq | osm: osm
-    | m: m meter meters metre metres | kat: kat | U: U | [IU]: IU | s: s sec | Hz: Hz | rad: rad
-    | V: V | A: A | W: W | Ohm: Ohm | S: S | F: F | H: H | C: C | T: T | Wb: Wb | J: J | eV: eV
-    | cal: cal | N: N | Pa: Pa | bar: bar | Bq: Bq | Ci: Ci | Gy: Gy | Sv: Sv | bit: bit
-    | By: By byte
+    | m: m meter meters metre metres | kat: kat | U: U | [IU]: IU UI IE | s: s sec | Hz: Hz
+    | rad: rad | V: V | A: A | W: W | Ohm: Ohm | S: S | F: F | H: H | C: C | T: T | Wb: Wb | J: J
+    | eV: eV | cal: cal | N: N | Pa: Pa | bar: bar | Bq: Bq | Ci: Ci | Gy: Gy | Sv: Sv
+    | bit: bit | By: By byte
 """
 # The words, the unit to convert 1 to, and what comes out.
 OTHER_WORDS = """
@@ -180,7 +181,8 @@ OTHER_WORDS = """
     | h hr hrs hour hours: s 3600 | d day days: h 24 | wk week weeks: d 7
     | mo month months: d 30.4375 | a y yr yrs year years: d 365.25 | ohms: Ohm 1
     | deg °: rad 0.01745329 | Cel °C degC: K 274.15 | K: Cel -272.15 | °F degF: Cel -17.222222
-    | mmHg: kPa 0.133322 | cmH2O: Pa 98.0665 | psi: kPa 6.894757 | atm: kPa 101.325
+    | Cal: J 4184 | Nm: J 1
+    | mmHg Torr: kPa 0.133322 | cmH2O: Pa 98.0665 | psi: kPa 6.894757 | atm: kPa 101.325
     | pct percent: 1 0.01 | ‰: % 0.1 | ppm: % 1e-4 | ppb: % 1e-7 | bpm rpm: /h 60
     | unit units: U 1 | AU: [arb'U] 1 | pH: [pH] 1 | CFU: [CFU] 1 | PFU: [PFU] 1 | HPF: [HPF] 1
     | LPF: [LPF] 1 | mM: umol/L 1000 | uM: umol/L 1 | nM: pmol/L 1000 | pM: pmol/L 1

@@ -150,7 +150,7 @@ def post(
         Option(metavar="ORDER", help="day-first or month-first, for dates such as 03/04/2030."),
     ] = None,
     ignore: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")
+        list[str] | None, Option(metavar="NAME", help="Leave this column or test out.")
     ] = None,
     as_json: AsJson = False,
     decimal: Decimal = None,
@@ -178,6 +178,7 @@ def post(
     outcomes = [
         {"row": row, **answer.model_dump()} for (row, _), answer in zip(rows, answers, strict=True)
     ]
+    outcomes.sort(key=lambda outcome: outcome["row"])
     held = [outcome for outcome in outcomes if outcome["status"] == "held"]
     if as_json:
         say_json({"items": outcomes})

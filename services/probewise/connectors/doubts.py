@@ -23,6 +23,7 @@ _ASSESSMENTS = code_set(
     "POS NEG IND E DET ND RR WR NR EXP UNE NULL "
     # The same in labs' own words
     "NORMAL ABNORMAL ABN HIGH HI LOW LO CRITICAL CRIT PANIC C CH CL HC LC PH PL POSITIVE NEGATIVE "
+    "75540009 62482003 17621005 263654008 "  # SNOMED CT's high, low, normal and abnormal
     "* ** ! + ++ +++ - -- ---"
 )
 _OFF_SCALE = ("<", ">")

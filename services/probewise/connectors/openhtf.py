@@ -44,13 +44,16 @@ def post_record(call: Post, problem: str | None = None) -> Response:
     is_order = split_order_id(dut_id) or is_short_id(dut_id)
     run = record.station_id, record.dut_id, record.start_time_millis
     shared = shared_names(record.attempts)
+    blamed = [each.name[:200] for each in record.failures]
+    # A run that ended in an error, a timeout or an abort has no verdict, but its failures stand.
+    has_failed = bool(blamed) if record.has_failed is None else record.has_failed
     group = Group(
         reference=None if is_order else dut_id,
         names={"order": [dut_id]} if is_order else {},
         observations=[
             each for attempt in record.attempts for each in _observations(attempt, record, shared)
         ],
-        failed=[each.name[:200] for each in record.failures] if record.has_failed else None,
+        failed=blamed if has_failed else None,
         identity=("openhtf", *map(str, run)) if record.start_time_millis else (),
     )
 

@@ -11,6 +11,8 @@ from probewise.cases import orders
 from probewise.cases.events import CaseResumed, DecisionMade, Labelled, PolicyLabelled, Referred
 from probewise.cases.history.chain import SYSTEM
 from probewise.cases.history.journal import Journal
+from probewise.cases.history.story import failure_text
+from probewise.cases.verdicts import is_failure
 from probewise.deciding.batch import Known
 from probewise.deciding.decision import Decision
 from probewise.deciding.referral_causes import ReferralCause
@@ -32,7 +34,9 @@ def decide(
     """
     case = journal.case
     try:
-        if case.status == "waiting":
+        if (yield from _would_pass_a_failed_unit(journal)):
+            _uphold_failure(journal)
+        elif case.status == "waiting":
             yield from _decide_waiting(journal, after_unordered_value)
         elif case.status == "referred":
             yield from _decide_referred(journal)
@@ -43,6 +47,16 @@ def decide(
     except DecisionError as error:
         orders.cancel(journal, case.open_orders, "The case is set aside.")
         _refer(journal, f"Set aside, because the decision failed: {error}", "error", flagged=True)
+
+
+def heed_verdict(journal: Journal) -> Deciding:
+    """Act on a tester's failure that has just been noted. A person's label stands, with a flag."""
+    case = journal.case
+    if case.label is None or case.automatic:
+        yield from decide(journal)
+    elif not is_failure(journal.problem, case.label):
+        reason = failure_text(case.unexplained_failure or [])
+        give_label(journal, case.label, reason, automatic=False, flagged=True)
 
 
 def replayed_fields(decision: Decision) -> dict[str, Any]:
@@ -78,6 +92,22 @@ def give_label(
         received_at=received_at,
     )
     journal.write(labelled, actor)
+
+
+def _would_pass_a_failed_unit(journal: Journal) -> Generator[Known, Decision, bool]:
+    """Tell whether the tester has failed the unit, and the model, whose case it is, would not."""
+    case = journal.case
+    if not case.has_unexplained_failure or case.automatic is False or case.status == "cancelled":
+        return False
+    decision = yield case.known(without_open_orders=True)
+    return not is_failure(journal.problem, decision.label)
+
+
+def _uphold_failure(journal: Journal) -> None:
+    case = journal.case
+    if not (case.referral and case.referral.cause == "verdict"):
+        orders.cancel(journal, case.open_orders, "The tester has failed the unit.")
+        _refer(journal, failure_text(case.unexplained_failure or []), "verdict", flagged=True)
 
 
 def _decide_waiting(journal: Journal, after_unordered_value: bool) -> Deciding:

@@ -210,6 +210,15 @@ class ResultHeld:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class FailureUnexplained:
+    """The tester has failed the unit, and its values do not show why. The model may not pass it."""
+
+    type: ClassVar[str] = "failure.unexplained"
+    blamed: list[str]  # the tests that the tester has failed, if it names any
+    received_at: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ValueConfirmed:
     """A person has checked a value, so that a label may rest on it although it is unusual."""
 
@@ -283,6 +292,7 @@ CaseChange = (
     | Labelled
     | Referred
     | ResultHeld
+    | FailureUnexplained
     | ValueConfirmed
     | CaseResumed
     | CaseCancelled

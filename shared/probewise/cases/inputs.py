@@ -29,6 +29,7 @@ class Results(BaseModel):
     kind: Literal["results"] = "results"
     results: list[Result]
     held: list[str] = []  # attributes for which the message had a value that could not be used
+    failed: list[str] | None = None  # the tests that the tester blames, if it has failed the unit
 
 
 class Early(BaseModel):
@@ -38,6 +39,7 @@ class Early(BaseModel):
     received_at: str
     results: list[Result]
     held: list[str] = []
+    failed: list[str] | None = None
 
 
 class Open(BaseModel):

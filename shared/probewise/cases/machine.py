@@ -20,6 +20,7 @@ from probewise.cases.events import (
 from probewise.cases.history.journal import Journal
 from probewise.cases.results.recording import note_held, record_results
 from probewise.cases.sampling import is_drawn_by
+from probewise.cases.verdicts import note_failure
 from probewise.deciding.batch import Known
 from probewise.deciding.decision import Decision
 
@@ -141,6 +142,7 @@ def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
     record_results(journal, given.results, received.actor, received.received_at)
     for early in given.early:
         note_held(journal, early.held, early.actor, early.received_at)
+        note_failure(journal, early.failed, early.actor, early.received_at)
 
 
 def _opening(journal: Journal, id: str, supersedes: str | None, received: Received) -> CaseOpened:
@@ -191,10 +193,13 @@ def _take_results(journal: Journal, given: inputs.Results, received: Received) -
     has_unordered = record_results(journal, given.results, received.actor, received.received_at)
     orders.end_those_with_nothing_to_wait_for(journal)
     note_held(journal, given.held, received.actor, received.received_at)
+    has_failed = note_failure(journal, given.failed, received.actor, received.received_at)
     changed = {name for name, _ in values_before.items() ^ case.values.items()}
     has_ended_an_order = case.status == "waiting" and len(case.open_orders) < open_before
     may_change_ending = case.status != "waiting" and case.held != held_before
-    if changed or has_ended_an_order or may_change_ending:
+    if has_failed:
+        yield from decisions.heed_verdict(journal)
+    elif changed or has_ended_an_order or may_change_ending:
         yield from decisions.decide(journal, changed, after_unordered_value=has_unordered)
 
 

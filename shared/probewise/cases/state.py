@@ -98,6 +98,7 @@ class Case:
     referral: Referral | None = None  # while it is referred
     held: list[str] = field(default_factory=list)  # attributes whose last result is unusable
     confirmed: dict[str, Value] = field(default_factory=dict)  # values that a person has checked
+    unexplained_failure: list[str] | None = None  # the tests that its tester has blamed
     fully_tested: bool = False
     policy_answer: dict[str, str | None] | None = None  # label and spend before the other tests
     start: Start | None = None
@@ -137,6 +138,10 @@ class Case:
         come.
         """
         return min(filter(None, [self.tested_at, self.opened_at]), default="")
+
+    @property
+    def has_unexplained_failure(self) -> bool:
+        return self.unexplained_failure is not None
 
     @property
     def may_resume(self) -> bool:
@@ -236,10 +241,12 @@ class Case:
             case events.Referred():
                 self.status, self.label, self.automatic = "referred", None, None
                 self.flagged, self.summary = change.flagged, change.reason
-                if change.cause and not self.referral:
+                if change.cause and change.cause != (self.referral and self.referral.cause):
                     self.referral = Referral(change.cause, [], [])
             case events.ResultHeld():
                 self.held.append(change.attribute)
+            case events.FailureUnexplained():
+                self.unexplained_failure = change.blamed
             case events.ValueConfirmed():
                 self.confirmed[change.attribute] = change.value
             case events.CaseResumed():

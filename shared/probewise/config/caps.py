@@ -1,7 +1,5 @@
 """How large an input may be. Each cap is a setting, and a refusal names it."""
 
-import os
-import sys
 from functools import cache
 
 from pydantic import PositiveInt, ValidationError
@@ -53,19 +51,3 @@ def over_cap(cap: str, what: str, field: str | None = None) -> LimitError:
     most = getattr(caps(), cap)
     message = f"too many {what}: the limit is {most:,} (PROBEWISE_{cap.upper()})"
     return LimitError(message, field=field)
-
-
-def enforce_memory(needed: int, what: str) -> None:
-    """Refuse `what`, such as "5,000 readings", if it needs more bytes than the process can have."""
-    if sys.platform == "win32":  # which grows its page file instead
-        return
-    import resource
-
-    most = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        most = min(most, limit)
-    if needed > most:
-        raise LimitError(
-            f"{what} need about {needed / 1e9:.1f} GB of memory, and there are {most / 1e9:.1f}; "
-            "give fewer files"
-        )

@@ -12,6 +12,7 @@ ReferralCause = Literal[
     "rule",
     "switch",
     "changed-result",
+    "verdict",
     "error",
 ]
 

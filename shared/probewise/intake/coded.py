@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 from typing import Any, ClassVar, Self
 
 from pydantic import Field
@@ -45,6 +46,9 @@ class Observation(Message):
     order_id: Name | None = None
     observed_at: StatedTime | None = None
     issued_at: StatedTime | None = Field(None, description="When it was analysed or reported.")
+    senders_offset: int | None = Field(
+        None, gt=-1440, lt=1440, description="Minutes east of UTC, if no time_zone is set."
+    )
     instrument: str | None = None
     unusable: str | None = Field(None, description="Why it cannot count. Remove it in a repair.")
     id: Name | None = Field(None, description="The same for a second delivery.")
@@ -127,6 +131,14 @@ class Observation(Message):
         stated = {"unit": None, "unit_text": None, "issued_at": None}
         return self.model_copy(update={**stated, "value": earlier.value, "observed_at": time})
 
+    def in_senders_zone(self) -> Self:
+        if self.senders_offset is None:
+            return self
+        zone = timezone(timedelta(minutes=self.senders_offset))
+        times = {"observed_at": self.observed_at, "issued_at": self.issued_at}
+        local = {n: t for n, t in times.items() if isinstance(t, datetime) and not t.tzinfo}
+        return self.model_copy(update={n: t.replace(tzinfo=zone) for n, t in local.items()})
+
     def _known_spelling(self, attribute: Attribute, name: str) -> Any:
         """Return the value, or the category that it and its synonyms stand for."""
         if self.value is None or not attribute.categories:
@@ -205,6 +217,10 @@ class CodedResults(Address):
             return observation.with_value_of(earlier) if earlier else observation
 
         return self.model_copy(update={"observations": list(map(complete, self.observations))})
+
+    def in_senders_zone(self) -> Self:
+        observations = [each.in_senders_zone() for each in self.observations]
+        return self.model_copy(update={"observations": observations})
 
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:
         parts, skipped = [], []

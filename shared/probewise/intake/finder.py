@@ -46,7 +46,11 @@ class CaseFinder:
         elif message.references:
             case = self._with_reference(message, sender)
         else:
-            raise InputError("name the case by case_id, order_id or reference", field="case_id")
+            raise InputError(
+                "name the case by case_id, order_id or reference; in HL7 or FHIR, by its specimen "
+                "or its order",
+                field="case_id",
+            )
         _check_ids(message, case)
         if message.references:
             self._check_references(message, case, sender)

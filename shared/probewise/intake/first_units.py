@@ -7,8 +7,8 @@ from probewise.errors import InputError
 from probewise.store import first_units
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms import units
-from probewise.terms.problem import Attribute, Problem
-from probewise.wording import quoted, validated
+from probewise.terms.problem import Problem
+from probewise.wording import quoted
 
 
 class UnitsNotLoadedError(Exception):
@@ -31,8 +31,12 @@ class FirstUnits:
         self._by_problem: dict[str, dict[str, str]] = {}
 
     def admit(self, name: str, problem: Problem, results: Sequence[Result]) -> None:
-        """Raise if a result is in a second unit, and otherwise remember the units that are new."""
-        stated = {each.attribute: unit for each in results if (unit := _unit_of(problem, each))}
+        """Raise if a result is in a second unit, and otherwise remember the units that are new.
+
+        A preliminary result does not count, and so settles no unit.
+        """
+        counting = (each for each in results if each.status != "preliminary")
+        stated = {each.attribute: unit for each in counting if (unit := _unit_of(problem, each))}
         if not stated:
             return
         known = self._by_problem.get(name)
@@ -58,18 +62,13 @@ def _unit_of(problem: Problem, result: Result) -> str | None:
 def _check(problem: Problem, stated: dict[str, str], known: dict[str, str]) -> None:
     for attribute, unit in stated.items():
         first = known.get(attribute, unit)
-        if unit != first and not _is_same_unit(problem, first, unit):
+        if unit == first:
+            continue
+        require_unit_definitions()
+        if not units.are_one_unit(first, unit, problem):
             raise InputError(
                 f"is in {quoted(unit)}, but earlier values came in {quoted(first)}, and the "
                 "problem declares no unit to convert to; send that unit, or declare the one that "
                 "the model was trained in with `probewise problems set --unit`, and resubmit this",
                 field=attribute,
             )
-
-
-def _is_same_unit(problem: Problem, first: str, unit: str) -> bool:
-    require_unit_definitions()
-    try:
-        return units.converted(problem, validated(Attribute, {"unit": first}), 1.0, unit) == 1
-    except InputError:
-        return False

@@ -1,5 +1,6 @@
 """What outside systems send, and its translation into inputs under a problem's terms."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -41,20 +42,28 @@ def within_the_calendar(moment: date) -> date:
 
 
 def read_time(raw: object) -> date:
-    """Read a time in ISO 8601 as it is stated: with a zone, without one, or as only a date.
+    """Read a time as it is stated: with a zone, without one, or as only a date.
 
-    A number counts the seconds since 1970.
+    It is in ISO 8601, or in any spelling that a table may have. A number counts the seconds or the
+    milliseconds since 1970.
     """
     if isinstance(raw, date):
         return raw
+    text = str(raw).strip()[:100]
+    is_number = text.replace(".", "", 1).isdecimal()
     with suppress(ValueError):
-        return date.fromisoformat(str(raw).strip())
-    with suppress(ValueError):
-        if isinstance(raw, str) and not raw.strip().isdecimal():
-            return datetime.fromisoformat(raw.strip().upper())
-    with suppress(ValueError):
-        if len(str(raw).strip().partition(".")[0]) in (10, 13):  # seconds, or milliseconds
+        if re.fullmatch(r"\d{8}|\d{4}-\d\d-\d\d", text):
+            return date.fromisoformat(text)
+        if not is_number:
+            return datetime.fromisoformat(text.upper())
+        if len(text.partition(".")[0]) in (10, 13):
             return _ANY_TIME.validate_python(raw)
+    if isinstance(raw, str) and (not is_number or len(text) in (12, 14)):
+        from probewise.tables.times import one_as_iso  # which loads pandas
+
+        with suppress(InputError, ValueError):
+            iso = one_as_iso(text)
+            return datetime.fromisoformat(iso) if "T" in iso else date.fromisoformat(iso)
     raise ValueError("is not a time such as 2030-01-31T09:00:00+01:00")
 
 
@@ -195,7 +204,7 @@ class Address(Message):
     failed: list[Name] | None = Field(
         None,
         description="Given if the tester has failed the unit: the tests that it blames, if any. "
-        "Unless a value breaks a spec limit, the case then goes to a person.",
+        "The case then fails too, or goes to a person.",
     )
 
     @property
@@ -229,6 +238,10 @@ class Address(Message):
 
         `sent_before` gives an attribute's last one.
         """
+        return self
+
+    def in_senders_zone(self) -> Self:
+        """Return the message with its local times in the sender's zone, if it shows that."""
         return self
 
     def parts(self, problem: Problem) -> tuple[list[Self], list[str]]:

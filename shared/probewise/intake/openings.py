@@ -135,6 +135,7 @@ def _add_early_results(work: UnitOfWork, drafts: Sequence[_Draft], rows: list[He
                 received_at=instant(row.received_at),
                 results=[*each.results],
                 held=[*each.unread],
+                failed=each.failed,
             )
             opening.early = [*opening.early, early]
 

@@ -5,9 +5,10 @@ its name, and `NOT_KEPT` stands for its content. So the message stays held until
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
@@ -21,8 +22,9 @@ from probewise.intake.station_reports import StationReport
 from probewise.store import problems
 from probewise.store.access import Caller
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.terms.headings import read_columns
+from probewise.terms.headings import is_about_a_person, read_columns
 from probewise.terms.problem import Problem
+from probewise.terms.unit_spellings import is_unit
 from probewise.terms.values import folded, read_number
 from probewise.wording import validated
 
@@ -31,6 +33,7 @@ _FIELDS = {*AddressedResult.model_fields, *Opening.model_fields, *StationReport.
 _ENVELOPE = {"specversion", "id", "source", "type", "subject", "time", "datacontenttype"}
 _BY_NAME = ("values", "units", "unreadable")
 _MOST_MISSPELT = 20  # names in one message that are looked at, since that is slow
+_SHORTEST_MISSPELT = 4  # letters of a field's name; `pid` is no slip for `id`
 _LIKENESS = 0.75  # from which a name is taken for a misspelling, by difflib's ratio
 
 
@@ -98,9 +101,10 @@ def _message(body: Any, terms: Sequence[Problem]) -> Any:
     values, units = _table(body.get("values")), _table(body.get("units"))
     if values:
         kept["values"] = _values(values, units, terms, is_row=body.get("partial") is True)
-        for field in _BY_NAME[1:]:
-            if isinstance(body.get(field), dict):
-                kept[field] = _beside(body[field], values, kept["values"])
+    for field in _BY_NAME[1:]:
+        if isinstance(body.get(field), dict):
+            is_own = partial(_is_attribute, terms=terms)
+            kept[field] = _beside(body[field], values, _table(kept.get("values")), is_own)
     if body.get("value") is not None:
         name = str(body.get("attribute"))
         single = _values({name: body["value"]}, {name: body.get("unit")}, terms, is_row=False)
@@ -116,7 +120,7 @@ def _field(name: str, content: Any) -> Any:
         return content
     if name in _BY_NAME and isinstance(content, dict):
         return {key: _single(each) for key, each in content.items()}
-    is_plain = name in _FIELDS or _is_like(name, _FIELDS)
+    is_plain = name in _FIELDS or (len(name) >= _SHORTEST_MISSPELT and _is_like(name, _FIELDS))
     return _single(content) if is_plain and name not in _BY_NAME else content and NOT_KEPT
 
 
@@ -130,7 +134,9 @@ def _values(
     unknown = [name for name in values if not _is_attribute(name, terms)]
     misspelt = {n for n in unknown[:_MOST_MISSPELT] if _is_misspelt(n, values[n], terms)}
     private = {
-        n for n in unknown if not (n in misspelt or _is_measurement(values[n], units.get(n)))
+        n
+        for n in unknown
+        if is_about_a_person(n) or not (n in misspelt or _is_measurement(values[n], units.get(n)))
     }
     return {
         name: NOT_KEPT if name in private and value is not None else _single(value)
@@ -154,11 +160,18 @@ def _used_columns(problem: Problem, row: Mapping[str, Any], units: Mapping[str, 
 
 
 def _beside(
-    by_name: Mapping[str, Any], sent: Mapping[str, Any], kept: Mapping[str, Any]
+    by_name: Mapping[str, Any],
+    sent: Mapping[str, Any],
+    kept: Mapping[str, Any],
+    is_attribute: Callable[[str], bool],
 ) -> dict[str, Any]:
     """Keep the units or the reasons, except those of the values that have gone."""
     gone = {name for name in sent if kept.get(name, NOT_KEPT) == NOT_KEPT}
-    return {name: _single(each) for name, each in by_name.items() if name not in gone}
+    return {
+        name: _single(each) if name in sent or is_attribute(name) else NOT_KEPT
+        for name, each in by_name.items()
+        if name not in gone
+    }
 
 
 def _is_attribute(name: str, terms: Sequence[Problem]) -> bool:
@@ -185,7 +198,9 @@ def _is_like(name: str, known: Collection[str]) -> str | None:
 
 def _is_measurement(value: Any, unit: Any) -> bool:
     """Tell whether a value is a number with a unit or a fraction, which no patient's number is."""
-    return _is_number(value) and bool(unit or not read_number(value)[1].is_integer())
+    return _is_number(value) and bool(
+        is_unit(str(unit or "")[:60]) or not read_number(value)[1].is_integer()
+    )
 
 
 def _is_number(value: Any) -> bool:

@@ -17,7 +17,6 @@ from probewise.intake.first_units import FirstUnits, require_unit_definitions
 from probewise.intake.messages import Address
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed
 from probewise.intake.times import Timelines
-from probewise.intake.verdicts import unexplained_failure
 from probewise.store import inbox, orders, repeats
 from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity, Novelty
@@ -101,12 +100,14 @@ def store(work: UnitOfWork, messages: Sequence[Handled], *, as_one_input: bool =
     grouped = defaultdict(lambda: inputs.Results(results=[]))
     unread = holding.newly_unread(work, messages)
     for position, each in enumerate(messages):
-        if each.results or unread[position]:
+        if each.results or unread[position] or each.failed is not None:
             input_number = 0 if as_one_input else position
             actor, received_at = each.incoming.sender.actor, each.incoming.received_at
             given = grouped[input_number, each.destination, actor, received_at]
             given.results += each.results
             given.held += unread[position]
+            if each.failed is not None:
+                given.failed = [*(given.failed or []), *each.failed]
     new_inputs = []
     for (_, (case_id, problem, _), actor, received_at), given in grouped.items():
         assert case_id and problem  # noqa: PT018 - results are converted only once their case is found
@@ -145,6 +146,8 @@ def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted |
     problem = work.terms(case.problem, case.revision)
     if problem.has_units:
         require_unit_definitions()
+    if work.settings.zone_of(problem.time_zone) is None:
+        message = message.in_senders_zone()
 
     parts, skipped = message.completed(problem, partial(earlier.latest, case.id)).parts(problem)
     usable: list[_Usable] = []
@@ -160,15 +163,15 @@ def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted |
             unusable.append(_Unusable(part, error, part.attributes(problem)))
         else:
             usable.append(_Usable(part, results, part.identity(case, stated)))
-    is_held_whole = bool(unusable and incoming.held and message.is_applied_whole)
-    if message.failed is not None and not _attributes_of(unusable):
-        taken = [result for each in usable for result in each.results]
-        if doubt := unexplained_failure(problem, message.failed, taken):
-            unusable.append(_Unusable(message, doubt.error, [doubt.attribute]))
-    if is_held_whole:
-        errors = tuple(each.error for each in unusable)
-        unread = _attributes_of(unusable)
-        return Handled(incoming, message, Destination.of(case), errors=errors, unread=unread)
+    if unusable and incoming.held and message.is_applied_whole:
+        return Handled(
+            incoming,
+            message,
+            Destination.of(case),
+            errors=tuple(each.error for each in unusable),
+            unread=_attributes_of(unusable),
+            failed=message.failed,
+        )
     earlier.note(case.id, (result for each in usable for result in each.results))
     return _Converted(incoming, message, case, usable, unusable, problem, tuple(skipped))
 
@@ -224,5 +227,6 @@ def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Han
         skipped=converted.skipped,
         errors=tuple(each.error for each in unusable),
         unread=_attributes_of(unusable),
+        failed=None if repeated else converted.message.failed,
         unusable_part=converted.message.body_of([each.part for each in unusable]),
     )

@@ -97,6 +97,7 @@ class Handled(NamedTuple):
     skipped: tuple[str, ...] = ()  # codes that the case's problem does not use
     errors: tuple[ProbewiseError, ...] = ()
     unread: tuple[str, ...] = ()  # the attributes of the parts that cannot be used
+    failed: list[str] | None = None  # the tests that a tester blames, if its verdict is news
     unusable_part: Any = None  # JSON data to hold, if that is not the whole body
     awaits: tuple[str, ...] = ()  # references, if all that it lacks is its case
 

@@ -12,8 +12,12 @@ NOT_ORDERED: Blank = "not-ordered"
 UNOBTAINABLE: Blank = "unobtainable"
 
 
+def _letters(text: str) -> str:
+    return re.sub(r"[\s_*.-]+", "", folded(text))
+
+
 def _words(text: str) -> frozenset[str]:
-    return frozenset(word.strip() for word in text.split(","))
+    return frozenset(map(_letters, text.split(",")))
 
 
 _NOT_DONE = _words(
@@ -37,7 +41,7 @@ def blank_meant(text: str, *, among_numbers: bool) -> Blank | None:
 
     Return None for any other text.
     """
-    word = re.sub(r"[\s_*-]+", " ", folded(text).replace(".", "")).strip()
+    word = _letters(text)
     if word in _FAILED or (among_numbers and word in _FAILED_AMONG_NUMBERS):
         return UNOBTAINABLE
     if word in _NOT_DONE or (among_numbers and word in _NOT_DONE_AMONG_NUMBERS):

@@ -40,6 +40,7 @@ _FLAGGED = re.compile(
     rf"(?:{_FLAG} )?(?P<number>[^a-z]*?\d)(?: ?[(\[]?(?:{_FLAG}|(?<=[ (\[])[AN])[)\]]?){{0,2}}",
     re.IGNORECASE,
 )
+_ONE_LETTER = re.compile(r".*\d ?([hHlLAN])")
 # One number and no word before it, as in "~5.5", "(3.2)", "45y" or "5.1 ± 0.2", but not "2nd".
 _ABOUT_A_NUMBER = re.compile(r"\W*(?P<number>\d+(?:[.,]\d+)?)(?!st|nd|rd|th)(?:\D*| ?(?:±|\+/-).*)")
 
@@ -135,7 +136,7 @@ class Column:
     def _readings(self) -> dict[str, Readings]:
         """The readings of each text that is not a blank among numbers. A word has none."""
         return {
-            text: _readings_without_flag(text) or readings(split_unit(text)[0])
+            text: readings_without_flag(text) or readings(split_unit(text)[0])
             for text in self._odd
             if not self._blank(text, among_numbers=True)
         }
@@ -181,14 +182,28 @@ class Column:
     def row_numbers(self) -> NDArray[np.intp]:
         return np.concatenate(self._row_numbers)
 
-    def units(self) -> NDArray[np.object_] | None:
+    def units(self, *, are_flags_units: bool = False) -> NDArray[np.object_] | None:
         """Return the unit that each cell is written with, or None if no cell has one."""
-        if all(map(_readings_without_flag, self._readings)):
+        if not are_flags_units and all(map(readings_without_flag, self._readings)):
             return None
         units = np.full(self._size, None, object)
         for text in self._readings:  # beside "500 mL", the L of "2.9 L" is no flag
-            units[self._odd[text]] = None if readings(text) else split_unit(text)[1]
+            if not readings(text):
+                units[self._odd[text]] = split_unit(text)[1] or self.flag_like_units.get(text)
         return units
+
+    @cached_property
+    def flag_like_units(self) -> dict[str, str]:
+        """The letter that ends each cell such as "2.9 L", and is both a flag and a unit."""
+        endings = ((text, _ONE_LETTER.fullmatch(text)) for text in self._readings)
+        return {text: end[1] for text, end in endings if end and readings_without_flag(text)}
+
+    @property
+    def is_all_flagged_alike(self) -> bool:
+        """Whether every number ends in one and the same of `flag_like_units`."""
+        has_plain = any(np.isfinite(each).any() for each in self._plain)
+        letters = {self.flag_like_units.get(text) for text in self._readings}
+        return not has_plain and len(letters) == 1 and None not in letters
 
     def _refusal(self, text: str, position: int, why: str) -> InputError:
         where = f"row {self.row_numbers[position]}, column {quoted(self.name)}"
@@ -269,7 +284,7 @@ class Column:
         return column
 
 
-def _readings_without_flag(text: str) -> Readings:
+def readings_without_flag(text: str) -> Readings:
     """Read a number, dropping any flag.
 
     A lab's flag beside a number, as in "6.2 H", says nothing that the number does not.

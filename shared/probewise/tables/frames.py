@@ -202,7 +202,7 @@ class Cells(NamedTuple):
 
 def encode_frame(problem: Problem, frame: pd.DataFrame) -> Cells:
     if absent := [name for name in problem.attributes if name not in frame.columns]:
-        raise InputError(f"the table has no column {listed(absent)}; NaN stands for unknown")
+        raise InputError(f"the table has no column {listed(absent)}; add it, even if it is blank")
     shape, units = (len(frame), len(problem.attributes)), units_of(frame)
     cells = Cells(np.empty(shape), *(np.zeros(shape, kind) for kind in (np.int8, bool, bool)))
     parts: list[NDArray[Any]] = [cells.values, cells.sides, cells.empty, cells.failed]

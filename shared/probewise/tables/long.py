@@ -208,7 +208,7 @@ def _used_columns(
         if varies and not has_repeats and all(map(is_moment, distinct[:_TIMES_TO_JUDGE_BY])):
             varies = False  # times only tell which of two results counts
         unused.append(Unused(name, distinct, varies))
-    refuse_unless_harmless(unused, results)
+    refuse_unless_harmless(unused, results, beside_results=True)
     notes += [f"Column {quoted(each.name)} has no price, and is passed over." for each in unused]
     return used
 

@@ -1,6 +1,8 @@
 """Brings all the values of an attribute into one unit, wherever the table states theirs."""
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probewise.errors import InputError
 from probewise.tables.blanks import UNOBTAINABLE
@@ -18,7 +20,7 @@ def in_one_unit(
 
     `stated` is the unit of the whole column, or of each row. A cell may also have its own.
     """
-    own = column.units() if column.is_numeric else None
+    own = _units_in_cells(column, stated, layout) if column.is_numeric else None
     if not column.is_numeric or (own is None and stated is None):
         return values, None
     declared = layout.declared(column.name).unit
@@ -49,6 +51,30 @@ def in_one_unit(
         rows = (units == unit).to_numpy()
         values[rows] = _converted(column.name, values[rows], unit, target, layout)
     return values, target
+
+
+def _units_in_cells(
+    column: Column, stated: pd.Series | str | None, layout: Layout
+) -> NDArray[np.object_] | None:
+    """Return the cells' own units, and decide whether the L of "2.9 L" is a unit or a flag."""
+    own = column.units()
+    if own is not None or stated is not None:
+        return own
+    declared = layout.declared(column.name)
+    for text, letter in column.flag_like_units.items():
+        try:
+            is_other_scale = converted(layout.problem, declared, 1, letter) != 1
+        except InputError:
+            continue
+        if column.is_all_flagged_alike:
+            return column.units(are_flags_units=True)
+        if is_other_scale:
+            raise InputError(
+                f"{quoted(text)} may have a flag or a unit; write it in {declared.unit}, without "
+                "the letter",
+                field=f"column {quoted(column.name)}",
+            )
+    return None
 
 
 def _agreeing(name: str, own: pd.Series, stated: pd.Series, layout: Layout) -> pd.Series:

@@ -211,7 +211,10 @@ def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataF
         by_case[key] = case_ids(by_case[key].fillna(""))
         by_case = by_case.drop_duplicates()
         if (twice := by_case[key].duplicated()).any():
-            raise InputError(f"row {twice.idxmax()} contradicts an earlier row of its case")
+            raise InputError(
+                f"row {twice.idxmax()} contradicts an earlier row of its case; if it differs "
+                "only in a column that is not needed, leave that out with --ignore"
+            )
     with naming(path):
         in_both = layout.ignored.matching(grid.header)
         rest = [name for name in layout.ignore if name not in own or name in in_both]
@@ -220,7 +223,10 @@ def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataF
         ids = case_ids(table[in_first].fillna(""))
     with naming(labels):
         if both := set(map(folded, by_case.columns.drop(key))) & set(map(folded, table)):
-            raise InputError(f"the table has a column {listed(sorted(both))} too; keep one")
+            raise InputError(
+                f"the table has a column {listed(sorted(both))} too; remove one, or leave both "
+                "out with --ignore"
+            )
         if not ids.isin(by_case[key]).any():
             raise InputError(
                 f"it names none of the table's cases: it has {quoted(by_case[key].iloc[0])}, and "

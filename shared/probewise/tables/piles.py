@@ -19,6 +19,10 @@ def piles_in(column: Floats) -> list[float]:
     A column may have several, such as 7777 for "refused" and 9999 for "unknown".
     """
     distinct, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    if len(distinct) >= _LEAST_OTHERS + 2 * _MOST_CODES:  # an odd typing error must not hide one
+        is_kept = counts > 1
+        is_kept[_MOST_CODES:-_MOST_CODES] = True
+        distinct, counts = distinct[is_kept], counts[is_kept]
     above = _piles_at_the_top(distinct, counts, 1)
     rest = slice(len(distinct) - len(above))
     below = _piles_at_the_top(-distinct[rest][::-1], counts[rest][::-1], -1)
@@ -36,7 +40,8 @@ def _piles_at_the_top(rising: Floats, counts: Indices, sign: int) -> list[float]
         codes = [code + 0.0 for code in (sign * rising[first:]).tolist()]
         if all(_USUAL_CODE.fullmatch(f"{code:.12g}") for code in codes):
             are_the_only_negatives = sign < 0 and rising[first - 1] <= 0 and first >= _LEAST_OTHERS
-            if are_the_only_negatives or gap > span * _FAR:
+            is_long = first >= _LEAST_OTHERS and min(map(abs, codes)) > 100  # 99 is often real
+            if are_the_only_negatives or gap > span * (1 if is_long else _FAR):
                 return codes
         elif first >= _LEAST_OTHERS and counts[first:].min() > 1 and gap > span * _FAR:
             return codes

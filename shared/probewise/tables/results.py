@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,8 @@ from probewise.tables.spreadsheet import check_ids
 from probewise.tables.stdf.table import read_stdf_results
 from probewise.tables.table import holds_records
 from probewise.tables.times import as_iso, is_moment
-from probewise.tables.unused import Unused, is_about_a_person, refuse_unless_harmless
-from probewise.terms.headings import read_columns
+from probewise.tables.unused import Unused, refuse_unless_harmless
+from probewise.terms.headings import is_about_a_person, names_units, read_columns
 from probewise.terms.problem import Problem
 from probewise.terms.unit_spellings import split_unit
 from probewise.terms.values import category_text, folded
@@ -40,7 +40,6 @@ from probewise.wording import listed, quoted
 _NAMING = ("case_id", "order_id", "reference")
 _ABOUT = ("problem", "status", "id", "observed_at", "instrument")
 _LONG = ("attribute", "value", "unit")
-_UNITS = re.compile(r"units?|uom", re.IGNORECASE)
 _NOT_MEASURED_YET = ("", "final", "preliminary", "pending", "registered", "ordered")
 
 Messages = list[tuple[int, dict[str, Any]]]
@@ -111,6 +110,8 @@ def _messages(grid: Grid, layout: ResultsLayout, problems: Sequence[Problem]) ->
     for name in naming_columns:
         check_ids((row[name] for _, row in rows), name)
 
+    if is_long:
+        rows = _rows_to_send(rows, fields["attribute"], ignored, problems, grid.notes)
     cells = {name: {row[name] for _, row in rows} for name in others}
     if is_long:
         measured = [fields.pop("value")]
@@ -161,7 +162,34 @@ def _messages(grid: Grid, layout: ResultsLayout, problems: Sequence[Problem]) ->
                 f"row {number} has the status {quoted(about['status'])}, but no value to show "
                 "which test that is for; use the columns attribute and value, or remove the row"
             )
-    return messages
+    return _oldest_first(messages)
+
+
+def _rows_to_send(
+    rows: _Rows, column: str, ignored: Ignored, problems: Sequence[Problem], notes: list[str]
+) -> _Rows:
+    """Drop the rows whose test is ignored, or is a patient's name or number."""
+    unsent = {
+        test
+        for test in {category_text(row[column]) for _, row in rows}
+        if ignored.covers(test)
+        or (is_about_a_person(test) and not any(p.attribute_coded(test) for p in problems))
+    }
+    notes += [f"The rows for {listed(sorted(unsent))} are not sent."] if unsent else []
+    return [(number, row) for number, row in rows if category_text(row[column]) not in unsent]
+
+
+def _oldest_first(messages: Messages) -> Messages:
+    """Sort messages by their times, if all have one of the same kind.
+
+    The service does not believe a time in the future, and then goes by the order of arrival.
+    """
+    if not all("observed_at" in message for _, message in messages):
+        return messages
+    times = {number: datetime.fromisoformat(each["observed_at"]) for number, each in messages}
+    if len({time.tzinfo is None for time in times.values()}) > 1:
+        return messages
+    return sorted(messages, key=lambda each: times[each[0]])
 
 
 def _fields(header: list[str], layout: ResultsLayout) -> dict[str, str]:
@@ -176,7 +204,7 @@ def _fields(header: list[str], layout: ResultsLayout) -> dict[str, str]:
     if not chosen and folded(layout.reference_column) in map(folded, header):
         chosen["reference"] = column_named(layout.reference_column, header)
     is_long = layout.long or {"attribute", "value"} <= named.keys()
-    if is_long and (units := list(filter(_UNITS.fullmatch, header))):
+    if is_long and (units := list(filter(names_units, header))):
         named.setdefault("unit", units[0])
     if layout.time:
         named.pop("observed_at", None)
@@ -200,6 +228,7 @@ def _refuse_unless_harmless(cells: dict[str, set[Cell]], unused: Collection[str]
     refuse_unless_harmless(
         (Unused(name, cells[name], varies=len(cells[name]) > 1) for name in unused),
         [name for name in cells if name not in unused],
+        beside_results=True,
     )
 
 
@@ -213,7 +242,7 @@ def _units_in_first_row(rows: _Rows, naming: list[str], measured: list[str]) -> 
         for name, text in texts.items()
         if folded(text) not in MISSING | MISSING_NUMBER
     }
-    names_a_case = any(name in filled and not _UNITS.fullmatch(filled[name]) for name in naming)
+    names_a_case = any(name in filled and not names_units(filled[name]) for name in naming)
     units = {name: filled[name] for name in measured if filled.get(name)}
     return {} if names_a_case or any(map(readings, units.values())) else units
 

@@ -1,7 +1,7 @@
 """Dates and times in a table. They put cases in order, and are never attributes by accident."""
 
 import re
-from datetime import date, time
+from datetime import UTC, date, datetime, time
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ _DATES = (
 )
 _MOMENT = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATES)})(?:[t ,]+{_CLOCK})?|{_CLOCK}")
 _DAY_AND_MONTH = re.compile(rf"(?<![\d:./-])(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}(?!\d)")
+_ALL_SHORT = re.compile(r"^(\d\d)[-/](\d\d?)[-/](\d\d)(?!\d)")
 _ZONED = re.compile(rf":\d\d(?:[.,]\d+)?(?: ?[ap]m)? ?{_ZONE}$")
 _COMPACT = re.compile(
     r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
@@ -79,6 +80,10 @@ def as_iso(column: pd.Series, day_first: bool | None) -> list[str]:
     return [texts[code] for code in times.codes]
 
 
+def one_as_iso(text: str) -> str:
+    return as_iso(pd.Series([text], dtype=object, name="time"), None)[0]
+
+
 class _Times:
     """The different times of a column, of which `codes` gives each row's."""
 
@@ -100,6 +105,7 @@ class _Times:
     def possible_day_first(self) -> list[bool]:
         parts = self.texts.str.extract(_DAY_AND_MONTH).astype(float)
         first, second = parts.T.to_numpy()
+        self._refuse_if_the_year_may_be_first()
         if (first > 12).any() and (second > 12).any():
             other = quoted(self._written[np.argmax(second > 12)])
             raise self.refusal(
@@ -111,6 +117,19 @@ class _Times:
             self.texts[~np.isnan(first)].str.contains(r"\d\.\d+\.").all()
         )  # only ever day first
         return [True] if (first > 12).any() or has_points else [True, False]
+
+    def _refuse_if_the_year_may_be_first(self) -> None:
+        """Refuse dates such as 26-11-30, unless their last number looks more like the year.
+
+        A year changes less than a day does. If neither changes, it is the nearer to the present.
+        """
+        first, month, last = self.texts.str.extract(_ALL_SHORT).astype(float).T.to_numpy()
+        if not ((month <= 12) & (last >= 1) & (last <= 31)).all():
+            return
+        year = datetime.now(UTC).year % 100
+        as_year = [(np.ptp(each), np.abs(each - year).max()) for each in (first, last)]
+        if as_year[0] < as_year[1]:
+            raise self.refusal(0, "could have the year first or last; write it with four digits")
 
     def clocks(self, day_first: bool) -> pd.Series:
         """Read the times in UTC. One without a zone is read as if that were its zone."""

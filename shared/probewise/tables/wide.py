@@ -7,6 +7,7 @@ import pandas as pd
 
 from probewise.config.caps import enforce
 from probewise.tables.blanks import blank_meant
+from probewise.tables.column import readings_without_flag
 from probewise.tables.grid import Cell, Grid, Row
 from probewise.tables.layout import Layout, in_batches
 from probewise.tables.long import refuse_if_long
@@ -88,8 +89,8 @@ def _units_in_first_row(header: list[str], head: list[Row], layout: Layout) -> d
             continue
         filled = [text for text in below if folded(text) not in no_unit]
         is_numeric = 2 * sum(bool(readings(text)) for text in filled) > len(filled)
-        is_a_value = folded(first) in map(folded, below) or readings(first) or is_error(first)
-        if is_a_value or blank_meant(first, among_numbers=True):
+        is_a_value = folded(first) in map(folded, below) or readings_without_flag(first)
+        if is_a_value or is_error(first) or blank_meant(first, among_numbers=True):
             return {}
         if folded(name) in layout.descriptions:
             if folded(name) == folded(layout.label or ""):

@@ -7,14 +7,19 @@ from typing import NamedTuple
 
 from probewise.terms.problem import Problem
 from probewise.terms.unit_spellings import is_unit
-from probewise.terms.values import COMPARATORS
+from probewise.terms.values import COMPARATORS, folded
 from probewise.wording import quoted
 
 _LONGEST = 200  # of a name or a unit; the patterns are slow on much longer text
-_WITH_UNIT = re.compile(r"(.+?) ?(?:\((.+)\)|\[(.+)\])")
-_UNIT = re.compile(r"units?|uom", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"(.+?) ?(?:\((.+)\)|\[(.+)\]|,? (\S*[/%]\S*))")
+UNIT_HEADING = "units?|uom"
 _UNIT_OF = re.compile(
-    rf"(.+?)[ _.(\[-]*(?:{_UNIT.pattern})[)\]]?|(?:{_UNIT.pattern})[ _.-]+(.+)", re.IGNORECASE
+    rf"(.+?)[ _.(\[-]*(?:{UNIT_HEADING})[)\]]?|(?:{UNIT_HEADING})[ _.-]+(.+)", re.IGNORECASE
+)
+_OF_A_PERSON = re.compile(
+    r"(patient|pt|first|last|given|family|full) ?name|(sur|fore)name|date of birth|birth ?date|dob"
+    r"|mrn|(patient|nhs|hospital|medical record) (id|no|number)|address|(tele)?phone|e ?mail"
+    r"|pid|ssn"
 )
 
 
@@ -22,6 +27,21 @@ class Column(NamedTuple):
     name: str  # the attribute's own, unless another column claims that too
     unit: str | None
     doubt: str | None = None  # why the value must be held
+
+
+def in_words(heading: str) -> str:
+    """Write a heading such as `DilutionFactor` or `DILUTION_FACTOR` as plain words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", heading)
+    return " ".join(re.split(r"[\W_]+", folded(spaced))).strip()
+
+
+def is_about_a_person(heading: str) -> bool:
+    """Tell whether a heading is that of a patient's name or number, which changes no result."""
+    return bool(_OF_A_PERSON.fullmatch(in_words(heading[:_LONGEST])))
+
+
+def names_units(heading: str) -> bool:
+    return bool(re.fullmatch(UNIT_HEADING, heading, re.IGNORECASE))
 
 
 def read_columns(
@@ -42,7 +62,7 @@ def read_columns(
             beside[name] = text
         elif column := _with_unit(problem, heading):
             columns[heading] = column
-        elif _UNIT.fullmatch(heading) and is_unit(text):  # not a ward
+        elif names_units(heading) and is_unit(text):  # not a ward
             unnamed.append(text)
         else:
             skipped.append(heading)
@@ -72,8 +92,9 @@ def _with_unit(problem: Problem, heading: str) -> Column | None:
     name = problem.attribute_coded(match[1]) if match else None
     if not (match and name and problem.attributes[name].kind == "number"):
         return None
-    unit = match[2] or match[3]
-    return Column(name, unit) if problem.attributes[name].unit or is_unit(unit) else None
+    unit, is_bracketed = match[2] or match[3] or match[4], not match[4]
+    is_meant = is_unit(unit) or (is_bracketed and problem.attributes[name].unit)
+    return Column(name, unit) if is_meant else None
 
 
 def _with_unnamed_unit(

@@ -12,8 +12,8 @@ _MOST_READINGS = 64
 _COUNTS = {  # as in K/uL
     r"(?i:k|thou\w*|ths?|tsd)": "10*3",
     r"(?i:m|mill?|millions?|mio)": "10*6",
-    r"G|(?i:giga|gpt|billions?)": "10*9",
-    r"T|(?i:tera|tpt)": "10*12",
+    r"GI?|(?i:giga|gpt|billions?)": "10*9",
+    r"TI?|(?i:tera|tpt)": "10*12",
 }
 _VOLUME = r"(?i:(?:mc|[dcmunpf])?l|[cm]m3|cc|cu?mm)"
 _REWRITES = [
@@ -33,7 +33,7 @@ _REWRITES = [
     (r"^(\w?g)%$", r"\1/dL"),
 ]
 _WORD = re.compile(r"([A-Za-z]*\[.*?\]|(?i:cmh2o)|[A-Za-z°Å]+|‰)")
-_UNIT = re.compile(r"(?=.*(?:[^\W\d_]|[%‰°$€£¥]))[^-+,.].{0,59}")
+_UNIT = re.compile(r"(?!(?i:n/a)$)(?=.*(?:[^\W\d_]|[%‰°$€£¥]))[^-+,.].{0,59}")
 _QUANTITY = re.compile(
     r"(?P<number>\W{0,4}\d(?:[\d.,']| \d{3}\b){0,30}(?:[eE][-+]?\d+)?)"
     r" ?(?P<unit>[^\d\s].*|(?<= )10\D.*)"
@@ -45,8 +45,10 @@ _SIGNS = str.maketrans(
 )
 
 LOGARITHM = "log"
+KINDS_OF_CELL = {"wbc": "wbcs?|leu[ck]ocytes", "rbc": "rbcs?|erythrocytes", "plt": "platelets"}
 _QUALIFIERS = {  # those that are also written without braces, and their other spellings
-    "cells": r"cells?|[wr]bcs?|leu[ck]ocytes|erythrocytes|platelets",
+    "cells": r"cells?",
+    **KINDS_OF_CELL,
     "copies": r"copies|cop|cp",
     "creat": r"crea(?:t|tinine?)?",
     LOGARITHM: r"log ?(?:10)?|lg",
@@ -126,6 +128,8 @@ def _without_qualifiers(text: str) -> tuple[str, frozenset[str]]:
         return "1" if text[: match.start()].endswith("/") else ""
 
     rest = _QUALIFIER.sub(take, text).strip()
+    if not found.isdisjoint(KINDS_OF_CELL):
+        found.add("cells")
     return rest or "1", frozenset(found - {"#", "count"})
 
 

@@ -43,7 +43,9 @@ _SPELLINGS = {
     "deg": "°",
     "Cel": "°C degC",
     "[degF]": "°F degF",
-    "mm[Hg]": "mmHg",
+    "mm[Hg]": "mmHg Torr",
+    "kcal": "Cal",
+    "(N.m)": "Nm",
     "cm[H2O]": "cmH2O",
     "%": "pct percent",
     "[ppth]": "‰",
@@ -52,7 +54,8 @@ _SPELLINGS = {
     "[arb'U]": "AU",
     "dBm": "dBm",
     **{f"[{name}]": name for name in ("pH", "psi", "ppm", "ppb", "CFU", "PFU", "HPF", "LPF")},
-    **{f"{prefix}[IU]": f"{prefix}IU" for prefix in ("", "M", "k", "m", "u")},
+    "M[IU]": "MIU",
+    **{f"{prefix}[IU]": f"{prefix}IU {prefix}UI {prefix}IE" for prefix in ("", "k", "m", "u")},
     **{f"({prefix}mol/L)": f"{prefix}M" for prefix in "munp"},  # molar
     **{f"{prefix}By": f"{prefix}byte" for prefix in ("", "k", "M", "G", "T", "Ki", "Mi", "Gi")},
 }

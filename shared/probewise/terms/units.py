@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from probewise.errors import UnknownValueError
 from probewise.terms.problem import Attribute, Problem
-from probewise.terms.unit_spellings import LOGARITHM, Spelling, spelling_of
+from probewise.terms.unit_spellings import KINDS_OF_CELL, LOGARITHM, Spelling, spelling_of
 from probewise.wording import quoted
 
 _RATIOS = ("[ppth]", "[ppm]", "[ppb]", "[pptr]", "[pi]")
 # These say what is counted or referred to, and never change the number.
 _HARMLESS = {"cells", "copies", "creat", "beats", "breaths", "hb", "hba1c", "ratio", "total"}
+_HARMLESS.update(KINDS_OF_CELL)
 # These do change it, but a sender who leaves one out is taken to mean the declared one.
 _OFTEN_LEFT_OUT = {"feu", "ddu"}
 # What has the dimension of something else, and yet is another quantity: rad/s is not Hz.

@@ -19,6 +19,7 @@ COMPARATORS = {"=": "", "=<": "<=", "≤": "<=", "≦": "<=", "=>": ">=", "≥":
 """The signs that may stand before a number, and how each is stored."""
 
 _COMPARATOR = re.compile(r"([<>]=|=[<>]|[<>=≤≦≥≧])?\s*(.*)", re.DOTALL)
+_IN_WORDS = re.compile(r"^(?:(?P<less>less)|greater|more) than ", re.IGNORECASE)
 _POWER = re.compile(r"(?:(?<=[\d.]) ?[x*\u00d7\u00b7] ?|^)10(?:\^|\*\*)([+-]?\d+)$", re.IGNORECASE)
 _SUPERSCRIPT = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -53,7 +54,9 @@ def split_comparator(text: str) -> tuple[str, str]:
     The comparator is empty for a plain number. Digits, signs and powers of ten come back in their
     plain forms, such as "-1.2e3".
     """
-    match = _COMPARATOR.match(text.strip() if text.isascii() else _in_ascii(text.strip()))
+    text = text.strip() if text.isascii() else _in_ascii(text.strip())
+    text = _IN_WORDS.sub(lambda words: "<" if words["less"] else ">", text)
+    match = _COMPARATOR.match(text)
     assert match  # both groups may be empty
     rest = _POWER.sub(lambda power: f"{'' if power.start() else 1}e{power[1]}", match[2])
     return COMPARATORS.get(match[1], ""), rest

@@ -28,6 +28,15 @@ def test_a_failed_part_names_its_failures_even_if_they_are_not_posted(tmp_path):
     ]
 
 
+def test_only_a_retest_with_a_verdict_replaces_a_failure(tmp_path):
+    retest, aborted, failed, no_verdict = 1, 4, 8, 16
+    log = Writer().part(1, 5, flags=failed).part(1, 5, flags=retest | no_verdict)
+    log.part(2, 5, flags=failed | aborted).part(3, 11).part(3, flags=retest)
+    first, _, broken_off, passed_since = messages_of(tmp_path, log)
+    assert (first["failed"], broken_off["failed"]) == ([], [])
+    assert ("failed" in passed_since, list(passed_since["unreadable"])) == (False, ["1 t"])
+
+
 def test_a_failure_that_its_value_does_not_show_is_held(tmp_path):
     log = Writer().part(1, 5).pir().ptr(1, 5, "t", (0, 4), flags=FAILED).prr(2, flags=8)
     [_, message] = messages_of(tmp_path, log)
@@ -79,9 +88,9 @@ def test_a_part_that_its_tester_failed_never_passes_whatever_it_failed_for(
     assert service.settled(cases[4]["id"])["label"] == "PASS"
     log = Writer().part(1, 5, 5).part(2, 11, 5).part(3, 5, 11).part(4, 5, flags=8).part(5, flags=8)
     (tmp_path / "new.stdf").write_bytes(log.closed())
-    done = service.command("results", "post", tmp_path / "new.stdf", "--problem", name)
-    assert "the tester failed this unit for '2 t', but none of its values" in done.stdout
+    service.command("results", "post", tmp_path / "new.stdf", "--problem", name)
     ended = [service.settled(case["id"]) for case in cases]
+    assert ended[2]["summary"].startswith("The tester failed this unit for '2 t'")
     assert [case["label"] or case["status"] for case in ended] == [
         "PASS",
         "FAIL",

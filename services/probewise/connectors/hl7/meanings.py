@@ -46,26 +46,26 @@ def _only(codes: str, meaning: str) -> _Coded:
     return _Coded(code_set(codes), meaning)
 
 
-_NOT_TO_ADD = "may mean that the result is not to be added"
+_ACTION = _only("A U X S AD UP UC", "may mean that the result is not to be added")
 _UNFIT = "may mean that the specimen was unfit"
 _CODED: dict[str, dict[int, _Coded]] = {
-    "ORC": {35: _only("A U X S AD UP UC", _NOT_TO_ADD)},
+    "ORC": {35: _ACTION},
     "OBR": {
         11: _only("A G L O P R S N", "is no known action on a patient's specimen"),
-        55: _only("A U X S AD UP UC", _NOT_TO_ADD),
+        55: _ACTION,
     },
     "OBX": {
         22: _only("EVN", "means that this is not something that was observed"),
         29: _only("RSLT QST SCI", "is no known type of observation"),
-        31: _only("A U X S AD UP UC", _NOT_TO_ADD),
+        31: _ACTION,
         32: _only("", "gives a reason why there is no value, although there is one"),
     },
     "SPM": {
         21: _only("", "rejects the specimen"),
-        22: _only("E G F", _UNFIT),
+        22: _only("E G F LA12432-3", _UNFIT),
         23: _only("P A", _UNFIT),
         24: _Coded(SOUND_SPECIMEN, _UNFIT),
-        35: _only("A U X S AD UP UC", _NOT_TO_ADD),
+        35: _ACTION,
     },
     "SAC": {
         40: _only("", "tells of a contaminant"),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, tzinfo
+from datetime import date, datetime, timedelta
 
 from probewise.cases.events import ResultStatus
 from probewise.connectors.doubts import Doubt, apply_flags, set_unit, states_a_value
@@ -74,14 +74,20 @@ def read_times(
     obx: Segment,
     collected: Sequence[Source],
     reported: Sequence[Source],
-    zone: tzinfo | None,
+    header: Segment,
+    *,
+    is_latest_run: bool,
 ) -> None:
-    """Give an observation the times of its OBX, or else those of its order or its specimen."""
+    """Give an observation the times of its OBX, or else those of its order or its specimen.
+
+    The times of the report and of the message are only those of a test's latest run.
+    """
+    sent = time_in(header.get(7))
 
     def first_of(sources: Sequence[Source]) -> date | None:
         for segment, field in sources:
             if text := segment.get(field):
-                if (time := time_in(text, zone)) is None:
+                if (time := time_in(text)) is None:
                     why = f"{segment.name}-{field} is not a time or a date, such as 203001310900"
                     observation.unusable = observation.unusable or why
                 return time
@@ -89,7 +95,11 @@ def read_times(
 
     if obx.get(11).upper() not in _REVIEWED:
         observation.observed_at = first_of([(obx, 14), *collected])
-        observation.issued_at = first_of([(obx, 19), *reported])
+        observation.issued_at = first_of([(obx, 19), *(reported if is_latest_run else ())])
+        if is_latest_run:
+            observation.issued_at = observation.issued_at or sent
+    if isinstance(sent, datetime) and (offset := sent.utcoffset()) is not None:
+        observation.senders_offset = offset // timedelta(minutes=1)
 
 
 def _read_unit(obx: Segment, observation: Observation) -> None:

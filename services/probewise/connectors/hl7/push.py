@@ -40,8 +40,7 @@ async def send(services: Services, subscriber: WebhookRow, due: DeliveryRow) -> 
         return DeliveryAttempt("pending", type(error).__name__)
     except InputError as error:
         return DeliveryAttempt("pending", str(error))
-    msa = _acknowledgement(answer)
-    code, text = msa.get(1).upper()[:2], msa.get(3)[:200]
+    code = _acknowledgement(answer).get(1).upper()[:2]  # its free text may name the patient
     refusals = filter(None, map(refusal_in, groups))
     if due.type == ORDER and (refusal := next(refusals, None)):
         _end_order(services, due, answer[0], refusal)
@@ -50,10 +49,10 @@ async def send(services: Services, subscriber: WebhookRow, due: DeliveryRow) -> 
         return DeliveryAttempt("delivered", f"ACK {code}")
     rejections = 1 + sum(" ACK " in attempt for attempt in due.attempts)
     is_final = code == "AE" or rejections >= _MOST_REJECTIONS
+    refusal = refusal_by_code(answer) or "The lab system did not accept it."
     if due.type == ORDER and is_final:
-        refusal = refusal_by_code(answer) or "The lab system did not accept it."
         _end_order(services, due, answer[0], refusal)
-    return DeliveryAttempt("failed" if is_final else "pending", f"ACK {code} {text}".strip())
+    return DeliveryAttempt("failed" if is_final else "pending", f"ACK {code} {refusal}")
 
 
 def _message(services: Services, due: DeliveryRow, route: Route) -> str | None:

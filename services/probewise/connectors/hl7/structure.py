@@ -15,7 +15,6 @@ from probewise.connectors.hl7.meanings import (
 )
 from probewise.connectors.hl7.observations import NO_RESULT, codes_in, observation_of, read_times
 from probewise.connectors.hl7.syntax import UNDECODED, Segment
-from probewise.connectors.hl7.times import offset_in
 from probewise.errors import InputError
 from probewise.intake.coded import Observation
 from probewise.wording import quoted
@@ -173,7 +172,7 @@ class OrderGroup:
         self, places_and_statuses: list[tuple[int, str]], are_results: bool
     ) -> Iterator[tuple[Observation, list[Doubt]]]:
         """Read some OBX, each with its doubts. An order's status is only about its results."""
-        zone = offset_in(self.header.get(7))  # the standard makes it that of the whole message
+        reported = [(self.obr, 22)] if self.obr else []
         collected = [(self.obr, 7), (self.obr, 8)] if self.obr else []
         collected += [(each, 17) for each in self.specimens if each.name == "SPM"]
         codes = Counter(self.results[place].raw(3) for place, _ in places_and_statuses)
@@ -181,9 +180,8 @@ class OrderGroup:
         for place, status in places_and_statuses:
             obx = self.results[place]
             observation, doubts = observation_of(obx, status)
-            # A report's time is that of its latest run, if it lists several.
-            reported = [(self.obr, 22)] if self.obr and codes[obx.raw(3)] == 1 else []
-            read_times(observation, obx, collected, reported, zone)
+            is_alone = codes[obx.raw(3)] == 1
+            read_times(observation, obx, collected, reported, self.header, is_latest_run=is_alone)
             if states_a_value(observation):
                 is_final = are_results and observation.status != "preliminary"
                 own = [obx, *self.details.get(place, ())]

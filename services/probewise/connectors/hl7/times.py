@@ -1,17 +1,17 @@
 """HL7's times, which may lack an offset or be only a date."""
 
 import re
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime
 
 from probewise.intake.messages import read_time, within_the_calendar
 
 _TIME = re.compile(r"(\d{8})(?:(\d\d)(\d\d)?(\d\d(?:\.\d+)?)?)?([+-]\d\d(?::?\d\d)?|Z)?", re.ASCII)
 
 
-def time_in(text: str, zone: tzinfo | None = None) -> date | None:
+def time_in(text: str) -> date | None:
     """Parse a time or a date, or return None if `text` is neither.
 
-    A time without an offset is in `zone`, or else stays local. Some senders write ISO 8601.
+    A time without an offset stays local. Some senders write ISO 8601.
     """
     if found := _TIME.fullmatch(text):
         day, hour, minute, second, offset = found.groups()
@@ -19,16 +19,9 @@ def time_in(text: str, zone: tzinfo | None = None) -> date | None:
     elif not re.match(r"\d{4}-\d\d-", text):
         return None
     try:
-        time = within_the_calendar(read_time(text))
+        return within_the_calendar(read_time(text))
     except ValueError:
         return None
-    return time.replace(tzinfo=time.tzinfo or zone) if isinstance(time, datetime) else time
-
-
-def offset_in(text: str) -> tzinfo | None:
-    """Return the offset that a time states, if it is a time and states one."""
-    time = time_in(text)
-    return time.tzinfo if isinstance(time, datetime) else None
 
 
 def stamp(time: datetime) -> str:

@@ -64,6 +64,7 @@ _BY_A_SENDER = (
     events.OutcomeRecorded,
     events.RequestIgnored,
     events.ResultHeld,
+    events.FailureUnexplained,
     events.ValueConfirmed,
 )
 _CAUSES_TO_DECIDE = (
@@ -77,6 +78,7 @@ _CAUSES_TO_DECIDE = (
     events.OrderRefused,
     events.PolicyLabelled,
     events.ResultHeld,
+    events.FailureUnexplained,
     events.ValueConfirmed,
     events.CaseResumed,
 )
@@ -202,6 +204,9 @@ class _Checker:
             case events.ResultHeld():
                 is_known = change.attribute in self._terms.problem.attributes
                 self._require(is_known and change.attribute not in case.held, "it cannot be held")
+            case events.FailureUnexplained():
+                is_news = not case.has_unexplained_failure and case.status != "cancelled"
+                self._require(is_news, "it is known already, or the case is cancelled")
             case events.ValueConfirmed():
                 is_there = case.values.get(change.attribute) == change.value
                 self._require(is_there and case.status != "cancelled", "the case has no such value")
@@ -312,7 +317,7 @@ class _Checker:
             self._require(is_given and case.status != "cancelled", "no person can have given it")
         elif labelled.automatic:
             self._require(self._is_decided(labelled.label), "no decision gives this label")
-        else:  # a forcing rule flags a person's label, and leaves it as it is
+        else:  # a forcing rule or a tester's verdict flags a person's label, and leaves it as it is
             stands = case.automatic is False and labelled.label == case.label and labelled.flagged
             self._require(stands and self._follows(*_CAUSES_TO_DECIDE), "no person has given it")
         self._require(labelled.label in self._terms.problem.labels, "there is no such label")
@@ -326,7 +331,7 @@ class _Checker:
         case = self._case
         if self._decision:
             is_called_for = self._decision.referred or (case.automatic and referred.flagged)
-        else:  # the model has failed
+        else:  # the model has failed, or the tester has failed the unit
             is_called_for = referred.flagged and self._follows(*_CAUSES_TO_DECIDE)
         self._require(is_called_for and case.status != "cancelled", "no decision refers the case")
         self._require(referred.previous_label == case.label, "its previous label is not the case's")

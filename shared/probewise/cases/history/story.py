@@ -4,14 +4,14 @@ A bundle's `events.csv` is verified word for word. So before a released wording 
 it must be kept beside the one in `audit/first_wording.py`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, assert_never
 
 from probewise.cases import events
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.history.chain import Change, read_change
 from probewise.terms.money import mean_text, money_text
-from probewise.wording import one_line
+from probewise.wording import listed, one_line
 
 
 def value_text(value: object) -> str:
@@ -23,6 +23,11 @@ def value_text(value: object) -> str:
 def probabilities_text(probabilities: Mapping[str, float], most: int = 3) -> str:
     likeliest = sorted(probabilities.items(), key=lambda item: -item[1])[:most]
     return ", ".join(f"{label} {p:.1%}" for label, p in likeliest)
+
+
+def failure_text(blamed: Sequence[str]) -> str:
+    tests = f" for {listed(blamed)}" if blamed else ""
+    return f"The tester failed this unit{tests}, which the problem's spec limits do not explain."
 
 
 def describe_json(type: str, data: Mapping[str, Any]) -> str:
@@ -74,6 +79,8 @@ def _describe(change: Change) -> str:
             return f"Referred. {change.reason}"
         case events.ResultHeld():
             return f"A result for {change.attribute} could not be used, and is held."
+        case events.FailureUnexplained():
+            return failure_text(change.blamed)
         case events.ValueConfirmed():
             value = value_text(change.value)
             return f"Confirmed {change.attribute} = {value}. Reason: {change.reason}"

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import assert_never
 
-from probewise.config.caps import enforce, enforce_memory
+from probewise.config.caps import enforce
 from probewise.disk import read_bytes, unpacking
 from probewise.errors import InputError
 from probewise.tables.ignored import Ignored
+from probewise.tables.memory import enforce_memory
 from probewise.tables.records.conditions import refuse_mixed_conditions
 from probewise.tables.records.files import name_in, reading
 from probewise.tables.records.log import Reading
@@ -58,7 +59,20 @@ class Part:
     has_readings: bool
     has_failed: bool | None  # None without a verdict, or if it was broken off before any failure
     is_superseded: bool = False
+    retest: "Part | None" = None  # the run that has superseded it, if that is known
     may_be_another: bool = False  # its running number may be that of another device
+
+    @property
+    def is_marked_failed(self) -> bool:
+        return bool(self.end.flags & _FAILED) and not self.end.flags & _NO_VERDICT
+
+    @property
+    def last_verdict(self) -> "Part":
+        """The latest run of this device that has passed or failed, from this one on."""
+        judged, later = self, self.retest
+        while later:
+            judged, later = judged if later.has_failed is None else later, later.retest
+        return judged
 
     @property
     def lot_name(self) -> str:
@@ -289,10 +303,10 @@ def _mark_retests(parts: list[Part]) -> None:
             part.may_be_another = bool(namesake or lot.is_retest or is_marked) and not is_its_retest
         is_retested = is_marked or (lot.is_retest and namesake is not None and namesake.lot != lot)
         if reference and namesake and is_retested and not part.may_be_another:
-            namesake.is_superseded = True
+            namesake.is_superseded, namesake.retest = True, part
         latest[reference] = part
         for flag, name in ((_SAME_ID, part.part_id), (_SAME_POSITION, part.end.position)):
             if name and flags & flag and (origin, name) in latest:
-                latest[origin, name].is_superseded = True
+                latest[origin, name].is_superseded, latest[origin, name].retest = True, part
             latest[origin, name] = part
         earlier[origin].append(part)

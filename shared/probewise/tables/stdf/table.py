@@ -77,11 +77,18 @@ def read_stdf_results(
     if kind != "STDF":
         raise InputError("no STDF file is left to post")
     log, parts = _read_log(path, files, layout.problem, ignored)
-    ends_failed = [bool(part.has_failed and not part.is_superseded) for part in parts]
+    ends_failed = [_ends_failed(part) for part in parts]
     if without := sum(not (p.has_readings or f) for p, f in zip(parts, ends_failed, strict=True)):
         log.notes.append(f"{without:,} parts have no readings, and are left out.")
+    if bare := sum(f and not p.has_readings for p, f in zip(parts, ends_failed, strict=True)):
+        log.notes.append(f"{bare:,} parts have failed without readings. Their verdicts are posted.")
     runs = [_Posted(row + 1, run.about[column], []) for row, run in enumerate(log.runs)]
     values, units, unreadable = _values_to_post(log, runs, layout, ignored)
+    for row, part in enumerate(parts):
+        last = part.last_verdict
+        if last.has_failed is False and last is not part and not last.has_readings:
+            why = "the part has since passed a retest, of which no reading was logged"
+            unreadable[row] |= dict.fromkeys(values[row].keys() & runs[row].failures, why)
     owners: dict[str, str] = {}
     messages = []
     for row, run in enumerate(runs):
@@ -92,6 +99,12 @@ def read_stdf_results(
             _refuse_doubtful_reference(run, parts[row], owners, is_chosen=column == "part_id")
         messages += [(run.number, {"reference": run.reference, **each}) for each in some]
     return messages, log.notes
+
+
+def _ends_failed(part: Part) -> bool:
+    """Tell whether a run has failed, even if it was broken off, and no later verdict stands."""
+    is_failed = part.has_failed or (part.has_failed is None and part.is_marked_failed)
+    return bool(is_failed) and part.last_verdict is part
 
 
 def _messages_of(

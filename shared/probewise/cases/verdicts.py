@@ -1,0 +1,38 @@
+"""Compares a tester's verdict with the case's values, so that a failed unit never passes."""
+
+from collections.abc import Sequence
+
+from probewise.cases.events import FailureUnexplained
+from probewise.cases.history.journal import Journal
+from probewise.deciding.rules import rules_met
+from probewise.terms.problem import Problem
+from probewise.terms.values import folded
+
+
+def note_failure(
+    journal: Journal, blamed: Sequence[str] | None, actor: str, received_at: str
+) -> bool:
+    """Note that the tester has failed the unit, unless the case's values show why.
+
+    They do if some value breaks a spec limit, and so does that of each `blamed` test. None stands
+    for no such verdict. Returns whether an event was written.
+    """
+    case, problem = journal.case, journal.problem
+    if blamed is None or case.has_unexplained_failure or case.status == "cancelled":
+        return False
+    if not (problem.has_spec_limits or {"pass", "fail"} & set(map(folded, problem.labels))):
+        return False  # the labels are no verdicts, as when they name the fault of a failed unit
+    rules = problem.spec_limit_rules
+    met = rules_met(problem, rules, case.values) if rules else []
+    broken = {rule.when[0].attribute for rule in met}
+    if broken and broken.issuperset(map(problem.attribute_coded, blamed)):
+        return False
+    journal.write(FailureUnexplained(blamed=list(blamed), received_at=received_at), actor)
+    return True
+
+
+def is_failure(problem: Problem, label: str | None) -> bool:
+    """Tell whether a label agrees with a tester that has failed the unit."""
+    if problem.has_spec_limits:
+        return label == problem.fail_label
+    return label is not None and folded(label) != "pass"
