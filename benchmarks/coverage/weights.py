@@ -10,7 +10,7 @@ from benchmarks.panels import Cases
 from benchmarks.runs import print_table, results_by_row
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.estimator import model_of
-from probewise.tables.blanks import NOT_ORDERED
+from probewise.terms.blanks import NOT_ORDERED
 from probewise.training.labels import rows_for_problem
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import Replay, WeightedReplay

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from probewise.deciding.arrays import Flags, Floats, Indices, Rows
 from probewise.deciding.incidence import Incidence
 from probewise.errors import InputError
+from probewise.terms.blanks import means_unobtainable
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.values import number_and_side
 from probewise.wording import unknown
@@ -29,6 +30,9 @@ class Known:
     `free_blanks` are attributes whose None came without a test, and so shows no fee's set-up.
     `confirmed` are attributes whose value a person has vouched for. `held` are those for which
     a result has come that could not be used.
+
+    The case waits for the problem's values in hand, and for those that are `expected` of tests that
+    someone else has ordered. If it `may_wait` no longer, a value in hand that it lacks is None.
     """
 
     values: Mapping[str, Any]
@@ -42,6 +46,8 @@ class Known:
     free_blanks: Collection[str] = ()
     confirmed: Collection[str] = ()
     held: Collection[str] = ()
+    expected: Collection[str] = ()
+    may_wait: bool = True
 
 
 @dataclass(slots=True)
@@ -63,6 +69,7 @@ class Batch:
     refused: Flags  # (n, A) closed with a value that the problem does not allow
     confirmed: Flags  # (n, A) a person has vouched for the value
     held: Flags  # (n, A) a result has come, and could not be used
+    awaited: Flags  # (n, A) will come without an order, and the case waits for it
 
     @classmethod
     def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
@@ -91,6 +98,7 @@ class Batch:
             refused=np.zeros(by_attribute, bool),
             confirmed=np.zeros(by_attribute, bool),
             held=np.zeros(by_attribute, bool),
+            awaited=np.zeros(by_attribute, bool),
         )
 
     def __len__(self) -> int:
@@ -100,6 +108,12 @@ class Batch:
     def closed(self) -> Flags:
         """The (n, A) flags of the attributes that have a result, usable or not."""
         return self.arrival > 0
+
+    @property
+    def may_order(self) -> Flags:
+        """The (n,) flags of the cases that have all the values which come without an order."""
+        may_order: Flags = ~self.awaited.any(axis=1)
+        return may_order
 
     def buy(self, rows: Indices, order: Flags, bill: Floats) -> None:
         """Note a round of orders for these rows."""
@@ -123,7 +137,7 @@ def encode_value(attribute: Attribute, raw: object) -> tuple[float, int]:
 
     An unknown category is NaN, like no value.
     """
-    if _is_blank(raw):
+    if _is_blank(attribute, raw):
         return math.nan, 0
     if attribute.kind == "category":
         code = attribute.category_code(raw)
@@ -131,8 +145,9 @@ def encode_value(attribute: Attribute, raw: object) -> tuple[float, int]:
     return number_and_side(raw, titre=attribute.titre)
 
 
-def _is_blank(raw: object) -> bool:
-    return raw is None or (isinstance(raw, float | np.floating) and math.isnan(raw))
+def _is_blank(attribute: Attribute, raw: object) -> bool:
+    is_nan = isinstance(raw, float | np.floating) and math.isnan(raw)
+    return raw is None or is_nan or means_unobtainable(attribute, raw)
 
 
 class Encoder:
@@ -146,6 +161,7 @@ class Encoder:
         }
         self._tests = {name: column for column, name in enumerate(problem.tests)}
         self._fees = {name: column for column, name in enumerate(problem.fees)}
+        self._in_hand = [problem.columns[name] for name in problem.known]
         self._yields = Incidence.of([t.attributes for t in problem.tests.values()], self._columns)
         is_shared = np.ones(len(self._tests)) @ self._yields > 1
         self._sole_source = is_shared @ self._yields.T == 0
@@ -161,6 +177,7 @@ class Encoder:
                 (batch.free_blanks, case.free_blanks, self._problem.columns, "attribute"),
                 (batch.confirmed, case.confirmed, self._problem.columns, "attribute"),
                 (batch.held, case.held, self._problem.columns, "attribute"),
+                (batch.awaited, case.expected, self._problem.columns, "attribute"),
                 (batch.fees_paid, case.fees_paid, self._fees, "fee"),
             ):
                 try:
@@ -173,7 +190,18 @@ class Encoder:
         batch.spent[:] = [case.spent for case in cases]
         batch.rounds[:] = [case.rounds for case in cases]
         batch.wants_everything[:] = [case.wants_everything for case in cases]
+        if self._in_hand or batch.awaited.any():
+            self._settle_waiting(batch, np.array([case.may_wait for case in cases])[:, None])
         return batch
+
+    def _settle_waiting(self, batch: Batch, may_wait: Flags) -> None:
+        """Mark what each case waits for, and close the values in hand that will not come."""
+        lacking = np.zeros_like(batch.awaited)
+        lacking[:, self._in_hand] = ~batch.closed[:, self._in_hand]
+        batch.awaited = (batch.awaited | lacking) & ~batch.closed & may_wait
+        given_up = lacking & ~may_wait
+        batch.reveal(np.arange(len(batch)), given_up, batch.values)
+        batch.free_blanks |= given_up
 
     def _fill_values(self, batch: Batch, row: int, values: Mapping[str, Any]) -> None:
         arrival, numbers = batch.arrival[row].data, batch.values[row].data  # faster than indexing
@@ -189,7 +217,8 @@ class Encoder:
                 batch.values[row, column], batch.sides[row, column] = encode_value(attribute, raw)
             except InputError as error:
                 raise InputError(error.message, field=name) from None
-            batch.refused[row, column] = math.isnan(numbers[column]) and not _is_blank(raw)
+            is_unusable = math.isnan(numbers[column])
+            batch.refused[row, column] = is_unusable and not _is_blank(attribute, raw)
 
 
 def incidence(members: Sequence[Collection[str]], names: Collection[str]) -> Floats:

@@ -17,6 +17,7 @@ class DecidedBy(IntEnum):
     BLOCKED_RULE = 2  # a rule requires a test that cannot be had
     SWITCH = 3
     SAMPLE = 4  # the case is in the share that gets every test
+    MEASUREMENT = 5  # the test that defines the label has given it
 
 
 class Doubts(NamedTuple):
@@ -25,6 +26,7 @@ class Doubts(NamedTuple):
     held: Flags  # (n, A) attributes with a result that could not be used
     invalid: Flags  # (n, A) values that the problem does not allow
     unusual: Flags  # (n, A) values far outside those of training
+    lacking: Flags  # (n, A) values in hand that are not there, and results that settle nothing
     missing: Flags  # (n, T) tests that are worth their price or required, and cannot be had
     savings: Floats  # (n, T) what those would save; NaN if the policy gives no estimate
 
@@ -40,7 +42,7 @@ class BatchDecisions:
     label: Indices  # (n,) what the case gets if it stops and is not referred
     risk: Floats  # (n,) expected error cost of the policy's label
     refer: Flags  # (n,)
-    waiting: Flags  # (n,) has open orders
+    waiting: Flags  # (n,) has open orders, or awaits values
     decided_by: Indices  # (n,) of `DecidedBy`
     rules: Flags  # (n, rules) those that made the decision
     is_switched_off: bool  # the off switch refers every case
@@ -64,6 +66,8 @@ class BatchDecisions:
             return "invalid-value"
         if self.doubts and self.doubts.unusual[row].any():
             return "unusual-value"
+        if self.doubts and self.doubts.lacking[row].any():
+            return "missing-value"
         if self.doubts and self.doubts.missing[row].any():
             return "missing-test"
         is_by_policy = self.by_policy.refer is not None and self.by_policy.refer[row]

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from probewise.deciding.arrays import Arrays, Flags
+from probewise.deciding.arrays import Arrays, Flags, Indices
 from probewise.deciding.baseline import Baseline
 from probewise.deciding.batch import Batch, Encoder, Known, chunks, incidence
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
 from probewise.deciding.decision import Decision
+from probewise.deciding.defining_test import NOT_MEASURED, DefiningTest
 from probewise.deciding.domain import Domain
 from probewise.deciding.miss_rate.evidence import MissRateEvidence
 from probewise.deciding.miss_rate.surcharges import SURCHARGES, cautious_labels, with_surcharges
@@ -21,7 +22,6 @@ from probewise.deciding.rules import RuleTable
 from probewise.deciding.safeguards import Safeguards
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.terms.amendment import amended
-from probewise.terms.money import PLACES
 from probewise.terms.problem import Problem
 
 
@@ -58,6 +58,12 @@ class Model:
     @cached_property
     def _rules(self) -> RuleTable:
         return RuleTable(self.problem, self.problem.all_rules)
+
+    @cached_property
+    def _defining_test(self) -> DefiningTest | None:
+        if not self.problem.defining_rules:
+            return None
+        return DefiningTest(self._policy_tariff, self.policy_class.measures)
 
     @cached_property
     def domain(self) -> Domain | None:
@@ -131,17 +137,21 @@ class Model:
         if self.problem.all_rules:
             rows, rules = self._rules.first_forcing_a_label(self._rules.applying(cases))
             by_policy.label[rows] = self._rules.labels[rules]
+        if self._defining_test:
+            measured = self._defining_test.definition.labels(cases)
+            by_policy.label = np.where(measured == NOT_MEASURED, by_policy.label, measured)
         return by_policy
 
     def decide_batch(self, cases: Batch) -> BatchDecisions:
-        """Run the policy, then let the switch, the rules and the safeguards overrule it."""
+        """Run the policy, then let the switch, rules, a measured label and safeguards overrule it."""
         tariff = self._policy_tariff
         offer = tariff.offer(cases)
-        waiting = np.any(cases.pending, axis=1)
-        offer.open[waiting] = False
+        # A value that has come but is held needs a person, so the case does not wait for it.
+        waiting = cases.pending.any(axis=1) | (cases.awaited & ~cases.held).any(axis=1)
+        offer.open[waiting | ~cases.may_order] = False
         by_policy = self._ask_policy(cases, offer)
         order = tariff.within_budget(tariff.ready(by_policy.order & offer.open, offer), offer)
-        risk = (by_policy.probabilities * tariff.loss.T[by_policy.label]).sum(axis=1).round(PLACES)
+        risk = tariff.risk(by_policy.probabilities, by_policy.label)
         is_too_risky = risk > tariff.referral_cost
         decisions = BatchDecisions(
             cases=cases,
@@ -161,12 +171,19 @@ class Model:
             self._apply_switch(decisions)
         if self.problem.all_rules:
             self._apply_rules(decisions)
+        if self._defining_test:
+            self._apply_measurement(decisions, self._defining_test.definition.labels(cases))
         decisions.refer &= decisions.finished
         if self._safeguards:
             self._safeguards.apply(decisions, (self._with_no_test_down or self)._ask_policy)  # noqa: SLF001
         return decisions
 
     def _ask_policy(self, cases: Batch, offer: Offer) -> PolicyDecisions:
+        if self._defining_test:
+            return self._defining_test.decide(self._ask_decider, cases, offer)
+        return self._ask_decider(cases, offer)
+
+    def _ask_decider(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         by_policy = self._decider.decide(cases, offer)
         if SURCHARGES in self.arrays and not self.policy_class.labels_by_limits:
             surcharges = self.arrays[SURCHARGES]
@@ -180,7 +197,7 @@ class Model:
             decisions.decided_by[:] = DecidedBy.SWITCH
             return
         switched = self.problem.mode == "order-everything"
-        rows = (cases.wants_everything | switched) & ~decisions.waiting
+        rows = (cases.wants_everything | switched) & ~decisions.waiting & cases.may_order
         everything = tariff.ready(tariff.cover(cases.closed, offer.possible), offer)
         decisions.order[rows] = everything[rows]
         decisions.decided_by[rows] = DecidedBy.SWITCH if switched else DecidedBy.SAMPLE
@@ -189,12 +206,23 @@ class Model:
         applies = self._rules.applying(decisions.cases)
         if not applies.any():
             return
-        self._order_by_rules(decisions, applies & (self._rules.labels < 0))
+        may_order = decisions.cases.may_order[:, None]
+        self._order_by_rules(decisions, applies & (self._rules.labels < 0) & may_order)
         rows, rules = self._rules.first_forcing_a_label(applies)
         decisions.label[rows] = self._rules.labels[rules]
         decisions.decided_by[rows] = DecidedBy.RULE
         decisions.order[rows] = decisions.refer[rows] = decisions.waiting[rows] = False
         decisions.rules[rows] = np.arange(applies.shape[1]) == rules[:, None]
+
+    def _apply_measurement(self, decisions: BatchDecisions, measured: Indices) -> None:
+        """Give the measured labels. Only tests that a case must have in any event delay them."""
+        cases, is_measured = decisions.cases, measured != NOT_MEASURED
+        wants_all = cases.wants_everything | (self.problem.mode == "order-everything")
+        is_owed = decisions.order | (cases.pending & (decisions.required | wants_all[:, None]))
+        ends = is_measured & ~is_owed.any(axis=1)
+        decisions.label[is_measured] = measured[is_measured]
+        decisions.decided_by[ends] = DecidedBy.MEASUREMENT
+        decisions.refer[ends] = decisions.waiting[ends] = decisions.rules[ends] = False
 
     def _order_by_rules(self, decisions: BatchDecisions, applies: Flags) -> None:
         cases, offer = decisions.cases, decisions.offer

@@ -1,15 +1,18 @@
 """What a policy must provide, whether it is one of ours or a user's own."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
 from probewise.deciding.batch import Batch
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.deciding.training_set import Training
 from probewise.wording import unknown
+
+Measuring = Literal["where it pays", "always", "only to confirm"]
 
 
 @dataclass(slots=True)
@@ -31,6 +34,9 @@ class PolicyDecisions:
     why_refer: str = "The policy cannot give this case a label."
     does_not_apply: Flags | None = None  # (n, T) tests that have no value to give for the case
     told_by: dict[int, int] = field(default_factory=dict)  # test -> one that tells if it applies
+
+
+AskPolicy = Callable[[Batch, Offer], PolicyDecisions]
 
 
 class Decider(Protocol):
@@ -61,6 +67,8 @@ class Policy(ABC):
     """Whether `fit` heeds the error costs. If so, a maximum miss rate has it fitted twice."""
     labels_by_limits: ClassVar[bool] = False
     """Whether only a broken spec limit fails a case. A maximum miss rate then only adds tests."""
+    measures: ClassVar[Measuring] = "where it pays"
+    """When a test that defines the label is run. The model orders it, and hides it from `fit`."""
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)

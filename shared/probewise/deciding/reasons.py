@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -10,7 +11,7 @@ from probewise.deciding.batch import Batch
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
 from probewise.deciding.decision import Decision
 from probewise.deciding.domain import Domain
-from probewise.deciding.referral import covered_text, doubt_text, referral_of
+from probewise.deciding.referral import covered_text, doubt_text, referral_of, value_text
 from probewise.deciding.tariff import Tariff
 from probewise.terms.money import PLACES, mean_text, money_text
 
@@ -22,6 +23,7 @@ _DECIDED_BY = {
     DecidedBy.BLOCKED_RULE: "rule",
     DecidedBy.SWITCH: "switch",
     DecidedBy.SAMPLE: "sample",
+    DecidedBy.MEASUREMENT: "measurement",
 }
 
 Cause = Literal["unavailable", "rounds", "budget", "later tests"]
@@ -78,9 +80,23 @@ class Reasons:
         }
         if ruled_out:
             reasons["ruled_out"] = ruled_out
+        if awaited := self._awaited(row, decision):
+            reasons["awaited"] = awaited
+        if decision.label is not None and self._tariff.problem.label_from:
+            reasons["basis"] = "measured" if decided_by == DecidedBy.MEASUREMENT else "predicted"
         if decision.referred:
             reasons["referral"] = referral_of(self._decisions, row, self._tariff.problem)
         return reasons
+
+    def _awaited(self, row: int, decision: Decision) -> list[str]:
+        if decision.finished or not self._awaits_values[row]:
+            return []
+        return list(compress(self._tariff.problem.attributes, self._decisions.cases.awaited[row]))
+
+    @cached_property
+    def _awaits_values(self) -> list[bool]:
+        awaits: list[bool] = (~self._decisions.cases.may_order).tolist()
+        return awaits
 
     def _summary(
         self, row: int, decision: Decision, rules: list[str], ruled_out: list[RuledOut]
@@ -89,6 +105,8 @@ class Reasons:
             action = f"Order {', '.join(decision.order)}."
         elif decision.referred:
             action = "Refer to a person."
+        elif awaited := self._awaited(row, decision):
+            return waiting_text(awaited)
         elif decision.label is None:
             return "Wait for the open orders."
         else:
@@ -96,6 +114,9 @@ class Reasons:
         if self._domain and (doubt := doubt_text(self._decisions, row, self._tariff, self._domain)):
             return f"{action} {doubt}"
         by_policy, decided_by = self._decisions.by_policy, DecidedBy(self._decided_by[row])
+        problem, defining = self._tariff.problem, self._tariff.problem.defining_attribute
+        if decision.label is not None and defining and decided_by != DecidedBy.MEASUREMENT:
+            action += f" It is predicted, not measured: there is no result for {defining}."
         if decision.referred and self._decisions.cause(row) in ("policy", "risk"):
             decided_by = DecidedBy.POLICY  # also where every test was ordered
         match decided_by:
@@ -117,6 +138,9 @@ class Reasons:
                 why = f"The problem is switched to {self._tariff.problem.mode}."
             case DecidedBy.SAMPLE:
                 why = "This case is in the share that gets every test."
+            case DecidedBy.MEASUREMENT:
+                value = value_text(problem, self._decisions.cases, row, str(defining))
+                why = f"It is measured: {defining} is {value}."
         return f"{action} {why}"
 
     def _covered_failures(self, row: int) -> str:
@@ -215,6 +239,10 @@ class Reasons:
             for row in rows.nonzero()[0].tolist():
                 notes.setdefault(row, []).append(remark)
         return notes
+
+
+def waiting_text(attributes: list[str]) -> str:
+    return f"Wait for {', '.join(attributes)}, which will come without an order."
 
 
 def _ruled_out_text(test: RuledOut) -> str:

@@ -25,6 +25,7 @@ def referral_of(decisions: BatchDecisions, row: int, problem: Problem) -> dict[s
         tests = decisions.required[row] & ~offer.done[row] & ~offer.possible[row]
     elif doubts := decisions.doubts:
         attributes = doubts.held[row] | doubts.invalid[row] | doubts.unusual[row]
+        attributes |= doubts.lacking[row]
         tests = doubts.missing[row]
     return {
         "cause": cause,
@@ -45,12 +46,17 @@ def doubt_text(decisions: BatchDecisions, row: int, tariff: Tariff, domain: Doma
     ]
     sentences += [_invalid_text(problem, name) for name in compress(names, doubts.invalid[row])]
     sentences += [
-        _unusual_text(problem, domain, names[at], cases.values[row, at], cases.sides[row, at])
+        _unusual_text(problem, domain, names[at], value_text(problem, cases, row, names[at]))
         for at in np.flatnonzero(doubts.unusual[row] & ~doubts.invalid[row])
+    ]
+    sentences += [
+        _lacking_text(problem, cases, row, name) for name in compress(names, doubts.lacking[row])
     ]
     for test in np.flatnonzero(doubts.missing[row]).tolist():
         wish = "A rule requires" if decisions.required[row, test] else "The model would order"
-        text = f"{wish} {tariff.tests[test]}, but {_loss(cases, row, tariff, test)}."
+        if tariff.is_defining[test] and tariff.needs_confirming[decisions.label[row]]:
+            wish = f"The label {problem.labels[decisions.label[row]]} must be confirmed by"
+        text = f"{wish} {tariff.tests[test]}, but {_loss(decisions, row, tariff, test)}."
         if (saving := doubts.savings[row, test]) > 0:
             price = money_text(problem.tests[tariff.tests[test]].price)
             text += f" It would have saved {mean_text(saving)} for {price}."
@@ -71,27 +77,47 @@ def covered_text(cases: Batch, row: int, problem: Problem, domain: Domain) -> st
     )
 
 
+def value_text(problem: Problem, cases: Batch, row: int, name: str) -> str:
+    """Write a value that a case has, as in "14.9 ng/mL" or "under 5 ng/mL"."""
+    attribute, at = problem.attributes[name], (row, problem.columns[name])
+    if attribute.categories:
+        return attribute.categories[int(cases.values[at])]
+    bound = {-1: "under ", 0: "", 1: "over "}[cases.sides[at]]
+    return f"{bound}{cases.values[at]:.10g} {attribute.unit or ''}".strip()
+
+
+def _lacking_text(problem: Problem, cases: Batch, row: int, name: str) -> str:
+    if name in problem.known:
+        return f"{name} is missing, and could change the label. Send it, or give the label."
+    text = f"{name} is {value_text(problem, cases, row, name)}, which does not settle the label."
+    if problem.label_from:
+        return text
+    return f"{text} Training had no such value; state the cut-off in label_from."
+
+
 def _invalid_text(problem: Problem, name: str) -> str:
     if span := problem.attributes[name].range:
         return f"{name} is outside its possible range, {span[0]:g} to {span[1]:g}."
     return f"{name} has a category that the model does not know."
 
 
-def _unusual_text(problem: Problem, domain: Domain, name: str, value: float, side: int) -> str:
+def _unusual_text(problem: Problem, domain: Domain, name: str, value: str) -> str:
     attribute = problem.attributes[name]
     if attribute.categories:
-        found = f"{attribute.categories[int(value)]}, which no training case had"
+        found = f"{value}, which no training case had"
     else:
         unit = f" {attribute.unit}" if attribute.unit else ""
         low, high = domain.seen[:, problem.columns[name]]
         span = "" if domain.is_estimated else f", {low:.6g} to {high:.6g}{unit}"
-        bound = {-1: "under ", 0: "", 1: "over "}[side]
-        found = f"{bound}{value:.10g}{unit}, far outside the values of training{span}"
+        found = f"{value}, far outside the values of training{span}"
     return f"{name} is {found}. Confirm or correct it."
 
 
-def _loss(cases: Batch, row: int, tariff: Tariff, test: int) -> str:
+def _loss(decisions: BatchDecisions, row: int, tariff: Tariff, test: int) -> str:
     """Say how a test was lost. The library cannot tell an expired test from one that is down."""
+    cases = decisions.cases
+    if decisions.offer.possible[row, test]:
+        return "the budget or the cap on rounds rules it out"
     if cases.unavailable[row, test] or tariff.tests[test] in tariff.problem.unavailable:
         return "it is unavailable"
     has_failed = cases.closed[row] & np.isnan(cases.values[row])

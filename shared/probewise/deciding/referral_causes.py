@@ -6,6 +6,7 @@ ReferralCause = Literal[
     "held-result",
     "invalid-value",
     "unusual-value",
+    "missing-value",
     "missing-test",
     "risk",
     "policy",
@@ -20,6 +21,7 @@ MENDABLE: tuple[ReferralCause, ...] = (
     "held-result",
     "invalid-value",
     "unusual-value",
+    "missing-value",
     "missing-test",
 )
 """The causes that a result or a confirmation can remove, after which the case goes on."""

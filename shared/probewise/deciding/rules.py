@@ -8,7 +8,7 @@ import numpy as np
 from probewise.deciding.arrays import Flags, Indices
 from probewise.deciding.batch import Batch, Encoder, Known
 from probewise.deciding.incidence import Incidence
-from probewise.terms.problem import Condition, Problem, Rule
+from probewise.terms.problem import Problem, Rule
 from probewise.terms.values import Value
 
 
@@ -28,7 +28,7 @@ class RuleTable:
         self._ends = np.cumsum([0, *(len(rule.when) for rule in rules)])
         self._has_one_each = all(len(rule.when) == 1 for rule in rules)
         self._columns = np.array([problem.columns[c.attribute] for c in conditions], np.intp)
-        self._least, self._most = np.reshape([_span(c) for c in conditions], (-1, 2)).T
+        self._least, self._most = np.reshape([c.span for c in conditions], (-1, 2)).T
         ranges = [attribute.range or (-math.inf, math.inf) for attribute in attributes]
         self._floors, self._ceilings = np.reshape(ranges, (-1, 2)).T
         self._on_categories = np.flatnonzero([bool(c.one_of) for c in conditions])
@@ -76,13 +76,3 @@ def broken_spec_limits(problem: Problem, cases: Batch) -> Flags:
     about = Incidence.of([[rule.when[0].attribute] for rule in rules], problem.attributes)
     broken: Flags = RuleTable(problem, rules).applying(cases) @ about > 0
     return broken
-
-
-def _span(condition: Condition) -> tuple[float, float]:
-    """Return the least and the greatest number that meets a condition."""
-    least, most = [-math.inf, condition.at_least], [math.inf, condition.at_most]
-    if condition.above is not None:
-        least.append(math.nextafter(condition.above, math.inf))
-    if condition.below is not None:
-        most.append(math.nextafter(condition.below, -math.inf))
-    return max(x for x in least if x is not None), min(x for x in most if x is not None)

@@ -3,7 +3,6 @@
 docs/reference/referrals.md has the rules.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,10 +13,8 @@ from probewise.deciding.batch import Batch
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy, Doubts
 from probewise.deciding.domain import Domain, outside, possible_ranges
 from probewise.deciding.incidence import Incidence
-from probewise.deciding.protocol import PolicyDecisions
-from probewise.deciding.tariff import Offer, Tariff
-
-AskPolicy = Callable[[Batch, Offer], PolicyDecisions]
+from probewise.deciding.protocol import AskPolicy
+from probewise.deciding.tariff import Tariff
 
 _BEYOND_THRESHOLD = 5  # a rule's author expects values up to this many times its threshold
 
@@ -50,18 +47,31 @@ class Safeguards:
         if by_rule.any():
             matters[by_rule] &= decisions.rules[by_rule] @ self._read_by_rules > 0
             unusual[by_rule] &= outside(self._expected_by_rules, cases.values, cases.sides)[by_rule]
+        is_measured = decisions.decided_by == DecidedBy.MEASUREMENT
+        if is_measured.any():
+            matters[is_measured] &= self._is_defining
+            unusual[is_measured] &= outside(self._expected_by_rules, cases.values, cases.sides)[
+                is_measured
+            ]
         held, unchecked = cases.held & matters, matters & ~cases.confirmed
         invalid, unusual = invalid & unchecked, unusual & unchecked
 
         has_doubtful_value = (held | invalid | unusual).any(axis=1)
-        would_guess = ends & ~by_rule & ~has_doubtful_value
+        would_guess = ends & ~by_rule & ~is_measured & ~has_doubtful_value
         if decisions.by_policy.refer is not None:  # it has a reason of its own
             would_guess &= ~decisions.by_policy.refer
         missing, savings = self._missing_tests(decisions, would_guess, ask_policy)
-        is_doubtful = has_doubtful_value | missing.any(axis=1)
+        lacking = self._lacking_values(decisions, would_guess, ask_policy)
+        is_doubtful = has_doubtful_value | lacking.any(axis=1) | missing.any(axis=1)
         if is_doubtful.any():
             decisions.refer |= is_doubtful
-            decisions.doubts = Doubts(held, invalid, unusual, missing, savings)
+            decisions.doubts = Doubts(held, invalid, unusual, lacking, missing, savings)
+
+    @cached_property
+    def _is_defining(self) -> Flags:
+        """The (A,) flags in which only the attribute that defines the label is set, if any."""
+        defining = self._problem.defining_attribute
+        return np.array([name == defining for name in self._problem.attributes])
 
     @cached_property
     def _read_by_rules(self) -> Incidence:
@@ -79,7 +89,8 @@ class Safeguards:
         """The (2, A) usual ranges, widened to the values that the forcing rules expect."""
         ranges = self._domain.usual.copy()
         forcing_rules = (rule for rule in self._problem.rules if rule.label is not None)
-        for condition in (each for rule in forcing_rules for each in rule.when):
+        rules = [*forcing_rules, *self._problem.defining_rules]
+        for condition in (each for rule in rules for each in rule.when):
             column = self._problem.columns[condition.attribute]
             ends = ranges[:, column].tolist()
             for at in (condition.above, condition.at_least, condition.below, condition.at_most):
@@ -87,6 +98,23 @@ class Safeguards:
                     ends += [at / _BEYOND_THRESHOLD, at * _BEYOND_THRESHOLD]
             ranges[:, column] = min(ends), max(ends)
         return ranges
+
+    def _lacking_values(
+        self, decisions: BatchDecisions, among: Flags, ask_policy: AskPolicy
+    ) -> Flags:
+        """Find the (n, A) values that a predicted label would need, and that no test can bring.
+
+        They are values in hand that could change it, and a defining result that settles nothing.
+        """
+        cases, is_blank = decisions.cases, np.isnan(decisions.cases.values)
+        lacking: Flags = among[:, None] & self._is_defining & ~is_blank
+        absent = among[:, None] & self._tariff.in_hand & is_blank & ~self._domain.often_fails
+        if (rows := np.flatnonzero(absent.any(axis=1))).size:
+            reopened = self._reopened(cases.take(rows), absent[rows], cases.fees_paid[rows])
+            labels = decisions.label[rows]
+            matter = self._could_change_label(reopened, absent[rows], labels, ask_policy)
+            lacking[rows] |= absent[rows] & matter[:, None]
+        return lacking
 
     def _missing_tests(
         self, decisions: BatchDecisions, among: Flags, ask_policy: AskPolicy
@@ -102,7 +130,10 @@ class Safeguards:
             missing = decisions.required & among[:, None] & (blank @ self._tariff.yielding.T > 0)
             if decisions.by_policy.does_not_apply is not None:
                 missing &= ~decisions.by_policy.does_not_apply
-        failed = blank & ~self._domain.often_fails
+        if self._problem.confirm:
+            is_unconfirmed = among & self._tariff.needs_confirming[decisions.label]
+            missing |= is_unconfirmed[:, None] & self._tariff.is_defining
+        failed = blank & ~self._domain.often_fails & ~self._tariff.in_hand
         out_of_reach = (cases.unavailable | self._down) & ~offer.done
         rows = np.flatnonzero(among & (failed.any(axis=1) | out_of_reach.any(axis=1)))
         if not rows.size:
@@ -117,8 +148,8 @@ class Safeguards:
         asked = ask_policy(reopened, again)
         wanted = asked.order & again.open
         if asked.savings is None:
-            labels = decisions.label[rows]
-            wanted &= self._could_change_label(reopened, lost, labels, ask_policy)[:, None]
+            labels, unknown = decisions.label[rows], lost @ self._tariff.yielding > 0
+            wanted &= self._could_change_label(reopened, unknown, labels, ask_policy)[:, None]
         else:
             savings[rows] = asked.savings
         # A test that is on offer, and is wanted only now, pays together with a lost one.
@@ -142,14 +173,14 @@ class Safeguards:
         )
 
     def _could_change_label(
-        self, cases: Batch, tests: Flags, labels: Indices, ask_policy: AskPolicy
+        self, cases: Batch, attributes: Flags, labels: Indices, ask_policy: AskPolicy
     ) -> Flags:
-        """Find the (n,) cases whose label some results of `tests` would change.
+        """Find the (n,) cases whose label some values of (n, A) `attributes` would change.
 
         This stands in for the worth of a test under a policy that estimates none. One attribute
         after another is given the result that speaks most against the label.
         """
-        unknown = (tests @ self._tariff.yielding > 0) & ~cases.closed
+        unknown = attributes & ~cases.closed
         cases, changes = cases.take(np.arange(len(cases))), np.zeros(len(cases), bool)
         for column in np.flatnonzero(unknown.any(axis=0)).tolist():
             rows = np.flatnonzero(unknown[:, column] & ~changes)

@@ -93,10 +93,11 @@ def simulate(
 ) -> Simulation:
     """Work up the cases in `values` (n, A).
 
-    An empty cell is paid for and is unobtainable, unless it stands for a `refused` value.
+    They start with the problem's values in hand, and with those that are `known`. An empty cell
+    is paid for and is unobtainable, unless it stands for a `refused` value.
     """
     refused = np.zeros(values.shape, bool) if refused is None else refused
-    known = np.zeros(values.shape, bool) if known is None else known
+    known = (np.zeros(values.shape, bool) if known is None else known) | model.tariff.in_hand
     sides = np.zeros(values.shape, np.int8) if sides is None else sides
     parts, slices = [], chunks(len(values))
     for number, rows in enumerate(slices):

@@ -1,6 +1,7 @@
 """A problem's prices and constraints as arrays: what may be ordered for a case, at what cost."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -56,14 +57,38 @@ class Tariff:
         self.referral_cost = (
             np.inf if problem.referral_cost is None else float(problem.referral_cost)
         )
-        # A row for each way to end a case: each label, and perhaps a referral; by true label.
-        self.endings: Floats = self.loss.T
-        if self.referral_cost < np.inf:
-            self.endings = np.vstack([self.endings, np.full(len(self.loss), self.referral_cost)])
         self.by_name: Indices = np.array([column[name] for name in sorted(self.tests)], np.intp)
         self.has_panels = any(len(test.attributes) > 1 for test in tests)
         unavailable = set(problem.unavailable)
         self._unavailable = np.array([name in unavailable for name in self.tests], bool)
+        self.in_hand: Flags = np.isin(list(problem.attributes), problem.known)  # (A,)
+        defining = problem.defining_attribute
+        self.is_defining: Flags = np.array([defining in t.attributes for t in tests], bool)  # (T,)
+        confirmed = [problem.label(label) for label in problem.confirm]
+        self.needs_confirming: Flags = np.isin(problem.labels, confirmed)  # (C,)
+
+    @cached_property
+    def comes_with_the_label(self) -> Flags:
+        """The (A,) attributes that only a defining test yields. No prediction can use them."""
+        hidden: Flags = ~self.in_hand & (~self.is_defining @ self.yielding == 0)
+        if defining := self.problem.defining_attribute:
+            hidden[self.problem.columns[defining]] = True
+        return hidden
+
+    @cached_property
+    def endings(self) -> Floats:
+        """A row for each way to end a case, with its cost by the true label.
+
+        They are the labels that may be predicted, a referral, and running the defining test.
+        """
+        measuring = np.inf
+        if self.is_defining.any():
+            offer = self.offer(Batch.blank(self.problem, 1))
+            measuring = offer.cost[0, self.is_defining & offer.open[0]].min(initial=np.inf)
+        labels = self.loss.T[~self.needs_confirming] if measuring < np.inf else self.loss.T
+        costs = (self.referral_cost, measuring + self.round_cost)
+        certain = [np.full(len(self.loss), cost) for cost in costs if cost < np.inf]
+        return np.vstack([labels, *certain]) if certain else self.loss.T
 
     @property
     def yields(self) -> Floats:
@@ -192,9 +217,19 @@ class Tariff:
         return np.where(free.any(axis=1, keepdims=True), free, order)
 
     def stop_cost(self, probabilities: Floats) -> Floats:
-        """Return the (n,) expected cost of the best label, or that of a referral if it is less."""
+        """Return the (n,) expected cost of the cheapest of the `endings`."""
         cost: Floats = (probabilities @ self.endings.T).min(axis=1)
         return cost
+
+    def cheapest_ending(self, probabilities: Floats) -> Indices:
+        """Return the (n,) rows of `endings` of least expected cost."""
+        rows: Indices = (probabilities @ self.endings.T).round(PLACES).argmin(axis=1)
+        return rows
+
+    def risk(self, probabilities: Floats, labels: Indices) -> Floats:
+        """Return the (n,) expected error cost of giving these labels."""
+        risk: Floats = (probabilities * self.loss.T[labels]).sum(axis=1).round(PLACES)
+        return risk
 
     def error_cost(self, truth: Indices, labels: Indices, referred: Flags) -> Floats:
         """Return the (n,) cost of each label, or of the referral that took its place.

@@ -26,7 +26,8 @@ from probewise.errors import InputError
 from probewise.policies.model_file import ModelFile, read_model, write_model
 from probewise.policies.registry import default_policy, policy_named
 from probewise.progress import Progress, unreported
-from probewise.tables.blanks import NOT_ORDERED, checked_blank
+from probewise.terms.blanks import NOT_ORDERED, checked_blank
+from probewise.tables.defined_labels import defined_labels
 from probewise.tables.frames import as_frame, encode_frame, has_names
 from probewise.terms.amendment import amended
 from probewise.terms.money import to_money
@@ -61,6 +62,12 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         max_miss: Label -> the highest share of its cases that may get another label. Training
             holds cases out to show that, and raises an `InputError` if they cannot.
         confidence: At which `max_miss` is shown; 0.95 unless the problem says otherwise.
+        known: The attributes that a case has in hand at its opening. They need no price.
+        label_from: A test that defines the label, such as `{"attribute": "ferritin", "below": 15,
+            "label": "deficient", "otherwise": "replete"}`. `y` may then be left out.
+        confirm: The labels that are given only on that test's result.
+        subgroups: Attribute -> its cuts, for figures by range. Without cuts, the groups are its
+            categories or its quartiles.
         blank: What an empty cell of past cases means. "not-ordered": nobody ran the test.
             "unobtainable": it was paid for, and failed.
         random_state: Seeds training. Deciding is never random.
@@ -85,6 +92,10 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         prevalence: Mapping[Any, float] | None = None,
         max_miss: Mapping[Any, float | str] | None = None,
         confidence: float | str | None = None,
+        known: Sequence[str] | None = None,
+        label_from: Mapping[str, Any] | None = None,
+        confirm: Sequence[Any] | None = None,
+        subgroups: Mapping[str, Sequence[float]] | None = None,
         blank: str = NOT_ORDERED,
         random_state: Any = None,
     ) -> None:
@@ -101,13 +112,17 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self.prevalence = prevalence
         self.max_miss = max_miss
         self.confidence = confidence
+        self.known = known
+        self.label_from = label_from
+        self.confirm = confirm
+        self.subgroups = subgroups
         self.blank = blank
         self.random_state = random_state
 
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         sampled: Any = None,
         given: Any = None,
@@ -154,7 +169,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """Decide one case: which tests to run now, or its label.
 
         Args:
-            values: What is known, in order of arrival. None could not be obtained.
+            values: What is known, in order of arrival. None could not be obtained. While one of the
+                problem's `known` values is absent, the decision is to wait.
             pending: Tests whose results are awaited. Until they are in, only rules act.
             unavailable: Tests that cannot be run for this case.
             ordered: Tests that have been run. By default, those that would have given `values`.
@@ -189,17 +205,19 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """Return (n, labels) probabilities from the values given, in the order of `classes_`."""
         return np.concatenate([belief.probabilities for belief in self._believe(X)])
 
-    def simulate(self, X: Any, y: Any, *, known: Any = None) -> Simulation:
+    def simulate(self, X: Any, y: Any = None, *, known: Any = None) -> Simulation:
         """Work up past cases, revealing only what is ordered, and count what that costs.
 
         An empty cell means what `blank` says. A case for which the model orders a test that was
         not ordered at the time is blocked, and similar cases stand in for it in the means.
 
-        `known` marks the values that are there at the start, free: (n, attributes) or
-        (attributes,) booleans.
+        `known` marks further values that are there at the start, free, besides the problem's own:
+        (n, attributes) or (attributes,) booleans.
         """
         model = model_of(self)
         names = list(model.problem.attributes)
+        if y is None and model.problem.label_from:
+            y = defined_labels(model.problem, as_frame(X, names))
         frame, truth = rows_for_problem(model.problem, X, y, self.classes_.tolist())
         table = PastTable.of(model.problem, frame, truth, checked_blank(self.blank))
         shape = table.values.shape
@@ -214,7 +232,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             run, labels=labels if run.referred.any() else labels.astype(self.classes_.dtype)
         )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the mean total cost in `simulate`, so a grid search finds the cheapest."""
         run = self.simulate(X, y)
         weights = run.weights if sample_weight is None else run.weights * np.asarray(sample_weight)
@@ -224,7 +242,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """Return a copy with other terms, without retraining.
 
         Takes `prices` (by test), `fees`, `error_costs`, `budget`, `round_cost`, `max_rounds`,
-        `referral_cost`, `rules` and `unavailable`. None removes a cap.
+        `referral_cost`, `rules`, `confirm` and `unavailable`. None removes a cap.
         """
         model = model_of(self)
         if hasattr(costs := changes.get("error_costs"), "items"):

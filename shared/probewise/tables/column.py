@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probewise.errors import InputError
-from probewise.tables.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
+from probewise.terms.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
 from probewise.tables.frames import (
     are_measurements,
     category_key,

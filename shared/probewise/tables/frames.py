@@ -13,7 +13,7 @@ from probewise.config.caps import enforce
 from probewise.deciding.arrays import Flags, Floats
 from probewise.deciding.batch import encode_value
 from probewise.errors import InputError
-from probewise.tables.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
+from probewise.terms.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.values import category_text, folded, is_titre, read_number
 from probewise.wording import listed, quoted, validated
@@ -212,13 +212,13 @@ def encode_frame(problem: Problem, frame: pd.DataFrame) -> Cells:
                 f"column {quoted(name)} is in {units[name]}, but the problem has {attribute.unit}; "
                 "give read_table the problem, and it converts the values"
             )
-        for part, encoded in zip(parts, _encode_column(frame[name], attribute), strict=True):
+        for part, encoded in zip(parts, encode_column(frame[name], attribute), strict=True):
             part[:, index] = encoded
     return cells
 
 
-def _encode_column(column: pd.Series, attribute: Attribute) -> Sequence[Any]:
-    """One column of each part of `Cells`."""
+def encode_column(column: pd.Series, attribute: Attribute) -> Sequence[Any]:
+    """Encode one column, as its share of each part of `Cells`."""
     is_number = attribute.kind == "number"
     if is_number and column.dtype.kind in "iuf":
         values = column.to_numpy(dtype=float, na_value=np.nan)

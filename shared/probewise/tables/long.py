@@ -9,7 +9,7 @@ import pandas as pd
 from probewise.config.caps import enforce
 from probewise.deciding.arrays import Floats, Indices
 from probewise.errors import InputError
-from probewise.tables.blanks import UNOBTAINABLE
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.tables.column import Column, Values
 from probewise.tables.frames import commonest_spellings
 from probewise.tables.grid import Cell, Grid, Row

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probewise.errors import InputError
-from probewise.tables.blanks import UNOBTAINABLE
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.tables.column import Column, Values
 from probewise.tables.layout import Layout
 from probewise.terms.units import are_one_unit, converted

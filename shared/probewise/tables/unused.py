@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from probewise.errors import InputError
-from probewise.tables.blanks import UNOBTAINABLE, blank_meant
+from probewise.terms.blanks import UNOBTAINABLE, blank_meant
 from probewise.tables.numerals import MISSING, readings
 from probewise.tables.times import is_moment
 from probewise.terms.headings import UNIT_HEADING, in_words, is_about_a_person

@@ -6,8 +6,8 @@ from itertools import chain, islice
 import pandas as pd
 
 from probewise.config.caps import enforce
-from probewise.tables.blanks import blank_meant
 from probewise.tables.column import readings_without_flag
+from probewise.terms.blanks import blank_meant
 from probewise.tables.grid import Cell, Grid, Row
 from probewise.tables.layout import Layout, in_batches
 from probewise.tables.long import refuse_if_long

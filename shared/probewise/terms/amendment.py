@@ -33,9 +33,9 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
     revised = validated(Problem, document)
     if _learned_from(revised) != _learned_from(problem) or _changes_a_unit(problem, revised):
         raise InputError(
-            "labels, fail_label, prevalence, what a test yields, and an attribute's kind, "
-            "categories and declared unit are fixed in training; train and publish a new model to "
-            "change them"
+            "labels, fail_label, label_from, known, subgroups, prevalence, what a test yields, and "
+            "an attribute's kind, categories and declared unit are fixed in training; train and "
+            "publish a new model to change them"
         )
     if (revised.max_miss, revised.confidence) != (problem.max_miss, problem.confidence):
         raise InputError(
@@ -100,6 +100,10 @@ def _learned_from(problem: Problem) -> object:
         problem.labels,
         problem.prevalence,
         problem.fail_label,
+        problem.label_from,
+        problem.label_found,
+        problem.known,
+        problem.subgroups,
         [(name, test.attributes) for name, test in problem.tests.items()],
         [(name, a.kind, a.categories) for name, a in problem.attributes.items()],
     )

@@ -12,7 +12,7 @@ from probewise.terms.problem import Problem
 
 _SWITCHES = ("mode", "mode_until", "unavailable", "reinstated")  # these always carry over
 _DEPTHS = {"tests": 2, "attributes": 2, "fees": 1, "error_costs": 1, "unit_aliases": 1}
-_SAFEGUARDS = ("rules", "fully_tested_share", "fallback")  # besides the spec limits
+_SAFEGUARDS = ("rules", "confirm", "fully_tested_share", "fallback")  # besides the spec limits
 _Path = tuple[str, ...]
 
 

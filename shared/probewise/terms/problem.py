@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
+from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, Self
 
@@ -30,6 +30,7 @@ from probewise.wording import listed, quoted, unknown, validated
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _YES_NO = {"true": ("yes", "1"), "false": ("no", "0")}
 _SHARE_ON_A_LINE = 0.02
+_SHARE_WITH_A_DEFINING_TEST = 0.05
 
 
 def _printable(text: str) -> str:
@@ -165,6 +166,10 @@ class Attribute(_Part):
                 return next(fitting, None)
         return None
 
+    def categories_besides(self, some: Iterable[str]) -> tuple[str, ...]:
+        codes = set(map(self.category_code, some))
+        return tuple(each for code, each in enumerate(self.categories) if code not in codes)
+
 
 class Test(_Part):
     """What can be ordered. Without `attributes` it yields the attribute of its own name."""
@@ -181,10 +186,9 @@ class Test(_Part):
     seconds: Annotated[FiniteFloat, Field(ge=0)] | None = None  # how long it takes
 
 
-class Condition(_Part):
-    """A condition on a value, which holds if the value certainly meets every given comparison."""
+class Comparisons(_Part):
+    """What a value must be like. It meets them if it certainly meets every one that is given."""
 
-    attribute: Name
     above: FiniteFloat | None = None
     at_least: FiniteFloat | None = None
     below: FiniteFloat | None = None
@@ -197,6 +201,50 @@ class Condition(_Part):
         if compares == bool(self.one_of):
             raise ValueError("give one_of, or any of above, at_least, below and at_most")
         return self
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The least and the greatest number that meets the comparisons."""
+        least, most = [-math.inf, self.at_least], [math.inf, self.at_most]
+        if self.above is not None:
+            least.append(math.nextafter(self.above, math.inf))
+        if self.below is not None:
+            most.append(math.nextafter(self.below, -math.inf))
+        return max(x for x in least if x is not None), min(x for x in most if x is not None)
+
+
+class Condition(Comparisons):
+    """A condition on an attribute's value."""
+
+    attribute: Name
+
+
+class LabelFrom(Condition):
+    """A test's result as the definition of the label: `label` if it meets the condition."""
+
+    label: Category
+    otherwise: Category
+
+    @model_validator(mode="after")
+    def _check_both_occur(self) -> Self:
+        if folded(self.label) == folded(self.otherwise):
+            raise ValueError("label and otherwise are the same")
+        if self.span[0] > self.span[1]:
+            raise ValueError("no value meets the condition")
+        return self
+
+    def rules(self, attribute: Attribute) -> tuple["Rule", ...]:
+        """Return a forcing rule for the condition, and one for each way not to meet it."""
+        least, most = self.span
+        condition = partial(Condition, attribute=self.attribute)
+        others = [condition(below=least)] if least > -math.inf else []
+        others += [condition(above=most)] if most < math.inf else []
+        if self.one_of and (rest := attribute.categories_besides(self.one_of)):
+            others = [condition(one_of=rest)]
+        return (
+            Rule(name="label_from", when=(self,), label=self.label),
+            *(Rule(name="label_from", when=(each,), label=self.otherwise) for each in others),
+        )
 
 
 class Rule(_Part):
@@ -248,6 +296,13 @@ class Problem(_Part):
     fail_label: Category | None = None  # what a broken spec limit gives
     reinstated: tuple[Name, ...] = ()  # tests that the safety net has brought back
     time_zone: ZoneName | None = None  # of times that state none, and of days
+    known: tuple[Name, ...] = ()  # attributes that are in hand at the opening; no test yields them
+    known_deadline: Duration = _SECONDS["d"]  # how long a case waits for values in hand
+    opened_by: tuple[Name, ...] = ()  # codes of a lab system's orders that open a case
+    label_from: LabelFrom | None = None
+    label_found: tuple[Rule, ...] = ()  # the same, where training has found it in the table
+    confirm: tuple[Category, ...] = ()  # labels that are never given on a prediction
+    subgroups: dict[Name, tuple[FiniteFloat, ...]] = {}  # attribute -> the cuts of its ranges
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:
@@ -294,11 +349,13 @@ class Problem(_Part):
     def share_in_force(self) -> float:
         """The fully tested share, as stated or by default.
 
-        With spec limits the default is above 0, or nothing would show that a skipped test now
-        fails.
+        Where a test gives the label, the default is above 0, or nothing would show what skipping
+        that test misses.
         """
         if self.fully_tested_share is not None:
             return self.fully_tested_share
+        if self.label_from:
+            return _SHARE_WITH_A_DEFINING_TEST
         return _SHARE_ON_A_LINE if self.has_spec_limits else 0.0
 
     @property
@@ -328,6 +385,29 @@ class Problem(_Part):
         """
         net = [Rule(name="safety net", order=self.reinstated)] if self.reinstated else []
         return (*self.spec_limit_rules, *self.rules, *net)
+
+    @cached_property
+    def defining_rules(self) -> tuple[Rule, ...]:
+        """The rules by which one attribute gives the label, as stated or as found in training."""
+        if self.label_from:
+            return self.label_from.rules(self.attributes[self.label_from.attribute])
+        return self.label_found
+
+    @property
+    def defining_attribute(self) -> str | None:
+        return self.defining_rules[0].when[0].attribute if self.defining_rules else None
+
+    @property
+    def decides_within_rounds(self) -> bool:
+        """Whether one result can end a case or add an order, while other orders are still open."""
+        return bool(self.all_rules or self.defining_rules)
+
+    @property
+    def used_attributes(self) -> list[str]:
+        """The attributes that are priced, in hand or defining, also while it is not complete."""
+        in_hand = (name for name in self.known if name not in self.tests)  # or else it is a panel
+        defining = [self.label_from.attribute] if self.label_from else []
+        return list(dict.fromkeys([*self.priced_attributes, *in_hand, *defining]))
 
     @property
     def priced_attributes(self) -> list[str]:
@@ -457,7 +537,5 @@ def _ways_to_fail(name: str, attribute: Attribute) -> Iterator[tuple[str, Condit
         yield f"below {limits.low:.10g}", Condition(attribute=name, below=limits.low)
     if limits.high is not None:
         yield f"above {limits.high:.10g}", Condition(attribute=name, above=limits.high)
-    passing = set(map(attribute.category_code, limits.one_of))
-    others = [each for code, each in enumerate(attribute.categories) if code not in passing]
-    if passing and others:
-        yield f"not {' or '.join(limits.one_of)}", Condition(attribute=name, one_of=tuple(others))
+    if limits.one_of and (others := attribute.categories_besides(limits.one_of)):
+        yield f"not {' or '.join(limits.one_of)}", Condition(attribute=name, one_of=others)

@@ -2,7 +2,7 @@
 
 from probewise.config.caps import enforce
 from probewise.errors import InputError
-from probewise.terms.problem import Problem
+from probewise.terms.problem import Condition, Problem
 from probewise.wording import listed, quoted, unknown
 
 
@@ -15,6 +15,8 @@ def checked(problem: Problem) -> Problem:
     _check_labels(problem)
     _check_rules(problem)
     _check_spec_limits(problem)
+    _check_label_from(problem)
+    _check_subgroups(problem)
     if problem.mode_until and problem.mode == "model":
         raise InputError("ends the off switch, which is not set; give a mode", field="mode_until")
     if problem.fallback == "order-everything" and not problem.max_miss:
@@ -46,6 +48,8 @@ def _check_tests(problem: Problem) -> None:
             problem.test(required, f"tests.{name}.requires")
         if len(set(test.attributes)) < len(test.attributes) or len(set(test.fees)) < len(test.fees):
             raise InputError("names an attribute or a fee twice", field=f"tests.{name}")
+    for name in problem.known:
+        problem.attribute(name, "known")
     for field in ("unavailable", "reinstated"):
         for name in getattr(problem, field):
             problem.test(name, field)
@@ -89,16 +93,54 @@ def _check_rules(problem: Problem) -> None:
         if rule.label is not None:
             problem.label(rule.label, field)
         for condition in rule.when:
-            attribute = problem.attribute(condition.attribute, field)
-            if bool(condition.one_of) != (attribute.kind == "category"):
-                how = "one_of" if attribute.kind == "category" else "above or below"
-                raise InputError(
-                    f"{quoted(condition.attribute)} is a {attribute.kind}; use {how}",
-                    field=field,
-                )
-            for category in condition.one_of:
-                if attribute.category_code(category) is None:
-                    raise unknown("category", category, attribute.categories, field)
+            check_condition(problem, condition, field)
+
+
+def check_condition(problem: Problem, condition: Condition, field: str) -> None:
+    attribute = problem.attribute(condition.attribute, field)
+    if bool(condition.one_of) != (attribute.kind == "category"):
+        how = "one_of" if attribute.kind == "category" else "above or below"
+        raise InputError(
+            f"{quoted(condition.attribute)} is a {attribute.kind}; use {how}", field=field
+        )
+    for category in condition.one_of:
+        if attribute.category_code(category) is None:
+            raise unknown("category", category, attribute.categories, field)
+
+
+def _check_label_from(problem: Problem) -> None:
+    if problem.confirm and not problem.label_from:
+        raise InputError("needs label_from, which names the test that confirms", field="confirm")
+    if not (definition := problem.label_from):
+        return
+    check_condition(problem, definition, "label_from")
+    both = {problem.label(each, "label_from") for each in (definition.label, definition.otherwise)}
+    if others := sorted(set(problem.labels) - both):
+        raise InputError(f"never gives the label {listed(others)}", field="label_from")
+    if definition.attribute in problem.known:
+        why = f"{quoted(definition.attribute)} is known at the opening, so no test is left to skip"
+        raise InputError(why, field="label_from")
+    if problem.has_spec_limits:
+        raise InputError("cannot stand beside spec limits, which give the label", field="label_from")
+    confirmed = {problem.label(label, "confirm") for label in problem.confirm}
+    for rule in problem.rules:
+        if rule.label is not None and problem.label(rule.label) in confirmed:
+            raise InputError(
+                f"would give {quoted(rule.label)} without the test that must confirm it; let it "
+                "order that test instead",
+                field=f"rule {quoted(rule.name)}",
+            )
+
+
+def _check_subgroups(problem: Problem) -> None:
+    for name, cuts in problem.subgroups.items():
+        is_category = problem.attribute(name, "subgroups").kind == "category"
+        if is_category == bool(cuts):
+            why = "has categories, and takes no cuts" if is_category else "is a number; give cuts"
+            raise InputError(f"{quoted(name)} {why}", field="subgroups")
+        if list(cuts) != sorted(set(cuts)):
+            raise InputError(f"the cuts of {quoted(name)} must rise", field="subgroups")
+        enforce("max_categories", len(cuts) + 1, f"ranges of {quoted(name)}")
 
 
 def _check_spec_limits(problem: Problem) -> None:

@@ -1,7 +1,7 @@
 """The cases that a user hands to training or to an evaluation, checked and encoded once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from probewise.deciding.arrays import Floats, Indices
-from probewise.tables.blanks import Blank, checked_blank
-from probewise.tables.frames import encode_frame
+from probewise.terms.blanks import Blank, checked_blank
+from probewise.tables.defined_labels import defined_labels, unlabelled_note
+from probewise.tables.frames import as_frame, encode_frame
 from probewise.tables.stated_terms import StatedTerms
 from probewise.tables.times import read_times
 from probewise.terms.problem import Problem
+from probewise.training.definition import refuse_contradictions, with_found_definition
 from probewise.training.drafting import attribute_columns, drafted
 from probewise.training.implausible import implausible_values, refuse_piles
 from probewise.training.labels import Labels, read_labels, rows_for_problem
@@ -43,19 +45,25 @@ class TrainingCases:
     about: About
     blank: Blank
     seed: int
-    notes: list[str]  # on values that can hardly be right
+    notes: list[str]  # on values that can hardly be right, and on how the labels came about
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], X: Any, y: Any, about: About) -> Self:
         """Read cases for a new model. `arguments` are those of the estimator."""
         frame, declared = attribute_columns(arguments, X)
+        stated, notes = StatedTerms.of(X), list[str]()
+        is_whole = frame.shape[1] == as_frame(X).shape[1]
+        if y is None and declared.label_from:
+            frame, y, about, notes = _with_defined_labels(declared, frame, about)
         labels = read_labels(y, frame)
-        stated = StatedTerms.of(X)
         problem = drafted(declared, arguments, stated, frame, labels)
-        source = frame if stated.about else X  # without the columns that describe units
+        source = X if is_whole and not notes else frame
         cases = cls._encoded(problem, arguments, source, frame, labels, about)
         refuse_piles(cases.table, frame.index, stated.attributes)
-        return cases
+        if problem.label_from:
+            return replace(cases, notes=[*notes, *cases.notes])
+        table, found = with_found_definition(cases.table)
+        return replace(cases, table=table, notes=[*cases.notes, *found])
 
     @classmethod
     def for_model(
@@ -68,8 +76,13 @@ class TrainingCases:
         about: About,
     ) -> Self:
         """Read cases for a model that is trained already, and has this problem and these labels."""
+        notes: list[str] = []
+        if y is None and problem.label_from:
+            frame = as_frame(X, list(problem.attributes))
+            X, y, about, notes = _with_defined_labels(problem, frame, about)
         frame, codes = rows_for_problem(problem, X, y)
-        return cls._encoded(problem, arguments, X, frame, Labels(codes, classes), about)
+        cases = cls._encoded(problem, arguments, X, frame, Labels(codes, classes), about)
+        return replace(cases, notes=[*notes, *cases.notes])
 
     @classmethod
     def _encoded(
@@ -84,6 +97,8 @@ class TrainingCases:
         blank, cells = checked_blank(arguments["blank"]), encode_frame(problem, frame)
         sampled = marks(about.sampled, frame, "sampled")
         table = PastTable.of_cells(problem, cells, labels.codes, blank, sampled)
+        if problem.label_from:
+            refuse_contradictions(table, frame.index)
         seed = int(check_random_state(arguments["random_state"]).randint(2**31))
         notes = list(implausible_values(problem, cells, frame.index))
         return cls(table, frame, source, labels.classes, about, blank, seed, notes)
@@ -114,3 +129,19 @@ class TrainingCases:
             return Trainer(table, self.source, self.seed, given)
         split = hold_out(table, self.seed, self.times, self.groups, fit_only)
         return Trainer(table, self.source, self.seed, given, split, self.groups)
+
+
+def _with_defined_labels(
+    problem: Problem, frame: pd.DataFrame, about: About
+) -> tuple[pd.DataFrame, pd.Series, About, list[str]]:
+    """Label the cases by `label_from`, and leave out those without a result, with a note."""
+    labels = defined_labels(problem, frame)
+    kept = labels.notna().to_numpy()
+    if kept.all():
+        return frame, labels, about, []
+    parts = (
+        None if each is None else per_case(each, frame, name)[kept]
+        for name, each in about._asdict().items()
+    )
+    note = unlabelled_note(int((~kept).sum()), len(kept), is_defined=True)
+    return frame[kept], labels[kept], About(*parts), [note]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -23,7 +24,9 @@ from probewise.terms.money import to_money
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.problem_checks import checked
 from probewise.terms.values import category_text, folded, is_titre
+from probewise.training.in_hand import with_values_in_hand
 from probewise.training.labels import Labels
+from probewise.training.subgroups import with_cuts
 from probewise.wording import listed, quoted, unknown
 
 TERMS = (
@@ -35,6 +38,10 @@ TERMS = (
     "prevalence",
     "max_miss",
     "confidence",
+    "known",
+    "label_from",
+    "confirm",
+    "subgroups",
 )
 """The arguments that outrank the fields of the same name in a problem file."""
 
@@ -50,11 +57,23 @@ def problem_from_arguments(arguments: Mapping[str, Any]) -> Problem:
     return declared_problem(arguments["problem"], arguments["prices"], terms)
 
 
+def names_its_attributes(arguments: Mapping[str, Any]) -> bool:
+    """Tell whether the problem file says which columns are attributes, so that no other is."""
+    if arguments["problem"] is None or arguments["price_each"] is not None or arguments["limits"]:
+        return False
+    in_file = declared_problem(arguments["problem"], None, {})
+    return bool(in_file.tests or in_file.known)
+
+
 def attribute_columns(arguments: Mapping[str, Any], X: Any) -> tuple[pd.DataFrame, Problem]:
     """Return the columns of `X` that are attributes, and the problem that prices them by name."""
     declared, frame = problem_from_arguments(arguments), as_frame(X)
-    priced = declared.priced_attributes
+    priced = declared.used_attributes
     unpriced = [name for name in StatedTerms.of(X).about if name not in priced]
+    if has_names(X) and names_its_attributes(arguments) and not StatedTerms.of(X).attributes:
+        named = set(map(folded, [*priced, *declared.attributes, *declared.subgroups]))
+        if named & set(map(folded, frame.columns)):
+            unpriced = [name for name in frame.columns if folded(name) not in named]
     frame = frame.drop(columns=unpriced, errors="ignore") if unpriced else frame
     enforce("max_attributes", frame.shape[1], "attributes")
     if len(priced) == frame.shape[1] and set(priced).isdisjoint(frame.columns):
@@ -85,6 +104,7 @@ def drafted(
         costs = _costs_by_label(arguments["error_costs"], names)
         declared = declared.replaced(error_costs=declared.error_costs | costs)
     _refuse_renumbered(labels.classes, declared)
+    declared = declared.replaced(label_found=())  # an earlier model's; this table may differ
     price_each = arguments["price_each"]
     declared = with_stated_terms(
         declared,
@@ -109,15 +129,19 @@ def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> 
     if not declared.tests:
         raise InputError("there are no prices; give a price list, or tests in the problem file")
     priced = {name: spelled(name, columns) for name in declared.priced_attributes}
-    has_price = set(priced.values())
+    in_hand = [spelled(name, columns) for name in declared.known if name not in declared.tests]
+    for name in in_hand:
+        if name not in columns:
+            raise unknown("column", name, columns, "known")
+    has_price = {*priced.values(), *in_hand}
     unpriced = [name for name in columns if name not in has_price]
     if absent := [name for name, column in priced.items() if column not in columns]:
         hint = f"; columns without a price: {listed(unpriced)}" if unpriced else ""
         raise InputError(f"{listed(absent)} has a price, but the table has no such column{hint}")
     if unpriced:
         raise InputError(
-            f"column {listed(unpriced)} has no price; give one (0 if it is free), or leave the "
-            "column out (--ignore)"
+            f"column {listed(unpriced)} has no price; give one (0 if it is free), name it with "
+            "--known if it is in hand at the opening, or leave the column out (--ignore)"
         )
     said = {spelled(name, columns): attribute for name, attribute in declared.attributes.items()}
     for name in said:
@@ -151,7 +175,11 @@ def completed(declared: Problem, frame: pd.DataFrame, labels: Sequence[str]) -> 
         "max_miss": {spelled(label, labels): rate for label, rate in declared.max_miss.items()},
         "fail_label": declared.fail_label and spelled(declared.fail_label, labels),
     }
-    return checked(declared.replaced(**complete))
+    if definition := declared.label_from:
+        in_table = {"attribute": spelled(definition.attribute, columns)}
+        complete["label_from"] = definition.model_copy(update=in_table)
+    problem = with_values_in_hand(declared.replaced(**complete), partial(spelled, known=columns))
+    return checked(problem.replaced(subgroups=with_cuts(problem, frame)))
 
 
 def refuse_dates(declared: Problem, frame: pd.DataFrame) -> None:

@@ -13,7 +13,7 @@ from probewise.deciding.domain import outside, possible_ranges
 from probewise.deciding.tariff import Tariff
 from probewise.deciding.training_set import label_weights
 from probewise.errors import InputError
-from probewise.tables.blanks import UNOBTAINABLE, Blank
+from probewise.terms.blanks import UNOBTAINABLE, Blank
 from probewise.tables.frames import Cells, encode_frame, first_place
 from probewise.terms.problem import Problem
 from probewise.terms.values import category_text, folded
@@ -57,10 +57,11 @@ class PastTable:
     ) -> Self:
         paid_for = ~cells.empty | (blank == UNOBTAINABLE)
         # A value that only one test yields shows that it ran, so that test's other blanks failed.
-        yields = Tariff(problem).yielding
+        tariff = Tariff(problem)
+        yields = tariff.yielding
         has_one_source = np.ones(yields.shape[0]) @ yields == 1
         was_run = (paid_for & has_one_source) @ yields.T > 0
-        not_ordered = ~(paid_for | (was_run @ yields > 0) | is_sampled[:, None])
+        not_ordered = ~(paid_for | (was_run @ yields > 0) | is_sampled[:, None] | tariff.in_hand)
         is_impossible = outside(possible_ranges(problem), cells.values, cells.sides)
         values = np.where(is_impossible, np.nan, cells.values)
         refused = np.isnan(values) & ~cells.empty & ~cells.failed

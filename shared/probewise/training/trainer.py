@@ -23,6 +23,7 @@ from probewise.policies.fitting.probing import pieced_together
 from probewise.progress import Progress, between, unreported
 from probewise.tables.last_case import LAST_CASE
 from probewise.terms.problem import Problem
+from probewise.training.definition import without_definition
 from probewise.training.domain import fit_domain, with_strays_clipped
 from probewise.training.past_table import PastTable
 from probewise.training.policy_checks import check_decisions, checked_arrays
@@ -60,7 +61,9 @@ class Trainer:
             model, refusal = self.fit(policy, between(progress, 0, 0.7)), None
         # Live cases get the tests that they need, so the profile is of completed ones. On a line,
         # few units lack a test that applies to them, and they are taken as they are.
-        cases = self._as_tested if model.problem.has_spec_limits else self._completed(unreported)
+        cases = self._as_tested
+        if not model.problem.has_spec_limits:
+            cases = _completed(cases, unreported)
         profiling = between(progress, 0.85 if self.split else 0.7, 1)
         profile = fit_profile(model, cases, policy.rows_to_profile, profiling)
         last_case = getattr(self.source, "attrs", {}).get(LAST_CASE)
@@ -74,9 +77,9 @@ class Trainer:
 
         The policy is fitted to the costs of `as_if`, if there is one.
         """
-        training = self._as_tested
+        training = self._for_policies
         if training.not_ordered is not None and not policy.learns_from_blanks:
-            training = self._completed(between(progress, 0, 0.3))
+            training = _completed(training, between(progress, 0, 0.3))
             progress = between(progress, 0.3, 1)
         seen = replace(training, problem=as_if) if as_if else training
         arrays = checked_arrays(policy, seen.reporting_to(progress))
@@ -114,23 +117,27 @@ class Trainer:
         return with_strays_clipped(self._as_given, self._domain)
 
     @cached_property
+    def _for_policies(self) -> Training:
+        return without_definition(self._as_tested)
+
+    @cached_property
     def _baseline(self) -> Baseline:
         return PastPractice(self.table, self.given).baseline()
 
-    def _completed(self, progress: Progress) -> Training:
-        """Draw each cell that was not ordered from the joint model, given the row's label.
 
-        This is for learning only. A score on such cells would give the label away.
-        """
-        training = self._as_tested
+def _completed(training: Training, progress: Progress) -> Training:
+    """Draw each cell that was not ordered from the joint model, given the row's label.
 
-        def complete() -> Training:
-            picks = donor_rows(fit_mixture(training, progress), training)
-            return replace(
-                training,
-                values=np.take_along_axis(training.values, picks, axis=0),
-                source=pieced_together(training.source, picks),
-                not_ordered=None,
-            )
+    This is for learning only. A score on such cells would give the label away.
+    """
 
-        return training if training.not_ordered is None else training.once("completed", complete)
+    def complete() -> Training:
+        picks = donor_rows(fit_mixture(training, progress), training)
+        return replace(
+            training,
+            values=np.take_along_axis(training.values, picks, axis=0),
+            source=pieced_together(training.source, picks),
+            not_ordered=None,
+        )
+
+    return training if training.not_ordered is None else training.once("completed", complete)

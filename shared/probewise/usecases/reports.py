@@ -8,7 +8,7 @@ from probewise.deciding.baseline import Baseline
 from probewise.store import totals
 from probewise.store.rows import CaseSearch, Totals
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.tables.blanks import UNOBTAINABLE
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.usecases.cases import BeginWork, all_matching
 from probewise.usecases.miss_rates import live_miss_rates, miss_rate_evidence
 from probewise.usecases.problems import terms_of_every_model

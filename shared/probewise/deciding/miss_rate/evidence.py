@@ -19,6 +19,7 @@ _DECIDING_TERMS = (
     "round_cost",
     "max_rounds",
     "rules",
+    "confirm",
     "unavailable",
     "mode",
 )

@@ -115,7 +115,7 @@ class Trials:
 def _without_learned_categories(problem: Problem, declared: Problem) -> Problem:
     """The problem without the categories that only the table shows: each fold finds its own."""
     stated = {folded(name): a.categories for name, a in declared.attributes.items()}
-    conditions = [when for rule in problem.rules for when in rule.when]
+    conditions = [when for rule in (*problem.rules, *problem.defining_rules) for when in rule.when]
     document = problem.document()
     for name, attribute in problem.attributes.items():
         in_rules = [c for when in conditions if when.attribute == name for c in when.one_of]

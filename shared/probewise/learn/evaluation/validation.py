@@ -41,7 +41,7 @@ USUAL = (DEFAULT_POLICY, "svm-linear", "adg", "fixed-panel", "random", "all", "n
 def evaluate(
     estimator: AcquisitionClassifier,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     policies: Sequence[str | Policy] = USUAL,
     folds: int = 5,

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from probewise.deciding.arrays import Arrays
+from probewise.deciding.arrays import Arrays, Floats, Indices
 from probewise.deciding.model import Model
 from probewise.deciding.simulation import simulate
 from probewise.deciding.training_set import Training
@@ -68,9 +68,17 @@ def is_clearly_cheaper(held_out: HeldOut, progress: Progress, one: Model, other:
         values, labels, _, weights = held_out.take(slice(len(gaps), end))
         if not labels.size:
             break
-        own, others = (simulate(model, values, labels).total_cost for model in (one, other))
+        own, others = (_total_costs(model, values, labels) for model in (one, other))
         gaps = np.append(gaps, (others - own) * weights)
         part_of(progress, number, len(constants.CONTEST_ROWS))(1)
         if gaps.mean() < 0:
             return False
     return bool(gaps.mean() > constants.CONTEST_MARGIN * gaps.std() / np.sqrt(len(gaps)))
+
+
+def _total_costs(model: Model, values: Floats, labels: Indices) -> Floats:
+    """Simulate held-out cases. A defining test's results are hidden in them, but are never wrong."""
+    run = simulate(model, values, labels)
+    is_measured = run.round_ordered[:, model.tariff.is_defining].any(axis=1)
+    costs: Floats = run.total_cost - run.error_cost * is_measured
+    return costs

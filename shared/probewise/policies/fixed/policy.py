@@ -55,6 +55,7 @@ class All(_SameForAll):
     """Test everything, then give the label of least expected cost under logistic regression."""
 
     name = "all"
+    measures = "always"
 
     def fit(self, training: Training) -> Arrays:
         tests, attributes = training.tariff.yielding.shape
@@ -66,6 +67,7 @@ class NoTests(_SameForAll):
     """Test nothing. Values that a case comes with are used."""
 
     name = "none"
+    measures = "only to confirm"
 
     def fit(self, training: Training) -> Arrays:
         tests, attributes = training.tariff.yielding.shape
@@ -91,7 +93,9 @@ class FixedPanel(_SameForAll):
             larger = [
                 panel | (offer.needs[t][0] if t in offer.needs else np.arange(len(panel)) == t)
                 for t in tariff.by_name
-                if offer.open[0, t] and blank.spent[0] + offer.cost[0, t] < least
+                if offer.open[0, t]
+                and not tariff.is_defining[t]
+                and blank.spent[0] + offer.cost[0, t] < least
             ]
             if not larger:
                 break
@@ -101,7 +105,13 @@ class FixedPanel(_SameForAll):
             if min(costs) < least:
                 best, least, misses = panel, min(costs), 0
             training.progress(1 - 0.8 ** int(panel.sum()))
-        return _fit_panel(training, best, best @ tariff.yields > 0)
+        return _fit_panel(training, best, _seen_with(best, tariff))
+
+
+def _seen_with(panel: Flags, tariff: Tariff) -> Flags:
+    """Find the (A,) attributes that a case has once it has had the tests in `panel`."""
+    seen: Flags = (panel @ tariff.yields > 0) | tariff.in_hand
+    return seen
 
 
 class _Search:
@@ -128,7 +138,7 @@ class _Search:
         if len(candidates) <= most:
             return candidates
         tariff, features, owner = self._tariff, self._features, self._encoder.owner
-        used = features[:, (panel @ tariff.yields > 0)[owner]]
+        used = features[:, _seen_with(panel, tariff)[owner]]
         shares = np.bincount(self._labels) / len(self._labels)
         weights, bias = fit_logistic(used, self._labels, shares)
         residuals = np.eye(len(shares))[self._labels] - softmax(used @ weights + bias)
@@ -143,13 +153,11 @@ class _Search:
 
     def total_cost(self, panel: Flags) -> float:
         tariff, labels = self._tariff, self._labels
-        features = self._features[:, (panel @ tariff.yields > 0)[self._encoder.owner]]
+        features = self._features[:, _seen_with(panel, tariff)[self._encoder.owner]]
         probabilities = np.empty((len(labels), len(self._prior)))
         for fit, held in self._folds:
             weights, bias = fit_logistic(features[fit], labels[fit], self._prior)
             probabilities[held] = softmax(features[held] @ weights + bias)
-        referred = (probabilities @ tariff.loss).min(axis=1) > tariff.referral_cost
-        errors = tariff.loss[labels, tariff.cheapest_label(probabilities)]
-        errors[referred] = tariff.referral_cost
+        errors = tariff.endings[tariff.cheapest_ending(probabilities), labels]
         mean_error = errors @ (self._prior / np.bincount(labels))[labels]
         return float(mean_error + self.price(panel) + tariff.round_cost * panel.any())

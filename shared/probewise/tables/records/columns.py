@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from probewise.config.caps import caps
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.errors import InputError
-from probewise.tables.blanks import UNOBTAINABLE
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.tables.piles import piles_in
 from probewise.tables.records.log import (
     FAILED,

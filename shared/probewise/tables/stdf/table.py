@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probewise.errors import InputError
-from probewise.tables.blanks import UNOBTAINABLE
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.tables.grid import Grid
 from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout

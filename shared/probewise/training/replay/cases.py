@@ -158,7 +158,9 @@ class WeightedReplay:
 def error_costs(table: PastTable, given: Indices, best_guess: Indices) -> Amounts:
     tariff = table.tariff
     costs = tariff.error_cost(table.labels, best_guess, given == len(tariff.loss))
-    possible = tariff.endings.T[table.labels]
+    possible = tariff.loss[table.labels]
+    if tariff.referral_cost < np.inf:
+        possible = np.column_stack([possible, np.full(len(possible), tariff.referral_cost)])
     return Amounts(costs, possible.min(axis=1), possible.max(axis=1))
 
 
@@ -188,6 +190,7 @@ def _run(model: Model, table: PastTable, known: Flags, progress: Progress) -> Si
 
 
 def _needed_in(round_ordered: Indices, table: PastTable) -> Floats:
-    """(n, A) the first round that asks for each attribute, or infinity."""
+    """(n, A) the first round that asks for each attribute: 0 in hand, or infinity."""
     rounds = np.where(round_ordered > 0, round_ordered, np.inf)
-    return table.tariff.yielding.reduced(np.minimum, rounds, np.inf)
+    tariff = table.tariff
+    return np.where(tariff.in_hand, 0, tariff.yielding.reduced(np.minimum, rounds, np.inf))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from probewise.errors import InputError
-from probewise.tables.blanks import UNOBTAINABLE, Blank
+from probewise.terms.blanks import UNOBTAINABLE, Blank
 from probewise.tables.last_case import LAST_CASE, newest_of
 from probewise.tables.past_cases import PastCases
 from probewise.tables.times import read_times

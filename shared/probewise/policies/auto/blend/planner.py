@@ -120,7 +120,8 @@ class GreedyPlanner:
         stop_cost, doubt = tariff.stop_cost(chances), self._doubt(chances.T)
         saved = stop_cost[:, None] - outcomes.by_part(least_cost(tariff.endings, joint))
         learned = doubt[:, None] - outcomes.by_part(self._doubt(joint))
-        if tariff.referral_cost < np.inf:  # it takes the place of an error, so less is at stake
+        if tariff.referral_cost < np.inf or tariff.is_defining.any():
+            # Either takes the place of an error, so less is at stake.
             share = stop_cost / ((chances @ tariff.loss).min(axis=1) + 1e-12)
             learned, doubt = learned * share[:, None], doubt * share
         direct = self._myopic_share * saved + (1 - self._myopic_share) * learned

@@ -121,10 +121,12 @@ def work_up(
     """
     size, steps = len(held_out.labels), []
     cases = Batch.blank(tariff.problem, size)
+    cases.reveal(np.arange(size), tariff.in_hand, held_out.values)
     for start in range(0, size, _CASES_AT_ONCE):
         rows = np.arange(start, min(start + _CASES_AT_ONCE, size))
         while rows.size:
             offer = tariff.offer(some := cases.take(rows))
+            offer.open &= ~tariff.is_defining  # it is among the endings
             belief, stop_cost, _, gains, prices, best = planner.appraise(some, offer)
             ending = (belief.probabilities @ tariff.endings.T).argmin(axis=1)
             suffered = tariff.endings[ending, held_out.labels[rows]]

@@ -99,6 +99,6 @@ def worth_of(tariff: Tariff, information: Floats) -> Floats:
     """
     sizes = np.bincount(tariff.yielding.rows, minlength=len(tariff.tests))
     per_attribute = (tariff.prices + tariff.incurs @ tariff.fees) / sizes
-    price = tariff.yielding.reduced(np.minimum, per_attribute, np.inf)
+    price = tariff.yielding.reduced(np.minimum, per_attribute, 0)
     worth: Floats = (information + constants.LEAST_INFORMATION) / (price + tariff.small_price)
     return worth

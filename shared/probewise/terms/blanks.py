@@ -1,10 +1,11 @@
-"""Cells without a value: the test was not ordered, or it was paid for and gave nothing."""
+"""Results without a value: the test was not ordered, or it was paid for and gave nothing."""
 
 import re
 from collections.abc import Collection
 from typing import Literal, get_args
 
 from probewise.errors import InputError
+from probewise.terms.problem import Attribute
 from probewise.terms.values import folded
 
 Blank = Literal["not-ordered", "unobtainable"]
@@ -47,6 +48,13 @@ def blank_meant(text: str, *, among_numbers: bool) -> Blank | None:
     if word in _NOT_DONE or (among_numbers and word in _NOT_DONE_AMONG_NUMBERS):
         return NOT_ORDERED
     return None
+
+
+def means_unobtainable(attribute: Attribute, raw: object) -> bool:
+    """Tell whether a value is a lab's word for a failed test, such as QNS."""
+    if not isinstance(raw, str) or attribute.category_code(raw) is not None:
+        return False
+    return blank_meant(raw, among_numbers=attribute.kind == "number") == UNOBTAINABLE
 
 
 def checked_blank(blank: object) -> Blank:
