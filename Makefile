@@ -66,6 +66,9 @@ bench-retrain: install ## Retrain and compare through simulated years with drift
 bench-referrals: install ## Count the cases that are referred for an unusual value (DATA=folder)
 	$(RUN) python -m benchmarks.referrals --data "$(DATA)"
 
+bench-reflex: install ## Two reflex jobs on NHANES, against always testing and a script (DATA=folder)
+	$(RUN) python -m benchmarks.reflex --data "$(DATA)"
+
 bench-line: install ## The limits policy on a generated line, and on two wafers (DATA=folder)
 	$(RUN) python -m benchmarks.line --data "$(DATA)"
 

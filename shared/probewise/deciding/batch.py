@@ -112,7 +112,7 @@ class Batch:
     @property
     def may_order(self) -> Flags:
         """The (n,) flags of the cases that have all the values which come without an order."""
-        may_order: Flags = ~self.awaited.any(axis=1)
+        may_order: Flags = ~np.any(self.awaited, axis=1)
         return may_order
 
     def buy(self, rows: Indices, order: Flags, bill: Floats) -> None:

@@ -143,11 +143,11 @@ class Model:
         return by_policy
 
     def decide_batch(self, cases: Batch) -> BatchDecisions:
-        """Run the policy, then let the switch, rules, a measured label and safeguards overrule it."""
+        """Run the policy, then apply the switch, the rules, a measured label and the safeguards."""
         tariff = self._policy_tariff
         offer = tariff.offer(cases)
         # A value that has come but is held needs a person, so the case does not wait for it.
-        waiting = cases.pending.any(axis=1) | (cases.awaited & ~cases.held).any(axis=1)
+        waiting: Flags = np.any(cases.pending, axis=1) | np.any(cases.awaited & ~cases.held, axis=1)
         offer.open[waiting | ~cases.may_order] = False
         by_policy = self._ask_policy(cases, offer)
         order = tariff.within_budget(tariff.ready(by_policy.order & offer.open, offer), offer)

@@ -26,10 +26,10 @@ from probewise.errors import InputError
 from probewise.policies.model_file import ModelFile, read_model, write_model
 from probewise.policies.registry import default_policy, policy_named
 from probewise.progress import Progress, unreported
-from probewise.terms.blanks import NOT_ORDERED, checked_blank
 from probewise.tables.defined_labels import defined_labels
 from probewise.tables.frames import as_frame, encode_frame, has_names
 from probewise.terms.amendment import amended
+from probewise.terms.blanks import NOT_ORDERED, checked_blank
 from probewise.terms.money import to_money
 from probewise.training.cases import About, TrainingCases
 from probewise.training.drafting import TERMS

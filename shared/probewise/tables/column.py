@@ -11,7 +11,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probewise.errors import InputError
-from probewise.terms.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
 from probewise.tables.frames import (
     are_measurements,
     category_key,
@@ -29,6 +28,7 @@ from probewise.tables.numerals import (
     settled,
 )
 from probewise.tables.spreadsheet import from_text, is_error
+from probewise.terms.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
 from probewise.terms.unit_spellings import split_unit
 from probewise.terms.values import COMPARATORS, category_text, folded
 from probewise.wording import listed, quoted

@@ -9,7 +9,6 @@ import pandas as pd
 from probewise.config.caps import enforce
 from probewise.deciding.arrays import Floats, Indices
 from probewise.errors import InputError
-from probewise.terms.blanks import UNOBTAINABLE
 from probewise.tables.column import Column, Values
 from probewise.tables.frames import commonest_spellings
 from probewise.tables.grid import Cell, Grid, Row
@@ -19,6 +18,7 @@ from probewise.tables.one_unit import in_one_unit
 from probewise.tables.spreadsheet import check_ids, from_text
 from probewise.tables.times import is_moment, read_times
 from probewise.tables.unused import Unused, refuse_unless_harmless
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed, quoted
 

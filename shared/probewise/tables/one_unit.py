@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probewise.errors import InputError
-from probewise.terms.blanks import UNOBTAINABLE
 from probewise.tables.column import Column, Values
 from probewise.tables.layout import Layout
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.terms.units import are_one_unit, converted
 from probewise.terms.values import number_value, read_number
 from probewise.wording import listed, quoted

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from probewise.errors import InputError
-from probewise.terms.blanks import UNOBTAINABLE, blank_meant
 from probewise.tables.numerals import MISSING, readings
 from probewise.tables.times import is_moment
+from probewise.terms.blanks import UNOBTAINABLE, blank_meant
 from probewise.terms.headings import UNIT_HEADING, in_words, is_about_a_person
 from probewise.terms.unit_spellings import is_unit
 from probewise.terms.values import COMPARATORS, category_text, folded

@@ -7,7 +7,6 @@ import pandas as pd
 
 from probewise.config.caps import enforce
 from probewise.tables.column import readings_without_flag
-from probewise.terms.blanks import blank_meant
 from probewise.tables.grid import Cell, Grid, Row
 from probewise.tables.layout import Layout, in_batches
 from probewise.tables.long import refuse_if_long
@@ -16,6 +15,7 @@ from probewise.tables.one_unit import in_one_unit
 from probewise.tables.spreadsheet import is_error
 from probewise.tables.stated_terms import StatedTerms
 from probewise.tables.unused import Unused, refuse_unless_harmless
+from probewise.terms.blanks import blank_meant
 from probewise.terms.values import category_text, folded
 
 _HEAD_ROWS = 50

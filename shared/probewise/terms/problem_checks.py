@@ -121,7 +121,9 @@ def _check_label_from(problem: Problem) -> None:
         why = f"{quoted(definition.attribute)} is known at the opening, so no test is left to skip"
         raise InputError(why, field="label_from")
     if problem.has_spec_limits:
-        raise InputError("cannot stand beside spec limits, which give the label", field="label_from")
+        raise InputError(
+            "cannot stand beside spec limits, which give the label", field="label_from"
+        )
     confirmed = {problem.label(label, "confirm") for label in problem.confirm}
     for rule in problem.rules:
         if rule.label is not None and problem.label(rule.label) in confirmed:

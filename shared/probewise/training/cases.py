@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from probewise.deciding.arrays import Floats, Indices
-from probewise.terms.blanks import Blank, checked_blank
 from probewise.tables.defined_labels import defined_labels, unlabelled_note
 from probewise.tables.frames import as_frame, encode_frame
 from probewise.tables.stated_terms import StatedTerms
 from probewise.tables.times import read_times
+from probewise.terms.blanks import Blank, checked_blank
 from probewise.terms.problem import Problem
 from probewise.training.definition import refuse_contradictions, with_found_definition
 from probewise.training.drafting import attribute_columns, drafted

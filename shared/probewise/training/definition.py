@@ -75,7 +75,7 @@ def with_found_definition(table: PastTable) -> tuple[PastTable, list[str]]:
 
 
 def without_definition(training: Training) -> Training:
-    """Give all cases the same results of the defining test, so that a policy learns nothing there."""
+    """Give all cases the same result of the defining test, so that no policy learns from it."""
     problem, hidden = training.problem, training.tariff.comes_with_the_label
     if not problem.defining_rules:
         return training
@@ -113,7 +113,9 @@ def _by_categories(problem: Problem, name: str, codes: Floats, labels: Indices) 
     for position, label in enumerate(problem.labels):
         own = tuple(problem.attributes[name].categories[int(c)] for c in codes[labels == position])
         condition = Condition(attribute=name, one_of=own)
-        rules.append(Rule(name=f"{label} if {' or '.join(own)}"[:200], when=(condition,), label=label))
+        rules.append(
+            Rule(name=f"{label} if {' or '.join(own)}"[:200], when=(condition,), label=label)
+        )
     return Found(name, tuple(rules), has_sharp_edges=True)
 
 

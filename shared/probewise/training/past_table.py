@@ -13,8 +13,8 @@ from probewise.deciding.domain import outside, possible_ranges
 from probewise.deciding.tariff import Tariff
 from probewise.deciding.training_set import label_weights
 from probewise.errors import InputError
-from probewise.terms.blanks import UNOBTAINABLE, Blank
 from probewise.tables.frames import Cells, encode_frame, first_place
+from probewise.terms.blanks import UNOBTAINABLE, Blank
 from probewise.terms.problem import Problem
 from probewise.terms.values import category_text, folded
 from probewise.wording import quoted

@@ -15,7 +15,7 @@ _DIGITS = 3
 
 
 def with_cuts(problem: Problem, frame: pd.DataFrame) -> dict[str, tuple[float, ...]]:
-    """Return the problem's subgroups under the attributes' own names. Numbers get their quartiles."""
+    """Spell the subgroups as the attributes are. A number without cuts gets its quartiles."""
     names, subgroups = {folded(name): name for name in problem.attributes}, {}
     for given, cuts in problem.subgroups.items():
         if (name := names.get(folded(given))) is None:
@@ -26,7 +26,9 @@ def with_cuts(problem: Problem, frame: pd.DataFrame) -> dict[str, tuple[float, .
         subgroups[name] = tuple(sorted(set(cuts)))
         if problem.attributes[name].kind == "number" and not cuts:
             values = encode_column(frame[name], problem.attributes[name])[0]
-            subgroups[name] = round_cuts(values, _QUARTILES) or (float(np.nanmax([*values, 0]) + 1),)
+            subgroups[name] = round_cuts(values, _QUARTILES) or (
+                float(np.nanmax([*values, 0]) + 1),
+            )
     return subgroups
 
 

@@ -77,7 +77,7 @@ def is_clearly_cheaper(held_out: HeldOut, progress: Progress, one: Model, other:
 
 
 def _total_costs(model: Model, values: Floats, labels: Indices) -> Floats:
-    """Simulate held-out cases. A defining test's results are hidden in them, but are never wrong."""
+    """Simulate held-out cases. They hide a defining test's results, which are never wrong."""
     run = simulate(model, values, labels)
     is_measured = run.round_ordered[:, model.tariff.is_defining].any(axis=1)
     costs: Floats = run.total_cost - run.error_cost * is_measured

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from probewise.config.caps import caps
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.errors import InputError
-from probewise.terms.blanks import UNOBTAINABLE
 from probewise.tables.piles import piles_in
 from probewise.tables.records.log import (
     FAILED,
@@ -24,6 +23,7 @@ from probewise.tables.records.log import (
     Verdicts,
     bound,
 )
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.terms.problem import Attribute, SpecLimits
 from probewise.terms.values import category_text, folded, read_number
 from probewise.wording import counted, quoted, validated

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probewise.errors import InputError
-from probewise.terms.blanks import UNOBTAINABLE
 from probewise.tables.grid import Grid
 from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout
@@ -20,6 +19,7 @@ from probewise.tables.records.files import record_files
 from probewise.tables.records.log import FAILED, Log, Run, Verdicts
 from probewise.tables.records.table import declared_for, notes_on, table_of
 from probewise.tables.stdf.parts import Part, Reader
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.values import Value, folded
 from probewise.wording import quoted, unknown

@@ -14,8 +14,8 @@ from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.batch import Batch, chunks
 from probewise.policies.auto.policy import Auto
 from probewise.progress import unreported
-from probewise.terms.blanks import NOT_ORDERED
 from probewise.tables.past_cases import PastCases
+from probewise.terms.blanks import NOT_ORDERED
 from probewise.terms.problem import Problem
 from probewise.training.labels import rows_for_problem
 from probewise.training.past_table import PastTable

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from probewise.errors import InputError
-from probewise.terms.blanks import UNOBTAINABLE, Blank
 from probewise.tables.last_case import LAST_CASE, newest_of
 from probewise.tables.past_cases import PastCases
 from probewise.tables.times import read_times
+from probewise.terms.blanks import UNOBTAINABLE, Blank
 from probewise.terms.problem import Problem
 from probewise.terms.values import folded
 from probewise.training.past_table import group_codes, marks
