@@ -83,6 +83,18 @@ groups:
       severity: critical
     annotations:
       summary: Outcomes show that the model misses more cases than its limit allows.
+  - alert: ProbewiseSubgroupOverMissLimit
+    expr: probewise_subgroup_miss_rate_low > on (problem, outcome) group_left probewise_miss_limit
+    labels:
+      severity: warning
+    annotations:
+      summary: Outcomes show that the model misses more of one subgroup than its limit allows.
+  - alert: ProbewiseFalseAlarmsRose
+    expr: probewise_false_alarm_rate_low > probewise_false_alarm_rate_expected
+    labels:
+      severity: warning
+    annotations:
+      summary: Outcomes show more false alarms than the model raised in training.
   - alert: ProbewiseTestReinstated
     expr: probewise_test_reinstated unless probewise_test_reinstated offset 1d
     labels:

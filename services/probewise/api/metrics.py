@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,20 @@ _TALLIED: dict[str, tuple[type[Counter | Gauge], str, Sequence[str]]] = {
     "finished_tests": (Counter, "Tests run on cases that have had a label.", ["problem"]),
     "http_requests": (Counter, "HTTP requests.", ["method", "route", "status"]),
 }
-_MISSES = {  # by the field of a `MissRate`
-    "miss_limit": ("limit", "The highest miss rate that the model was trained to."),
+_RATES = {  # by the field of a `MissRate`
     "miss_rate_low": ("low", "The live miss rate is at least this."),
     "miss_rate_high": ("high", "The live miss rate is at most this."),
+    "false_alarm_rate_low": ("false_alarms.low", "The live false alarm rate is at least this."),
+    "false_alarm_rate_high": ("false_alarms.high", "The live false alarm rate is at most this."),
+}
+_MISSES = {
+    "miss_limit": ("limit", "The highest miss rate that the model was trained to."),
     "known_misses": ("known_misses", "Cases with this outcome and another label."),
+    **_RATES,
+}
+_SUBGROUPS = {  # by the field of a `LiveSubgroup`
+    "subgroup_cases": ("cases", "Cases of a subgroup that have had their answer."),
+    "subgroup_spend": ("spend", "Spend per case in a subgroup."),
 }
 _SAVINGS = {  # by the field of a `Saving`
     "compared_cases": ("cases", "Cases that the service has labelled."),
@@ -64,7 +74,7 @@ class Metrics(Collector):
         tallied = self._snapshot.totals
         names = [problem.name for problem in self._snapshot.problems]
         families = [*self._live(names), *self._drift(), *self._misses(), self._reinstated()]
-        families += [*self._standing(), *self._savings()]
+        families += [*self._standing(), *self._savings(), *self._subgroups()]
         for name, (kind, text, labels) in _TALLIED.items():
             zeros = {(problem,): 0 for problem in names if labels == ["problem"]}
             families.append(_family(kind, name, text, labels, zeros | tallied[name]))
@@ -121,12 +131,38 @@ class Metrics(Collector):
                 (problem, rate.outcome): value
                 for problem, rates in self._snapshot.miss_rates.items()
                 for rate in rates
-                if (value := getattr(rate, field)) is not None
+                if (value := attrgetter(field)(rate)) is not None
             }
             yield _family(Gauge, name, text, ["problem", "outcome"], samples)
         current = {(name,): e["current"] for name, e in self._snapshot.evidence.items() if e}
         text = "Whether the evidence for the maximum miss rate is for the terms in force."
         yield _family(Gauge, "miss_limit_evidence_current", text, ["problem"], current)
+        shown = {
+            (name, label): each["false_alarms_high"]
+            for name, evidence in self._snapshot.evidence.items()
+            for label, each in (evidence["labels"] if evidence else {}).items()
+            if each["false_alarms_high"] is not None
+        }
+        text = "The highest false alarm rate that the cases held out in training allowed for."
+        yield _family(Gauge, "false_alarm_rate_expected", text, ["problem", "outcome"], shown)
+
+    def _subgroups(self) -> Iterator[Metric]:
+        labels = ["problem", "attribute", "subgroup"]
+        found = {
+            (problem, each.attribute, each.subgroup): each
+            for problem, subgroups in self._snapshot.subgroups.items()
+            for each in subgroups
+        }
+        for name, (field, text) in _SUBGROUPS.items():
+            amounts = {key: getattr(each, field) for key, each in found.items()}
+            yield _family(Gauge, name, text, labels, amounts)
+        for name, (field, text) in _RATES.items():
+            samples = {
+                (*key, rate.outcome): attrgetter(field)(rate)
+                for key, each in found.items()
+                for rate in each.misses
+            }
+            yield _family(Gauge, f"subgroup_{name}", text, [*labels, "outcome"], samples)
 
     def _reinstated(self) -> Metric:
         samples = {(p, test): 1 for p, tests in self._snapshot.reinstated.items() for test in tests}

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, computed_fie
 from probewise.cases.history.chain import Event
 from probewise.cases.short_ids import short_id
 from probewise.cases.state import OrderStatus, Status
+from probewise.deciding.basis import Basis
 from probewise.deciding.referral_causes import ReferralCause
 from probewise.intake.messages import Reason
 from probewise.store.rows import StoredCase
@@ -66,6 +67,10 @@ class Case(BaseModel):
     orders: list[Order]
     spent: Money
     label: str | None
+    basis: Basis | None = Field(
+        description="Where a test defines the label: whether an automatic one is measured."
+    )
+    awaited: list[str] = Field(description="Values that it waits for, and has not ordered.")
     probabilities: dict[str, float] | None
     summary: str | None = Field(description="The latest decision or label, in a sentence.")
     referral: Referral | None = Field(description="Why it is referred, if it is.")

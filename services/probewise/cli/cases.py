@@ -13,6 +13,7 @@ from probewise.cli.output import AsJson, complain, say, say_json, say_table
 from probewise.cli.reading import Decimal, Encoding, ProblemName, Sheet, moment, time_zone_of
 from probewise.client import Case, Client, Event
 from probewise.client._paths import problem_path
+from probewise.deciding.basis import label_text
 from probewise.errors import InputError, NotFoundError
 from probewise.wording import quoted, unknown
 
@@ -50,7 +51,10 @@ def list_cases(
         found = list(islice(client.cases(**filters, limit=min(limit, 1000)), limit))
     if as_json:
         return say_json({"items": found})
-    rows = ([c.id, c.problem, c.reference, c.status, c.label, c.spent] for c in found)
+    rows = (
+        [c.id, c.problem, c.reference, c.status, label_text(c.label, c.basis), c.spent]
+        for c in found
+    )
     return say_table(
         ["Case", "Problem", "Reference", "Status", "Label", "Spent"], rows, numbers_from=5
     )
@@ -117,7 +121,7 @@ def suspects(
 
 
 def say_story(case: Case, history: list[Event]) -> None:
-    state = " ".join(filter(None, [case.status, case.label]))
+    state = " ".join(filter(None, [case.status, label_text(case.label, case.basis)]))
     say(f"Case {case.reference or case.id} of {case.problem}: {state}, {case.spent} spent", "bold")
     if case.values:
         say("; ".join(f"{name}: {value_text(value)}" for name, value in case.values.items()))

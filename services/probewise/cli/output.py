@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich import box
@@ -15,6 +15,9 @@ from rich.table import Table
 from rich.text import Text
 
 from probewise.wording import one_line
+
+if TYPE_CHECKING:
+    from probewise.training.replay.estimates import Interval
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 _QUIET_SECONDS = 5  # between lines of progress, when there is no terminal
@@ -84,3 +87,10 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
     with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(title, total=1)
         yield lambda share: bar.update(task, completed=share)
+
+
+def interval_text(interval: "Interval | None", text: Callable[[float], str]) -> str:
+    if interval is None:
+        return "not known"
+    mean, low, high = (text(interval[end]) for end in ("mean", "low", "high"))
+    return mean if low == high else f"{mean} ({low} to {high})"

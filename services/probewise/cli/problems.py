@@ -11,6 +11,7 @@ from probewise.cli.reading import ProblemName, moment, pairs
 from probewise.client import Client
 from probewise.client._paths import problem_path
 from probewise.errors import InputError
+from probewise.terms.money import mean_text
 from probewise.wording import percent, quoted, unknown
 
 problems = Typer(name="problems", help="Read and change a problem's terms.")
@@ -108,28 +109,40 @@ def show(problem: ProblemName, as_json: AsJson = False) -> None:
             return say_json(client.request("GET", problem_path(problem)))
         version = _say_terms(client, problem)
         figures = list(client.items(problem_path(problem, "savings")))
-    rates = next(each["misses"] for each in figures if each["model_version"] == version)
+    own = next(each for each in figures if each["model_version"] == version)
     say()
-    return say_table(
-        ["Outcome", "Missed", "Miss rate", "Limit", "Left out", "Known misses"],
-        map(_miss_row, rates),
-        numbers_from=1,
-    )
+    header = ["Outcome", "Missed", "Miss rate", "False alarms", "Limit", "Left out", "Known misses"]
+    say_table(header, map(_miss_row, own["misses"]), numbers_from=1)
+    if own["subgroups"]:
+        say()
+        rows = (
+            [f"{each['attribute']} {each['subgroup']}", *_miss_row(rate)[:4], *_size(each)]
+            for each in own["subgroups"]
+            for rate in each["misses"]
+        )
+        say_table(["Subgroup", *header[:4], "Cases", "Spend"], rows, numbers_from=2)
+    return None
 
 
 def _miss_row(rate: dict[str, Any]) -> list[object]:
     return [
         rate["outcome"],
         f"{rate['missed']:,} of {rate['cases']:,}",
-        f"{percent(rate['low'])} to {percent(rate['high'])}",
+        *(f"{percent(r['low'])} to {percent(r['high'])}" for r in (rate, rate["false_alarms"])),
         rate["limit"] and f"{percent(rate['limit'])}, {rate['status']}",
         rate["cases_left_out"],
         rate["known_misses"],
     ]
 
 
+def _size(subgroup: dict[str, Any]) -> list[str]:
+    return [f"{subgroup['cases']:,}", mean_text(subgroup["spend"])]
+
+
 def _say_terms(client: Client, problem: str) -> int:
     """Print the terms in force, and return the active version."""
+    from probewise.terms.problem import Problem
+
     found = client.request("GET", problem_path(problem))
     terms, version = found["definition"], int(found["model_version"])
     say(f"{problem}: model version {version}, revision {found['revision']}", "bold")
@@ -137,7 +150,7 @@ def _say_terms(client: Client, problem: str) -> int:
     rows = [[name, states.get(name, ""), test["price"]] for name, test in terms["tests"].items()]
     rows += ([name, "a shared fee", amount] for name, amount in terms.get("fees", {}).items())
     say_table(["Test", "", "Price"], rows, numbers_from=2)
-    say(f"Fully tested share: {percent(terms.get('fully_tested_share', 0))}.")
+    say(f"Fully tested share: {percent(Problem(**terms).share_in_force)}.")
     if "time_zone" in terms:
         say(f"Time zone: {terms['time_zone']}.")
     if "fallback" in terms:

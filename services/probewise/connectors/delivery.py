@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from probewise.config.caps import enforce
-from probewise.connectors.doubts import Doubt, with_doubts
+from probewise.connectors.doubts import Doubt, states_a_value, with_doubts
 from probewise.errors import InputError, ProbewiseError
 from probewise.intake.coded import CodedResults, Observation
 from probewise.intake.documents import storable
 from probewise.intake.stages import Receipt
 from probewise.store.ids import digest, split_order_id
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.terms.problem import NameKind, Problem
+from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX, NameKind, Problem
 from probewise.usecases import orders, problems, results
 from probewise.wording import listed, validated
 
@@ -23,6 +23,7 @@ class Group:
 
     observations: Sequence[Observation]
     doubts: Mapping[int, Sequence[Doubt]] = field(default_factory=dict)  # by an observation's place
+    patient: Sequence[Observation] = ()  # age and sex, which go only to a problem that uses them
     case_id: str | None = None  # if it revises what that case was sent
     reference: str | None = None  # if the format has one field for it
     names: Mapping[NameKind, Sequence[str]] = field(default_factory=dict)  # or else all that may be
@@ -95,6 +96,9 @@ def _translate(
             kept.append(observation.model_copy(update={"id": id, "order_id": order_id}))
         else:
             skipped.append(observation.first_code)
+    # A message about other tests must not wait for a case, and a withdrawn one may be a mix-up.
+    if not group.observations or any(map(states_a_value, kept)):
+        kept += _about_the_patient(group, terms, actor)
     if not kept and group.failed is None:
         return None, GroupReceipt(skipped=skipped)
 
@@ -119,6 +123,14 @@ def _translate(
         return validated(CodedResults, body), GroupReceipt(skipped=skipped)
     except InputError as error:
         return None, GroupReceipt(skipped=skipped, errors=[error])
+
+
+def _about_the_patient(group: Group, terms: Collection[Problem], actor: str) -> list[Observation]:
+    def identified(observation: Observation) -> Observation:
+        id = digest(actor, *group.identity, observation.first_code, str(observation.value))
+        return observation.model_copy(update={"id": id if group.identity else None})
+
+    return [identified(each) for each in group.patient if any(map(each.attribute, terms))]
 
 
 def _observation_ids(group: Group, actor: str) -> Iterator[str | None]:
@@ -155,7 +167,10 @@ def _with(receipt: Receipt, own: GroupReceipt) -> GroupReceipt:
         problem=receipt.destination.problem,
         accepted=receipt.usable,
         is_repeat=receipt.status == "repeat",
-        skipped=[*own.skipped, *receipt.skipped],
+        skipped=[
+            *own.skipped,
+            *(c for c in receipt.skipped if c not in (PATIENT_AGE, PATIENT_SEX)),
+        ],
         waiting=receipt.reason if receipt.awaits_case else None,
         errors=() if receipt.awaits_case else receipt.errors,
     )

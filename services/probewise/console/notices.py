@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from probewise.cases.events import RequestIgnored, ResultRecorded
 from probewise.console.formats import case_name, moment, zone_of
+from probewise.deciding.basis import label_text
 from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
@@ -79,11 +80,14 @@ def _standing(stored: StoredCase) -> Notice:
         return Notice("It is cancelled.", is_warning=True)
     if case.open_orders:
         return Notice(f"Next: {', '.join(order.test for order in case.open_orders)}.")
+    if case.awaited:
+        return Notice(f"It waits for {', '.join(case.awaited)}.")
     if case.status == "referred":
         return Notice(f"It is referred, and has no label. {case.summary}", is_warning=True)
+    label = label_text(case.label, case.basis)
     if case.flagged:
-        return Notice(f"It is labelled {case.label}, and flagged for review.", is_warning=True)
-    return Notice(f"It is labelled {case.label}, and needs no more tests.")
+        return Notice(f"It is labelled {label}, and flagged for review.", is_warning=True)
+    return Notice(f"It is labelled {label}, and needs no more tests.")
 
 
 def _setbacks(work: UnitOfWork, stored: StoredCase) -> list[str]:

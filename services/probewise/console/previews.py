@@ -84,10 +84,10 @@ def _effects_on_the_model(work: UnitOfWork, name: str, new: Problem) -> Iterator
     before, after = (
         each.decide([Known({})])[0].reasons["summary"] for each in (model, model.under(new))
     )
-    if before == after:
-        yield f"A case without values starts as before: {before}"
-    else:
+    if before != after:
         yield f"A case without values now starts: {before} It would then start: {after}"
+    elif not new.known:  # such a case would only wait
+        yield f"A case without values starts as before: {before}"
     evidence = model.miss_rate_evidence
     if evidence and evidence.changed_terms(new) and not evidence.changed_terms(model.problem):
         yield "The evidence for the maximum miss rate will no longer be current."

@@ -17,6 +17,7 @@ from probewise.console import formats
 from probewise.console.addresses import address, case_address
 from probewise.console.forms import FormState
 from probewise.console.notices import Notice
+from probewise.deciding.basis import label_text
 from probewise.store.rows import KeyRow
 from probewise.terms.carry_over import term_text
 from probewise.terms.money import amount_text, mean_text
@@ -58,6 +59,8 @@ _TEMPLATES.filters |= {
     "percent": "{:.0%}".format,
     "exact_percent": percent,
     "value": story.value_text,
+    "bounds": lambda rate: f"{percent(rate.low)} to {percent(rate.high)}",
+    "with_basis": label_text,
 }
 _TEMPLATES.globals |= {"describe": story.describe, "address": address}
 

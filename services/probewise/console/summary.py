@@ -13,6 +13,7 @@ from probewise.console.charts import Bar, Bars, bars_of
 from probewise.console.periods import Period, Unit, divided, start_of
 from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.store.rows import ProblemRow, SpendRow
+from probewise.usecases.subgroups import LiveSubgroup
 from probewise.usecases.totals import Cases, Figures, by_problem, figures_by
 
 _MOST_ROWS = 6
@@ -49,6 +50,8 @@ class Summary:
     cases: Sequence[Cases]  # opened in the period, by day
     charges: Sequence[SpendRow]  # made in the period
     miss_rates: Sequence[MissRate]  # of the active model, since it was published
+    subgroups: Sequence[LiveSubgroup]  # likewise
+    misses_are_sampled: bool  # a test defines the label, so only fully tested cases show a miss
 
     @cached_property
     def figures(self) -> Figures:
@@ -65,7 +68,11 @@ class Summary:
 
     @property
     def misses(self) -> Share:
-        return self._misses_in(self.figures)
+        if not self.misses_are_sampled:
+            return self._misses_in(self.figures)
+        shares = self.misses_by_outcome
+        names = " or ".join(each.name for each in shares)
+        return Share(names, sum(each.amount for each in shares), sum(each.of for each in shares))
 
     @property
     def exceeds_max_miss(self) -> bool:
@@ -84,6 +91,8 @@ class Summary:
 
     @property
     def misses_by_outcome(self) -> list[Share]:
+        if self.misses_are_sampled:
+            return [Share(rate.outcome, rate.missed, rate.cases) for rate in self.miss_rates]
         outcomes, missed = self.figures.outcomes, self.figures.missed
         return [Share(label, missed[label], outcomes[label]) for label in sorted(+outcomes)]
 

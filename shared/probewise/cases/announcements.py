@@ -13,6 +13,7 @@ from probewise.cases.administration import TestReinstated
 from probewise.cases.history.chain import ADMINISTRATION, Change, Event
 from probewise.cases.short_ids import short_id
 from probewise.cases.state import Case
+from probewise.deciding.basis import Basis
 from probewise.terms.money import money_text
 
 SOURCE = "probewise"
@@ -58,6 +59,7 @@ class LabelData(TypedDict):
     reason: str
     probabilities: dict[str, float] | None
     spent: str
+    basis: NotRequired[Basis]
 
 
 class ReferralData(TypedDict):
@@ -224,7 +226,7 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
                 ended["given_up"] = True
             return ORDER_CANCELLED, ended
         case events.Labelled():
-            return LABEL, LabelData(
+            label = LabelData(
                 label=change.label,
                 previous_label=change.previous_label,
                 automatic=change.automatic,
@@ -233,6 +235,9 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
                 probabilities=change.probabilities,
                 spent=money_text(change.spent),
             )
+            if change.basis:
+                label["basis"] = change.basis
+            return LABEL, label
         case events.Referred():
             referral = ReferralData(
                 reason=change.reason, previous_label=change.previous_label, flagged=change.flagged

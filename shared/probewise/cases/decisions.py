@@ -7,12 +7,13 @@ drives them can put many cases to the model at once.
 from collections.abc import Collection, Generator
 from typing import Any
 
-from probewise.cases import orders
+from probewise.cases import orders, waiting
 from probewise.cases.events import CaseResumed, DecisionMade, Labelled, PolicyLabelled, Referred
 from probewise.cases.history.chain import SYSTEM
 from probewise.cases.history.journal import Journal
 from probewise.cases.history.story import failure_text
 from probewise.cases.verdicts import is_failure
+from probewise.deciding.basis import Basis
 from probewise.deciding.batch import Known
 from probewise.deciding.decision import Decision
 from probewise.deciding.referral_causes import ReferralCause
@@ -79,6 +80,7 @@ def give_label(
     flagged: bool = False,
     actor: str = SYSTEM,
     received_at: str | None = None,
+    basis: Basis | None = None,
 ) -> None:
     case = journal.case
     labelled = Labelled(
@@ -90,6 +92,7 @@ def give_label(
         probabilities=case.probabilities,
         spent=case.spent,
         received_at=received_at,
+        basis=basis,
     )
     journal.write(labelled, actor)
 
@@ -119,11 +122,13 @@ def _decide_waiting(journal: Journal, after_unordered_value: bool) -> Deciding:
         if decision.finished:
             yield from _carry_out(journal, decision, without_open_orders=True)
             return
-    if awaited and not journal.problem.all_rules:
+    if awaited and not journal.problem.decides_within_rounds:
         return  # the policy runs once the round has closed
     decision = yield case.known()
     if decision.order or decision.finished:
         yield from _carry_out(journal, decision, without_open_orders=False)
+    elif not awaited:
+        waiting.wait_for(journal, decision.reasons["awaited"])
 
 
 def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: bool) -> Deciding:
@@ -141,11 +146,11 @@ def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: boo
         _refer(journal, decision.reasons["summary"], _cause_of(decision), flagged=False)
     else:
         had_a_label = case.finished_at is not None
-        give_label(journal, decision.label, decision.reasons["summary"], flagged=had_a_label)
+        _label_as_decided(journal, decision, flagged=had_a_label)
 
 
 def _decide_referred(journal: Journal) -> Deciding:
-    """Leave the case to a person, unless a forcing rule applies or the cause has gone."""
+    """Leave the case to a person, unless its label is forced or measured, or the cause has gone."""
     case = journal.case
     decision = yield case.known(without_open_orders=True)
     is_forced = decision.label is not None and decision.reasons["by"] == "rule"
@@ -157,7 +162,7 @@ def _decide_referred(journal: Journal) -> Deciding:
         yield from _decide_waiting(journal, after_unordered_value=False)
         return
     _record(journal, decision, without_open_orders=True)
-    if is_forced:
+    if is_forced or _is_measured(decision):
         _change_label(journal, decision)
 
 
@@ -180,17 +185,21 @@ def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
         _refer(journal, reason, "changed-result", flagged=True)
     elif decision.label != journal.case.label:
         _change_label(journal, decision)
+    elif decision.reasons.get("basis") != journal.case.basis:
+        _label_as_decided(
+            journal, decision, flagged=journal.case.flagged or not _is_measured(decision)
+        )
 
 
 def _flag_if_a_rule_forces_another_label(journal: Journal, changed: Collection[str]) -> None:
-    """Flag a person's label if a new value meets a forcing rule for another label.
+    """Flag a person's label if a new value forces or defines another label.
 
     A person's label stands, but they have not seen the value that has just come.
     """
     case, problem = journal.case, journal.problem
     assert case.label is not None
     forcing_rules = [rule for rule in problem.all_rules if rule.label is not None]
-    for rule in rules_met(problem, forcing_rules, case.values):
+    for rule in rules_met(problem, [*problem.defining_rules, *forcing_rules], case.values):
         is_new = any(condition.attribute in changed for condition in rule.when)
         if is_new and problem.label(rule.label) != case.label:
             reason = f"A result has changed, and the rule {rule.name} now requires {rule.label}."
@@ -199,8 +208,18 @@ def _flag_if_a_rule_forces_another_label(journal: Journal, changed: Collection[s
 
 
 def _change_label(journal: Journal, decision: Decision) -> None:
-    reason = f"A result has changed. {decision.reasons['summary']}"
-    give_label(journal, decision.label, reason, flagged=True)
+    _label_as_decided(journal, decision, "A result has changed. ", flagged=True)
+
+
+def _label_as_decided(
+    journal: Journal, decision: Decision, preface: str = "", *, flagged: bool
+) -> None:
+    reason, basis = preface + decision.reasons["summary"], decision.reasons.get("basis")
+    give_label(journal, decision.label, reason, flagged=flagged, basis=basis)
+
+
+def _is_measured(decision: Decision) -> bool:
+    return decision.label is not None and decision.reasons["by"] == "measurement"
 
 
 def _cause_of(referral: Decision) -> ReferralCause:

@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import PlainSerializer
 
+from probewise.deciding.basis import Basis
 from probewise.deciding.referral_causes import ReferralCause
 from probewise.terms.money import money_text
 
@@ -93,6 +94,34 @@ class DecisionMade:
     software: str  # the version of Probewise
     without_open_orders: bool  # the model was asked as if no order were open
     mode: StationMode = None  # if a station ran every test of its own accord
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TestsExpected:
+    """Someone else has ordered these tests, and no others. The case waits for their results."""
+
+    __test__ = False  # not a pytest class
+    type: ClassVar[str] = "expected"
+    tests: list[str]
+    attributes: list[str]  # that they yield
+    received_at: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ValuesAwaited:
+    """The case orders nothing until these values have come."""
+
+    type: ClassVar[str] = "awaited"
+    attributes: list[str]
+    until: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ValuesOverdue:
+    """The awaited values have not come in time, and the case waits for them no longer."""
+
+    type: ClassVar[str] = "overdue"
+    attributes: list[str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -187,6 +216,7 @@ class Labelled:
     probabilities: dict[str, float] | None  # those of the latest decision
     spent: Amount
     received_at: str | None = None
+    basis: Basis | None = None  # of an automatic label, where a test defines the label
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -263,8 +293,9 @@ class OutcomeRecorded:
     """The true label has become known."""
 
     type: ClassVar[str] = "outcome"
-    label: str
+    label: str | None  # none, if the result that gave it counts no longer
     received_at: str | None = None
+    measured: bool = False  # the service has taken it from the test that defines the label
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -282,6 +313,9 @@ CaseChange = (
     | ResultRecorded
     | Charged
     | DecisionMade
+    | TestsExpected
+    | ValuesAwaited
+    | ValuesOverdue
     | OrderPlaced
     | OrderClaimed
     | OrderFulfilled

@@ -46,6 +46,7 @@ class Open(BaseModel):
     kind: Literal["open"] = "open"
     results: list[Result] = []
     early: list[Early] = []
+    ordered: list[str] = []  # tests that someone else has ordered
     supersedes: str | None = None
 
 
@@ -74,8 +75,16 @@ class Report(BaseModel):
     supersedes: str | None = None
 
 
+class OutsideOrder(BaseModel):
+    """Word that someone else has ordered tests for the sample, or has cancelled them."""
+
+    kind: Literal["outside-order"] = "outside-order"
+    tests: list[str]
+    is_cancelled: bool = False
+
+
 class Check(BaseModel):
-    """A request to look for orders that are overdue, cannot be run, or wait for nothing."""
+    """A request to look for what is overdue, and for orders that cannot or need not be run."""
 
     kind: Literal["check"] = "check"
 
@@ -131,7 +140,9 @@ class Outcome(BaseModel):
 
 Request = Label | AddOrder | Confirm | Cancel
 """What only a person asks for."""
-Input = Open | Report | Results | Check | Claim | Refusal | Request | Supersede | Outcome
+Input = (
+    Open | Report | Results | OutsideOrder | Check | Claim | Refusal | Request | Supersede | Outcome
+)
 INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Input, Field(discriminator="kind")])
 
 

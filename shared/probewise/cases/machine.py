@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, assert_never
 
-from probewise.cases import decisions, inputs, orders
+from probewise.cases import decisions, inputs, orders, waiting
 from probewise.cases.decisions import Deciding, DecisionError
 from probewise.cases.events import (
     CaseCancelled,
@@ -18,6 +18,7 @@ from probewise.cases.events import (
     ValueConfirmed,
 )
 from probewise.cases.history.journal import Journal
+from probewise.cases.outcomes import post_measured_outcome
 from probewise.cases.results.recording import note_held, record_results
 from probewise.cases.sampling import is_drawn_by
 from probewise.cases.verdicts import note_failure
@@ -98,6 +99,7 @@ def _ask_model(decide: Decide, cases: list[Known]) -> Sequence[Decision | Decisi
 def _handle_all(work: Work) -> Deciding:
     for received in work.inputs:
         yield from _handle(work.journal, received)
+        yield from post_measured_outcome(work.journal)
 
 
 def _handle(journal: Journal, received: Received) -> Deciding:
@@ -110,6 +112,9 @@ def _handle(journal: Journal, received: Received) -> Deciding:
             yield from decisions.decide(journal)
         case inputs.Report():
             yield from _take_report(journal, given, received)
+        case inputs.OutsideOrder():
+            if waiting.note_outside_order(journal, given, actor, received_at):
+                yield from decisions.decide(journal)
         case inputs.Check():
             yield from _check_orders(journal)
         case inputs.Claim(order_id=order_id, station=station, until=until):
@@ -137,6 +142,8 @@ def _handle(journal: Journal, received: Received) -> Deciding:
 def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
     opened = _opening(journal, journal.case.id, given.supersedes, received)
     journal.write(opened, received.actor)
+    ordered = inputs.OutsideOrder(tests=given.ordered)
+    waiting.note_outside_order(journal, ordered, received.actor, received.received_at)
     for early in given.early:
         record_results(journal, early.results, early.actor, early.received_at)
     record_results(journal, given.results, received.actor, received.received_at)
@@ -196,7 +203,7 @@ def _take_results(journal: Journal, given: inputs.Results, received: Received) -
     has_failed = note_failure(journal, given.failed, received.actor, received.received_at)
     changed = {name for name, _ in values_before.items() ^ case.values.items()}
     has_ended_an_order = case.status == "waiting" and len(case.open_orders) < open_before
-    may_change_ending = case.status != "waiting" and case.held != held_before
+    may_change_ending = case.held != held_before and (case.status != "waiting" or bool(case.wait))
     if has_failed:
         yield from decisions.heed_verdict(journal)
     elif changed or has_ended_an_order or may_change_ending:
@@ -208,6 +215,7 @@ def _check_orders(journal: Journal) -> Deciding:
     orders.end_those_with_nothing_to_wait_for(journal)
     orders.cancel_unavailable(journal)
     orders.expire_overdue(journal)
+    waiting.end_overdue_wait(journal)
     if journal.case.sequence > sequence_before and journal.case.status == "waiting":
         yield from decisions.decide(journal)
 

@@ -10,6 +10,7 @@ from probewise.cases import events
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.history.chain import Event
 from probewise.cases.results.attempts import Attempts
+from probewise.deciding.basis import Basis, waiting_text
 from probewise.deciding.batch import Known
 from probewise.deciding.referral_causes import MENDABLE, ReferralCause
 from probewise.terms.money import money_text
@@ -69,6 +70,14 @@ class Referral:
 
 
 @dataclass(slots=True)
+class Wait:
+    """A wait for values that come without an order."""
+
+    attributes: list[str]
+    until: str
+
+
+@dataclass(slots=True)
 class Case:
     id: str
     problem: str
@@ -84,6 +93,10 @@ class Case:
     values: dict[str, Value] = field(default_factory=dict)  # those that count, in order of arrival
     attempts: dict[str, Attempts] = field(default_factory=dict)
     orders: list[Order] = field(default_factory=list)
+    expected: list[str] = field(default_factory=list)  # attributes that someone else has ordered
+    expected_tests: list[str] = field(default_factory=list)  # the tests that yield those
+    wait: Wait | None = None
+    is_overdue: bool = False  # such a wait has run out
     given_up: list[str] = field(default_factory=list)
     rounds: int = 0  # that have been ordered
     spent: Decimal = _ZERO
@@ -91,6 +104,7 @@ class Case:
     fees_paid: list[str] = field(default_factory=list)
     retests: dict[str, int] = field(default_factory=dict)  # charged so far, by test
     label: str | None = None
+    basis: Basis | None = None
     automatic: bool | None = None
     flagged: bool = False
     probabilities: dict[str, float] | None = None
@@ -105,6 +119,7 @@ class Case:
     answer: Disposition | None = None
     switched: bool = False  # the off switch made a decision, up to the answer
     outcome: str | None = None
+    is_outcome_measured: bool = False
     supersedes: str | None = None
     superseded_by: str | None = None
     withdrawn_at: int | None = None  # the event with which a rework has withdrawn its label
@@ -147,6 +162,20 @@ class Case:
     def may_resume(self) -> bool:
         """Whether it is referred for a cause that a result or a confirmation can remove."""
         return self.referral is not None and self.referral.cause in MENDABLE
+
+    @property
+    def awaited(self) -> list[str]:
+        """The attributes that it waits for, and that will come without an order."""
+        return (
+            [name for name in self.wait.attributes if name not in self.values] if self.wait else []
+        )
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether it may wait for such values, as a station's or a once labelled case may not."""
+        return self.status == "waiting" and not (
+            self.is_overdue or self.finished_at or self.station
+        )
 
     @property
     def open_orders(self) -> list[Order]:
@@ -198,6 +227,8 @@ class Case:
             free_blanks=[name for name, value in self.values.items() if value is None],
             held=[*self.held],
             confirmed=[n for n, value in self.confirmed.items() if self.values.get(n) == value],
+            expected=[*self.expected],
+            may_wait=self.may_wait,
         )
 
     def apply(self, event: Event) -> None:
@@ -213,6 +244,8 @@ class Case:
                 self._apply_charge(change)
             case events.DecisionMade():
                 self._apply_decision(change)
+            case events.TestsExpected() | events.ValuesAwaited() | events.ValuesOverdue():
+                self._apply_wait(change)
             case events.OrderPlaced():
                 self._apply_order(change, event)
             case events.CaseOpened():
@@ -237,6 +270,7 @@ class Case:
             case events.Labelled():
                 self.status, self.label, self.referral = "labelled", change.label, None
                 self.automatic, self.flagged = change.automatic, change.flagged
+                self.basis = change.basis
                 self.finished_at, self.summary = self.finished_at or event.time, change.reason
             case events.Referred():
                 self.status, self.label, self.automatic = "referred", None, None
@@ -262,12 +296,30 @@ class Case:
                     self.withdrawn_at = self.withdrawn_at or event.sequence
             case events.OutcomeRecorded():
                 self.outcome = change.label
+                self.is_outcome_measured = change.measured and change.label is not None
             case events.OrderClaimed() | events.RequestIgnored():
                 pass
             case AdministrativeChange():
                 raise ValueError(f"{change.type} does not belong in a case's history")
             case _:
                 assert_never(change)
+        if self.label is None:
+            self.basis = None
+        if self.status != "waiting":
+            self.wait = None
+        elif self.awaited:
+            self.summary = waiting_text(self.awaited)
+
+    def _apply_wait(
+        self, change: events.TestsExpected | events.ValuesAwaited | events.ValuesOverdue
+    ) -> None:
+        match change:
+            case events.TestsExpected():
+                self.expected_tests, self.expected = change.tests, change.attributes
+            case events.ValuesAwaited():
+                self.wait = Wait(change.attributes, change.until)
+            case events.ValuesOverdue():
+                self.wait, self.is_overdue = None, True
 
     def _apply_decision(self, decision: events.DecisionMade) -> None:
         self.probabilities, self.summary = decision.probabilities, decision.reasons["summary"]
@@ -278,6 +330,7 @@ class Case:
             self.referral = Referral(**decision.reasons["referral"])
         if self.status != "waiting":
             return
+        self.wait = None
         self.rounds += bool(decision.order)
         self.start = self.start or Start(decision.revision, list(self.values))
         if self.answer is None:

@@ -65,7 +65,7 @@ class Workup:
         self._rounds_used.add(order.round)
         if self._problem.has_overlapping_tests:
             self._open = {n: o for n, o in self._open.items() if not case.has_all(o.attributes)}
-        if not self._open or self._problem.all_rules:
+        if not self._open or self._problem.decides_within_rounds:
             self._decide()
 
     def _decide(self) -> None:
@@ -95,4 +95,5 @@ class Workup:
             fees_paid=case.fees_paid,
             wants_everything=self.policy_answer is not None,
             free_blanks=[name for name, value in case.values.items() if value is None],
+            may_wait=False,
         )

@@ -93,16 +93,22 @@ class Client:
         reference: str | None = None,
         values: Mapping[str, Any] | None = None,
         *,
+        ordered: Sequence[str] = (),
         supersedes: str | None = None,
         wait: float = 0,
     ) -> Case:
-        """Open a case and return it, waiting up to `wait` seconds for its first decision."""
-        body = {
+        """Open a case and return it, waiting up to `wait` seconds for its first decision.
+
+        `ordered` are tests that someone else has ordered. The case waits for their results.
+        """
+        body: dict[str, Any] = {
             "problem": problem,
             "reference": reference,
             "values": dict(values or {}),
             "supersedes": supersedes,
         }
+        if ordered:
+            body["ordered"] = list(ordered)
         return Case(**self.request("POST", "/v1/cases", body, params={"wait": wait or None}))
 
     def get_case(self, case_id: str, *, wait: float = 0) -> Case:

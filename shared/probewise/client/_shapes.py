@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from probewise.deciding.basis import Basis
+
 
 class _Shape(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)
@@ -40,6 +42,8 @@ class Case(_Shape):
     orders: list[Order]
     spent: Decimal
     label: str | None
+    basis: Basis | None = None
+    awaited: list[str] = []
     probabilities: dict[str, float] | None
     summary: str | None
     referral: dict[str, Any] | None = None

@@ -32,7 +32,7 @@ class Known:
     a result has come that could not be used.
 
     The case waits for the problem's values in hand, and for those that are `expected` of tests that
-    someone else has ordered. If it `may_wait` no longer, a value in hand that it lacks is None.
+    someone else has ordered. If it `may_wait` no longer, it is referred for lack of the former.
     """
 
     values: Mapping[str, Any]
@@ -69,7 +69,8 @@ class Batch:
     refused: Flags  # (n, A) closed with a value that the problem does not allow
     confirmed: Flags  # (n, A) a person has vouched for the value
     held: Flags  # (n, A) a result has come, and could not be used
-    awaited: Flags  # (n, A) will come without an order, and the case waits for it
+    awaited: Flags  # (n, A) should come without an order, and has not
+    may_wait: Flags  # (n,) for those
 
     @classmethod
     def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
@@ -99,6 +100,7 @@ class Batch:
             confirmed=np.zeros(by_attribute, bool),
             held=np.zeros(by_attribute, bool),
             awaited=np.zeros(by_attribute, bool),
+            may_wait=np.ones(size, bool),
         )
 
     def __len__(self) -> int:
@@ -114,6 +116,16 @@ class Batch:
         """The (n,) flags of the cases that have all the values which come without an order."""
         may_order: Flags = ~np.any(self.awaited, axis=1)
         return may_order
+
+    @property
+    def waiting(self) -> Flags:
+        """The (n,) flags of the cases that wait for an order's result, or for an awaited value.
+
+        A value that has come but is held needs a person, so its case does not wait for it.
+        """
+        awaits = np.any(self.awaited & ~self.held, axis=1) & self.may_wait
+        waiting: Flags = np.any(self.pending, axis=1) | awaits
+        return waiting
 
     def buy(self, rows: Indices, order: Flags, bill: Floats) -> None:
         """Note a round of orders for these rows."""
@@ -191,17 +203,11 @@ class Encoder:
         batch.rounds[:] = [case.rounds for case in cases]
         batch.wants_everything[:] = [case.wants_everything for case in cases]
         if self._in_hand or batch.awaited.any():
-            self._settle_waiting(batch, np.array([case.may_wait for case in cases])[:, None])
+            batch.may_wait[:] = [case.may_wait for case in cases]
+            batch.awaited &= batch.may_wait[:, None]
+            batch.awaited[:, self._in_hand] = True
+            batch.awaited &= ~batch.closed
         return batch
-
-    def _settle_waiting(self, batch: Batch, may_wait: Flags) -> None:
-        """Mark what each case waits for, and close the values in hand that will not come."""
-        lacking = np.zeros_like(batch.awaited)
-        lacking[:, self._in_hand] = ~batch.closed[:, self._in_hand]
-        batch.awaited = (batch.awaited | lacking) & ~batch.closed & may_wait
-        given_up = lacking & ~may_wait
-        batch.reveal(np.arange(len(batch)), given_up, batch.values)
-        batch.free_blanks |= given_up
 
     def _fill_values(self, batch: Batch, row: int, values: Mapping[str, Any]) -> None:
         arrival, numbers = batch.arrival[row].data, batch.values[row].data  # faster than indexing

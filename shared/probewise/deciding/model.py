@@ -146,8 +146,7 @@ class Model:
         """Run the policy, then apply the switch, the rules, a measured label and the safeguards."""
         tariff = self._policy_tariff
         offer = tariff.offer(cases)
-        # A value that has come but is held needs a person, so the case does not wait for it.
-        waiting: Flags = np.any(cases.pending, axis=1) | np.any(cases.awaited & ~cases.held, axis=1)
+        waiting = cases.waiting
         offer.open[waiting | ~cases.may_order] = False
         by_policy = self._ask_policy(cases, offer)
         order = tariff.within_budget(tariff.ready(by_policy.order & offer.open, offer), offer)

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
+from probewise.deciding.basis import waiting_text
 from probewise.deciding.batch import Batch
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
 from probewise.deciding.decision import Decision
@@ -239,10 +240,6 @@ class Reasons:
             for row in rows.nonzero()[0].tolist():
                 notes.setdefault(row, []).append(remark)
         return notes
-
-
-def waiting_text(attributes: list[str]) -> str:
-    return f"Wait for {', '.join(attributes)}, which will come without an order."
 
 
 def _ruled_out_text(test: RuledOut) -> str:

@@ -60,7 +60,7 @@ class Safeguards:
         would_guess = ends & ~by_rule & ~is_measured & ~has_doubtful_value
         if decisions.by_policy.refer is not None:  # it has a reason of its own
             would_guess &= ~decisions.by_policy.refer
-        missing, savings = self._missing_tests(decisions, would_guess, ask_policy)
+        missing, savings = self._missing_tests(decisions, would_guess & cases.may_order, ask_policy)
         lacking = self._lacking_values(decisions, would_guess, ask_policy)
         is_doubtful = has_doubtful_value | lacking.any(axis=1) | missing.any(axis=1)
         if is_doubtful.any():
@@ -104,11 +104,13 @@ class Safeguards:
     ) -> Flags:
         """Find the (n, A) values that a predicted label would need, and that no test can bring.
 
-        They are values in hand that could change it, and a defining result that settles nothing.
+        They are values in hand that never came, or have failed and could change the label; and a
+        defining result that settles nothing.
         """
         cases, is_blank = decisions.cases, np.isnan(decisions.cases.values)
-        lacking: Flags = among[:, None] & self._is_defining & ~is_blank
+        lacking: Flags = among[:, None] & ((self._is_defining & ~is_blank) | cases.awaited)
         absent = among[:, None] & self._tariff.in_hand & is_blank & ~self._domain.often_fails
+        absent &= cases.may_order[:, None]
         if (rows := np.flatnonzero(absent.any(axis=1))).size:
             reopened = self._reopened(cases.take(rows), absent[rows], cases.fees_paid[rows])
             labels = decisions.label[rows]

@@ -27,6 +27,7 @@ from probewise.errors import InputError
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
+from probewise.terms.blanks import means_unobtainable
 from probewise.terms.measured import read_value
 from probewise.terms.problem import Name, NameKind, Problem
 from probewise.terms.values import Value
@@ -98,6 +99,9 @@ class Opening(Message):
         None, description="Your name for the case, such as a barcode."
     )
     values: dict[str, Sent] = Field({}, description="Known at the start, and free of charge.")
+    ordered: list[Name] = Field(
+        [], description="Tests that someone else has ordered. The case waits for their results."
+    )
     supersedes: Name | None = Field(None, description="The id of the case that this one reworks.")
 
     def results(self, problem: Problem) -> list[Result]:
@@ -148,15 +152,16 @@ class ResultMessage(Message):
     def _result(self, problem: Problem, name: str, raw: object) -> Result:
         field = f"values.{name[:60]}" if self.values else "value"
         attribute, unit = problem.attribute(name, field), self.units.get(name) or self.unit
-        status = "unobtainable" if raw is None and self.status == "final" else self.status
-        if raw is None and status == "corrected":
+        is_blank = raw is None or means_unobtainable(attribute, raw)
+        status = "unobtainable" if is_blank and self.status == "final" else self.status
+        if is_blank and status == "corrected":
             raise InputError("a correction needs a value; withdrawn removes one", field=field)
         if isinstance(raw, dict | list):
             raise InputError(
                 f"{name} takes one number or text, not a list or an object", field=field
             )
         value: Value = None
-        if raw is not None and status not in ("unobtainable", "withdrawn"):
+        if not is_blank and status not in ("unobtainable", "withdrawn"):
             try:
                 value = read_value(problem, attribute, raw, unit)
             except InputError as error:

@@ -66,7 +66,10 @@ def _draft(
     try:
         active = find_problem(incoming.sender.scope, message.problem)
         work.check_backlog(active.name)
-        opening = inputs.Open(results=message.results(work.terms(active.name, active.revision)))
+        terms = work.terms(active.name, active.revision)
+        for test in message.ordered:
+            terms.test(test, "ordered")
+        opening = inputs.Open(results=message.results(terms), ordered=message.ordered)
         case = Case(new_case_id(), active.name, message.reference, active.active_model)
         if message.supersedes is not None:
             opening.supersedes = _check_rework(work, incoming.sender, message.supersedes, case)

@@ -116,7 +116,7 @@ def _message(body: Any, terms: Sequence[Problem]) -> Any:
 
 def _field(name: str, content: Any) -> Any:
     """Keep a field of a message if messages have that field, or this may be a misspelling."""
-    if name in ("steps", "failed") and isinstance(content, list):  # they name only tests
+    if name in ("steps", "failed", "ordered") and isinstance(content, list):  # they name only tests
         return content
     if name in _BY_NAME and isinstance(content, dict):
         return {key: _single(each) for key, each in content.items()}

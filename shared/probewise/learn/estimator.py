@@ -258,9 +258,13 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     ) -> None:
         """Write a model file: JSON and arrays, with a format version and a content hash.
 
-        `evaluation`, from `evaluate`, is kept in the file for the console to show.
+        `evaluation`, from `evaluate`, is kept in the file for the console to show. Its list of
+        missed cases is not, since that holds patients' values.
         """
-        write_model(Path(path), ModelFile(model_of(self), self.classes_.tolist(), evaluation))
+        kept = evaluation and {
+            key: each for key, each in evaluation.items() if key != "missed_cases"
+        }
+        write_model(Path(path), ModelFile(model_of(self), self.classes_.tolist(), kept))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -19,14 +19,14 @@ from probewise.cases.sampling import is_fully_tested
 from probewise.cases.workup import Workup
 from probewise.client import Client
 from probewise.deciding.rules import rules_met
-from probewise.errors import OverloadedError, ProbewiseError, UnavailableError
+from probewise.errors import InputError, OverloadedError, ProbewiseError, UnavailableError
 from probewise.station._link import Link
 from probewise.station._safety_net import SafetyNet
 from probewise.station._spool import Entry, Spool
 from probewise.station._terms import Terms, TermsKeeper
 from probewise.station._unit import Unit, checked_values
 from probewise.terms.problem import Name
-from probewise.wording import validated
+from probewise.wording import listed, validated
 
 _REQUEST_SECONDS = 10
 
@@ -114,6 +114,9 @@ class Station:
         reference, mode = validated(_Start, {"reference": reference}).reference, self._mode(terms)
         model, problem = terms.model.in_mode(mode), terms.model.problem
         given = checked_values(problem, values or {})
+        if lacking := [name for name in problem.known if name not in given]:
+            why = f"lacks {listed(lacking)}, which must be in hand; None could not be obtained"
+            raise InputError(why, field="values")
         fully_tested = is_fully_tested(self._problem, id, problem.share_in_force)
         start = {
             "id": id,

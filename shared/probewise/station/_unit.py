@@ -9,6 +9,7 @@ from probewise.cases.workup import Workup
 from probewise.client._performed import performed_values
 from probewise.errors import ConflictError, InputError
 from probewise.station._spool import Entry, Report
+from probewise.terms.blanks import means_unobtainable
 from probewise.terms.measured import read_value
 from probewise.terms.problem import Problem
 from probewise.terms.values import Value
@@ -79,6 +80,11 @@ class Unit:
         return str(self._workup.decision.reasons["summary"])
 
     @property
+    def basis(self) -> str | None:
+        """Whether the label is "measured" or "predicted", where a test defines it; else None."""
+        return self._workup.decision.reasons.get("basis") if self.label else None
+
+    @property
     def referral(self) -> dict[str, Any] | None:
         """The reason for a referral: the `cause`, with its `attributes` and `tests`; else None."""
         return self._workup.decision.reasons["referral"] if self.status == "referred" else None
@@ -130,13 +136,13 @@ class Unit:
 def checked_values(problem: Problem, values: Mapping[str, Any]) -> dict[str, Value]:
     """Check values, and return them as the service will store them.
 
-    None and NaN stand for a value that could not be obtained.
+    None, NaN and words such as QNS stand for a value that could not be obtained.
     """
     checked: dict[str, Value] = {}
     for name, raw in values.items():
         attribute, raw = problem.attribute(name), raw.item() if hasattr(raw, "item") else raw
         try:
-            is_blank = raw is None or raw != raw
+            is_blank = raw is None or raw != raw or means_unobtainable(attribute, raw)
             checked[name] = None if is_blank else read_value(problem, attribute, raw, None)
         except InputError as error:
             raise InputError(error.message, field=name) from None

@@ -44,6 +44,7 @@ _CHANGING = (
     "sequence",
     "opened_at",
     "state",
+    "waits_until",
 )
 _HAS_INPUTS = exists().where(inbox.c.case_id == cases.c.id)
 _FAULT = select(func.min(inbox.c.fault)).where(inbox.c.case_id == cases.c.id).scalar_subquery()
@@ -84,6 +85,7 @@ def row_of(case: Case) -> dict[str, Any]:
         "sequence": case.sequence,
         "opened_at": case.opened_at or None,
         "state": case.to_json(),
+        "waits_until": case.wait and case.wait.until,
     }
 
 

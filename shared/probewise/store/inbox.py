@@ -79,6 +79,12 @@ _UNAVAILABLE = text(
     JOIN orders USING (problem, test) JOIN cases ON cases.id = orders.case_id
     WHERE cases.model_version = down.model_version""")
 )
+_WAITED_TOO_LONG = text("""
+    INSERT INTO inbox (case_id, problem, actor, input)
+    SELECT id, problem, :actor, :input FROM cases
+    WHERE waits_until <= now() AND NOT EXISTS (SELECT FROM inbox WHERE case_id = cases.id)
+    LIMIT 5000
+""")
 
 
 class NewInput(NamedTuple):
@@ -104,9 +110,10 @@ def add(batch: WriteBatch, inputs: Iterable[NewInput]) -> None:
 
 
 def add_checks(connection: Connection) -> int:
-    """Ask for a look at each case with an order that is overdue or whose test is unavailable."""
+    """Ask for a look at each case that is overdue, or has an order for a test that is down."""
     given = {"actor": SYSTEM, "input": Check().model_dump_json()}
-    return sum(connection.execute(query, given).rowcount for query in (_OVERDUE, _UNAVAILABLE))
+    queries = _OVERDUE, _UNAVAILABLE, _WAITED_TOO_LONG
+    return sum(connection.execute(query, given).rowcount for query in queries)
 
 
 def waiting_problems(connection: Connection) -> list[str]:

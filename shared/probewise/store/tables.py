@@ -91,6 +91,8 @@ cases = Table(
     _required("sequence", Integer),
     Column("opened_at", _TIME),
     _required("state", Text),
+    Column("waits_until", _TIME),
+    Index("cases_due", "waits_until", postgresql_where=text("waits_until IS NOT NULL")),
     Index("cases_by_status", "problem", "status", "id"),
     Index("cases_by_reference", "reference", postgresql_where=text("reference IS NOT NULL")),
     Index("cases_flagged", "id", postgresql_where=text("flagged")),

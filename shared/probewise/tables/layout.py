@@ -4,12 +4,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 from probewise.errors import InputError
 from probewise.tables.column import Column, DecimalMarks, OwnWords
+from probewise.tables.description import TableDescription
 from probewise.tables.grid import Grid, Row
 from probewise.tables.ignored import Ignored
 from probewise.tables.numerals import Mark
+from probewise.tables.row_filter import Where
 from probewise.terms.problem import Attribute, Problem
 from probewise.terms.values import folded
 from probewise.wording import unknown
@@ -32,6 +35,7 @@ class Layout:
     ignore: Collection[str] = ()
     missing: Collection[str] = ()
     unobtainable: Collection[str] = ()
+    where: Sequence[Where] = ()
     problem: Problem = field(default_factory=Problem)
     only_priced: bool = False  # pass over the columns and tests that have no price
     decimal: str | None = None
@@ -50,6 +54,21 @@ class Layout:
                 "must name different columns: CASE,ATTRIBUTE,VALUE[,UNIT]", field="long"
             )
 
+    @staticmethod
+    def described(table: TableDescription, problem: Problem, **more: Any) -> "Layout":
+        return Layout(
+            long=table.long,
+            ignore=table.ignore,
+            missing=table.missing,
+            unobtainable=table.unobtainable,
+            where=list(map(Where.parse, table.where)),
+            problem=problem,
+            decimal=table.decimal,
+            encoding=table.encoding,
+            sheet=table.sheet,
+            **more,
+        )
+
     @cached_property
     def descriptions(self) -> set[str]:
         """The columns that are not results, folded."""
@@ -65,8 +84,13 @@ class Layout:
 
     @cached_property
     def priced(self) -> set[str]:
-        """The attributes that have a price, folded."""
-        return set(map(folded, self.problem.priced_attributes))
+        """The attributes that have a price or are in hand, folded."""
+        return set(map(folded, self.problem.used_attributes))
+
+    @cached_property
+    def filtered(self) -> set[str]:
+        """The columns that choose the rows, folded."""
+        return {folded(each.column) for each in self.where}
 
     @cached_property
     def _declared(self) -> dict[str, Attribute]:
@@ -74,6 +98,7 @@ class Layout:
 
     def passes_over(self, name: str) -> bool:
         is_known = folded(name) in self.priced or folded(name) in self.descriptions
+        is_known |= folded(name) in self._declared or folded(name) in self.filtered
         return self.ignored.covers(name) or (self.only_priced and not is_known)
 
     def declared(self, name: str) -> Attribute:

@@ -15,6 +15,7 @@ from probewise.tables.grid import Cell, Grid, Row
 from probewise.tables.layout import Layout, column_named, in_batches
 from probewise.tables.numerals import MISSING, comparator_column, with_comparator
 from probewise.tables.one_unit import in_one_unit
+from probewise.tables.row_filter import rows_meeting
 from probewise.tables.spreadsheet import check_ids, from_text
 from probewise.tables.times import is_moment, read_times
 from probewise.tables.unused import Unused, refuse_unless_harmless
@@ -63,7 +64,7 @@ def read_long(grid: Grid, layout: Layout) -> pd.DataFrame:
     """
     assert layout.long
     names = [column_named(name, grid.header) for name in layout.long]
-    rows = _as_frame(grid)
+    rows = _as_frame(grid, layout)
     case_of_row, ids = pd.factorize(case_ids(rows[names[0]]))
     first_rows = np.unique(case_of_row, return_index=True)[1]
     times = np.zeros(len(rows))
@@ -126,7 +127,7 @@ def case_ids(cells: pd.Series) -> pd.Series:
     return ids
 
 
-def _as_frame(grid: Grid) -> pd.DataFrame:
+def _as_frame(grid: Grid, layout: Layout) -> pd.DataFrame:
     """Read the grid into a DataFrame.
 
     Equal cells share one object, since most of a long table repeats itself.
@@ -139,7 +140,7 @@ def _as_frame(grid: Grid) -> pd.DataFrame:
             columns=grid.header,
             dtype=object,
         )
-        for batch in in_batches(grid.rows)
+        for batch in in_batches(rows_meeting(layout.where, grid.rows, grid, layout.decimal))
     ]
     return pd.concat(parts)
 
@@ -194,6 +195,8 @@ def _used_columns(
     for name, cells in further.items():
         if folded(name) in layout.descriptions or folded(name) in layout.priced:
             used.append(name)
+            continue
+        if folded(name) in layout.filtered:  # the user has said which of its rows count
             continue
         codes = _spelling_codes(cells)
         filled = pd.Series(codes).where(codes >= 0).groupby(case_of_row)

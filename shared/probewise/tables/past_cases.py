@@ -1,6 +1,6 @@
 """Reads what `train` and `evaluate` are given: the results, and all that describes each case."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -10,13 +10,14 @@ import pandas as pd
 from probewise.disk import naming
 from probewise.errors import InputError
 from probewise.progress import Progress
+from probewise.tables.defined_labels import defined_labels, unlabelled_note
 from probewise.tables.frames import units_of
 from probewise.tables.grid import Grid
 from probewise.tables.last_case import LAST_CASE, newest_of
 from probewise.tables.layout import Layout, column_named
 from probewise.tables.long import case_ids
 from probewise.tables.stated_terms import OUTCOME
-from probewise.tables.table import open_table, read_rows
+from probewise.tables.table import cases_meeting, open_table, read_rows
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed, quoted, unknown
 
@@ -29,7 +30,7 @@ _ROWS_TO_FIND_LABELS = 2000
 class Roles:
     """The columns that describe a case, and are not its attributes."""
 
-    label: str
+    label: str | None  # None where the problem's `label_from` gives the labels
     time: str | None = None
     group: str | None = None
     sampled: str | None = None
@@ -52,6 +53,15 @@ class PastCases:
         units = {columns.get(name, name): unit for name, unit in units_of(self.X).items()}
         self.X = self.X.rename(columns=columns)
         self.X.attrs["units"] = units
+
+    def decode_given_labels(self, codes: Mapping[str, str]) -> None:
+        """Turn codes, such as 1 for yes, into the labels that were given at the time."""
+        if "given" not in self.about:
+            raise InputError("needs the column of given_label", field="given_label_codes")
+        labels = {folded(code): label for code, label in codes.items()}
+        self.about["given"] = self.about["given"].map(
+            lambda code: labels.get(folded(category_text(code)), code), na_action="ignore"
+        )
 
     def merge_labels(self, positive: Collection[str]) -> None:
         """Turn these labels into `positive`, and all others into `negative`."""
@@ -95,20 +105,26 @@ def read_past_cases(
         table = _read_both(path, grid, labels, layout)
     else:
         with naming(path):
-            if not layout.long:
+            if roles.label and not layout.long:
                 column_named(roles.label, grid.header)
             table = read_rows(grid, layout)
     with naming(path):
+        table = cases_meeting(table, grid.header, layout, grid.notes)
         columns = {role: column_named(name, list(table)) for role, name in roles.named.items()}
     with naming(labels or path):
-        may_lack_labels = bool(exported or layout.long or labels)
-        table = _labelled(table, columns["label"], may_lack_labels, grid.notes)
+        may_lack = bool(exported or layout.long or labels or layout.problem.label_from)
+        y = table[columns["label"]] if roles.label else defined_labels(layout.problem, table)
+        y = _without_blanks(y, may_lack, grid.notes, is_defined=not roles.label)
+    table = table.loc[y.index]
     about = {role: table[name] for role, name in columns.items()}
     case = [column_named(layout.long[0], grid.header)] if layout.long else []
-    X = table.drop(columns=list({*columns.values(), *case} & set(table)))
+    about.pop("label", None)
+    only_filters = layout.filtered - layout.priced if layout.only_priced else set()
+    filters = [name for name in table if folded(name) in only_filters]
+    X = table.drop(columns=list({*columns.values(), *case, *filters} & set(table)))
     if "case_id" in about:
         X.attrs[LAST_CASE] = newest_of(about["case_id"])
-    return PastCases(X, about.pop("label"), about, [f"{path.name}: {note}" for note in grid.notes])
+    return PastCases(X, y, about, [f"{path.name}: {note}" for note in grid.notes])
 
 
 def label_column(path: Path, layout: Layout) -> str:
@@ -172,7 +188,7 @@ def _with_columns_of_records(roles: Roles, grid: Grid, layout: Layout) -> tuple[
     A record's outcome is also the label that was given at the time.
     """
     assert grid.stated
-    if folded(roles.label) == OUTCOME:
+    if folded(roles.label or "") == OUTCOME:
         roles = replace(roles, given=roles.given or OUTCOME)
     else:  # the spec limits say nothing of another label
         grid.stated = grid.stated.without_spec_limits()
@@ -193,7 +209,8 @@ def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataF
     """The cases of the first file, with the columns of the second."""
     with naming(labels):
         second = open_table(labels, replace(layout, long=None, sheet=None))
-        column_named(layout.label or "", second.header)
+        if layout.label:
+            column_named(layout.label, second.header)
         shared = [name for name in second.header if folded(name) in map(folded, grid.header)]
         if layout.long:
             in_first = layout.long[0]
@@ -207,7 +224,7 @@ def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataF
             )
         own = layout.ignored.matching(second.header)
         as_wide = replace(layout, long=None, about=[*layout.about, key], suggests_long=False)
-        by_case = read_rows(second, replace(as_wide, ignore=own))
+        by_case = read_rows(second, replace(as_wide, ignore=own, where=()))
         by_case[key] = case_ids(by_case[key].fillna(""))
         by_case = by_case.drop_duplicates()
         if (twice := by_case[key].duplicated()).any():
@@ -246,18 +263,17 @@ def _read_both(path: Path, grid: Grid, labels: Path, layout: Layout) -> pd.DataF
     return joined if is_described else joined.drop(columns=in_first)
 
 
-def _labelled(table: pd.DataFrame, label: str, may_lack: bool, notes: list[str]) -> pd.DataFrame:
-    lacking = table[label].isna()
+def _without_blanks(
+    labels: pd.Series, may_lack: bool, notes: list[str], *, is_defined: bool
+) -> pd.Series:
+    lacking = labels.isna()
     if lacking.all():
-        raise InputError(f"no case has a label in column {quoted(label)}")
+        raise InputError(f"no case has a label in column {quoted(labels.name)}")
     if lacking.any() and not may_lack:
         raise InputError(
             f"row {lacking.idxmax()} has no label ({lacking.sum()} rows in all); "
             "give one, or remove the row"
         )
     if lacking.any():
-        notes.append(
-            f"{lacking.sum():,} of {len(table):,} cases have no label, and are left out. That is "
-            "sound only if a label is as likely to be missing for one kind of case as for another."
-        )
-    return table[~lacking]
+        notes.append(unlabelled_note(int(lacking.sum()), len(labels), is_defined=is_defined))
+    return labels[~lacking]

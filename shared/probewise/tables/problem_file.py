@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from probewise.disk import decode, naming, read_bytes
 from probewise.errors import InputError
+from probewise.tables.description import TABLE
 from probewise.tables.prices import read_prices
 from probewise.terms.money import to_money
 from probewise.terms.problem import Problem
@@ -26,14 +27,21 @@ def read_problem(path: Path) -> dict[str, Any]:
             raise InputError(f"this is not valid TOML: {error}") from None
 
 
+def problem_document(problem: Any) -> dict[str, Any]:
+    """Return a problem file's content, given its path, that content, or None."""
+    return (
+        read_problem(Path(problem))
+        if isinstance(problem, str | os.PathLike)
+        else dict(problem or {})
+    )
+
+
 def declared_problem(problem: Any, prices: Any, settings: Mapping[str, Any]) -> Problem:
     """Combine what the user has declared into a problem.
 
-    Prices and `settings` outrank the problem file.
+    Prices and `settings` outrank the problem file, but add to its `known` and its `subgroups`.
     """
-    if isinstance(problem, str | os.PathLike):
-        problem = read_problem(Path(problem))
-    document = dict(problem or {})
+    document = {key: part for key, part in problem_document(problem).items() if key != TABLE}
     price_list = _price_list(prices)
     tests = _table(document, "tests")
     for name, test in price_list.get("tests", {}).items():
@@ -45,8 +53,16 @@ def declared_problem(problem: Any, prices: Any, settings: Mapping[str, Any]) -> 
                 raise InputError("must map each label to a number", field=key)
             by_label = {category_text(label): value for label, value in given[key].items()}
             given[key] = _table(document, key) | by_label
+    if "subgroups" in given and hasattr(given["subgroups"], "items"):
+        given["subgroups"] = _table(document, "subgroups") | dict(given["subgroups"])
+    if "known" in given:
+        given["known"] = [*_names(document.get("known", ())), *_names(given["known"])]
     fees = _table(document, "fees") | price_list.get("fees", {})
     return validated(Problem, {**document, **given, "tests": tests, "fees": fees})
+
+
+def _names(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _table(document: Mapping[str, Any], key: str) -> dict[str, Any]:

@@ -10,13 +10,15 @@ from typing import Any
 import pandas as pd
 
 from probewise.disk import naming
+from probewise.tables.description import TableDescription
 from probewise.tables.grid import Grid, read_grid
 from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout, column_named
 from probewise.tables.long import read_long
 from probewise.tables.openhtf.table import read_openhtf
-from probewise.tables.problem_file import declared_problem
+from probewise.tables.problem_file import declared_problem, problem_document
 from probewise.tables.records.files import format_of, record_files
+from probewise.tables.row_filter import conditions_on, filter_note, require_columns
 from probewise.tables.stated_terms import OUTCOME
 from probewise.tables.stdf.table import read_stdf
 from probewise.tables.wide import read_wide
@@ -37,6 +39,7 @@ def read_table(
     ignore: Collection[str] = (),
     missing: Collection[str] = (),
     unobtainable: Collection[str] = (),
+    where: Sequence[str] = (),
     problem: Any = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -59,28 +62,39 @@ def read_table(
             files.
         missing: Further words for a test that was not done.
         unobtainable: Further words for a test that failed.
-        problem: A problem file or its content, for its categories, units and codes.
+        where: Conditions that a row must meet, such as "age < 50" or "sex = F".
+        problem: A problem file or its content, for its categories, units, codes and `[table]`.
         decimal: "." or ",", for a file in which a number such as 1,234 could be either.
         encoding: For a text file whose encoding is guessed wrongly.
         sheet: For a workbook with more than one table.
     """
-    layout = Layout(
+    document = problem_document(problem)
+    described = TableDescription.of(
+        document,
         label=label,
+        long=long,
         time=time,
-        long=long.split(",") if isinstance(long, str) else long,
-        categories=dict.fromkeys(categories, ()),
-        ignore=ignore,
-        missing=[missing] if isinstance(missing, str) else missing,
-        unobtainable=[unobtainable] if isinstance(unobtainable, str) else unobtainable,
-        problem=declared_problem(problem, None, {}),
+        where=where,
+        ignore=ignore if isinstance(ignore, str) else list(ignore),
+        missing=missing if isinstance(missing, str) else list(missing),
+        unobtainable=unobtainable if isinstance(unobtainable, str) else list(unobtainable),
         decimal=decimal,
         encoding=encoding,
         sheet=sheet,
     )
+    label, time = described.label, described.time
+    layout = Layout.described(
+        described,
+        declared_problem(document, None, {}),
+        label=label,
+        time=time,
+        categories=dict.fromkeys(categories, ()),
+    )
     with naming(Path(path)):
         grid = open_table(Path(path), layout)
         asked_for = {column_named(name, grid.header): name for name in (label, time) if name}
-        table = read_rows(grid, layout).rename(columns=asked_for)
+        table = cases_meeting(read_rows(grid, layout), grid.header, layout, grid.notes)
+        table = table.rename(columns=asked_for)
     for note in grid.notes:
         warnings.warn(f"{path}: {note}", TableWarning, stacklevel=2)
     if layout.long:
@@ -111,3 +125,21 @@ def read_rows(grid: Grid, layout: Layout) -> pd.DataFrame:
         rest = [entry for entry in layout.ignore if entry not in grid.stated.left_out]
         layout = replace(layout, ignore=rest, label=layout.label or OUTCOME)
     return read_long(grid, layout) if layout.long else read_wide(grid, layout)
+
+
+def cases_meeting(
+    table: pd.DataFrame, header: Sequence[str], layout: Layout, notes: list[str]
+) -> pd.DataFrame:
+    """Apply the conditions that no column of the file's `header` has answered.
+
+    They are about a test of a long table, or a column of a second file.
+    """
+    left = [each for each in layout.where if folded(each.column) not in map(folded, header)]
+    if not left:
+        return table
+    require_columns(left, [*header, *table])
+    kept = table
+    for position, condition in conditions_on(list(table), left):
+        kept = kept[kept.iloc[:, position].map(condition.is_met_by).astype(bool)]
+    notes.append(filter_note(left, len(kept), len(table), "cases"))
+    return kept

@@ -12,11 +12,13 @@ from probewise.tables.layout import Layout, in_batches
 from probewise.tables.long import refuse_if_long
 from probewise.tables.numerals import MISSING, MISSING_NUMBER, readings
 from probewise.tables.one_unit import in_one_unit
+from probewise.tables.row_filter import rows_meeting
 from probewise.tables.spreadsheet import is_error
 from probewise.tables.stated_terms import StatedTerms
 from probewise.tables.unused import Unused, refuse_unless_harmless
 from probewise.terms.blanks import blank_meant
 from probewise.terms.values import category_text, folded
+from probewise.wording import listed
 
 _HEAD_ROWS = 50
 _CELLS_TO_JUDGE_BY = 1000  # different ones; a column with more holds no statuses
@@ -46,7 +48,9 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
         for position, name in enumerate(grid.header)
         if not (position in kept or layout.ignored.covers(name) or grid.stated)
     }
-    for batch in in_batches(chain(head, grid.rows)):
+    for batch in in_batches(
+        rows_meeting(layout.where, chain(head, grid.rows), grid, layout.decimal)
+    ):
         numbers = [number for number, _ in batch]
         index += numbers
         for position, cells in enumerate(zip(*(cells for _, cells in batch), strict=True)):
@@ -56,6 +60,9 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
                 unused[position].update(cells)
     others = (Unused(grid.header[position], cells) for position, cells in unused.items())
     refuse_unless_harmless(others, layout.priced)
+    if unused and not layout.problem.labels:  # a trained model's attributes cannot be mistaken
+        names = listed([grid.header[position] for position in unused], 30)
+        grid.notes.append(f"The problem file does not name {names}, so they are not used.")
 
     marks, series, found = layout.decimal_marks(grid, kept.values()), {}, {}
     for column in kept.values():

@@ -31,6 +31,8 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _YES_NO = {"true": ("yes", "1"), "false": ("no", "0")}
 _SHARE_ON_A_LINE = 0.02
 _SHARE_WITH_A_DEFINING_TEST = 0.05
+PATIENT_AGE, PATIENT_SEX = "patient.age", "patient.sex"
+"""The codes by which an attribute takes its value from HL7's PID segment, or a FHIR Patient."""
 
 
 def _printable(text: str) -> str:
@@ -401,6 +403,11 @@ class Problem(_Part):
     def decides_within_rounds(self) -> bool:
         """Whether one result can end a case or add an order, while other orders are still open."""
         return bool(self.all_rules or self.defining_rules)
+
+    @property
+    def is_reflex(self) -> bool:
+        """Whether it follows on what someone else has ordered: it has `known` or `label_from`."""
+        return bool(self.known or self.label_from)
 
     @property
     def used_attributes(self) -> list[str]:

@@ -2,8 +2,11 @@
 
 from probewise.config.caps import enforce
 from probewise.errors import InputError
-from probewise.terms.problem import Condition, Problem
+from probewise.terms.problem import PATIENT_AGE, Condition, Problem
+from probewise.terms.values import folded
 from probewise.wording import listed, quoted, unknown
+
+_YEARS = ("a", "y", "yr", "yrs", "year", "years")
 
 
 def checked(problem: Problem) -> Problem:
@@ -26,6 +29,9 @@ def checked(problem: Problem) -> Problem:
 
 def _check_codes(problem: Problem) -> None:
     _ = problem.attributes_by_code
+    age = problem.attribute_coded(PATIENT_AGE)
+    if age and folded(problem.attributes[age].unit or "a") not in _YEARS:
+        raise InputError(f"{PATIENT_AGE} gives whole years", field=f"attributes.{age}.unit")
     for name, attribute in problem.attributes.items():
         for category in attribute.category_codes.values():
             if attribute.category_code(category) is None:

@@ -16,12 +16,14 @@ from probewise.tables.stated_terms import StatedTerms
 from probewise.tables.times import read_times
 from probewise.terms.blanks import Blank, checked_blank
 from probewise.terms.problem import Problem
+from probewise.terms.problem_checks import checked
 from probewise.training.definition import refuse_contradictions, with_found_definition
 from probewise.training.drafting import attribute_columns, drafted
 from probewise.training.implausible import implausible_values, refuse_piles
 from probewise.training.labels import Labels, read_labels, rows_for_problem
 from probewise.training.past_table import PastTable, group_codes, marks, per_case
 from probewise.training.replay.practice import given_labels
+from probewise.training.subgroups import with_cuts
 from probewise.training.trainer import Trainer
 from probewise.training.tuning.holding_out import hold_out
 
@@ -77,6 +79,10 @@ class TrainingCases:
     ) -> Self:
         """Read cases for a model that is trained already, and has this problem and these labels."""
         notes: list[str] = []
+        if arguments["subgroups"]:
+            asked = problem.replaced(subgroups=problem.subgroups | dict(arguments["subgroups"]))
+            cuts = with_cuts(asked, as_frame(X, list(problem.attributes)))
+            problem = checked(problem.replaced(subgroups=cuts))
         if y is None and problem.label_from:
             frame = as_frame(X, list(problem.attributes))
             X, y, about, notes = _with_defined_labels(problem, frame, about)

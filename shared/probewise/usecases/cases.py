@@ -38,13 +38,17 @@ def open_case(work: UnitOfWork, opening: Opening) -> StoredCase:
     return StoredCase(receipt.opened)
 
 
-def open_or_hold(work: UnitOfWork, problem: str, reference: str, sent_as: Sequence[str]) -> Receipt:
+def open_or_hold(
+    work: UnitOfWork, problem: str, reference: str, sent_as: Sequence[str], ordered: Sequence[str]
+) -> Receipt:
     """Open a case for a connector, or hold the request if it cannot be used.
 
     `sent_as` is the same for a second delivery, which is then a repeat.
     """
     envelope = Identity(digest("opening", work.caller.actor, *sent_as), digest(problem, reference))
-    body = {"problem": problem, "reference": reference}
+    body: dict[str, object] = {"problem": problem, "reference": reference}
+    if ordered:
+        body["ordered"] = list(ordered)
     return take_in(work, [Incoming(Opening.kind, body, work.caller, envelope)])[0]
 
 
@@ -160,7 +164,25 @@ def cancel(work: UnitOfWork, case_id: str, reason: str) -> StoredCase:
 def record_outcome(work: UnitOfWork, case_id: str, label: str) -> StoredCase:
     stored = work.case(case_id)
     label = terms_of(work, stored).label(label, "label")
+    if refusal := contradiction(stored.case, label):
+        raise ConflictError(refusal, field="label")
     return _queue(work, stored, inputs.Outcome(label=label))
+
+
+def contradiction(case: Case, outcome: str) -> str | None:
+    """Say why a case cannot be given this outcome, or return None if it can."""
+    if case.is_outcome_measured and outcome != case.outcome:
+        return f"the outcome is {quoted(case.outcome)}, as measured; correct that result instead"
+    return None
+
+
+def note_outside_order(
+    work: UnitOfWork, stored: StoredCase, tests: Sequence[str], *, is_cancelled: bool = False
+) -> None:
+    """Tell a case that someone else has ordered some of its tests, or has cancelled them."""
+    if own := [name for name in tests if name in terms_of(work, stored).tests]:
+        order = inputs.OutsideOrder(tests=own, is_cancelled=is_cancelled)
+        _queue_if_there_is_room(work, stored, order)
 
 
 def retry(work: UnitOfWork, case_id: str) -> StoredCase:

@@ -54,7 +54,7 @@ def latest(work: UnitOfWork, case_id: str) -> Entries:
             case changes.Referred():
                 entries.label = Entry("referred", actor, time, said.reason)
             case changes.OutcomeRecorded() | inputs.Outcome():
-                entries.outcome = Entry(said.label, actor, time)
+                entries.outcome = Entry(said.label, actor, time) if said.label else None
     return entries
 
 

@@ -41,14 +41,16 @@ def cases_with_outcomes(
     in_force, live = work.terms(active.name, active.revision), []
     for stored in found:
         case = stored.case
-        if case.status in ("labelled", "referred") and (ending := ending_of(case)):
+        if case.status in ("labelled", "referred") and case.outcome and (ending := ending_of(case)):
             terms = work.terms(case.problem, case.start.revision if case.start else stored.revision)
             live.append(_as_live(case, terms))
             of_model = shares.get(case.model_version, {})
             live[-1].outcome_share = of_model.get((ending.stratum, ending.answer), 1)
             if not terms.reads_values_like(in_force):
                 live[-1].left_out = "units"
-            elif (case.model_version, ending.stratum) not in representative:
+            elif (case.model_version, ending.stratum) not in representative or (
+                terms.label_from and not live[-1].fully_tested  # it has its outcome by our choice
+            ):
                 live[-1].left_out = "selective"
     return live, found[-1].case.id if len(found) == limit else None
 

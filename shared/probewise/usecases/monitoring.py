@@ -14,6 +14,7 @@ from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
 from probewise.usecases.miss_rates import live_miss_rates, miss_rate_evidence
+from probewise.usecases.subgroups import LiveSubgroup, live_subgroups
 from probewise.usecases.totals import Cases, cases_opened
 
 OK = "ok"
@@ -27,6 +28,7 @@ class Snapshot:
     problems: list[ProblemRow]
     profiles: dict[str, Profile]  # of the active models that have seen values
     miss_rates: dict[str, list[MissRate]]  # of the active models
+    subgroups: dict[str, list[LiveSubgroup]]  # likewise
     evidence: dict[str, dict[str, Any] | None]  # for their maximum miss rates
     reinstated: dict[str, tuple[str, ...]]  # the tests that the safety net has brought back
     inbox: list[InboxDepth]
@@ -50,6 +52,10 @@ def snapshot(work: UnitOfWork) -> Snapshot:
         },
         miss_rates={
             p.name: live_miss_rates(tallied, p.name, p.active_model, work.terms(p.name, p.revision))
+            for p in listed
+        },
+        subgroups={
+            p.name: live_subgroups(tallied, p.name, p.active_model, work.terms(p.name, p.revision))
             for p in listed
         },
         evidence={problem.name: miss_rate_evidence(work, *problem) for problem in listed},

@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from probewise.cases.inputs import Outcome
+from probewise.cases.inputs import Input, Outcome
+from probewise.cases.state import Case
 from probewise.config.caps import enforce
 from probewise.errors import ProbewiseError
 from probewise.intake import capacity
@@ -19,6 +20,7 @@ from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
 from probewise.terms.problem import Category, Name
+from probewise.usecases.cases import contradiction
 from probewise.wording import listed, validated
 
 
@@ -61,7 +63,8 @@ def post_outcomes(work: UnitOfWork, items: Sequence[Any]) -> list[OutcomeReceipt
     for each in found:
         if isinstance(each, _Found):
             labels[each.case].add(each.label)
-    outcomes = _latest_outcomes(work, [case.id for case in labels])
+    states = cases.states_and_inputs(work.connection, [case.id for case in labels])
+    outcomes, by_id = _latest_outcomes(states), {case.id: case for case, _ in states}
     has_room = dict(zip(labels, capacity.reserve(work, [(c, 1) for c in labels]), strict=True))
     receipts, inputs = [], []
     for each in found:
@@ -72,6 +75,8 @@ def post_outcomes(work: UnitOfWork, items: Sequence[Any]) -> list[OutcomeReceipt
         if len(labels[case]) > 1:
             reason = f"this case is given more than one outcome: {listed(sorted(labels[case]))}"
             receipts.append(OutcomeReceipt("refused", case.id, reason=reason))
+        elif refusal := contradiction(by_id[case.id], label):
+            receipts.append(OutcomeReceipt("refused", case.id, reason=refusal))
         elif outcomes[case.id] == label:
             receipts.append(OutcomeReceipt("repeat", case.id))
         elif not has_room[case]:
@@ -109,9 +114,9 @@ def _parsed(item: Any) -> OutcomeMessage | ProbewiseError:
         return error
 
 
-def _latest_outcomes(work: UnitOfWork, case_ids: list[str]) -> dict[str, str | None]:
+def _latest_outcomes(states: list[tuple[Case, list[Input]]]) -> dict[str, str | None]:
     """Find each case's latest outcome, counting those that still wait for a worker."""
     return {
         case.id: [case.outcome, *(each.label for each in waiting if isinstance(each, Outcome))][-1]
-        for case, waiting in cases.states_and_inputs(work.connection, case_ids)
+        for case, waiting in states
     }

@@ -12,6 +12,7 @@ from probewise.terms.blanks import UNOBTAINABLE
 from probewise.usecases.cases import BeginWork, all_matching
 from probewise.usecases.miss_rates import live_miss_rates, miss_rate_evidence
 from probewise.usecases.problems import terms_of_every_model
+from probewise.usecases.subgroups import live_subgroups
 from probewise.usecases.totals import Saving, by_model, cases_opened
 
 _CASE_COLUMNS = ("case_id", "reference", "fully_tested", "given_label", "outcome")
@@ -38,6 +39,7 @@ def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
                 "today": _against_today(baseline, saving) if baseline else None,
                 **savings(all_matching(begin, wanted), problem),
                 "misses": live_miss_rates(tallied, name, model.version, problem),
+                "subgroups": live_subgroups(tallied, name, model.version, problem),
                 "miss_limit": evidence[model],
             }
         )

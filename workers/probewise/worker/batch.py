@@ -107,7 +107,7 @@ def _load(
         services.catalog.compared_spend, connection, case.problem, case.model_version
     )
     return _LoadedCase(
-        journal, rows, received, Before.of(case, compare_spend), model, compare_spend
+        journal, rows, received, Before.of(case, model.problem, compare_spend), model, compare_spend
     )
 
 

@@ -16,6 +16,7 @@ from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.tables.spreadsheet import csv_lines
 from probewise.terms.money import money_text
 from probewise.usecases import reports, totals
+from probewise.usecases.subgroups import LiveSubgroup
 
 router = APIRouter(prefix="/v1", tags=["reports"], route_class=GuardedRoute)
 _CSV = {"200": {"content": {"text/csv": {"schema": {"type": "string"}}}}}
@@ -58,6 +59,7 @@ class Savings(BaseModel):
     net_saving: Estimate | None
     by_outcome: list[Misses]
     misses: list[MissRate] = Field(description="From all of the model's cases with an outcome.")
+    subgroups: list[LiveSubgroup] = Field(description="The same, for the problem's subgroups.")
     miss_limit: MissRateEvidence
     today: AgainstToday | None = Field(description="Null for a model from the first release.")
 

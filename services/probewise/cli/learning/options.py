@@ -15,7 +15,7 @@ from probewise.errors import InputError
 from probewise.wording import listed
 
 if TYPE_CHECKING:
-    from probewise.tables.layout import Layout
+    from probewise.tables.description import TableDescription
     from probewise.tables.past_cases import PastCases
     from probewise.terms.problem import Problem
 
@@ -46,11 +46,13 @@ class TableOptions:
         Path | None, option(_TABLE, "FILE", "A second table, with each case's id and label.")
     ] = None
     blank: Annotated[
-        Literal["not-ordered", "unobtainable"],
+        Literal["not-ordered", "unobtainable"] | None,
         option(
-            _TABLE, "MEANING", "not-ordered; or unobtainable, if a blank was paid for and failed."
+            _TABLE,
+            "MEANING",
+            "not-ordered by default; unobtainable if a blank was paid for, and failed.",
         ),
-    ] = "not-ordered"
+    ] = None
     missing: Annotated[
         Words, option(_TABLE, "WORD", "A further word for a blank, or COLUMN=WORD. Repeat it.")
     ] = None
@@ -77,6 +79,9 @@ class TableOptions:
     ignore: Annotated[
         Words, option(_TABLE, "COLUMN", "Leave this column, test or file out; * is any text.")
     ] = None
+    where: Annotated[
+        Words, option(_TABLE, "CONDITION", "Use only such rows, as in 'age < 50'. Repeat it.")
+    ] = None
     seed: Annotated[
         int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
     ] = 0
@@ -84,44 +89,45 @@ class TableOptions:
     encoding: Encoding = None
     sheet: Sheet = None
 
-    def layout(self, problem: "Problem", *, only_priced: bool = False) -> "Layout":
-        from probewise.tables.layout import Layout
+    def described(self, problem_file: Path | None, label: str | None) -> "TableDescription":
+        """Join these options with the `[table]` of a problem file, which they outrank."""
+        from probewise.tables.description import TableDescription
+        from probewise.tables.problem_file import problem_document
 
-        return Layout(
-            long=None if self.long is None else self.long.split(","),
-            ignore=self.ignore or (),
-            missing=self.missing or (),
-            unobtainable=self.unobtainable or (),
-            problem=problem,
-            only_priced=only_priced,
-            decimal=self.decimal,
-            encoding=self.encoding,
-            sheet=self.sheet,
-        )
+        names = TableDescription.model_fields.keys() & {
+            field.name for field in fields(TableOptions)
+        }
+        options = {name: getattr(self, name) for name in names}
+        return TableDescription.of(problem_document(problem_file), label=label, **options)
 
     def read(
-        self, table: Path, label: str, problem: "Problem", *, only_priced: bool = False
+        self, path: Path, table: "TableDescription", problem: "Problem", *, only_priced: bool
     ) -> "PastCases":
+        from probewise.tables.layout import Layout
         from probewise.tables.past_cases import Roles, read_past_cases
 
-        layout = self.layout(problem, only_priced=only_priced)
-        roles = Roles(label, self.time, self.group, self.sampled, self.given_label)
+        layout = Layout.described(table, problem, only_priced=only_priced)
+        roles = Roles(table.label, table.time, table.group, table.sampled, table.given_label)
         with progress("Reading") as report:
-            past = read_past_cases(table, roles, layout, self.labels, report)
-        if self.positive:
-            past.merge_labels(self.positive)
+            past = read_past_cases(path, roles, layout, self.labels, report)
+        if table.given_label_codes:
+            past.decode_given_labels(table.given_label_codes)
+        if table.positive:
+            past.merge_labels(table.positive)
         return past
 
-    def read_for_model(self, table: Path, label: str, problem: "Problem") -> "PastCases":
+    def read_for_model(
+        self, path: Path, table: "TableDescription", problem: "Problem"
+    ) -> "PastCases":
         """Read only the attributes of a trained model's `problem`, as it spells them."""
         from probewise.tables.stated_terms import StatedTerms
         from probewise.training.drafting import spelled
 
         attributes = list(problem.attributes)
-        past = self.read(table, label, problem, only_priced=True)
+        past = self.read(path, table, problem, only_priced=True)
         past.rename({column: spelled(column, attributes) for column in past.X})
         # Where only results make columns, a test that never ran has none.
-        may_lack_some = self.long or (StatedTerms.of(past.X).attributes and past.X.shape[1])
+        may_lack_some = table.long or (StatedTerms.of(past.X).attributes and past.X.shape[1])
         if may_lack_some and (absent := [name for name in attributes if name not in past.X]):
             past.notes.append(f"The table has no result of {listed(absent)}.")
             past.X = past.X.reindex(columns=attributes)

@@ -26,6 +26,7 @@ from probewise.wording import listed
 
 if TYPE_CHECKING:
     from probewise.deciding.model import Model
+    from probewise.tables.description import TableDescription
     from probewise.tables.past_cases import PastCases
     from probewise.terms.problem import Problem
     from probewise.training.retraining.live_case import LiveCase
@@ -40,6 +41,9 @@ def retrain(
     ] = None,
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="Its column of true labels, if that is unclear.")
+    ] = None,
+    problem_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Its [table] says how to read the history.")
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="MODEL", help="Write the model here, and do not publish it.")
@@ -70,7 +74,7 @@ def retrain(
 
     if out:
         refuse_to_overwrite(out, "--out", history, options.labels)
-    if not history and (label or options != TableOptions(seed=options.seed)):
+    if not history and (label or problem_file or options != TableOptions(seed=options.seed)):
         raise InputError("is missing, although options describe it", field="--history")
     with Client(retries=3, timeout=PATIENCE) as client:
         zone = time_zone_of(client, problem)
@@ -85,7 +89,8 @@ def retrain(
     for case in cases:
         if all_outcomes and case.left_out == "selective":
             case.left_out = None
-    earlier = _read_history(options, history, label, active.problem) if history else None
+    table = options.described(problem_file, label)
+    earlier = _read_history(options, history, table, active.problem) if history else None
     past = retraining_table(active.problem, cases, earlier, options.seed)
     if not keep_stale:
         has_max_miss = bool(max_miss or active.problem.max_miss)
@@ -132,13 +137,16 @@ def _active_model(client: Client, problem: str) -> "Model":
 
 
 def _read_history(
-    options: TableOptions, history: Path, label: str | None, terms: "Problem"
+    options: TableOptions, history: Path, table: "TableDescription", terms: "Problem"
 ) -> "PastCases":
+    from probewise.tables.layout import Layout
     from probewise.tables.past_cases import label_column
     from probewise.training.retraining.table import with_blanks_as
 
-    label = label or label_column(options.labels or history, options.layout(terms))
-    return with_blanks_as(options.blank, options.read_for_model(history, label, terms))
+    if not (table.label or terms.label_from):
+        label = label_column(options.labels or history, Layout.described(table, terms))
+        table = table.model_copy(update={"label": label})
+    return with_blanks_as(table.blank, options.read_for_model(history, table, terms))
 
 
 def _without_stale(

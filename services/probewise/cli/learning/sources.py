@@ -12,9 +12,11 @@ from probewise.cli.learning.options import TERMS, Confidence, MaxMiss, TableOpti
 from probewise.cli.output import say
 from probewise.cli.reading import pairs
 from probewise.errors import InputError
+from probewise.wording import quoted
 
 if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
+    from probewise.tables.description import TableDescription
     from probewise.tables.past_cases import PastCases
     from probewise.terms.problem import Problem
 
@@ -26,7 +28,10 @@ class Sources(TableOptions):
     ]
     label: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="The column of true labels; not needed for records."),
+        Option(
+            metavar="COLUMN",
+            help="The column of true labels, unless a test or a tester gives them.",
+        ),
     ] = None
     prices: Annotated[
         Path | None,
@@ -50,6 +55,13 @@ class Sources(TableOptions):
     write_prices: Annotated[
         Path | None, option(TERMS, "FILE", "Only write a price list for the table, to fill in.")
     ] = None
+    known: Annotated[
+        Words, option(TERMS, "NAME", "An attribute that is in hand at the opening. Repeat it.")
+    ] = None
+    subgroups: Annotated[
+        Words,
+        option(TERMS, "ATTRIBUTE[=CUT,...]", "Figures for each category or range.", "--subgroup"),
+    ] = None
     max_miss: MaxMiss = None
     confidence: Confidence = None
 
@@ -58,23 +70,43 @@ class Sources(TableOptions):
         return [self.table, self.labels, self.prices, self.limits, self.problem_file]
 
     @property
-    def label_column(self) -> str:
+    def _holds_records(self) -> bool:
         from probewise.disk import naming
-        from probewise.tables.stated_terms import OUTCOME
         from probewise.tables.table import holds_records
 
         with naming(self.table):
-            has_own_labels = holds_records(self.table)
-        if not (self.label or has_own_labels):
+            return holds_records(self.table)
+
+    @property
+    def _cuts(self) -> dict[str, list[float]] | None:
+        """The attributes that --subgroup names, each with its cuts."""
+        cuts = {}
+        for given in self.subgroups or ():
+            name, _, numbers = given.partition("=")
+            try:
+                cuts[name.strip()] = [float(each) for each in numbers.split(",") if each.strip()]
+            except ValueError:
+                why = f"{quoted(given)} is not ATTRIBUTE or ATTRIBUTE=CUT,..., as in age=40,65"
+                raise InputError(why, field="--subgroup") from None
+        return cuts or None
+
+    def _described(self, problem: "Problem") -> "TableDescription":
+        from probewise.tables.stated_terms import OUTCOME
+
+        table = self.described(self.problem_file, self.label)
+        if table.label or problem.label_from:
+            return table
+        if not self._holds_records:
             raise InputError("is missing; name the column of true labels", field="--label")
-        return self.label or OUTCOME
+        return table.model_copy(update={"label": OUTCOME})
 
     def for_training(self) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
         from probewise.tables.prices import read_prices
         from probewise.tables.spec_limits import read_spec_limits
         from probewise.tables.stated_terms import StatedTerms
-        from probewise.training.drafting import problem_from_arguments
+        from probewise.terms.blanks import NOT_ORDERED
+        from probewise.training.drafting import names_its_attributes, problem_from_arguments
 
         prices = self.prices and read_prices(self.prices, self.decimal, self.encoding)
         if prices:
@@ -88,15 +120,21 @@ class Sources(TableOptions):
             price_each=self.price_each,
             max_miss=pairs(self.max_miss, "--max-miss", "LABEL=RATE"),
             confidence=self.confidence,
-            blank=self.blank,
+            known=self.known,
+            subgroups=self._cuts,
             random_state=self.seed,
         )
         declared = problem_from_arguments(estimator.get_params(deep=False))
-        past = self.read(self.table, self.label_column, self._for_reading(declared, limits or {}))
+        table = self._described(declared)
+        estimator.set_params(blank=table.blank or NOT_ORDERED)
+        is_named = names_its_attributes(estimator.get_params(deep=False))
+        only_priced = is_named and not (self.write_prices or self._holds_records)
+        reading = self._for_reading(declared, limits or {})
+        past = self.read(self.table, table, reading, only_priced=only_priced)
         stated = StatedTerms.of(past.X)
         if self.write_prices or not (declared.tests or self.price_each or stated.has_times):
             self._offer_price_list(past, declared)
-        has_unpriced = not self.price_each and len(declared.priced_attributes) < past.X.shape[1]
+        has_unpriced = not self.price_each and len(declared.used_attributes) < past.X.shape[1]
         if stated.has_times and has_unpriced:
             past.notes.append("A test that has no price costs its time in the records, in seconds.")
         return estimator, past
@@ -104,9 +142,8 @@ class Sources(TableOptions):
     def _for_reading(self, declared: "Problem", limits: dict[str, Any]) -> "Problem":
         """Tell a reader of test records the user's spec limits, which outrank the tester's."""
         from probewise.tables.spec_limits import spec_limits_given
-        from probewise.tables.table import holds_records
 
-        if not (limits and holds_records(self.table)):
+        if not (limits and self._holds_records):
             return declared
         attributes = dict(declared.attributes)
         for name, given in spec_limits_given(limits).items():
@@ -124,18 +161,23 @@ class Sources(TableOptions):
     def for_scoring(self, model: Path) -> tuple["AcquisitionClassifier", "PastCases"]:
         from probewise.learn import AcquisitionClassifier
         from probewise.learn.estimator import model_of
+        from probewise.tables.description import TABLE
+        from probewise.tables.problem_file import problem_document
+        from probewise.terms.blanks import NOT_ORDERED
 
-        if any(
-            [self.prices, self.price_each, self.error_costs, self.problem_file, self.write_prices]
-        ):
+        is_for_the_table = TABLE in problem_document(self.problem_file)  # and nothing else is read
+        terms = self.prices, self.price_each, self.error_costs, self.write_prices, self.known
+        if any(terms) or (self.problem_file and not is_for_the_table):
             raise InputError("a model brings its own prices and costs; give none", field="--model")
         if self.limits:
             raise InputError("a model brings its own spec limits; give none", field="--model")
         if self.max_miss or self.confidence:
             raise InputError("a model brings its own maximum miss rate; give none", field="--model")
-        estimator = AcquisitionClassifier.load(model).set_params(blank=self.blank)
+        estimator = AcquisitionClassifier.load(model)
         problem = model_of(estimator).problem
-        return estimator, self.read_for_model(self.table, self.label_column, problem)
+        table = self._described(problem)
+        estimator.set_params(blank=table.blank or NOT_ORDERED, subgroups=self._cuts)
+        return estimator, self.read_for_model(self.table, table, problem)
 
     def _offer_price_list(self, past: "PastCases", declared: "Problem") -> NoReturn:
         from probewise.tables.prices import write_empty_prices

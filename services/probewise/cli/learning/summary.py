@@ -1,9 +1,9 @@
 """What the commands that learn print."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from probewise.cli.output import complain, say, say_table
+from probewise.cli.learning.subgroups import say_subgroups
+from probewise.cli.output import complain, interval_text, say, say_table
 from probewise.terms.money import amount_text, mean_text
 from probewise.wording import counted, percent
 
@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from probewise.learn.evaluation.findings import Findings
     from probewise.learn.evaluation.results import CostFigures, Evaluation, PolicyFigures
     from probewise.training.past_table import PastTable
-    from probewise.training.replay.estimates import Interval
+
+_Rate = Literal[
+    "sensitivity", "specificity", "positive_predictive_value", "negative_predictive_value"
+]
 
 
 def say_notes(notes: list[str]) -> None:
@@ -56,10 +59,21 @@ def say_trained(
         say_notes(spec_limit_notes(table))
         if not model.problem.has_spec_limits:
             say(" ".join(blank_sentences(blank_figures(table))))
-        if estimator.decide({}).finished:
+        if not model.problem.known and estimator.decide({}).finished:
             say("Warning: at these prices and costs, the model orders no test at all.", "yellow")
     if model.problem.has_spec_limits:
         _say_line(model)
+    elif model.problem.label_from:
+        _say_share(model.problem.share_in_force)
+
+
+def _say_share(share: float) -> None:
+    if share:
+        say(
+            f"{percent(share)} of cases get every test, so that the monitor can see what is missed."
+        )
+    else:
+        say("Warning: no case is fully tested, so nothing will show what is missed.", "yellow")
 
 
 def _say_line(model: "Model") -> None:
@@ -105,7 +119,12 @@ def say_figures(figures: "Evaluation") -> None:
         say_table(header, [today, *map(_line_row, policies)], numbers_from=1)
     else:
         header = ["True label", "By", "Sensitivity", "Specificity"]
-        say_table(header, _accuracy(findings), numbers_from=2)
+        say_table(header, _accuracy(findings, "sensitivity", "specificity"), numbers_from=2)
+        say()
+        header = ["Label", "By", "Positive predictive value", "Negative predictive value"]
+        values = _accuracy(findings, "positive_predictive_value", "negative_predictive_value")
+        say_table(header, values, numbers_from=2)
+    say_subgroups(findings)
     say()
     say(" ".join([findings.method, *findings.population, *findings.blanks]))
     if figures.get("limit") and figures["model_sha256"]:
@@ -127,7 +146,7 @@ def _cost_row(name: str, row: "CostFigures") -> list[str]:
     ]
     return [
         name,
-        *(_interval(row[key], mean_text) for key in ("spend", "error_cost", "total_cost")),
+        *(interval_text(row[key], mean_text) for key in ("spend", "error_cost", "total_cost")),
         f"{row['tests_per_case']:.1f}",
         ", ".join(wrong),
     ]
@@ -146,23 +165,11 @@ def _line_row(row: "PolicyFigures") -> list[str]:
     ]
 
 
-def _accuracy(findings: "Findings") -> list[list[str]]:
+def _accuracy(findings: "Findings", *rates: _Rate) -> list[list[str]]:
     rows: dict[str, CostFigures] = {"today": findings.figures["today"], findings.name: findings.row}
     return [
-        [
-            label,
-            name,
-            _interval(accuracy[label]["sensitivity"], "{:.1%}".format),
-            _interval(accuracy[label]["specificity"], "{:.1%}".format),
-        ]
+        [label, name, *(interval_text(accuracy[label][rate], "{:.1%}".format) for rate in rates)]
         for label in findings.figures["labels"]
         for name, row in rows.items()
         if (accuracy := row["accuracy_by_label"])
     ]
-
-
-def _interval(interval: "Interval | None", text: Callable[[float], str]) -> str:
-    if interval is None:
-        return "not known"
-    mean, low, high = (text(interval[end]) for end in ("mean", "low", "high"))
-    return mean if low == high else f"{mean} ({low} to {high})"

@@ -231,13 +231,13 @@ class Bundle(_Element):
     entry: list[Entry] = []
 
     @cached_property
-    def specimens(self) -> dict[str, Any]:
-        """The bundle's specimens, by each name under which an Observation may point to them."""
-        found = [each for each in self.entry if each.resource.get("resourceType") == "Specimen"]
+    def pointed_to(self) -> dict[str, dict[str, Any]]:
+        """Its specimens and patients, by each name under which an Observation may point to them."""
         return {
-            name: e.resource
-            for e in found
-            for name in (e.full_url, f"Specimen/{e.resource.get('id')}")
+            name: entry.resource
+            for entry in self.entry
+            if (kind := entry.resource.get("resourceType")) in ("Specimen", "Patient")
+            for name in (entry.full_url, f"{kind}/{entry.resource.get('id')}")
             if name
         }
 

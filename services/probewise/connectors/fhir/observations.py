@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from itertools import islice
 from typing import Any
 from urllib.parse import parse_qs
@@ -28,6 +29,7 @@ from probewise.connectors.fhir.meanings import (
     path_of,
 )
 from probewise.connectors.fhir.resources import Resource
+from probewise.connectors.patients import age_observation, sex_observation
 from probewise.errors import InputError
 from probewise.intake import coded
 from probewise.intake.messages import read_time, within_the_calendar
@@ -116,18 +118,18 @@ def read_entry(entry: Entry, bundle: Bundle) -> Submission | None:
     is_correction = resource.get("status") in ("amended", "corrected")
     is_update = method == "PUT" and (is_correction or bool(conditions))
     status = bundle.report_status_of(entry)
-    return read(resource, conditions, bundle.specimens, status, is_update=is_update)
+    return read(resource, conditions, bundle.pointed_to, status, is_update=is_update)
 
 
 def read(
     resource: object,
     conditions: Conditions,
-    specimens: Mapping[str, Any] | None = None,
+    in_bundle: Mapping[str, Any] | None = None,
     report_status: str | None = None,
     *,
     is_update: bool,
 ) -> Submission:
-    """Read an Observation. `specimens` and `report_status` are what its Bundle says of it."""
+    """Read an Observation. `in_bundle` are the resources that it may point to, by name."""
     sent = validated(Observation, resource, ["Observation"])
     _refuse_test_data(sent.meta, "Observation.meta")
     _refuse_modifiers(resource, "Observation")
@@ -136,7 +138,8 @@ def read(
         raise InputError(_SEND_ALONE, field="Observation.hasMember")
     has_own_value = bool(sent.value_names or sent.data_absent_reason)
     measured = [sent, *sent.component] if has_own_value or not sent.component else sent.component
-    specimen = _specimen_of(sent, specimens or {})
+    resources = {**(in_bundle or {}), **{f"#{each.get('id')}": each for each in sent.contained}}
+    specimen = _checked_specimen(_pointed_to(sent.specimen, "Specimen", resources))
     identifiers = [*specimen.identifier, specimen.accession_identifier, sent.specimen.identifier]
     labels = [each.value for each in identifiers if each.value and not each.is_a_persons]
     observations, doubts, about_all = [], {}, list(doubts_about_observation(sent))[:_MOST_DOUBTS]
@@ -149,6 +152,7 @@ def read(
     group = Group(
         observations=observations,
         doubts=doubts,
+        patient=_about(_pointed_to(sent.subject, "Patient", resources), observations[0]),
         names={  # a specimen's id is only a server's number, which serves where it has no label
             "specimen": labels or _ids_in(sent.specimen),
             "subject": _ids_in(sent.subject),
@@ -214,13 +218,27 @@ def _refuse_patients(sent: Observation) -> None:
                 raise InputError("must not point to a Patient", field=f"Observation.{field}")
 
 
-def _specimen_of(sent: Observation, specimens: Mapping[str, Any]) -> Specimen:
-    """Find an Observation's Specimen in itself or in its Bundle, or else return an empty one."""
-    contained = {
-        f"#{r.get('id')}": r for r in sent.contained if r.get("resourceType") == "Specimen"
-    }
-    pointer = _without_version(sent.specimen.reference)
-    resource = contained.get(pointer) or specimens.get(pointer, {})
+def _pointed_to(link: Link, kind: str, resources: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Find the resource of this kind that a link points to, or else return an empty one."""
+    resource: Mapping[str, Any] = resources.get(_without_version(link.reference), {})
+    return resource if resource.get("resourceType") == kind else {}
+
+
+def _about(patient: Mapping[str, Any], measured: coded.Observation) -> list[coded.Observation]:
+    """Read a Patient's sex, and their age on the day of an observation."""
+    found = []
+    if stated := patient.get("birthDate"):
+        born = None
+        with suppress(ValueError):
+            born = date.fromisoformat(str(stated))
+        days = measured.observed_at, measured.issued_at, datetime.now(UTC)
+        found.append(age_observation(born, days, "Patient.birthDate"))
+    if gender := patient.get("gender"):
+        found.append(sex_observation(str(gender), "Patient.gender"))
+    return found
+
+
+def _checked_specimen(resource: Mapping[str, Any]) -> Specimen:
     _refuse_modifiers(resource, "Specimen")
     specimen = validated(Specimen, resource, ["Specimen"])
     _refuse_test_data(specimen.meta, "Specimen.meta")

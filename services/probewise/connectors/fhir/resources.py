@@ -10,6 +10,7 @@ from probewise.cases.history.chain import instant
 from probewise.cases.short_ids import short_id
 from probewise.cases.state import Case
 from probewise.connectors.outgoing import CodedOrder
+from probewise.deciding.basis import label_text
 from probewise.store.rows import ObservationRow
 from probewise.terms.problem import Problem
 from probewise.terms.values import Value, read_number
@@ -96,7 +97,7 @@ def diagnostic_report(case: Case, status: str, problem: Problem) -> Resource:
         "issued": case.updated_at,
         "specimen": [sample],
         "result": [{"reference": f"#{value['id']}"} for value in values],
-        "conclusion": label,
+        "conclusion": label_text(label, case.basis),
         "conclusionCode": label and [{"text": label}],
     }
     return {key: value for key, value in report.items() if value}  # FHIR allows nothing empty

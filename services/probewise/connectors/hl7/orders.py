@@ -55,12 +55,20 @@ class Ordering:
         if not holders:
             deliver(self._work, details, problem)
         self.has_acted = True
-        if not any(each.case.status in ("deciding", "waiting") for each in holders):
-            identity = [*group.identity, problem, reference]
-            receipt = cases.open_or_hold(self._work, problem, reference, identity)
-            if receipt.errors:
-                return list(map(Note.of, receipt.errors))
+        ordered = self._ordered_by_others(problem, reference, groups)
+        if holders and self._joins(holders[0], group):
+            cases.note_outside_order(self._work, holders[0], ordered)
+        elif notes := self._open(group, problem, reference, ordered):
+            return notes
         return notes_on(deliver(self._work, details, problem))
+
+    def open_for_results(self, group: OrderGroup, groups: Sequence[OrderGroup]) -> list[Note]:
+        """Open the case of results whose order is in a problem's `opened_by`, unless it has one."""
+        problem = self._problem_opened_by(group)
+        reference = problem and self._reference(group, problem, groups)
+        if not (problem and reference) or self._holders(problem, reference):
+            return []
+        return self._open(group, problem, reference, [])
 
     def close(self, group: OrderGroup, number: int) -> tuple[list[Group], list[Note]]:
         """Handle a cancelled order, and return results that mark what it lacks as unobtainable.
@@ -73,6 +81,8 @@ class Ordering:
         if not (ids or any(self._tests_coded(group))):
             return [], []
         found = self._orders_named(group)
+        if not (ids or found) and self._cancel_outside_order(group):
+            return [], []
         if ids and not found:
             return [], [Note(f"there is no order {quoted(group.order_numbers[0])}", "204")]
         lacking = [n for p in orders.progress_of(self._work, found) if p.is_open for n in p.missing]
@@ -108,6 +118,49 @@ class Ordering:
     def _terms(self) -> dict[ModelRow, Problem]:
         return problems.terms_of_every_model(self._work, self._problem)
 
+    def _terms_in_force(self, problem: str) -> Problem:
+        return self._work.terms(problem, self._work.problem(problem).revision)
+
+    def _open(
+        self, group: OrderGroup, problem: str, reference: str, ordered: Sequence[str]
+    ) -> list[Note]:
+        identity = [*group.identity, problem, reference]
+        receipt = cases.open_or_hold(self._work, problem, reference, identity, ordered)
+        return list(map(Note.of, receipt.errors))
+
+    def _joins(self, holder: StoredCase, group: OrderGroup) -> bool:
+        """Tell whether a new order belongs to the case that its sample has, and opens no other.
+
+        A physician may add a test to a sample whose reflex case has ended. Its result then counts.
+        """
+        if holder.case.status in ("deciding", "waiting"):
+            return True
+        is_added = self._terms_in_force(holder.case.problem).is_reflex
+        return is_added and holder.case.status != "cancelled" and not self._problem_named(group)
+
+    def _ordered_by_others(
+        self, problem: str, reference: str, groups: Sequence[OrderGroup]
+    ) -> list[str]:
+        """List the tests of a reflex problem that a message orders for one sample."""
+        terms = self._terms_in_force(problem)
+        return [
+            test
+            for group in (groups if terms.is_reflex else ())
+            if group.control == "NW" and self._reference(group, problem, groups) == reference
+            for owner, test in self._tests_coded(group)
+            if owner == problem and test in terms.tests and not self._our_order_ids(group)
+        ]
+
+    def _cancel_outside_order(self, group: OrderGroup) -> bool:
+        """Tell reflex cases that a test which someone else has ordered will not come, if any."""
+        told = False
+        for problem, test in set(self._tests_coded(group)):
+            if self._terms_in_force(problem).is_reflex:
+                for case in self._holders(problem, self._reference(group, problem, [group]) or ""):
+                    cases.note_outside_order(self._work, case, [test], is_cancelled=True)
+                    told = self.has_acted = True
+        return told
+
     def _our_order_ids(self, group: OrderGroup) -> list[str]:
         names = with_full_order_ids(self._work, group.as_results(0)).names["order"]
         return [name for name in names if split_order_id(name)]
@@ -135,7 +188,18 @@ class Ordering:
         """
         stated = self._problem or self._work.caller.scope.sole_problem
         is_for_it = not self._is_unfiltered or any(self._tests_coded(group))
-        return self._problem_named(group) or (stated if is_for_it else None)
+        named = self._problem_named(group) or self._problem_opened_by(group)
+        return named or (stated if is_for_it else None)
+
+    def _problem_opened_by(self, group: OrderGroup) -> str | None:
+        """Name the one problem that has OBR-4 in its `opened_by`, if there is just one."""
+        codes = set(map(folded, group.service_codes))
+        found = [
+            model.problem
+            for model, terms in self._terms.items()
+            if model.active and not codes.isdisjoint(map(folded, terms.opened_by))
+        ]
+        return found[0] if len(found) == 1 else None
 
     def _tests_coded(self, group: OrderGroup) -> Iterator[tuple[str, str]]:
         """The problems and tests that OBR-4 stands for."""
@@ -150,7 +214,7 @@ class Ordering:
     def _reference(
         self, group: OrderGroup, problem: str, groups: Sequence[OrderGroup]
     ) -> str | None:
-        match_by = self._work.terms(problem, self._work.problem(problem).revision).match_by
+        match_by = self._terms_in_force(problem).match_by
         # A message often names its one specimen only after its last order.
         specimens = {each.specimen_names[0] for each in groups if each.specimen_names}
         specimen = group.specimen_names or (list(specimens) if len(specimens) == 1 else [])

@@ -11,6 +11,7 @@ from probewise.connectors.hl7.observations import SYSTEMS
 from probewise.connectors.hl7.syntax import Fields, written
 from probewise.connectors.hl7.times import stamp
 from probewise.connectors.outgoing import CodedOrder
+from probewise.deciding.basis import BASIS_TEXTS
 from probewise.store.rows import OrderRow
 
 Control = Literal["NW", "CA"]
@@ -59,10 +60,14 @@ def label_message(announced: Mapping[str, Any], route: Route) -> str:
     service = [data["problem"], data["problem"], "L"]
     case_number, issued = short_id(f"{data['case_id']}.0"), stamp(time)
     report_status = "C" if earlier else status
+    result: Fields = ["OBX", "1", "ST", service, "", label or earlier or "", *[""] * 5, status]
+    method: Fields = (
+        ["", "", [basis, BASIS_TEXTS[basis], "L"]] if (basis := data.get("basis")) else []
+    )
     return written(
         _header(data["problem"], time, "ORU_R01", _control_id(announced["id"]), route),
         ["OBR", "1", reference, case_number, service, *[""] * 17, issued, "", "", report_status],
-        ["OBX", "1", "ST", service, "", label or earlier or "", *[""] * 5, status, "", "", issued],
+        [*result, "", "", issued, *method],
         ["NTE", "1", "", data["reason"]],
         ["SPM", "1", reference, "", _SPECIMEN_TYPE],
     )

@@ -132,6 +132,7 @@ def _take(
         elif places_orders and not _tells_of_progress(group):
             notes += ordering.refuse_control(group)
         elif group.has_results and not places_orders:
+            notes += ordering.open_for_results(group, message.groups)
             results.append(group.as_results(len(results)))
         elif _says_something(group):
             notes.append(Note("passed over an order without a result"))

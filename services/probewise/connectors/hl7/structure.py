@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,8 +13,16 @@ from probewise.connectors.hl7.meanings import (
     doubts_about_value,
     mark_of_control,
 )
-from probewise.connectors.hl7.observations import NO_RESULT, codes_in, observation_of, read_times
+from probewise.connectors.hl7.observations import (
+    NO_RESULT,
+    Source,
+    codes_in,
+    observation_of,
+    read_times,
+)
 from probewise.connectors.hl7.syntax import UNDECODED, Segment
+from probewise.connectors.hl7.times import time_in
+from probewise.connectors.patients import age_observation, sex_observation
 from probewise.errors import InputError
 from probewise.intake.coded import Observation
 from probewise.wording import quoted
@@ -58,6 +66,7 @@ class OrderGroup:
 
     header: Segment
     doubts: Sequence[Doubt] = ()  # about the whole message
+    pid: Segment | None = None
     orc: Segment | None = None
     obr: Segment | None = None
     specimens: list[Segment] = field(default_factory=list)  # SPM and SAC
@@ -122,7 +131,7 @@ class OrderGroup:
     def as_details(self, number: int) -> list[Group]:
         """Return the values that come with a new order, each to count or be held on its own."""
         statuses = {"O": "F", "": "F"}
-        return [
+        details = [
             self._group(
                 [(position, statuses.get(status, status))],
                 f"{number}.{position}",
@@ -131,6 +140,8 @@ class OrderGroup:
             for position, obx in enumerate(self.results)
             if (status := obx.get(11).upper()) != "N" and any(obx.components(5))
         ]
+        patient = self._group([], f"{number}.patient", are_results=False)
+        return [patient, *(replace(each, patient=()) for each in details)]
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -162,19 +173,31 @@ class OrderGroup:
         return Group(
             observations=[observation for observation, _ in read],
             doubts={place: doubts for place, (_, doubts) in enumerate(read)},
+            patient=list(self._about_the_patient()),
             names={"specimen": self.specimen_names, "order": self.order_numbers},
             specimen_is_senders_own=not any(self._placers_specimens),
             is_in_no_order=True,
             identity=(*self.identity, number),
         )
 
+    def _about_the_patient(self) -> Iterator[Observation]:
+        if self.pid and (born := self.pid.get(7)):
+            days = [time_in(segment.get(field)) for segment, field in self._times_of_collection]
+            yield age_observation(time_in(born), [*days, time_in(self.header.get(7))], "PID-7")
+        if self.pid and (sex := self.pid.get(8)):
+            yield sex_observation(sex, "PID-8")
+
+    @property
+    def _times_of_collection(self) -> list[Source]:
+        of_order = [(self.obr, 7), (self.obr, 8)] if self.obr else []
+        return [*of_order, *((each, 17) for each in self.specimens if each.name == "SPM")]
+
     def _read(
         self, places_and_statuses: list[tuple[int, str]], are_results: bool
     ) -> Iterator[tuple[Observation, list[Doubt]]]:
         """Read some OBX, each with its doubts. An order's status is only about its results."""
         reported = [(self.obr, 22)] if self.obr else []
-        collected = [(self.obr, 7), (self.obr, 8)] if self.obr else []
-        collected += [(each, 17) for each in self.specimens if each.name == "SPM"]
+        collected = self._times_of_collection
         codes = Counter(self.results[place].raw(3) for place, _ in places_and_statuses)
         specimens = self.specimen_names
         for place, status in places_and_statuses:
@@ -227,8 +250,10 @@ def order_groups(segments: list[Segment], structure: Structure) -> list[OrderGro
     for segment in body:
         if _starts_a_group(segment, groups[-1], structure):
             specimens = _inherited(segment, groups[-1], structure)
-            groups.append(OrderGroup(header, doubts, specimens=specimens))
+            groups.append(OrderGroup(header, doubts, groups[-1].pid, specimens=specimens))
         match segment.name:
+            case "PID":
+                groups[-1].pid = segment
             case "ORC":
                 groups[-1].orc = segment
             case "OBR":

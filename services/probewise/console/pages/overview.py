@@ -1,6 +1,6 @@
 """Each problem at a glance, over a period."""
 
-from datetime import date, datetime
+from datetime import datetime
 from functools import cache
 
 from fastapi import Response
@@ -17,8 +17,9 @@ from probewise.console.summary import Summary
 from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.errors import InputError
 from probewise.store.rows import ProblemRow, Totals
-from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
 from probewise.usecases import held, miss_rates, problems, reports, totals
+from probewise.usecases.subgroups import live_subgroups
 from probewise.wording import unknown
 
 router = console_router()
@@ -43,7 +44,8 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
         charges_in = cache(lambda days: totals.spend_by_day(work, None, *days))
         summaries = []
         for problem in listed:
-            own_today = _today_of(work, problem)
+            terms = work.terms(problem.name, problem.revision)
+            own_today = datetime.now(zone_of(terms)).date()
             own_days = named_periods(own_today)[period][1] if period else days
             summary = Summary(
                 problem,
@@ -51,7 +53,9 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
                 own_today,
                 [each for each in cases_in(own_days) if each.row.problem == problem.name],
                 [row for row in charges_in(own_days) if row.problem == problem.name],
-                _monitored_rates(work, problem, tallied),
+                _monitored_rates(problem, terms, tallied),
+                live_subgroups(tallied, problem.name, problem.active_model, terms),
+                misses_are_sampled=terms.label_from is not None,
             )
             summaries.append(summary)
         waiting = held.count_held(work)
@@ -67,13 +71,10 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
     )
 
 
-def _today_of(work: UnitOfWork, problem: ProblemRow) -> date:
-    return datetime.now(zone_of(work.terms(problem.name, problem.revision))).date()
-
-
-def _monitored_rates(work: UnitOfWork, problem: ProblemRow, tallied: Totals) -> list[MissRate]:
-    terms = work.terms(problem.name, problem.revision)
-    if not terms.max_miss:
+def _monitored_rates(problem: ProblemRow, terms: Problem, tallied: Totals) -> list[MissRate]:
+    """List the rates of the labels with a maximum, or else of the one that a test defines."""
+    labels = [*terms.max_miss] or [terms.label(d.label) for d in [terms.label_from] if d]
+    if not labels:
         return []
     rates = miss_rates.live_miss_rates(tallied, problem.name, problem.active_model, terms)
-    return [rate for rate in rates if rate.limit is not None]
+    return [rate for rate in rates if rate.outcome in labels]

@@ -13,6 +13,7 @@ from probewise.cases import events
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.history.chain import SYSTEM, Change, Event
 from probewise.cases.state import Case, Order
+from probewise.deciding.defining_test import measured_label
 from probewise.terms.problem import Problem
 from probewise.terms.values import Value
 
@@ -53,6 +54,8 @@ _BY_THE_SERVICE = (
     events.PolicyLabelled,
     events.Referred,
     events.CaseResumed,
+    events.ValuesAwaited,
+    events.ValuesOverdue,
 )
 _BY_A_SENDER = (
     events.CaseOpened,
@@ -61,7 +64,7 @@ _BY_A_SENDER = (
     events.OrderRefused,
     events.CaseCancelled,
     events.CaseSuperseded,
-    events.OutcomeRecorded,
+    events.TestsExpected,
     events.RequestIgnored,
     events.ResultHeld,
     events.FailureUnexplained,
@@ -81,7 +84,10 @@ _CAUSES_TO_DECIDE = (
     events.FailureUnexplained,
     events.ValueConfirmed,
     events.CaseResumed,
+    events.TestsExpected,
+    events.ValuesOverdue,
 )
+_Wait = events.TestsExpected | events.ValuesAwaited | events.ValuesOverdue
 _EndOfOrder = (
     events.OrderFulfilled | events.OrderCancelled | events.OrderExpired | events.OrderRefused
 )
@@ -149,7 +155,9 @@ class _Checker:
         is_owed = self._unpaid or self._to_order or self._must_end or self._cancelling
         self._require(not is_owed, "what it calls for does not follow")
         if case.status == "waiting":
-            self._require(case.open_orders, "it leaves the case without an order or an answer")
+            self._require(
+                case.open_orders or case.awaited, "it leaves the case without an order or an answer"
+            )
         if case.automatic:
             self._require(case.values == self._decided_on, "a value has changed under the label")
         self._previous = self._result = self._decision = None
@@ -221,7 +229,9 @@ class _Checker:
                 self._require(case.status != "cancelled", "the case is cancelled already")
                 self._require(not case.open_orders, "it leaves orders open")
             case events.OutcomeRecorded():
-                self._require(change.label in self._terms.problem.labels, "there is no such label")
+                self._check_outcome(change, event.actor)
+            case events.TestsExpected() | events.ValuesAwaited() | events.ValuesOverdue():
+                self._check_wait(change, event.time)
             case events.CaseSuperseded() | events.RequestIgnored():
                 pass
             case AdministrativeChange():
@@ -275,7 +285,8 @@ class _Checker:
         if case.status == "waiting":
             self._to_order, self._must_end = list(decision.order), not decision.order
         else:
-            self._must_end = bool(case.automatic) and decision.label != case.label
+            decided = decision.label, decision.reasons.get("basis")
+            self._must_end = bool(case.automatic) and decided != (case.label, case.basis)
         self._decision, self._decided_on = decision, dict(case.values)
 
     def _check_order(self, placed: events.OrderPlaced, event: Event) -> None:
@@ -317,6 +328,8 @@ class _Checker:
             self._require(is_given and case.status != "cancelled", "no person can have given it")
         elif labelled.automatic:
             self._require(self._is_decided(labelled.label), "no decision gives this label")
+            basis = self._decision and self._decision.reasons.get("basis")
+            self._require(labelled.basis == basis, "its basis is not that of the decision")
         else:  # a forcing rule or a tester's verdict flags a person's label, and leaves it as it is
             stands = case.automatic is False and labelled.label == case.label and labelled.flagged
             self._require(stands and self._follows(*_CAUSES_TO_DECIDE), "no person has given it")
@@ -326,6 +339,32 @@ class _Checker:
             stated == (case.label, case.spent, case.probabilities),
             "its previous label, spend or probabilities are not the case's",
         )
+
+    def _check_outcome(self, outcome: events.OutcomeRecorded, actor: str) -> None:
+        problem = self._terms.problem
+        self._require(outcome.measured == (actor == SYSTEM), "only a sender brings this")
+        if not outcome.measured:
+            self._require(outcome.label in problem.labels, "there is no such label")
+        elif outcome.label is None:
+            self._require(self._case.is_outcome_measured, "no measured outcome stands")
+        else:
+            value = (
+                self._case.values.get(problem.label_from.attribute) if problem.label_from else None
+            )
+            is_given = value is not None and measured_label(problem, value) == outcome.label
+            self._require(is_given, "no result gives this outcome")
+
+    def _check_wait(self, change: _Wait, time: str) -> None:
+        case, problem = self._case, self._terms.problem
+        self._require(case.may_wait, "the case cannot wait for values")
+        match change:
+            case events.TestsExpected():
+                self._require(problem.tests.keys() >= {*change.tests}, "there is no such test")
+            case events.ValuesAwaited():
+                due = {*problem.known, *case.expected} - case.values.keys()
+                self._require(due.issuperset(change.attributes), "no such value is to come")
+            case events.ValuesOverdue():
+                self._require(case.wait and case.wait.until <= time, "no wait is overdue")
 
     def _check_referral(self, referred: events.Referred) -> None:
         case = self._case
@@ -341,7 +380,7 @@ class _Checker:
         if decision is None or decision.label != label:
             return False
         if case.status == "referred":
-            return bool(decision.reasons["by"] == "rule")
+            return bool(decision.reasons["by"] in ("rule", "measurement"))
         return self._must_end and not (case.status == "waiting" and self._awaits_policy_label())
 
     def _awaits_policy_label(self) -> bool:

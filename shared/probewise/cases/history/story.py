@@ -10,6 +10,7 @@ from typing import Any, assert_never
 from probewise.cases import events
 from probewise.cases.administration import AdministrativeChange
 from probewise.cases.history.chain import Change, read_change
+from probewise.deciding.basis import label_text, waiting_text
 from probewise.terms.money import mean_text, money_text
 from probewise.wording import listed, one_line
 
@@ -49,6 +50,12 @@ def _describe(change: Change) -> str:
             return _describe_opening(change)
         case events.DecisionMade():
             return _describe_decision(change)
+        case events.TestsExpected():
+            return f"Ordered by someone else: {', '.join(change.tests) or 'nothing any more'}."
+        case events.ValuesAwaited():
+            return f"{waiting_text(change.attributes)} The wait ends at {change.until[:19]}."
+        case events.ValuesOverdue():
+            return f"Still no value for {', '.join(change.attributes)}. The wait has ended."
         case events.OrderPlaced():
             again = f" (attempt {change.attempt})" if change.attempt > 1 else ""
             why = f" Reason: {change.reason}" if change.reason else ""
@@ -90,6 +97,10 @@ def _describe(change: Change) -> str:
             return f"Cancelled. Reason: {change.reason}"
         case events.CaseSuperseded():
             return f"Reworked as case {change.by}."
+        case events.OutcomeRecorded(label=None):
+            return "The result that gave the true label counts no longer."
+        case events.OutcomeRecorded(measured=True):
+            return f"The true label is {change.label}, as measured."
         case events.OutcomeRecorded():
             return f"The true label turned out to be {change.label}."
         case events.RequestIgnored():
@@ -124,7 +135,7 @@ def _describe_decision(decision: events.DecisionMade) -> str:
 def _describe_label(change: events.Labelled) -> str:
     if change.flagged and not change.automatic:
         return f"{change.reason} A person's label, {change.label}, stands. Flagged for review."
-    text = f"Labelled {change.label}"
+    text = f"Labelled {label_text(change.label, change.basis)}"
     if change.previous_label not in (None, change.label):
         text += f", in place of {change.previous_label}"
     text += f", after spending {money_text(change.spent)}."

@@ -77,7 +77,7 @@ def standing_of(case: Case, compare_spend: CompareSpend) -> tuple[TotalsGroup, C
 
 def every_test_spend(terms: Problem, given: Mapping[str, Value]) -> Decimal:
     """Work out what testing everything costs for a case that has the `given` values for free."""
-    waived, lacking = terms.fees_shown_by(given), terms.attributes.keys() - given.keys()
+    waived, lacking = terms.fees_shown_by(given), terms.attributes.keys() - {*given, *terms.known}
 
     def yields(tests: list[str]) -> set[str]:
         return {name for test in tests for name in terms.tests[test].attributes}

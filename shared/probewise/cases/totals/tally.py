@@ -17,6 +17,8 @@ from probewise.cases.totals.endings import ending_of
 from probewise.cases.totals.standing import CaseAmounts, CompareSpend, TotalsGroup, standing_of
 from probewise.deciding.miss_rate.monitor import Ending
 from probewise.deciding.profile import ProfileBins
+from probewise.terms.problem import Problem
+from probewise.terms.subgroups import subgroup_of
 
 
 class Before(NamedTuple):
@@ -28,9 +30,10 @@ class Before(NamedTuple):
     ending: Ending | None = None
     was_labelled: bool = False
     orders: Mapping[str, str] = {}  # the status of each
+    in_subgroups: Mapping[tuple[str, ...], Decimal | int] = {}
 
     @staticmethod
-    def of(case: Case, compare_spend: CompareSpend) -> "Before":
+    def of(case: Case, terms: Problem, compare_spend: CompareSpend) -> "Before":
         if not case.sequence:
             return Before()
         return Before(
@@ -40,6 +43,7 @@ class Before(NamedTuple):
             ending_of(case),
             bool(case.finished_at),
             {order.id: order.status for order in case.orders},
+            _in_subgroups(case, terms),
         )
 
 
@@ -57,6 +61,18 @@ class Charges(NamedTuple):
 
 def _outcome_and_label(case: Case) -> tuple[str, str] | None:
     return (case.outcome, case.label) if case.outcome and case.label else None
+
+
+def _in_subgroups(case: Case, terms: Problem) -> dict[tuple[str, ...], Decimal | int]:
+    """Return what a case that has ended adds to the totals of its subgroups."""
+    amounts: dict[tuple[str, ...], Decimal | int] = {}
+    if terms.subgroups and (ending := ending_of(case)):
+        for name, cuts in terms.subgroups.items():
+            subgroup = subgroup_of(terms.attributes[name], cuts, case.values.get(name))
+            labels = case.problem, str(case.model_version), name, subgroup
+            amounts["subgroup_endings", *labels, *ending] = 1
+            amounts["subgroup_spend", *labels] = case.spent
+    return amounts
 
 
 class Tally:
@@ -109,6 +125,10 @@ class Tally:
         version = str(case.model_version)
         old, new = (ending and (version, *ending) for ending in (before.ending, ending_of(case)))
         self._move("endings", problem, old, new)
+        for key, amount in before.in_subgroups.items():
+            sums[key] -= amount
+        for key, amount in _in_subgroups(case, bins.problem).items():
+            sums[key] += amount
         if before.standing:
             self._add_case(*before.standing, sub)
         self._add_case(group, amounts, add)

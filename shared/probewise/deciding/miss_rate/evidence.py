@@ -40,6 +40,8 @@ class LabelEvidence(_Record):
     effective_cases: float  # fewer than `cases` if they are weighted, or alike within groups
     bound: float  # the miss rate is at most this, at the stated confidence
     false_alarms: float  # the share of the other cases that are given the label, or referred
+    false_alarms_low: float | None = None  # its 95% interval, which a file of 0.2.0 lacks
+    false_alarms_high: float | None = None
 
     @property
     def is_within(self) -> bool:
@@ -147,7 +149,8 @@ class FalseAlarmWarning(UserWarning):
 def false_alarm_warnings(labels: Mapping[str, LabelEvidence]) -> list[str]:
     return [
         f"To keep its limit, the model gives {label} to, or refers, {each.false_alarms:.0%} "
-        "of the other cases. A higher limit, or better tests, would lower that."
+        "of the other cases. A limit on their label too would have it buy more tests instead. A "
+        "higher limit, or better tests, would also lower that."
         for label, each in labels.items()
         if each.false_alarms > MANY_FALSE_ALARMS
     ]
@@ -157,13 +160,15 @@ def evidence_text(label: str, shown: LabelEvidence, confidence: float, which: st
     referred = f" and referred {shown.referred:,}" if shown.referred else ""
     unknown = f" ({shown.unknown:,} more may be missed)" if shown.unknown else ""
     weighted = "" if shown.missed.is_integer() else " after weighting"
-    worth = ""
+    worth = interval = ""
+    if shown.false_alarms_low is not None:
+        interval = f" ({shown.false_alarms_low:.1%} to {shown.false_alarms_high:.1%})"
     if round(shown.effective_cases) < shown.cases:
         worth = f", worth {shown.effective_cases:,.0f} independent ones"
     return (
         f"Of {shown.cases:,} {which} {label} cases{worth}, the model missed {shown.missed:,g}"
         f"{weighted}{unknown}{referred}: a miss rate of at most {percent(shown.bound)}, at "
-        f"{percent(confidence)} confidence. False alarms: {shown.false_alarms:.1%}."
+        f"{percent(confidence)} confidence. False alarms: {shown.false_alarms:.1%}{interval}."
     )
 
 

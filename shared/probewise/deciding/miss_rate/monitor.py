@@ -2,7 +2,8 @@
 
 A case with an outcome stands in for those that got the same answer and have none. That fails where
 outcomes follow only alarms or complaints. Such outcomes say nothing of the rate, although each miss
-among them is still a miss.
+among them is still a miss. Where a test defines the label, only the cases that got it have an
+outcome, and none of those can be a miss. The rate then rests on the fully tested share alone.
 """
 
 from collections import Counter, defaultdict
@@ -17,6 +18,7 @@ from probewise.deciding.miss_rate.weighted import reweighted
 from probewise.terms.problem import Problem
 
 _BY_THE_MODEL = ("routine", "sampled")
+_ALARM, _NO_ALARM = "alarm", "no alarm"
 _NEARLY_ALL = 0.9  # of the cases; with that many outcomes, they were not picked for being misses
 _MOST_UNEVEN = 0.15  # of the shares of cases that have an outcome, the lower over the higher
 
@@ -32,6 +34,15 @@ class Ending(NamedTuple):
 
 Endings = Mapping[Ending, int]
 Status = Literal["within", "broken", "undecided"]
+
+
+class FalseAlarms(BaseModel):
+    """How often the cases of other labels are given a label, or are referred."""
+
+    cases: int = Field(description="Of other labels, whose outcomes can be used.")
+    raised: int = Field(description="Of those, by the model's own first answer.")
+    low: float
+    high: float
 
 
 class MissRate(BaseModel):
@@ -50,6 +61,7 @@ class MissRate(BaseModel):
     status: Status | None = Field(description="What the bounds show of the maximum miss rate.")
     cases_left_out: int = Field(description="With selective outcomes, or another's answer.")
     known_misses: int = Field(description="All cases of this outcome that now have another label.")
+    false_alarms: FalseAlarms
 
 
 def miss_rates(endings: Endings, problem: Problem) -> list[MissRate]:
@@ -57,31 +69,57 @@ def miss_rates(endings: Endings, problem: Problem) -> list[MissRate]:
 
 
 def miss_rate(endings: Endings, problem: Problem, label: str) -> MissRate:
-    confidence, limit = problem.confidence, problem.max_miss.get(label)
+    limit, own = problem.max_miss.get(label), _rate(endings, problem, label)
+    alarms = _rate(_as_alarms(endings, label), problem, _NO_ALARM)
+    return MissRate(
+        outcome=label,
+        **own._asdict(),
+        confidence=problem.confidence,
+        limit=limit,
+        status=None if limit is None else _status(own.low, own.high, limit),
+        cases_left_out=_count(endings, lambda e: e.outcome == label) - own.cases,
+        known_misses=_count(endings, lambda e: e.outcome == label and is_miss(e.label, label)),
+        false_alarms=FalseAlarms(
+            cases=alarms.cases, raised=alarms.missed, low=alarms.low, high=alarms.high
+        ),
+    )
+
+
+class _Rate(NamedTuple):
+    cases: int
+    missed: int
+    low: float
+    high: float
+
+
+def _rate(endings: Endings, problem: Problem, label: str) -> _Rate:
     strata = [_among(endings, stratum) for stratum in _BY_THE_MODEL]
-    usable = [stratum for stratum in strata if _can_be_weighted(stratum, label)]
+    unbiased = [_among(endings, "sampled")] if problem.label_from else strata
+    usable = [stratum for stratum in unbiased if _can_be_weighted(stratum, label)]
     missed = sum(_missed(stratum, label) for stratum in usable)
     cases = sum(_count(stratum, lambda e: e.outcome == label) for stratum in usable)
     # Any one maximum that seems exceeded makes the service fall back, so they share the error.
-    error = (1 - confidence) / max(len(problem.max_miss), 1)
+    error = (1 - problem.confidence) / max(len(problem.max_miss), 1)
     if sum(_missed(stratum, label) for stratum in strata) > missed:
         shared = 1 - error / 2
         low = max(_lowest(usable, label, shared), _lowest_in_any_case(strata, label, shared))
     else:
         low = _lowest(usable, label, 1 - error)
-    high = max(_highest(usable, label, confidence), low)
-    return MissRate(
-        outcome=label,
-        cases=cases,
-        missed=missed,
-        low=round(low, 6),
-        high=round(high, 6),
-        confidence=confidence,
-        limit=limit,
-        status=None if limit is None else _status(low, high, limit),
-        cases_left_out=_count(endings, lambda e: e.outcome == label) - cases,
-        known_misses=_count(endings, lambda e: e.outcome == label and is_miss(e.label, label)),
-    )
+    high = max(_highest(usable, label, problem.confidence), low)
+    return _Rate(cases, missed, round(low, 6), round(high, 6))
+
+
+def _as_alarms(endings: Endings, label: str) -> Endings:
+    """Merge all labels but one, so that a false alarm for that one is a miss of the others."""
+
+    def merged(given: str) -> str:
+        return _ALARM if given in (label, "") else _NO_ALARM
+
+    counts: Counter[Ending] = Counter()
+    for each, count in endings.items():
+        outcome = each.outcome and merged(each.outcome)
+        counts[Ending(each.stratum, merged(each.answer), outcome, merged(each.label))] += count
+    return counts
 
 
 def is_miss(answer: str, label: str) -> bool:

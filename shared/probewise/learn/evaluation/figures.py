@@ -132,6 +132,8 @@ def _label_figures(sample: Sample, given: Indices) -> _LabelFigures:
             label: {
                 "sensitivity": sample.rate(is_labelled & (truth == at), given == at),
                 "specificity": sample.rate(is_labelled & (truth != at), given != at),
+                "positive_predictive_value": sample.rate(given == at, truth == at),
+                "negative_predictive_value": sample.rate(is_labelled & (given != at), truth != at),
             }
             for at, label in enumerate(labels)
         },

@@ -13,10 +13,14 @@ from probewise.learn.evaluation.results import (
     Blanks,
     CostFigures,
     Evaluation,
+    MissedCase,
     PolicyFigures,
     Range,
+    Subgroup,
     Validation,
+    WorseSubgroup,
 )
+from probewise.learn.evaluation.subgroup_findings import worse_subgroups_warning
 from probewise.terms.money import mean_text
 from probewise.wording import percent
 
@@ -61,6 +65,18 @@ class Findings:
             return None
         is_saved = self.figures["validation"]["method"] == "saved model"
         return MissRateFindings(self.figures["limit"], self.row["limit_refusal"], is_saved)
+
+    @property
+    def subgroups(self) -> list[Subgroup]:
+        return self.figures.get("subgroups", []) if self.has_curve_and_paths else []
+
+    @property
+    def worse_subgroups(self) -> list[WorseSubgroup]:
+        return self.figures.get("worse_subgroups", []) if self.has_curve_and_paths else []
+
+    @property
+    def missed_cases(self) -> list[MissedCase]:
+        return self.figures.get("missed_cases", []) if self.has_curve_and_paths else []
 
     @property
     def method(self) -> str:
@@ -172,10 +188,9 @@ class Findings:
     def warnings(self) -> list[str]:
         unknown = self._unknown() if is_in_doubt(self.row) else None
         on_miss_rate = self.miss_rate.warnings if self.miss_rate else []
-        return [
-            *on_miss_rate,
-            *filter(None, (self._trained_on(), self._loss(), self._no_tests(), unknown)),
-        ]
+        worse = worse_subgroups_warning(self.worse_subgroups)
+        own = self._trained_on(), self._loss(), self._no_tests(), unknown, worse
+        return [*on_miss_rate, *filter(None, own)]
 
     def _trained_on(self) -> str | None:
         if not (count := self.figures.get("trained_on")):
@@ -191,6 +206,8 @@ class Findings:
         for row in self.figures["policies"]:
             if row["policy"] == "all" and not is_in_doubt(row) and not row.get("limit_refusal"):
                 rivals["testing everything"] = _spend_and_errors(row)
+        if (price := self.figures.get("defining_price")) is not None:
+            rivals["always running the test that defines the label"] = price
         if "blind_cost" in self.figures and "limit" not in self.figures:
             rivals["one label for all, without any test"] = self.figures["blind_cost"]
         claim = f"its spend and errors come to {mean_text(own)} a case"
@@ -213,7 +230,7 @@ class Findings:
     def _no_tests(self) -> str | None:
         if any(self.row["share_ordered"].values()):
             return None
-        return f"{self.name} orders no test at all, so every case gets the same label."
+        return f"{self.name} orders no test at all."
 
     def _unknown(self) -> str | None:
         if not (unknown := self.row.get("cannot_tell")) or "line" in self.row:

@@ -7,6 +7,7 @@ _MOST_CATEGORIES = 4
 _CAUSES = {
     "invalid-value": "a value that the problem does not allow",
     "unusual-value": "a value far outside those of training",
+    "missing-value": "a value that is lacking, or a result that settles nothing",
     "missing-test": "a test that is worth its price and cannot be had",
     "risk": "a risk above the cost of a referral",
     "policy": "the policy's own reason, such as a test without a reading",

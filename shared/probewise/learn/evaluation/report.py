@@ -8,6 +8,7 @@ from probewise.learn.evaluation import charts
 from probewise.learn.evaluation.findings import Findings, is_in_doubt, share_text
 from probewise.learn.evaluation.population_findings import values_text
 from probewise.learn.evaluation.results import Evaluation
+from probewise.learn.evaluation.subgroup_findings import misses_text, seen_text, skipped_text
 from probewise.terms.money import mean_text
 from probewise.wording import percent
 
@@ -33,6 +34,9 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
         "rate": "{:.1%}".format,
         "share": share_text,
         "percent": percent,
+        "misses": misses_text,
+        "seen": seen_text,
+        "skipped": skipped_text,
         "values_text": values_text,
     }
     pages.tests["in_doubt"] = is_in_doubt

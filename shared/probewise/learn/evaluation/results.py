@@ -25,6 +25,8 @@ class LabelErrors(TypedDict):
 class Accuracy(TypedDict):
     sensitivity: Interval | None
     specificity: Interval | None
+    positive_predictive_value: NotRequired[Interval | None]
+    negative_predictive_value: NotRequired[Interval | None]
 
 
 class CalibrationBin(TypedDict):
@@ -187,6 +189,38 @@ class ChoiceFigures(TypedDict):
     total_cost: float | None
 
 
+class SubgroupErrors(TypedDict):
+    cases: int
+    missed: int
+    miss_rate: Interval | None
+    false_alarms: Interval | None
+
+
+class Subgroup(TypedDict):
+    attribute: str
+    subgroup: str
+    cases: int
+    spend: Interval
+    labels: dict[str, SubgroupErrors]
+
+
+class WorseSubgroup(TypedDict):
+    attribute: str
+    subgroup: str
+    label: str
+    inside: SubgroupErrors
+    outside: SubgroupErrors
+    p_value: float  # with an allowance for all the subgroups that were tried
+
+
+class MissedCase(TypedDict):
+    row: str
+    truth: str
+    given: str
+    values: dict[str, float | str | None]
+    skipped: dict[str, dict[str, float | str | None]]  # test -> what it would have given
+
+
 class Source(TypedDict):
     name: str
     sha256: str | None
@@ -204,6 +238,7 @@ class Evaluation(TypedDict):
     labels: list[str]
     full_price: str
     blind_cost: NotRequired[float]
+    defining_price: NotRequired[float]
     blanks: NotRequired[Blanks]
     notes: NotRequired[list[str]]
     today: NotRequired[BaselineFigures]
@@ -214,4 +249,7 @@ class Evaluation(TypedDict):
     choice: NotRequired[ChoiceFigures | None]
     trade_off: NotRequired[list[TradeOffPoint]]
     paths: NotRequired[list[PathNode]]
+    subgroups: NotRequired[list[Subgroup]]  # this and the next two are of the described policy too
+    worse_subgroups: NotRequired[list[WorseSubgroup]]
+    missed_cases: NotRequired[list[MissedCase]]  # never kept in a model file
     source: NotRequired[Source]  # added by the command line

@@ -15,6 +15,7 @@ from probewise.learn.evaluation.closer_look import CloserLook, closer_look, path
 from probewise.learn.evaluation.figures import baseline_figures, policy_figures
 from probewise.learn.evaluation.line import spec_limit_notes
 from probewise.learn.evaluation.miss_rate import miss_rate_figures
+from probewise.learn.evaluation.missed_cases import missed_cases
 from probewise.learn.evaluation.results import Evaluation, PolicyFigures, Validation
 from probewise.learn.evaluation.scoring import (
     ScoredPolicy,
@@ -22,6 +23,11 @@ from probewise.learn.evaluation.scoring import (
     cross_validated,
     saved_model_scored,
     tuned_and_scored,
+)
+from probewise.learn.evaluation.subgroups import (
+    attributes_in_hand,
+    subgroup_figures,
+    worse_subgroups,
 )
 from probewise.learn.evaluation.trials import Trials
 from probewise.policies.limits.policy import Limits
@@ -161,11 +167,24 @@ def _figures(
         "best": ranked[0][0].name,
         "described": described.name,
     }
+    if defining := problem.defining_attribute:
+        figures["defining_price"] = float(problem.price_of([problem.cheapest_test_for(defining)]))
     if problem.max_miss:
         figures["limit"] = miss_rate_figures(trials, trial, baseline, between(looking, 0.1, 1))
         figures["choice"] = scoring.choice
     figures["trade_off"], figures["paths"] = closer
+    _add_subgroups(figures, trials, described)
     return figures
+
+
+def _add_subgroups(figures: Evaluation, trials: Trials, policy: ScoredPolicy) -> None:
+    problem, weighted = trials.table.problem, trials.weighted(policy.trials, trials.cases.groups)
+    if problem.subgroups:
+        figures["subgroups"] = subgroup_figures(weighted)
+    if attributes_in_hand(problem):
+        figures["worse_subgroups"] = worse_subgroups(weighted)
+    if problem.is_reflex or problem.subgroups:  # other reports hold no single case's values
+        figures["missed_cases"] = missed_cases(weighted, trials.cases.frame.index[policy.rows])
 
 
 def _ranked(

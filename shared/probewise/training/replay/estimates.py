@@ -87,6 +87,13 @@ class Sample:
         low = ends[0] if less is not None else max(ends[0], 0)
         return _rounded(mean, low, ends[1])
 
+    def interval_among(self, among: Flags, values: Floats) -> Interval:
+        """Estimate the mean of amounts that are never negative, among some of the cases."""
+        weights = self.weights * among / (self.weights @ among)
+        mean = float(weights @ values)
+        reach = self._quantile * np.sqrt(self._variance(weights * (values - mean)))
+        return _rounded(mean, max(mean - reach, 0), mean + reach)
+
     def contributions(self, values: Floats) -> Floats:
         """Return (n,) terms whose mean is the estimate, and whose spread gives its variance."""
         stood_for = self._mean_of_stand_ins(values)[self.table.labels]

@@ -61,7 +61,7 @@ def without_first(rows: int, past: PastCases) -> PastCases:
     return PastCases(past.X.iloc[rows:], past.y.iloc[rows:], about, past.notes)
 
 
-def with_blanks_as(blank: Blank, history: PastCases) -> PastCases:
+def with_blanks_as(blank: Blank | None, history: PastCases) -> PastCases:
     """Write into each empty cell what `blank` says of the whole table."""
     if blank == UNOBTAINABLE:
         history.X = history.X.astype(object).fillna(UNOBTAINABLE)

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probewise.deciding.arrays import Floats, Indices
+from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.folds import stratified_sample
 from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.deciding.miss_rate.evidence import LabelEvidence
 from probewise.deciding.model import Model
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import Replay, WeightedReplay
-from probewise.training.replay.estimates import Sample
+from probewise.training.replay.estimates import Interval, Sample
 from probewise.training.tuning.holding_out import max_miss_by_position
 
 _MOST_ROWS_FOR_COSTS = 5_000
@@ -36,6 +36,8 @@ class Costs(NamedTuple):
     spend: float
     total: float
     false_alarms: Floats  # (labels,) as in `LabelEvidence`
+    sample: Sample  # the cases that gave these figures
+    given: Indices  # (n,) their labels, as in a `Replay`
 
 
 class Scorer:
@@ -55,10 +57,17 @@ class Scorer:
         sample, spend = evidence.sample, evidence.spend
         total = spend + evidence.error_cost + evidence.waiting_cost
         alarms = false_alarms(sample, evidence.replay.given)
-        return Costs(sample.mean(spend.value), sample.mean(total.value), alarms)
+        return Costs(
+            sample.mean(spend.value),
+            sample.mean(total.value),
+            alarms,
+            sample,
+            evidence.replay.given,
+        )
 
     def by_label(self, misses: dict[int, Misses], costs: Costs) -> dict[str, LabelEvidence]:
         problem = self.table.problem
+        alarms = {label: false_alarm_rate(costs.sample, costs.given, label) for label in misses}
         return {
             problem.labels[label]: LabelEvidence(
                 limit=self.max_miss[label],
@@ -69,6 +78,8 @@ class Scorer:
                 effective_cases=round(each.effective_cases, 1),
                 bound=round(each.bound(problem.confidence), 9),
                 false_alarms=round(float(costs.false_alarms[label]), 6),
+                false_alarms_low=(rate := alarms[label]) and rate["low"],
+                false_alarms_high=rate and rate["high"],
             )
             for label, each in misses.items()
         }
@@ -108,3 +119,11 @@ def false_alarms(sample: Sample, given: Indices) -> Floats:
     alarms = (weights * ((given == labels) | (given == count))).sum(axis=1)
     shares: Floats = alarms / (weights.sum(axis=1) + 1e-300)
     return shares
+
+
+def false_alarm_rate(
+    sample: Sample, given: Indices, label: int, among: Flags | bool = True
+) -> Interval | None:
+    """Estimate the same for one label, with its interval; perhaps only `among` some cases."""
+    is_referred = given == len(sample.table.problem.labels)
+    return sample.rate((sample.table.labels != label) & among, (given == label) | is_referred)

@@ -1,0 +1,37 @@
+"""An evaluation's subgroups and missed cases, in words and as rows of tables."""
+
+from collections.abc import Mapping
+
+from probewise.cases.history.story import value_text
+from probewise.learn.evaluation.results import MissedCase, SubgroupErrors, WorseSubgroup
+from probewise.terms.values import Value
+
+
+def worse_subgroups_warning(found: list[WorseSubgroup]) -> str | None:
+    if not found:
+        return None
+    first, others = found[0], list(dict.fromkeys(each["attribute"] for each in found))[1:]
+    also = f" So does a subgroup by each of {', '.join(others)}." if others else ""
+    return (
+        f"The cases with {first['attribute']} {first['subgroup']} fare clearly worse: it misses "
+        f"{misses_text(first['inside'])} {first['label']} cases there, and "
+        f"{misses_text(first['outside'])} elsewhere.{also}"
+    )
+
+
+def misses_text(errors: SubgroupErrors) -> str:
+    share = f" ({errors['miss_rate']['mean']:.1%})" if errors["miss_rate"] else ""
+    return f"{errors['missed']:,} of {errors['cases']:,}{share}"
+
+
+def seen_text(values: Mapping[str, Value]) -> str:
+    texts = (f"{name} {'blank' if v is None else value_text(v)}" for name, v in values.items())
+    return ", ".join(texts)
+
+
+def skipped_text(case: MissedCase) -> str:
+    """Name the tests that a case did not get, with what they would have given."""
+    return "; ".join(
+        seen_text(values) if list(values) == [test] else f"{test} ({seen_text(values)})"
+        for test, values in case["skipped"].items()
+    )

@@ -1,0 +1,123 @@
+"""Chooses the rows of a table that count, by conditions such as `age < 50` or `sex = F`."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from probewise.errors import InputError
+from probewise.tables.grid import Grid, Row
+from probewise.tables.numerals import MISSING, marks_in_use, plain_number, readings
+from probewise.terms.blanks import blank_meant
+from probewise.terms.values import category_text, folded, number_and_side
+from probewise.wording import listed, quoted, unknown
+
+_CONDITION = re.compile(r"(?P<column>.+?)\s*(?P<sign><=|>=|!=|==|=|<|>)\s*(?P<value>[^=<>]+)")
+_ORDERS: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+class Where(NamedTuple):
+    """One condition on a column. An empty cell meets none."""
+
+    column: str
+    sign: str
+    value: str  # after = or !=, several may be parted by |
+
+    @staticmethod
+    def parse(text: str) -> "Where":
+        if not (match := _CONDITION.fullmatch(text.strip())):
+            why = f"{quoted(text)} is not one condition such as 'age < 50' or 'sex = F'"
+            raise InputError(why, field="where")
+        where = Where(*match.groups())
+        if where.sign in _ORDERS and not (
+            readings(where.value) or _ISO_DATE.fullmatch(where.value)
+        ):
+            why = f"{quoted(where.value)} is neither a number nor a date such as 2030-01-31"
+            raise InputError(why, field="where")
+        return where
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+    def is_met_by(
+        self, cell: object, decimal: str | None = None, delimiter: str | None = None
+    ) -> bool:
+        text = category_text(cell)
+        if folded(text) in MISSING:
+            return False
+
+        def number(written: str) -> float:
+            plain = plain_number(written, marks_in_use(decimal, []), delimiter)
+            return number_and_side(plain)[0]
+
+        if self.sign not in _ORDERS:
+            values = [each.strip().strip("'\"") for each in self.value.split("|")]
+            is_among = any(
+                folded(each) == folded(text) or _is_same_number(each, text) for each in values
+            )
+            return is_among != (self.sign == "!=")
+        if _ISO_DATE.fullmatch(self.value) and (day := _ISO_DATE.match(text)):
+            return _ORDERS[self.sign](day[0], self.value)
+        if readings(self.value) and readings(text):
+            limit = number_and_side(self.value)[0]
+            return _ORDERS[self.sign](number(text) if isinstance(cell, str) else cell, limit)
+        if blank_meant(text, among_numbers=True):
+            return False
+        raise InputError(
+            f"{quoted(text)} cannot be compared with {self.value}", field=f"where {self}"
+        )
+
+
+def _is_same_number(one: str, other: str) -> bool:
+    """Tell whether two texts are one number, as 2 and 2.0 are. An id keeps its leading zeros."""
+    plain = [re.fullmatch(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?", each) for each in (one, other)]
+    return bool(plain[0] and plain[1] and plain[0][1] == plain[1][1])
+
+
+def conditions_on(names: Sequence[str], conditions: Sequence[Where]) -> list[tuple[int, Where]]:
+    """Pair each condition that is about one of these columns with that column's position."""
+    positions = {folded(name): position for position, name in enumerate(names)}
+    return [(positions[folded(c.column)], c) for c in conditions if folded(c.column) in positions]
+
+
+def require_columns(conditions: Sequence[Where], names: Sequence[str]) -> None:
+    for each in conditions:
+        if folded(each.column) not in map(folded, names):
+            raise unknown("column", each.column, names, "where")
+
+
+def rows_meeting(
+    conditions: Sequence[Where], rows: Iterator[Row], grid: Grid, decimal: str | None
+) -> Iterator[Row]:
+    """Yield the rows that meet those of the conditions which are about the file's own columns."""
+    own = conditions_on(grid.header, conditions)
+    if not own:
+        yield from rows
+        return
+    tests = [
+        (at, cache(partial(c.is_met_by, decimal=decimal, delimiter=grid.delimiter)))
+        for at, c in own
+    ]
+    kept = total = 0
+    for row in rows:
+        total += 1
+        if all(is_met(row[1][position]) for position, is_met in tests):
+            kept += 1
+            yield row
+    grid.notes.append(filter_note([c for _, c in own], kept, total, "rows"))
+
+
+def filter_note(conditions: Sequence[Where], kept: int, total: int, what: str) -> str:
+    """Say how many rows or cases meet some conditions, or raise if none does."""
+    if not kept:
+        raise InputError(
+            f"none of {total:,} {what} meets {listed(map(str, conditions))}", field="where"
+        )
+    return f"{kept:,} of {total:,} {what} meet {' and '.join(map(str, conditions))}."
