@@ -1,9 +1,15 @@
 """Whether each stated confidence holds where the truth is known, and what it costs."""
 
-from benchmarks.coverage import choice, verdicts, watch, weights
+from benchmarks.coverage import choice, two_labels, verdicts, watch, weights
 from benchmarks.runs import parser_with_jobs
 
-PARTS = {"weights": weights, "choice": choice, "verdicts": verdicts, "watch": watch}
+PARTS = {
+    "weights": weights,
+    "choice": choice,
+    "verdicts": verdicts,
+    "watch": watch,
+    "two-labels": two_labels,
+}
 
 
 def main() -> None:

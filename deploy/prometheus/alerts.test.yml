@@ -170,6 +170,48 @@ tests:
         outcome: sick
       exp_annotations:
         summary: Outcomes show that the model misses more cases than its limit allows.
+- name: ProbewiseSubgroupOverMissLimit is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_subgroup_miss_rate_low{problem="lab",outcome="sick",attribute="sex",subgroup="F"}
+    values: 0.01x10 0.03x20
+  - series: probewise_subgroup_miss_rate_low{problem="lab",outcome="sick",attribute="sex",subgroup="M"}
+    values: 0.01x31
+  - series: probewise_miss_limit{problem="lab",outcome="sick"}
+    values: 0.02x31
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseSubgroupOverMissLimit
+  - eval_time: 30m
+    alertname: ProbewiseSubgroupOverMissLimit
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+        problem: lab
+        outcome: sick
+        attribute: sex
+        subgroup: F
+      exp_annotations:
+        summary: Outcomes show that the model misses more of one subgroup than its limit allows.
+- name: ProbewiseFalseAlarmsRose is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_false_alarm_rate_low{problem="lab",outcome="sick"}
+    values: 0.1x10 0.3x20
+  - series: probewise_false_alarm_rate_expected{problem="lab",outcome="sick"}
+    values: 0.2x31
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseFalseAlarmsRose
+  - eval_time: 30m
+    alertname: ProbewiseFalseAlarmsRose
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+        problem: lab
+        outcome: sick
+      exp_annotations:
+        summary: Outcomes show more false alarms than the model raised in training.
 - name: ProbewiseTestReinstated fires at once, and for a day
   interval: 1m
   input_series:

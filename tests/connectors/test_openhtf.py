@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from probewise.cli.stack.processes import free_port
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, read_table
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.attribute import Attribute
+from probewise.terms.problem import Problem
 from probewise.terms.units import converted
 from tests.connectors.fuzzing import mangled
 from tests.support.openhtf_records import measured, phase, record, within, written

@@ -64,6 +64,7 @@ def test_a_column_that_may_qualify_a_result_stops_the_reading_until_it_is_left_o
         ("ward", "A|A|B|B"),
         ("Verified by", "kim|kim|kim|kim"),
         ("sex", "F|F|M|M"),
+        ("tube no", "S-1|S-1|S-2|S-2"),
         ("status", "final|final|Final|final"),
         ("Abnormal flag", "|H|H|L"),
         ("Patient name", "Doe||Roe|"),

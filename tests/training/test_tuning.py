@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binom, binomtest
+from sklearn.base import clone
 
+from benchmarks.coverage import two_labels
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto, FalseAlarmWarning, evaluate
 from probewise.learn.evaluation.report import render_report
@@ -203,3 +205,19 @@ def test_a_policy_that_learns_from_costs_is_fitted_at_those_of_the_limit():
     plain = AcquisitionClassifier(PRICES, costs, "fixed-panel", random_state=0)
     assert "scan" not in plain.fit(X, y).decide({}).order
     assert "scan" in plain.set_params(max_miss={"sick": 0.05}).fit(X, y).decide({}).order
+
+
+def test_two_maxima_are_met_by_more_tests_even_if_the_first_balance_fails():
+    maxima, rng = {"sick": 0.1, "well": 0.25}, np.random.default_rng(2)
+    X, y = two_labels.draw(700, rng)
+    loose = AcquisitionClassifier(two_labels.PRICES, {"sick": 150, "well": 30}, random_state=0)
+    model = clone(loose).set_params(max_miss=maxima).fit(X, y)
+    new, truth = two_labels.draw(4000, rng)
+    run = model.simulate(new, truth)
+    for label, most in maxima.items():
+        assert np.mean(run.labels[truth == label] != label) < most
+    assert run.mean_spend > loose.fit(X, y).simulate(new, truth).mean_spend
+    shown = model.miss_limit_["labels"]["sick"]
+    held_out = model.miss_limit_["labels"]["well"]["cases"]
+    exact = binomtest(round(shown["false_alarms"] * held_out), held_out).proportion_ci()
+    assert (shown["false_alarms_low"], shown["false_alarms_high"]) == pytest.approx(exact, abs=1e-4)

@@ -161,7 +161,7 @@ def _say_terms(client: Client, problem: str) -> int:
 
 
 def _end_time(text: str, zone: str | None) -> datetime:
-    from probewise.terms.problem import seconds_in
+    from probewise.terms.fields import seconds_in
 
     try:
         return datetime.now(UTC) + timedelta(seconds=seconds_in(text))

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from probewise.deciding.arrays import Flags, Floats, Indices, Rows
 from probewise.deciding.incidence import Incidence
 from probewise.errors import InputError
+from probewise.terms.attribute import Attribute
 from probewise.terms.blanks import means_unobtainable
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.problem import Problem
 from probewise.terms.values import number_and_side
 from probewise.wording import unknown
 

@@ -8,7 +8,8 @@ import numpy as np
 from probewise.deciding.arrays import Flags, Indices
 from probewise.deciding.batch import Batch, Encoder, Known
 from probewise.deciding.incidence import Incidence
-from probewise.terms.problem import Problem, Rule
+from probewise.terms.problem import Problem
+from probewise.terms.rules import Rule
 from probewise.terms.values import Value
 
 

@@ -86,7 +86,7 @@ class Safeguards:
 
     @cached_property
     def _expected_by_rules(self) -> Floats:
-        """The (2, A) usual ranges, widened to the values that the forcing rules expect."""
+        """The (2, A) usual ranges, widened for forcing rules and for a defining test."""
         ranges = self._domain.usual.copy()
         forcing_rules = (rule for rule in self._problem.rules if rule.label is not None)
         rules = [*forcing_rules, *self._problem.defining_rules]
@@ -96,6 +96,13 @@ class Safeguards:
             for at in (condition.above, condition.at_least, condition.below, condition.at_most):
                 if at is not None:
                     ends += [at / _BEYOND_THRESHOLD, at * _BEYOND_THRESHOLD]
+            ranges[:, column] = min(ends), max(ends)
+        for column in np.flatnonzero(self._is_defining & (self._domain.seen[0] > 0)).tolist():
+            # A result such as a ferritin has a long tail, and is final: allow half its span of
+            # logarithms again at each end.
+            low, high = self._domain.seen[:, column]
+            factor = np.sqrt(high / low)
+            ends = [*ranges[:, column], low / factor, high * factor]
             ranges[:, column] = min(ends), max(ends)
         return ranges
 

@@ -27,7 +27,9 @@ from probewise.intake.messages import (
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
-from probewise.terms.problem import Attribute, Name, NameKind, Problem
+from probewise.terms.attribute import Attribute
+from probewise.terms.fields import Name
+from probewise.terms.problem import NameKind, Problem
 from probewise.terms.values import Value, category_text, folded
 from probewise.wording import listed, quoted, validated
 

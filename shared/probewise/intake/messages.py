@@ -28,8 +28,9 @@ from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
 from probewise.terms.blanks import means_unobtainable
+from probewise.terms.fields import Name
 from probewise.terms.measured import read_value
-from probewise.terms.problem import Name, NameKind, Problem
+from probewise.terms.problem import NameKind, Problem
 from probewise.terms.values import Value
 from probewise.wording import listed
 

@@ -14,7 +14,8 @@ from probewise.config.caps import enforce
 from probewise.deciding.model import Model
 from probewise.errors import InputError
 from probewise.intake.messages import Message, Moment, Reference, ResultMessage, Sent
-from probewise.terms.problem import Category, Name, Problem
+from probewise.terms.fields import Category, Name
+from probewise.terms.problem import Problem
 from probewise.wording import listed, quoted
 
 _Number = Annotated[int, Field(ge=1, le=2**31 - 1)]

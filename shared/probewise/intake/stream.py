@@ -22,7 +22,7 @@ from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
-from probewise.terms.problem import Name
+from probewise.terms.fields import Name
 from probewise.wording import validated
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]

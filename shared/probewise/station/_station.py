@@ -25,7 +25,7 @@ from probewise.station._safety_net import SafetyNet
 from probewise.station._spool import Entry, Spool
 from probewise.station._terms import Terms, TermsKeeper
 from probewise.station._unit import Unit, checked_values
-from probewise.terms.problem import Name
+from probewise.terms.fields import Name
 from probewise.wording import listed, validated
 
 _REQUEST_SECONDS = 10

@@ -9,7 +9,8 @@ from probewise.deciding.domain import outside, possible_ranges
 from probewise.errors import InputError
 from probewise.tables.frames import described, encode_frame, units_of
 from probewise.tables.layout import column_named
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.attribute import Attribute
+from probewise.terms.problem import Problem
 from probewise.terms.problem_checks import check_condition
 from probewise.terms.values import folded
 from probewise.wording import quoted

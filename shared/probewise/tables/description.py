@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from probewise.terms.blanks import Blank
-from probewise.terms.problem import Category
+from probewise.terms.fields import Category
 from probewise.wording import validated
 
 TABLE = "table"

@@ -13,8 +13,9 @@ from probewise.config.caps import enforce
 from probewise.deciding.arrays import Flags, Floats
 from probewise.deciding.batch import encode_value
 from probewise.errors import InputError
+from probewise.terms.attribute import Attribute
 from probewise.terms.blanks import NOT_ORDERED, UNOBTAINABLE, Blank, blank_meant
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.problem import Problem
 from probewise.terms.values import category_text, folded, is_titre, read_number
 from probewise.wording import listed, quoted, validated
 

@@ -197,7 +197,11 @@ def _header_position(head: list[Row], wanted: set[str]) -> int:
     widths = [sum(map(_is_filled, cells)) for _, cells in head]
     usual = sorted(widths)[len(widths) // 2]
     hits = [len(wanted & {folded(_text(cell)) for cell in cells}) for _, cells in head]
-    wide = [position for position, width in enumerate(widths) if width >= usual]
+    # A column of row names, as pandas and R write it, has no heading.
+    unnamed = [
+        width > 1 and not _is_filled(row[1][0]) for row, width in zip(head, widths, strict=True)
+    ]
+    wide = [position for position, width in enumerate(widths) if width + unnamed[position] >= usual]
     named = [position for position, hit in enumerate(hits) if hit and widths[position] > usual / 2]
     return max(named, key=lambda p: (hits[p], widths[p] >= usual)) if named else wide[0]
 

@@ -13,7 +13,8 @@ from probewise.tables.grid import Grid, Row
 from probewise.tables.ignored import Ignored
 from probewise.tables.numerals import Mark
 from probewise.tables.row_filter import Where
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.attribute import Attribute
+from probewise.terms.problem import Problem
 from probewise.terms.values import folded
 from probewise.wording import unknown
 

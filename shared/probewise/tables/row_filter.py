@@ -13,7 +13,7 @@ from probewise.terms.blanks import blank_meant
 from probewise.terms.values import category_text, folded, number_and_side
 from probewise.wording import listed, quoted, unknown
 
-_CONDITION = re.compile(r"(?P<column>.+?)\s*(?P<sign><=|>=|!=|==|=|<|>)\s*(?P<value>[^=<>]+)")
+_CONDITION = re.compile(r"(?P<column>[^<>=]+?)\s*(?P<sign><=|>=|!=|==|=|<|>)\s*(?P<value>[^=<>]+)")
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -90,7 +90,7 @@ def conditions_on(names: Sequence[str], conditions: Sequence[Where]) -> list[tup
 def require_columns(conditions: Sequence[Where], names: Sequence[str]) -> None:
     for each in conditions:
         if folded(each.column) not in map(folded, names):
-            raise unknown("column", each.column, names, "where")
+            raise unknown("column", each.column, list(dict.fromkeys(names)), "where")
 
 
 def rows_meeting(

@@ -11,7 +11,7 @@ from probewise.errors import InputError
 from probewise.tables.grid import Cell, read_grid
 from probewise.tables.numerals import MISSING, Mark, marks_in_use, plain_number, readings
 from probewise.tables.spreadsheet import from_text
-from probewise.terms.problem import Attribute
+from probewise.terms.attribute import Attribute
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed, quoted, validated
 

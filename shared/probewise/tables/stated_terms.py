@@ -9,8 +9,9 @@ from pydantic import BaseModel
 
 from probewise.errors import InputError
 from probewise.tables.frames import units_of
+from probewise.terms.attribute import Attribute, SpecLimits
 from probewise.terms.money import to_money
-from probewise.terms.problem import Attribute, Problem, SpecLimits, Test
+from probewise.terms.problem import Problem, Test
 from probewise.terms.units import converted
 from probewise.terms.values import folded
 from probewise.wording import quoted, unknown

@@ -116,7 +116,9 @@ def open_table(path: Path, layout: Layout) -> Grid:
         ignored = Ignored(layout.ignore)
         kind, files = record_files(path, ignored)
         return (read_stdf if kind == "STDF" else read_openhtf)(path, files, layout, ignored)
-    expect = layout.long or ([layout.label] if layout.label else [])
+    definition = layout.problem.label_from
+    telling = layout.label or (definition.attribute if definition else None)
+    expect = layout.long or ([telling] if telling else [])
     return read_grid(path, expect=expect, encoding=layout.encoding, sheet=layout.sheet)
 
 

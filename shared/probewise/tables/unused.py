@@ -28,9 +28,9 @@ _DESCRIBING = re.compile(
     r"|provider|by|shift|instrument|analy[sz]er|device|machine|tester|station|line|site|lab"
     r"|laboratory|department|dept|ward|clinic|hospital|location|facility|cent(er|re)|country"
     r"|batch|lot|plate|rack|tray|position|run|study|project|product|sex|gender|race|ethnicity"
-    r"|id|barcode|accession|serial|reference|range|interval)( (name|id|no|number|code))?"
+    r"|id|tube|barcode|accession|serial|reference|range|interval)( (name|id|no|number|code))?"
 )
-_LETTER = re.compile("[a-z]")  # F and M are units too
+_CODE = re.compile(r"[a-z]|[a-z]+[-./ ]?\d+")  # F, M and S-1 would all pass for units
 _SUBJECTS = ("", "result", "value", "test", "sample", "specimen", "run", "outcome", "label", "is")
 _HIGH_OR_LOW = {"h", "hh", "hi", "high", "l", "ll", "lo", "low", "n", "normal", "a", "abnormal"}
 _ALL_IS_WELL = {"f", "final", "ok", "valid", "verified", "validated", "complete", "completed", "="}
@@ -95,7 +95,7 @@ def _doubt(
         return "varies from result to result"
     if _DESCRIBING.fullmatch(heading):
         return None
-    if words and all(map(is_unit, words)) and not all(map(_LETTER.fullmatch, words)):
+    if words and all(map(is_unit, words)) and not all(map(_CODE.fullmatch, words)):
         return "holds units; with a row for each result, name it last in --long"
     unknown = [w for w in words if w not in _ALL_IS_WELL | _HIGH_OR_LOW and not is_moment(w)]
     return f"has {quoted(unknown[0])}" if beside_results and unknown else None

@@ -62,7 +62,7 @@ def read_wide(grid: Grid, layout: Layout) -> pd.DataFrame:
     refuse_unless_harmless(others, layout.priced)
     if unused and not layout.problem.labels:  # a trained model's attributes cannot be mistaken
         names = listed([grid.header[position] for position in unused], 30)
-        grid.notes.append(f"The problem file does not name {names}, so they are not used.")
+        grid.notes.append(f"Not used, since the problem file does not name it: {names}.")
 
     marks, series, found = layout.decimal_marks(grid, kept.values()), {}, {}
     for column in kept.values():

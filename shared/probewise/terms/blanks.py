@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Literal, get_args
 
 from probewise.errors import InputError
-from probewise.terms.problem import Attribute
+from probewise.terms.attribute import Attribute
 from probewise.terms.values import folded
 
 Blank = Literal["not-ordered", "unobtainable"]

@@ -3,7 +3,8 @@
 import math
 
 from probewise.errors import InputError, UnknownValueError
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.attribute import Attribute
+from probewise.terms.problem import Problem
 from probewise.terms.unit_spellings import split_unit
 from probewise.terms.units import are_one_unit, converted
 from probewise.terms.values import Value, number_value, read_number, tidy

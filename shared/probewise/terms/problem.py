@@ -1,179 +1,38 @@
 """A problem: attributes, tests, labels, error costs and rules. Also the shape of a problem file."""
 
-import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal, InvalidOperation
-from functools import cached_property, partial
+from decimal import Decimal
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
     AwareDatetime,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     FiniteFloat,
-    PlainSerializer,
-    PlainValidator,
-    model_validator,
 )
 
 from probewise.config.zones import ZoneName
 from probewise.errors import InputError
-from probewise.terms.money import Money, money_text, to_money
+from probewise.terms.attribute import Attribute
+from probewise.terms.fields import Category, Duration, ErrorCost, Name, Part, Share, seconds_in
+from probewise.terms.money import Money
+from probewise.terms.rules import Condition, LabelFrom, Rule
 from probewise.terms.values import Value, category_text, folded
 from probewise.wording import listed, quoted, unknown, validated
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_YES_NO = {"true": ("yes", "1"), "false": ("no", "0")}
 _SHARE_ON_A_LINE = 0.02
 _SHARE_WITH_A_DEFINING_TEST = 0.05
 PATIENT_AGE, PATIENT_SEX = "patient.age", "patient.sex"
 """The codes by which an attribute takes its value from HL7's PID segment, or a FHIR Patient."""
 
 
-def _printable(text: str) -> str:
-    if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", text):
-        raise ValueError("must not contain control characters")
-    return text
-
-
-def _seconds(raw: object) -> object:
-    return seconds_in(raw) if isinstance(raw, str) else raw
-
-
-def seconds_in(raw: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", raw.strip())
-    if not match:
-        raise ValueError(f'{quoted(raw)} is not a duration such as "90s", "30m", "4h" or "2d"')
-    return float(match[1]) * _SECONDS[match[2]]
-
-
-def _fraction(raw: object) -> object:
-    """Reads "2%" as 0.02. A bare 2 could be either, and is refused."""
-    if not isinstance(raw, str | int | float):
-        return raw
-    text = str(raw).strip()
-    try:
-        share = float(Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
-    except (InvalidOperation, ValueError):
-        share = -1
-    if not 0 <= share <= 1:
-        raise ValueError(f"{quoted(raw)} is not a share such as 2% or 0.02")
-    return share
-
-
-def _error_cost(raw: object) -> Decimal | dict[str, Decimal]:
-    if isinstance(raw, dict):
-        return {category_text(given): to_money(cost) for given, cost in raw.items()}
-    return to_money(raw)
-
-
-def _error_cost_text(cost: Decimal | dict[str, Decimal]) -> str | dict[str, str]:
-    if isinstance(cost, dict):
-        return {given: money_text(amount) for given, amount in cost.items()}
-    return money_text(cost)
-
-
-Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
-Category = Annotated[Name, BeforeValidator(category_text)]
-Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=520 * _SECONDS["w"])]
-Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_fraction)]
-ErrorCost = Annotated[
-    Decimal | dict[str, Decimal],
-    PlainValidator(_error_cost, json_schema_input_type=Money | dict[str, Money]),
-    PlainSerializer(_error_cost_text, when_used="json"),
-]
 Mode = Literal["model", "order-everything", "refer-everything"]
 NameKind = Literal["specimen", "order", "subject"]
 """What a lab message may call a sample by: its own name, an order's number, or a FHIR subject."""
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class SpecLimits(_Part):
-    """The values that pass: from `low` to `high`, both included, or the categories in `one_of`."""
-
-    low: FiniteFloat | None = None
-    high: FiniteFloat | None = None
-    one_of: tuple[Category, ...] = ()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_pair(cls, raw: object) -> object:
-        if not (isinstance(raw, list | tuple) and len(raw) == 2):
-            return raw
-        low, high = raw
-        return {
-            "low": None if low == -math.inf else low,
-            "high": None if high == math.inf else high,
-        }
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.low is None and self.high is None) != bool(self.one_of):
-            raise ValueError("give one_of, or any of low and high")
-        if self.low is not None and self.high is not None and self.low > self.high:
-            raise ValueError("low is above high")
-        return self
-
-
-class Attribute(_Part):
-    """One value that can be known about a case. Training fills in `kind` and `categories`."""
-
-    kind: Literal["number", "category"] | None = None
-    categories: tuple[Category, ...] = ()
-    range: tuple[FiniteFloat, FiniteFloat] | None = None
-    unit: Name | None = None
-    unit_factors: dict[Name, Annotated[FiniteFloat, Field(gt=0)]] = {}
-    codes: tuple[Name, ...] = ()
-    category_codes: dict[Name, Category] = {}
-    retest: Literal["latest", "first"] = "latest"
-    titre: bool = False
-    limits: SpecLimits | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.range and self.range[0] > self.range[1]:
-            raise ValueError("the range must be [lowest, highest]")
-        if self.unit_factors and not self.unit:
-            raise ValueError("unit_factors need a unit to convert to")
-        if (self.kind == "category" or self.categories) and (
-            self.kind == "number" or self.range or self.unit or self.titre
-        ):
-            raise ValueError("an attribute has either categories or a range and unit, not both")
-        return self
-
-    @cached_property
-    def _codes_by_spelling(self) -> dict[str, list[int]]:
-        codes: dict[str, list[int]] = {}
-        for code, category in enumerate(self.categories):
-            codes.setdefault(folded(category), []).append(code)
-        return codes
-
-    def category_code(self, raw: object) -> int | None:
-        """Return the position of the category that a value names, or None if it names none.
-
-        Letter case counts only among categories that differ in nothing else, such as Cc and cc.
-        """
-        text = category_text(raw)
-        for spelling in (folded(text), *(_YES_NO[text] if isinstance(raw, bool) else ())):
-            if alike := self._codes_by_spelling.get(spelling):
-                fitting = (c for c in alike if len(alike) == 1 or self.categories[c] == text)
-                return next(fitting, None)
-        return None
-
-    def categories_besides(self, some: Iterable[str]) -> tuple[str, ...]:
-        codes = set(map(self.category_code, some))
-        return tuple(each for code, each in enumerate(self.categories) if code not in codes)
-
-
-class Test(_Part):
+class Test(Part):
     """What can be ordered. Without `attributes` it yields the attribute of its own name."""
 
     __test__ = False  # not a pytest class
@@ -188,87 +47,7 @@ class Test(_Part):
     seconds: Annotated[FiniteFloat, Field(ge=0)] | None = None  # how long it takes
 
 
-class Comparisons(_Part):
-    """What a value must be like. It meets them if it certainly meets every one that is given."""
-
-    above: FiniteFloat | None = None
-    at_least: FiniteFloat | None = None
-    below: FiniteFloat | None = None
-    at_most: FiniteFloat | None = None
-    one_of: tuple[Category, ...] = ()
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        compares = any(x is not None for x in (self.above, self.at_least, self.below, self.at_most))
-        if compares == bool(self.one_of):
-            raise ValueError("give one_of, or any of above, at_least, below and at_most")
-        return self
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """The least and the greatest number that meets the comparisons."""
-        least, most = [-math.inf, self.at_least], [math.inf, self.at_most]
-        if self.above is not None:
-            least.append(math.nextafter(self.above, math.inf))
-        if self.below is not None:
-            most.append(math.nextafter(self.below, -math.inf))
-        return max(x for x in least if x is not None), min(x for x in most if x is not None)
-
-
-class Condition(Comparisons):
-    """A condition on an attribute's value."""
-
-    attribute: Name
-
-
-class LabelFrom(Condition):
-    """A test's result as the definition of the label: `label` if it meets the condition."""
-
-    label: Category
-    otherwise: Category
-
-    @model_validator(mode="after")
-    def _check_both_occur(self) -> Self:
-        if folded(self.label) == folded(self.otherwise):
-            raise ValueError("label and otherwise are the same")
-        if self.span[0] > self.span[1]:
-            raise ValueError("no value meets the condition")
-        return self
-
-    def rules(self, attribute: Attribute) -> tuple["Rule", ...]:
-        """Return a forcing rule for the condition, and one for each way not to meet it."""
-        least, most = self.span
-        condition = partial(Condition, attribute=self.attribute)
-        others = [condition(below=least)] if least > -math.inf else []
-        others += [condition(above=most)] if most < math.inf else []
-        if self.one_of and (rest := attribute.categories_besides(self.one_of)):
-            others = [condition(one_of=rest)]
-        return (
-            Rule(name="label_from", when=(self,), label=self.label),
-            *(Rule(name="label_from", when=(each,), label=self.otherwise) for each in others),
-        )
-
-
-class Rule(_Part):
-    """A rule that orders tests (always, or when its conditions all hold) or forces a label."""
-
-    name: Name
-    when: Annotated[
-        tuple[Condition, ...], BeforeValidator(lambda raw: [raw] if isinstance(raw, dict) else raw)
-    ] = ()
-    order: tuple[Name, ...] = ()
-    label: Category | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if bool(self.order) == (self.label is not None):
-            raise ValueError("a rule has either order or label")
-        if self.label is not None and not self.when:
-            raise ValueError("a rule that forces a label needs a condition in when")
-        return self
-
-
-class Problem(_Part):
+class Problem(Part):
     """Everything about a problem except the trained policy.
 
     A problem file may leave out what the training table tells; `checked` accepts a complete one.
@@ -299,7 +78,7 @@ class Problem(_Part):
     reinstated: tuple[Name, ...] = ()  # tests that the safety net has brought back
     time_zone: ZoneName | None = None  # of times that state none, and of days
     known: tuple[Name, ...] = ()  # attributes that are in hand at the opening; no test yields them
-    known_deadline: Duration = _SECONDS["d"]  # how long a case waits for values in hand
+    known_deadline: Duration = seconds_in("1d")  # how long a case waits for values in hand
     opened_by: tuple[Name, ...] = ()  # codes of a lab system's orders that open a case
     label_from: LabelFrom | None = None
     label_found: tuple[Rule, ...] = ()  # the same, where training has found it in the table

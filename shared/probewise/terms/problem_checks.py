@@ -2,7 +2,8 @@
 
 from probewise.config.caps import enforce
 from probewise.errors import InputError
-from probewise.terms.problem import PATIENT_AGE, Condition, Problem
+from probewise.terms.problem import PATIENT_AGE, Problem
+from probewise.terms.rules import Condition
 from probewise.terms.values import folded
 from probewise.wording import listed, quoted, unknown
 

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
 
-from probewise.terms.problem import Attribute
+from probewise.terms.attribute import Attribute
 from probewise.terms.values import Value, number_and_side
 
 NO_VALUE = "no value"

@@ -7,7 +7,8 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from probewise.errors import UnknownValueError
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.attribute import Attribute
+from probewise.terms.problem import Problem
 from probewise.terms.unit_spellings import KINDS_OF_CELL, LOGARITHM, Spelling, spelling_of
 from probewise.wording import quoted
 

@@ -11,7 +11,8 @@ from probewise.deciding.batch import Batch
 from probewise.deciding.defining_test import NOT_MEASURED, Definition
 from probewise.deciding.training_set import Training
 from probewise.errors import InputError
-from probewise.terms.problem import Condition, Problem, Rule
+from probewise.terms.problem import Problem
+from probewise.terms.rules import Condition, Rule
 from probewise.training.past_table import PastTable
 from probewise.wording import quoted
 

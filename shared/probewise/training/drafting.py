@@ -20,8 +20,9 @@ from probewise.tables.problem_file import declared_problem
 from probewise.tables.spec_limits import spec_limits_given
 from probewise.tables.stated_terms import StatedTerms, with_stated_terms
 from probewise.tables.times import is_moment
+from probewise.terms.attribute import Attribute
 from probewise.terms.money import to_money
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.problem import Problem
 from probewise.terms.problem_checks import checked
 from probewise.terms.values import category_text, folded, is_titre
 from probewise.training.in_hand import with_values_in_hand

@@ -19,7 +19,7 @@ from probewise.store.inbox import NewInput
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
-from probewise.terms.problem import Category, Name
+from probewise.terms.fields import Category, Name
 from probewise.usecases.cases import contradiction
 from probewise.wording import listed, validated
 

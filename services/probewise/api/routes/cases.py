@@ -20,7 +20,7 @@ from probewise.intake.stages import Receipt
 from probewise.store.ids import as_case_id
 from probewise.store.rows import CaseSearch, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.terms.problem import Category, Name
+from probewise.terms.fields import Category, Name
 from probewise.usecases import cases
 
 router = APIRouter(prefix="/v1/cases", tags=["cases"], route_class=GuardedRoute)

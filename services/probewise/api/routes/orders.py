@@ -14,7 +14,7 @@ from probewise.cases.state import OrderStatus
 from probewise.store.ids import split_order_id
 from probewise.store.rows import OrderSearch
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.terms.problem import Name
+from probewise.terms.fields import Name
 from probewise.usecases import orders
 
 router = APIRouter(prefix="/v1/orders", tags=["orders"], route_class=GuardedRoute)

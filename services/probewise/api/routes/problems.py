@@ -15,7 +15,8 @@ from probewise.config.zones import zone_in_force
 from probewise.intake.messages import Reason
 from probewise.store.rows import RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.terms.problem import Name, Problem
+from probewise.terms.fields import Name
+from probewise.terms.problem import Problem
 from probewise.usecases import problems
 
 router = APIRouter(prefix="/v1/problems", tags=["problems"], route_class=GuardedRoute)

@@ -19,7 +19,7 @@ from probewise.progress import Progress, between
 from probewise.training.trainer import Trainer
 from probewise.training.tuning.holding_out import rehearsal_of
 
-_YARDSTICKS = (All.name, NoTests.name)
+YARDSTICKS = (All.name, NoTests.name)
 
 
 class PolicyChoice(NamedTuple):
@@ -63,7 +63,7 @@ def choose_under_max_miss(
 def _foregone(policies: list[Policy], own: str | None) -> Policy | None:
     """Find the policy that the user has settled on, if there is one."""
     trained = [policy for policy in policies if policy.name == own]
-    named = [policy for policy in policies if policy.name not in _YARDSTICKS]
+    named = [policy for policy in policies if policy.name not in YARDSTICKS]
     candidates = trained[:1] or named or policies
     return candidates[0] if len(candidates) == 1 else None
 

@@ -11,6 +11,7 @@ from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
 from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.blanks import blank_figures
+from probewise.learn.evaluation.choice import YARDSTICKS
 from probewise.learn.evaluation.closer_look import CloserLook, closer_look, paths_of
 from probewise.learn.evaluation.figures import baseline_figures, policy_figures
 from probewise.learn.evaluation.line import spec_limit_notes
@@ -35,6 +36,7 @@ from probewise.policies.model_file import ModelFile
 from probewise.policies.registry import DEFAULT_POLICY, policy_named
 from probewise.progress import Progress, between, unreported
 from probewise.terms.money import money_text
+from probewise.terms.problem import Problem
 from probewise.terms.values import category_text
 from probewise.training.cases import About, TrainingCases
 from probewise.training.provenance import were_trained_on
@@ -137,7 +139,7 @@ def _figures(
     cases, table, problem = trials.cases, trials.table, trials.table.problem
     baseline = practice.take(scoring.policies[0].rows)
     ranked = _ranked(trials, scoring, practice, baseline, between(progress, 0, 0.1))
-    described = next((each for each, _ in ranked if own and each.name == own.policy), ranked[0][0])
+    described = _described([each for each, _ in ranked], own, problem)
     trial, looking = described.trials[0], between(progress, 0.1, 1)
     if problem.max_miss:  # the curve over other maximum miss rates takes the trade-off's place
         closer = CloserLook([], paths_of(trials, trial.model, between(looking, 0, 0.1)))
@@ -175,6 +177,16 @@ def _figures(
     figures["trade_off"], figures["paths"] = closer
     _add_subgroups(figures, trials, described)
     return figures
+
+
+def _described(ranked: list[ScoredPolicy], own: Model | None, problem: Problem) -> ScoredPolicy:
+    """Choose the policy that the figures describe closely: a trained model's, or else the first.
+
+    With values in hand `none` can come first by chance, and yet is not what a lab has asked about.
+    """
+    trained = [each for each in ranked if own and each.name == own.policy]
+    asked = [each for each in ranked if problem.is_reflex and each.name not in YARDSTICKS]
+    return (trained or (not problem.max_miss and asked) or ranked)[0]
 
 
 def _add_subgroups(figures: Evaluation, trials: Trials, policy: ScoredPolicy) -> None:

@@ -23,8 +23,8 @@ from probewise.tables.records.log import (
     Verdicts,
     bound,
 )
+from probewise.terms.attribute import Attribute, SpecLimits
 from probewise.terms.blanks import UNOBTAINABLE
-from probewise.terms.problem import Attribute, SpecLimits
 from probewise.terms.values import category_text, folded, read_number
 from probewise.wording import counted, quoted, validated
 

@@ -17,7 +17,7 @@ from probewise.tables.records.columns import WAYS_ON, Column, column_of
 from probewise.tables.records.log import Log, Series, Verdicts
 from probewise.tables.records.times import agreed_times
 from probewise.tables.stated_terms import FAIL, OUTCOME, PASS, StatedTerms, StatedTest
-from probewise.terms.problem import Attribute
+from probewise.terms.attribute import Attribute
 from probewise.terms.values import folded
 from probewise.wording import counted, listed, quoted
 

@@ -12,7 +12,8 @@ from probewise.config.caps import enforce
 from probewise.tables.records.log import Reading, Series, nth
 from probewise.tables.stdf.program import Slot
 from probewise.tables.stdf.records import Site
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.attribute import Attribute
+from probewise.terms.problem import Problem
 from probewise.terms.values import folded
 from probewise.wording import listed
 

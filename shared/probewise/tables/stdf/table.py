@@ -19,8 +19,9 @@ from probewise.tables.records.files import record_files
 from probewise.tables.records.log import FAILED, Log, Run, Verdicts
 from probewise.tables.records.table import declared_for, notes_on, table_of
 from probewise.tables.stdf.parts import Part, Reader
+from probewise.terms.attribute import Attribute
 from probewise.terms.blanks import UNOBTAINABLE
-from probewise.terms.problem import Attribute, Problem
+from probewise.terms.problem import Problem
 from probewise.terms.values import Value, folded
 from probewise.wording import quoted, unknown
 

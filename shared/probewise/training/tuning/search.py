@@ -5,9 +5,15 @@ search. So all that pass are within the maximum at the stated confidence, howeve
 See A. Angelopoulos, S. Bates, E. Candès, M. Jordan and L. Lei, "Learn then Test", and X. Tong,
 Y. Feng and J. Li, "Neyman-Pearson Classification Algorithms and NP Receiver Operating
 Characteristics".
+
+Two maxima pull against each other, so no setting is the safest for both. If the first one fails for
+just one label, the balance is shifted towards that label until it passes. Each label's bound keeps
+its confidence, since its cases are not the other's: whatever those show, it is tested on one fixed
+order of settings. Cheaper ones are then not tried, as their order would depend on its own cases.
 """
 
 import math
+from bisect import bisect_left
 from functools import cache
 
 import numpy as np
@@ -29,10 +35,11 @@ from probewise.terms.problem import Problem
 from probewise.training.past_table import PastTable
 from probewise.training.tuning.holding_out import HoldOut
 from probewise.training.tuning.scoring import Scorer
-from probewise.training.tuning.settings import likely_setting, set_to, settings_to_try
+from probewise.training.tuning.settings import likely_setting, raised, set_to, settings_to_try
 from probewise.wording import percent
 
 _COMPARED_BY_COST = 4  # the least safe of the settings that pass
+_SHIFTS = np.arange(1, 128) / 4  # in steps
 _LEAST_SKILL = 0.1  # sensitivity plus specificity less 1, which is 0 for labels given by lot
 _MOST_FITTED_ROWS = 10_000  # for choosing the settings
 
@@ -66,7 +73,7 @@ class Tuning:
         counts = np.bincount(self._held.table.labels, minlength=len(model.problem.labels))
         held_cases = np.asarray(counts * split.worth, float)
         settings = settings_to_try(model, _on_fitted_cases(table, split), held_cases)
-        self._settings = settings
+        self._settings, self._in_order = settings, len(settings)  # shifted ones may follow
         self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
         self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
 
@@ -74,13 +81,27 @@ class Tuning:
         passed: list[int] = []
         for at in range(len(self._settings)):
             progress(at / len(self._settings))
-            if any(bound > self._held.max_miss[label] for label, bound in self._bounds(at).items()):
+            if self._failing(at):
                 break
             passed.insert(0, at)
+        passed = passed or self._rebalanced()
         candidates = list(filter(self._is_better_than_chance, passed[:_COMPARED_BY_COST]))
         if not candidates:
             return None
         return self._with_evidence(min(candidates, key=lambda at: self._costs(at).total))
+
+    def _failing(self, at: int) -> list[int]:
+        return [label for label, b in self._bounds(at).items() if b > self._held.max_miss[label]]
+
+    def _rebalanced(self) -> list[int]:
+        """Shift the first setting towards the label that fails, and list it if both then pass."""
+        failing, first = self._failing(0), self._settings[0]
+        if len(self._held.max_miss) != 2 or len(failing) != 1:
+            return []
+        shifted = range(len(self._settings), len(self._settings) + len(_SHIFTS))
+        self._settings += [raised(self._model, first, failing[0], steps) for steps in _SHIFTS]
+        least = bisect_left(shifted, True, key=lambda at: failing[0] not in self._failing(at))
+        return [at for at in shifted[least : least + 1] if not self._failing(at)]
 
     def refusal(self) -> str:
         """Say why no setting shows the maximum miss rate, and what can be had."""
@@ -95,7 +116,7 @@ class Tuning:
         is_met_blindly = all(bound <= max_miss[label] for label, bound in self._bounds(0).items())
         said += ", short of raising an alarm for nearly every case." if is_met_blindly else "."
         bounds = dict.fromkeys(max_miss, 0.0)
-        for at in range(len(self._settings)):
+        for at in range(self._in_order):
             bounds = {label: max(bounds[label], new) for label, new in self._bounds(at).items()}
             alarms = self._costs(at).false_alarms[list(max_miss)].max()
             if alarms <= MANY_FALSE_ALARMS and self._is_better_than_chance(at):

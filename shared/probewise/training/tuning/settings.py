@@ -5,6 +5,8 @@ fourth root of 2.
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,23 +68,14 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
     start = _blind_step(model, fitted)
     steps = [*range(start + _EVERY_STEP + 1), *(start + _FEWER_STEPS)]
 
-    def share_of_max_miss(label: int, misses: Misses, rate: float) -> float:
-        """Return the held-out cases' bound at this `rate`, over the maximum miss rate."""
-        cases = misses.effective_cases * held_cases[label] / misses.cases
-        return upper_bound(rate * cases, cases, model.problem.confidence) / fitted.max_miss[label]
-
-    # With several maxima, each label stays some steps ahead of the others: as many as leave all
-    # of them the most room, once the policy buys every test that helps.
+    room = _Room(model, fitted, held_cases)
     ahead = np.zeros(len(held_cases))
-    rooms: dict[tuple[float, ...], float] = {}
-    while len(fitted.max_miss) > 1 and len(rooms) < _BALANCING_ROUNDS and tuple(ahead) not in rooms:
-        misses = fitted.misses(set_to(model, surcharges_at(model, steps[-1] + ahead)))
-        used = {label: share_of_max_miss(label, each, each.rate) for label, each in misses.items()}
-        rooms[tuple(ahead)] = -max(used.values())
-        ahead[max(used, key=used.__getitem__)] += _BALANCING_STEPS
-        ahead -= ahead[list(used)].min() * np.isin(range(len(ahead)), list(used))
-    ahead = np.array(max(rooms, key=rooms.__getitem__, default=ahead))
-    settings = [surcharges_at(model, step + ahead - ahead.max()) for step in reversed(steps)]
+    if len(fitted.max_miss) > 1:
+        # The most tests leave the most room, unless the history seldom has some of them.
+        tops = steps[::-_STEPS_TO_DOUBLE] if fitted.table.not_ordered.any() else steps[-1:]
+        top, ahead = room.roomiest(tops)
+        steps = [step for step in steps if step <= top]
+    settings = [surcharges_at(model, step + ahead) for step in reversed(steps)]
     if not fitted.table.not_ordered.any():
         return settings
 
@@ -90,11 +83,49 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
     # the way to all the settings below it.
     def can_be_told(setting: Floats) -> bool:
         misses = fitted.misses(set_to(model, setting))
-        return all(
-            share_of_max_miss(at, each, each.share_unknown) <= 1 for at, each in misses.items()
-        )
+        return all(room.used(at, each, each.share_unknown) <= 1 for at, each in misses.items())
 
     return list(filter(can_be_told, settings)) or settings
+
+
+def raised(model: Model, setting: Floats, label: int, steps: float) -> Floats:
+    """Return a setting in which a miss of one label costs some `steps` more."""
+    own = steps_of(set_to(model, setting))
+    return surcharges_at(model, own + steps * (np.arange(len(own)) == label))
+
+
+class _Room(NamedTuple):
+    """How much of each maximum miss rate a setting would use up, by the fitted cases."""
+
+    model: Model
+    fitted: Scorer
+    held_cases: Floats
+
+    def used(self, label: int, misses: Misses, rate: float) -> float:
+        """Return the held-out cases' bound at this `rate`, over the maximum miss rate."""
+        cases = misses.effective_cases * self.held_cases[label] / misses.cases
+        bound = upper_bound(rate * cases, cases, self.model.problem.confidence)
+        return bound / self.fitted.max_miss[label]
+
+    def roomiest(self, tops: Sequence[int]) -> tuple[int, Floats]:
+        """Find the step among `tops` that leaves several maxima the most room.
+
+        Each label stays some steps behind it, and those (labels,) offsets are returned too.
+        """
+        tried: dict[tuple[int, tuple[float, ...]], float] = {}
+        offsets, limited = np.zeros(len(self.held_cases)), list(self.fitted.max_miss)
+        for top in tops:
+            for _ in range(_BALANCING_ROUNDS):
+                if (top, tuple(offsets)) in tried:
+                    break
+                setting = surcharges_at(self.model, top + offsets)
+                misses = self.fitted.misses(set_to(self.model, setting)).items()
+                used = {label: self.used(label, each, each.rate) for label, each in misses}
+                tried[top, tuple(offsets)] = max(used.values())
+                offsets[max(used, key=used.__getitem__)] += _BALANCING_STEPS
+                offsets[limited] -= offsets[limited].max()
+        top, best = min(tried, key=tried.__getitem__)
+        return top, np.array(best)
 
 
 def _blind_step(model: Model, fitted: Scorer) -> int:

@@ -1,0 +1,134 @@
+"""A reflex problem in a running service, over HL7 and FHIR."""
+
+import pytest
+
+from probewise.connectors.hl7.outgoing import Route, label_message
+from probewise.errors import InputError
+from probewise.station import Station
+from tests.connectors import hl7
+from tests.connectors.conftest import stored_text
+from tests.support import reflex
+from tests.support.reflex import IN_DOUBT, NORMAL
+from tests.support.service import until
+
+PATIENT = "PID|1||MRN77777||Toboso^Dulcinea||19640312|F"
+
+
+@pytest.fixture
+def iron(service, name):
+    return service.publish(name, reflex.trained())
+
+
+def send(service, problem, kind, *segments):
+    text = hl7.message(kind, *segments, sent="20260311090000+0100").replace(hl7.PERSON, PATIENT)
+    return hl7.post(service, text, problem=problem, unfiltered=True)["MSA.F1"]
+
+
+def blood_count(sample, values):
+    obx = (hl7.obx(name, values[name]) for name in ("hgb", "mcv", "rdw"))
+    return "ORU^R01", f"OBR|1||{sample}|58410-2^CBC^LN", *obx
+
+
+def order(sample, code, control="NW"):
+    return f"ORC|{control}|{sample}", f"OBR|1|{sample}||{code}"
+
+
+def case_of(service, problem, sample):
+    (found,) = service.get("/v1/cases", problem=problem, reference=sample)["items"]
+    return service.settled(found["id"])
+
+
+def test_a_blood_count_opens_its_case_and_only_age_and_sex_are_kept(service, iron):
+    assert send(service, iron, *blood_count("A", NORMAL)) == "AA"
+    case = case_of(service, iron, "A")
+    assert case["values"] == NORMAL | {"age": 61}  # on the eve of her birthday
+    assert (case["label"], case["basis"], case["spent"]) == ("replete", "predicted", "0.00")
+    assert not any(word in stored_text(service) for word in ("Dulcinea", "MRN77777", "19640312"))
+    report = service.get(f"/fhir/DiagnosticReport/{case['id']}")
+    assert report["conclusion"] == "replete (predicted, not measured)"
+    assert "predicted, not measured" in service.command("cases", "list", "--problem", iron).stdout
+
+
+def test_a_physicians_ferritin_is_awaited_until_it_is_cancelled(service, iron):
+    assert send(service, iron, "OML^O21", *order("B", "58410-2"), *order("B", "2276-4")) == "AA"
+    assert case_of(service, iron, "B")["awaited"] == ["hgb", "mcv", "rdw", "ferritin"]
+    send(service, iron, *blood_count("B", IN_DOUBT))
+    case = case_of(service, iron, "B")
+    assert (case["awaited"], case["orders"]) == (["ferritin"], [])
+    assert send(service, iron, "OML^O21", *order("B", "2276-4", "CA")) == "AA"
+    assert [each["test"] for each in case_of(service, iron, "B")["orders"]] == ["ferritin"]
+
+
+def test_a_ferritin_that_is_added_after_a_predicted_label_counts(service, iron):
+    send(service, iron, *blood_count("C", NORMAL))
+    assert case_of(service, iron, "C")["label"] == "replete"
+    assert send(service, iron, "OML^O21", *order("C", "2276-4")) == "AA"
+    send(service, iron, "ORU^R01", "OBR|1||C|2276-4", hl7.obx("2276-4", 14.9))
+    case = case_of(service, iron, "C")
+    assert (case["label"], case["basis"], case["outcome"]) == ("deficient", "measured", "deficient")
+    refused = service.http.post(f"/v1/cases/{case['id']}/outcome", json={"label": "replete"})
+    assert (refused.status_code, "as measured" in refused.text) == (409, True)
+
+
+def test_a_fhir_patient_gives_age_and_sex(service, iron, name):
+    case = service.open(iron, reference=name)
+    patient = {"resourceType": "Patient", "gender": "female", "birthDate": "1964-03-12"}
+    observation = {
+        "resourceType": "Observation",
+        "status": "final",
+        "code": {"coding": [{"code": "718-7"}]},
+        "specimen": {"identifier": {"value": name}},
+        "subject": {"reference": "urn:uuid:1"},
+        "effectiveDateTime": "2026-03-12",
+        "valueQuantity": {"value": 14.4},
+    }
+    entries = [{"fullUrl": "urn:uuid:1", "resource": patient}, {"resource": observation}]
+    service.post("/fhir", resourceType="Bundle", type="transaction", entry=entries)
+    assert service.settled(case["id"])["values"] == {"hgb": 14.4, "age": 62, "sex": "F"}
+    assert "1964-03-12" not in stored_text(service)
+
+
+def test_a_wait_ends_at_its_deadline(service, iron):
+    service.amend(iron, known_deadline="1s")
+    case = service.open(iron, values=IN_DOUBT, ordered=["ferritin"])
+    until(lambda: service.settled(case["id"])["orders"])
+
+
+def test_the_monitor_goes_by_the_fully_tested_cases_and_their_subgroups(service, iron):
+    def run(values, ferritin):
+        return service.result(service.open(iron, values=values), values={"ferritin": ferritin})
+
+    run(IN_DOUBT, 8)
+    service.amend(iron, fully_tested_share=1)
+    for values, ferritin in [(IN_DOUBT, 8), (NORMAL, 8), (NORMAL, 80)]:
+        run(values, ferritin)
+    (figures,) = service.get(f"/v1/problems/{iron}/savings")["items"]
+    own = figures["misses"][0]
+    assert (own["outcome"], own["cases"], own["missed"]) == ("deficient", 2, 1)
+    assert (own["false_alarms"]["cases"], own["false_alarms"]["raised"]) == (1, 0)
+    assert [
+        (each["subgroup"], each["cases"], each["spend"], each["misses"][0]["missed"])
+        for each in figures["subgroups"]
+    ] == [("under 50", 2, 13.63, 0), ("50 and over", 2, 13.63, 1)]
+    labels = f'attribute="age",problem="{iron}",subgroup="under 50"'
+    assert f"probewise_subgroup_cases{{{labels}}} 2.0" in service.http.get("/metrics").text
+    assert "age 50 and over" in service.command("problems", "show", "--problem", iron).stdout
+
+
+def test_a_station_needs_the_values_in_hand(service, iron, tmp_path):
+    environment = service.stack.environment
+    url, key = environment["PROBEWISE_URL"], environment["PROBEWISE_API_KEY"]
+    with Station(iron, url, key, spool=tmp_path) as station:
+        with pytest.raises(InputError, match="lacks 'hgb'"):
+            station.start("S", values={"age": 31, "sex": "F"})
+        unit = station.run("S", lambda _: 14.9, values=IN_DOUBT)
+        assert (unit.label, unit.basis) == ("deficient", "measured")
+        assert station.flush()
+    assert case_of(service, iron, "S")["outcome"] == "deficient"
+
+
+def test_an_hl7_label_says_that_it_is_predicted(service, iron):
+    case = service.open(iron, reference="H", values=NORMAL)
+    (announced,) = until(lambda: service.stream("probewise.label", case))
+    message = hl7.valid(label_message(announced, Route("P")))
+    assert (message["OBX.F5"], message["OBX.F17.R1.C2"]) == ("replete", "predicted, not measured")
