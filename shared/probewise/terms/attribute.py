@@ -51,9 +51,9 @@ class Attribute(Part):
     categories: tuple[Category, ...] = ()
     range: tuple[FiniteFloat, FiniteFloat] | None = None
     unit: Name | None = None
-    unit_factors: dict[Name, Annotated[FiniteFloat, Field(gt=0)]] = {}
+    unit_factors: dict[Name, Annotated[FiniteFloat, Field(gt=0)]] = Field({})
     codes: tuple[Name, ...] = ()
-    category_codes: dict[Name, Category] = {}
+    category_codes: dict[Name, Category] = Field({})
     retest: Literal["latest", "first"] = "latest"
     titre: bool = False
     limits: SpecLimits | None = None

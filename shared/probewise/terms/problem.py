@@ -54,24 +54,24 @@ class Problem(Part):
     """
 
     format: Literal[1] = 1
-    attributes: dict[Name, Attribute] = {}
-    tests: dict[Name, Test] = {}
-    fees: dict[Name, Money] = {}
+    attributes: dict[Name, Attribute] = Field({})
+    tests: dict[Name, Test] = Field({})
+    fees: dict[Name, Money] = Field({})
     labels: tuple[Category, ...] = ()
-    error_costs: dict[Category, ErrorCost] = {}
+    error_costs: dict[Category, ErrorCost] = Field({})
     referral_cost: Money | None = None
-    prevalence: dict[Category, Annotated[float, Field(gt=0, lt=1)]] = {}
+    prevalence: dict[Category, Annotated[float, Field(gt=0, lt=1)]] = Field({})
     budget: Money | None = None
     round_cost: Money = Decimal(0)
     max_rounds: Annotated[int, Field(ge=0, le=10_000)] | None = None
     rules: tuple[Rule, ...] = ()
-    unit_aliases: dict[Name, Name] = {}
+    unit_aliases: dict[Name, Name] = Field({})
     unavailable: tuple[Name, ...] = ()
     mode: Mode = "model"
     fully_tested_share: Share | None = None  # as stated; `share_in_force` has the default
     match_by: tuple[NameKind, ...] = ("specimen", "order")  # a subject is usually a patient
     mode_until: AwareDatetime | None = None
-    max_miss: dict[Category, Annotated[Share, Field(gt=0, lt=1)]] = {}
+    max_miss: dict[Category, Annotated[Share, Field(gt=0, lt=1)]] = Field({})
     confidence: Annotated[Share, Field(ge=0.5, lt=1)] = 0.95
     fallback: Literal["order-everything", "none"] | None = None  # see `fallback_in_force`
     fail_label: Category | None = None  # what a broken spec limit gives
@@ -83,7 +83,9 @@ class Problem(Part):
     label_from: LabelFrom | None = None
     label_found: tuple[Rule, ...] = ()  # the same, where training has found it in the table
     confirm: tuple[Category, ...] = ()  # labels that are never given on a prediction
-    subgroups: dict[Name, tuple[FiniteFloat, ...]] = {}  # attribute -> the cuts of its ranges
+    subgroups: dict[Name, tuple[FiniteFloat, ...]] = Field(
+        {}
+    )  # attribute -> the cuts of its ranges
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:
