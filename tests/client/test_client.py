@@ -121,7 +121,13 @@ def test_a_reason_cannot_forge_a_line_of_a_story(capsys, control):
         sequence=8, time=datetime.now(UTC), actor=f"stream:a{control}b", type="cancelled", data=data
     )
     case = SimpleNamespace(
-        status="cancelled", label=None, reference="S-1", problem="clinic", spent=0, values={}
+        status="cancelled",
+        label=None,
+        basis=None,
+        reference="S-1",
+        problem="clinic",
+        spent=0,
+        values={},
     )
     say_story(case, [event])
     *_, last = lines = capsys.readouterr().out.rstrip().split("\n")

@@ -187,7 +187,7 @@ def test_a_value_reads_back_however_the_message_is_written(text, codec, ending, 
 
 def test_an_orders_own_status_does_not_contradict_the_values_that_come_with_it():
     (group,) = groups_in(message("OML^O21", "ORC|NW|S-1", segment("OBR", f25="O"), iron()))
-    (details,) = group.as_details(0)
+    _, details = group.as_details(0)
     assert details.with_doubts_applied("").observations[0].unusable is None
 
 

@@ -20,9 +20,9 @@ LIMITS = [
 
 @pytest.fixture(scope="module")
 def model():
-    return AcquisitionClassifier({"scan": 30}, {"sick": 600, "well": 200}, random_state=0).fit(
-        *TABLE
-    )
+    model = AcquisitionClassifier({"scan": 30}, {"sick": 600, "well": 200}, random_state=0)
+    with pytest.warns(UserWarning, match="alone gives every label"):
+        return model.fit(*TABLE)
 
 
 @pytest.mark.parametrize(("terms", "state", "cause", "words"), LIMITS)

@@ -36,10 +36,11 @@ def referral(cause, attributes=(), tests=()):
 
 @cache
 def reflex(failures=0.0):
-    """The scan settles the label, and is worth its price. Age is free, and tells nothing."""
+    """The scan all but settles the label, and is worth its price. Age is free, and tells nothing."""
     rng = np.random.default_rng(0)
     sick = rng.random(600) < 0.3
     scan = pd.Series(np.where(sick, "dark", "clear")).mask(rng.random(600) < failures, "QNS")
+    sick[:2] = ~sick[:2]  # or it would define the label
     X = pd.DataFrame({"age": rng.integers(20, 50, 600), "scan": scan})
     model = AcquisitionClassifier({"age": 0, "scan": 30}, [600, 200], random_state=0)
     return model.fit(X, np.where(sick, "sick", "well"))

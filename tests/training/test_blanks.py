@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto
-from probewise.training.implausible import ImplausibleValueWarning
+from probewise.tables.table import TableWarning
 from tests.support.samples import ERROR_COSTS, PRICES, clinic
 
 RELEASED = Path(__file__).parents[1] / "released/0.1.0/models"
@@ -106,11 +106,9 @@ def test_a_users_classifier_is_kept_exactly_though_the_table_has_blanks():
 def test_an_impossible_value_is_flagged_and_left_out_only_if_a_range_says_so():
     X, y = screening(400)
     X.loc[[7, 9], "age"] = 455, -999
-    with pytest.warns(
-        ImplausibleValueWarning, match=r"'age' has 455 \(row 7\), -999 \(row 9\), far"
-    ):
+    with pytest.warns(TableWarning, match=r"'age' has 455 \(row 7\), -999 \(row 9\), far"):
         assert trained(X, y)._model.arrays["unobtainable"][0] == 0
-    with pytest.warns(ImplausibleValueWarning, match="outside its range of 0 to 120"):
+    with pytest.warns(TableWarning, match="outside its range of 0 to 120"):
         model = trained(X, y, problem={"attributes": {"age": {"range": [0, 120]}}})
     assert model._model.arrays["unobtainable"][0] == pytest.approx(2 / 400)
 

@@ -2,11 +2,9 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
-
-from probewise.deciding.basis import Basis
 
 
 class _Shape(BaseModel):
@@ -42,7 +40,7 @@ class Case(_Shape):
     orders: list[Order]
     spent: Decimal
     label: str | None
-    basis: Basis | None = None
+    basis: Literal["measured", "predicted"] | None = None
     awaited: list[str] = []
     probabilities: dict[str, float] | None
     summary: str | None

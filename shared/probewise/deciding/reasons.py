@@ -116,7 +116,11 @@ class Reasons:
             return f"{action} {doubt}"
         by_policy, decided_by = self._decisions.by_policy, DecidedBy(self._decided_by[row])
         problem, defining = self._tariff.problem, self._tariff.problem.defining_attribute
-        if decision.label is not None and defining and decided_by != DecidedBy.MEASUREMENT:
+        if (
+            decision.label is not None
+            and problem.label_from
+            and decided_by != DecidedBy.MEASUREMENT
+        ):
             action += f" It is predicted, not measured: there is no result for {defining}."
         if decision.referred and self._decisions.cause(row) in ("policy", "risk"):
             decided_by = DecidedBy.POLICY  # also where every test was ordered

@@ -28,12 +28,12 @@ from probewise.policies.registry import default_policy, policy_named
 from probewise.progress import Progress, unreported
 from probewise.tables.defined_labels import defined_labels
 from probewise.tables.frames import as_frame, encode_frame, has_names
+from probewise.tables.table import TableWarning
 from probewise.terms.amendment import amended
 from probewise.terms.blanks import NOT_ORDERED, checked_blank
 from probewise.terms.money import to_money
 from probewise.training.cases import About, TrainingCases
 from probewise.training.drafting import TERMS
-from probewise.training.implausible import ImplausibleValueWarning
 from probewise.training.labels import rows_for_problem
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import simulate_table
@@ -329,7 +329,7 @@ def fit_to(estimator: _Estimator, cases: TrainingCases, progress: Progress) -> _
     chosen = default_policy(cases.table.problem) if estimator.policy is None else estimator.policy
     policy = chosen if isinstance(chosen, Policy) else policy_named(chosen)
     for note in cases.notes:
-        warnings.warn(note, ImplausibleValueWarning, stacklevel=3)
+        warnings.warn(note, TableWarning, stacklevel=3)
     trainer = cases.trainer()
     if trainer.split and trainer.split.shortage:
         raise InputError(trainer.split.shortage, field="max_miss")

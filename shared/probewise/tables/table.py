@@ -26,7 +26,7 @@ from probewise.terms.values import folded
 
 
 class TableWarning(UserWarning):
-    """Part of a file was passed over, or was not read as it stands."""
+    """Part of a table was passed over, was not read as it stands, or is not what it should be."""
 
 
 def read_table(

@@ -16,7 +16,7 @@ from probewise.deciding.batch import Batch
 from probewise.deciding.rules import broken_spec_limits
 from probewise.errors import InputError
 from probewise.tables.frames import as_frame, described, encode_frame, has_names, units_of
-from probewise.tables.problem_file import declared_problem
+from probewise.tables.problem_file import declared_problem, problem_document
 from probewise.tables.spec_limits import spec_limits_given
 from probewise.tables.stated_terms import StatedTerms, with_stated_terms
 from probewise.tables.times import is_moment
@@ -62,8 +62,8 @@ def names_its_attributes(arguments: Mapping[str, Any]) -> bool:
     """Tell whether the problem file says which columns are attributes, so that no other is."""
     if arguments["problem"] is None or arguments["price_each"] is not None or arguments["limits"]:
         return False
-    in_file = declared_problem(arguments["problem"], None, {})
-    return bool(in_file.tests or in_file.known)
+    in_file = problem_document(arguments["problem"])
+    return bool(in_file.get("tests") or in_file.get("known"))
 
 
 def attribute_columns(arguments: Mapping[str, Any], X: Any) -> tuple[pd.DataFrame, Problem]:

@@ -22,10 +22,6 @@ _LONG_TAIL = 10  # interquartile ranges; a column that reaches this far by itsel
 _MOST_EXAMPLES = 4
 
 
-class ImplausibleValueWarning(UserWarning):
-    """A table holds values that are outside their declared range, or far from all others."""
-
-
 def implausible_values(problem: Problem, cells: Cells, row_names: pd.Index) -> Iterator[str]:
     """Yield a sentence for each attribute that has impossible or stray values."""
     impossible = outside(possible_ranges(problem), cells.values, cells.sides)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from probewise.cases.history.story import value_text
 from probewise.learn.evaluation.results import MissedCase, SubgroupErrors, WorseSubgroup
 from probewise.terms.values import Value
 
@@ -25,8 +24,10 @@ def misses_text(errors: SubgroupErrors) -> str:
 
 
 def seen_text(values: Mapping[str, Value]) -> str:
-    texts = (f"{name} {'blank' if v is None else value_text(v)}" for name, v in values.items())
-    return ", ".join(texts)
+    return ", ".join(
+        f"{name} {value:.10g}" if isinstance(value, float) else f"{name} {value or 'blank'}"
+        for name, value in values.items()
+    )
 
 
 def skipped_text(case: MissedCase) -> str:
