@@ -36,7 +36,7 @@ def referral(cause, attributes=(), tests=()):
 
 @cache
 def reflex(failures=0.0):
-    """The scan all but settles the label, and is worth its price. Age is free, and tells nothing."""
+    """The scan nearly settles the label, and is worth its price. Age is free, and useless."""
     rng = np.random.default_rng(0)
     sick = rng.random(600) < 0.3
     scan = pd.Series(np.where(sick, "dark", "clear")).mask(rng.random(600) < failures, "QNS")
