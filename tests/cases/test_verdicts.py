@@ -3,6 +3,8 @@
 import pytest
 
 from probewise.cases import inputs
+from probewise.cases.verdicts import is_failure
+from probewise.terms.problem import Problem
 from tests.cases.bench import Bench, types
 from tests.support.samples import GOOD_UNIT, trained_line
 
@@ -46,3 +48,20 @@ def test_a_persons_pass_is_flagged_by_a_new_verdict_but_not_by_one_that_they_hav
     bench.give(inputs.Label(label="PASS", reason="the fixture was at fault"))
     assert "label" not in types(bench.send("supply", 3.3))
     assert bench.conforming() == bench.case
+
+
+@pytest.mark.parametrize(
+    ("labels", "stated", "failures"),
+    [
+        (["failed", "passed"], None, ["failed"]),
+        (["NG", "OK"], None, ["NG"]),
+        (["good", "open", "short"], None, ["open", "short"]),
+        (["A", "B", "scrap"], None, ["scrap"]),
+        (["0", "1"], None, []),
+        (["0", "1"], "1", ["1"]),
+        (["open", "short", "leak"], None, ["open", "short", "leak"]),
+    ],
+)
+def test_only_a_label_that_is_known_to_fail_agrees_with_the_tester(labels, stated, failures):
+    problem = Problem(labels=labels, fail_label=stated)
+    assert [label for label in labels if is_failure(problem, label)] == failures

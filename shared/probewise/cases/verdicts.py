@@ -8,6 +8,9 @@ from probewise.deciding.rules import rules_met
 from probewise.terms.problem import Problem
 from probewise.terms.values import folded
 
+_PASSING = {"pass", "passed", "p", "ok", "good", "go", "accept", "accepted"}
+_FAILING = {"fail", "failed", "f", "ng", "nok", "bad", "no-go", "reject", "rejected", "scrap"}
+
 
 def note_failure(
     journal: Journal, blamed: Sequence[str] | None, actor: str, received_at: str
@@ -20,8 +23,8 @@ def note_failure(
     case, problem = journal.case, journal.problem
     if blamed is None or case.has_unexplained_failure or case.status == "cancelled":
         return False
-    if not (problem.has_spec_limits or {"pass", "fail"} & set(map(folded, problem.labels))):
-        return False  # the labels are no verdicts, as when they name the fault of a failed unit
+    if all(is_failure(problem, label) for label in problem.labels):
+        return False
     rules = problem.spec_limit_rules
     met = rules_met(problem, rules, case.values) if rules else []
     broken = {rule.when[0].attribute for rule in met}
@@ -32,7 +35,16 @@ def note_failure(
 
 
 def is_failure(problem: Problem, label: str | None) -> bool:
-    """Tell whether a label agrees with a tester that has failed the unit."""
-    if problem.has_spec_limits:
+    """Tell whether a label is known to agree with a tester that has failed the unit.
+
+    Where no label is a word for a verdict, three or more are taken to name faults. Of two, either
+    may be the one that passes.
+    """
+    if label is None:
+        return False
+    if problem.fail_label is not None:
         return label == problem.fail_label
-    return label is not None and folded(label) != "pass"
+    words = set(map(folded, problem.labels))
+    if words & _PASSING:
+        return folded(label) not in _PASSING
+    return folded(label) in _FAILING if words & _FAILING else len(words) > 2
