@@ -22,6 +22,8 @@ def kept(body):
     [
         {"partial": True, "values": {"iron": 1, **PERSON}, "unreadable": {"mrn": "90817263?"}},
         {"partial": True, "values": PERSON},
+        {"ordered": [PERSON], "failed": [PERSON]},
+        {"steps": [{"test": "iron", "values": {"iron": 1, **PERSON}, **PERSON}]},
         {"values": {"iron": 1, **PERSON}},
         {"values": {"iron": PERSON}},
         {"values": [PERSON]},

@@ -97,7 +97,7 @@ def _coded(body: Any, terms: Sequence[Problem]) -> Any:
 def _message(body: Any, terms: Sequence[Problem]) -> Any:
     if not isinstance(body, dict):
         return NOT_KEPT
-    kept = {name: _field(name, content) for name, content in body.items()}
+    kept = {name: _field(name, content, terms) for name, content in body.items()}
     values, units = _table(body.get("values")), _table(body.get("units"))
     if values:
         kept["values"] = _values(values, units, terms, is_row=body.get("partial") is True)
@@ -114,14 +114,23 @@ def _message(body: Any, terms: Sequence[Problem]) -> Any:
     return kept
 
 
-def _field(name: str, content: Any) -> Any:
+def _field(name: str, content: Any, terms: Sequence[Problem]) -> Any:
     """Keep a field of a message if messages have that field, or this may be a misspelling."""
-    if name in ("steps", "failed", "ordered") and isinstance(content, list):  # they name only tests
-        return content
+    if name in ("failed", "ordered") and isinstance(content, list):
+        return list(map(_single, content))
+    if name == "steps" and isinstance(content, list):
+        return [_step(each, terms) for each in content]
     if name in _BY_NAME and isinstance(content, dict):
         return {key: _single(each) for key, each in content.items()}
     is_plain = name in _FIELDS or (len(name) >= _SHORTEST_MISSPELT and _is_like(name, _FIELDS))
     return _single(content) if is_plain and name not in _BY_NAME else content and NOT_KEPT
+
+
+def _step(content: Any, terms: Sequence[Problem]) -> Any:
+    kept = _message(content, terms)
+    if "test" in _table(content):
+        kept["test"] = _single(content["test"])
+    return kept
 
 
 def _values(
