@@ -37,6 +37,11 @@ def percent(share: float) -> str:
     return f"{float(f'{100 * share:.3g}'):.7f}".rstrip("0").removesuffix(".") + "%"
 
 
+def rate_text(share: float) -> str:
+    """Write a share with one decimal. Only none is 0.0%, and only all is 100.0%."""
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
 def unknown(kind: str, name: object, known: Iterable[str], field: str | None = None) -> InputError:
     """Build the error for a name that is not among `known`, with the likeliest intended one."""
     names = list(known)

@@ -1,5 +1,7 @@
 """A reflex case's way through the state machine."""
 
+from operator import methodcaller as step
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -106,42 +108,96 @@ def test_a_word_for_a_failed_test_is_charged_and_is_no_value():
     assert bench.charges == [("test", "ferritin", "13.63")]
 
 
+HIGH_HGB = {"name": "high hgb", "when": {"attribute": "hgb", "above": 14}, "label": "replete"}
+ALWAYS_CRP = {"name": "always crp", "order": ["crp"]}
+
+
+def test_a_fully_tested_case_shows_the_miss_of_a_forcing_rule():
+    bench = Bench(reflex.trained(), NORMAL, rules=[HIGH_HGB], fully_tested_share=1)
+    assert (bench.case.answer.label, bench.open_tests) == ("replete", ["ferritin"])
+    bench.send("ferritin", 8)
+    assert standing(bench) == ("deficient", "measured", "deficient")
+
+
+def test_a_result_that_comes_first_waits_for_a_test_that_a_rule_requires():
+    bench = Bench(reflex.with_more_tests(), {"ferritin": 8}, rules=[ALWAYS_CRP])
+    bench.send(values=NORMAL)
+    assert (bench.case.outcome, bench.open_tests) == ("deficient", ["crp"])
+
+
+def test_a_physicians_order_has_a_deadline_of_its_own_also_on_a_referred_case():
+    bench = Bench(reflex.trained())
+    bench.wait(DAY)
+    bench.send(values={"ferritin": None}, status="preliminary")
+    assert bench.case.status == "referred"
+    bench.send(values=IN_DOUBT)
+    bench.wait(DAY - 1)
+    assert (bench.case.awaited, bench.open_tests) == (["ferritin"], [])
+    bench.wait(1)
+    assert bench.open_tests == ["ferritin"]
+    assert bench.conforming() == bench.case
+
+
+def test_a_senders_outcome_returns_when_the_result_is_withdrawn():
+    bench = Bench(reflex.trained(), NORMAL)
+    bench.give(inputs.Outcome(label="replete"))
+    bench.send("ferritin", 8)
+    bench.send("ferritin", status="withdrawn")
+    assert (bench.case.outcome, bench.case.is_outcome_measured) == ("replete", False)
+
+
+def test_a_value_in_hand_that_past_cases_often_lacked_is_given_up_at_the_deadline():
+    past = reflex.table()
+    past.loc[::3, "rdw"] = None
+    bench = Bench(reflex.estimator().fit(past), {k: v for k, v in IN_DOUBT.items() if k != "rdw"})
+    assert bench.case.awaited == ["rdw"]
+    bench.wait(DAY)
+    assert bench.open_tests == ["ferritin"]
+    assert bench.conforming() == bench.case
+
+
+def test_a_model_of_women_refers_a_case_of_unknown_sex():
+    referral = Bench(reflex.trained(), NORMAL | {"sex": None}).case.referral
+    assert (referral.cause, referral.attributes) == ("missing-value", ["sex"])
+
+
 STEPS = [
-    *(lambda bench, row=row: bench.send(values=row) for row in (NORMAL, IN_DOUBT, ANAEMIC)),
-    *(lambda bench, f=f: bench.send("ferritin", f) for f in (8, 80, "<30", "QNS", 90000)),
-    *(lambda bench, n=n: bench.send(n, status="withdrawn") for n in ("ferritin", "hgb")),
-    *(
-        lambda bench, n=n: bench.give(inputs.Results(results=[], held=[n]))
-        for n in ("ferritin", "hgb")
-    ),
-    *(
-        lambda bench, c=c: bench.give(inputs.OutsideOrder(tests=["ferritin"], is_cancelled=c))
-        for c in (False, True)
-    ),
-    lambda bench: bench.send("hgb", "QNS"),
-    lambda bench: bench.wait(DAY),
-    lambda bench: bench.give(inputs.Outcome(label="replete")),
-    lambda bench: bench.give(inputs.Label(label="replete", reason="seen")),
-    lambda bench: bench.give(inputs.AddOrder(test="ferritin", reason="asked")),
+    *(step("send", values=row) for row in (NORMAL, IN_DOUBT, ANAEMIC, {"crp": 5}, {"hgb": "QNS"})),
+    *(step("send", "ferritin", value) for value in (8, 80, "<30", "QNS", 90000)),
+    *(step("send", "zpp", value) for value in (40, 52)),
+    *(step("send", name, status="withdrawn") for name in ("ferritin", "hgb")),
+    *(step("give", inputs.Results(results=[], held=[name])) for name in ("ferritin", "hgb")),
+    *(step("give", inputs.OutsideOrder(tests=["ferritin"], is_cancelled=c)) for c in (False, True)),
+    *(step("amend", mode=mode) for mode in ("order-everything", "refer-everything")),
+    step("send", "zpp", 50, status="preliminary"),
+    step("wait", DAY),
+    step("give", inputs.Outcome(label="replete")),
+    step("give", inputs.Label(label="replete", reason="seen")),
+    step("give", inputs.AddOrder(test="ferritin", reason="asked")),
 ]
 
 
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from(STEPS), max_size=7), st.sampled_from([0, 1]), st.booleans())
+@settings(max_examples=400)
+@given(
+    st.lists(st.sampled_from(STEPS), min_size=2, max_size=7),
+    st.sampled_from([0, 1]),
+    st.sampled_from([[], ["deficient"]]),
+    st.sampled_from([[], [HIGH_HGB], [ALWAYS_CRP]]),
+)
 def test_no_course_of_events_contradicts_a_result_or_breaks_the_audits_rules(
-    steps, share, confirms
+    steps, share, confirm, rules
 ):
-    terms = {"fully_tested_share": share, "confirm": ["deficient"] * confirms}
-    bench = Bench(reflex.trained(), **terms)
-    for step in steps:
+    bench = Bench(reflex.with_more_tests(), fully_tested_share=share, confirm=confirm, rules=rules)
+    for take in steps:
         bench.wait(1)
-        step(bench)
+        take(bench)
         case, ferritin = bench.case, bench.case.values.get("ferritin")
-        if case.automatic and isinstance(ferritin, float):
+        if ferritin in (8, 80) and "ferritin" not in case.held:
             label = "deficient" if ferritin < 15 else "replete"
-            assert standing(bench) == (label, "measured", label)
+            assert (case.outcome, case.status == "referred") == (label, False)
+            assert not case.automatic or (case.label, case.basis) == (label, "measured")
         elif case.automatic:
-            assert case.basis == "predicted"
-            assert not (confirms and case.label == "deficient")
+            assert (case.basis, ferritin, "ferritin" in case.held) == ("predicted", None, False)
+            assert case.label not in confirm
         assert not (case.referral and case.referral.cause == "error")
     assert bench.conforming() == bench.case

@@ -19,8 +19,8 @@ def iron(service, name):
     return service.publish(name, reflex.trained())
 
 
-def send(service, problem, kind, *segments):
-    text = hl7.message(kind, *segments, sent="20260311090000+0100").replace(hl7.PERSON, PATIENT)
+def send(service, problem, kind, *segments, patient=PATIENT):
+    text = hl7.message(kind, *segments, sent="20260311090000+0100").replace(hl7.PERSON, patient)
     return hl7.post(service, text, problem=problem, unfiltered=True)["MSA.F1"]
 
 
@@ -70,6 +70,68 @@ def test_a_ferritin_that_is_added_after_a_predicted_label_counts(service, iron):
     assert (refused.status_code, "as measured" in refused.text) == (409, True)
 
 
+def test_a_physicians_ferritin_counts_before_the_case_opens_and_beside_the_blood_count(
+    service, iron
+):
+    for sample in "DE":
+        assert send(service, iron, "OML^O21", *order(sample, "2276-4")) == "AA"
+    send(service, iron, "OML^O21", *order("E", "2276-4", "CA"))
+    assert service.get("/v1/cases", problem=iron)["items"] == []
+    send(service, iron, *blood_count("D", IN_DOUBT))
+    send(service, iron, *blood_count("E", IN_DOUBT))
+    send(service, iron, *blood_count("F", IN_DOUBT), "OBR|2||F|2276-4" + "|" * 21 + "I")
+    cases = [case_of(service, iron, sample) for sample in "DEF"]
+    assert [(each["awaited"], len(each["orders"])) for each in cases] == [
+        (["ferritin"], 0),
+        ([], 1),
+        (["ferritin"], 0),
+    ]
+
+
+def test_two_tubes_share_a_case_by_their_orders_number(service, iron):
+    service.amend(iron, match_by=["order"])
+    tubes = *order("N", "58410-2"), "SPM|1|EDTA", *order("N", "2276-4"), "SPM|1|SST"
+    send(service, iron, "OML^O21", *tubes)
+    send(service, iron, *blood_count("N", IN_DOUBT), "SPM|1|EDTA")
+    send(service, iron, "ORU^R01", "OBR|1|N||2276-4", hl7.obx("2276-4", 8), "SPM|1|SST")
+    case = case_of(service, iron, "N")
+    assert (case["label"], case["orders"]) == ("deficient", [])
+
+
+def test_another_patients_result_is_held_but_a_birthday_changes_nothing(service, iron):
+    send(service, iron, *blood_count("G", IN_DOUBT))
+    ferritin = "ORU^R01", "OBR|1||G|2276-4", hl7.obx("2276-4", 90)
+    assert send(service, iron, *ferritin, patient=PATIENT.replace("1964", "2005")) == "AE"
+    assert case_of(service, iron, "G")["label"] is None
+    assert "mixed up" in service.held(problem=iron)[0]["reason"]
+    assert send(service, iron, *ferritin, patient=PATIENT.replace("0312", "0311")) == "AA"
+    case = case_of(service, iron, "G")
+    assert (case["label"], case["values"]["age"]) == ("replete", 61)
+
+
+def test_a_later_blood_count_under_a_used_name_does_not_join_the_ended_case(service, iron):
+    send(service, iron, *blood_count("R", NORMAL))
+    assert case_of(service, iron, "R")["label"] == "replete"
+    assert send(service, iron, "OML^O21", *order("R", "58410-2")) == "AA"
+    service.amend(iron, known_deadline="1s")
+    until(lambda: send(service, iron, "OML^O21", *order("R", "58410-2")) == "AE")
+
+
+def test_a_cancelled_blood_count_cancels_its_case(service, iron):
+    send(service, iron, "OML^O21", *order("V", "58410-2"))
+    text = hl7.message("OML^O21", *order("V", "58410-2", "CA")).replace(hl7.PERSON, PATIENT)
+    answer = service.http_as(service.key("instrument")).post(f"/hl7?problem={iron}", content=text)
+    assert "MSA|AA" in answer.text
+    assert case_of(service, iron, "V")["status"] == "cancelled"
+
+
+def test_patients_whom_the_problem_does_not_allow_get_no_case(service, iron):
+    service.amend(iron, attributes={"age": {"range": [18, 70]}})
+    for patient in (PATIENT.replace("|F", "|M"), PATIENT.replace("1964", "1950")):
+        assert send(service, iron, *blood_count("M", NORMAL), patient=patient) == "AA"
+    assert service.get("/v1/cases", problem=iron)["items"] == service.held(problem=iron) == []
+
+
 def test_a_fhir_patient_gives_age_and_sex(service, iron, name):
     case = service.open(iron, reference=name)
     patient = {"resourceType": "Patient", "gender": "female", "birthDate": "1964-03-12"}
@@ -90,7 +152,7 @@ def test_a_fhir_patient_gives_age_and_sex(service, iron, name):
 
 def test_a_wait_ends_at_its_deadline(service, iron):
     service.amend(iron, known_deadline="1s")
-    case = service.open(iron, values=IN_DOUBT, ordered=["ferritin"])
+    case = service.open(iron, values=IN_DOUBT, ordered=["hgb", "ferritin"])
     until(lambda: service.settled(case["id"])["orders"])
 
 
@@ -99,17 +161,19 @@ def test_the_monitor_goes_by_the_fully_tested_cases_and_their_subgroups(service,
         return service.result(service.open(iron, values=values), values={"ferritin": ferritin})
 
     run(IN_DOUBT, 8)
+    run(NORMAL, 8)
     service.amend(iron, fully_tested_share=1)
     for values, ferritin in [(IN_DOUBT, 8), (NORMAL, 8), (NORMAL, 80)]:
         run(values, ferritin)
     (figures,) = service.get(f"/v1/problems/{iron}/savings")["items"]
     own = figures["misses"][0]
     assert (own["outcome"], own["cases"], own["missed"]) == ("deficient", 2, 1)
+    assert own["wrong_answers"] == 2
     assert (own["false_alarms"]["cases"], own["false_alarms"]["raised"]) == (1, 0)
     assert [
         (each["subgroup"], each["cases"], each["spend"], each["misses"][0]["missed"])
         for each in figures["subgroups"]
-    ] == [("under 50", 2, 13.63, 0), ("50 and over", 2, 13.63, 1)]
+    ] == [("under 50", 2, 13.63, 0), ("50 and over", 3, pytest.approx(9.09, abs=0.01), 1)]
     labels = f'attribute="age",problem="{iron}",subgroup="under 50"'
     assert f"probewise_subgroup_cases{{{labels}}} 2.0" in service.http.get("/metrics").text
     assert "age 50 and over" in service.command("problems", "show", "--problem", iron).stdout

@@ -4,6 +4,8 @@ import tomllib
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from docs.examples.make_ferritin import women
 from probewise.learn import AcquisitionClassifier
 
@@ -26,3 +28,13 @@ def estimator(policy="auto", **terms):
 @cache
 def trained(policy="auto"):
     return estimator(policy, subgroups={"age": [50]}).fit(table())
+
+
+@cache
+def with_more_tests():
+    """A model with a cheap test that tells much of the ferritin, and one that tells nothing."""
+    past, random = table(), np.random.default_rng(0)
+    past["zpp"] = (80 - 10 * np.log1p(past["ferritin"]) + random.normal(0, 4, len(past))).round(1)
+    past["crp"] = random.normal(5, 1, len(past)).round(1)
+    tests = {"ferritin": {"price": 13.63}, "zpp": {"price": 1}, "crp": {"price": 2}}
+    return estimator(tests=tests).fit(past)

@@ -92,3 +92,21 @@ def test_a_problem_file_is_all_that_a_command_needs(tmp_path):
 
 def test_a_header_with_a_column_of_row_names_is_found_without_a_label(saved):
     assert list(read_table(saved(",age,hb\n0,30,141\n1,70,104\n"))) == ["age", "hb"]
+
+
+def test_a_condition_compares_numbers_and_stops_at_a_bound_that_does_not_settle_it(saved):
+    path = saved("id,x\n1,1.50\n2,5.000\n3,<20\n4,>60\n")
+    for where, ids in [("x = 1.5|5", [1, 2]), ("x >= 20", [4]), ("x < 20", [1, 2, 3])]:
+        assert read_table(path, where=[where])["id"].tolist() == ids
+    with pytest.raises(InputError, match="'<20' does not settle"):
+        read_table(path, where=["x >= 15"])
+
+
+def test_an_evaluation_warns_of_values_in_hand_that_live_cases_would_wait_for(tmp_path):
+    reflex.table(200).assign(status="final", rdw=[13, 14, 15, None] * 50).to_csv(tmp_path / "t.csv")
+    terms = (reflex.EXAMPLES / "ferritin.toml").read_text().partition("[table]")[0]
+    (tmp_path / "p.toml").write_text(terms)
+    command = "evaluate", "t.csv", "--problem-file", "p.toml", "--policy", "all", "--folds", "2"
+    done = run(*command, cwd=tmp_path)
+    assert "25% lack rdw" in " ".join((done.stdout + done.stderr).split())
+    assert "beside label_from" in run(*command, "--positive", "deficient", cwd=tmp_path).stderr

@@ -47,6 +47,7 @@ _RATES = {  # by the field of a `MissRate`
 _MISSES = {
     "miss_limit": ("limit", "The highest miss rate that the model was trained to."),
     "known_misses": ("known_misses", "Cases with this outcome and another label."),
+    "wrong_answers": ("wrong_answers", "Cases with this outcome and another first answer."),
     **_RATES,
 }
 _SUBGROUPS = {  # by the field of a `LiveSubgroup`

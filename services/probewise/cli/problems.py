@@ -111,7 +111,8 @@ def show(problem: ProblemName, as_json: AsJson = False) -> None:
         figures = list(client.items(problem_path(problem, "savings")))
     own = next(each for each in figures if each["model_version"] == version)
     say()
-    header = ["Outcome", "Missed", "Miss rate", "False alarms", "Limit", "Left out", "Known misses"]
+    header = ["Outcome", "Missed", "Miss rate", "False alarms", "Limit", "Left out"]
+    header += ["Wrong answers", "Known misses"]
     say_table(header, map(_miss_row, own["misses"]), numbers_from=1)
     if own["subgroups"]:
         say()
@@ -131,6 +132,7 @@ def _miss_row(rate: dict[str, Any]) -> list[object]:
         *(f"{percent(r['low'])} to {percent(r['high'])}" for r in (rate, rate["false_alarms"])),
         rate["limit"] and f"{percent(rate['limit'])}, {rate['status']}",
         rate["cases_left_out"],
+        rate["wrong_answers"],
         rate["known_misses"],
     ]
 

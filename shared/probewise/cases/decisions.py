@@ -154,9 +154,7 @@ def _decide_referred(journal: Journal) -> Deciding:
     case = journal.case
     decision = yield case.known(without_open_orders=True)
     is_forced = decision.label is not None and decision.reasons["by"] == "rule"
-    # A unit that has had a label may have shipped, and one from a station has left the bench.
-    may_order = case.finished_at is None and case.station is None
-    can_go_on = may_order or not (decision.order or case.open_orders)
+    can_go_on = case.may_order or not (decision.order or case.open_orders or _is_measured(decision))
     if case.referral and case.may_resume and can_go_on and not (decision.referred or is_forced):
         journal.write(CaseResumed(cause=case.referral.cause))
         yield from _decide_waiting(journal, after_unordered_value=False)

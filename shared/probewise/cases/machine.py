@@ -113,7 +113,8 @@ def _handle(journal: Journal, received: Received) -> Deciding:
         case inputs.Report():
             yield from _take_report(journal, given, received)
         case inputs.OutsideOrder():
-            if waiting.note_outside_order(journal, given, actor, received_at):
+            is_news = waiting.note_outside_order(journal, given, actor, received_at)
+            if is_news and journal.case.status == "waiting":
                 yield from decisions.decide(journal)
         case inputs.Check():
             yield from _check_orders(journal)
@@ -146,6 +147,7 @@ def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
     waiting.note_outside_order(journal, ordered, received.actor, received.received_at)
     for early in given.early:
         record_results(journal, early.results, early.actor, early.received_at)
+        waiting.note_pending(journal, early.results, early.actor, early.received_at)
     record_results(journal, given.results, received.actor, received.received_at)
     for early in given.early:
         note_held(journal, early.held, early.actor, early.received_at)
@@ -200,13 +202,16 @@ def _take_results(journal: Journal, given: inputs.Results, received: Received) -
     has_unordered = record_results(journal, given.results, received.actor, received.received_at)
     orders.end_those_with_nothing_to_wait_for(journal)
     note_held(journal, given.held, received.actor, received.received_at)
+    is_pending = waiting.note_pending(journal, given.results, received.actor, received.received_at)
     has_failed = note_failure(journal, given.failed, received.actor, received.received_at)
     changed = {name for name, _ in values_before.items() ^ case.values.items()}
-    has_ended_an_order = case.status == "waiting" and len(case.open_orders) < open_before
+    waits_otherwise = case.status == "waiting" and (
+        is_pending or len(case.open_orders) < open_before
+    )
     may_change_ending = case.held != held_before and (case.status != "waiting" or bool(case.wait))
     if has_failed:
         yield from decisions.heed_verdict(journal)
-    elif changed or has_ended_an_order or may_change_ending:
+    elif changed or waits_otherwise or may_change_ending:
         yield from decisions.decide(journal, changed, after_unordered_value=has_unordered)
 
 

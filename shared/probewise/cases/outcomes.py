@@ -22,7 +22,7 @@ def post_measured_outcome(journal: Journal) -> Deciding:
     if label is not None:
         try:
             known = case.known(without_open_orders=True)
-            decision = yield replace(known, wants_everything=False)
+            decision = yield replace(known, has_ended=True)
         except DecisionError:
             return
         label = label if decision.reasons.get("basis") == "measured" else None

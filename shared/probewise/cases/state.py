@@ -120,6 +120,7 @@ class Case:
     switched: bool = False  # the off switch made a decision, up to the answer
     outcome: str | None = None
     is_outcome_measured: bool = False
+    outranked_outcome: str | None = None  # a sender's, while a measured one stands in its place
     supersedes: str | None = None
     superseded_by: str | None = None
     withdrawn_at: int | None = None  # the event with which a rework has withdrawn its label
@@ -171,11 +172,18 @@ class Case:
         )
 
     @property
+    def may_order(self) -> bool:
+        """Whether the model may still order tests for it, now or once it is taken back.
+
+        A unit that has had a label may have shipped, and one from a station has left the bench.
+        """
+        is_open = self.status == "waiting" or self.may_resume
+        return is_open and not (self.finished_at or self.station)
+
+    @property
     def may_wait(self) -> bool:
-        """Whether it may wait for such values, as a station's or a once labelled case may not."""
-        return self.status == "waiting" and not (
-            self.is_overdue or self.finished_at or self.station
-        )
+        """Whether it may wait for values that come without an order."""
+        return self.status == "waiting" and self.may_order and not self.is_overdue
 
     @property
     def open_orders(self) -> list[Order]:
@@ -229,6 +237,7 @@ class Case:
             confirmed=[n for n, value in self.confirmed.items() if self.values.get(n) == value],
             expected=[*self.expected],
             may_wait=self.may_wait,
+            has_ended=self.status != "waiting",
         )
 
     def apply(self, event: Event) -> None:
@@ -295,8 +304,7 @@ class Case:
                 if change.previous_label:
                     self.withdrawn_at = self.withdrawn_at or event.sequence
             case events.OutcomeRecorded():
-                self.outcome = change.label
-                self.is_outcome_measured = change.measured and change.label is not None
+                self._apply_outcome(change)
             case events.OrderClaimed() | events.RequestIgnored():
                 pass
             case AdministrativeChange():
@@ -305,21 +313,30 @@ class Case:
                 assert_never(change)
         if self.label is None:
             self.basis = None
-        if self.status != "waiting":
-            self.wait = None
-        elif self.awaited:
+        if self.status == "waiting" and self.awaited:
             self.summary = waiting_text(self.awaited)
+        else:
+            self.wait = None
+
+    def _apply_outcome(self, outcome: events.OutcomeRecorded) -> None:
+        sent = self.outranked_outcome if self.is_outcome_measured else self.outcome
+        self.outcome = outcome.label or sent
+        self.is_outcome_measured = outcome.measured and outcome.label is not None
+        self.outranked_outcome = sent if self.is_outcome_measured else None
 
     def _apply_wait(
         self, change: events.TestsExpected | events.ValuesAwaited | events.ValuesOverdue
     ) -> None:
         match change:
             case events.TestsExpected():
+                if not set(change.tests) <= set(self.expected_tests):  # the wait begins anew
+                    self.wait, self.is_overdue = None, False
                 self.expected_tests, self.expected = change.tests, change.attributes
             case events.ValuesAwaited():
                 self.wait = Wait(change.attributes, change.until)
             case events.ValuesOverdue():
                 self.wait, self.is_overdue = None, True
+                self.expected_tests, self.expected = [], []
 
     def _apply_decision(self, decision: events.DecisionMade) -> None:
         self.probabilities, self.summary = decision.probabilities, decision.reasons["summary"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from decimal import Decimal
 from typing import Any, Self
 
@@ -34,6 +34,7 @@ class Known:
 
     The case waits for the problem's values in hand, and for those that are `expected` of tests that
     someone else has ordered. If it `may_wait` no longer, it is referred for lack of the former.
+    A case that `has_ended` is labelled or referred, so no test can delay its measured label.
     """
 
     values: Mapping[str, Any]
@@ -49,6 +50,7 @@ class Known:
     held: Collection[str] = ()
     expected: Collection[str] = ()
     may_wait: bool = True
+    has_ended: bool = False
 
 
 @dataclass(slots=True)
@@ -72,6 +74,7 @@ class Batch:
     held: Flags  # (n, A) a result has come, and could not be used
     awaited: Flags  # (n, A) should come without an order, and has not
     may_wait: Flags  # (n,) for those
+    has_ended: Flags  # (n,)
 
     @classmethod
     def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
@@ -102,6 +105,7 @@ class Batch:
             held=np.zeros(by_attribute, bool),
             awaited=np.zeros(by_attribute, bool),
             may_wait=np.ones(size, bool),
+            has_ended=np.zeros(size, bool),
         )
 
     def __len__(self) -> int:
@@ -140,6 +144,15 @@ class Batch:
         self.values[rows] = np.where(new, values[rows], self.values[rows])
         self.arrival[rows] += new * (self.arrival[rows].max(axis=1)[:, None] + new.cumsum(axis=1))
         return new
+
+    def without_waiting_for(self, attributes: Flags) -> Self:
+        """Return these cases with the (n, A) `attributes` closed, as if they were unobtainable."""
+        return replace(
+            self,
+            arrival=np.where(attributes, self.arrival.max(axis=1)[:, None] + 1, self.arrival),
+            free_blanks=self.free_blanks | attributes,
+            awaited=self.awaited & ~attributes,
+        )
 
     def take(self, rows: Rows) -> Self:
         return type(self)(*(getattr(self, part.name)[rows] for part in fields(self)))
@@ -203,6 +216,8 @@ class Encoder:
         batch.spent[:] = [case.spent for case in cases]
         batch.rounds[:] = [case.rounds for case in cases]
         batch.wants_everything[:] = [case.wants_everything for case in cases]
+        if self._problem.defining_rules:
+            batch.has_ended[:] = [case.has_ended for case in cases]
         if self._in_hand or batch.awaited.any():
             batch.may_wait[:] = [case.may_wait for case in cases]
             batch.awaited &= batch.may_wait[:, None]

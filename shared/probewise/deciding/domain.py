@@ -84,20 +84,24 @@ class Domain:
         count = len(list(problem.attributes.values())[column].categories)
         return np.arange(count, dtype=float) if count else self.seen[:, column]
 
+    def never_varied(self, problem: Problem) -> Flags:
+        """Find the (A,) attributes with one value in training, which say whom a model is for."""
+        attributes = problem.attributes.values()
+        counts = np.array([len(each.categories) for each in attributes])
+        occurred = counts - (~self.categories).sum(axis=1)
+        never_varied: Flags = np.where(counts > 0, occurred == 1, self.seen[0] == self.seen[1])
+        never_varied &= [each.limits is None for each in attributes]
+        return never_varied
+
     def outside_population(
         self, problem: Problem, values: Floats, sides: NDArray[np.int8], refused: Flags
     ) -> Flags:
         """Find the (n, A) values that differ in an attribute which never varied in training.
 
-        Such an attribute, like the sex in a model of women, says whom the model is for. No policy
-        has a reason to order it, so a table's value counts as if it had been sent with the case.
+        No policy has a reason to order such an attribute, like the sex in a model of women. So a
+        table's value counts as if it had been sent with the case.
         """
-        attributes = problem.attributes.values()
-        counts = np.array([len(each.categories) for each in attributes])
-        occurred = counts - (~self.categories).sum(axis=1)
-        never_varied = np.where(counts > 0, occurred == 1, self.seen[0] == self.seen[1])
-        never_varied &= [each.limits is None for each in attributes]
-        found: Flags = (refused | self.unusual(values, sides)) & never_varied
+        found: Flags = (refused | self.unusual(values, sides)) & self.never_varied(problem)
         return found
 
 

@@ -145,6 +145,10 @@ class Model:
     def decide_batch(self, cases: Batch) -> BatchDecisions:
         """Run the policy, then apply the switch, the rules, a measured label and the safeguards."""
         tariff = self._policy_tariff
+        if self.problem.known and self.domain:
+            overdue = cases.awaited & ~cases.held & ~cases.may_wait[:, None]
+            if (often_lacking := overdue & self.domain.often_fails).any():
+                cases = cases.without_waiting_for(often_lacking)
         offer = tariff.offer(cases)
         waiting = cases.waiting
         offer.open[waiting | ~cases.may_order] = False
@@ -196,13 +200,18 @@ class Model:
             decisions.decided_by[:] = DecidedBy.SWITCH
             return
         switched = self.problem.mode == "order-everything"
-        rows = (cases.wants_everything | switched) & ~decisions.waiting & cases.may_order
+        rows = self._wants_everything(cases) & ~decisions.waiting & cases.may_order
         everything = tariff.ready(tariff.cover(cases.closed, offer.possible), offer)
         decisions.order[rows] = everything[rows]
         decisions.decided_by[rows] = DecidedBy.SWITCH if switched else DecidedBy.SAMPLE
 
+    def _wants_everything(self, cases: Batch) -> Flags:
+        return cases.wants_everything | (self.problem.mode == "order-everything")
+
     def _apply_rules(self, decisions: BatchDecisions) -> None:
         applies = self._rules.applying(decisions.cases)
+        if self._defining_test:  # a forced label is then a prediction, and gives way to the test
+            applies &= ~(self._rests_on_measuring(decisions)[:, None] & (self._rules.labels >= 0))
         if not applies.any():
             return
         may_order = decisions.cases.may_order[:, None]
@@ -213,15 +222,37 @@ class Model:
         decisions.order[rows] = decisions.refer[rows] = decisions.waiting[rows] = False
         decisions.rules[rows] = np.arange(applies.shape[1]) == rules[:, None]
 
+    def _rests_on_measuring(self, decisions: BatchDecisions) -> Flags:
+        """Find the (n,) cases for which the defining test's result has come, or is bound to."""
+        cases, column = decisions.cases, self.problem.columns[str(self.problem.defining_attribute)]
+        has_come = ~np.isnan(cases.values[:, column]) | cases.held[:, column]
+        can_come = ((decisions.offer.possible | cases.pending) & self.tariff.is_defining).any(
+            axis=1
+        )
+        rests: Flags = has_come | cases.awaited[:, column]
+        return rests | (can_come & self._wants_everything(cases))
+
     def _apply_measurement(self, decisions: BatchDecisions, measured: Indices) -> None:
-        """Give the measured labels. Only tests that a case must have in any event delay them."""
+        """Give the measured labels. Only tests that a case must have in any event delay them.
+
+        Which tests those are may depend on the values that it still waits for.
+        """
         cases, is_measured = decisions.cases, measured != NOT_MEASURED
-        wants_all = cases.wants_everything | (self.problem.mode == "order-everything")
-        is_owed = decisions.order | (cases.pending & (decisions.required | wants_all[:, None]))
-        ends = is_measured & ~is_owed.any(axis=1)
+        wants_all = self._wants_everything(cases)[:, None]
+        is_owed = decisions.order | (cases.pending & (decisions.required | wants_all))
+        may_be_owed = decisions.offer.possible & (self._ordered_by_rules | wants_all)
+        is_owed |= may_be_owed & (decisions.waiting & ~cases.may_order)[:, None]
+        ends = is_measured & (cases.has_ended | ~is_owed.any(axis=1))
         decisions.label[is_measured] = measured[is_measured]
         decisions.decided_by[ends] = DecidedBy.MEASUREMENT
-        decisions.refer[ends] = decisions.waiting[ends] = decisions.rules[ends] = False
+        decisions.order[ends] = decisions.rules[ends] = False
+        decisions.refer[ends] = decisions.waiting[ends] = False
+
+    @cached_property
+    def _ordered_by_rules(self) -> Flags:
+        """The (T,) tests that some rule orders."""
+        ordered = [test for rule in self.problem.all_rules for test in rule.order]
+        return np.isin(self.tariff.tests, ordered)
 
     def _order_by_rules(self, decisions: BatchDecisions, applies: Flags) -> None:
         cases, offer = decisions.cases, decisions.offer

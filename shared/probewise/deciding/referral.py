@@ -89,7 +89,7 @@ def value_text(problem: Problem, cases: Batch, row: int, name: str) -> str:
 def _lacking_text(problem: Problem, cases: Batch, row: int, name: str) -> str:
     if name in problem.known:
         has_come = cases.closed[row, problem.columns[name]]
-        lack = "could not be obtained, and could change the label" if has_come else "has not come"
+        lack = "could not be obtained, and the label depends on it" if has_come else "has not come"
         return f"{name} {lack}. Send it, or give the label."
     text = f"{name} is {value_text(problem, cases, row, name)}, which does not settle the label."
     if problem.label_from:

@@ -29,15 +29,16 @@ class Safeguards:
         self._domain, self._tariff, self._down = domain, tariff, down
         self._problem = tariff.problem
         self._possible = possible_ranges(tariff.problem)
+        self._never_varied = domain.never_varied(tariff.problem)
 
     def apply(self, decisions: BatchDecisions, ask_policy: AskPolicy) -> None:
         """Refer each finished case whose label would rest on a doubtful value or a missing test.
 
         `ask_policy` decides as if no test were down.
         """
-        if decisions.is_switched_off:
-            return
         ends = decisions.finished & (decisions.decided_by != DecidedBy.BLOCKED_RULE)
+        if decisions.is_switched_off:
+            ends &= ~decisions.refer  # a forced or a measured label still needs its checks
         if not ends.any():
             return
         cases, by_rule = decisions.cases, decisions.decided_by == DecidedBy.RULE
@@ -111,13 +112,14 @@ class Safeguards:
     ) -> Flags:
         """Find the (n, A) values that a predicted label would need, and that no test can bring.
 
-        They are values in hand that never came, or have failed and could change the label; and a
-        defining result that settles nothing.
+        They are values in hand that never came, or that have failed and could change the label or
+        say whom the model is for; and a defining result that settles nothing.
         """
         cases, is_blank = decisions.cases, np.isnan(decisions.cases.values)
         lacking: Flags = among[:, None] & ((self._is_defining & ~is_blank) | cases.awaited)
         absent = among[:, None] & self._tariff.in_hand & is_blank & ~self._domain.often_fails
         absent &= cases.may_order[:, None]
+        lacking |= absent & self._never_varied
         if (rows := np.flatnonzero(absent.any(axis=1))).size:
             reopened = self._reopened(cases.take(rows), absent[rows], cases.fees_paid[rows])
             labels = decisions.label[rows]

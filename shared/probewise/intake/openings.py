@@ -67,9 +67,10 @@ def _draft(
         active = find_problem(incoming.sender.scope, message.problem)
         work.check_backlog(active.name)
         terms = work.terms(active.name, active.revision)
-        for test in message.ordered:
+        ordered = [name for name in message.ordered if name not in terms.known]
+        for test in ordered:
             terms.test(test, "ordered")
-        opening = inputs.Open(results=message.results(terms), ordered=message.ordered)
+        opening = inputs.Open(results=message.results(terms), ordered=ordered)
         case = Case(new_case_id(), active.name, message.reference, active.active_model)
         if message.supersedes is not None:
             opening.supersedes = _check_rework(work, incoming.sender, message.supersedes, case)

@@ -15,6 +15,7 @@ from probewise.intake.earlier import EarlierResults
 from probewise.intake.finder import CaseFinder, NoCaseYetError
 from probewise.intake.first_units import FirstUnits, require_unit_definitions
 from probewise.intake.messages import Address
+from probewise.intake.patients import without_known_patient
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed
 from probewise.intake.times import Timelines
 from probewise.store import inbox, orders, repeats
@@ -23,7 +24,7 @@ from probewise.store.repeats import Identity, Novelty
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
-from probewise.terms.problem import Problem
+from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX, Problem
 
 
 class _Found(NamedTuple):
@@ -149,7 +150,14 @@ def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted |
     if work.settings.zone_of(problem.time_zone) is None:
         message = message.in_senders_zone()
 
-    parts, skipped = message.completed(problem, partial(earlier.latest, case.id)).parts(problem)
+    sent_before = partial(earlier.latest, case.id)
+    try:
+        news = without_known_patient(message, problem, sent_before)
+    except InputError as error:
+        of_patient = {problem.attribute_coded(code) for code in (PATIENT_AGE, PATIENT_SEX)}
+        unread = tuple(name for name in message.attributes(problem) if name not in of_patient)
+        return Handled(incoming, message, Destination.of(case), errors=(error,), unread=unread)
+    parts, skipped = news.completed(problem, sent_before).parts(problem)
     usable: list[_Usable] = []
     unusable = []
     for part in parts:

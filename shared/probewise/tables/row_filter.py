@@ -1,5 +1,6 @@
 """Chooses the rows of a table that count, by conditions such as `age < 50` or `sex = F`."""
 
+import math
 import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -53,21 +54,27 @@ class Where(NamedTuple):
         if folded(text) in MISSING:
             return False
 
-        def number(written: str) -> float:
-            plain = plain_number(written, marks_in_use(decimal, []), delimiter)
-            return number_and_side(plain)[0]
+        def number(written: str) -> tuple[float, int]:
+            return number_and_side(plain_number(written, marks_in_use(decimal, []), delimiter))
 
         if self.sign not in _ORDERS:
             values = [each.strip().strip("'\"") for each in self.value.split("|")]
-            is_among = any(
-                folded(each) == folded(text) or _is_same_number(each, text) for each in values
-            )
+            is_among = folded(text) in map(folded, values)
+            if not is_among and _is_quantity(text) and (numbers := [*filter(_is_quantity, values)]):
+                own = number(text) if isinstance(cell, str) else number_and_side(cell)
+                is_among = own in (number_and_side(each.replace(",", ".")) for each in numbers)
             return is_among != (self.sign == "!=")
         if _ISO_DATE.fullmatch(self.value) and (day := _ISO_DATE.match(text)):
             return _ORDERS[self.sign](day[0], self.value)
         if readings(self.value) and readings(text):
+            value, side = number(text) if isinstance(cell, str) else number_and_side(cell)
+            ends = (value, side * math.inf) if side else (value,)
             limit = number_and_side(self.value)[0]
-            return _ORDERS[self.sign](number(text) if isinstance(cell, str) else cell, limit)
+            answers = {_ORDERS[self.sign](end, limit) for end in ends}
+            if len(answers) > 1:
+                why = f"the bound {quoted(text)} does not settle this; use another condition"
+                raise InputError(why, field=f"where {self}")
+            return answers.pop()
         if blank_meant(text, among_numbers=True):
             return False
         raise InputError(
@@ -75,10 +82,9 @@ class Where(NamedTuple):
         )
 
 
-def _is_same_number(one: str, other: str) -> bool:
-    """Tell whether two texts are one number, as 2 and 2.0 are. An id keeps its leading zeros."""
-    plain = [re.fullmatch(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?", each) for each in (one, other)]
-    return bool(plain[0] and plain[1] and plain[0][1] == plain[1][1])
+def _is_quantity(text: str) -> bool:
+    """Tell whether a text is to be compared as a number. An id is long, or has leading zeros."""
+    return bool(re.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?", text))
 
 
 def conditions_on(names: Sequence[str], conditions: Sequence[Where]) -> list[tuple[int, Where]]:

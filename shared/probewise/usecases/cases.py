@@ -38,17 +38,13 @@ def open_case(work: UnitOfWork, opening: Opening) -> StoredCase:
     return StoredCase(receipt.opened)
 
 
-def open_or_hold(
-    work: UnitOfWork, problem: str, reference: str, sent_as: Sequence[str], ordered: Sequence[str]
-) -> Receipt:
+def open_or_hold(work: UnitOfWork, problem: str, reference: str, sent_as: Sequence[str]) -> Receipt:
     """Open a case for a connector, or hold the request if it cannot be used.
 
     `sent_as` is the same for a second delivery, which is then a repeat.
     """
     envelope = Identity(digest("opening", work.caller.actor, *sent_as), digest(problem, reference))
-    body: dict[str, object] = {"problem": problem, "reference": reference}
-    if ordered:
-        body["ordered"] = list(ordered)
+    body = {"problem": problem, "reference": reference}
     return take_in(work, [Incoming(Opening.kind, body, work.caller, envelope)])[0]
 
 
@@ -176,13 +172,10 @@ def contradiction(case: Case, outcome: str) -> str | None:
     return None
 
 
-def note_outside_order(
-    work: UnitOfWork, stored: StoredCase, tests: Sequence[str], *, is_cancelled: bool = False
-) -> None:
-    """Tell a case that someone else has ordered some of its tests, or has cancelled them."""
-    if own := [name for name in tests if name in terms_of(work, stored).tests]:
-        order = inputs.OutsideOrder(tests=own, is_cancelled=is_cancelled)
-        _queue_if_there_is_room(work, stored, order)
+def cancel_outside_order(work: UnitOfWork, stored: StoredCase, test: str) -> None:
+    """Tell a case that a test which someone else has ordered will not come."""
+    if test in terms_of(work, stored).tests:
+        _queue_if_there_is_room(work, stored, inputs.OutsideOrder(tests=[test], is_cancelled=True))
 
 
 def retry(work: UnitOfWork, case_id: str) -> StoredCase:

@@ -48,9 +48,9 @@ def cases_with_outcomes(
             live[-1].outcome_share = of_model.get((ending.stratum, ending.answer), 1)
             if not terms.reads_values_like(in_force):
                 live[-1].left_out = "units"
-            elif (case.model_version, ending.stratum) not in representative or (
-                terms.label_from and not live[-1].fully_tested  # it has its outcome by our choice
-            ):
+            elif terms.label_from and not live[-1].fully_tested:
+                live[-1].left_out = "chosen"
+            elif (case.model_version, ending.stratum) not in representative:
                 live[-1].left_out = "selective"
     return live, found[-1].case.id if len(found) == limit else None
 

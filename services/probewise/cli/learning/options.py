@@ -106,6 +106,10 @@ class TableOptions:
         from probewise.tables.layout import Layout
         from probewise.tables.past_cases import Roles, read_past_cases
 
+        if table.positive and problem.label_from:
+            raise InputError(
+                "has no use beside label_from, which names both labels", field="--positive"
+            )
         layout = Layout.described(table, problem, only_priced=only_priced)
         roles = Roles(table.label, table.time, table.group, table.sampled, table.given_label)
         with progress("Reading") as report:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from probewise.cli.learning.subgroups import say_subgroups
 from probewise.cli.output import complain, interval_text, say, say_table
 from probewise.terms.money import amount_text, mean_text
-from probewise.wording import counted, percent
+from probewise.wording import counted, percent, rate_text
 
 if TYPE_CHECKING:
     from probewise.deciding.model import Model
@@ -168,7 +168,7 @@ def _line_row(row: "PolicyFigures") -> list[str]:
 def _accuracy(findings: "Findings", *rates: _Rate) -> list[list[str]]:
     rows: dict[str, CostFigures] = {"today": findings.figures["today"], findings.name: findings.row}
     return [
-        [label, name, *(interval_text(accuracy[label][rate], "{:.1%}".format) for rate in rates)]
+        [label, name, *(interval_text(accuracy[label][rate], rate_text) for rate in rates)]
         for label in findings.figures["labels"]
         for name, row in rows.items()
         if (accuracy := row["accuracy_by_label"])

@@ -92,6 +92,10 @@ def _tells_of_progress(group: OrderGroup) -> bool:
     return group.control in _PROGRESS[0] or group.result_status in _PROGRESS[1]
 
 
+def _is_under_way(group: OrderGroup) -> bool:
+    return _tells_of_progress(group) and not group.has_results
+
+
 def _take_answer(
     work: UnitOfWork, message: _Message, problem: str | None, *, is_unfiltered: bool
 ) -> list[Note]:
@@ -119,10 +123,20 @@ def _take(
     places_orders = message.structure.places_orders
     notes: list[Note] = []
     results: list[Group] = []
+    taken = []
     for number, group in enumerate(message.groups):
         if mark := group.mark_of_control:
             notes.append(Note(f"passed over a control or a calibrator ({mark})"))
-        elif group.control == "UA" and not group.has_results:
+        elif ordering.reflex.is_for_other_patients(group, message.groups):
+            notes.append(Note("passed over a patient whose age or sex the problem does not allow"))
+        else:
+            taken.append((number, group))
+    for number, group in taken:  # first, so that no result makes a case order the same test
+        is_new = places_orders and group.control == "NW"
+        if not group.is_cancelled and (is_new or _is_under_way(group)):
+            notes += ordering.reflex.note_outside_order(group, number, message.groups)
+    for number, group in taken:
+        if group.control == "UA" and not group.has_results:
             notes += ordering.take_refusal(group, str(refusal_in(group)))
         elif group.is_cancelled and (places_orders or not group.has_results):
             closing, remarks = ordering.close(group, number)

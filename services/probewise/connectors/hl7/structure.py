@@ -173,14 +173,14 @@ class OrderGroup:
         return Group(
             observations=[observation for observation, _ in read],
             doubts={place: doubts for place, (_, doubts) in enumerate(read)},
-            patient=list(self._about_the_patient()),
+            patient=list(self.about_the_patient()),
             names={"specimen": self.specimen_names, "order": self.order_numbers},
             specimen_is_senders_own=not any(self._placers_specimens),
             is_in_no_order=True,
             identity=(*self.identity, number),
         )
 
-    def _about_the_patient(self) -> Iterator[Observation]:
+    def about_the_patient(self) -> Iterator[Observation]:
         if self.pid and (born := self.pid.get(7)):
             days = [time_in(segment.get(field)) for segment, field in self._times_of_collection]
             yield age_observation(time_in(born), [*days, time_in(self.header.get(7))], "PID-7")

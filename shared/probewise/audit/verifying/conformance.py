@@ -356,7 +356,8 @@ class _Checker:
 
     def _check_wait(self, change: _Wait, time: str) -> None:
         case, problem = self._case, self._terms.problem
-        self._require(case.may_wait, "the case cannot wait for values")
+        may_wait = case.may_order if isinstance(change, events.TestsExpected) else case.may_wait
+        self._require(may_wait, "the case cannot wait for values")
         match change:
             case events.TestsExpected():
                 self._require(problem.tests.keys() >= {*change.tests}, "there is no such test")

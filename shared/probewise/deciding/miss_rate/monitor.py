@@ -3,7 +3,7 @@
 A case with an outcome stands in for those that got the same answer and have none. That fails where
 outcomes follow only alarms or complaints. Such outcomes say nothing of the rate, although each miss
 among them is still a miss. Where a test defines the label, only the cases that got it have an
-outcome, and none of those can be a miss. The rate then rests on the fully tested share alone.
+outcome, and someone chose those. The rate then rests on the fully tested share alone.
 """
 
 from collections import Counter, defaultdict
@@ -61,6 +61,9 @@ class MissRate(BaseModel):
     status: Status | None = Field(description="What the bounds show of the maximum miss rate.")
     cases_left_out: int = Field(description="With selective outcomes, or another's answer.")
     known_misses: int = Field(description="All cases of this outcome that now have another label.")
+    wrong_answers: int = Field(
+        description="All cases of this outcome whose first answer was another label."
+    )
     false_alarms: FalseAlarms
 
 
@@ -79,6 +82,7 @@ def miss_rate(endings: Endings, problem: Problem, label: str) -> MissRate:
         status=None if limit is None else _status(own.low, own.high, limit),
         cases_left_out=_count(endings, lambda e: e.outcome == label) - own.cases,
         known_misses=_count(endings, lambda e: e.outcome == label and is_miss(e.label, label)),
+        wrong_answers=sum(_missed(_among(endings, each), label) for each in _BY_THE_MODEL),
         false_alarms=FalseAlarms(
             cases=alarms.cases, raised=alarms.missed, low=alarms.low, high=alarms.high
         ),

@@ -26,6 +26,7 @@ from probewise.wording import percent
 
 _NOTICEABLE = 0.005  # half a hundredth
 _MATERIAL = 0.02  # of a total
+_OFTEN = 0.01  # of the cases
 _NAMED = 4  # tests or labels in one sentence
 
 
@@ -189,8 +190,18 @@ class Findings:
         unknown = self._unknown() if is_in_doubt(self.row) else None
         on_miss_rate = self.miss_rate.warnings if self.miss_rate else []
         worse = worse_subgroups_warning(self.worse_subgroups)
-        own = self._trained_on(), self._loss(), self._no_tests(), unknown, worse
+        own = self._trained_on(), self._loss(), self._no_tests(), unknown, worse, self._lacking()
         return [*on_miss_rate, *filter(None, own)]
+
+    def _lacking(self) -> str | None:
+        shares = self.figures.get("lacking_in_hand", {})
+        often = [f"{share_text(s)} lack {name}" for name, s in shares.items() if s >= _OFTEN]
+        if not often:
+            return None
+        return (
+            f"Of the past cases, {_some(often)}. A live case waits for a value in hand until the "
+            "known_deadline, unless it is sent as null."
+        )
 
     def _trained_on(self) -> str | None:
         if not (count := self.figures.get("trained_on")):
@@ -285,7 +296,7 @@ def blank_sentences(blanks: Blanks) -> list[str]:
     if blanks["share_not_ordered"]:
         failed = blanks["share"] - blanks["share_not_ordered"]
         meaning = "A blank counts as a test that was not ordered" + (
-            f"; in {share_text(failed)} of cells, the test was run and gave no value."
+            f"; in {share_text(failed)} of cells, a value was due, and could not be had."
             if failed > 1e-5
             else "."
         )

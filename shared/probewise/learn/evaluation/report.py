@@ -10,7 +10,7 @@ from probewise.learn.evaluation.population_findings import values_text
 from probewise.learn.evaluation.results import Evaluation
 from probewise.learn.evaluation.subgroup_findings import misses_text, seen_text, skipped_text
 from probewise.terms.money import mean_text
-from probewise.wording import percent
+from probewise.wording import percent, rate_text
 
 _DRAWING = Lock()  # matplotlib's style is global
 
@@ -31,7 +31,7 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
     pages.filters |= {
         "money": mean_text,
         "number": "{:,}".format,
-        "rate": "{:.1%}".format,
+        "rate": rate_text,
         "share": share_text,
         "percent": percent,
         "misses": misses_text,

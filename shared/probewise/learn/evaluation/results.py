@@ -239,6 +239,7 @@ class Evaluation(TypedDict):
     full_price: str
     blind_cost: NotRequired[float]
     defining_price: NotRequired[float]
+    lacking_in_hand: NotRequired[dict[str, float]]  # shares of cases, by value in hand
     blanks: NotRequired[Blanks]
     notes: NotRequired[list[str]]
     today: NotRequired[BaselineFigures]

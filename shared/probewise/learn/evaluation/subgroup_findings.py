@@ -4,15 +4,17 @@ from collections.abc import Mapping
 
 from probewise.learn.evaluation.results import MissedCase, SubgroupErrors, WorseSubgroup
 from probewise.terms.values import Value
+from probewise.wording import listed
 
 
 def worse_subgroups_warning(found: list[WorseSubgroup]) -> str | None:
     if not found:
         return None
     first, others = found[0], list(dict.fromkeys(each["attribute"] for each in found))[1:]
-    also = f" So does a subgroup by each of {', '.join(others)}." if others else ""
+    also = f" Such a group is also found by {listed(others)}." if others else ""
     return (
-        f"The cases with {first['attribute']} {first['subgroup']} fare clearly worse: it misses "
+        f"The cases with {first['attribute']} {first['subgroup']} fare clearly worse: the wrong "
+        "label goes to "
         f"{misses_text(first['inside'])} {first['label']} cases there, and "
         f"{misses_text(first['outside'])} elsewhere.{also}"
     )

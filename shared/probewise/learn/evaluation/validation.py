@@ -171,6 +171,11 @@ def _figures(
     }
     if defining := problem.defining_attribute:
         figures["defining_price"] = float(problem.price_of([problem.cheapest_test_for(defining)]))
+    blanks = figures["blanks"]["attributes"]
+    if lacking := {
+        n: blanks[n]["share"] for n in problem.known if n in blanks and blanks[n]["share"]
+    }:
+        figures["lacking_in_hand"] = lacking
     if problem.max_miss:
         figures["limit"] = miss_rate_figures(trials, trial, baseline, between(looking, 0.1, 1))
         figures["choice"] = scoring.choice

@@ -22,8 +22,9 @@ class LiveCase(BaseModel):
     outcome_share: float = Field(
         1, gt=0, description="Of its model's cases that were answered alike, those with an outcome."
     )
-    left_out: Literal["selective", "units"] | None = Field(
+    left_out: Literal["selective", "chosen", "units"] | None = Field(
         None,
         description="Why it would mislead: the outcomes of such cases depend on their labels, "
+        "it was chosen for the test that defines the label, "
         "or its model has other units or kinds of attributes than the active one.",
     )

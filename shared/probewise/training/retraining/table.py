@@ -18,6 +18,8 @@ from probewise.training.retraining.live_case import LiveCase
 _LEFT_OUT = {
     "selective": "outcomes were posted more often after some labels than after others, so these "
     "cases would mislead. Post the outcomes of the others, or add --all-outcomes",
+    "chosen": "they were chosen for the test that defines the label, so these cases would mislead. "
+    "Only those of the fully tested share count; raise it to have more",
     "units": "their model has other units or kinds of attributes",
     "label": "their outcome is not one of the model's labels",
 }

@@ -115,6 +115,10 @@ class Tuning:
         )
         is_met_blindly = all(bound <= max_miss[label] for label, bound in self._bounds(0).items())
         said += ", short of raising an alarm for nearly every case." if is_met_blindly else "."
+        if len(max_miss) > 1:
+            said += (
+                " Fewer misses of one label mean more of another, so one limit alone may do better."
+            )
         bounds = dict.fromkeys(max_miss, 0.0)
         for at in range(self._in_order):
             bounds = {label: max(bounds[label], new) for label, new in self._bounds(at).items()}

@@ -1,0 +1,110 @@
+"""Finds what an order in a message stands for here: a problem, a test, a case, or our own order."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from probewise.connectors.delivery import with_full_order_ids
+from probewise.connectors.hl7.structure import OrderGroup
+from probewise.intake.coded import Observation
+from probewise.store.ids import split_order_id
+from probewise.store.rows import ModelRow, OrderRow, OrderSearch, StoredCase
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
+from probewise.terms.values import folded
+from probewise.usecases import cases, orders, problems
+
+_MOST_ORDERS = 1000
+
+
+class Lookup:
+    """The look-ups for one message. `problem` is the one that the transport names, if any."""
+
+    def __init__(self, work: UnitOfWork, problem: str | None, *, is_unfiltered: bool) -> None:
+        self._work, self._problem, self._is_unfiltered = work, problem, is_unfiltered
+
+    @cached_property
+    def terms(self) -> dict[ModelRow, Problem]:
+        return problems.terms_of_every_model(self._work, self._problem)
+
+    @property
+    def stated_problem(self) -> str | None:
+        return self._problem or self._work.caller.scope.sole_problem
+
+    def terms_in_force(self, problem: str) -> Problem:
+        return self._work.terms(problem, self._work.problem(problem).revision)
+
+    def our_order_ids(self, group: OrderGroup) -> list[str]:
+        names = with_full_order_ids(self._work, group.as_results(0)).names["order"]
+        return [name for name in names if split_order_id(name)]
+
+    def orders_named(self, group: OrderGroup) -> list[OrderRow]:
+        """Find our orders that a group names: by their ids, or else by its sample and OBR-4."""
+        if keys := list(filter(None, map(split_order_id, self.our_order_ids(group)))):
+            wanted = OrderSearch(keys=keys, statuses=())
+        else:
+            names = [*group.specimen_names, *group.order_numbers]
+            tests = set(self.tests_coded(group))
+            wanted = OrderSearch(samples=names, problems_tests=tests, statuses=())
+        return orders.search(self._work, wanted, limit=_MOST_ORDERS)
+
+    def problem_named(self, group: OrderGroup) -> str | None:
+        names = {model.problem for model in self.terms}
+        alike = {folded(name): name for name in names}
+        named = (code if code in names else alike.get(folded(code)) for code in group.service_codes)
+        return next(filter(None, named), None)
+
+    def problem_ordered(self, group: OrderGroup) -> str | None:
+        """Name the problem that an order is for, if any.
+
+        On an unfiltered feed, an order must be for the problem or for one of its tests. Where a
+        problem has `opened_by`, no other test opens its case.
+        """
+        stated = self.stated_problem
+        is_for_it = not self._is_unfiltered or any(self.tests_coded(group))
+        is_for_it &= not any(
+            m.active and m.problem == stated and t.opened_by for m, t in self.terms.items()
+        )
+        named = self.problem_named(group) or self.problem_opened_by(group)
+        return named or (stated if is_for_it else None)
+
+    def problem_opened_by(self, group: OrderGroup) -> str | None:
+        """Name the one problem that has OBR-4 in its `opened_by`, if there is just one."""
+        codes = set(map(folded, group.service_codes))
+        found = [
+            model.problem
+            for model, terms in self.terms.items()
+            if model.active and not codes.isdisjoint(map(folded, terms.opened_by))
+        ]
+        return found[0] if len(found) == 1 else None
+
+    def tests_coded(self, group: OrderGroup) -> Iterator[tuple[str, str]]:
+        """The problems and tests that OBR-4 stands for."""
+        codes = set(map(folded, group.service_codes))
+        for model, terms in self.terms.items():
+            attribute = Observation(codes=group.service_codes).attribute(terms)
+            for name, test in terms.tests.items():
+                own = {folded(name), folded(terms.code_of(name))}
+                if codes & own or test.attributes == (attribute,):
+                    yield model.problem, name
+
+    def reflex_tests(self, group: OrderGroup) -> list[tuple[str, str]]:
+        """The reflex problems and their tests that OBR-4 stands for."""
+        return [
+            (problem, test)
+            for problem, test in dict.fromkeys(self.tests_coded(group))
+            if (terms := self.terms_in_force(problem)).is_reflex and test in terms.tests
+        ]
+
+    def reference(
+        self, group: OrderGroup, problem: str, groups: Sequence[OrderGroup]
+    ) -> str | None:
+        match_by = self.terms_in_force(problem).match_by
+        # A message often names its one specimen only after its last order.
+        specimens = {each.specimen_names[0] for each in groups if each.specimen_names}
+        specimen = group.specimen_names or (list(specimens) if len(specimens) == 1 else [])
+        names = specimen * ("specimen" in match_by) + group.order_numbers * ("order" in match_by)
+        return next(iter(names), None)
+
+    def holders(self, problem: str, reference: str) -> list[StoredCase]:
+        found = cases.holding_references(self._work, [reference])
+        return [cases.get_case(self._work, case.id) for case in found if case.problem == problem]
