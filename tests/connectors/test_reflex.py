@@ -1,5 +1,7 @@
 """A reflex problem in a running service, over HL7 and FHIR."""
 
+from itertools import product
+
 import pytest
 
 from probewise.connectors.hl7.outgoing import Route, label_message
@@ -98,15 +100,58 @@ def test_two_tubes_share_a_case_by_their_orders_number(service, iron):
     assert (case["label"], case["orders"]) == ("deficient", [])
 
 
-def test_another_patients_result_is_held_but_a_birthday_changes_nothing(service, iron):
+def test_another_patient_refers_even_a_measured_case_but_a_birthday_changes_nothing(service, iron):
     send(service, iron, *blood_count("G", IN_DOUBT))
     ferritin = "ORU^R01", "OBR|1||G|2276-4", hl7.obx("2276-4", 90)
-    assert send(service, iron, *ferritin, patient=PATIENT.replace("1964", "2005")) == "AE"
-    assert case_of(service, iron, "G")["label"] is None
-    assert "mixed up" in service.held(problem=iron)[0]["reason"]
     assert send(service, iron, *ferritin, patient=PATIENT.replace("0312", "0311")) == "AA"
     case = case_of(service, iron, "G")
     assert (case["label"], case["values"]["age"]) == ("replete", 61)
+    other = PATIENT.replace("1964", "2005")
+    assert send(service, iron, *blood_count("G", NORMAL), patient=other) == "AE"
+    case = case_of(service, iron, "G")
+    assert (case["status"], case["values"]["hgb"]) == ("referred", 12.6)
+    assert "mixed up" in service.held(problem=iron)[0]["reason"]
+    assert service.result(case, values={"age": 61}, status="corrected")["label"] == "replete"
+
+
+def test_a_mans_messages_under_a_womans_sample_change_no_order(service, iron):
+    send(service, iron, *blood_count("K", IN_DOUBT))
+    (ours,), man = case_of(service, iron, "K")["orders"], PATIENT.replace("|F", "|M")
+    for code in ("58410-2", "2276-4"):
+        assert send(service, iron, "OML^O21", *order("K", code, "CA"), patient=man) == "AE"
+    assert case_of(service, iron, "K")["orders"] == [ours]
+    ferritin = "ORU^R01", f"OBR|1|{ours['id']}||2276-4", hl7.obx("2276-4", 8)
+    assert send(service, iron, *ferritin, patient=man) == "AE"
+
+
+def test_a_physicians_cancellation_ends_neither_our_order_nor_an_early_result(service, iron):
+    send(service, iron, "ORU^R01", "OBR|1||P|2276-4", hl7.obx("2276-4", 8))
+    send(service, iron, *blood_count("Q", IN_DOUBT))
+    case_of(service, iron, "Q")
+    for sample, control in product("PQ", ("NW", "CA")):
+        assert send(service, iron, "OML^O21", *order(sample, "2276-4", control)) == "AA"
+    send(service, iron, *blood_count("P", NORMAL))
+    assert case_of(service, iron, "P")["label"] == "deficient"
+    assert [each["status"] for each in case_of(service, iron, "Q")["orders"]] == ["open"]
+
+
+@pytest.mark.parametrize("again", [("CA", "NW"), ("CA",)])
+def test_a_blood_count_that_is_run_after_all_has_a_case_with_the_physicians_order(
+    service, iron, again
+):
+    send(service, iron, "OML^O21", *order("W", "58410-2"), *order("W", "2276-4"))
+    send(service, iron, "OML^O21", *order("W", "2276-4", "CA"), *order("W", "2276-4"))
+    send(service, iron, "OML^O21", *(s for each in again for s in order("W", "58410-2", each)))
+    send(service, iron, *blood_count("W", IN_DOUBT))
+    found = service.get("/v1/cases", problem=iron, reference="W")["items"]
+    new, old = (service.settled(each["id"]) for each in found)
+    assert (old["status"], new["awaited"], new["orders"]) == ("cancelled", ["ferritin"], [])
+
+
+def test_an_order_does_not_take_another_patients_specimen(service, iron):
+    pending = PATIENT.replace("PID|1", "PID|2"), "OBR|2||Y|2276-4" + "|" * 21 + "I"
+    send(service, iron, *blood_count("X", IN_DOUBT), "SPM|1|X", *pending)
+    assert [each["test"] for each in case_of(service, iron, "X")["orders"]] == ["ferritin"]
 
 
 def test_a_later_blood_count_under_a_used_name_does_not_join_the_ended_case(service, iron):
@@ -119,7 +164,7 @@ def test_a_later_blood_count_under_a_used_name_does_not_join_the_ended_case(serv
 
 def test_a_cancelled_blood_count_cancels_its_case(service, iron):
     send(service, iron, "OML^O21", *order("V", "58410-2"))
-    text = hl7.message("OML^O21", *order("V", "58410-2", "CA")).replace(hl7.PERSON, PATIENT)
+    text = hl7.message("OML^O21", *order("V", "58410-2", "CA")).replace(hl7.PERSON, "PID|1")
     answer = service.http_as(service.key("instrument")).post(f"/hl7?problem={iron}", content=text)
     assert "MSA|AA" in answer.text
     assert case_of(service, iron, "V")["status"] == "cancelled"

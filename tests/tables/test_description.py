@@ -96,7 +96,12 @@ def test_a_header_with_a_column_of_row_names_is_found_without_a_label(saved):
 
 def test_a_condition_compares_numbers_and_stops_at_a_bound_that_does_not_settle_it(saved):
     path = saved("id,x\n1,1.50\n2,5.000\n3,<20\n4,>60\n")
-    for where, ids in [("x = 1.5|5", [1, 2]), ("x >= 20", [4]), ("x < 20", [1, 2, 3])]:
+    for where, ids in [
+        ("x = 1.5|5", [1, 2]),
+        ("x = '1.5'|5", [2]),
+        ("x >= 20", [4]),
+        ("x < 20", [1, 2, 3]),
+    ]:
         assert read_table(path, where=[where])["id"].tolist() == ids
     with pytest.raises(InputError, match="'<20' does not settle"):
         read_table(path, where=["x >= 15"])

@@ -15,6 +15,7 @@ from probewise.deciding.domain import Domain, outside, possible_ranges
 from probewise.deciding.incidence import Incidence
 from probewise.deciding.protocol import AskPolicy
 from probewise.deciding.tariff import Tariff
+from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX
 
 _BEYOND_THRESHOLD = 5  # a rule's author expects values up to this many times its threshold
 
@@ -55,6 +56,7 @@ class Safeguards:
                 is_measured
             ]
         held, unchecked = cases.held & matters, matters & ~cases.confirmed
+        held |= cases.held & cases.closed & self._is_about_the_patient & ends[:, None]  # a mix-up
         invalid, unusual = invalid & unchecked, unusual & unchecked
 
         has_doubtful_value = (held | invalid | unusual).any(axis=1)
@@ -73,6 +75,12 @@ class Safeguards:
         """The (A,) flags in which only the attribute that defines the label is set, if any."""
         defining = self._problem.defining_attribute
         return np.array([name == defining for name in self._problem.attributes])
+
+    @cached_property
+    def _is_about_the_patient(self) -> Flags:
+        """The (A,) flags of the attributes that come from a message's patient."""
+        names = {self._problem.attribute_coded(code) for code in (PATIENT_AGE, PATIENT_SEX)}
+        return np.array([name in names for name in self._problem.attributes])
 
     @cached_property
     def _read_by_rules(self) -> Incidence:

@@ -23,13 +23,14 @@ from probewise.intake.messages import Opening
 from probewise.intake.reported_terms import with_present_numbers
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
 from probewise.intake.station_reports import StationReport
-from probewise.store import cases, held, inbox, problems
+from probewise.store import cases, held, inbox, outside_orders, problems
 from probewise.store.access import Caller, Scope
 from probewise.store.ids import as_case_id, new_case_id
 from probewise.store.inbox import NewInput
 from probewise.store.rows import HeldRow, ProblemRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
+from probewise.terms.problem import Problem
 from probewise.wording import quoted
 
 
@@ -40,6 +41,7 @@ class _Draft(NamedTuple):
     message: Opening
     case: Case
     input: inputs.Open
+    terms: Problem
 
 
 def open_cases(work: UnitOfWork, openings: Sequence[Parsed]) -> list[Handled]:
@@ -76,12 +78,12 @@ def _draft(
             opening.supersedes = _check_rework(work, incoming.sender, message.supersedes, case)
     except UNUSABLE as error:
         return _refused(incoming, message, error)
-    return _Draft(incoming, message, case, opening)
+    return _Draft(incoming, message, case, opening, terms)
 
 
 def _with_reference(work: UnitOfWork, draft: _Draft, holders: dict[str, str]) -> _Draft | Handled:
     """Give a draft its reference, which passes on from a case that is reworked or cancelled."""
-    incoming, message, case, opening = draft
+    incoming, message, case, opening, _ = draft
     holder = holders[case.reference] if case.reference else case.id
     if holder == case.id:
         return draft
@@ -108,6 +110,7 @@ def _refused(
 
 def _store(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
     opened = [each.case for each in drafts]
+    _add_outside_orders(work, drafts)
     waiting = held.lock_waiting_for(work.connection, opened, work.settings.hold_seconds)
     with WriteBatch(work.connection) as batch:
         if waiting:  # intake must be able to find their cases
@@ -117,6 +120,19 @@ def _store(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
         else:
             cases.create(batch, opened)
         inbox.add(batch, (new for draft in drafts for new in _inputs_of(draft)))
+
+
+def _add_outside_orders(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
+    """Have each new reflex case wait for the tests that others have ordered for its sample."""
+    reflex = [each for each in drafts if each.terms.is_reflex and not each.input.supersedes]
+    if references := [each.case.reference for each in reflex if each.case.reference]:
+        tests = outside_orders.recent(work.connection, references, work.settings.hold_seconds)
+        for each in reflex:
+            ordered = tests.get((each.case.problem, each.case.reference), [])
+            each.input.ordered = [
+                *each.input.ordered,
+                *(t for t in ordered if t in each.terms.tests),
+            ]
 
 
 def _inputs_of(draft: _Draft) -> Iterator[NewInput]:

@@ -1,6 +1,7 @@
 """Compares a message's patient with its case's, since a difference shows a mix-up of samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cache
 
 from probewise.cases.results.attempts import AnyResult
 from probewise.errors import InputError
@@ -18,18 +19,33 @@ def without_known_patient(
     """Leave out an age and a sex that the case has already. Raise if they are another person's."""
     if not isinstance(message, CodedResults):
         return message
-    kept = []
-    for each in message.observations:
-        name = each.attribute(problem) if each.first_code in (PATIENT_AGE, PATIENT_SEX) else None
+
+    @cache
+    def known(name: str | None) -> Value:
         earlier = sent_before(name) if name else None
-        if not (name and earlier):
-            kept.append(each)
-        elif _contradicts(each, earlier.value, problem, name):
+        return earlier.value if earlier else None
+
+    patient = [o for o in message.observations if o.first_code in (PATIENT_AGE, PATIENT_SEX)]
+    refuse_another_patient(patient, problem, known)
+    repeated = [each for each in patient if known(each.attribute(problem)) is not None]
+    if not repeated:
+        return message
+    news = [each for each in message.observations if each not in repeated]
+    return message.model_copy(update={"observations": news})
+
+
+def refuse_another_patient(
+    patient: Iterable[Observation], problem: Problem, known: Callable[[str], Value]
+) -> None:
+    """Raise if an age or a sex contradicts the one that is `known` of a case."""
+    for each in patient:
+        name = each.attribute(problem)
+        if name and known(name) is not None and _contradicts(each, known(name), problem, name):
             raise InputError(
-                f"the patient's {name} is {each.value}, but the case has another, so samples may "
-                f"have been mixed up; if the case is wrong, correct its {name} and resubmit this",
+                f"is {each.value}, but the case has another, so samples may have been mixed up; "
+                "send the right one as a correction, and resubmit this if it belongs to the case",
+                field=name,
             )
-    return message.model_copy(update={"observations": kept})
 
 
 def is_excluded(observation: Observation, problem: Problem) -> bool:

@@ -24,7 +24,7 @@ from probewise.store.repeats import Identity, Novelty
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
-from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX, Problem
+from probewise.terms.problem import Problem
 
 
 class _Found(NamedTuple):
@@ -154,8 +154,7 @@ def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted |
     try:
         news = without_known_patient(message, problem, sent_before)
     except InputError as error:
-        of_patient = {problem.attribute_coded(code) for code in (PATIENT_AGE, PATIENT_SEX)}
-        unread = tuple(name for name in message.attributes(problem) if name not in of_patient)
+        unread = (str(error.field),)  # which leaves the case without a label, until a person acts
         return Handled(incoming, message, Destination.of(case), errors=(error,), unread=unread)
     parts, skipped = news.completed(problem, sent_before).parts(problem)
     usable: list[_Usable] = []

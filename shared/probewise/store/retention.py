@@ -17,6 +17,7 @@ _OLDEST = """
 _RESPONSES = text(_OLDEST.format("idempotency", "key", "created_at"))
 _REPEATS = text(_OLDEST.format("seen", "key", "created_at"))
 _RESOLVED = text(_OLDEST.format("held", "id", "resolved_at"))
+_OUTSIDE_ORDERS = text(_OLDEST.format("outside_orders", "ctid", "created_at"))
 _DELIVERIES = text("""
     WITH piece AS (
         SELECT position FROM deliveries WHERE position > :after ORDER BY position LIMIT :most
@@ -91,6 +92,10 @@ def prune_repeats(connection: Connection, before: datetime, after: int) -> int |
 
 def prune_resolved(connection: Connection, before: datetime, after: int) -> int | None:
     return _delete_oldest(connection, _RESOLVED, before, after)
+
+
+def prune_outside_orders(connection: Connection, before: datetime, after: int) -> int | None:
+    return _delete_oldest(connection, _OUTSIDE_ORDERS, before, after)
 
 
 def prune_deliveries(connection: Connection, before: datetime, after: int) -> int | None:

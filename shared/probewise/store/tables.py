@@ -213,6 +213,15 @@ first_units = Table(
     "first_units", metadata, _key("problem", Text), _key("attribute", Text), _required("unit", Text)
 )
 
+outside_orders = Table(
+    "outside_orders",
+    metadata,
+    _key("reference", Text),
+    _key("problem", Text),
+    _key("test", Text),
+    _now("created_at"),
+)
+
 idempotency = Table(
     "idempotency",
     metadata,

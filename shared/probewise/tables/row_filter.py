@@ -58,11 +58,12 @@ class Where(NamedTuple):
             return number_and_side(plain_number(written, marks_in_use(decimal, []), delimiter))
 
         if self.sign not in _ORDERS:
-            values = [each.strip().strip("'\"") for each in self.value.split("|")]
-            is_among = folded(text) in map(folded, values)
-            if not is_among and _is_quantity(text) and (numbers := [*filter(_is_quantity, values)]):
-                own = number(text) if isinstance(cell, str) else number_and_side(cell)
-                is_among = own in (number_and_side(each.replace(",", ".")) for each in numbers)
+            values = [each.strip() for each in self.value.split("|")]
+            is_among = folded(text) in (folded(each.strip("'\"")) for each in values)
+            numbers = {float(each.replace(",", ".")) for each in values if _is_quantity(each)}
+            may_mean = map(float, readings(text).values() if _is_quantity(text) else ())
+            if not (is_among or numbers.isdisjoint(may_mean)):
+                is_among = (number(text)[0] if isinstance(cell, str) else cell) in numbers
             return is_among != (self.sign == "!=")
         if _ISO_DATE.fullmatch(self.value) and (day := _ISO_DATE.match(text)):
             return _ORDERS[self.sign](day[0], self.value)

@@ -16,7 +16,7 @@ from probewise.intake import capacity
 from probewise.intake.messages import Opening
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
-from probewise.store import cases, events, inbox
+from probewise.store import cases, events, inbox, outside_orders
 from probewise.store.access import Caller
 from probewise.store.ids import digest
 from probewise.store.inbox import NewInput
@@ -102,6 +102,18 @@ def holding_references(work: UnitOfWork, references: Collection[str]) -> list[Ca
     return [case for case in found if work.caller.scope.allows(case.problem)]
 
 
+def holder_of(work: UnitOfWork, problem: str, reference: str) -> StoredCase | None:
+    found = holding_references(work, [reference])
+    return next((work.case(case.id) for case in found if case.problem == problem), None)
+
+
+def is_or_will_be_cancelled(work: UnitOfWork, stored: StoredCase) -> bool:
+    case, waiting = stored.case, list[inputs.Input]()
+    if stored.deciding:
+        [(case, waiting)] = cases.states_and_inputs(work.connection, [case.id])
+    return is_cancelled(case, waiting)
+
+
 def all_matching(begin: BeginWork, wanted: CaseSearch) -> Iterator[Case]:
     """Yield every case that matches, newest first.
 
@@ -172,10 +184,24 @@ def contradiction(case: Case, outcome: str) -> str | None:
     return None
 
 
-def cancel_outside_order(work: UnitOfWork, stored: StoredCase, test: str) -> None:
-    """Tell a case that a test which someone else has ordered will not come."""
-    if test in terms_of(work, stored).tests:
-        _queue_if_there_is_room(work, stored, inputs.OutsideOrder(tests=[test], is_cancelled=True))
+def note_outside_order(
+    work: UnitOfWork, problem: str, reference: str, test: str, *, is_cancelled: bool
+) -> bool:
+    """Note that someone else has ordered a test for a sample, or has cancelled it.
+
+    The sample's case is told, also one that opens later. Returns whether an earlier order is ended.
+    """
+    key, order = (
+        (problem, reference, test),
+        inputs.OutsideOrder(tests=[test], is_cancelled=is_cancelled),
+    )
+    stored = holder_of(work, problem, reference)
+    if stored and test in terms_of(work, stored).tests:
+        _queue_if_there_is_room(work, stored, order)
+    if is_cancelled:
+        return outside_orders.remove(work.connection, *key)
+    outside_orders.add(work.connection, *key)
+    return False
 
 
 def retry(work: UnitOfWork, case_id: str) -> StoredCase:
@@ -190,10 +216,7 @@ def retry(work: UnitOfWork, case_id: str) -> StoredCase:
 
 def _not_cancelled(work: UnitOfWork, case_id: str) -> StoredCase:
     stored = work.case(case_id)
-    case, waiting = stored.case, list[inputs.Input]()
-    if stored.deciding:
-        [(case, waiting)] = cases.states_and_inputs(work.connection, [case.id])
-    if is_cancelled(case, waiting):
+    if is_or_will_be_cancelled(work, stored):
         raise ConflictError("the case is cancelled")
     return stored
 

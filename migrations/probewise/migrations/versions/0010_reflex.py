@@ -1,4 +1,4 @@
-"""Note until when a case waits for values that come without an order."""
+"""Note how long a case waits for values without an order, and what others have ordered."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,4 +11,13 @@ def upgrade() -> None:
     op.add_column("cases", sa.Column("waits_until", sa.DateTime(timezone=True)))
     op.create_index(
         "cases_due", "cases", ["waits_until"], postgresql_where=sa.text("waits_until IS NOT NULL")
+    )
+    op.create_table(
+        "outside_orders",
+        sa.Column("reference", sa.Text, primary_key=True),
+        sa.Column("problem", sa.Text, primary_key=True),
+        sa.Column("test", sa.Text, primary_key=True),
+        sa.Column(
+            "created_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now()
+        ),
     )

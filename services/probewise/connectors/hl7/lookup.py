@@ -19,8 +19,16 @@ _MOST_ORDERS = 1000
 class Lookup:
     """The look-ups for one message. `problem` is the one that the transport names, if any."""
 
-    def __init__(self, work: UnitOfWork, problem: str | None, *, is_unfiltered: bool) -> None:
+    def __init__(
+        self,
+        work: UnitOfWork,
+        problem: str | None,
+        groups: Sequence[OrderGroup],
+        *,
+        is_unfiltered: bool,
+    ) -> None:
         self._work, self._problem, self._is_unfiltered = work, problem, is_unfiltered
+        self._groups = groups
 
     @cached_property
     def terms(self) -> dict[ModelRow, Problem]:
@@ -95,16 +103,18 @@ class Lookup:
             if (terms := self.terms_in_force(problem)).is_reflex and test in terms.tests
         ]
 
-    def reference(
-        self, group: OrderGroup, problem: str, groups: Sequence[OrderGroup]
-    ) -> str | None:
-        match_by = self.terms_in_force(problem).match_by
-        # A message often names its one specimen only after its last order.
-        specimens = {each.specimen_names[0] for each in groups if each.specimen_names}
-        specimen = group.specimen_names or (list(specimens) if len(specimens) == 1 else [])
-        names = specimen * ("specimen" in match_by) + group.order_numbers * ("order" in match_by)
-        return next(iter(names), None)
+    def reference(self, group: OrderGroup, problem: str) -> str | None:
+        return next(iter(self.names(group, problem)), None)
 
-    def holders(self, problem: str, reference: str) -> list[StoredCase]:
-        found = cases.holding_references(self._work, [reference])
-        return [cases.get_case(self._work, case.id) for case in found if case.problem == problem]
+    def names(self, group: OrderGroup, problem: str) -> list[str]:
+        """List the names by which a problem may know the group's sample, the likeliest first."""
+        match_by = self.terms_in_force(problem).match_by
+        # A message often names a patient's one specimen only after the last order.
+        own = [each for each in self._groups if each.pid is group.pid and each.specimen_names]
+        specimens = {each.specimen_names[0] for each in own}
+        specimen = group.specimen_names or (list(specimens) if len(specimens) == 1 else [])
+        return specimen * ("specimen" in match_by) + group.order_numbers * ("order" in match_by)
+
+    def holder(self, group: OrderGroup, problem: str) -> StoredCase | None:
+        """Find the case that has the group's reference."""
+        return cases.holder_of(self._work, problem, self.reference(group, problem) or "")

@@ -17,6 +17,7 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import cases, orders
 from probewise.wording import quoted
 
+OTHER_PATIENT = Note("passed over a patient whose age or sex the problem does not allow")
 _CANCELLED = "The lab system has cancelled its order."
 
 
@@ -26,27 +27,29 @@ class Ordering:
     `problem` is the one that the transport names, if any.
     """
 
-    def __init__(self, work: UnitOfWork, problem: str | None, *, is_unfiltered: bool) -> None:
+    def __init__(
+        self,
+        work: UnitOfWork,
+        problem: str | None,
+        groups: Sequence[OrderGroup],
+        *,
+        is_unfiltered: bool,
+    ) -> None:
         self._work, self._is_unfiltered = work, is_unfiltered
-        self._lookup = Lookup(work, problem, is_unfiltered=is_unfiltered)
+        self._lookup = Lookup(work, problem, groups, is_unfiltered=is_unfiltered)
         self.reflex = ReflexOrders(work, self._lookup)
         self.has_acted = False
 
-    def open_case(self, group: OrderGroup, number: int, groups: Sequence[OrderGroup]) -> list[Note]:
+    def open_case(self, group: OrderGroup, number: int) -> list[Note]:
         """Open the case that a new order asks for. The orders of one sample share its case."""
         if self._lookup.our_order_ids(group):
             return [Note("passed over an order of our own")]
         problem = self._lookup.problem_ordered(group)
-        self.has_acted |= any(self._lookup.reflex_tests(group))  # it is noted as an outside order
-        if problem is None and (self._is_unfiltered or any(self._lookup.reflex_tests(group))):
-            return []
-        if problem is None and self._lookup.stated_problem:
-            return [Note("passed over an order that is not in the problem's opened_by")]
         if problem is None:
-            return [
-                Note("name the problem in OBR-4, or in PROBEWISE_MLLP_PROBLEM or ?problem=", "103")
-            ]
-        reference = self._lookup.reference(group, problem, groups)
+            return self._why_no_case(group)
+        if self.reflex.excludes(group, problem):
+            return [OTHER_PATIENT]
+        reference = self._lookup.reference(group, problem)
         if reference is None:
             return [Note("the order has no name that the problem's match_by allows", "101")]
         # They are sent twice: to wait for the case, and so count before its first decision; and
@@ -54,21 +57,30 @@ class Ordering:
         details = [
             replace(each, reference=reference, names={}) for each in group.as_details(number)
         ]
-        holders = self._lookup.holders(problem, reference)
-        if not holders:
+        holder = self._lookup.holder(group, problem)
+        if not holder:
             deliver(self._work, details, problem)
         self.has_acted = True
-        joins = holders and self._joins(holders[0], group)
+        joins = holder and self._joins(holder, group)
         if not joins and (notes := self._open(group, problem, reference)):
             return notes
         return notes_on(deliver(self._work, details, problem))
 
-    def open_for_results(self, group: OrderGroup, groups: Sequence[OrderGroup]) -> list[Note]:
-        """Open the case of results whose order is in a problem's `opened_by`, unless it has one."""
+    def open_for_results(self, group: OrderGroup) -> list[Note]:
+        """Open the case of results whose order is in a problem's `opened_by`, unless it has one.
+
+        A case that was cancelled before any of these results came does not count.
+        """
         problem = self._lookup.problem_opened_by(group)
-        reference = problem and self._lookup.reference(group, problem, groups)
-        if not (problem and reference) or self._lookup.holders(problem, reference):
+        reference = problem and self._lookup.reference(group, problem)
+        if not (problem and reference) or self.reflex.excludes(group, problem):
             return []
+        if holder := self._lookup.holder(group, problem):
+            terms = cases.terms_of(self._work, holder)
+            sent = {each.attribute(terms) for each in group.as_results(0).observations}
+            is_news = sent.isdisjoint(holder.case.attempts)
+            if not (is_news and cases.is_or_will_be_cancelled(self._work, holder)):
+                return []
         return self._open(group, problem, reference)
 
     def close(self, group: OrderGroup, number: int) -> tuple[list[Group], list[Note]]:
@@ -76,28 +88,32 @@ class Ordering:
 
         An order that is not open is left alone: a result would have it charged.
         """
-        ids = self._lookup.our_order_ids(group)
+        ids, notes = self._lookup.our_order_ids(group), []
         if not ids and (problem := self._lookup.problem_named(group)):
             return [], self._cancel_case(group, problem)
         if not ids and (problem := self._lookup.problem_opened_by(group)):
-            return [], self._cancel_opening_order(group, problem)
+            notes = self._cancel_opening_order(group, problem)
         if not (ids or any(self._lookup.tests_coded(group))):
-            return [], []
-        found = self._lookup.orders_named(group)
-        if not (ids or found) and self.reflex.cancel_outside_order(group, number):
+            return [], notes
+        found = [
+            order
+            for order in self._lookup.orders_named(group)
+            if ids or not self.reflex.is_outside_order(group, order.problem, order.test)
+        ]
+        if not (ids or found) and self._lookup.reflex_tests(group):
             self.has_acted = True
-            return [], []
+            return [], notes
         if ids and not found:
             return [], [Note(f"there is no order {quoted(group.order_numbers[0])}", "204")]
         lacking = [n for p in orders.progress_of(self._work, found) if p.is_open for n in p.missing]
         if not lacking:
-            return [], [Note("the cancelled order is not open")]
+            return [], [*notes, Note("the cancelled order is not open")]
         blanks = [
             Observation(codes=[name], status="unobtainable") for name in dict.fromkeys(lacking)
         ]
         results = group.as_results(number)
         identity = [*results.identity, "cancelled"]
-        return [replace(results, observations=blanks, doubts={}, identity=identity)], []
+        return [replace(results, observations=blanks, doubts={}, identity=identity)], notes
 
     def take_refusal(self, group: OrderGroup, reason: str) -> list[Note]:
         """End the order of ours that the lab will not run, without a charge."""
@@ -123,6 +139,17 @@ class Ordering:
         receipt = cases.open_or_hold(self._work, problem, reference, identity)
         return list(map(Note.of, receipt.errors))
 
+    def _why_no_case(self, group: OrderGroup) -> list[Note]:
+        """Answer a new order that opens no problem's case."""
+        tests = set(self._lookup.tests_coded(group))
+        is_outside_order = bool(tests) and tests == set(self._lookup.reflex_tests(group))
+        self.has_acted |= is_outside_order
+        if is_outside_order or self._is_unfiltered:
+            return []
+        if self._lookup.stated_problem:
+            return [Note("passed over an order that is not in the problem's opened_by")]
+        return [Note("name the problem in OBR-4, or in PROBEWISE_MLLP_PROBLEM or ?problem=", "103")]
+
     def _joins(self, holder: StoredCase, group: OrderGroup) -> bool:
         """Tell whether a new order belongs to the case that its sample has, and opens no other.
 
@@ -130,9 +157,11 @@ class Ordering:
         after its results. But long afterwards, an order that opens cases is for another sample.
         """
         case, terms = holder.case, self._lookup.terms_in_force(holder.case.problem)
+        if cases.is_or_will_be_cancelled(self._work, holder):
+            return False
         if case.status in ("deciding", "waiting"):
             return True
-        if not terms.is_reflex or case.status == "cancelled" or self._lookup.problem_named(group):
+        if not terms.is_reflex or self._lookup.problem_named(group):
             return False
         age = datetime.now(UTC) - datetime.fromisoformat(case.opened_at)
         return any(self._lookup.reflex_tests(group)) or age.total_seconds() < terms.known_deadline
@@ -142,23 +171,22 @@ class Ordering:
 
         Whoever may open such a case may cancel it, until it has ordered a test or had a label.
         """
-        reference = self._lookup.reference(group, problem, [group])
-        holders = self._lookup.holders(problem, reference or "")
-        if not holders or (case := holders[0].case).basis == "measured":
+        holder = self._lookup.holder(group, problem)
+        if not holder or holder.case.basis == "measured":
             return [Note("the cancelled order has no case that rests on it")]
-        return self._cancel_case(group, problem, is_unused=not (case.orders or case.finished_at))
+        is_unused = not (holder.case.orders or holder.case.finished_at)
+        return self._cancel_case(group, problem, is_unused=is_unused)
 
     def _cancel_case(
         self, group: OrderGroup, problem: str, *, is_unused: bool = False
     ) -> list[Note]:
-        holders = self._lookup.holders(
-            problem, self._lookup.reference(group, problem, [group]) or ""
-        )
-        if not holders:
+        if not (holder := self._lookup.holder(group, problem)):
             return [Note("no case was opened for this order", "204")]
+        if mix_up := self.reflex.mix_up(group, problem):
+            return mix_up
         if not (is_unused or self._work.caller.may_cancel_cases):
             return [Note("cancelling a case needs a key with the role operator", "207")]
         self.has_acted = True
         with suppress(ConflictError):  # it is cancelled already
-            cases.cancel(self._work, holders[0].case.id, _CANCELLED)
+            cases.cancel(self._work, holder.case.id, _CANCELLED)
         return []

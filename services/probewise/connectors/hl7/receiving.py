@@ -6,7 +6,7 @@ from typing import NamedTuple
 from probewise.connectors.delivery import Group, GroupReceipt, deliver
 from probewise.connectors.hl7.acknowledgements import Note, Verdict, notes_on
 from probewise.connectors.hl7.batches import Body, Lines
-from probewise.connectors.hl7.orders import Ordering
+from probewise.connectors.hl7.orders import OTHER_PATIENT, Ordering
 from probewise.connectors.hl7.refusals import order_acknowledged, refusal_by_code, refusal_in
 from probewise.connectors.hl7.structure import OrderGroup, Structure, order_groups, structure_of
 from probewise.connectors.hl7.syntax import Segment, UnreadableError, header_of, segments_of
@@ -92,8 +92,12 @@ def _tells_of_progress(group: OrderGroup) -> bool:
     return group.control in _PROGRESS[0] or group.result_status in _PROGRESS[1]
 
 
-def _is_under_way(group: OrderGroup) -> bool:
-    return _tells_of_progress(group) and not group.has_results
+def _is_about_an_order(group: OrderGroup, places_orders: bool) -> bool:
+    """Tell whether a group places an order, cancels one, or says that one is under way."""
+    is_news = group.is_cancelled or _tells_of_progress(group)
+    return (
+        (is_news or group.control == "NW") if places_orders else is_news and not group.has_results
+    )
 
 
 def _take_answer(
@@ -104,7 +108,7 @@ def _take_answer(
     refused = [(group, why) for group in message.groups if (why := refusal_in(group))]
     if not (by_code or refused):
         return []
-    ordering = Ordering(work, problem, is_unfiltered=is_unfiltered)
+    ordering = Ordering(work, problem, message.groups, is_unfiltered=is_unfiltered)
     if by_code and not refused:
         refused = [(group, by_code) for group in message.groups if group.control != "OK"]
     notes = [note for group, why in refused for note in ordering.take_refusal(group, why)]
@@ -119,7 +123,7 @@ def _take_answer(
 def _take(
     work: UnitOfWork, message: _Message, problem: str | None, *, is_unfiltered: bool
 ) -> list[Note]:
-    ordering = Ordering(work, problem, is_unfiltered=is_unfiltered)
+    ordering = Ordering(work, problem, message.groups, is_unfiltered=is_unfiltered)
     places_orders = message.structure.places_orders
     notes: list[Note] = []
     results: list[Group] = []
@@ -127,14 +131,13 @@ def _take(
     for number, group in enumerate(message.groups):
         if mark := group.mark_of_control:
             notes.append(Note(f"passed over a control or a calibrator ({mark})"))
-        elif ordering.reflex.is_for_other_patients(group, message.groups):
-            notes.append(Note("passed over a patient whose age or sex the problem does not allow"))
+        elif ordering.reflex.is_for_other_patients(group):
+            notes.append(OTHER_PATIENT)
         else:
             taken.append((number, group))
-    for number, group in taken:  # first, so that no result makes a case order the same test
-        is_new = places_orders and group.control == "NW"
-        if not group.is_cancelled and (is_new or _is_under_way(group)):
-            notes += ordering.reflex.note_outside_order(group, number, message.groups)
+    # These go first, so that no result of the message makes a case order the same test.
+    about_orders = [group for _, group in taken if _is_about_an_order(group, places_orders)]
+    notes += ordering.reflex.note_outside_orders(about_orders)
     for number, group in taken:
         if group.control == "UA" and not group.has_results:
             notes += ordering.take_refusal(group, str(refusal_in(group)))
@@ -142,11 +145,11 @@ def _take(
             closing, remarks = ordering.close(group, number)
             results, notes = results + closing, notes + remarks
         elif places_orders and group.control == "NW":
-            notes += ordering.open_case(group, number, message.groups)
+            notes += ordering.open_case(group, number)
         elif places_orders and not _tells_of_progress(group):
             notes += ordering.refuse_control(group)
         elif group.has_results and not places_orders:
-            notes += ordering.open_for_results(group, message.groups)
+            notes += ordering.open_for_results(group)
             results.append(group.as_results(len(results)))
         elif _says_something(group):
             notes.append(Note("passed over an order without a result"))

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from probewise.cases.events import ResultStatus
-from probewise.connectors.delivery import Group, deliver
 from probewise.connectors.hl7.acknowledgements import Note
 from probewise.connectors.hl7.lookup import Lookup
 from probewise.connectors.hl7.structure import OrderGroup
-from probewise.intake.coded import Observation
-from probewise.intake.patients import is_excluded
+from probewise.errors import InputError
+from probewise.intake.patients import is_excluded, refuse_another_patient
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import cases
 
@@ -18,68 +16,68 @@ class ReflexOrders:
 
     def __init__(self, work: UnitOfWork, lookup: Lookup) -> None:
         self._work, self._lookup = work, lookup
+        self._noted: set[tuple[str, str | None, str]] = set()  # problem, reference and test
 
-    def note_outside_order(
-        self, group: OrderGroup, number: int, groups: Sequence[OrderGroup]
-    ) -> list[Note]:
-        """Tell a reflex case, also one that opens later, that someone else has ordered a test."""
-        if self._lookup.our_order_ids(group):
-            return []
-        return [
-            note
-            for problem, test in self._lookup.reflex_tests(group)
-            if (reference := self._lookup.reference(group, problem, groups))
-            for note in self._send_status(group, number, problem, test, reference, "preliminary")
-        ]
+    def note_outside_orders(self, groups: Sequence[OrderGroup]) -> list[Note]:
+        """Note the tests that someone else has ordered or cancelled. The last word on each counts.
 
-    def cancel_outside_order(self, group: OrderGroup, number: int) -> bool:
-        """Tell reflex cases that a test which someone else has ordered will not come, if any."""
-        for problem, test in self._lookup.reflex_tests(group):
-            reference = self._lookup.reference(group, problem, [group])
-            if holders := self._lookup.holders(problem, reference or ""):
-                cases.cancel_outside_order(self._work, holders[0], test)
-            elif reference:
-                self._send_status(group, number, problem, test, reference, "withdrawn")
-        return any(self._lookup.reflex_tests(group))
+        `groups` place an order, cancel one, or say that one is under way.
+        """
+        notes: list[Note] = []
+        are_cancelled: dict[tuple[str, str, str], bool] = {}
+        for group in groups:
+            for problem, test in self._lookup.reflex_tests(group):
+                reference = self._lookup.reference(group, problem)
+                if not reference or self._is_about_our_order(group, problem):
+                    continue
+                if mix_up := self.mix_up(group, problem):
+                    notes += mix_up
+                    self._noted.add((problem, reference, test))  # so that it ends no order of ours
+                    continue
+                are_cancelled[problem, reference, test] = group.is_cancelled
+        for key, is_cancelled in are_cancelled.items():
+            has_ended_one = cases.note_outside_order(self._work, *key, is_cancelled=is_cancelled)
+            if has_ended_one or not is_cancelled:
+                self._noted.add(key)
+        return notes
 
-    def is_for_other_patients(self, group: OrderGroup, groups: Sequence[OrderGroup]) -> bool:
-        """Tell whether a sample gets no case, because no problem allows its age or sex."""
-        if not any(terms.opened_by for terms in self._lookup.terms.values()):
+    def is_outside_order(self, group: OrderGroup, problem: str, test: str) -> bool:
+        """Tell whether a cancellation has been taken for that of someone else's order."""
+        return (problem, self._lookup.reference(group, problem), test) in self._noted
+
+    def mix_up(self, group: OrderGroup, problem: str) -> list[Note]:
+        """Say so if the group's patient is not the one of its sample's case."""
+        if holder := self._lookup.holder(group, problem):
+            terms = cases.terms_of(self._work, holder)
+            try:
+                refuse_another_patient(group.about_the_patient(), terms, holder.case.values.get)
+            except InputError as error:
+                return [Note.of(error)]
+        return []
+
+    def is_for_other_patients(self, group: OrderGroup) -> bool:
+        """Tell whether every problem that has a use for the group `excludes` it."""
+        lookup = self._lookup
+        if not any(terms.opened_by for terms in lookup.terms.values()):
             return False
-        sent, patient = group.as_results(0).observations, list(group.about_the_patient())
-        users = {
-            self._lookup.problem_ordered(group),
-            *(problem for problem, _ in self._lookup.tests_coded(group)),
-        }
-        for model, terms in self._lookup.terms.items():
-            if any(each.attribute(terms) for each in sent):
-                users.add(model.problem)
+        sent = group.as_results(0).observations
+        users = {problem for problem, _ in lookup.tests_coded(group)}
+        users |= {m.problem for m, t in lookup.terms.items() if any(o.attribute(t) for o in sent)}
+        users |= set(filter(None, [lookup.problem_ordered(group)]))
+        return bool(users) and all(self.excludes(group, problem) for problem in users)
 
-        def excludes(problem: str) -> bool:
-            terms = self._lookup.terms_in_force(problem)
-            if not (terms.opened_by and any(is_excluded(each, terms) for each in patient)):
-                return False
-            return not self._lookup.holders(
-                problem, self._lookup.reference(group, problem, groups) or ""
-            )
+    def excludes(self, group: OrderGroup, problem: str) -> bool:
+        """Tell whether a sample has no case, and gets none because of its patient's age or sex."""
+        terms = self._lookup.terms_in_force(problem)
+        is_allowed = not any(is_excluded(each, terms) for each in group.about_the_patient())
+        if is_allowed or not terms.opened_by or self._lookup.our_order_ids(group):
+            return False
+        found = cases.holding_references(self._work, self._lookup.names(group, problem))
+        return all(case.problem != problem for case in found)
 
-        return any(users) and all(map(excludes, filter(None, users)))
-
-    def _send_status(
-        self,
-        group: OrderGroup,
-        number: int,
-        problem: str,
-        test: str,
-        reference: str,
-        status: ResultStatus,
-    ) -> list[Note]:
-        """Send a test's status as results without values, which can wait for their case."""
-        attributes = self._lookup.terms_in_force(problem).tests[test].attributes
-        statuses = Group(
-            observations=[Observation(codes=[name], status=status) for name in attributes],
-            reference=reference,
-            identity=(*group.identity, f"{number}.{status}"),
-        )
-        (receipt,) = deliver(self._work, [statuses], problem)
-        return list(map(Note.of, receipt.errors))
+    def _is_about_our_order(self, group: OrderGroup, problem: str) -> bool:
+        """Tell whether it has the id of our order, or tells how a test that we ordered gets on."""
+        if self._lookup.our_order_ids(group):
+            return True
+        is_progress = not (group.is_cancelled or group.control == "NW")
+        return is_progress and any(o.problem == problem for o in self._lookup.orders_named(group))
