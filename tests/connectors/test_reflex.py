@@ -5,8 +5,11 @@ from itertools import product
 import pytest
 
 from probewise.connectors.hl7.outgoing import Route, label_message
+from probewise.connectors.patients import sex_observation
 from probewise.errors import InputError
+from probewise.intake.patients import is_excluded
 from probewise.station import Station
+from probewise.terms.problem import Problem
 from tests.connectors import hl7
 from tests.connectors.conftest import stored_text
 from tests.support import reflex
@@ -241,3 +244,10 @@ def test_an_hl7_label_says_that_it_is_predicted(service, iron):
     (announced,) = until(lambda: service.stream("probewise.label", case))
     message = hl7.valid(label_message(announced, Route("P")))
     assert (message["OBX.F5"], message["OBX.F17.R1.C2"]) == ("replete", "predicted, not measured")
+
+
+@pytest.mark.parametrize(("codes", "excluded"), [({}, []), ({"F": "Frau"}, ["M"])])
+def test_categories_without_a_mapping_exclude_no_sex(codes, excluded):
+    sex = {"codes": ["patient.sex"], "categories": ["Frau"], "category_codes": codes}
+    problem = Problem(attributes={"sex": sex | {"kind": "category"}})
+    assert [each for each in "FM" if is_excluded(sex_observation(each, ""), problem)] == excluded

@@ -11,6 +11,10 @@ from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX, Problem
 from probewise.terms.values import Value, number_and_side
 
 _BIRTHDAY = 1  # years by which two messages about one sample may differ
+_USUAL_SEXES = [
+    Observation(codes=[PATIENT_SEX], value=letter, synonyms=[word])
+    for letter, word in (("F", "female"), ("M", "male"))
+]
 
 
 def without_known_patient(
@@ -49,11 +53,16 @@ def refuse_another_patient(
 
 
 def is_excluded(observation: Observation, problem: Problem) -> bool:
-    """Tell whether an age or a sex is one that the problem does not allow."""
+    """Tell whether an age or a sex is one that the problem does not allow.
+
+    A problem that can read no sex, or no age, lacks a mapping. That must show, and excludes nobody.
+    """
     name = observation.attribute(problem)
-    return bool(
-        name and observation.value is not None and _read(observation, problem, name) is None
-    )
+    if not name or observation.value is None or _read(observation, problem, name) is not None:
+        return False
+    if observation.first_code == PATIENT_AGE:
+        return problem.attributes[name].range is not None
+    return any(_read(each, problem, name) is not None for each in _USUAL_SEXES)
 
 
 def _contradicts(observation: Observation, known: Value, problem: Problem, name: str) -> bool:
