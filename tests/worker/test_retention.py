@@ -60,10 +60,10 @@ def test_each_kind_goes_in_its_time_and_what_is_still_needed_stays(service, prob
     assert (count(service, "feed"), count(service, "deliveries")) == (last, 3)
 
     let_pass(service, 100, {"retention": "began_at"})
-    until(lambda: count(service, "feed") < last)
+    kept_in_feed = 1 + 4 + 1  # the pending delivery's, open orders, the last
+    until(lambda: (count(service, "feed"), count(service, "idempotency")) == (kept_in_feed, 0))
     assert service.sql("SELECT position FROM deliveries") == [(3,)]
-    assert count(service, "feed") == 1 + 4 + 1  # the pending delivery's, open orders, the last
-    assert (count(service, "idempotency"), count(service, "seen")) == (0, 3)
+    assert count(service, "seen") == 3
     missed = service.http.get("/v1/events", params={"after": cursors[2]})
     assert (missed.status_code, missed.json()["resume_after"]) == (409, int(cursors[last - 1]))
     kept = [("probewise.receipt", waiting["id"])]
