@@ -64,14 +64,14 @@ def deliver(work: UnitOfWork, groups: Sequence[Group], problem: str | None) -> l
     enforce("max_batch_results", len(groups), "groups of results in one message")
     terms = problems.terms_of_every_model(work, problem).values()
     harmless = work.settings.harmless_parts
-    groups = [with_full_order_ids(work, group.with_doubts_applied(harmless)) for group in groups]
+    groups = [_with_full_order_ids(work, group.with_doubts_applied(harmless)) for group in groups]
     translated = [_translate(group, problem, terms, work.caller.actor) for group in groups]
     messages = [message for message, _ in translated if message]
     receipts = iter(results.post_coded_results(work, messages))
     return [_with(next(receipts), own) if message else own for message, own in translated]
 
 
-def with_full_order_ids(work: UnitOfWork, group: Group) -> Group:
+def _with_full_order_ids(work: UnitOfWork, group: Group) -> Group:
     names = {
         kind: [orders.full_id(work, name) for name in each] for kind, each in group.names.items()
     }

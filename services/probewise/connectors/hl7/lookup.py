@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from probewise.connectors.delivery import with_full_order_ids
 from probewise.connectors.hl7.structure import OrderGroup
 from probewise.intake.coded import Observation
 from probewise.store.ids import split_order_id
@@ -27,22 +26,26 @@ class Lookup:
         *,
         is_unfiltered: bool,
     ) -> None:
-        self._work, self._problem, self._is_unfiltered = work, problem, is_unfiltered
-        self._groups = groups
+        self.problem, self.is_unfiltered = problem, is_unfiltered
+        self._work, self._groups = work, groups
+        self._in_force: dict[str, Problem] = {}
 
     @cached_property
     def terms(self) -> dict[ModelRow, Problem]:
-        return problems.terms_of_every_model(self._work, self._problem)
+        return problems.terms_of_every_model(self._work, self.problem)
 
     @property
     def stated_problem(self) -> str | None:
-        return self._problem or self._work.caller.scope.sole_problem
+        return self.problem or self._work.caller.scope.sole_problem
 
     def terms_in_force(self, problem: str) -> Problem:
-        return self._work.terms(problem, self._work.problem(problem).revision)
+        if problem not in self._in_force:
+            revision = self._work.problem(problem).revision
+            self._in_force[problem] = self._work.terms(problem, revision)
+        return self._in_force[problem]
 
     def our_order_ids(self, group: OrderGroup) -> list[str]:
-        names = with_full_order_ids(self._work, group.as_results(0)).names["order"]
+        names = (orders.full_id(self._work, name) for name in group.order_numbers)
         return [name for name in names if split_order_id(name)]
 
     def orders_named(self, group: OrderGroup) -> list[OrderRow]:
@@ -68,7 +71,7 @@ class Lookup:
         problem has `opened_by`, no other test opens its case.
         """
         stated = self.stated_problem
-        is_for_it = not self._is_unfiltered or any(self.tests_coded(group))
+        is_for_it = not self.is_unfiltered or any(self.tests_coded(group))
         is_for_it &= not any(
             m.active and m.problem == stated and t.opened_by for m, t in self.terms.items()
         )

@@ -1,6 +1,5 @@
 """What a lab system's orders do here: a new one opens a case, and a cancelled one ends an order."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -22,22 +21,11 @@ _CANCELLED = "The lab system has cancelled its order."
 
 
 class Ordering:
-    """The handling of the orders in one message.
+    """The handling of the orders in one message."""
 
-    `problem` is the one that the transport names, if any.
-    """
-
-    def __init__(
-        self,
-        work: UnitOfWork,
-        problem: str | None,
-        groups: Sequence[OrderGroup],
-        *,
-        is_unfiltered: bool,
-    ) -> None:
-        self._work, self._is_unfiltered = work, is_unfiltered
-        self._lookup = Lookup(work, problem, groups, is_unfiltered=is_unfiltered)
-        self.reflex = ReflexOrders(work, self._lookup)
+    def __init__(self, work: UnitOfWork, lookup: Lookup) -> None:
+        self._work, self._lookup = work, lookup
+        self.reflex = ReflexOrders(work, lookup)
         self.has_acted = False
 
     def open_case(self, group: OrderGroup, number: int) -> list[Note]:
@@ -90,7 +78,7 @@ class Ordering:
         """
         ids, notes = self._lookup.our_order_ids(group), []
         if not ids and (problem := self._lookup.problem_named(group)):
-            return [], self._cancel_case(group, problem)
+            return [], self._cancel_case(group, self._lookup.holder(group, problem))
         if not ids and (problem := self._lookup.problem_opened_by(group)):
             notes = self._cancel_opening_order(group, problem)
         if not (ids or any(self._lookup.tests_coded(group))):
@@ -119,7 +107,7 @@ class Ordering:
         """End the order of ours that the lab will not run, without a charge."""
         found = self._lookup.orders_named(group)
         if not found:
-            is_ours = self._lookup.our_order_ids(group) or not self._is_unfiltered
+            is_ours = self._lookup.our_order_ids(group) or not self._lookup.is_unfiltered
             return [Note("the refused order is none of ours", "204")] if is_ours else []
         self.has_acted = True
         orders.refuse(self._work, found, reason)
@@ -129,7 +117,7 @@ class Ordering:
         """Refuse an ORC-1 that neither places nor cancels an order, or else pass it over."""
         is_ours = self._lookup.our_order_ids(group) or self._lookup.problem_ordered(group)
         lists_earlier_results = group.control in ("PR", "")
-        if lists_earlier_results or (self._is_unfiltered and not is_ours):
+        if lists_earlier_results or (self._lookup.is_unfiltered and not is_ours):
             return []
         why = f"ORC-1 is {quoted(group.control)}; only new and cancelled orders are taken"
         return [Note(why, "103")]
@@ -144,7 +132,7 @@ class Ordering:
         tests = set(self._lookup.tests_coded(group))
         is_outside_order = bool(tests) and tests == set(self._lookup.reflex_tests(group))
         self.has_acted |= is_outside_order
-        if is_outside_order or self._is_unfiltered:
+        if is_outside_order or self._lookup.is_unfiltered:
             return []
         if self._lookup.stated_problem:
             return [Note("passed over an order that is not in the problem's opened_by")]
@@ -175,14 +163,14 @@ class Ordering:
         if not holder or holder.case.basis == "measured":
             return [Note("the cancelled order has no case that rests on it")]
         is_unused = not (holder.case.orders or holder.case.finished_at)
-        return self._cancel_case(group, problem, is_unused=is_unused)
+        return self._cancel_case(group, holder, is_unused=is_unused)
 
     def _cancel_case(
-        self, group: OrderGroup, problem: str, *, is_unused: bool = False
+        self, group: OrderGroup, holder: StoredCase | None, *, is_unused: bool = False
     ) -> list[Note]:
-        if not (holder := self._lookup.holder(group, problem)):
+        if not holder:
             return [Note("no case was opened for this order", "204")]
-        if mix_up := self.reflex.mix_up(group, problem):
+        if mix_up := self.reflex.mix_up(group, holder):
             return mix_up
         if not (is_unused or self._work.caller.may_cancel_cases):
             return [Note("cancelling a case needs a key with the role operator", "207")]

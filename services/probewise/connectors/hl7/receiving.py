@@ -6,6 +6,7 @@ from typing import NamedTuple
 from probewise.connectors.delivery import Group, GroupReceipt, deliver
 from probewise.connectors.hl7.acknowledgements import Note, Verdict, notes_on
 from probewise.connectors.hl7.batches import Body, Lines
+from probewise.connectors.hl7.lookup import Lookup
 from probewise.connectors.hl7.orders import OTHER_PATIENT, Ordering
 from probewise.connectors.hl7.refusals import order_acknowledged, refusal_by_code, refusal_in
 from probewise.connectors.hl7.structure import OrderGroup, Structure, order_groups, structure_of
@@ -43,7 +44,8 @@ def take_body(
             verdicts.append(Verdict(header_of(lines), [Note.of(error)], is_rejected=True))
         else:
             take = _take_answer if message.structure.answers_orders else _take
-            notes = take(work, message, problem, is_unfiltered=is_unfiltered)
+            lookup = Lookup(work, problem, message.groups, is_unfiltered=is_unfiltered)
+            notes = take(work, message, lookup)
             verdicts.append(Verdict(message.segments[0], [*notes, *_remarks_on(message.segments)]))
     return verdicts
 
@@ -100,30 +102,26 @@ def _is_about_an_order(group: OrderGroup, places_orders: bool) -> bool:
     )
 
 
-def _take_answer(
-    work: UnitOfWork, message: _Message, problem: str | None, *, is_unfiltered: bool
-) -> list[Note]:
+def _take_answer(work: UnitOfWork, message: _Message, lookup: Lookup) -> list[Note]:
     """Take in an answer to our orders that comes as a message of its own."""
     by_code = refusal_by_code(message.segments)
     refused = [(group, why) for group in message.groups if (why := refusal_in(group))]
     if not (by_code or refused):
         return []
-    ordering = Ordering(work, problem, message.groups, is_unfiltered=is_unfiltered)
+    ordering = Ordering(work, lookup)
     if by_code and not refused:
         refused = [(group, by_code) for group in message.groups if group.control != "OK"]
     notes = [note for group, why in refused for note in ordering.take_refusal(group, why)]
     if ordering.has_acted:
         return notes
-    if order := order_acknowledged(work, message.segments, problem):
+    if order := order_acknowledged(work, message.segments, lookup.problem):
         orders.refuse(work, [order], refused[0][1] if refused else str(by_code))
         return []
     return notes or [Note("MSA-2 names no message with an open order")]
 
 
-def _take(
-    work: UnitOfWork, message: _Message, problem: str | None, *, is_unfiltered: bool
-) -> list[Note]:
-    ordering = Ordering(work, problem, message.groups, is_unfiltered=is_unfiltered)
+def _take(work: UnitOfWork, message: _Message, lookup: Lookup) -> list[Note]:
+    ordering = Ordering(work, lookup)
     places_orders = message.structure.places_orders
     notes: list[Note] = []
     results: list[Group] = []
@@ -153,10 +151,11 @@ def _take(
             results.append(group.as_results(len(results)))
         elif _says_something(group):
             notes.append(Note("passed over an order without a result"))
-    receipts = deliver(work, results, problem)
+    receipts = deliver(work, results, lookup.problem)
     is_any_used = bool(notes) or ordering.has_acted or any(map(_is_used, receipts))
     notes += notes_on(receipts)
-    return list(dict.fromkeys(notes if is_any_used or is_unfiltered else [_NOTHING_KNOWN, *notes]))
+    is_fine = is_any_used or lookup.is_unfiltered
+    return list(dict.fromkeys(notes if is_fine else [_NOTHING_KNOWN, *notes]))
 
 
 def _is_used(receipt: GroupReceipt) -> bool:

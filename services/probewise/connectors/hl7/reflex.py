@@ -7,7 +7,9 @@ from probewise.connectors.hl7.lookup import Lookup
 from probewise.connectors.hl7.structure import OrderGroup
 from probewise.errors import InputError
 from probewise.intake.patients import is_excluded, refuse_another_patient
+from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
 from probewise.usecases import cases
 
 
@@ -30,7 +32,7 @@ class ReflexOrders:
                 reference = self._lookup.reference(group, problem)
                 if not reference or self._is_about_our_order(group, problem):
                     continue
-                if mix_up := self.mix_up(group, problem):
+                if mix_up := self.mix_up(group, self._lookup.holder(group, problem)):
                     notes += mix_up
                     self._noted.add((problem, reference, test))  # so that it ends no order of ours
                     continue
@@ -45,9 +47,9 @@ class ReflexOrders:
         """Tell whether a cancellation has been taken for that of someone else's order."""
         return (problem, self._lookup.reference(group, problem), test) in self._noted
 
-    def mix_up(self, group: OrderGroup, problem: str) -> list[Note]:
+    def mix_up(self, group: OrderGroup, holder: StoredCase | None) -> list[Note]:
         """Say so if the group's patient is not the one of its sample's case."""
-        if holder := self._lookup.holder(group, problem):
+        if holder:
             terms = cases.terms_of(self._work, holder)
             try:
                 refuse_another_patient(group.about_the_patient(), terms, holder.case.values.get)
@@ -58,7 +60,7 @@ class ReflexOrders:
     def is_for_other_patients(self, group: OrderGroup) -> bool:
         """Tell whether every problem that has a use for the group `excludes` it."""
         lookup = self._lookup
-        if not any(terms.opened_by for terms in lookup.terms.values()):
+        if not any(_disallows(terms, group) for terms in lookup.terms.values()):
             return False
         sent = group.as_results(0).observations
         users = {problem for problem, _ in lookup.tests_coded(group)}
@@ -69,8 +71,7 @@ class ReflexOrders:
     def excludes(self, group: OrderGroup, problem: str) -> bool:
         """Tell whether a sample has no case, and gets none because of its patient's age or sex."""
         terms = self._lookup.terms_in_force(problem)
-        is_allowed = not any(is_excluded(each, terms) for each in group.about_the_patient())
-        if is_allowed or not terms.opened_by or self._lookup.our_order_ids(group):
+        if not _disallows(terms, group) or self._lookup.our_order_ids(group):
             return False
         found = cases.holding_references(self._work, self._lookup.names(group, problem))
         return all(case.problem != problem for case in found)
@@ -81,3 +82,8 @@ class ReflexOrders:
             return True
         is_progress = not (group.is_cancelled or group.control == "NW")
         return is_progress and any(o.problem == problem for o in self._lookup.orders_named(group))
+
+
+def _disallows(terms: Problem, group: OrderGroup) -> bool:
+    """Tell whether a problem has `opened_by`, and does not allow the patient's age or sex."""
+    return bool(terms.opened_by) and any(is_excluded(o, terms) for o in group.about_the_patient())
