@@ -16,6 +16,7 @@ class EarlierResults:
     def __init__(self, work: UnitOfWork) -> None:
         self._work = work
         self._in_batch: dict[str, list[inputs.Result]] = defaultdict(list)
+        self._stored: dict[str, list[AnyResult]] = {}
 
     def note(self, case_id: str, results: Iterable[inputs.Result]) -> None:
         self._in_batch[case_id] += results
@@ -36,6 +37,11 @@ class EarlierResults:
         return None
 
     def in_turn(self, case_id: str) -> list[AnyResult]:
+        if case_id not in self._stored:
+            self._stored[case_id] = self._read(case_id)
+        return [*self._stored[case_id], *self._in_batch[case_id]]
+
+    def _read(self, case_id: str) -> list[AnyResult]:
         connection = self._work.connection
         # The inbox is read first, so that an input which a worker takes meanwhile is not missed.
         waiting = [
@@ -43,4 +49,4 @@ class EarlierResults:
         ]
         history = events.history(connection, case_id, kinds=[ResultRecorded])
         results: list[AnyResult] = [e.data for e in history if isinstance(e.data, ResultRecorded)]
-        return [*results, *inputs.results_in(waiting), *self._in_batch[case_id]]
+        return [*results, *inputs.results_in(waiting)]

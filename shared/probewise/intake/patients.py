@@ -1,7 +1,6 @@
 """Compares a message's patient with its case's, since a difference shows a mix-up of samples."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
 
 from probewise.cases.results.attempts import AnyResult
 from probewise.errors import InputError
@@ -24,7 +23,6 @@ def without_known_patient(
     if not isinstance(message, CodedResults):
         return message
 
-    @cache
     def known(name: str | None) -> Value:
         earlier = sent_before(name) if name else None
         return earlier.value if earlier else None

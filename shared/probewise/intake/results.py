@@ -50,7 +50,6 @@ class _Usable(NamedTuple):
 class _Unusable(NamedTuple):
     part: Address
     error: ProbewiseError
-    attributes: Sequence[str]  # whose values it would change
 
 
 class _Converted(NamedTuple):
@@ -167,7 +166,7 @@ def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted |
             results = context.timelines.placed(case, problem, stated, before)
             context.first_units.admit(case.problem, problem, results)
         except InputError as error:
-            unusable.append(_Unusable(part, error, part.attributes(problem)))
+            unusable.append(_Unusable(part, error))
         else:
             usable.append(_Usable(part, results, part.identity(case, stated)))
     if unusable and incoming.held and message.is_applied_whole:
@@ -176,15 +175,15 @@ def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted |
             message,
             Destination.of(case),
             errors=tuple(each.error for each in unusable),
-            unread=_attributes_of(unusable),
+            unread=_attributes_of(unusable, problem),
             failed=message.failed,
         )
     earlier.note(case.id, (result for each in usable for result in each.results))
     return _Converted(incoming, message, case, usable, unusable, problem, tuple(skipped))
 
 
-def _attributes_of(unusable: Sequence[_Unusable]) -> tuple[str, ...]:
-    return tuple(name for each in unusable for name in each.attributes)
+def _attributes_of(unusable: Sequence[_Unusable], problem: Problem) -> tuple[str, ...]:
+    return tuple(name for each in unusable for name in each.part.attributes(problem))
 
 
 def _check_capacity(
@@ -220,11 +219,7 @@ def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Han
         elif novelty == "repeat":
             repeated += len(each.results)
         else:
-            part, attributes = (
-                each.part.without_derived_id(),
-                each.part.attributes(converted.problem),
-            )
-            unusable.append(_Unusable(part, repeats.id_conflict(), attributes))
+            unusable.append(_Unusable(each.part.without_derived_id(), repeats.id_conflict()))
     return Handled(
         converted.incoming,
         converted.message,
@@ -233,7 +228,7 @@ def _without_repeats(converted: _Converted, novelties: Iterator[Novelty]) -> Han
         repeats=repeated,
         skipped=converted.skipped,
         errors=tuple(each.error for each in unusable),
-        unread=_attributes_of(unusable),
+        unread=_attributes_of(unusable, converted.problem),
         failed=None if repeated else converted.message.failed,
         unusable_part=converted.message.body_of([each.part for each in unusable]),
     )

@@ -191,12 +191,10 @@ def note_outside_order(
 
     The sample's case is told, also one that opens later. Returns whether an earlier order is ended.
     """
-    key, order = (
-        (problem, reference, test),
-        inputs.OutsideOrder(tests=[test], is_cancelled=is_cancelled),
-    )
+    key = problem, reference, test
     stored = holder_of(work, problem, reference)
     if stored and test in terms_of(work, stored).tests:
+        order = inputs.OutsideOrder(tests=[test], is_cancelled=is_cancelled)
         _queue_if_there_is_room(work, stored, order)
     if is_cancelled:
         return outside_orders.remove(work.connection, *key)
