@@ -143,8 +143,6 @@ def _size(subgroup: dict[str, Any]) -> list[str]:
 
 def _say_terms(client: Client, problem: str) -> int:
     """Print the terms in force, and return the active version."""
-    from probewise.terms.problem import Problem
-
     found = client.request("GET", problem_path(problem))
     terms, version = found["definition"], int(found["model_version"])
     say(f"{problem}: model version {version}, revision {found['revision']}", "bold")
@@ -152,7 +150,7 @@ def _say_terms(client: Client, problem: str) -> int:
     rows = [[name, states.get(name, ""), test["price"]] for name, test in terms["tests"].items()]
     rows += ([name, "a shared fee", amount] for name, amount in terms.get("fees", {}).items())
     say_table(["Test", "", "Price"], rows, numbers_from=2)
-    say(f"Fully tested share: {percent(Problem(**terms).share_in_force)}.")
+    say(f"Fully tested share: {percent(terms.get('fully_tested_share', 0))}.")
     if "time_zone" in terms:
         say(f"Time zone: {terms['time_zone']}.")
     if "fallback" in terms:

@@ -8,7 +8,6 @@ from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX
 
 _SEXES = {"F": "female", "M": "male", "O": "other"}
 _LETTERS = {word: letter for letter, word in _SEXES.items()}
-_UNKNOWN = ("U", "unknown")
 
 
 def age_observation(born: date | None, on: Sequence[date | None], field: str) -> Observation:
@@ -29,7 +28,7 @@ def age_observation(born: date | None, on: Sequence[date | None], field: str) ->
 def sex_observation(code: str, field: str) -> Observation:
     """Give the sex, from HL7's letter or FHIR's word. A category may be spelled as either."""
     letter = _LETTERS.get(code.lower(), code.upper())
-    if letter in _UNKNOWN or code.lower() in _UNKNOWN:
+    if letter in ("U", "UNKNOWN"):
         return Observation(codes=[PATIENT_SEX], status="unobtainable")
     if letter not in _SEXES and letter not in ("A", "N", "X"):  # the rest of HL7's table 0001
         return Observation(codes=[PATIENT_SEX], unusable=f"{field} is no known code for a sex")

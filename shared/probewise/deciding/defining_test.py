@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats, Indices
-from probewise.deciding.batch import Batch, Encoder, Known
+from probewise.deciding.batch import Batch
 from probewise.deciding.protocol import AskPolicy, Measuring, PolicyDecisions
-from probewise.deciding.rules import RuleTable
+from probewise.deciding.rules import RuleTable, rules_met
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.terms.money import PLACES
 from probewise.terms.problem import Problem
@@ -37,9 +37,8 @@ class Definition:
 
 def measured_label(problem: Problem, value: Value) -> str | None:
     """Return the label that one value of the defining attribute gives, if it settles one."""
-    case = Encoder(problem).batch([Known({str(problem.defining_attribute): value})])
-    [position] = Definition(problem).labels(case).tolist()
-    return None if position == NOT_MEASURED else problem.labels[position]
+    met = rules_met(problem, problem.defining_rules, {str(problem.defining_attribute): value})
+    return problem.label(met[0].label) if met else None
 
 
 class DefiningTest:

@@ -45,16 +45,14 @@ class Safeguards:
         cases, by_rule = decisions.cases, decisions.decided_by == DecidedBy.RULE
         invalid = cases.refused | outside(self._possible, cases.values, cases.sides)
         unusual = self._domain.unusual(cases.values, cases.sides)
+        is_measured = decisions.decided_by == DecidedBy.MEASUREMENT
         matters = np.repeat(ends[:, None], invalid.shape[1], axis=1)
         if by_rule.any():
             matters[by_rule] &= decisions.rules[by_rule] @ self._read_by_rules > 0
-            unusual[by_rule] &= outside(self._expected_by_rules, cases.values, cases.sides)[by_rule]
-        is_measured = decisions.decided_by == DecidedBy.MEASUREMENT
-        if is_measured.any():
+        if (is_given := by_rule | is_measured).any():
             matters[is_measured] &= self._is_defining
-            unusual[is_measured] &= outside(self._expected_by_rules, cases.values, cases.sides)[
-                is_measured
-            ]
+            unexpected = outside(self._expected_by_rules, cases.values, cases.sides)
+            unusual[is_given] &= unexpected[is_given]
         held, unchecked = cases.held & matters, matters & ~cases.confirmed
         held |= cases.held & cases.closed & self._is_about_the_patient & ends[:, None]  # a mix-up
         invalid, unusual = invalid & unchecked, unusual & unchecked
@@ -125,6 +123,8 @@ class Safeguards:
         """
         cases, is_blank = decisions.cases, np.isnan(decisions.cases.values)
         lacking: Flags = among[:, None] & ((self._is_defining & ~is_blank) | cases.awaited)
+        if not self._problem.known:
+            return lacking
         absent = among[:, None] & self._tariff.in_hand & is_blank & ~self._domain.often_fails
         absent &= cases.may_order[:, None]
         lacking |= absent & self._never_varied

@@ -73,7 +73,8 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
 
 def _monitored_rates(problem: ProblemRow, terms: Problem, tallied: Totals) -> list[MissRate]:
     """List the rates of the labels with a maximum, or else of the one that a test defines."""
-    labels = [*terms.max_miss] or [terms.label(d.label) for d in [terms.label_from] if d]
+    defined = [terms.label(terms.label_from.label)] if terms.label_from else []
+    labels = [*terms.max_miss] or defined
     if not labels:
         return []
     rates = miss_rates.live_miss_rates(tallied, problem.name, problem.active_model, terms)
