@@ -3,10 +3,12 @@
 import io
 import os
 import secrets
+import tomllib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from probewise.config.caps import enforce
 from probewise.errors import InputError, ProbewiseError
@@ -122,3 +124,12 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
     if "\x00" in text:
         raise InputError("this is not a text file: it holds NUL characters")
     return text.lstrip("\ufeff")
+
+
+def read_toml(path: Path, cap: str) -> dict[str, Any]:
+    with naming(path):
+        text = decode(read_bytes(path, cap), path)
+        try:
+            return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"this is not valid TOML: {error}") from None

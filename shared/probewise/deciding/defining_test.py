@@ -84,6 +84,8 @@ class DefiningTest:
         tariff = self._tariff
         if self._measures == "always":
             return np.ones(len(risk), bool)
+        if decisions.needs is not None:
+            return np.asarray((decisions.needs & tariff.comes_with_the_label).any(axis=1))
         is_wanted: Flags = tariff.needs_confirming[decisions.label]
         if self._measures == "where it pays":
             is_wanted |= price + tariff.round_cost < np.minimum(risk, tariff.referral_cost)

@@ -10,6 +10,7 @@ from probewise.deciding.arrays import Arrays, Flags, Floats
 from probewise.terms.problem import Problem
 
 COMMON_FAILURE = 0.1  # the share of a test's runs from which its failures count as common
+_LEAST_FAILURES = 10
 _NARROW = 1.6  # the most that the top fifth of a narrow attribute begins above the bottom fifth
 _BEYOND_NARROW = 10  # times
 _BEYOND_WIDE = 300  # times the span between those fifths
@@ -103,6 +104,13 @@ class Domain:
         """
         found: Flags = (refused | self.unusual(values, sides)) & self.never_varied(problem)
         return found
+
+
+def often_fails(values: Floats, not_ordered: Flags | None) -> Flags:
+    """Find the (A,) attributes whose failures are common in a table's (n, A) values."""
+    ran = np.ones(values.shape, bool) if not_ordered is None else ~not_ordered
+    failures = (np.isnan(values) & ran).sum(axis=0)
+    return np.asarray(failures >= np.maximum(COMMON_FAILURE * ran.sum(axis=0), _LEAST_FAILURES))
 
 
 def no_categories_missing(problem: Problem) -> Flags:

@@ -155,7 +155,7 @@ class Model:
         by_policy = self._ask_policy(cases, offer)
         order = tariff.within_budget(tariff.ready(by_policy.order & offer.open, offer), offer)
         risk = tariff.risk(by_policy.probabilities, by_policy.label)
-        is_too_risky = risk > tariff.referral_cost
+        is_too_risky = risk > (np.inf if self.policy_class.is_written_out else tariff.referral_cost)
         decisions = BatchDecisions(
             cases=cases,
             offer=offer,
@@ -188,7 +188,8 @@ class Model:
 
     def _ask_decider(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         by_policy = self._decider.decide(cases, offer)
-        if SURCHARGES in self.arrays and not self.policy_class.labels_by_limits:
+        keeps_its_labels = self.policy_class.labels_by_limits or self.policy_class.is_written_out
+        if SURCHARGES in self.arrays and not keeps_its_labels:
             surcharges = self.arrays[SURCHARGES]
             by_policy.label = cautious_labels(by_policy, self._policy_tariff, surcharges)
         return by_policy

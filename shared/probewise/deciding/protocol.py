@@ -4,15 +4,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Literal, Protocol, Self, TypedDict, runtime_checkable
 
 from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
 from probewise.deciding.batch import Batch
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.deciding.training_set import Training
+from probewise.terms.problem import Problem
 from probewise.wording import unknown
 
 Measuring = Literal["where it pays", "always", "only to confirm"]
+
+
+class PathStep(TypedDict):
+    """An answer that a case has given in a flow chart."""
+
+    step: str
+    answer: int  # its position in the step, from 0
+    attribute: str
+    text: str  # all that the path has found of it so far, such as "hgb is below 12.5 g/dL"
 
 
 @dataclass(slots=True)
@@ -34,6 +44,8 @@ class PolicyDecisions:
     why_refer: str = "The policy cannot give this case a label."
     does_not_apply: Flags | None = None  # (n, T) tests that have no value to give for the case
     told_by: dict[int, int] = field(default_factory=dict)  # test -> one that tells if it applies
+    needs: Flags | None = None  # (n, A) a written-out policy cannot go on without these values
+    path: Callable[[int], list[PathStep]] | None = None  # a row's way through a flow chart
 
 
 AskPolicy = Callable[[Batch, Offer], PolicyDecisions]
@@ -69,6 +81,9 @@ class Policy(ABC):
     """Whether only a broken spec limit fails a case. A maximum miss rate then only adds tests."""
     measures: ClassVar[Measuring] = "where it pays"
     """When a test that defines the label is run. The model orders it, and hides it from `fit`."""
+    is_written_out: ClassVar[bool] = False
+    """Whether it states every case's course, as a flow chart does. No cost then overrules it, and
+    its decisions say in `needs` which value they lack, the defining test's included."""
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
@@ -93,6 +108,14 @@ class Policy(ABC):
     @abstractmethod
     def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         """Make the arrays ready to decide, at prices that may differ from those in training."""
+
+    @staticmethod
+    def tuned(arrays: Arrays, problem: Problem, surcharges: Floats) -> Arrays:
+        """Return the arrays that change when misses cost (labels,) `surcharges` more.
+
+        Most policies change none, since `bind` gets a tariff that has the surcharges.
+        """
+        return {}
 
     # With these three, `GridSearchCV` can vary `policy__option`, and cloning leaves a fitted
     # classifier among the options fitted.

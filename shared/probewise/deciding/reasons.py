@@ -12,6 +12,7 @@ from probewise.deciding.batch import Batch
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
 from probewise.deciding.decision import Decision
 from probewise.deciding.domain import Domain
+from probewise.deciding.protocol import PathStep
 from probewise.deciding.referral import covered_text, doubt_text, referral_of, value_text
 from probewise.deciding.tariff import Tariff
 from probewise.terms.money import PLACES, mean_text, money_text
@@ -70,8 +71,10 @@ class Reasons:
         all_rules = self._tariff.problem.all_rules
         rules = [all_rules[index].name for index in self._decisions.rules[row].nonzero()[0]]
         ruled_out = self._ruled_out.get(row, []) if decision.finished else []
+        path_of = self._decisions.by_policy.path
+        path = path_of(row) if path_of else None
         reasons: dict[str, Any] = {
-            "summary": self._summary(row, decision, rules, ruled_out),
+            "summary": self._summary(row, decision, rules, ruled_out, path),
             "by": _DECIDED_BY[decided_by],
             "policy": self._policy,
             "rules": rules,
@@ -79,6 +82,8 @@ class Reasons:
             "candidates": self._candidates(row),
             "notes": self._notes.get(row, []),
         }
+        if path is not None:
+            reasons["path"] = path
         if ruled_out:
             reasons["ruled_out"] = ruled_out
         if awaited := self._awaited(row, decision):
@@ -100,7 +105,12 @@ class Reasons:
         return awaits
 
     def _summary(
-        self, row: int, decision: Decision, rules: list[str], ruled_out: list[RuledOut]
+        self,
+        row: int,
+        decision: Decision,
+        rules: list[str],
+        ruled_out: list[RuledOut],
+        path: list[PathStep] | None,
     ) -> str:
         if decision.order:
             action = f"Order {', '.join(decision.order)}."
@@ -116,6 +126,9 @@ class Reasons:
             return f"{action} {doubt}"
         by_policy, decided_by = self._decisions.by_policy, DecidedBy(self._decided_by[row])
         problem, defining = self._tariff.problem, self._tariff.problem.defining_attribute
+        by_chart = path is not None and decided_by == DecidedBy.POLICY
+        if by_chart:
+            action = _path_text(path or [], decision)
         if (
             decision.label is not None
             and problem.label_from
@@ -125,7 +138,7 @@ class Reasons:
         if decision.referred and self._decisions.cause(row) in ("policy", "risk"):
             decided_by = DecidedBy.POLICY  # also where every test was ordered
         match decided_by:
-            case DecidedBy.POLICY if decision.order:
+            case DecidedBy.POLICY if decision.order or by_chart:
                 return action
             case DecidedBy.POLICY if by_policy.refer is not None and by_policy.refer[row]:
                 why = by_policy.why_refer
@@ -244,6 +257,18 @@ class Reasons:
             for row in rows.nonzero()[0].tolist():
                 notes.setdefault(row, []).append(remark)
         return notes
+
+
+def _path_text(path: list[PathStep], decision: Decision) -> str:
+    """Give a path as the reason: "Hb is below 12.5, and MCV is at least 84, so run ferritin."."""
+    if decision.order:
+        action = f"run {', '.join(decision.order)}"
+    else:
+        action = "refer to a person" if decision.referred else f"label {decision.label}"
+    if not path:
+        return f"The chart starts here: {action}."
+    *earlier, last = {step["attribute"]: step["text"] for step in path}.values()
+    return f"{', '.join([*earlier, f'and {last}']) if earlier else last}, so {action}."
 
 
 def _ruled_out_text(test: RuledOut) -> str:

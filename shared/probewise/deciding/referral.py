@@ -87,6 +87,10 @@ def value_text(problem: Problem, cases: Batch, row: int, name: str) -> str:
 
 
 def _lacking_text(problem: Problem, cases: Batch, row: int, name: str) -> str:
+    has_value = not np.isnan(cases.values[row, problem.columns[name]])
+    if has_value and name != problem.defining_attribute:
+        value = value_text(problem, cases, row, name)
+        return f"{name} is {value}, which does not answer the chart's question."
     if name in problem.known:
         has_come = cases.closed[row, problem.columns[name]]
         lack = "could not be obtained, and the label depends on it" if has_come else "has not come"

@@ -59,10 +59,16 @@ class Safeguards:
 
         has_doubtful_value = (held | invalid | unusual).any(axis=1)
         would_guess = ends & ~by_rule & ~is_measured & ~has_doubtful_value
+        needs = decisions.by_policy.needs
+        unanswered = None if needs is None else needs & would_guess[:, None]
         if decisions.by_policy.refer is not None:  # it has a reason of its own
             would_guess &= ~decisions.by_policy.refer
         missing, savings = self._missing_tests(decisions, would_guess & cases.may_order, ask_policy)
         lacking = self._lacking_values(decisions, would_guess, ask_policy)
+        if unanswered is not None and unanswered.any():
+            no_test_helps = self._tariff.in_hand | ~np.isnan(cases.values)
+            lacking |= unanswered & no_test_helps
+            missing |= (unanswered & ~no_test_helps) @ self._tariff.yielding.T > 0
         is_doubtful = has_doubtful_value | lacking.any(axis=1) | missing.any(axis=1)
         if is_doubtful.any():
             decisions.refer |= is_doubtful
@@ -128,7 +134,8 @@ class Safeguards:
         absent = among[:, None] & self._tariff.in_hand & is_blank & ~self._domain.often_fails
         absent &= cases.may_order[:, None]
         lacking |= absent & self._never_varied
-        if (rows := np.flatnonzero(absent.any(axis=1))).size:
+        rows = np.flatnonzero(absent.any(axis=1))
+        if rows.size and decisions.by_policy.needs is None:
             reopened = self._reopened(cases.take(rows), absent[rows], cases.fees_paid[rows])
             labels = decisions.label[rows]
             matter = self._could_change_label(reopened, absent[rows], labels, ask_policy)
@@ -152,6 +159,10 @@ class Safeguards:
         if self._problem.confirm:
             is_unconfirmed = among & self._tariff.needs_confirming[decisions.label]
             missing |= is_unconfirmed[:, None] & self._tariff.is_defining
+        if (
+            decisions.by_policy.needs is not None
+        ):  # the policy says itself what it cannot do without
+            return missing, savings
         failed = blank & ~self._domain.often_fails & ~self._tariff.in_hand
         out_of_reach = (cases.unavailable | self._down) & ~offer.done
         rows = np.flatnonzero(among & (failed.any(axis=1) | out_of_reach.any(axis=1)))

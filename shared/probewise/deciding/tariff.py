@@ -76,15 +76,20 @@ class Tariff:
         return hidden
 
     @cached_property
+    def cost_of_measuring(self) -> float:
+        """The price of the cheapest defining test, or infinity if none can be run."""
+        if not self.is_defining.any():
+            return np.inf
+        offer = self.offer(Batch.blank(self.problem, 1))
+        return float(offer.cost[0, self.is_defining & offer.open[0]].min(initial=np.inf))
+
+    @cached_property
     def endings(self) -> Floats:
         """A row for each way to end a case, with its cost by the true label.
 
         They are the labels that may be predicted, a referral, and running the defining test.
         """
-        measuring = np.inf
-        if self.is_defining.any():
-            offer = self.offer(Batch.blank(self.problem, 1))
-            measuring = offer.cost[0, self.is_defining & offer.open[0]].min(initial=np.inf)
+        measuring = self.cost_of_measuring
         labels = self.loss.T[~self.needs_confirming] if measuring < np.inf else self.loss.T
         costs = (self.referral_cost, measuring + self.round_cost)
         certain = [np.full(len(self.loss), cost) for cost in costs if cost < np.inf]

@@ -10,6 +10,7 @@ from probewise.deciding.training_set import Training
 from probewise.policies.agreement.policy import Agreement
 from probewise.policies.auto.policy import Auto
 from probewise.policies.certainty import SvmLinear, SvmPoly, SvmRbf
+from probewise.policies.chart.policy import Chart
 from probewise.policies.fixed.policy import All, FixedPanel, NoTests
 from probewise.policies.limits.policy import Limits
 from probewise.policies.random_share import RandomShare
@@ -22,6 +23,7 @@ __all__ = [
     "All",
     "Auto",
     "Batch",
+    "Chart",
     "CheapestFirst",
     "Decider",
     "Decision",

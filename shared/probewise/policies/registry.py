@@ -8,6 +8,7 @@ from probewise.errors import InputError
 from probewise.policies.agreement.policy import Agreement
 from probewise.policies.auto.policy import Auto
 from probewise.policies.certainty import SvmLinear, SvmPoly, SvmRbf
+from probewise.policies.chart.policy import Chart
 from probewise.policies.fixed.policy import All, FixedPanel, NoTests
 from probewise.policies.limits.policy import Limits
 from probewise.policies.random_share import RandomShare
@@ -19,6 +20,7 @@ POLICIES: dict[str, type[Policy]] = {
     policy.name: policy
     for policy in (
         Auto,
+        Chart,
         Limits,
         Agreement,
         SvmLinear,

@@ -1,14 +1,13 @@
 """Reads a problem file (TOML)."""
 
 import os
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from probewise.disk import decode, naming, read_bytes
+from probewise.disk import read_toml
 from probewise.errors import InputError
 from probewise.tables.description import TABLE
 from probewise.tables.prices import read_prices
@@ -19,12 +18,7 @@ from probewise.wording import quoted, validated
 
 
 def read_problem(path: Path) -> dict[str, Any]:
-    with naming(path):
-        text = decode(read_bytes(path, "max_table_bytes"), path)
-        try:
-            return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"this is not valid TOML: {error}") from None
+    return read_toml(path, "max_table_bytes")
 
 
 def problem_document(problem: Any) -> dict[str, Any]:

@@ -34,12 +34,19 @@ class Comparisons(Part):
     @property
     def span(self) -> tuple[float, float]:
         """The least and the greatest number that meets the comparisons."""
-        least, most = [-math.inf, self.at_least], [math.inf, self.at_most]
-        if self.above is not None:
-            least.append(math.nextafter(self.above, math.inf))
-        if self.below is not None:
-            most.append(math.nextafter(self.below, -math.inf))
-        return max(x for x in least if x is not None), min(x for x in most if x is not None)
+        return span_of(self.above, self.at_least, self.below, self.at_most)
+
+
+def span_of(
+    above: float | None, at_least: float | None, below: float | None, at_most: float | None
+) -> tuple[float, float]:
+    """Find the least and the greatest number that meets all the comparisons that are given."""
+    least, most = [-math.inf, at_least], [math.inf, at_most]
+    if above is not None:
+        least.append(math.nextafter(above, math.inf))
+    if below is not None:
+        most.append(math.nextafter(below, -math.inf))
+    return max(x for x in least if x is not None), min(x for x in most if x is not None)
 
 
 class Condition(Comparisons):

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats, Indices
-from probewise.deciding.domain import COMMON_FAILURE, Domain, no_categories_missing, outside
+from probewise.deciding.domain import Domain, no_categories_missing, often_fails, outside
 from probewise.deciding.training_set import Training
 from probewise.policies.limits.policy import always_read
 from probewise.training.implausible import strays
 
-_LEAST_FAILURES = 10
 _BY_CHANCE = 0.002  # the share of ordinary cases that the tails of all attributes may cost
 _TAIL_VALUES = 30  # at most, and at most a tenth of the values
 _LEAST_MARGIN = 0.1  # of the end's magnitude
@@ -103,7 +102,4 @@ def _unseen_tail(ranked: Floats, tails: int) -> float:
 def _often_fails(training: Training) -> Flags:
     if training.problem.has_spec_limits:
         return ~always_read(training)
-    is_blank = np.isnan(training.values)
-    ran = np.ones_like(is_blank) if training.not_ordered is None else ~training.not_ordered
-    failures = (is_blank & ran).sum(axis=0)
-    return np.asarray(failures >= np.maximum(COMMON_FAILURE * ran.sum(axis=0), _LEAST_FAILURES))
+    return often_fails(training.values, training.not_ordered)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from probewise.deciding.arrays import Indices
@@ -17,10 +16,8 @@ from probewise.deciding.domain import Domain
 from probewise.deciding.model import Model
 from probewise.deciding.protocol import Policy
 from probewise.deciding.training_set import Training
-from probewise.policies.auto.mixture.completion import donor_rows
-from probewise.policies.auto.mixture.ensemble import fit_mixture
-from probewise.policies.fitting.probing import pieced_together
-from probewise.progress import Progress, between, unreported
+from probewise.policies.auto.mixture.completion import completed
+from probewise.progress import Progress, between
 from probewise.tables.last_case import LAST_CASE
 from probewise.terms.problem import Problem
 from probewise.training.definition import without_definition
@@ -63,7 +60,7 @@ class Trainer:
         # few units lack a test that applies to them, and they are taken as they are.
         cases = self._as_tested
         if not model.problem.has_spec_limits:
-            cases = _completed(cases, unreported)
+            cases = completed(cases)
         profiling = between(progress, 0.85 if self.split else 0.7, 1)
         profile = fit_profile(model, cases, policy.rows_to_profile, profiling)
         last_case = getattr(self.source, "attrs", {}).get(LAST_CASE)
@@ -79,7 +76,7 @@ class Trainer:
         """
         training = self._for_policies
         if training.not_ordered is not None and not policy.learns_from_blanks:
-            training = _completed(training, between(progress, 0, 0.3))
+            training = completed(training, between(progress, 0, 0.3))
             progress = between(progress, 0.3, 1)
         seen = replace(training, problem=as_if) if as_if else training
         arrays = checked_arrays(policy, seen.reporting_to(progress))
@@ -123,21 +120,3 @@ class Trainer:
     @cached_property
     def _baseline(self) -> Baseline:
         return PastPractice(self.table, self.given).baseline()
-
-
-def _completed(training: Training, progress: Progress) -> Training:
-    """Draw each cell that was not ordered from the joint model, given the row's label.
-
-    This is for learning only. A score on such cells would give the label away.
-    """
-
-    def complete() -> Training:
-        picks = donor_rows(fit_mixture(training, progress), training)
-        return replace(
-            training,
-            values=np.take_along_axis(training.values, picks, axis=0),
-            source=pieced_together(training.source, picks),
-            not_ordered=None,
-        )
-
-    return training if training.not_ordered is None else training.once("completed", complete)

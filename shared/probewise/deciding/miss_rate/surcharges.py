@@ -17,6 +17,7 @@ from probewise.terms.problem import Problem
 
 SURCHARGES = "miss_surcharges"
 """The name of the (labels,) array in a model that has one."""
+_LEAST_COST = 1 / 64  # of the dearest error: where tuning starts if a miss is said to cost less
 
 
 def with_surcharges(problem: Problem, surcharges: Floats) -> Problem:
@@ -38,3 +39,10 @@ def cautious_labels(by_policy: PolicyDecisions, tariff: Tariff, surcharges: Floa
     """
     cheapest = tariff.cheapest_label(by_policy.probabilities)
     return np.where(surcharges[cheapest] > 0, cheapest, by_policy.label)
+
+
+def first_costs(loss: Floats) -> Floats:
+    """Return the (labels,) costs of a miss from which tuning starts. None of them is 0."""
+    stated = loss.max(axis=1)
+    costs: Floats = np.maximum(stated, _LEAST_COST * stated.max() or 1)
+    return costs

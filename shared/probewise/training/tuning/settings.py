@@ -12,7 +12,7 @@ import numpy as np
 
 from probewise.deciding.arrays import Floats
 from probewise.deciding.miss_rate.bounds import upper_bound
-from probewise.deciding.miss_rate.surcharges import SURCHARGES
+from probewise.deciding.miss_rate.surcharges import SURCHARGES, first_costs
 from probewise.deciding.model import Model
 from probewise.deciding.training_set import label_shares
 from probewise.training.tuning.scoring import Misses, Scorer
@@ -20,12 +20,12 @@ from probewise.training.tuning.scoring import Misses, Scorer
 _STEPS_TO_DOUBLE = 4
 _EVERY_STEP = 16  # past the cost at which a case without any test would get the label,
 _FEWER_STEPS = np.array([18, 20, 22, 24, 26, 28, 30, 32, 36, 40, 48, 56])  # and then only these
-_LEAST_COST = 1 / 64  # of the dearest error: where the steps start if a miss is said to cost less
 _BALANCING_STEPS, _BALANCING_ROUNDS = 2, 24
 
 
 def set_to(model: Model, surcharges: Floats) -> Model:
-    return model.with_arrays({SURCHARGES: surcharges})
+    tuned = model.policy_class.tuned(model.arrays, model.problem, surcharges)
+    return model.with_arrays({**tuned, SURCHARGES: surcharges})
 
 
 def surcharges_at(model: Model, steps: Floats) -> Floats:
@@ -35,14 +35,16 @@ def surcharges_at(model: Model, steps: Floats) -> Floats:
     """
     stated = model.tariff.loss.max(axis=1)
     has_max_miss = np.isin(model.problem.labels, list(model.problem.max_miss))
-    raised = _first_costs(model) * 2 ** (steps / _STEPS_TO_DOUBLE)
+    raised = first_costs(model.tariff.loss) * 2 ** (steps / _STEPS_TO_DOUBLE)
     return np.where(has_max_miss & (steps > 0), raised - stated, 0).round(6)
 
 
 def steps_of(model: Model) -> Floats:
     """Return the steps of the model's own setting, as the inverse of `surcharges_at`."""
     costs = model.tariff.loss.max(axis=1) + model.arrays.get(SURCHARGES, 0)
-    steps: Floats = _STEPS_TO_DOUBLE * np.log2(np.maximum(costs / _first_costs(model), 1))
+    steps: Floats = _STEPS_TO_DOUBLE * np.log2(
+        np.maximum(costs / first_costs(model.tariff.loss), 1)
+    )
     return steps
 
 
@@ -131,11 +133,7 @@ class _Room(NamedTuple):
 def _blind_step(model: Model, fitted: Scorer) -> int:
     """Find the step from which a case without any test gets a label with a maximum miss rate."""
     shares = label_shares(model.problem, fitted.table.labels)
-    times = (shares @ model.tariff.loss / shares / _first_costs(model))[list(fitted.max_miss)].max()
+    times = (shares @ model.tariff.loss / shares / first_costs(model.tariff.loss))[
+        list(fitted.max_miss)
+    ].max()
     return int(_STEPS_TO_DOUBLE * np.log2(max(times, 1)))
-
-
-def _first_costs(model: Model) -> Floats:
-    stated = model.tariff.loss.max(axis=1)
-    costs: Floats = np.maximum(stated, _LEAST_COST * stated.max() or 1)
-    return costs

@@ -1,5 +1,7 @@
 """Draws a plausible value for each cell that was not ordered, from the fitted mixture."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from probewise.deciding.arrays import Arrays, Indices
@@ -7,6 +9,27 @@ from probewise.deciding.batch import Batch, chunks
 from probewise.deciding.training_set import Training
 from probewise.policies.auto.mixture.belief import Mixture, draw_outcomes
 from probewise.policies.auto.mixture.bins import Bins
+from probewise.policies.auto.mixture.ensemble import fit_mixture
+from probewise.policies.fitting.probing import pieced_together
+from probewise.progress import Progress, unreported
+
+
+def completed(training: Training, progress: Progress = unreported) -> Training:
+    """Draw each cell that was not ordered from the joint model, given the row's label.
+
+    This is for learning only. A score on such cells would give the label away.
+    """
+
+    def complete() -> Training:
+        picks = donor_rows(fit_mixture(training, progress), training)
+        return replace(
+            training,
+            values=np.take_along_axis(training.values, picks, axis=0),
+            source=pieced_together(training.source, picks),
+            not_ordered=None,
+        )
+
+    return training if training.not_ordered is None else training.once("completed", complete)
 
 
 def donor_rows(arrays: Arrays, training: Training) -> Indices:

@@ -1,0 +1,69 @@
+"""Grows a chart for a table: chooses the attributes and the effort, and runs the search."""
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.domain import often_fails
+from probewise.deciding.miss_rate.surcharges import first_costs, with_surcharges
+from probewise.deciding.tariff import Tariff
+from probewise.deciding.training_set import Training
+from probewise.policies.auto.mixture.completion import completed
+from probewise.policies.auto.mixture.ensemble import fit_mixture, worth_of
+from probewise.policies.chart.population import Population
+from probewise.policies.chart.search import Effort, Search
+from probewise.policies.chart.tree import Tree
+from probewise.progress import between
+
+_LARGE_ROWS = 1000
+_ATTRIBUTES = (24, 48)  # at most, in a small table and in a large one
+_LIGHT, _THOROUGH = Effort(passes=3, ends=300), Effort(passes=5, ends=1000)
+_MOST_WORK = 1.5e10  # multiplications in the thorough search; it does less where they are many
+_WORK_PER_LABEL = 300  # to score one bin, beside one multiplication for each component
+_MISS_COSTS = (0.25, 0.5, 0.7, 1.4, 2, 3, 5, 8, 16, 64)  # multiples of the stated ones
+_THREADS = ThreadpoolController()
+
+
+def grow(training: Training, max_ends: int) -> list[Tree]:
+    """Grow the cheapest tree. Under a maximum miss rate, trees for other miss costs follow it."""
+    tariff, problem = training.tariff, training.problem
+    population = training.once("chart population", lambda: _population(training))
+    endings, effort = [tariff.endings], effort_for(population, len(training.labels))
+    if problem.max_miss:
+        stated = first_costs(tariff.loss) * np.isin(problem.labels, list(problem.max_miss))
+        others = (with_surcharges(problem, stated * (times - 1)) for times in _MISS_COSTS)
+        endings += [Tariff(other).endings for other in others]
+    search, trees = Search(population, tariff, training.seed), list[Tree]()
+    # The products are too small to gain from threads, whose number would also change the result.
+    with _THREADS.limit(limits=1):
+        for each in endings:
+            trees.append(
+                search.cheapest(each, max_ends, effort._replace(passes=1) if trees else effort)
+            )
+            training.progress(0.4 + 0.6 * len(trees) / len(endings))
+    return trees
+
+
+def effort_for(population: Population, rows: int) -> Effort:
+    if rows < _LARGE_ROWS:
+        return _LIGHT
+    per_bin = len(population.weights) + _WORK_PER_LABEL * len(population.label_shares)
+    ends = _MOST_WORK / (_THOROUGH.passes * max(population.everyone.size, 1) * per_bin)
+    return _THOROUGH._replace(ends=int(np.clip(ends, _LIGHT.ends, _THOROUGH.ends)))
+
+
+def shortlist(training: Training, worth: Floats, usable: Flags) -> Indices:
+    """Choose, among the (A,) `usable` attributes that vary, those of most `worth`."""
+    values = training.values
+    usable = usable & (np.fmin.reduce(values, axis=0) < np.fmax.reduce(values, axis=0))
+    most = _ATTRIBUTES[len(values) >= _LARGE_ROWS]
+    best = np.flatnonzero(usable)[(-worth[usable]).argsort(kind="stable")[:most]]
+    return np.sort(best)
+
+
+def _population(training: Training) -> Population:
+    mixture, tariff = fit_mixture(training, between(training.progress, 0, 0.4)), training.tariff
+    worth = worth_of(tariff, mixture["information"])
+    columns = shortlist(training, worth, ~tariff.comes_with_the_label)
+    failing = often_fails(training.values, training.not_ordered)
+    return Population.of(completed(training), mixture, columns, failing)
