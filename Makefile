@@ -44,12 +44,14 @@ bench-papers: install ## Reproduce both papers' experiments (DATA=folder)
 	$(RUN) python -m benchmarks.kletenik_hellerstein --data "$(DATA)"
 	$(RUN) python -m benchmarks.tan_kan --data "$(DATA)"
 
-bench-cost: install ## Score the default policy, and the agreement policy (DATA=folder)
+bench-cost: install ## Score the default policy, the chart and the agreement policy (DATA=folder)
 	$(RUN) python -m benchmarks.agreement --data "$(DATA)"
 	$(RUN) python -m benchmarks.cost --data "$(DATA)"
+	$(RUN) python -m benchmarks.chart --data "$(DATA)"
 
 bench-large: install ## Score the default policy against a cascade of boosted trees (DATA=folder)
 	$(RUN) --group bench python -m benchmarks.large --data "$(DATA)"
+	$(RUN) --group bench python -m benchmarks.chart --large --data "$(DATA)"
 
 bench-history: install ## Train and estimate on selectively tested histories (DATA=folder)
 	$(RUN) python -m benchmarks.history --data "$(DATA)"

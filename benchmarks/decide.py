@@ -24,12 +24,13 @@ CASES = 20
 ROUNDS = ({"max_rounds": 1}, {"max_rounds": 2}, {"round_cost": 5})
 
 
-def wdbc() -> tuple[AcquisitionClassifier, list[dict]]:
+def wdbc(policy: str = "auto") -> tuple[AcquisitionClassifier, list[dict]]:
     """A model under the cost benchmark's cheaper prices, and the held-out cases."""
     X, y = load_breast_cancer(return_X_y=True, as_frame=True)
     X_train, X_test, y_train, _ = train_test_split(X, y, test_size=0.5, stratify=y, random_state=0)
     prices = np.random.default_rng(0).integers(1, 101, X.shape[1]) * 0.1
-    model = AcquisitionClassifier(prices.tolist(), COSTS, random_state=0).fit(X_train, y_train)
+    model = AcquisitionClassifier(prices.tolist(), COSTS, policy, random_state=0)
+    model.fit(X_train, y_train)
     return model, X_test.to_dict("records")
 
 

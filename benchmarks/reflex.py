@@ -1,4 +1,4 @@
-"""Reflex jobs on NHANES: `auto` beside always testing, and beside an analyst's script.
+"""Reflex jobs on NHANES: `auto` and a chart, beside always testing and an analyst's script.
 
 A lab has some values in hand, and a dear test defines the label. Models learn from the survey's
 years before 2011, and are scored on the later ones. docs/benchmarks.md has the figures.
@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from benchmarks.pruned_tree import PrunedTree
 from probewise.deciding.arrays import Flags, Floats
-from probewise.learn import AcquisitionClassifier
+from probewise.learn import AcquisitionClassifier, Chart
 
 MISS, FALSE_ALARM = 300, 60
 FIRST_SCORED_YEAR = 2011
@@ -115,10 +116,23 @@ def script(job: Job, past: pd.DataFrame, new: pd.DataFrame, seed: int) -> Scores
     return boosted_trees(job, past, new, first, seed)
 
 
-def auto(job: Job, past: pd.DataFrame, new: pd.DataFrame, seed: int, confirm: bool) -> Scores:
+def pruned_tree(job: Job, past: pd.DataFrame, new: pd.DataFrame, seed: int) -> float:
+    """Return the total cost of a scikit-learn tree whose ends may also run the test."""
+    columns = [*job.in_hand, *job.cheap_tests]
+    prices = np.array([job.cheap_tests.get(name, 0) for name in columns])
+    endings = np.array([[0, MISS], [FALSE_ALARM, 0], [job.price, job.price]])
+    y, y_new = (job.is_positive(cases[job.test]).to_numpy(int) for cases in (past, new))
+    tree = PrunedTree(prices, endings, Chart.max_ends, seed)
+    return float(tree.costs(past[columns], y, new[columns], y_new).mean())
+
+
+def ours(
+    job: Job, past: pd.DataFrame, new: pd.DataFrame, seed: int, policy: str, confirm: bool = False
+) -> Scores:
     model = AcquisitionClassifier(
         {**job.cheap_tests, job.test: job.price},
         {"positive": MISS, "negative": FALSE_ALARM},
+        policy,
         known=job.in_hand,
         label_from={
             "attribute": job.test,
@@ -141,8 +155,9 @@ def compare(job: Job, past: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     runs = {
         "always test": [scores(truth, truth, np.ones_like(truth), np.full(len(new), job.price))],
         "the script": [script(job, past, new, seed) for seed in SEEDS],
-        "auto": [auto(job, past, new, seed, confirm=False) for seed in SEEDS],
-        "auto, confirm": [auto(job, past, new, seed, confirm=True) for seed in SEEDS],
+        "auto": [ours(job, past, new, seed, "auto") for seed in SEEDS],
+        "auto, confirm": [ours(job, past, new, seed, "auto", confirm=True) for seed in SEEDS],
+        "chart": [ours(job, past, new, seed, "chart") for seed in SEEDS],
     }
     means = pd.DataFrame({name: pd.DataFrame(each).mean() for name, each in runs.items()}).T
     totals = [[run.total for run in each] for each in runs.values()]
@@ -158,6 +173,8 @@ def main() -> None:
         is_past = cases["year"] < FIRST_SCORED_YEAR
         print(f"\n{job.test}: {is_past.sum():,} past cases, {(~is_past).sum():,} scored")
         print(compare(job, cases[is_past], cases[~is_past]).round(3).to_string())
+        totals = [pruned_tree(job, cases[is_past], cases[~is_past], seed) for seed in SEEDS]
+        print(f"A pruned scikit-learn tree costs {np.mean(totals):.3f} in total.")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from probewise.cli import audit, cases, keys, models, outcomes, problems, serving
-from probewise.cli.learning.commands import evaluate, train
+from probewise.cli.learning.commands import evaluate, export, train
 from probewise.cli.learning.retrain import retrain
 from probewise.cli.output import complain
 from probewise.errors import InputError, ProbewiseError
@@ -21,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serving.demo, serving.up, train, evaluate, models.publish, retrain):
+for command in (serving.demo, serving.up, train, evaluate, export, models.publish, retrain):
     app.command()(command)
 for server in (serving.api, serving.worker, serving.migrate):
     app.command(rich_help_panel="On your own PostgreSQL and Redis")(server)

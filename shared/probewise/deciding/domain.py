@@ -80,6 +80,14 @@ class Domain:
             unusual[:, column] = np.isin(codes, np.flatnonzero(~self.categories[column]))
         return unusual
 
+    def accepted(self, problem: Problem, usual: Floats | None = None) -> Floats:
+        """Return the (2, A) ranges of the numbers that are both possible and `usual`."""
+        (low, high), (least, most) = (
+            self.usual if usual is None else usual,
+            possible_ranges(problem),
+        )
+        return np.array([np.maximum(low, least), np.minimum(high, most)])
+
     def results_to_try(self, problem: Problem, column: int) -> Floats:
         """List an attribute's extreme results: its categories, or both ends of its range."""
         count = len(list(problem.attributes.values())[column].categories)

@@ -18,6 +18,7 @@ from probewise.deciding.miss_rate.evidence import MissRateEvidence
 from probewise.deciding.miss_rate.surcharges import SURCHARGES, cautious_labels, with_surcharges
 from probewise.deciding.protocol import Decider, Policy, PolicyDecisions, SharingDecider
 from probewise.deciding.reasons import Reasons
+from probewise.deciding.recall import HasPlaces, Recall
 from probewise.deciding.rules import RuleTable
 from probewise.deciding.safeguards import Safeguards
 from probewise.deciding.tariff import Offer, Tariff
@@ -124,6 +125,21 @@ class Model:
         )
 
     def decide(self, cases: Sequence[Known]) -> list[Decision]:
+        if len(cases) == 1 and self._recall:
+            return [self._recall.decide(cases[0], lambda case: self._decide([case])[0])]
+        return self._decide(cases)
+
+    @cached_property
+    def _recall(self) -> Recall | None:
+        if (
+            self.policy_class.is_written_out
+            and self.domain
+            and isinstance(self._decider, HasPlaces)
+        ):
+            return Recall(self.problem, self.domain, self._decider)
+        return None
+
+    def _decide(self, cases: Sequence[Known]) -> list[Decision]:
         decisions: list[Decision] = []
         for rows in chunks(len(cases)):
             decisions += self._for_each_case(self.decide_batch(self._encoder.batch(cases[rows])))

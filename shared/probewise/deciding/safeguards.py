@@ -15,7 +15,7 @@ from probewise.deciding.domain import Domain, outside, possible_ranges
 from probewise.deciding.incidence import Incidence
 from probewise.deciding.protocol import AskPolicy
 from probewise.deciding.tariff import Tariff
-from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX
+from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX, Problem
 
 _BEYOND_THRESHOLD = 5  # a rule's author expects values up to this many times its threshold
 
@@ -99,25 +99,7 @@ class Safeguards:
 
     @cached_property
     def _expected_by_rules(self) -> Floats:
-        """The (2, A) usual ranges, widened for forcing rules and for a defining test."""
-        ranges = self._domain.usual.copy()
-        forcing_rules = (rule for rule in self._problem.rules if rule.label is not None)
-        rules = [*forcing_rules, *self._problem.defining_rules]
-        for condition in (each for rule in rules for each in rule.when):
-            column = self._problem.columns[condition.attribute]
-            ends = ranges[:, column].tolist()
-            for at in (condition.above, condition.at_least, condition.below, condition.at_most):
-                if at is not None:
-                    ends += [at / _BEYOND_THRESHOLD, at * _BEYOND_THRESHOLD]
-            ranges[:, column] = min(ends), max(ends)
-        for column in np.flatnonzero(self._is_defining & (self._domain.seen[0] > 0)).tolist():
-            # A result such as a ferritin has a long tail, and is final: allow half its span of
-            # logarithms again at each end.
-            low, high = self._domain.seen[:, column]
-            factor = np.sqrt(high / low)
-            ends = [*ranges[:, column], low / factor, high * factor]
-            ranges[:, column] = min(ends), max(ends)
-        return ranges
+        return expected_by_rules(self._domain, self._problem)
 
     def _lacking_values(
         self, decisions: BatchDecisions, among: Flags, ask_policy: AskPolicy
@@ -227,3 +209,26 @@ class Safeguards:
             support = believed.probabilities[np.arange(len(own)), own].reshape(len(rows), -1)
             cases.values[rows, column] = results[support.round(9).argmin(axis=1)]
         return changes
+
+
+def expected_by_rules(domain: Domain, problem: Problem) -> Floats:
+    """Return the (2, A) usual ranges, widened for forcing rules and for a defining test."""
+    ranges = domain.usual.copy()
+    forcing_rules = (rule for rule in problem.rules if rule.label is not None)
+    rules = [*forcing_rules, *problem.defining_rules]
+    for condition in (each for rule in rules for each in rule.when):
+        column = problem.columns[condition.attribute]
+        ends = ranges[:, column].tolist()
+        for at in (condition.above, condition.at_least, condition.below, condition.at_most):
+            if at is not None:
+                ends += [at / _BEYOND_THRESHOLD, at * _BEYOND_THRESHOLD]
+        ranges[:, column] = min(ends), max(ends)
+    is_defining = np.array([name == problem.defining_attribute for name in problem.attributes])
+    for column in np.flatnonzero(is_defining & (domain.seen[0] > 0)).tolist():
+        # A result such as a ferritin has a long tail, and is final: allow half its span of
+        # logarithms again at each end.
+        low, high = domain.seen[:, column]
+        factor = np.sqrt(high / low)
+        ends = [*ranges[:, column], low / factor, high * factor]
+        ranges[:, column] = min(ends), max(ends)
+    return ranges

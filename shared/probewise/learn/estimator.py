@@ -22,7 +22,10 @@ from probewise.deciding.miss_rate.evidence import FalseAlarmWarning
 from probewise.deciding.model import Model
 from probewise.deciding.protocol import Policy, PolicyDecisions
 from probewise.deciding.simulation import Simulation
+from probewise.disk import write_bytes
 from probewise.errors import InputError
+from probewise.learn.exports.formats import exported
+from probewise.policies.chart.policy import is_own_chart
 from probewise.policies.model_file import ModelFile, read_model, write_model
 from probewise.policies.registry import default_policy, policy_named
 from probewise.progress import Progress, unreported
@@ -35,6 +38,7 @@ from probewise.terms.money import to_money
 from probewise.training.cases import About, TrainingCases
 from probewise.training.drafting import TERMS
 from probewise.training.labels import rows_for_problem
+from probewise.training.own_chart import train_own_chart
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import simulate_table
 
@@ -266,6 +270,11 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         }
         write_model(Path(path), ModelFile(model_of(self), self.classes_.tolist(), kept))
 
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the model's flow chart as .svg, .toml, .dmn or .csv, by the ending of `path`."""
+        stored = ModelFile(model_of(self), self.classes_.tolist())
+        write_bytes(Path(path), exported(stored, Path(path)))
+
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         stored = read_model(Path(path))
@@ -330,10 +339,13 @@ def fit_to(estimator: _Estimator, cases: TrainingCases, progress: Progress) -> _
     policy = chosen if isinstance(chosen, Policy) else policy_named(chosen)
     for note in cases.notes:
         warnings.warn(note, TableWarning, stacklevel=3)
-    trainer = cases.trainer()
-    if trainer.split and trainer.split.shortage:
-        raise InputError(trainer.split.shortage, field="max_miss")
-    model, refusal = trainer.train(policy, progress)
+    if is_own_chart(policy):
+        (model, refusal), _ = train_own_chart(cases, policy, progress)
+    else:
+        trainer = cases.trainer()
+        if trainer.split and trainer.split.shortage:
+            raise InputError(trainer.split.shortage, field="max_miss")
+        model, refusal = trainer.train(policy, progress)
     if refusal:
         raise InputError(refusal, field="max_miss")
     for note in model.miss_rate_evidence.warnings if model.miss_rate_evidence else ():

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from probewise.deciding.arrays import Floats, Indices
+from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.tables.defined_labels import defined_labels, unlabelled_note
 from probewise.tables.frames import as_frame, encode_frame
 from probewise.tables.stated_terms import StatedTerms
@@ -127,13 +127,16 @@ class TrainingCases:
         zone = self.table.problem.time_zone
         return None if self.moments is None else read_times(self.moments, zone)
 
+    @cached_property
+    def fit_only(self) -> Flags:
+        return marks(self.about.fit_only, self.frame, "fit_only")
+
     def trainer(self) -> Trainer:
-        """Make the trainer for these cases. Only a maximum miss rate makes it hold some out."""
-        table, given = self.table, self.given
-        fit_only = marks(self.about.fit_only, self.frame, "fit_only")
-        if not table.problem.max_miss:
-            return Trainer(table, self.source, self.seed, given)
-        split = hold_out(table, self.seed, self.times, self.groups, fit_only)
+        """Make the trainer for these cases. Under a maximum miss rate, it holds some out."""
+        table, given, fit_only = self.table, self.given, self.fit_only
+        split = None
+        if table.problem.max_miss:
+            split = hold_out(table, self.seed, self.times, self.groups, fit_only)
         return Trainer(table, self.source, self.seed, given, split, self.groups)
 
 

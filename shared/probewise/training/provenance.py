@@ -35,6 +35,11 @@ def provenance(values: Floats, last_case: str | None) -> Arrays:
     return arrays
 
 
+def with_rows(arrays: Arrays, values: Floats) -> Arrays:
+    """Return a model's arrays as if it had been trained on just the rows in `values`."""
+    return {**arrays, **provenance(values, None)}
+
+
 def has_provenance(arrays: Arrays) -> bool:
     return _ROW_CHECKSUMS in arrays
 

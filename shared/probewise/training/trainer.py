@@ -10,23 +10,27 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from probewise.deciding.arrays import Indices
+from probewise.deciding.arrays import Arrays, Indices
 from probewise.deciding.baseline import Baseline
 from probewise.deciding.domain import Domain
 from probewise.deciding.model import Model
 from probewise.deciding.protocol import Policy
 from probewise.deciding.training_set import Training
 from probewise.policies.auto.mixture.completion import completed
+from probewise.policies.chart import stored
+from probewise.policies.chart.policy import is_grown_chart
 from probewise.progress import Progress, between
 from probewise.tables.last_case import LAST_CASE
 from probewise.terms.problem import Problem
 from probewise.training.definition import without_definition
 from probewise.training.domain import fit_domain, with_strays_clipped
+from probewise.training.ends import end_counts
 from probewise.training.past_table import PastTable
 from probewise.training.policy_checks import check_decisions, checked_arrays
 from probewise.training.profile import fit_profile
 from probewise.training.provenance import provenance
 from probewise.training.replay.practice import PastPractice
+from probewise.training.shaping import origin_of, split_for_growing
 from probewise.training.tuning.holding_out import HoldOut
 from probewise.training.tuning.search import Tuning, implied_costs
 
@@ -47,12 +51,14 @@ class Trainer:
     source: Any  # the table as the user gave it, for a user's own classifier
     seed: int
     given: Indices | None = None  # the labels given at the time, as in a `PastPractice`
-    split: HoldOut | None = None  # of the table, under a maximum miss rate
+    split: HoldOut | None = None  # of the table, under a maximum miss rate or for a chart
     groups: Indices | None = None
 
     def train(self, policy: Policy, progress: Progress) -> Trained:
         """Take a policy through every step, to a model that can be saved and published."""
-        if self.split:
+        if (trainer := self._for(policy)) is not self:
+            return trainer.train(policy, progress)
+        if self.split and self.table.problem.max_miss:
             model, refusal = self._tuned(policy, self.split, between(progress, 0, 0.85))
         else:
             model, refusal = self.fit(policy, between(progress, 0, 0.7)), None
@@ -65,6 +71,8 @@ class Trainer:
         profile = fit_profile(model, cases, policy.rows_to_profile, profiling)
         last_case = getattr(self.source, "attrs", {}).get(LAST_CASE)
         model.arrays = {**model.arrays, **profile, **provenance(self.table.values, last_case)}
+        if is_grown_chart(policy):
+            model.arrays = {**model.arrays, **self._chart_record(model)}
         model.baseline = self._baseline
         progress(1)
         return Trained(model, refusal)
@@ -74,6 +82,8 @@ class Trainer:
 
         The policy is fitted to the costs of `as_if`, if there is one.
         """
+        if (trainer := self._for(policy)) is not self:
+            return trainer.fit(policy, progress, as_if)
         training = self._for_policies
         if training.not_ordered is not None and not policy.learns_from_blanks:
             training = completed(training, between(progress, 0, 0.3))
@@ -83,6 +93,27 @@ class Trainer:
         model = Model(training.problem, type(policy), {**arrays, **self._domain.arrays})
         check_decisions(model)
         return model
+
+    def _for(self, policy: Policy) -> "Trainer":
+        """Return the trainer for a policy. That of a chart holds cases out, to count its ends."""
+        if self.split or not is_grown_chart(policy):
+            return self
+        return self._holding_out or self
+
+    @cached_property
+    def _holding_out(self) -> "Trainer | None":
+        split = split_for_growing(self.table, self.seed, self.groups)
+        return split and replace(self, split=split)
+
+    def _chart_record(self, model: Model) -> Arrays:
+        """Record where a grown chart comes from, and how its ends do on the held-out cases."""
+        origin = origin_of(self.table, self.split).model_dump()
+        chart = stored.unpacked(model.arrays[stored.CHART]) | {"grown_on": origin}
+        record = {stored.CHART: stored.packed(chart)}
+        if self.split and self.split.held.size:
+            counts = end_counts(model, self.table.take(self.split.held), "held out")
+            record[stored.COUNTS] = stored.packed(counts)
+        return record
 
     def _tuned(self, policy: Policy, split: HoldOut, progress: Progress) -> Trained:
         model = self.fit(policy, between(progress, 0, 0.35))

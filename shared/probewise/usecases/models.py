@@ -8,7 +8,7 @@ from probewise.deciding.model import Model
 from probewise.errors import ConflictError, ForbiddenError, NotFoundError
 from probewise.policies.model_file import ModelFile
 from probewise.store import events, problems
-from probewise.store.rows import ModelRow
+from probewise.store.rows import ModelRow, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.amendment import amended, merge_patch
 from probewise.terms.carry_over import Amendment, amendments_lacking, term_text
@@ -46,6 +46,12 @@ def active_model(work: UnitOfWork, name: str) -> Model:
     """Return a problem's active model, under its current terms."""
     problem = work.problem(name)
     return work.catalog.model(work.connection, name, problem.active_model, problem.revision)
+
+
+def model_of_case(work: UnitOfWork, stored: StoredCase) -> Model:
+    """Return the model that decides a case, under the case's terms."""
+    case = stored.case
+    return work.catalog.model(work.connection, case.problem, case.model_version, stored.revision)
 
 
 class Activation(NamedTuple):

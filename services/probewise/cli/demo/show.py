@@ -14,15 +14,20 @@ from probewise.cli.demo import table
 from probewise.cli.demo.lab import Lab
 from probewise.cli.demo.serve import keep_serving
 from probewise.cli.demo.table import PROBLEM
-from probewise.cli.learning.summary import say_miss_rate_evidence
+from probewise.cli.learning.summary import say_chart, say_miss_rate_evidence
 from probewise.cli.output import progress, say, say_table
 from probewise.cli.stack.folders import folder_in_the_way
 from probewise.cli.stack.launcher import Stack
 from probewise.cli.stack.processes import stopping_on_signals
 from probewise.client import Case, Client
-from probewise.learn import AcquisitionClassifier
+from probewise.learn import AcquisitionClassifier, Chart
+from probewise.learn.estimator import model_of
+from probewise.learn.evaluation.validation import evaluate
+from probewise.learn.exports.view import view_of
 
 _MAX_MISS = "10%"  # the table has too few malignant cases to show much less
+_CHART_PROBLEM = f"{PROBLEM}-chart"
+_CHART_ENDS = 8
 _PATIENCE = 60  # seconds without any case finishing
 
 
@@ -44,6 +49,7 @@ def run_demo(serve: bool, port: int) -> None:
             _tell_one(cases, client)
             _compare(split, model, cases)
             _show_max_miss(split, model)
+            _show_chart(split, model, client, stack.folder / "chart.probewise")
             if serve:
                 with suppress(KeyboardInterrupt):
                     keep_serving(split, model, client, stack)
@@ -147,3 +153,20 @@ def _show_max_miss(split: table.Split, model: AcquisitionClassifier) -> None:
         f"Of the {len(answers)} unseen malignant cases it misses {sum(answers != 'malignant')}. "
         f"It spends {run.mean_spend:.2f} a case, and its total cost is {run.mean_total_cost:.2f}."
     )
+
+
+def _show_chart(
+    split: table.Split, model: AcquisitionClassifier, client: Client, path: Path
+) -> None:
+    say(f"\n5. Growing a flow chart to read: --policy chart --max-ends {_CHART_ENDS}", "bold")
+    chart = clone(model).set_params(policy=Chart(_CHART_ENDS)).fit(split.past, split.past_labels)
+    figures = evaluate(chart, split.unseen, split.unseen_labels, prefit=True)
+    chart.save(path, evaluation=figures)
+    say_chart(view_of(model_of(chart), figures))
+    own, other = (each.simulate(split.unseen, split.unseen_labels) for each in (chart, model))
+    say(
+        f"On the unseen cases its total cost is {own.mean_total_cost:.2f} a case, against "
+        f"{other.mean_total_cost:.2f} for the default policy."
+    )
+    client.publish(_CHART_PROBLEM, path)
+    say(f"It is published as the problem {_CHART_PROBLEM}, whose model page draws it.")

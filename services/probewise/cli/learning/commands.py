@@ -1,15 +1,18 @@
 """`probewise train` and `probewise evaluate`."""
 
 import hashlib
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from probewise.cli.learning.fitting import about, fit
 from probewise.cli.learning.options import refuse_to_overwrite, with_options
 from probewise.cli.learning.sources import Sources
 from probewise.cli.learning.summary import (
+    say_chart,
     say_figures,
     say_miss_rate_evidence,
     say_notes,
@@ -19,9 +22,13 @@ from probewise.cli.output import AsJson, complain, progress, say, say_json
 from probewise.errors import InputError
 
 if TYPE_CHECKING:
-    from probewise.learn import AcquisitionClassifier
+    from probewise.learn import AcquisitionClassifier, Policy
     from probewise.learn.evaluation.results import Evaluation, Source
     from probewise.tables.past_cases import PastCases
+
+MaxEnds = Annotated[
+    int | None, Option(metavar="N", min=1, help="The most ends of a grown chart; 16 by default.")
+]
 
 
 @with_options(Sources)
@@ -32,21 +39,31 @@ def train(
         str | None,
         Option(metavar="NAME", help="By default auto; with spec limits, limits."),
     ] = None,
+    max_ends: MaxEnds = None,
+    chart: Annotated[
+        Path | None, Option(metavar="FILE", help="Make the model of this flow chart, as it is.")
+    ] = None,
     with_evaluation: Annotated[
         bool, Option("--evaluate", help="Also validate it, and keep the report in the model file.")
     ] = False,
 ) -> None:
     """Train a model from past cases, a price list and the cost of each error."""
     from probewise.learn.estimator import model_of
+    from probewise.learn.exports.view import has_chart, view_of
     from probewise.policies.model_file import read_model
 
-    refuse_to_overwrite(out, "--out", *sources.files)
+    refuse_to_overwrite(out, "--out", chart, *sources.files)
+    chosen = _chart_policy([policy] if policy else [], max_ends, chart) or policy
     estimator, past = sources.for_training()
-    estimator.set_params(policy=policy)
+    estimator.set_params(policy=chosen)
     table = fit(estimator, past)
-    figures = None
-    if with_evaluation:
-        figures = _evaluated(estimator, past, [model_of(estimator).policy])
+    model, figures = model_of(estimator), None
+    # A chart that every case has shaped has no figures at its ends, until it is cross-validated.
+    lacks_counts = has_chart(model) and not view_of(model)["counts"]
+    if with_evaluation or lacks_counts:
+        with nullcontext() if with_evaluation else suppress(InputError):
+            figures = _evaluated(estimator, past, [chosen or model.policy], prefit=bool(chart))
+    if figures:
         figures |= {"source": _source(sources.table), "model_sha256": None}  # they change the hash
     estimator.save(out, evaluation=dict(figures) if figures else None)
     say_trained(estimator, table, with_blanks=figures is None)
@@ -56,6 +73,9 @@ def train(
         say_miss_rate_evidence(estimator)
     if estimator.miss_limit_:
         say(f"The model's SHA-256 is {read_model(out).content_hash}.")
+    if has_chart(model):
+        say_chart(view_of(model, figures))
+        say(f"To print the chart: probewise export {out} --out chart.svg")
     say(f"Wrote {out}. Next: probewise publish {out} --problem NAME")
 
 
@@ -68,6 +88,14 @@ def evaluate(
     model: Annotated[
         Path | None, Option(metavar="FILE", help="Score this saved model, and train nothing.")
     ] = None,
+    max_ends: MaxEnds = None,
+    chart: Annotated[
+        Path | None, Option(metavar="FILE", help="Validate this flow chart, as train would.")
+    ] = None,
+    compare: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Score this flow chart beside the policies. Repeat it."),
+    ] = None,
     folds: Annotated[int, Option(min=2, help="How many folds; with --time, periods.")] = 5,
     as_json: AsJson = False,
     report: Annotated[
@@ -75,14 +103,22 @@ def evaluate(
     ] = None,
 ) -> None:
     """Estimate what each policy would cost per case, beside the baseline that your table shows."""
+    from probewise.learn.evaluation.validation import USUAL
     from probewise.policies.model_file import read_model
 
     if report:
-        refuse_to_overwrite(report, "--report", model, *sources.files)
-    if model and policy:
+        refuse_to_overwrite(report, "--report", model, chart, *(compare or ()), *sources.files)
+    if model and (policy or max_ends or chart):
         raise InputError("a model brings its own policy; give none", field="--model")
+    policies: list[str | Policy] = [*(policy or ())]
+    own = _chart_policy(policy or [], max_ends, chart)
     estimator, past = sources.for_scoring(model) if model else sources.for_training()
-    figures = _evaluated(estimator, past, policy, folds, prefit=bool(model))
+    if chart:
+        fit(estimator.set_params(policy=own), past)
+    elif own:
+        policies = [own if each == own.name else each for each in policy or USUAL]
+    prefit = bool(model or chart)
+    figures = _evaluated(estimator, past, policies, folds, compare or (), prefit=prefit)
     figures["notes"] = [*past.notes, *figures["notes"]]
     figures["source"] = _source(sources.table)
     if model:
@@ -101,11 +137,43 @@ def evaluate(
         complain(f"Wrote {report}.")
 
 
+def export(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file of the policy chart.")],
+    out: Annotated[
+        Path, Option(metavar="FILE", help="Its ending chooses the form: .svg, .toml, .dmn or .csv.")
+    ],
+) -> None:
+    """Write a model's flow chart as a picture, a file to edit, a DMN table or CSV rules."""
+    from probewise.disk import write_bytes
+    from probewise.learn.exports.formats import exported
+    from probewise.policies.model_file import read_model
+
+    refuse_to_overwrite(out, "--out", model)
+    write_bytes(out, exported(read_model(model), out, f"Flow chart of {model.name}"))
+    say(f"Wrote {out}.")
+
+
+def _chart_policy(named: list[str], max_ends: int | None, file: Path | None) -> "Policy | None":
+    """Make the chart that the options ask for, if they say anything about one."""
+    from probewise.learn import Chart
+
+    if file and (max_ends or set(named) - {Chart.name}):
+        raise InputError(
+            "is used as it is; give no other --policy, and no --max-ends", field="--chart"
+        )
+    if max_ends and named and Chart.name not in named:
+        raise InputError("is only for the policy chart", field="--max-ends")
+    if file:
+        return Chart(file=file)
+    return Chart(max_ends) if max_ends else None
+
+
 def _evaluated(
     estimator: "AcquisitionClassifier",
     past: "PastCases",
-    policies: list[str] | None,
+    policies: Sequence["str | Policy"],
     folds: int = 5,
+    compare: Sequence[Path] = (),
     *,
     prefit: bool = False,
 ) -> "Evaluation":
@@ -115,7 +183,15 @@ def _evaluated(
     chosen = [*policies, "all", "none"] if policies else USUAL
     with progress("Validating") as report:
         return evaluation_of(
-            estimator, past.X, past.y, about(past), chosen, folds, report, prefit=prefit
+            estimator,
+            past.X,
+            past.y,
+            about(past),
+            chosen,
+            folds,
+            report,
+            compare=compare,
+            prefit=prefit,
         )
 
 

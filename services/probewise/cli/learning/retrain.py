@@ -17,7 +17,7 @@ from probewise.cli.learning.options import (
 )
 from probewise.cli.learning.summary import say_miss_rate_evidence
 from probewise.cli.models import PATIENCE, say_verdict
-from probewise.cli.output import say
+from probewise.cli.output import complain, say
 from probewise.cli.reading import ProblemName, moment, pairs, time_zone_of
 from probewise.client import Client
 from probewise.client._paths import problem_path
@@ -26,6 +26,7 @@ from probewise.wording import listed
 
 if TYPE_CHECKING:
     from probewise.deciding.model import Model
+    from probewise.learn import Policy
     from probewise.tables.description import TableDescription
     from probewise.tables.past_cases import PastCases
     from probewise.terms.problem import Problem
@@ -96,7 +97,7 @@ def retrain(
         has_max_miss = bool(max_miss or active.problem.max_miss)
         past = _without_stale(active.problem, past, cases, options.seed, has_max_miss=has_max_miss)
     estimator = AcquisitionClassifier(
-        policy=policy or active.policy,
+        policy=policy or _policy_of(active),
         problem=active.problem.document(),
         max_miss=pairs(max_miss, "--max-miss", "LABEL=RATE"),
         confidence=confidence,
@@ -105,7 +106,7 @@ def retrain(
     fit(estimator, past)
     # Savings are measured against the practice from before the service, not against its own.
     model_of(estimator).baseline = active.baseline
-    _say_retrained(estimator.policy, past)
+    _say_retrained(model_of(estimator).policy, past)
     say_miss_rate_evidence(estimator)
     if out:
         estimator.save(out)
@@ -134,6 +135,19 @@ def _active_model(client: Client, problem: str) -> "Model":
     switches = dict.fromkeys(["mode", "unavailable", "reinstated"])
     terms = amended(Problem(**found["definition"]), switches)
     return ModelFile.from_bytes(content).model.under(terms)
+
+
+def _policy_of(model: "Model") -> "str | Policy":
+    """Name a model's policy. A grown chart keeps its size, and a user's own stays as it is."""
+    from probewise.learn import Chart
+    from probewise.policies.chart import stored
+
+    if stored.MAX_ENDS in model.arrays:
+        return Chart(int(model.arrays[stored.MAX_ENDS]))
+    if stored.CHART in model.arrays:
+        complain("note: The chart is your own, and stays as it is. --policy chart grows a new one.")
+        return Chart(file=stored.chart_in(model.arrays, model.problem.replaced(confirm=())))
+    return model.policy
 
 
 def _read_history(

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from probewise.learn import AcquisitionClassifier
     from probewise.learn.evaluation.findings import Findings
     from probewise.learn.evaluation.results import CostFigures, Evaluation, PolicyFigures
+    from probewise.learn.exports.view import ChartView
     from probewise.training.past_table import PastTable
 
 _Rate = Literal[
@@ -96,7 +97,18 @@ def _say_line(model: "Model") -> None:
         say("Warning: no unit is fully tested, so a skipped test can never come back.", "yellow")
 
 
+def say_chart(view: "ChartView") -> None:
+    """Print a chart as an outline, with a line for each answer."""
+    from probewise.learn.exports.outline import chart_outline
+
+    say()
+    for line in chart_outline(view):
+        say(line)
+    say()
+
+
 def say_figures(figures: "Evaluation") -> None:
+    from probewise.learn.evaluation.chart_findings import sizes_sentence
     from probewise.learn.evaluation.findings import Findings, is_in_doubt, range_text
 
     findings = Findings.about(figures)
@@ -112,6 +124,8 @@ def say_figures(figures: "Evaluation") -> None:
     )
     if any(map(is_in_doubt, policies)):
         say("* Orders a test that some cases never got. The interval holds whatever would follow.")
+    if sizes := sizes_sentence(figures):
+        say(sizes)
     say()
     if "line" in findings.row:
         header = ["Policy", "Seconds a unit", "Escapes", "Escapes, ppm", "Good units scrapped"]

@@ -10,7 +10,7 @@ from probewise.api.guard import READERS, SENDERS, may
 from probewise.api.routes.cases import Confirmation, NewLabel, NewOrder, Outcome
 from probewise.api.shapes import Because
 from probewise.api.waiting import wait_until_decided
-from probewise.console import barcodes, entering
+from probewise.console import barcodes, entering, flow_charts
 from probewise.console.addresses import case_address
 from probewise.console.charts import chart_of
 from probewise.console.formats import zone_of
@@ -67,6 +67,7 @@ def case_page(call: Call, case_id: str, done: str = "") -> Response:
             held=held.held_for(work, case, limit=_MOST_HELD) if may_read_history else [],
             not_run=tests_not_run(terms, case.values),
             chart=chart_of(history),
+            flow_chart=flow_charts.of_case(work, stored, history),
             timeline=timeline_of(history, terms),
         )
 

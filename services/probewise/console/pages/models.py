@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.paging import Number
+from probewise.console import flow_charts
 from probewise.console.addresses import address
 from probewise.console.forms import Choice, Refusal, Submit
 from probewise.console.guard import console_router
@@ -82,6 +83,7 @@ def show_model(call: Call, name: str, version: Number) -> Response:
         file=file,
         terms=terms,
         evidence=evidence,
+        flow_chart=flow_charts.of_model(file, terms),
         activation=activation,
         active=active,
         comparison=comparison,

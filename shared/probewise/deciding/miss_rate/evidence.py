@@ -25,6 +25,10 @@ _DECIDING_TERMS = (
 )
 
 
+HoldOutMethod = Literal["random", "group", "time", "given"]
+"""How the cases that show a miss rate were chosen. With "given", the chart is the user's own."""
+
+
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -65,12 +69,14 @@ class LabelEvidence(_Record):
 class HeldOutCases(_Record):
     """The split of a table into the cases that fit a model and those that show its miss rate."""
 
-    method: Literal["random", "group", "time"]
+    method: HoldOutMethod
     fitted_cases: int
     cases: int
 
     @property
     def sentence(self) -> str:
+        if self.method == "given":
+            return f"The chart was given, not fitted. {self.cases:,} cases show the limit."
         how = {"random": "chosen at random", "group": "in whole groups", "time": "the latest"}
         return (
             f"The model was fitted to {self.fitted_cases:,} cases. Another {self.cases:,}, "

@@ -15,6 +15,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.learn.evaluation.findings import Findings
 from probewise.learn.evaluation.results import CostFigures
+from probewise.policies.registry import DEFAULT_POLICY
 from probewise.wording import percent
 
 _SPEND, _ERRORS, _WAITING, _INK = "#1d6a96", "#d9822b", "#9aa7b1", "#1c2b36"
@@ -71,7 +72,7 @@ def costs(axes: Axes, findings: Findings) -> None:
 
 def trade_off(axes: Axes, findings: Findings) -> None:
     figures, own, baseline = findings.figures, findings.row, findings.baseline
-    if findings.has_curve_and_paths and figures["trade_off"]:
+    if findings.is_described and figures["trade_off"]:
         curve = [(point["spend"], point["error_cost"]) for point in figures["trade_off"]]
         curve = sorted([*curve, (own["spend"]["mean"], own["error_cost"]["mean"])])
         label = f"{findings.name}, more or less cautious"
@@ -86,6 +87,23 @@ def trade_off(axes: Axes, findings: Findings) -> None:
         axes.axvline(baseline["spend"]["mean"], color=_INK, linestyle=":", label="today's spend")
     axes.set(xlabel="Spend on tests per case", ylabel="Error cost per case", ylim=0)
     axes.legend(fontsize=8, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+
+
+def cost_by_ends(axes: Axes, findings: Findings) -> None:
+    sizes = findings.figures["chart_sizes"]
+    ends = [size["max_ends"] for size in sizes]
+    mean, low, high = (
+        [size["total_cost"][key] for size in sizes] for key in ("mean", "low", "high")
+    )
+    axes.vlines(ends, low, high, color=_WAITING, label="95% interval")
+    axes.plot(ends, mean, "o-", color=_SPEND, label="chart")
+    rivals = [row for row in findings.figures["policies"] if row["policy"] == DEFAULT_POLICY]
+    if rivals and "limit" not in findings.figures:  # under a limit, its cases may be others
+        axes.axhline(rivals[0]["total_cost"]["mean"], color=_ERRORS, label=DEFAULT_POLICY)
+    axes.set(xscale="log", xlabel="Ends, at most", ylabel="Total cost per case")
+    axes.set_xticks(ends, [str(count) for count in ends])
+    axes.minorticks_off()
+    axes.legend(fontsize=8, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def spend_by_miss_rate(axes: Axes, findings: Findings, label: str) -> None:

@@ -14,6 +14,7 @@ from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
 from probewise.learn.evaluation.results import ChoiceFigures
 from probewise.learn.evaluation.trials import Trial, Trials
+from probewise.policies.chart.policy import Chart
 from probewise.policies.fixed.policy import All, NoTests
 from probewise.progress import Progress, between
 from probewise.training.trainer import Trainer
@@ -25,6 +26,7 @@ YARDSTICKS = (All.name, NoTests.name)
 class PolicyChoice(NamedTuple):
     trials: list[Trial]  # the chosen policy's on the held-out cases; then the others' rehearsals
     figures: ChoiceFigures | None  # None for a lone policy
+    sizes: list[Trial]  # rehearsals of charts that do not compete
 
 
 class _Rehearsed(NamedTuple):
@@ -34,7 +36,7 @@ class _Rehearsed(NamedTuple):
 
 
 def choose_under_max_miss(
-    trials: Trials, policies: list[Policy], own: str | None, progress: Progress
+    trials: Trials, policies: list[Policy], sizes: list[Policy], own: str | None, progress: Progress
 ) -> PolicyChoice:
     """Choose among `policies`. `own` names the policy of a model that is trained already."""
     cases, chosen = trials.cases, _foregone(policies, own)
@@ -46,18 +48,21 @@ def choose_under_max_miss(
         raise InputError(why, field="max_miss")
     rivals = [policy for policy in policies if policy is not chosen]
     share = len(rivals) / (len(rivals) + 4)  # of the work, roughly
-    ranked = _rehearse(trials, replace(trainer, split=halves), rivals, between(progress, 0, share))
+    everyone = [*rivals, *(size for size in sizes if size not in rivals)]
+    tried = _rehearse(trials, replace(trainer, split=halves), everyone, between(progress, 0, share))
+    of_sizes = [each.trial for size in sizes for each in tried if each.policy == size]
+    ranked = [each for each in tried if each.policy in rivals]
     total_cost = None
     if chosen is None:
         chosen, _, total_cost = ranked.pop(0)
     # If this fails, no runner-up is tried: a second try at the held-out cases is a second chance.
     [final] = trials.tune_and_replay(trainer, [chosen], between(progress, share, 1))
     if not ranked:
-        return PolicyChoice([final], None)
+        return PolicyChoice([final], None, of_sizes)
     figures = ChoiceFigures(
         fitted_cases=len(halves.fitted), scored_cases=len(halves.held), total_cost=total_cost
     )
-    return PolicyChoice([final, *(each.trial for each in ranked)], figures)
+    return PolicyChoice([final, *(each.trial for each in ranked)], figures, of_sizes)
 
 
 def _foregone(policies: list[Policy], own: str | None) -> Policy | None:
@@ -74,13 +79,16 @@ def _rehearse(
     """Rank `policies`: by cost those within the maximum miss rate, and then the rest as given."""
     if not policies:
         return []
-    # The first policy is mostly the slowest, and gets a core of its own.
-    shares = [some for some in (policies[:1], policies[1:]) if some]
+    # The first policy is mostly the slowest, and the charts share their work.
+    charts = [policy for policy in policies[1:] if isinstance(policy, Chart)]
+    rest = [policy for policy in policies[1:] if policy not in charts]
+    shares = [some for some in (policies[:1], charts, rest) if some]
+    order = [policy for some in shares for policy in some]
     jobs = [partial(trials.tune_and_replay, rehearsal, some) for some in shares]
     tried = [trial for some in trials.run(jobs, progress) for trial in some]
     rehearsed = [
-        _Rehearsed(policy, trial, _total_cost(trials, trial))
-        for policy, trial in zip(policies, tried, strict=True)
+        _Rehearsed(policy, trial := tried[order.index(policy)], _total_cost(trials, trial))
+        for policy in policies
     ]
     kept = [each for each in rehearsed if not each.trial.refusal]
     refused = [each for each in rehearsed if each.trial.refusal]
@@ -89,5 +97,4 @@ def _rehearse(
 
 def _total_cost(trials: Trials, trial: Trial) -> float:
     weighted = trials.weighted([trial])
-    total = weighted.spend + weighted.error_cost + weighted.waiting_cost
-    return weighted.sample.mean(total.value)
+    return weighted.sample.mean(weighted.total_cost.value)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from probewise.learn.evaluation.chart_findings import comparison_sentences, flattery_warnings
 from probewise.learn.evaluation.miss_rate_findings import MissRateFindings, choice_text
 from probewise.learn.evaluation.population_findings import (
     not_scored_sentence,
@@ -57,27 +58,27 @@ class Findings:
         return self.figures.get("today")
 
     @property
-    def has_curve_and_paths(self) -> bool:
+    def is_described(self) -> bool:
         return bool(self.figures.get("described", self.figures["best"]) == self.name)
 
     @property
     def miss_rate(self) -> MissRateFindings | None:
-        if "limit" not in self.figures or not self.has_curve_and_paths:
+        if "limit" not in self.figures or not self.is_described:
             return None
         is_saved = self.figures["validation"]["method"] == "saved model"
         return MissRateFindings(self.figures["limit"], self.row["limit_refusal"], is_saved)
 
     @property
     def subgroups(self) -> list[Subgroup]:
-        return self.figures.get("subgroups", []) if self.has_curve_and_paths else []
+        return self.figures.get("subgroups", []) if self.is_described else []
 
     @property
     def worse_subgroups(self) -> list[WorseSubgroup]:
-        return self.figures.get("worse_subgroups", []) if self.has_curve_and_paths else []
+        return self.figures.get("worse_subgroups", []) if self.is_described else []
 
     @property
     def missed_cases(self) -> list[MissedCase]:
-        return self.figures.get("missed_cases", []) if self.has_curve_and_paths else []
+        return self.figures.get("missed_cases", []) if self.is_described else []
 
     @property
     def method(self) -> str:
@@ -114,9 +115,10 @@ class Findings:
         money, referrals = [*self._money(), *self._share()], referral_sentences(self.row)
         if not_scored := self.figures.get("not_scored"):
             referrals.append(not_scored_sentence(not_scored))
+        compared = comparison_sentences(self.figures)
         if "line" in self.row:
-            return [*on_miss_rate, *self._line(), *money, *referrals]
-        return [*on_miss_rate, *money, *self._misses(), *referrals]
+            return [*on_miss_rate, *self._line(), *money, *referrals, *compared]
+        return [*on_miss_rate, *money, *self._misses(), *referrals, *compared]
 
     @property
     def population(self) -> list[str]:
@@ -191,7 +193,7 @@ class Findings:
         on_miss_rate = self.miss_rate.warnings if self.miss_rate else []
         worse = worse_subgroups_warning(self.worse_subgroups)
         own = self._trained_on(), self._loss(), self._no_tests(), unknown, worse, self._lacking()
-        return [*on_miss_rate, *filter(None, own)]
+        return [*on_miss_rate, *filter(None, own), *flattery_warnings(self.figures)]
 
     def _lacking(self) -> str | None:
         shares = self.figures.get("lacking_in_hand", {})

@@ -3,12 +3,15 @@
 from threading import Lock
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from probewise.learn.evaluation import charts
+from probewise.learn.evaluation.chart_findings import agreement_sentence, sizes_sentence
 from probewise.learn.evaluation.findings import Findings, is_in_doubt, share_text
 from probewise.learn.evaluation.population_findings import values_text
 from probewise.learn.evaluation.results import Evaluation
 from probewise.learn.evaluation.subgroup_findings import misses_text, seen_text, skipped_text
+from probewise.learn.exports.svg import chart_svg
 from probewise.terms.money import mean_text
 from probewise.wording import percent, rate_text
 
@@ -46,6 +49,8 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
             "trade_off": charts.chart(charts.trade_off, findings, 4.8, 4.4),
             "calibration": charts.chart(charts.calibration, findings, 4.8, 4.4),
         }
+        if "chart_sizes" in figures:
+            charts_by_name["sizes"] = charts.chart(charts.cost_by_ends, findings, 4.8, 3.2)
         miss_rate_charts = [
             charts.chart(draw, findings, 4.8, 3.4, label)
             for label in (findings.miss_rate.scored if findings.miss_rate else ())
@@ -54,6 +59,11 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
     return pages.get_template("report.html").render(
         title=title,
         charts=charts_by_name,
+        flow_charts=[
+            (view, agreement_sentence(view), Markup(chart_svg(view)))
+            for view in figures.get("charts", [])
+        ],
+        sizes=sizes_sentence(figures),
         miss_rate_charts=miss_rate_charts,
         miss_rate=findings.miss_rate,
         figures=figures,

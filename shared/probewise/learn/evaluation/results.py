@@ -6,6 +6,7 @@ that is `NotRequired` applies only to some evaluations, or is lacking in an earl
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from probewise.learn.exports.view import ChartView
 from probewise.training.replay.estimates import Interval
 
 
@@ -156,17 +157,21 @@ class TradeOffPoint(TypedDict):
     error_cost: float
 
 
-class PathNode(TypedDict):
-    """A node in the tree of paths.
+class ChartSize(TypedDict):
+    max_ends: int
+    total_cost: Interval
+    limit_refusal: NotRequired[str | None]
 
-    It has either `order`, or a `label`, which is None for a referral.
-    """
 
-    when: str
-    share: float
-    order: NotRequired[list[str]]
-    label: NotRequired[str | None]
-    then: list["PathNode"]
+class ComparedChart(TypedDict):
+    """A user's own chart beside another policy, on `cases` that both were scored on."""
+
+    policy: str
+    against: str
+    shaped_it: int  # of all the scored cases
+    is_fair: bool  # those are left out of `cases`; otherwise every case shaped it
+    cases: int
+    total_cost_change: Interval
 
 
 class SettingFigures(TypedDict):
@@ -246,10 +251,12 @@ class Evaluation(TypedDict):
     policies: list[PolicyFigures]
     best: str
     described: NotRequired[str]
-    limit: NotRequired[MissRateFigures]  # this and the next three are of the described policy
+    limit: NotRequired[MissRateFigures]  # this and the next two are of the described policy
     choice: NotRequired[ChoiceFigures | None]
     trade_off: NotRequired[list[TradeOffPoint]]
-    paths: NotRequired[list[PathNode]]
+    charts: NotRequired[list[ChartView]]
+    chart_sizes: NotRequired[list[ChartSize]]
+    compared: NotRequired[list[ComparedChart]]
     subgroups: NotRequired[list[Subgroup]]  # this and the next two are of the described policy too
     worse_subgroups: NotRequired[list[WorseSubgroup]]
     missed_cases: NotRequired[list[MissedCase]]  # never kept in a model file

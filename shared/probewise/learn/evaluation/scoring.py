@@ -1,6 +1,6 @@
 """The three ways to score policies on cases that they have not learned from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,10 +20,11 @@ from probewise.progress import Progress
 class ScoredPolicy(NamedTuple):
     trials: list[Trial]  # one for each fold
     deployed: Model | Policy  # what would go live: a model, or a policy still to be trained
+    title: str | None = None  # what a user's own chart is called
 
     @property
     def name(self) -> str:
-        return self.trials[0].model.policy
+        return self.title or self.trials[0].model.policy
 
     @property
     def rows(self) -> Indices:
@@ -36,6 +37,7 @@ class Scoring(NamedTuple):
     not_scored: NotScored | None = None  # the cases that a saved model is not for
     is_ranked: bool = False  # the policies' order stands, whatever their costs
     choice: ChoiceFigures | None = None  # how the first one was chosen
+    sizes: Sequence[list[Trial]] = ()  # of charts with other numbers of ends, by fold
 
 
 def saved_model_scored(trials: Trials, model: Model, progress: Progress) -> Scoring:
@@ -46,27 +48,40 @@ def saved_model_scored(trials: Trials, model: Model, progress: Progress) -> Scor
 
 
 def tuned_and_scored(
-    trials: Trials, policies: list[Policy], own: Model | None, progress: Progress
+    trials: Trials,
+    policies: list[Policy],
+    sizes: list[Policy],
+    own: Model | None,
+    progress: Progress,
 ) -> Scoring:
     """Choose one policy under a maximum miss rate, and score it on the cases that show the rate."""
-    choice = choose_under_max_miss(trials, policies, own.policy if own else None, progress)
+    choice = choose_under_max_miss(trials, policies, sizes, own.policy if own else None, progress)
     scored = [ScoredPolicy([trial], trial.model) for trial in choice.trials]
-    return Scoring(scored, is_ranked=True, choice=choice.figures)
+    return Scoring(
+        scored, is_ranked=True, choice=choice.figures, sizes=[[trial] for trial in choice.sizes]
+    )
 
 
 def cross_validated(
-    trials: Trials, policies: list[Policy], own: Model | None, folds: int, progress: Progress
+    trials: Trials,
+    policies: list[Policy],
+    sizes: list[Policy],
+    own: Model | None,
+    folds: int,
+    progress: Progress,
 ) -> Scoring:
     """Score each policy on each fold, with a model of the other folds or of earlier cases."""
     cases = trials.cases
     splits = validation_splits(cases.table, folds, cases.seed, cases.times, cases.groups)
     jobs: list[Callable[[Progress], Any]]
-    jobs = [partial(trials.train_and_replay, policies, split) for split in splits]
+    everyone = [*policies, *(size for size in sizes if size not in policies)]
+    jobs = [partial(trials.train_and_replay, everyone, split) for split in splits]
     if not own:  # the report mostly describes the first, and the last fold leaves a core idle
         jobs.append(partial(trials.train_on_all, policies[0]))
     results = trials.run(jobs, progress)
     deployed = [own if own and policy.name == own.policy else policy for policy in policies]
     if not own:
         deployed[0] = results.pop()
-    by_policy = map(list, zip(*results, strict=True))
-    return Scoring(list(map(ScoredPolicy, by_policy, deployed)))
+    by_policy = [list(by_fold) for by_fold in zip(*results, strict=True)]
+    of_sizes = [by_policy[everyone.index(size)] for size in sizes]
+    return Scoring(list(map(ScoredPolicy, by_policy, deployed)), sizes=of_sizes)

@@ -12,6 +12,7 @@ from probewise.deciding.model import Model
 from probewise.deciding.protocol import Policy
 from probewise.learn.evaluation.parallel import run_jobs
 from probewise.learn.evaluation.splits import Split
+from probewise.policies.chart.policy import is_grown_chart
 from probewise.progress import Progress, between, part_of
 from probewise.terms.problem import Problem
 from probewise.terms.values import folded
@@ -57,9 +58,12 @@ class Trials:
         frame = self.cases.frame.iloc[rows]
         problem = completed(self._declared, frame, self.table.problem.labels)
         seed = int(check_random_state(self.seed).randint(2**31))
-        return Trainer(self.as_seen_under(problem, rows), frame, seed)
+        groups = None if self.cases.groups is None else self.cases.groups[rows]
+        return Trainer(self.as_seen_under(problem, rows), frame, seed, groups=groups)
 
     def train_on_all(self, policy: Policy, progress: Progress) -> Model:
+        if is_grown_chart(policy):  # the report draws the very chart that training gives
+            return self.cases.trainer().train(policy, progress).model
         return self.trainer(np.arange(len(self.cases.frame))).fit(policy, progress)
 
     def train_and_replay(

@@ -1,5 +1,6 @@
 """What each policy would cost per case, measured on rows that it was not trained on."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -12,8 +13,15 @@ from probewise.errors import InputError
 from probewise.learn.estimator import AcquisitionClassifier, model_of
 from probewise.learn.evaluation.blanks import blank_figures
 from probewise.learn.evaluation.choice import YARDSTICKS
-from probewise.learn.evaluation.closer_look import CloserLook, closer_look, paths_of
 from probewise.learn.evaluation.figures import baseline_figures, policy_figures
+from probewise.learn.evaluation.flow_charts import (
+    OwnChart,
+    chart_views,
+    compared_figures,
+    own_charts,
+    size_figures,
+    sizes_beside,
+)
 from probewise.learn.evaluation.line import spec_limit_notes
 from probewise.learn.evaluation.miss_rate import miss_rate_figures
 from probewise.learn.evaluation.missed_cases import missed_cases
@@ -30,7 +38,10 @@ from probewise.learn.evaluation.subgroups import (
     subgroup_figures,
     worse_subgroups,
 )
+from probewise.learn.evaluation.trade_off import trade_off
 from probewise.learn.evaluation.trials import Trials
+from probewise.learn.exports.view import view_of
+from probewise.policies.chart.policy import Chart, is_own_chart
 from probewise.policies.limits.policy import Limits
 from probewise.policies.model_file import ModelFile
 from probewise.policies.registry import DEFAULT_POLICY, policy_named
@@ -43,7 +54,7 @@ from probewise.training.provenance import were_trained_on
 from probewise.training.replay.practice import PastPractice
 
 FORMAT = 1
-USUAL = (DEFAULT_POLICY, "svm-linear", "adg", "fixed-panel", "random", "all", "none")
+USUAL = (DEFAULT_POLICY, "chart", "svm-linear", "adg", "fixed-panel", "random", "all", "none")
 
 
 def evaluate(
@@ -52,6 +63,7 @@ def evaluate(
     y: Any = None,
     *,
     policies: Sequence[str | Policy] = USUAL,
+    compare: Sequence[str | os.PathLike[str]] = (),
     folds: int = 5,
     time: Any = None,
     groups: Any = None,
@@ -71,6 +83,7 @@ def evaluate(
     scored on those cases. The others' figures come from the cases that made the choice.
 
     Args:
+        compare: The paths of chart files, which are scored beside the policies.
         time: Each case's date or running number. Earlier cases train, and later ones are scored.
         groups: Each case's lot or patient. A group never both trains a model and scores it.
         sampled: Whether each case was chosen at random to get every test.
@@ -79,7 +92,11 @@ def evaluate(
     """
     about = About(sampled, given, time, groups)
     progress = progress or unreported
-    return dict(evaluation_of(estimator, X, y, about, policies, folds, progress, prefit=prefit))
+    return dict(
+        evaluation_of(
+            estimator, X, y, about, policies, folds, progress, compare=compare, prefit=prefit
+        )
+    )
 
 
 def evaluation_of(
@@ -91,6 +108,7 @@ def evaluation_of(
     folds: int,
     progress: Progress,
     *,
+    compare: Sequence[str | os.PathLike[str]] = (),
     prefit: bool,
 ) -> Evaluation:
     """Do the work of `evaluate`: score the policies in one of three ways, then add up figures."""
@@ -100,16 +118,21 @@ def evaluation_of(
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
     if policies is USUAL and problem.has_spec_limits:
         policies = (Limits.name, "all", "none")
-    chosen = [] if prefit else _distinct(policies)
+    files = [compare] if isinstance(compare, str | os.PathLike) else compare
+    given = [*filter(is_own_chart, policies), *(Chart(file=path) for path in dict.fromkeys(files))]
+    compared = own_charts(trials, given, unreported)  # first, so that a bad file is refused at once
+    others = [policy for policy in policies if not is_own_chart(policy)]
+    chosen = [] if prefit else _distinct(others or (YARDSTICKS if given else ()))
+    sizes = sizes_beside(chosen)
     scored_at = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
     scoring_progress = between(progress, 0, scored_at)
     if prefit:
         scoring = saved_model_scored(trials, model_of(estimator), scoring_progress)
     elif problem.max_miss:
-        scoring = tuned_and_scored(trials, chosen, own, scoring_progress)
+        scoring = tuned_and_scored(trials, chosen, sizes, own, scoring_progress)
     else:
-        scoring = cross_validated(trials, chosen, own, folds, scoring_progress)
-    figures = _figures(trials, practice, scoring, own, between(progress, scored_at, 0.99))
+        scoring = cross_validated(trials, chosen, sizes, own, folds, scoring_progress)
+    figures = _figures(trials, practice, scoring, compared, own, between(progress, scored_at, 0.99))
     progress(1)
     return figures
 
@@ -134,17 +157,23 @@ def _distinct(policies: Sequence[str | Policy]) -> list[Policy]:
 
 
 def _figures(
-    trials: Trials, practice: PastPractice, scoring: Scoring, own: Model | None, progress: Progress
+    trials: Trials,
+    practice: PastPractice,
+    scoring: Scoring,
+    compared: list[OwnChart],
+    own: Model | None,
+    progress: Progress,
 ) -> Evaluation:
     cases, table, problem = trials.cases, trials.table, trials.table.problem
     baseline = practice.take(scoring.policies[0].rows)
     ranked = _ranked(trials, scoring, practice, baseline, between(progress, 0, 0.1))
     described = _described([each for each, _ in ranked], own, problem)
     trial, looking = described.trials[0], between(progress, 0.1, 1)
-    if problem.max_miss:  # the curve over other maximum miss rates takes the trade-off's place
-        closer = CloserLook([], paths_of(trials, trial.model, between(looking, 0, 0.1)))
-    else:
-        closer = closer_look(trials, described.deployed, described.trials, looking)
+    views = chart_views(trials, scoring, described, between(looking, 0, 0.3))
+    scored_charts = [chart.scored_on(trials, described.rows) for chart in compared]
+    ranked += [_with_figures(trials, each, practice.take(each.rows)) for each in scored_charts]
+    if not scoring.is_ranked:
+        ranked.sort(key=lambda pair: pair[1]["total_cost"]["mean"])
     is_one_model = scoring.is_of_saved_model or (problem.max_miss and not trial.refusal)
     stored = ModelFile(trial.model, cases.classes.tolist())
     trained_on = (
@@ -177,9 +206,18 @@ def _figures(
     }:
         figures["lacking_in_hand"] = lacking
     if problem.max_miss:
-        figures["limit"] = miss_rate_figures(trials, trial, baseline, between(looking, 0.1, 1))
+        figures["limit"] = miss_rate_figures(trials, trial, baseline, between(looking, 0.3, 1))
         figures["choice"] = scoring.choice
-    figures["trade_off"], figures["paths"] = closer
+    figures["trade_off"] = []
+    # The curve over other maximum miss rates takes its place, and a chart heeds no other costs.
+    if not (problem.max_miss or trial.model.policy_class.is_written_out):
+        figures["trade_off"] = trade_off(trials, described.trials, between(looking, 0.3, 1))
+    figures["charts"] = [*views, *(view_of(c.model) | {"policy": c.name} for c in compared)]
+    if scoring.sizes:
+        figures["chart_sizes"] = size_figures(trials, scoring)
+    if compared:
+        pairs = zip(compared, scored_charts, strict=True)
+        figures["compared"] = [compared_figures(trials, *pair, described) for pair in pairs]
     _add_subgroups(figures, trials, described)
     return figures
 
@@ -216,15 +254,21 @@ def _ranked(
     for number, policy in enumerate(scoring.policies, start=1):
         has_same_rows = np.array_equal(policy.rows, scoring.policies[0].rows)
         baseline = on_first_rows if has_same_rows else practice.take(policy.rows)
-        weighted = trials.weighted(policy.trials, trials.cases.groups)
-        figures = policy_figures(policy.name, weighted, baseline)
-        if trials.table.problem.max_miss:
-            figures["limit_refusal"] = policy.trials[0].refusal
-        ranked.append((policy, figures))
+        ranked.append(_with_figures(trials, policy, baseline))
         progress(number / len(scoring.policies))
     if scoring.is_ranked:
         return ranked
     return sorted(ranked, key=lambda pair: pair[1]["total_cost"]["mean"])
+
+
+def _with_figures(
+    trials: Trials, policy: ScoredPolicy, baseline: PastPractice
+) -> tuple[ScoredPolicy, PolicyFigures]:
+    weighted = trials.weighted(policy.trials, trials.cases.groups)
+    figures = policy_figures(policy.name, weighted, baseline)
+    if trials.table.problem.max_miss:
+        figures["limit_refusal"] = policy.trials[0].refusal
+    return policy, figures
 
 
 def _validation(cases: TrainingCases, scoring: Scoring, groups: Indices | None) -> Validation:

@@ -156,7 +156,7 @@ def comparisons_for(least: float, most: float) -> dict[str, float]:
         if math.isfinite(end):
             beyond = math.nextafter(end, outward)
             is_strict = len(repr(beyond)) < len(repr(end)) or beyond == 0
-            found |= {strict: beyond} if is_strict else {closed: end}
+            found |= {strict: beyond + 0.0} if is_strict else {closed: end}
     return found
 
 

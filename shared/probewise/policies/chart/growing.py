@@ -17,7 +17,7 @@ from probewise.progress import between
 
 _LARGE_ROWS = 1000
 _ATTRIBUTES = (24, 48)  # at most, in a small table and in a large one
-_LIGHT, _THOROUGH = Effort(passes=3, ends=300), Effort(passes=5, ends=1000)
+LIGHT, _THOROUGH = Effort(passes=3, ends=300), Effort(passes=5, ends=1000)
 _MOST_WORK = 1.5e10  # multiplications in the thorough search; it does less where they are many
 _WORK_PER_LABEL = 300  # to score one bin, beside one multiplication for each component
 _MISS_COSTS = (0.25, 0.5, 0.7, 1.4, 2, 3, 5, 8, 16, 64)  # multiples of the stated ones
@@ -28,7 +28,7 @@ def grow(training: Training, max_ends: int) -> list[Tree]:
     """Grow the cheapest tree. Under a maximum miss rate, trees for other miss costs follow it."""
     tariff, problem = training.tariff, training.problem
     population = training.once("chart population", lambda: _population(training))
-    endings, effort = [tariff.endings], effort_for(population, len(training.labels))
+    endings, effort = [tariff.endings], _effort_for(population, len(training.labels))
     if problem.max_miss:
         stated = first_costs(tariff.loss) * np.isin(problem.labels, list(problem.max_miss))
         others = (with_surcharges(problem, stated * (times - 1)) for times in _MISS_COSTS)
@@ -44,12 +44,12 @@ def grow(training: Training, max_ends: int) -> list[Tree]:
     return trees
 
 
-def effort_for(population: Population, rows: int) -> Effort:
+def _effort_for(population: Population, rows: int) -> Effort:
     if rows < _LARGE_ROWS:
-        return _LIGHT
+        return LIGHT
     per_bin = len(population.weights) + _WORK_PER_LABEL * len(population.label_shares)
     ends = _MOST_WORK / (_THOROUGH.passes * max(population.everyone.size, 1) * per_bin)
-    return _THOROUGH._replace(ends=int(np.clip(ends, _LIGHT.ends, _THOROUGH.ends)))
+    return _THOROUGH._replace(ends=int(np.clip(ends, LIGHT.ends, _THOROUGH.ends)))
 
 
 def shortlist(training: Training, worth: Floats, usable: Flags) -> Indices:

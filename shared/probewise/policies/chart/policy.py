@@ -1,10 +1,12 @@
 """The policy that follows a flow chart. docs/reference/charts.md describes it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -69,10 +71,18 @@ class Chart(Policy):
         return ChartDecider(arrays, tariff)
 
 
+def is_grown_chart(policy: object) -> TypeGuard[Chart]:
+    return isinstance(policy, Chart) and policy.file is None
+
+
+def is_own_chart(policy: object) -> TypeGuard[Chart]:
+    return isinstance(policy, Chart) and policy.file is not None
+
+
 def _cheapest(trees: list[Tree], tariff: Tariff) -> Arrays:
     _, tree = min((tree.pruned(tariff.endings) for tree in trees), key=lambda pair: pair[0])
     chart, masses = written_out(tree, tariff, tariff.endings, ways_to_end(tariff))
-    return _arrays(chart, masses + 1e-9 * np.array(tree.masses))
+    return stored.chart_arrays(chart, masses + 1e-9 * np.array(tree.masses))
 
 
 def _given(file: "str | os.PathLike[str] | FlowChart", training: Training) -> Arrays:
@@ -87,14 +97,7 @@ def _given(file: "str | os.PathLike[str] | FlowChart", training: Training) -> Ar
     trails = Walker(chart, training.problem).trails(cases)
     for trail, label, weight in zip(trails, training.labels, training.weights, strict=True):
         masses[trail, label] += weight
-    return _arrays(chart, masses)
-
-
-def _arrays(chart: FlowChart, masses: Floats) -> Arrays:
-    return {
-        stored.CHART: stored.packed(chart.document()),
-        stored.PROBABILITIES: masses / masses.sum(axis=1, keepdims=True),
-    }
+    return stored.chart_arrays(chart, masses)
 
 
 class ChartDecider:
@@ -117,6 +120,9 @@ class ChartDecider:
             elif end.measure:
                 self._needs[place, problem.columns[str(problem.defining_attribute)]] = True
         self._yields_need = self._needs @ tariff.yielding.T > 0
+
+    def place_of(self, values: Mapping[int, float]) -> int:
+        return self._walker.place_of(values)
 
     def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         places = self._walker.places(cases)

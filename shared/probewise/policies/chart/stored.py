@@ -1,12 +1,12 @@
 """A chart among the arrays of a model."""
 
 import json
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from probewise.deciding.arrays import Arrays
+from probewise.deciding.arrays import Arrays, Floats
 from probewise.policies.chart.checks import check_links
 from probewise.policies.chart.flow import FlowChart, Way
 from probewise.terms.problem import Problem
@@ -16,7 +16,20 @@ CHART = "chart"  # JSON
 PROBABILITIES = "chart_probabilities"  # (places, C)
 TREES = "chart_trees"  # JSON; under a maximum miss rate, the trees that tuning chooses from
 MAX_ENDS = "chart_max_ends"  # a user's own chart has none
-COUNTS = "chart_counts"  # JSON; an `EndCounts`, if the table had cases that did not shape the chart
+COUNTS = "chart_counts"  # JSON; an `EndCounts`, which a chart that was grown on every case lacks
+
+
+Basis = Literal["held out", "cross-validated", "shaped it", "imitation"]
+"""What the counted cases are to a chart. docs/reference/charts.md explains each."""
+
+
+class EndCounts(TypedDict):
+    """How many of some cases have come to each end of a chart, and how many were wrong there."""
+
+    basis: Basis
+    cases: int  # also those that reached no end
+    reached: list[int]
+    wrong: list[int]
 
 
 def packed(document: object) -> NDArray[np.uint8]:
@@ -25,6 +38,11 @@ def packed(document: object) -> NDArray[np.uint8]:
 
 def unpacked(array: NDArray[Any]) -> Any:
     return json.loads(array.tobytes())
+
+
+def chart_arrays(chart: FlowChart, masses: Floats) -> Arrays:
+    """Store a chart, with the (places, C) amounts of each label at its steps and its ends."""
+    return {CHART: packed(chart.document()), PROBABILITIES: masses / masses.sum(axis=1)[:, None]}
 
 
 def chart_in(arrays: Arrays, problem: Problem) -> FlowChart:

@@ -1,6 +1,7 @@
 """Takes cases through a chart, as far as their values go."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,12 @@ class Walker:
     def places(self, cases: Batch) -> Indices:
         """Find the (n,) places at which the cases stay."""
         return np.array([trail[-1] for trail in self.trails(cases)], np.intp)
+
+    def place_of(self, values: Mapping[int, float]) -> int:
+        """Find the place at which a case stays that has just these exact values, by column."""
+        known = [values.get(column, math.nan) for column in self._columns]
+        arrival = [int(column in values) for column in self._columns]
+        return self._walk(known, [0] * len(known), arrival)[-1][0]
 
     def path(self, cases: Batch, row: int) -> list[PathStep]:
         """List the answers that one case has given."""

@@ -143,6 +143,10 @@ class WeightedReplay:
     def error_cost(self) -> Amounts:
         return error_costs(self.table, self.replay.given, self.replay.best_guess)
 
+    @property
+    def total_cost(self) -> Amounts:
+        return self.spend + self.error_cost + self.waiting_cost
+
     def _bounded(self, value: Floats, least: Floats, most: Floats) -> Amounts:
         """Give `value` its bounds.
 

@@ -1,12 +1,13 @@
 """Chooses the cases that show a maximum miss rate. They take no part in fitting the model."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.miss_rate.bounds import cases_needed, upper_bound
+from probewise.deciding.miss_rate.evidence import HoldOutMethod
 from probewise.errors import InputError
 from probewise.training.past_table import PastTable
 from probewise.wording import listed, percent
@@ -16,7 +17,7 @@ _AMPLE_MISSES = 60  # with this many at the maximum, more cases would hardly low
 
 
 class HoldOut(NamedTuple):
-    method: Literal["random", "group", "time"]
+    method: HoldOutMethod
     fitted: Indices
     held: Indices
     shortage: str | None  # why the held cases are too few, even if none of them is missed
@@ -40,9 +41,7 @@ def hold_out(
     end = min(max(ends), np.unique(place[~fit_only])[-2:].min(initial=np.inf))
     is_held = ~fit_only & (place <= end)
     is_fitted = ~is_held if groups is None else ~np.isin(groups, groups[is_held])
-    method: Literal["random", "group", "time"] = (
-        "time" if times is not None else "random" if groups is None else "group"
-    )
+    method: HoldOutMethod = "time" if times is not None else "random" if groups is None else "group"
     if absent := list(np.delete(np.array(table.problem.labels, object), labels[is_fitted])):
         raise InputError(
             f"once cases are held out to show the maximum miss rate ({method} split), no case of "
@@ -51,6 +50,18 @@ def hold_out(
         )
     held = np.flatnonzero(is_held)
     return HoldOut(method, np.flatnonzero(is_fitted), held, _shortage(table, held, fit_only))
+
+
+def share_held_out(
+    table: PastTable, seed: int, groups: Indices | None, share: float
+) -> HoldOut | None:
+    """Hold out about a `share` of the cases, or of whole groups. Every label must be left."""
+    place = _places(table.labels, seed, None, groups, np.zeros(len(table.labels), bool))
+    is_held = place < np.quantile(place, share)
+    if not is_held.any() or set(table.labels[~is_held]) != set(table.labels):
+        return None
+    method: HoldOutMethod = "random" if groups is None else "group"
+    return HoldOut(method, np.flatnonzero(~is_held), np.flatnonzero(is_held), None)
 
 
 def rehearsal_of(

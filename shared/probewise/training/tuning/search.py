@@ -72,7 +72,9 @@ class Tuning:
         self._held = Scorer(table.take(split.held), held_groups, split.worth)
         counts = np.bincount(self._held.table.labels, minlength=len(model.problem.labels))
         held_cases = np.asarray(counts * split.worth, float)
-        settings = settings_to_try(model, _on_fitted_cases(table, split), held_cases)
+        settings = [np.zeros(len(counts))]  # a user's own chart has nothing to tune
+        if split.method != "given":
+            settings = settings_to_try(model, _on_fitted_cases(table, split), held_cases)
         self._settings, self._in_order = settings, len(settings)  # shifted ones may follow
         self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
         self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
@@ -96,7 +98,7 @@ class Tuning:
     def _rebalanced(self) -> list[int]:
         """Shift the first setting towards the label that fails, and list it if both then pass."""
         failing, first = self._failing(0), self._settings[0]
-        if len(self._held.max_miss) != 2 or len(failing) != 1:
+        if len(self._held.max_miss) != 2 or len(failing) != 1 or self._split.method == "given":
             return []
         shifted = range(len(self._settings), len(self._settings) + len(_SHIFTS))
         self._settings += [raised(self._model, first, failing[0], steps) for steps in _SHIFTS]
@@ -115,6 +117,8 @@ class Tuning:
         )
         is_met_blindly = all(bound <= max_miss[label] for label, bound in self._bounds(0).items())
         said += ", short of raising an alarm for nearly every case." if is_met_blindly else "."
+        if self._split.method == "given":
+            return " ".join([said, *(self._best(0, *each) for each in self._bounds(0).items())])
         if len(max_miss) > 1:
             said += (
                 " Fewer misses of one label mean more of another, so one limit alone may do better."

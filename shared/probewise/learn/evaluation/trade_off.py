@@ -1,39 +1,27 @@
-"""For the one policy that a report describes: its commonest paths, and its trade-off curve."""
+"""What the policy that a report describes would cost with more or less caution."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from probewise.deciding.folds import stratified_sample
-from probewise.deciding.model import Model
-from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
-from probewise.learn.evaluation.paths import commonest_paths
-from probewise.learn.evaluation.results import PathNode, TradeOffPoint
+from probewise.learn.evaluation.results import TradeOffPoint
 from probewise.learn.evaluation.trials import Trial, Trials
-from probewise.progress import Progress, between
+from probewise.progress import Progress
 from probewise.terms.amendment import amended
 from probewise.terms.problem import Problem
-from probewise.training.replay.cases import Replay, WeightedReplay
 
 _CAUTIONS = (0.25, 0.5, 2.0, 4.0, 8.0)  # multiples of the error costs
 _MOST_ROWS = 3_000
 
 
-class CloserLook(NamedTuple):
-    trade_off: list[TradeOffPoint]
-    paths: list[PathNode]
+def trade_off(trials: Trials, by_fold: Sequence[Trial], progress: Progress) -> list[TradeOffPoint]:
+    """Find what more or less caution would cost.
 
-
-def closer_look(
-    trials: Trials, deployed: Model | Policy, by_fold: Sequence[Trial], progress: Progress
-) -> CloserLook:
-    """Find a policy's commonest paths, and what more or less caution would cost.
-
-    A policy that is `deployed` is first trained on the whole table.
     In a large table the curve is from a sample. It shows each caution's change on that sample,
     added to the policy's own figures on all the rows.
     """
@@ -42,11 +30,11 @@ def closer_look(
     in_sample = [(trial, np.flatnonzero(np.isin(trial.rows, sample))) for trial in by_fold]
     usual = [Trial(t.model, t.rows[at], t.replay.take(at)) for t, at in in_sample if at.size]
     amendments = _cautious_amendments(trials.table.problem)
-    jobs: list[Callable[[Progress], Any]] = [partial(paths_of, trials, deployed)]
+    jobs: list[Callable[[Progress], Any]] = []
     for model, rows, *_ in usual:
         variants = [model.under(amended(model.problem, each)) for each in amendments.values()]
         jobs.append(partial(trials.replay, variants, rows))
-    paths, *cautious = trials.run(jobs, progress)
+    cautious = trials.run(jobs, progress)
 
     def point(some: Sequence[Trial]) -> Any:
         weighted = trials.weighted(some)
@@ -57,7 +45,7 @@ def closer_look(
     for caution, some in zip(amendments, zip(*cautious, strict=True), strict=True):
         spend, errors = np.maximum(point(some) + offset, 0).round(6).tolist()
         curve.append({"caution": caution, "spend": spend, "error_cost": errors})
-    return CloserLook(curve, paths)
+    return curve
 
 
 def _cautious_amendments(problem: Problem) -> dict[float, dict[str, Any]]:
@@ -71,14 +59,3 @@ def _cautious_amendments(problem: Problem) -> dict[float, dict[str, Any]]:
             amended(problem, {"error_costs": costs})
             amendments[caution] = {"error_costs": costs}
     return amendments
-
-
-def paths_of(trials: Trials, deployed: Model | Policy, progress: Progress) -> list[PathNode]:
-    labels = trials.table.labels
-    if isinstance(deployed, Policy):
-        deployed = trials.train_on_all(deployed, between(progress, 0, 0.7))
-    rows = stratified_sample(labels, _MOST_ROWS, trials.seed)
-    table = trials.as_seen_under(deployed.problem, rows)
-    return commonest_paths(
-        WeightedReplay(Replay.of(deployed, table, between(progress, 0.7, 1)), table)
-    )

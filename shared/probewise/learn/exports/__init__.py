@@ -1,0 +1,1 @@
+"""A model's flow chart in other forms: a picture, a file to edit, and rules for other systems."""

@@ -1,0 +1,77 @@
+"""A chart in words: what its boxes and its figures say, and the whole of it as lines of text."""
+
+from collections.abc import Collection, Iterator
+
+from probewise.learn.exports.view import ChartView
+from probewise.policies.chart.flow import FlowChart, Place, Way
+from probewise.wording import counted, rate_text
+
+
+def chart_outline(view: ChartView) -> list[str]:
+    chart, drawn = FlowChart.model_validate(view["chart"]), set[str]()
+    figures = end_texts(view, chart)
+
+    def lines(way: Way, place: Place, lead: str, depth: int) -> Iterator[str]:
+        counts = f"  [{figures[place]}]" if place in figures else ""
+        yield f"{'    ' * depth}{lead}{way_text(view, chart, way, drawn)}{counts}"
+        if way.next and way.next not in drawn:
+            drawn.add(way.next)
+            for at, answer in enumerate(chart.step[way.next].answers):
+                yield from lines(answer, Place(way.next, at), f"{answer.text} -> ", depth + 1)
+
+    return [*lines(chart.first, Place(None, 0), "", 0), counts_text(view)]
+
+
+def way_text(view: ChartView, chart: FlowChart, way: Way, drawn: Collection[str]) -> str:
+    """Say where an answer leads. A step that is `drawn` already is only pointed to."""
+    if way.label is not None:
+        return way.label
+    if way.measure:
+        return f"Run {view['defining_test']} for the label"
+    if way.next is None:
+        return "Refer to a person"
+    if way.next in drawn:
+        return f"Go on at step {way.next}"
+    step = chart.step[way.next]
+    question = f"{step.ask}, in {step.unit}?" if step.unit else f"{step.ask}?"
+    return (
+        f"{way.next}. Run {', '.join(step.run)}: {question}"
+        if step.run
+        else f"{way.next}. {question}"
+    )
+
+
+def end_texts(view: ChartView, chart: FlowChart) -> dict[Place, str]:
+    """Give each end's figures, such as "40 cases, 2 wrong (5.0%)"."""
+    if not (counts := view["counts"]):
+        return {}
+    is_imitation, texts = counts["basis"] == "imitation", {}
+    for (place, end), cases, wrong in zip(
+        chart.ends.items(), counts["reached"], counts["wrong"], strict=True
+    ):
+        texts[place] = counted(cases, "case")
+        if cases and (is_imitation or wrong or end.label is not None):
+            texts[place] += (
+                f", {wrong:,} {'differ' if is_imitation else 'wrong'} ({rate_text(wrong / cases)})"
+            )
+    return texts
+
+
+def counts_text(view: ChartView) -> str:
+    """Say where the figures beside a chart's ends come from."""
+    if not (counts := view["counts"]):
+        return "The ends have no figures, since every case shaped this chart. Evaluate it for them."
+    cases = counts["cases"]
+    said = {
+        "held out": f"The figures are of {cases:,} cases that did not shape this chart.",
+        "cross-validated": f"The table is too small to hold cases out, so these {cases:,} shaped "
+        "the chart. A case counts as wrong if a chart that was grown without it got it wrong, as "
+        f"happened to {sum(counts['wrong']):,}. Trust that total more than any one end's figure.",
+        "shaped it": f"The figures are of {cases:,} cases that shaped this chart, and so are "
+        "better than new cases would give.",
+        "imitation": f"The figures are of {cases:,} cases that did not shape this chart. They "
+        f"count how often {view['policy']} ends otherwise.",
+    }[counts["basis"]]
+    if (others := cases - sum(counts["reached"])) > 0:
+        said += f" Of those, {others:,} reach no end, for a referral, a rule or a blank."
+    return said

@@ -1,0 +1,49 @@
+"""Which rows of a table shape a chart, and which are left to show how good it is.
+
+A chart's file records the table that it was grown on. So a chart that is exported, edited and
+brought back is not judged on the rows that shaped it.
+"""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probewise.deciding.arrays import Indices
+from probewise.policies.chart.flow import Origin
+from probewise.training.past_table import PastTable
+from probewise.training.tuning.holding_out import HoldOut, share_held_out
+
+_LEAST_ROWS = 400  # with fewer, 16 ends would get under five held-out cases each
+_SHARE = 0.2
+
+
+def split_for_growing(table: PastTable, seed: int, groups: Indices | None) -> HoldOut | None:
+    """Hold out the cases on which a chart's ends are counted, if the table can spare them."""
+    if len(table.labels) < _LEAST_ROWS:
+        return None
+    return share_held_out(table, seed, groups, _SHARE)
+
+
+def origin_of(table: PastTable, split: HoldOut | None) -> Origin:
+    held = np.zeros(0) if split is None else split.held
+    return Origin(cases=len(table.labels), table=_checksum(table.labels), split=_checksum(held))
+
+
+def fresh_rows(origin: Origin | None, table: PastTable, splits: list[HoldOut | None]) -> Indices:
+    """Find the rows that did not shape a chart. One of `splits` may be the one it was grown with.
+
+    A table is recognised by its labels, also with further rows at its end.
+    """
+    rows = np.arange(len(table.labels))
+    if origin is None or _checksum(table.labels[: origin.cases]) != origin.table:
+        return rows
+    for split in splits:
+        if split and origin_of(table, split) == origin:
+            return split.held
+    return rows[origin.cases :]
+
+
+def _checksum(numbers: NDArray[Any]) -> str:
+    return hashlib.sha256(numbers.astype("<i8").tobytes()).hexdigest()[:12]
