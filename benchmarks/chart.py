@@ -1,4 +1,4 @@
-"""Flow charts of 16 ends beside `auto` and a pruned scikit-learn tree: their costs and their times."""
+"""The costs and times of flow charts of 16 ends, beside `auto` and a pruned scikit-learn tree."""
 
 import time
 import warnings

@@ -37,7 +37,8 @@ def rules_dmn(rules: list[TableRule], problem: Problem, description: str) -> byt
             SubElement(data, "variable", id=f"variable_{variable}", name=variable, typeRef=kind)
             need = SubElement(decision, "informationRequirement", id=f"need_{variable}")
             SubElement(need, "requiredInput", href=f"#data_{variable}")
-            column = SubElement(table, "input", id=f"input_{variable}", label=xml_text(label))
+            column = SubElement(table, "input", id=f"input_{variable}", label=variable)
+            SubElement(column, "description").text = xml_text(label)
             _with_text(column, "inputExpression", variable, typeRef=kind)
     for output in ("action", "tests", "label"):
         SubElement(table, "output", id=f"output_{output}", name=output, typeRef="string")

@@ -15,9 +15,10 @@ from probewise.policies.chart.search import Effort, Search
 from probewise.policies.chart.tree import Tree
 from probewise.progress import between
 
-_LARGE_ROWS = 1000
+_LARGE_ROWS = 800
 _ATTRIBUTES = (24, 48)  # at most, in a small table and in a large one
 LIGHT, _THOROUGH = Effort(passes=3, ends=300), Effort(passes=5, ends=1000)
+_USUAL_ENDS, _MOST_EFFORT = 16, 64  # those efforts are for the first; they grow up to the second
 _MOST_WORK = 1.5e10  # multiplications in the thorough search; it does less where they are many
 _WORK_PER_LABEL = 300  # to score one bin, beside one multiplication for each component
 _MISS_COSTS = (0.25, 0.5, 0.7, 1.4, 2, 3, 5, 8, 16, 64)  # multiples of the stated ones
@@ -29,6 +30,7 @@ def grow(training: Training, max_ends: int) -> list[Tree]:
     tariff, problem = training.tariff, training.problem
     population = training.once("chart population", lambda: _population(training))
     endings, effort = [tariff.endings], _effort_for(population, len(training.labels))
+    effort = effort._replace(ends=effort.ends * min(max_ends, _MOST_EFFORT) // _USUAL_ENDS)
     if problem.max_miss:
         stated = first_costs(tariff.loss) * np.isin(problem.labels, list(problem.max_miss))
         others = (with_surcharges(problem, stated * (times - 1)) for times in _MISS_COSTS)

@@ -17,6 +17,7 @@ from scipy.special import ndtr, ndtri
 from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
 from probewise.deciding.training_set import Training
 from probewise.policies.auto.mixture.bins import Bins
+from probewise.policies.chart.soft_labels import LABELS_OF_A_ROW, soft_labels
 from probewise.policies.chart.thresholds import round_thresholds
 
 Masses = NDArray[np.float32]
@@ -28,7 +29,7 @@ _MIXTURE_ROWS = 1000  # the mixture weighs as much as this many rows,
 _LEAST_SHARE_OF_ROWS = 0.3  # but the rows keep this share
 _BLUR, _BLUR_ROWS = 0.4, 200  # in normal scores; it narrows in a table of more rows than this
 _FAILURE_PULL = 10  # made-up rows that pull a label's share of failures toward that of all
-_MOST_CELLS = 20_000_000  # of the rows' chances; a larger table is sampled
+_MOST_CELLS = 30_000_000  # of the rows' chances; a larger table is sampled
 
 
 class Scale(NamedTuple):
@@ -62,11 +63,16 @@ class Population:
         """Describe the cases by the attributes in `columns`. `training` has no cell not ordered."""
         scales = [_scale(training, column, often_fails[column]) for column in columns.tolist()]
         size = max((scale.size for scale in scales), default=1) + 1
-        rows = training.sample(_MOST_CELLS // (size * max(len(scales), 1)))
+        copies = min(len(training.counts), LABELS_OF_A_ROW)  # a row has one for each likely label
+        rows = training.sample(_MOST_CELLS // (size * copies * max(len(scales), 1)))
         count = len(training.labels)
         share = 1 if mixture is None else max(count / (count + _MIXTURE_ROWS), _LEAST_SHARE_OF_ROWS)
-        weights = (training.prior / rows.counts)[rows.labels] * share
-        parts = [(_of_rows(rows, scales, size), weights, rows.labels)]
+        soft = (
+            np.eye(len(rows.counts))[rows.labels] if mixture is None else soft_labels(rows, columns)
+        )
+        soft *= share * training.prior / soft.sum(axis=0)
+        which, labels = soft.nonzero()
+        parts = [(_of_rows(rows, scales, size)[..., which], soft[which, labels], labels)]
         if mixture is not None:
             chances = _of_components(training, mixture, scales, size)
             parts.append((chances, mixture["weights"] * (1 - share), mixture["component_labels"]))
