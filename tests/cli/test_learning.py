@@ -120,7 +120,7 @@ def test_evaluate_prints_json_and_writes_a_report(folder):
         cwd=folder,
     )
     assert {row["policy"] for row in json.loads(done.stdout)["policies"]} == {"adg", "all", "none"}
-    assert "The commonest paths" in (folder / "out/report.html").read_text()
+    assert "The chart nearest to" in (folder / "out/report.html").read_text()
 
 
 def as_long(folder):

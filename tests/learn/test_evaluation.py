@@ -25,7 +25,7 @@ def test_the_baselines_cost_what_can_be_counted_by_hand():
     assert nothing["errors_by_label"]["well"] == {"cases": well, "wrong": well, "referred": 0}
     reach = 1.96 * (200 * (y == "well")).std(ddof=1) / np.sqrt(len(y))
     assert nothing["total_cost"]["high"] == pytest.approx(200 * well / len(y) + reach)
-    assert [node["order"] for node in figures["paths"]] == [list(X)]
+    assert figures["charts"][0]["policy"] == "all"
 
 
 def test_a_fold_is_trained_without_its_rows_and_without_their_categories():
@@ -66,6 +66,6 @@ def test_the_report_needs_nothing_else_and_keeps_names_as_text():
     page = render_report(
         evaluate(estimator, table, labels, policies=["svm-linear", "none"]), "<b>t"
     )
-    assert page.count("<svg") == 3
+    assert page.count("<svg") == 4
     assert "Order &lt;i&gt;scan" in page
     assert not re.search(r"<(script|i|b)>|src=|href=\"(?!#)", page)

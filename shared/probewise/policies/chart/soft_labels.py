@@ -52,7 +52,8 @@ def soft_labels(training: Training, columns: Indices) -> Floats:
     soft: Floats = (1 - _OWN_LABEL) * averaged + _OWN_LABEL * own
     least = np.sort(soft, axis=1)[:, -LABELS_OF_A_ROW:].min(axis=1, keepdims=True)
     soft[(soft < least) & (own == 0)] = 0
-    return soft / soft.sum(axis=1, keepdims=True)
+    soft /= soft.sum(axis=1, keepdims=True)
+    return soft
 
 
 def _features(values: Floats, categories: int) -> Floats:
