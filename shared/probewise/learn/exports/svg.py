@@ -17,7 +17,8 @@ from probewise.wording import one_line
 _INK, _SOFT, _LINE, _MARK = "#1c2b36", "#55646f", "#8796a2", "#b4530a"
 _STEP, _TEST, _LABEL, _REFERRAL = "#f3f5f7", "#d7e9f4", "#dff1e5", "#fdeedd"
 _FONT, _LINE_HEIGHT, _PAD, _GAP, _MARGIN = 13, 16, 6, 7, 14
-_LETTER = 6.8  # the width that is allowed for one
+_LETTER = 7.0  # the width that is allowed for one
+_BOLD = 1.08  # times as wide
 _ANSWER_LETTERS, _BOX_LETTERS, _NOTE_LETTERS = 18, 44, 88
 _PAGE = (180, 245)  # in mm, within the margins of both A4 and Letter
 _MOST_MM_PER_UNIT = 0.3
@@ -78,7 +79,8 @@ class _Drawing:
         """Draw where an answer leads, with all that follows. Returns the middle of its box."""
         text, fill = self._box_for(way)
         lines = _wrapped(text, _BOX_LETTERS)
-        width, height = _width(lines) + 2 * _PAD + 4, len(lines) * _LINE_HEIGHT + _PAD + 2
+        width = round(_width(lines) * (1 if way.next else _BOLD)) + 2 * _PAD + 6
+        height = len(lines) * _LINE_HEIGHT + _PAD + 2
         row = max(height, least_lines * _LINE_HEIGHT)
         middle, self._bottom = self._bottom + row / 2, self._bottom + row + _GAP
         is_marked = place in self._path or (place.step is None and bool(self._path))

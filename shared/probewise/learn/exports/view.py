@@ -11,7 +11,7 @@ from probewise.policies.chart.policy import tests_of
 from probewise.policies.chart.stored import EndCounts
 from probewise.terms.rules import Rule
 
-_MOST_RULES = 6
+_MOST_RULES = 20
 
 
 class Agreement(TypedDict):
@@ -52,9 +52,12 @@ def view_of(model: Model, evaluation: Mapping[str, Any] | None = None) -> ChartV
 def viewed(chart: FlowChart, tariff: Tariff, policy: str) -> ChartView:
     problem = tariff.problem
     defining = problem.defining_attribute
-    rules = [_rule_text(rule) for rule in problem.all_rules[: _MOST_RULES + 1]]
-    if len(rules) > _MOST_RULES:
-        rules[-1] = f"And {len(problem.all_rules) - _MOST_RULES:,} more."
+    limits = problem.spec_limit_rules
+    own = (*problem.defining_rules, *problem.all_rules[len(limits) :])
+    rules = [f"A broken spec limit gives {problem.fail_label}."] if limits else []
+    rules += [_rule_text(rule) for rule in own[:_MOST_RULES]]
+    if len(own) > _MOST_RULES:
+        rules.append(f"And {len(own) - _MOST_RULES:,} more.")
     return ChartView(
         policy=policy,
         chart=_with_runs(chart, tariff).document(),
