@@ -221,3 +221,29 @@ def test_a_trained_models_own_figures_lead_with_today_and_warn_of_a_loss(folder)
         line.split()[0] for line in done.stdout.split("Wrong, by true label")[1].splitlines()[2:5]
     ]
     assert rows == ["today", "none", "all"]
+
+
+def test_a_small_tables_chart_is_cross_validated_exported_and_brought_back(folder):
+    grown = train(folder, *COSTS, "--max-ends", "3")
+    assert "Trained chart on 300 cases" in grown.stdout
+    for ending in ("svg", "toml"):
+        assert run("export", "model", "--out", f"chart.{ending}", cwd=folder).returncode == 0
+    assert "too small to hold cases out" in (folder / "chart.svg").read_text()
+    assert "Trained chart" in train(folder, *COSTS, "--chart", "chart.toml", out="own").stdout
+    X, y = clinic(50, seed=1)
+    runs = [AcquisitionClassifier.load(folder / name).simulate(X, y) for name in ("model", "own")]
+    assert list(runs[0].labels) == list(runs[1].labels)
+    assert len(set(runs[0].labels)) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--policy", "auto", "--max-ends", "4"], "--max-ends: is only for the policy chart"),
+        (["--chart", "table.csv", "--max-ends", "4"], "--chart: is used as it is"),
+        (["--chart", "table.csv"], "table.csv: this is not valid TOML"),
+    ],
+)
+def test_options_that_do_not_fit_a_chart_are_refused(folder, options, message):
+    done = train(folder, *COSTS, *options)
+    assert (done.returncode, message in done.stderr) == (2, True)

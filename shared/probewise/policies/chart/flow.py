@@ -16,6 +16,7 @@ from probewise.terms.fields import Category, Name, Part
 from probewise.terms.rules import span_of
 
 MOST_STEPS = 256
+_Threshold = Annotated[FiniteFloat, Field(strict=True)] | None
 
 
 class Way(Part):
@@ -38,10 +39,10 @@ class Way(Part):
 class Answer(Way):
     """The results that take one way out of a step."""
 
-    above: FiniteFloat | None = None
-    at_least: FiniteFloat | None = None
-    below: FiniteFloat | None = None
-    at_most: FiniteFloat | None = None
+    above: _Threshold = None
+    at_least: _Threshold = None
+    below: _Threshold = None
+    at_most: _Threshold = None
     one_of: tuple[Category, ...] = ()
     otherwise: bool = False  # every category that no other answer names
     failed: bool = False  # the value could not be obtained
