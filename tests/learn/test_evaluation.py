@@ -67,5 +67,5 @@ def test_the_report_needs_nothing_else_and_keeps_names_as_text():
         evaluate(estimator, table, labels, policies=["svm-linear", "none"]), "<b>t"
     )
     assert page.count("<svg") == 4
-    assert "Order &lt;i&gt;scan" in page
+    assert "Run &lt;i&gt;scan" in page
     assert not re.search(r"<(script|i|b)>|src=|href=\"(?!#)", page)

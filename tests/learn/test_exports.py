@@ -198,3 +198,15 @@ def test_a_large_chart_is_scaled_to_one_page():
 def test_what_cannot_be_exported_is_refused(policy, ending, message):
     with pytest.raises(InputError, match=message):
         exported(trained(policy), ending)
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ({"max_rounds": 3}, "can use up the budget or the rounds"),
+        ({"unavailable": ["iron"]}, "is down"),
+    ],
+)
+def test_rules_that_could_not_do_what_the_model_does_are_not_exported(terms, message):
+    with pytest.raises(InputError, match=message):
+        exported(by_hand().amend(rules=RULES, **terms), "dmn")

@@ -9,6 +9,7 @@ import pytest
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Chart, evaluate
+from tests.support import reflex
 from tests.support.charts import BY_HAND, by_hand, by_hand_label, exported, model_from
 from tests.support.samples import clinic, estimator, records, trained
 
@@ -111,3 +112,37 @@ def test_the_nearest_chart_is_the_policy_itself_where_that_is_one_question():
         ("scan", ["scan"])
     ]
     assert view["agreement"] == {"ending": 1, "tests": 1}
+
+
+def test_the_same_table_less_one_row_cannot_vouch_for_an_exported_chart():
+    text, (X, y) = exported(trained("chart"), "toml"), clinic()
+    cut = X[1:], y[1:]
+    with pytest.raises(InputError, match="delete the line grown_on"):
+        model_from(text, cut, max_miss={"sick": 0.3})
+    assert "It is not known whether" in exported(model_from(text, cut), "toml")
+    vouched = model_from(re.sub("grown_on.*", "", text), clinic(seed=3), max_miss={"sick": 0.3})
+    assert vouched.miss_limit_["held_out"]["cases"] == 300
+
+
+def test_a_chart_of_rows_that_repeat_is_never_said_to_be_scored_on_new_ones():
+    X, y = clinic()
+    X = X[["colour"]]
+    model = estimator("chart", {"colour": 1}).fit(X, y)
+    assert evaluate(model, X, y, prefit=True)["trained_on"] == 300
+    [view] = evaluate(model, X[::-1], y[::-1], prefit=True)["charts"]
+    assert view["counts"]["basis"] == "unknown"
+
+
+def test_a_fitted_estimator_is_evaluated_with_its_own_chart():
+    X, y = clinic()
+    own = evaluate(by_hand(), X, y, policies=["chart", "all"], folds=2)
+    assert {row["policy"] for row in own["policies"]} == {"chart.toml", "all"}
+    small = evaluate(estimator(Chart(4)).fit(X, y), X, y, policies=["chart"], folds=2)
+    assert small["policies"][0]["total_cost"] == small["chart_sizes"][0]["total_cost"]
+
+
+def test_an_end_that_must_now_be_confirmed_is_no_longer_shown_as_wrong():
+    text = (reflex.EXAMPLES / "our-rule.toml").read_text()
+    model = model_from(text, (reflex.table(),), reflex.estimator)
+    assert counts_of(model)[:, 1].any()
+    assert not counts_of(model.amend(confirm=["replete"]))[:, 1].any()

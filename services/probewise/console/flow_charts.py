@@ -1,6 +1,7 @@
 """The flow charts on a model's page and on a case's."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -25,11 +26,15 @@ class Picture(NamedTuple):
 
 def of_model(file: ModelFile, terms: Problem) -> Picture | None:
     """Draw a model's own chart, or else the nearest one that its evaluation has found."""
-    if has_chart(file.model):
-        return Picture(Markup(chart_svg(view_of(file.model.under(terms), file.evaluation))), None)
-    views = (file.evaluation or {}).get("charts", ())
-    nearest = next((view for view in views if view["policy"] == file.model.policy), None)
-    return Picture(Markup(chart_svg(nearest)), agreement_sentence(nearest)) if nearest else None
+    model = file.model.under(terms)
+    # Nothing checks the evaluation in an uploaded file, and the page must open whatever it holds.
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        if has_chart(model):
+            return Picture(Markup(chart_svg(view_of(model, file.evaluation))), None)
+        for view in (file.evaluation or {}).get("charts", ()):
+            if view["policy"] == model.policy:
+                return Picture(Markup(chart_svg(view)), agreement_sentence(view))
+    return None
 
 
 def of_case(work: UnitOfWork, stored: StoredCase, history: Sequence[Event]) -> Picture | None:

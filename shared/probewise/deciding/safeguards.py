@@ -141,9 +141,7 @@ class Safeguards:
         if self._problem.confirm:
             is_unconfirmed = among & self._tariff.needs_confirming[decisions.label]
             missing |= is_unconfirmed[:, None] & self._tariff.is_defining
-        if (
-            decisions.by_policy.needs is not None
-        ):  # the policy says itself what it cannot do without
+        if decisions.by_policy.needs is not None:  # the policy says itself what it lacks
             return missing, savings
         failed = blank & ~self._domain.often_fails & ~self._tariff.in_hand
         out_of_reach = (cases.unavailable | self._down) & ~offer.done

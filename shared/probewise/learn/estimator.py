@@ -25,7 +25,7 @@ from probewise.deciding.simulation import Simulation
 from probewise.disk import write_bytes
 from probewise.errors import InputError
 from probewise.learn.exports.formats import exported
-from probewise.policies.chart.policy import is_own_chart
+from probewise.policies.chart.policy import Chart, chart_policy_of, is_own_chart
 from probewise.policies.model_file import ModelFile, read_model, write_model
 from probewise.policies.registry import default_policy, policy_named
 from probewise.progress import Progress, unreported
@@ -278,8 +278,10 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         stored = read_model(Path(path))
-        estimator = cls(policy=stored.model.policy, problem=stored.model.problem.document())
-        return with_model(estimator, stored.model, np.array(stored.classes))
+        model = stored.model
+        policy = chart_policy_of(model.arrays) if model.policy == Chart.name else model.policy
+        estimator = cls(policy=policy, problem=model.problem.document())
+        return with_model(estimator, model, np.array(stored.classes))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

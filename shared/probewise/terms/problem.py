@@ -1,6 +1,6 @@
 """A problem: attributes, tests, labels, error costs and rules. Also the shape of a problem file."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -247,6 +247,21 @@ class Problem(Part):
             return tuple(TopologicalSorter(graph).static_order())
         except CycleError as error:
             raise InputError(f"tests require each other: {listed(error.args[1])}") from None
+
+    def in_rounds(self, tests: Iterable[str], done: Collection[str] = ()) -> list[tuple[str, ...]]:
+        """Divide `tests`, and those that they require, into the rounds in which they can run."""
+        wanted, rounds = set(tests).difference(done), []
+        for name in reversed(self.tests_in_turn):
+            if name in wanted:
+                wanted.update(set(self.tests[name].requires).difference(done))
+        while ready := tuple(
+            name
+            for name, test in self.tests.items()
+            if name in wanted and wanted.isdisjoint(test.requires)
+        ):
+            rounds.append(ready)
+            wanted.difference_update(ready)
+        return rounds
 
     @cached_property
     def implied_fees(self) -> dict[str, frozenset[str]]:

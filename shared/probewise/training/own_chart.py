@@ -22,15 +22,19 @@ from probewise.training.tuning.holding_out import HoldOut
 from probewise.training.tuning.search import Tuning
 
 _ALL_SHAPED_IT = (
-    "This chart was grown on these same cases, so they cannot show a limit for it. Give the same "
-    "--max-miss, --seed, --time and --group as when it was grown, so that the same cases are held "
-    "out; or give later cases."
+    "This chart was grown on these same cases, so they cannot show a limit for it. If it was grown "
+    "with this --max-miss, give the same --seed, --time and --group as then, so that the same "
+    "cases are held out. Otherwise grow it again with --max-miss, or give later cases."
+)
+_MAY_HAVE_SHAPED_IT = (
+    "This chart was grown on another table, and cases that shaped it cannot show a limit for it. "
+    "If this table has none of those, delete the line grown_on from the chart's file."
 )
 
 
 def train_own_chart(
     cases: TrainingCases, policy: Chart, progress: Progress
-) -> tuple[Trained, Indices]:
+) -> tuple[Trained, Indices | None]:
     """Make a model of the user's chart, and return it with the rows that did not shape it."""
     table = cases.table
     assert policy.file is not None
@@ -40,12 +44,15 @@ def train_own_chart(
     fresh = _fresh_rows(cases, chart)
     trainer = Trainer(table, cases.source, cases.seed, cases.given)
     model, _ = trainer.train(replace(policy, file=chart), between(progress, 0, 0.7))
-    counted = table.take(fresh) if fresh.size else table
-    counts = end_counts(model, counted, "held out" if fresh.size else "shaped it")
-    shaping = np.delete(table.values, fresh, axis=0)
-    model.arrays = {**with_rows(model.arrays, shaping), stored.COUNTS: stored.packed(counts)}
+    basis: stored.Basis = "unknown" if fresh is None else "held out" if fresh.size else "shaped it"
+    counted = table if fresh is None or not fresh.size else table.take(fresh)
+    counts = stored.packed(end_counts(model, counted, basis))
+    shaping = table.values[:0] if fresh is None else np.delete(table.values, fresh, axis=0)
+    model.arrays = {**with_rows(model.arrays, shaping), stored.COUNTS: counts}
     if not table.problem.max_miss:
         return Trained(model), fresh
+    if fresh is None:
+        return Trained(model, _MAY_HAVE_SHAPED_IT), fresh
     if not (held := fresh[~cases.fit_only[fresh]]).size:
         return Trained(model, _ALL_SHAPED_IT), fresh
     split = HoldOut("given", np.zeros(0, np.intp), held, None)
@@ -56,7 +63,7 @@ def train_own_chart(
     return Trained(shown), fresh
 
 
-def _fresh_rows(cases: TrainingCases, chart: FlowChart) -> Indices:
+def _fresh_rows(cases: TrainingCases, chart: FlowChart) -> Indices | None:
     splits = [split_for_growing(cases.table, cases.seed, cases.groups)]
     if chart.grown_on:
         with suppress(InputError):  # then no chart was grown with that split

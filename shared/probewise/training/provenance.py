@@ -44,6 +44,11 @@ def has_provenance(arrays: Arrays) -> bool:
     return _ROW_CHECKSUMS in arrays
 
 
+def rows_recorded(arrays: Arrays) -> int:
+    """Count the training rows that a model can recognise."""
+    return len(arrays.get(_ROW_CHECKSUMS, ()))
+
+
 def last_case_of(arrays: Arrays) -> str | None:
     """Return the id of the newest case that a model was trained on, if it is recorded.
 

@@ -28,17 +28,27 @@ def split_for_growing(table: PastTable, seed: int, groups: Indices | None) -> Ho
 
 def origin_of(table: PastTable, split: HoldOut | None) -> Origin:
     held = np.zeros(0) if split is None else split.held
-    return Origin(cases=len(table.labels), table=_checksum(table.labels), split=_checksum(held))
+    cases, labels = len(table.labels), _checksum(table.labels)
+    return Origin(cases=cases, shaped=cases - len(held), table=labels, split=_checksum(held))
 
 
-def fresh_rows(origin: Origin | None, table: PastTable, splits: list[HoldOut | None]) -> Indices:
+def is_grown_on(origin: Origin, table: PastTable) -> bool:
+    """Recognise a chart's table by its labels, also with further rows at its end."""
+    return _checksum(table.labels[: origin.cases]) == origin.table
+
+
+def fresh_rows(
+    origin: Origin | None, table: PastTable, splits: list[HoldOut | None]
+) -> Indices | None:
     """Find the rows that did not shape a chart. One of `splits` may be the one it was grown with.
 
-    A table is recognised by its labels, also with further rows at its end.
+    Returns None for a table that is not recognised, since it may be the same one, sorted or cut.
     """
     rows = np.arange(len(table.labels))
-    if origin is None or _checksum(table.labels[: origin.cases]) != origin.table:
+    if origin is None:
         return rows
+    if not is_grown_on(origin, table):
+        return None
     for split in splits:
         if split and origin_of(table, split) == origin:
             return split.held

@@ -11,7 +11,7 @@ from probewise.learn import AcquisitionClassifier, Chart
 from probewise.policies.chart.thresholds import roundest
 from tests.support import reflex
 from tests.support.charts import exported
-from tests.support.samples import clinic, fit
+from tests.support.samples import CLINIC_LIMITS, clinic, fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*alone gives every label")
 
@@ -136,3 +136,24 @@ def test_a_label_to_be_confirmed_has_no_end():
     assert {end.get("label", "measure") for end in ends_of(model)} == {"replete", "measure"}
     assert model.decide(reflex.ANAEMIC).order == ("ferritin",)
     assert model.decide(reflex.NORMAL).label == "replete"
+
+
+@pytest.mark.parametrize("when", [[], {"attribute": "glucose", "above": 105}])
+def test_it_leaves_the_rounds_that_a_rule_takes(when):
+    prices = {
+        "age": 1,
+        "colour": {"price": 2, "requires": ["age"]},
+        "glucose": 5,
+        "iron": 3,
+        "scan": 9,
+    }
+    rules = [{"name": "look", "when": when, "order": ["colour"]}]
+    run = fit("chart", {"tests": prices}, max_rounds=3, problem={"rules": rules}).simulate(
+        *clinic(seed=2)
+    )
+    assert not run.referred.any()
+
+
+def test_no_chart_is_grown_for_a_line():
+    with pytest.raises(InputError, match="would fail units that are within their spec limits"):
+        fit("chart", limits=CLINIC_LIMITS, problem={"fail_label": "sick"})

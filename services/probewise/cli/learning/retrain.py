@@ -97,7 +97,7 @@ def retrain(
         has_max_miss = bool(max_miss or active.problem.max_miss)
         past = _without_stale(active.problem, past, cases, options.seed, has_max_miss=has_max_miss)
     estimator = AcquisitionClassifier(
-        policy=policy or _policy_of(active),
+        policy=policy or _policy_of(active, has_history=bool(history)),
         problem=active.problem.document(),
         max_miss=pairs(max_miss, "--max-miss", "LABEL=RATE"),
         confidence=confidence,
@@ -137,17 +137,19 @@ def _active_model(client: Client, problem: str) -> "Model":
     return ModelFile.from_bytes(content).model.under(terms)
 
 
-def _policy_of(model: "Model") -> "str | Policy":
+def _policy_of(model: "Model", *, has_history: bool) -> "str | Policy":
     """Name a model's policy. A grown chart keeps its size, and a user's own stays as it is."""
-    from probewise.learn import Chart
-    from probewise.policies.chart import stored
+    from probewise.policies.chart.flow import FlowChart
+    from probewise.policies.chart.policy import Chart, chart_policy_of
 
-    if stored.MAX_ENDS in model.arrays:
-        return Chart(int(model.arrays[stored.MAX_ENDS]))
-    if stored.CHART in model.arrays:
+    if model.policy != Chart.name:
+        return model.policy
+    policy = chart_policy_of(model.arrays)
+    if isinstance(policy.file, FlowChart):
         complain("note: The chart is your own, and stays as it is. --policy chart grows a new one.")
-        return Chart(file=stored.chart_in(model.arrays, model.problem.replaced(confirm=())))
-    return model.policy
+        if not has_history:  # the service's cases came after the chart
+            policy.file = policy.file.model_copy(update={"grown_on": None})
+    return policy
 
 
 def _read_history(

@@ -23,7 +23,13 @@ def _comparison(compared: ComparedChart) -> str:
 
 
 def flattery_warnings(figures: Evaluation) -> list[str]:
-    return [
+    unknown = [
+        f"{view['policy']} was grown on another table. If that had any of these cases, they "
+        "flatter its figures."
+        for view in figures.get("charts", [])
+        if view["counts"] and view["counts"]["basis"] == "unknown"
+    ]
+    return unknown + [
         f"{each['policy']} was grown on {each['shaped_it']:,} of the scored cases, which flatter "
         "its row. That row can be compared with other edits of it, but not with the policies."
         for each in figures.get("compared", [])

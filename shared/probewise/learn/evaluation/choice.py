@@ -83,13 +83,14 @@ def _rehearse(
     charts = [policy for policy in policies[1:] if isinstance(policy, Chart)]
     rest = [policy for policy in policies[1:] if policy not in charts]
     shares = [some for some in (policies[:1], charts, rest) if some]
-    order = [policy for some in shares for policy in some]
     jobs = [partial(trials.tune_and_replay, rehearsal, some) for some in shares]
     tried = [trial for some in trials.run(jobs, progress) for trial in some]
+    in_turn = [policy for some in shares for policy in some]
     rehearsed = [
-        _Rehearsed(policy, trial := tried[order.index(policy)], _total_cost(trials, trial))
-        for policy in policies
+        _Rehearsed(policy, trial, _total_cost(trials, trial))
+        for policy, trial in zip(in_turn, tried, strict=True)
     ]
+    rehearsed.sort(key=lambda each: policies.index(each.policy))
     kept = [each for each in rehearsed if not each.trial.refusal]
     refused = [each for each in rehearsed if each.trial.refusal]
     return [*sorted(kept, key=lambda each: each.total_cost), *refused]

@@ -23,11 +23,12 @@ from probewise.progress import Progress, part_of, unreported
 from probewise.training.ends import end_counts
 from probewise.training.own_chart import train_own_chart
 from probewise.training.past_table import PastTable
-from probewise.training.provenance import were_trained_on
+from probewise.training.provenance import rows_recorded, were_trained_on
 from probewise.training.replay.cases import WeightedReplay
-from probewise.training.shaping import fresh_rows
+from probewise.training.shaping import fresh_rows, is_grown_on
 
 SIZES = (4, 8, 16, 32)
+_MOST_ARE_RECORDED = 0.9  # of the rows that shaped a chart
 
 
 class OwnChart(NamedTuple):
@@ -36,7 +37,7 @@ class OwnChart(NamedTuple):
     name: str
     model: Model
     refusal: str | None  # why it does not show the maximum miss rate
-    fresh: Indices  # the rows of the table that did not shape it
+    fresh: Indices | None  # the rows of the table that did not shape it, if that can be told
 
     def scored_on(self, trials: Trials, rows: Indices) -> ScoredPolicy:
         [trial] = trials.replay([self.model], rows, unreported)
@@ -82,7 +83,7 @@ def compared_figures(
 
     If every row did, all are taken.
     """
-    is_fresh = np.isin(rival.rows, chart.fresh)
+    is_fresh = np.isin(rival.rows, rival.rows if chart.fresh is None else chart.fresh)
     rows = rival.rows[is_fresh] if is_fresh.any() else rival.rows
 
     def on_those_rows(policy: ScoredPolicy) -> WeightedReplay:
@@ -96,7 +97,7 @@ def compared_figures(
         policy=chart.name,
         against=rival.name,
         shaped_it=int((~is_fresh).sum()),
-        is_fair=bool(is_fresh.any()),
+        is_fair=chart.fresh is not None and bool(is_fresh.any()),
         cases=len(rows),
         total_cost_change=own.sample.interval(own.total_cost, less=less),
     )
@@ -131,6 +132,16 @@ def chart_views(
 def _of_saved_model(model: Model, table: PastTable) -> EndCounts | None:
     """Count a saved chart's ends on new cases. Its own table gives None."""
     origin = stored.chart_in(model.arrays, model.problem).grown_on
-    rows = fresh_rows(origin, table, [])
-    rows = rows[~were_trained_on(model.arrays, table.values[rows])]
+    if (rows := fresh_rows(origin, table, [])) is None:
+        if origin and rows_recorded(model.arrays) < _MOST_ARE_RECORDED * origin.shaped:
+            return end_counts(model, table, "unknown")
+        rows = np.flatnonzero(~were_trained_on(model.arrays, table.values))
     return end_counts(model, table.take(rows), "held out") if rows.size else None
+
+
+def cases_trained_on(model: Model, table: PastTable) -> int:
+    """Count the table's cases that a saved model has learned from, as far as it can tell."""
+    origin = stored.chart_in(model.arrays, model.problem).grown_on if has_chart(model) else None
+    if origin and is_grown_on(origin, table):
+        return origin.shaped
+    return int(were_trained_on(model.arrays, table.values).sum())

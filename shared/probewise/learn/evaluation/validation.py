@@ -16,6 +16,7 @@ from probewise.learn.evaluation.choice import YARDSTICKS
 from probewise.learn.evaluation.figures import baseline_figures, policy_figures
 from probewise.learn.evaluation.flow_charts import (
     OwnChart,
+    cases_trained_on,
     chart_views,
     compared_figures,
     own_charts,
@@ -40,8 +41,8 @@ from probewise.learn.evaluation.subgroups import (
 )
 from probewise.learn.evaluation.trade_off import trade_off
 from probewise.learn.evaluation.trials import Trials
-from probewise.learn.exports.view import view_of
-from probewise.policies.chart.policy import Chart, is_own_chart
+from probewise.learn.exports.view import has_chart, view_of
+from probewise.policies.chart.policy import Chart, chart_policy_of, is_grown_chart, is_own_chart
 from probewise.policies.limits.policy import Limits
 from probewise.policies.model_file import ModelFile
 from probewise.policies.registry import DEFAULT_POLICY, policy_named
@@ -50,7 +51,6 @@ from probewise.terms.money import money_text
 from probewise.terms.problem import Problem
 from probewise.terms.values import category_text
 from probewise.training.cases import About, TrainingCases
-from probewise.training.provenance import were_trained_on
 from probewise.training.replay.practice import PastPractice
 
 FORMAT = 1
@@ -118,6 +118,11 @@ def evaluation_of(
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
     if policies is USUAL and problem.has_spec_limits:
         policies = (Limits.name, "all", "none")
+    if own and has_chart(own) and not prefit:
+        its_policy = chart_policy_of(own.arrays)
+        policies = [its_policy if each == Chart.name else each for each in policies]
+        if next(filter(is_grown_chart, policies), None) != its_policy:  # no row would be its own
+            own = None
     files = [compare] if isinstance(compare, str | os.PathLike) else compare
     given = [*filter(is_own_chart, policies), *(Chart(file=path) for path in dict.fromkeys(files))]
     compared = own_charts(trials, given, unreported)  # first, so that a bad file is refused at once
@@ -176,9 +181,6 @@ def _figures(
         ranked.sort(key=lambda pair: pair[1]["total_cost"]["mean"])
     is_one_model = scoring.is_of_saved_model or (problem.max_miss and not trial.refusal)
     stored = ModelFile(trial.model, cases.classes.tolist())
-    trained_on = (
-        were_trained_on(trial.model.arrays, table.values) if scoring.is_of_saved_model else 0
-    )
     figures: Evaluation = {
         "format": FORMAT,
         "cases": len(table.labels),
@@ -187,7 +189,7 @@ def _figures(
         "validation": _validation(cases, scoring, baseline.groups),
         "model_sha256": stored.content_hash if is_one_model else None,
         "not_scored": scoring.not_scored,
-        "trained_on": int(np.sum(trained_on)),
+        "trained_on": cases_trained_on(trial.model, table) if scoring.is_of_saved_model else 0,
         "labels": list(problem.labels),
         "full_price": money_text(problem.full_price),
         "blind_cost": min(map(baseline.sample.mean, table.tariff.loss[baseline.table.labels].T)),

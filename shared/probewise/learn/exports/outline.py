@@ -50,10 +50,12 @@ def end_texts(view: ChartView, chart: FlowChart) -> dict[Place, str]:
         chart.ends.items(), counts["reached"], counts["wrong"], strict=True
     ):
         texts[place] = counted(cases, "case")
-        if cases and (is_imitation or wrong or end.label is not None):
+        if cases and (is_imitation or end.label is not None):
             texts[place] += (
                 f", {wrong:,} {'differ' if is_imitation else 'wrong'} ({rate_text(wrong / cases)})"
             )
+        elif wrong and counts["basis"] == "cross-validated":
+            texts[place] += f"; other charts got {wrong:,} wrong"
     return texts
 
 
@@ -69,6 +71,8 @@ def counts_text(view: ChartView) -> str:
         f"happened to {sum(counts['wrong']):,}. Trust that total more than any one end's figure.",
         "shaped it": f"The figures are of {cases:,} cases that shaped this chart, and so are "
         "better than new cases would give.",
+        "unknown": f"The figures are of {cases:,} cases. It is not known whether some of them "
+        "shaped this chart, which would flatter it.",
         "imitation": f"The figures are of {cases:,} cases that did not shape this chart. They "
         f"count how often {view['policy']} ends otherwise.",
     }[counts["basis"]]

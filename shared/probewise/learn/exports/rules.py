@@ -7,6 +7,7 @@ So a system that follows it, result by result, ends each case as Probewise does.
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import compress, islice
 from typing import Literal
 
@@ -18,6 +19,7 @@ from probewise.errors import InputError
 from probewise.policies.chart.flow import Answer, Step, Way
 from probewise.policies.chart.stored import chart_in
 from probewise.terms.rules import Condition, Rule
+from probewise.wording import listed, quoted
 
 Status = Literal["missing", "failed", "exact", "or less", "or more"]
 """What there is of an attribute. The last two are for a bound."""
@@ -92,13 +94,10 @@ class _Lister:
         problem = self._problem
         always = [test for rule in problem.all_rules if not rule.when for test in rule.order]
         start = Known(dict.fromkeys(problem.known), ())
-        if always:
-            start = self._after(start, self._with_requirements(always))
-        of_chart = list(
-            islice(self._follow(self._chart.first, {}, start, "start"), _MOST_RULES + 1)
-        )
-        if len(of_chart) > _MOST_RULES:
-            raise InputError(f"the chart would take more than {_MOST_RULES:,} rules")
+        for order in problem.in_rounds(always):
+            start = self._after(start, order)
+        of_chart = self._of_chart(start)
+        self._refuse_what_rules_cannot_say(start, of_chart)
         runs = [rule for rule in of_chart if rule.action == "run"]
         ordered, measured = list(self._ordering()), list(self._measured())
         waits = [TableRule({name: _MISSING}, "wait", "value in hand") for name in problem.known]
@@ -111,6 +110,31 @@ class _Lister:
             *(rule for rule in of_chart if rule.action != "run"),
             TableRule({}, "refer", "no answer fits"),
         ]
+
+    def _of_chart(self, start: Known) -> list[TableRule]:
+        rules = list(islice(self._follow(self._chart.first, {}, start, "start"), _MOST_RULES + 1))
+        if len(rules) > _MOST_RULES:
+            raise InputError(f"the chart would take more than {_MOST_RULES:,} rules")
+        return rules
+
+    def _refuse_what_rules_cannot_say(self, start: Known, of_chart: list[TableRule]) -> None:
+        """Stop where a case's course depends on more than its values."""
+        problem, done = self._problem, start.ordered or ()
+        ordering = [rule for rule in problem.all_rules if rule.order]
+        for rule in ordering:
+            needed = (test for tests in problem.in_rounds(rule.order) for test in tests)
+            if down := [test for test in needed if test in problem.unavailable]:
+                raise InputError(
+                    f"the rule {quoted(rule.name)} needs {listed(down)}, which is down"
+                )
+        later = [tests for rule in ordering for tests in problem.in_rounds(rule.order, done)]
+        spent = problem.price_of({*done, *(test for tests in later for test in tests)})
+        at_worst = replace(start, spent=spent, rounds=start.rounds + len(later))
+        if later and self._of_chart(at_worst) != of_chart:
+            raise InputError(
+                "the problem's rules can use up the budget or the rounds that the chart needs, "
+                "which exported rules cannot keep count of; raise the cap, or grow the chart again"
+            )
 
     def _follow(self, way: Way, when: Needs, case: Known, why: str) -> Iterator[TableRule]:
         """List the rules from an answer on. `case` is an example of the cases that come there."""
@@ -126,8 +150,9 @@ class _Lister:
                 yield TableRule(when | {asked: _MISSING}, "refer", f"{where}: out of reach")
                 return
             after = self._after(case, order)
-            new = [name for name in after.values if name not in case.values]
-            waiting = dict.fromkeys([asked, asked if asked in new else new[0]], _MISSING)
+            waiting = {asked: _MISSING}
+            if asked not in after.values:  # this round has a test that must come first
+                waiting[next(name for name in after.values if name not in case.values)] = _MISSING
             yield TableRule(when | waiting, "run", where, order)
             case = after
         if step is None:
@@ -144,15 +169,9 @@ class _Lister:
     def _after(self, case: Known, order: Iterable[str]) -> Known:
         problem, ordered = self._problem, (*(case.ordered or ()), *order)
         new = dict.fromkeys(name for test in ordered for name in problem.tests[test].attributes)
-        spent = problem.price_of(set(ordered))
+        more = problem.price_of(set(ordered)) - problem.price_of(set(case.ordered or ()))
+        spent = Decimal(case.spent) + more
         return Known(new | dict(case.values), ordered, spent=spent, rounds=case.rounds + 1)
-
-    def _with_requirements(self, tests: Iterable[str]) -> list[str]:
-        wanted = set(tests)
-        for name in reversed(self._problem.tests_in_turn):
-            if name in wanted:
-                wanted.update(self._problem.tests[name].requires)
-        return [name for name in self._problem.tests_in_turn if name in wanted]
 
     def _when(self, rule: Rule) -> Needs | None:
         when: Needs | None = {}
@@ -195,13 +214,10 @@ class _Lister:
     def _ordering(self) -> Iterator[TableRule]:
         problem = self._problem
         for rule in problem.all_rules:
-            wanted = self._with_requirements(rule.order)
-            while wanted:
-                ready = tuple(t for t in wanted if not set(problem.tests[t].requires) & set(wanted))
+            for ready in problem.in_rounds(rule.order):
                 for name in dict.fromkeys(a for t in ready for a in problem.tests[t].attributes):
                     if (when := _and(self._when(rule), {name: _MISSING})) is not None:
                         yield TableRule(when, "run", f"rule {rule.name}", ready)
-                wanted = [test for test in wanted if test not in ready]
 
     def _safeguards(self, tests: set[str]) -> Iterator[TableRule]:
         problem, domain = self._problem, self._domain

@@ -70,7 +70,9 @@ def viewed(chart: FlowChart, tariff: Tariff, policy: str) -> ChartView:
 def _with_runs(chart: FlowChart, tariff: Tariff) -> FlowChart:
     """Name each step's tests, unless every path to it has brought its value already."""
     problem, steps = tariff.problem, dict(chart.step)
-    have = {chart.first.next: set(problem.known)}
+    always = problem.in_rounds(t for rule in problem.all_rules if not rule.when for t in rule.order)
+    from_rules = (a for tests in always for test in tests for a in problem.tests[test].attributes)
+    have = {chart.first.next: {*problem.known, *from_rules}}
     for name in chart.steps_in_turn:
         step = steps[name]
         run = () if step.ask in have[name] else tests_of(step, tariff)

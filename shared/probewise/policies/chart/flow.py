@@ -90,6 +90,7 @@ class Origin(Part):
     """The table that a chart was grown on, by which training tells the rows that shaped it."""
 
     cases: Annotated[int, Field(gt=0)]
+    shaped: Annotated[int, Field(ge=0)]  # those of them that were not held out
     table: Name  # a checksum of its labels
     split: Name  # a checksum of the rows that were held out
 

@@ -52,6 +52,11 @@ class Chart(Policy):
 
         if not (isinstance(self.max_ends, int | np.integer) and 1 <= self.max_ends <= MOST_STEPS):
             raise InputError(f"must be a whole number from 1 to {MOST_STEPS}", field="max_ends")
+        if training.problem.has_spec_limits:
+            raise InputError(
+                "a grown chart would fail units that are within their spec limits; use limits",
+                field="policy",
+            )
         training.refuse_if_too_wide(self.name)
         trees = grow(training, int(self.max_ends))
         arrays = {**_cheapest(trees[:1], training.tariff), stored.MAX_ENDS: np.array(self.max_ends)}
@@ -69,6 +74,13 @@ class Chart(Policy):
     @staticmethod
     def bind(arrays: Arrays, tariff: Tariff) -> Decider:
         return ChartDecider(arrays, tariff)
+
+
+def chart_policy_of(arrays: Arrays) -> Chart:
+    """Return the policy that a chart's model was made with. A user's own chart is its `file`."""
+    if stored.MAX_ENDS in arrays:
+        return Chart(int(arrays[stored.MAX_ENDS]))
+    return Chart(file=FlowChart.model_validate(stored.unpacked(arrays[stored.CHART])))
 
 
 def is_grown_chart(policy: object) -> TypeGuard[Chart]:

@@ -27,17 +27,24 @@ class Purchase(NamedTuple):
 
 
 def at_the_start(tariff: Tariff) -> Bought:
-    """Count the tests that rules order for everyone, and set aside what a defining test takes."""
+    """Count the tests that rules order for everyone as run.
+
+    The money and the rounds that other rules and a defining test may take are set aside.
+    """
     problem = tariff.problem
     always = [test for rule in problem.all_rules if not rule.when for test in rule.order]
-    offer = tariff.offer(Batch.blank(problem, 1))
-    ordered = with_requirements(np.isin(tariff.tests, always)[None], offer.needs)
-    defining = tariff.best(-offer.cost, offer.open & tariff.is_defining)
-    spent = tariff.bill_afresh(ordered) + (offer.cost * defining).sum(axis=1)
-    return Bought(ordered, spent, np.array([int(ordered.any()) + int(defining.any())]))
+    perhaps = [rule.order for rule in problem.all_rules if rule.when and rule.order]
+    if tariff.cost_of_measuring < np.inf:
+        perhaps.append((problem.cheapest_test_for(str(problem.defining_attribute)),))
+    first = problem.in_rounds(always)
+    run = [test for tests in first for test in tests]
+    later = [tests for wanted in perhaps for tests in problem.in_rounds(wanted, run)]
+    spent = problem.price_of({*run, *(test for tests in later for test in tests)})
+    ordered = np.isin(tariff.tests, run)
+    return Bought(ordered[None], np.array([float(spent)]), np.array([len(first) + len(later)]))
 
 
-def with_requirements(tests: Flags, needs: dict[int, Flags]) -> Flags:
+def _with_requirements(tests: Flags, needs: dict[int, Flags]) -> Flags:
     """Add to the (n, T) `tests` those that must come first. `needs` is as in an `Offer`."""
     tests = tests.copy()
     for test, need in needs.items():
@@ -89,10 +96,10 @@ class Shop:
                 break
             is_there |= run @ self._yields
             more = test_for(attributes) & (left > 0)[:, None]
-            bill = tariff.bill(with_requirements(run | more, needs), fees_due)
+            bill = tariff.bill(_with_requirements(run | more, needs), fees_due)
             more &= (bill <= offer.budget_left[paths])[:, None]
             run, left = run | more, left - more.any(axis=1)
-        order = with_requirements(run, needs)
+        order = _with_requirements(run, needs)
         bill, rounds = tariff.bill(order, fees_due), (self._rounds[paths] * run).max(axis=1)
         ordered, spent, before = taken(self._bought, paths)
         after = Bought(ordered | order, spent + bill, before + rounds)

@@ -19,7 +19,7 @@ MAX_ENDS = "chart_max_ends"  # a user's own chart has none
 COUNTS = "chart_counts"  # JSON; an `EndCounts`, which a chart that was grown on every case lacks
 
 
-Basis = Literal["held out", "cross-validated", "shaped it", "imitation"]
+Basis = Literal["held out", "cross-validated", "shaped it", "unknown", "imitation"]
 """What the counted cases are to a chart. docs/reference/charts.md explains each."""
 
 
