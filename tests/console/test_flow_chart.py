@@ -21,3 +21,10 @@ def test_the_pages_draw_the_chart_and_mark_the_path_of_a_case_that_goes_on_after
     expect(page.locator("#flow-chart p")).to_contain_text("colour is green, so label well.")
     marked = page.locator(f"svg.flow-chart text[fill='{MARK}']")
     assert " ".join(marked.all_text_contents()) == "green at least 95 and at most 125"
+
+    rule = {"name": "low", "when": {"attribute": "iron", "below": 9}, "label": "sick"}
+    service.amend(problem, rules=[rule])
+    forced = service.open(problem, values={"glucose": 110, "colour": "green", "iron": 8})
+    page.goto(f"/cases/{forced['id']}")
+    expect(page.locator("#flow-chart p")).to_contain_text("Label sick. Required by rule")
+    assert " ".join(marked.all_text_contents()) == "at least 95 and at most 125"

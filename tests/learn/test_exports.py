@@ -177,6 +177,7 @@ def test_names_stay_text_in_every_export(tmp_path):
     assert {f"'{name}", f"'{category}", f"'{label}"} <= cells
 
 
+@pytest.mark.filterwarnings("ignore:On one page")
 def test_a_large_chart_is_scaled_to_one_page():
     steps = [
         f'step.{at} = {{ ask = "scan", answers = [{{ below = {at}, label = "well" }}, '

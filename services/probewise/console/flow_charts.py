@@ -11,7 +11,8 @@ from probewise.cases.history.chain import Event
 from probewise.learn.evaluation.chart_findings import agreement_sentence
 from probewise.learn.exports.svg import chart_svg
 from probewise.learn.exports.view import has_chart, view_of
-from probewise.policies.chart.flow import Place
+from probewise.policies.chart.flow import Place, Way
+from probewise.policies.chart.stored import chart_in
 from probewise.policies.model_file import ModelFile
 from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
@@ -47,6 +48,17 @@ def of_case(work: UnitOfWork, stored: StoredCase, history: Sequence[Event]) -> P
     if not has_chart(model):  # a user's own policy may give a path too
         return None
     path = [Place(step["step"], step["answer"]) for step in latest.reasons["path"]]
+    end = chart_in(model.arrays, model.problem).ends.get(path[-1]) if path else None
+    if end and not _has_followed(end, latest):
+        path.pop()
     view = view_of(model)
     view["counts"] = None
     return Picture(Markup(chart_svg(view, path=path)), latest.reasons["summary"])
+
+
+def _has_followed(end: Way, decision: DecisionMade) -> bool:
+    """Tell whether a decision is the one that this end of the chart gives."""
+    by = decision.reasons["by"]
+    if end.measure:
+        return by in ("policy", "measurement")
+    return by not in ("rule", "measurement") and end.label == decision.label and not decision.order

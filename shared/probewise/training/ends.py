@@ -17,10 +17,21 @@ def end_counts(
 ) -> EndCounts:
     """Replay a chart's model on `table`. Errors go by the labels `given`, or else by its own."""
     replay = Replay.of(model, table)
-    sample, given = WeightedReplay(replay, table).sample, replay.given if given is None else given
+    weighted, labels = WeightedReplay(replay, table), model.problem.labels
+    sample, given = weighted.sample, replay.given if given is None else given
     ends = np.where(sample.unknown, -1, ends_reached(model, table, replay))
-    is_wrong = (given != table.labels) & (given < len(model.problem.labels))
-    return tallied(chart_in(model.arrays, model.problem), ends, is_wrong, sample.counts, basis)
+    is_wrong = (given != table.labels) & (given < len(labels))
+    counts = tallied(chart_in(model.arrays, model.problem), ends, is_wrong, sample.counts, basis)
+    missed, cases = (
+        np.bincount(table.labels, each, len(labels)).round().astype(int).tolist()
+        for each in (sample.counts * is_wrong, sample.counts)
+    )
+    counts["totals"] = {
+        "spend": sample.mean(weighted.spend.value),
+        "referred": round(sample.counts @ (replay.given == len(labels))),
+        "missed": {label: [missed[at], cases[at]] for at, label in enumerate(labels)},
+    }
+    return counts
 
 
 def ends_reached(model: Model, table: PastTable, replay: Replay) -> Indices:

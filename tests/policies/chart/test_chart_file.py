@@ -25,12 +25,13 @@ RULE = (reflex.EXAMPLES / "our-rule.toml").read_text()
         ('ask = "scan"', 'ask = "scan"\nrun = ["x-ray"]', "step scan: unknown test 'x-ray'"),
         ('ask = "scan"', 'ask = "scan"\nrun = ["iron"]', "no test in run yields 'scan'"),
         ('125, label = "sick"', '125, label = "ill"', "step sugar, answer 3: unknown label 'ill'"),
+        ('ask = "scan"', 'ask = "scan"\nunit = "mm"', "step scan: the problem declares no unit"),
         ('next = "scan"', 'next = "scans"', "step colour, answer 2: unknown step 'scans'"),
         ("refer = true", 'next = "colour"', "it leads back to itself"),
         ('next = "scan"', "refer = true", "step scan: nothing leads to it"),
         ("refer = true", "measure = true", "step scan, answer 2: measure needs a test"),
         ("refer = true", 'refer = true, label = "well"', "step scan, answer 2: give exactly one"),
-        ("below = 95,", "under = 95,", "step sugar, answer 1, under: unknown field"),
+        ("below = 95,", "belo = 95,", "step sugar, answer 1: unknown key .* did you mean 'below'"),
         ("below = 95,", "below = true,", "step sugar, answer 1, below: "),
         ('one_of = ["green"]', "below = 1", "step colour, answer 1: the attribute has categories"),
         ("{ below = 1,", '{ one_of = ["low"],', "step scan, answer 1: the attribute is a number"),
@@ -66,6 +67,16 @@ def test_a_later_step_need_not_answer_for_what_cannot_come_to_it():
         "well",
         None,
         "sick",
+    ]
+
+
+def test_an_answer_that_no_value_can_come_to_is_named():
+    text = BY_HAND.replace('ask = "scan"', 'ask = "glucose"').replace('["green"]', '"green"')
+    with pytest.warns(UserWarning, match="leave no value") as caught:
+        model_from(text)
+    assert [str(each.message)[:19] for each in caught] == [
+        "step scan, answer 1",
+        "step scan, answer 2",
     ]
 
 

@@ -7,7 +7,15 @@ from probewise.wording import rate_text
 
 
 def comparison_sentences(figures: Evaluation) -> list[str]:
-    return [_comparison(each) for each in figures.get("compared", [])]
+    referred = {
+        row["policy"]: sum(row.get("referrals", {}).values()) for row in figures["policies"]
+    }
+    sentences = []
+    for each in figures.get("compared", []):
+        own, other = referred[each["policy"]], referred[each["against"]]
+        on_referrals = f" It refers {own:,} of the scored cases, against {other:,}."
+        sentences.append(_comparison(each) + (on_referrals if own != other else ""))
+    return sentences
 
 
 def _comparison(compared: ComparedChart) -> str:

@@ -8,7 +8,7 @@ from probewise.learn.exports.dmn import rules_dmn
 from probewise.learn.exports.rules import rules_of
 from probewise.learn.exports.svg import chart_svg
 from probewise.learn.exports.toml import chart_toml
-from probewise.learn.exports.view import has_chart, view_of
+from probewise.learn.exports.view import has_chart, terms_text, view_of
 from probewise.policies.model_file import ModelFile
 from probewise.wording import quoted
 
@@ -23,6 +23,7 @@ def exported(file: ModelFile, out: Path, title: str = "Flow chart") -> bytes:
         )
     evidence = model.miss_rate_evidence
     notes = [
+        terms_text(model),
         *(evidence.sentences(model.problem) if evidence else ()),
         f"The model's SHA-256 is {file.content_hash}.",
     ]

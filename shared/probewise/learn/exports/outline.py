@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from probewise.learn.exports.view import ChartView
 from probewise.policies.chart.flow import FlowChart, Place, Way
+from probewise.terms.money import mean_text
 from probewise.wording import counted, rate_text
 
 
@@ -67,8 +68,8 @@ def counts_text(view: ChartView) -> str:
     said = {
         "held out": f"The figures are of {cases:,} cases that did not shape this chart.",
         "cross-validated": f"The table is too small to hold cases out, so these {cases:,} shaped "
-        "the chart. A case counts as wrong if a chart that was grown without it got it wrong, as "
-        f"happened to {sum(counts['wrong']):,}. Trust that total more than any one end's figure.",
+        "the chart. A case counts as wrong if a chart that was grown without it got it wrong. "
+        "Trust the totals more than any one end's figure.",
         "shaped it": f"The figures are of {cases:,} cases that shaped this chart, and so are "
         "better than new cases would give.",
         "unknown": f"The figures are of {cases:,} cases. It is not known whether some of them "
@@ -76,6 +77,12 @@ def counts_text(view: ChartView) -> str:
         "imitation": f"The figures are of {cases:,} cases that did not shape this chart. They "
         f"count how often {view['policy']} ends otherwise.",
     }[counts["basis"]]
+    if totals := counts.get("totals"):
+        missed = [f"{label} {n:,} of {all_:,}" for label, (n, all_) in totals["missed"].items()]
+        said += (
+            f" In all, it spends {mean_text(totals['spend'])} a case and refers "
+            f"{totals['referred']:,}. Wrong, by true label: {', '.join(missed)}."
+        )
     if (others := cases - sum(counts["reached"])) > 0:
-        said += f" Of those, {others:,} reach no end, for a referral, a rule or a blank."
+        said += f" A missing answer, an unusual value or a rule keeps {others:,} from the ends."
     return said

@@ -9,6 +9,7 @@ from probewise.policies.chart import stored
 from probewise.policies.chart.flow import FlowChart, comparisons_for, comparisons_text
 from probewise.policies.chart.policy import tests_of
 from probewise.policies.chart.stored import EndCounts
+from probewise.terms.money import amount_text
 from probewise.terms.rules import Rule
 
 _MOST_RULES = 20
@@ -91,3 +92,27 @@ def _rule_text(rule: Rule) -> str:
     ]
     action = f"run {', '.join(rule.order)}" if rule.order else f"label {rule.label}"
     return f"If {', and '.join(conditions)}, {action}." if conditions else f"Always {action}."
+
+
+def terms_text(model: Model) -> str:
+    """State the costs and the caps that a chart was made for, and the prices of its tests."""
+    problem, chart = model.problem, stored.chart_in(model.arrays, model.problem)
+    tests = [test for step in _with_runs(chart, model.tariff).step.values() for test in step.run]
+    if problem.defining_attribute:
+        tests.append(problem.cheapest_test_for(problem.defining_attribute))
+    prices = [f"{test} {amount_text(problem.tests[test].price)}" for test in dict.fromkeys(tests)]
+    dearest = (
+        max(problem.error_cost(true, given) for given in problem.labels) for true in problem.labels
+    )
+    errors = [
+        f"{label} {amount_text(cost)}" for label, cost in zip(problem.labels, dearest, strict=True)
+    ]
+    said = [f"Prices: {', '.join(prices)}."] if prices else []
+    said.append(f"A wrong label costs at most, by the true one: {', '.join(errors)}.")
+    if problem.referral_cost is not None:
+        said.append(f"A referral costs {amount_text(problem.referral_cost)}.")
+    if problem.budget is not None:
+        said.append(f"The budget is {amount_text(problem.budget)} a case.")
+    if problem.max_rounds is not None:
+        said.append(f"The cap on rounds is {problem.max_rounds}.")
+    return " ".join(said)

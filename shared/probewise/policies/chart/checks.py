@@ -1,6 +1,7 @@
 """Checks a chart against a problem, and spells its names as the problem does."""
 
 import math
+import warnings
 from collections.abc import Iterable
 from graphlib import CycleError
 from itertools import pairwise
@@ -37,7 +38,10 @@ def check_links(chart: FlowChart) -> None:
     paths = dict.fromkeys(chart.step, 0) | {chart.first.next: 1}
     for name in in_turn:
         if not paths[name]:
-            raise InputError("nothing leads to it", field=f"step {name}")
+            said = f"nothing leads to it from step {chart.first.next}, where the chart starts"
+            raise InputError(
+                said if chart.first.next else "nothing leads to it", field=f"step {name}"
+            )
         for answer in chart.step[name].answers:
             paths[answer.next] = paths.get(answer.next, 0) + paths[name]
     if paths[None] > MOST_PATHS:
@@ -50,8 +54,11 @@ def checked_chart(chart: FlowChart, tariff: Tariff) -> FlowChart:
     steps, possible = {}, {chart.first.next: _Possible()}
     for name in chart.steps_in_turn:
         steps[name] = step = _checked_step(name, chart.step[name], tariff, possible[name])
-        for answer in step.answers:
+        for at, answer in enumerate(step.answers):
             after = _narrowed(possible[name], step, answer)
+            if _is_empty(after.get(step.ask)) and not any(map(_is_empty, possible[name].values())):
+                said = "earlier answers leave no value that it takes"
+                warnings.warn(f"{_place(name, at)}: {said}", stacklevel=2)
             possible[answer.next] = _either(possible.get(answer.next, after), after)
     start = chart.start and Way(**_checked_way(chart.start, tariff, "start"))
     in_order = {name: steps[name] for name in chart.step}
@@ -79,6 +86,11 @@ def _checked_step(name: str, step: Step, tariff: Tariff, possible: _Possible) ->
             "it; end the answer that leads here with measure = true",
             field=place,
         )
+    if step.unit and not attribute.unit:
+        said = (
+            f"the problem declares no unit for {quoted(asked)}; declare it there, or leave it out"
+        )
+        raise InputError(said, field=place)
     if step.unit and attribute.unit and not are_one_unit(step.unit, attribute.unit, problem):
         said = (
             f"its unit is {quoted(step.unit)}, but {quoted(asked)} is in {quoted(attribute.unit)}"
@@ -104,7 +116,7 @@ def _checked_step(name: str, step: Step, tariff: Tariff, possible: _Possible) ->
         )
     else:
         _check_ranges(name, answers, left if isinstance(left, tuple) else (-math.inf, math.inf))
-    return Step(ask=asked, unit=attribute.unit or step.unit, run=run, answers=tuple(answers))
+    return Step(ask=asked, unit=attribute.unit, run=run, answers=tuple(answers))
 
 
 def _checked_way(way: Way, tariff: Tariff, place: str) -> dict[str, Any]:
@@ -168,13 +180,17 @@ def _check_ranges(step: str, answers: list[Answer], possible: _Span) -> None:
 
 
 def _narrowed(possible: _Possible, step: Step, answer: Answer) -> _Possible:
-    if answer.one_of:
-        return possible | {step.ask: frozenset(answer.one_of)}
+    before, named = possible.get(step.ask), frozenset(answer.one_of)
+    if named:
+        return possible | {step.ask: named & before if isinstance(before, frozenset) else named}
     if not answer.comparisons:
         return possible
-    before = possible.get(step.ask)
     least, most = before if isinstance(before, tuple) else answer.span
     return possible | {step.ask: (max(least, answer.span[0]), min(most, answer.span[1]))}
+
+
+def _is_empty(left: _Span | frozenset[str] | None) -> bool:
+    return left[0] > left[1] if isinstance(left, tuple) else left == frozenset()
 
 
 def _either(one: _Possible, other: _Possible) -> _Possible:

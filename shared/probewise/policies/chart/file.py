@@ -1,5 +1,6 @@
 """Reads a chart file (TOML). `learn/exports/toml.py` writes one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -8,8 +9,8 @@ from probewise.deciding.tariff import Tariff
 from probewise.disk import naming, read_toml
 from probewise.errors import InputError
 from probewise.policies.chart.checks import checked_chart
-from probewise.policies.chart.flow import FlowChart
-from probewise.wording import invalid
+from probewise.policies.chart.flow import Answer, FlowChart, Step
+from probewise.wording import invalid, unknown
 
 
 def read_chart(path: Path, tariff: Tariff) -> FlowChart:
@@ -20,11 +21,15 @@ def read_chart(path: Path, tariff: Tariff) -> FlowChart:
             chart = FlowChart.model_validate(document)
         except ValidationError as error:
             failure = error.errors()[0]
+            *within, key = failure["loc"] or ("",)
+            if failure["type"] == "extra_forbidden":
+                shape = Answer if "answers" in within else Step if "step" in within else FlowChart
+                raise unknown("key", key, shape.model_fields, _place(within)) from None
             raise InputError(invalid([failure]).message, field=_place(failure["loc"])) from None
         return checked_chart(chart, tariff)
 
 
-def _place(location: tuple[int | str, ...]) -> str | None:
+def _place(location: Sequence[int | str]) -> str | None:
     """Name a place as a reader counts, such as "step 3, answer 2, below"."""
     match location:
         case ("step", step, "answers", int(answer), *rest):

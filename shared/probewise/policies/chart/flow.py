@@ -10,12 +10,13 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from probewise.terms.fields import Category, Name, Part
 from probewise.terms.rules import span_of
 
 MOST_STEPS = 256
+_OneOrMore = BeforeValidator(lambda raw: raw if isinstance(raw, list | tuple) else [raw])
 _Threshold = Annotated[FiniteFloat, Field(strict=True)] | None
 
 
@@ -43,7 +44,7 @@ class Answer(Way):
     at_least: _Threshold = None
     below: _Threshold = None
     at_most: _Threshold = None
-    one_of: tuple[Category, ...] = ()
+    one_of: Annotated[tuple[Category, ...], _OneOrMore] = ()
     otherwise: bool = False  # every category that no other answer names
     failed: bool = False  # the value could not be obtained
     unclear: bool = False  # the value is a bound that fits several answers
@@ -82,7 +83,7 @@ class Step(Part):
 
     ask: Name
     unit: Name | None = None
-    run: tuple[Name, ...] = ()  # if the value is not there yet; by default its cheapest test
+    run: Annotated[tuple[Name, ...], _OneOrMore] = ()  # if the value is not there yet
     answers: Annotated[tuple[Answer, ...], Field(min_length=1)]
 
 

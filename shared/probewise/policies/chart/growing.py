@@ -16,6 +16,7 @@ from probewise.policies.chart.tree import Tree
 from probewise.progress import between
 
 _LARGE_ROWS = 800
+_LEAST_VALUES = 100  # of an attribute, or a quarter of the rows
 _ATTRIBUTES = (24, 48)  # at most, in a small table and in a large one
 LIGHT, _THOROUGH = Effort(passes=3, ends=300), Effort(passes=5, ends=1000)
 _USUAL_ENDS, _MOST_EFFORT = 16, 64  # those efforts are for the first; they grow up to the second
@@ -66,6 +67,9 @@ def shortlist(training: Training, worth: Floats, usable: Flags) -> Indices:
 def _population(training: Training) -> Population:
     mixture, tariff = fit_mixture(training, between(training.progress, 0, 0.4)), training.tariff
     worth = worth_of(tariff, mixture["information"])
-    columns = shortlist(training, worth, ~tariff.comes_with_the_label)
+    # What few cases had is mostly filled in, and no question may rest on that.
+    had = (~np.isnan(training.values)).sum(axis=0)
+    is_common = had >= min(_LEAST_VALUES, len(training.labels) / 4)
+    columns = shortlist(training, worth, is_common & ~tariff.comes_with_the_label)
     failing = often_fails(training.values, training.not_ordered)
     return Population.of(completed(training), mixture, columns, failing)

@@ -1,7 +1,7 @@
 """A chart among the arrays of a model."""
 
 import json
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,12 @@ Basis = Literal["held out", "cross-validated", "shaped it", "unknown", "imitatio
 """What the counted cases are to a chart. docs/reference/charts.md explains each."""
 
 
+class Totals(TypedDict):
+    spend: float  # for a case
+    referred: int
+    missed: dict[str, list[int]]  # by true label: so many, of so many
+
+
 class EndCounts(TypedDict):
     """How many of some cases have come to each end of a chart, and how many were wrong there."""
 
@@ -30,6 +36,7 @@ class EndCounts(TypedDict):
     cases: int  # also those that reached no end
     reached: list[int]
     wrong: list[int]
+    totals: NotRequired[Totals]  # an imitation has none
 
 
 def packed(document: object) -> NDArray[np.uint8]:
