@@ -51,7 +51,7 @@ bench-cost: install ## Score the default policy, the chart and the agreement pol
 
 bench-large: install ## Score the default policy against a cascade of boosted trees (DATA=folder)
 	$(RUN) --group bench python -m benchmarks.large --data "$(DATA)"
-	$(RUN) --group bench python -m benchmarks.chart --large --data "$(DATA)"
+	$(RUN) python -m benchmarks.chart --large --data "$(DATA)"
 
 bench-history: install ## Train and estimate on selectively tested histories (DATA=folder)
 	$(RUN) python -m benchmarks.history --data "$(DATA)"

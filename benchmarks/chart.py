@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.cells import SCALES as LARGE_SCALES
+from benchmarks.cells import Cell
 from benchmarks.cost import SCALES, SEEDS
 from benchmarks.decide import states_of, timed, wdbc, yardstick
-from benchmarks.large import SCALES as LARGE_SCALES
-from benchmarks.large import Cell
 from benchmarks.pruned_tree import PrunedTree
 from benchmarks.runs import print_table, resumable
 from benchmarks.scores import score_of_seeds

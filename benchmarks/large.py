@@ -1,7 +1,6 @@
 """The large-table benchmark: `auto` against a cascade of boosted trees, which it builds itself."""
 
 import time
-import warnings
 from itertools import product
 from pathlib import Path
 
@@ -10,30 +9,14 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.cascade import Cascade
+from benchmarks.cells import SCALES, Cell
 from benchmarks.decide import decision_times
 from benchmarks.generated import GENERATED
-from benchmarks.runs import RESULTS, print_table, resumable
+from benchmarks.runs import print_table, resumable
 from benchmarks.scores import score_of_cases
-from benchmarks.tables import SIX, Table, load_large, parser_with_data
+from benchmarks.tables import SIX, parser_with_data
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.evaluation.figures import calibration
-
-SCALES = (0.01, 0.1)
-
-
-class Cell:
-    """One table at one scale of prices."""
-
-    def __init__(self, folder: Path, name: str, scale: float, seed: int) -> None:
-        warnings.simplefilter("ignore", UserWarning)  # about the tables' far-out values
-        if name in GENERATED:
-            table = Table(*GENERATED[name](np.random.default_rng(seed)), None, [])
-        else:
-            table = load_large(folder, name)
-        self.X, self.X_new, self.y, self.y_new = table.halves(seed)
-        self.prices, labels = table.random_prices(seed, scale), set(table.y.tolist())
-        self.errors = {"pos": 600, "neg": 200} if len(labels) == 2 else dict.fromkeys(labels, 400)
-        self.model_file = RESULTS / f"{name}-{scale:g}-{seed}.probewise"
 
 
 def cascade(folder: Path, name: str, scale: float, seed: int) -> list[float]:

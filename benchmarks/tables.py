@@ -49,6 +49,8 @@ def load(folder: Path, name: str) -> Table:
 def load_large(folder: Path, name: str, positive: tuple[str, ...] = ()) -> Table:
     X = read_table(folder / f"large/{name}.csv.gz", label="label")
     labels = X.pop("label")
+    if name == "ada":  # its columns are scaled to end at 999, which would pass for a missing value
+        X = X / 1024
     return Table(
         X, labels.isin(positive).to_numpy(int) if positive else labels.to_numpy(str), None, []
     )

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probewise.deciding.arrays import Flags, Floats, Indices, Rows
 from probewise.policies.chart.population import Masses
@@ -60,8 +61,8 @@ class Graph:
         """Add those of the groups that are new, and return the numbers of all."""
         packed = np.packbits(groups.allowed.reshape(len(groups.depth), -1), axis=1)
         keys = zip(
-            map(bytes, packed),
-            map(bytes, groups.ordered),
+            _as_bytes(packed),
+            _as_bytes(groups.ordered),
             groups.depth.tolist(),
             groups.rounds.tolist(),
             strict=True,
@@ -105,6 +106,11 @@ class Graph:
             return Choice(group, sides[0].ends + sides[1].ends, question, sides)
 
         return tree(0, max_ends - 1)
+
+
+def _as_bytes(rows: NDArray[Any]) -> list[bytes]:
+    whole, width = rows.tobytes(), rows[0].nbytes
+    return [whole[at * width : (at + 1) * width] for at in range(len(rows))]
 
 
 def taken(table: _Table, rows: Rows) -> _Table:

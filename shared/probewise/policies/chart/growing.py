@@ -20,6 +20,7 @@ _LEAST_VALUES = 100  # of an attribute, or a quarter of the rows
 _ATTRIBUTES = (24, 48)  # at most, in a small table and in a large one
 LIGHT, _THOROUGH = Effort(passes=3, ends=300), Effort(passes=5, ends=1000)
 _USUAL_ENDS, _MOST_EFFORT = 16, 64  # those efforts are for the first; they grow up to the second
+_ENDS_PER_ATTRIBUTE = 10  # in a small table, beside one for each row
 _MOST_WORK = 1.5e10  # multiplications in the thorough search; it does less where they are many
 _WORK_PER_LABEL = 300  # to score one bin, beside one multiplication for each component
 _MISS_COSTS = (0.25, 0.5, 0.7, 1.4, 2, 3, 5, 8, 16, 64)  # multiples of the stated ones
@@ -30,7 +31,7 @@ def grow(training: Training, max_ends: int) -> list[Tree]:
     """Grow the cheapest tree. Under a maximum miss rate, trees for other miss costs follow it."""
     tariff, problem = training.tariff, training.problem
     population = training.once("chart population", lambda: _population(training))
-    endings, effort = [tariff.endings], _effort_for(population, len(training.labels))
+    endings, effort = [tariff.endings], _effort_for(population, *training.values.shape)
     effort = effort._replace(ends=effort.ends * min(max_ends, _MOST_EFFORT) // _USUAL_ENDS)
     if problem.max_miss:
         stated = first_costs(tariff.loss) * np.isin(problem.labels, list(problem.max_miss))
@@ -47,9 +48,11 @@ def grow(training: Training, max_ends: int) -> list[Tree]:
     return trees
 
 
-def _effort_for(population: Population, rows: int) -> Effort:
+def _effort_for(population: Population, rows: int, attributes: int) -> Effort:
+    """Choose an effort that takes about as long as fitting `auto` to such a table, or less."""
     if rows < _LARGE_ROWS:
-        return LIGHT
+        by_size = rows + _ENDS_PER_ATTRIBUTE * attributes
+        return LIGHT._replace(ends=min(max(by_size, LIGHT.ends), _THOROUGH.ends))
     per_bin = len(population.weights) + _WORK_PER_LABEL * len(population.label_shares)
     ends = _MOST_WORK / (_THOROUGH.passes * max(population.everyone.size, 1) * per_bin)
     return _THOROUGH._replace(ends=int(np.clip(ends, LIGHT.ends, _THOROUGH.ends)))

@@ -27,7 +27,7 @@ _THRESHOLDS = (11, 31)  # of one attribute; within this range, as many as the ne
 _ROWS_PER_THRESHOLD = 100
 _MIXTURE_ROWS = 1000  # the mixture weighs as much as this many rows,
 _LEAST_SHARE_OF_ROWS = 0.3  # but the rows keep this share
-_BLUR, _BLUR_ROWS = 0.4, 200  # in normal scores; it narrows in a table of more rows than this
+_BLUR, _BLUR_ROWS = 0.3, 200  # in normal scores; it narrows in a table of more rows than this
 _FAILURE_PULL = 10  # made-up rows that pull a label's share of failures toward that of all
 _MOST_CELLS = 30_000_000  # of the rows' chances; a larger table is sampled
 
@@ -39,6 +39,7 @@ class Scale(NamedTuple):
     thresholds: list[float] | None  # None for a category
     size: int  # the number of bins for values
     often_fails: bool  # if so, one more bin holds the failures
+    lost: float  # otherwise, the share of cases that are referred because it fails
 
     def bins(self, values: Floats) -> Indices:
         """Find the bins of known values."""
@@ -127,12 +128,13 @@ class Population:
 
 def _scale(training: Training, column: int, often_fails: bool) -> Scale:
     attribute = list(training.problem.attributes.values())[column]
-    if attribute.categories:
-        return Scale(column, None, len(attribute.categories), often_fails)
     is_there = ~np.isnan(training.values[:, column])
+    lost = 0 if often_fails else float(np.mean(~is_there))
+    if attribute.categories:
+        return Scale(column, None, len(attribute.categories), often_fails, lost)
     count = int(np.clip(is_there.sum() // _ROWS_PER_THRESHOLD, *_THRESHOLDS))
     cuts = round_thresholds(training.values[is_there, column], training.labels[is_there], count)
-    return Scale(column, cuts, len(cuts) + 1, often_fails)
+    return Scale(column, cuts, len(cuts) + 1, often_fails, lost)
 
 
 def _of_rows(training: Training, scales: list[Scale], size: int) -> Masses:

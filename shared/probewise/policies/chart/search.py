@@ -25,6 +25,7 @@ _THRIFT = (0.3, 1.5)  # the range of the weight of a test's price
 _CARELESS = 0.1  # the share of the trees that heed no price, since a panel may pay only later
 _EXTRAS = (0, 0, 1, 2, 3, 5, 8)  # see `Shop.buy`
 _TAKES_THE_BEST = 0.35  # the chance that a new subtree starts with the best question left
+_STILL_TO_PAY = 0.5  # of the cost of stopping, for a case that goes on
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -99,7 +100,8 @@ class Search:
         splitter = Splitter(self._population, endings, groups.allowed, groups.masses)
         bought = Bought(groups.ordered, groups.spent, groups.rounds)
         shop = Shop(self._tariff, self._columns, self._yields, bought)
-        prices = shop.prices.T * (groups.masses.sum(axis=1) + 1e-12)
+        losses = self._cost_of_failures(groups, endings)
+        prices = (shop.prices + losses).T * (groups.masses.sum(axis=1) + 1e-12)
         last, on_the_way = (
             splitter.as_last_question(),
             splitter.on_the_way(shoots.patience, shoots.hope),
@@ -123,8 +125,9 @@ class Search:
         allowed[np.arange(len(allowed)), np.tile(asked, 2)] &= np.vstack([goes_left, ~goes_left])
         depth, after = np.tile(groups.depth[at] + 1, 2), joined(purchase.after, purchase.after)
         numbers = self._graph.add_groups(Groups(allowed, sides, depth, *after)).reshape(2, -1)
+        price = purchase.price + losses[at, asked]
         self._graph.add_questions(
-            Questions(shoots.group[at], numbers[0], numbers[1], asked, purchase.run, purchase.price)
+            Questions(shoots.group[at], numbers[0], numbers[1], asked, purchase.run, price)
         )
 
         # The two sides share the ends that are left, by what they have at stake.
@@ -135,6 +138,18 @@ class Search:
             group=numbers[:, onward].ravel(), ends=ends.ravel(), rank=np.zeros(ends.size, np.intp)
         )
         return taken(grown, np.flatnonzero(grown.ends >= _LEAST_ENDS_TO_GO_ON))
+
+    def _cost_of_failures(self, groups: Groups, endings: Masses) -> Floats:
+        """Estimate the (n, A) cost, for a case, of the rare failures that end in a referral.
+
+        Without a stated cost, a referral costs what stopping here would.
+        """
+        population, referral = self._population, self._tariff.referral_cost
+        stop = stop_cost(endings, groups.masses.T) / (groups.masses.sum(axis=1) + 1e-12)
+        extra = np.maximum((referral if referral < np.inf else stop) - _STILL_TO_PAY * stop, 0)
+        is_new = (groups.allowed == population.everyone).all(axis=2)
+        losses: Floats = is_new * extra[:, None] * [scale.lost for scale in population.scales]
+        return losses
 
     def _tree(self, choice: Choice) -> Tree:
         groups, questions = self._graph.groups, self._graph.questions

@@ -35,9 +35,7 @@ def soft_labels(training: Training, columns: Indices) -> Floats:
     sizes = [len(attributes[column].categories) for column in columns]
     features = np.hstack([_features(*each) for each in zip(values.T, sizes, strict=True)])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        chances = [
-            LogisticRegression(C=0.5, tol=1e-3).fit(features, labels).predict_proba(features)
-        ]
+        chances = [LogisticRegression(tol=1e-3).fit(features, labels).predict_proba(features)]
     if len(labels) >= _ROWS_FOR_TREES and training.counts.min() >= _LEAST_TO_STOP_EARLY:
         trees = HistGradientBoostingClassifier(
             max_depth=3,
