@@ -18,7 +18,7 @@ from probewise.deciding.decision import Decision
 from probewise.deciding.domain import Domain
 from probewise.terms.problem import Problem
 
-_MOST_KEPT = 4096
+_MOST_KEPT = 1024
 _OTHER_FIELDS = attrgetter(*(field.name for field in fields(Known)[1:]))
 
 

@@ -75,6 +75,12 @@ def test_no_amended_cost_overrules_a_chart():
     assert (list(after.labels), after.orders) == (list(before.labels), before.orders)
 
 
+def test_a_step_keeps_its_test_when_another_becomes_cheaper():
+    panel = {"bloods": {"price": 9, "attributes": ["glucose", "iron"]}}
+    model = model_from(BY_HAND, prices=PRICES | {"tests": PRICES["tests"] | panel})
+    assert model.amend(prices={"bloods": 1}).decide({}).order == ("glucose",)
+
+
 def test_rules_come_before_the_chart():
     rules = [
         {"name": "always", "order": ["iron"]},

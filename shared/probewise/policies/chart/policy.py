@@ -102,6 +102,10 @@ def _given(file: "str | os.PathLike[str] | FlowChart", training: Training) -> Ar
     from probewise.policies.auto.mixture.completion import completed
 
     chart = file if isinstance(file, FlowChart) else read_chart(Path(file), training.tariff)
+    # Each step's tests are named now, so that a later price cannot put another in their place.
+    runs = {name: {"run": tests_of(step, training.tariff)} for name, step in chart.step.items()}
+    steps = {name: step.model_copy(update=runs[name]) for name, step in chart.step.items()}
+    chart = FlowChart(grown_on=chart.grown_on, start=chart.start, step=steps)
     values = completed(training).values
     cases = Batch.of_values(training.problem, values, np.zeros(values.shape, np.int8))
     cases.arrival[:] = 1
