@@ -64,7 +64,7 @@ def cost_with_hindsight(model: AcquisitionClassifier, limited: dict, truth: Trut
     return truth.cost(at(high))
 
 
-def train_to_limit(kind: str, seed: int) -> dict | None:
+def train_to_limit(kind: str, seed: int, policy: str) -> dict | None:
     """None if training refuses the limit."""
     warnings.simplefilter("ignore", UserWarning)
     (draw, terms), rng = KINDS[kind], np.random.default_rng([seed, list(KINDS).index(kind), 6])
@@ -74,7 +74,7 @@ def train_to_limit(kind: str, seed: int) -> dict | None:
         X = X.where(measured)
     costs = dict.fromkeys(np.unique(y).tolist(), ERROR_COSTS[0]) | ERROR_COSTS
     tuned = AcquisitionClassifier(
-        panels.PRICES, costs, max_miss={1: LIMIT}, random_state=seed, **terms
+        panels.PRICES, costs, policy, max_miss={1: LIMIT}, random_state=seed, **terms
     )
     try:
         tuned.fit(X, y, sampled=sampled)
@@ -110,9 +110,12 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0, help="the benchmark is 0")
     parser.add_argument("--trainings", type=int, default=TRAININGS, help="for each kind")
     parser.add_argument("--kind", action="append", choices=KINDS, help="all of them by default")
+    parser.add_argument("--policy", default="auto", help="the last column stays against auto")
     given = parser.parse_args()
     kinds = given.kind or KINDS
-    jobs = list(product(kinds, range(given.first_seed, given.first_seed + given.trainings)))
+    jobs = list(
+        product(kinds, range(given.first_seed, given.first_seed + given.trainings), [given.policy])
+    )
     done = resumable(train_to_limit, jobs, given.jobs)
     rows = [
         summary(kind, [each for job, each in zip(jobs, done, strict=True) if job[0] == kind])
