@@ -103,14 +103,16 @@ def guessed_encoding(content: bytes) -> str | None:
     return found["encoding"]
 
 
-def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
+def decode(
+    content: bytes, path: Path, encoding: str | None = None, remedy: str = "give --encoding"
+) -> str:
     """Turn the content of the file at `path` into text, and warn if a code page is guessed."""
     content = content.removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z
     chosen = encoding or guessed_encoding(content)
     if chosen is None:
         raise InputError("this is not a text file")
     if not encoding and not (content.isascii() or chosen.startswith("utf")):
-        note = f"{path.name}: Read as {chosen}. If its letters come out wrong, give --encoding."
+        note = f"{path.name}: Read as {chosen}. If its letters come out wrong, {remedy}."
         warnings.warn(note, EncodingGuessWarning, stacklevel=2)
     try:
         text = content.decode(chosen)
@@ -128,8 +130,11 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
 
 def read_toml(path: Path, cap: str) -> dict[str, Any]:
     with naming(path):
-        text = decode(read_bytes(path, cap), path)
+        text = decode(read_bytes(path, cap), path, remedy="save it as UTF-8")
         try:
             return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
         except tomllib.TOMLDecodeError as error:
-            raise InputError(f"this is not valid TOML: {error}") from None
+            raise InputError(
+                f"this is not valid TOML: {error}. A number takes a decimal point, a text takes "
+                'straight quotes as in "low", and true and false take small letters'
+            ) from None

@@ -112,7 +112,7 @@ def test_every_model_has_something_behind_report(service, problem, sign_in):
     service.publish(problem, trained(), evaluation=figures)
     page = sign_in("auditor", "/models")
     page.get_by_role("link", name="Report").first.click()
-    expect(page.get_by_text("The commonest paths")).to_be_visible()
+    expect(page.get_by_text("The chart nearest to svm-linear")).to_be_visible()
     page.go_back()
     page.get_by_role("link", name="Report").last.click()
     expect(page.get_by_text("over 300 past cases")).to_be_visible()

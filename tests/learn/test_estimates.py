@@ -184,12 +184,11 @@ def test_a_models_report_is_about_that_model_and_warns_if_it_loses_money():
     dear = trained("all").amend(prices={"scan": 300})
     figures = evaluate(dear, X, y, policies=["all", "none"])
     assert (figures["best"], figures["described"]) == ("none", "all")
-    assert figures["paths"][0]["order"] == list(X)
+    assert [view["policy"] for view in figures["charts"]] == ["all"]
     assert "all loses money" in render_report(figures, "t")
     about_another = render_report(figures, "t", "none")
     assert "Confusion matrix of none" in about_another
     assert "loses money" not in about_another
-    assert "The commonest paths" not in about_another
 
 
 def rows_trained_on(X, y, **about):

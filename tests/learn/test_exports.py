@@ -3,6 +3,7 @@
 import csv
 import io
 import operator
+import re
 import tomllib
 import warnings
 from functools import cache
@@ -13,7 +14,8 @@ import numpy as np
 import pytest
 
 from probewise.errors import InputError
-from probewise.learn import AcquisitionClassifier
+from probewise.learn import AcquisitionClassifier, evaluate
+from probewise.policies.model_file import read_model
 from tests.support import reflex
 from tests.support.charts import BY_HAND, by_hand, exported, model_from
 from tests.support.samples import PRICES, clinic, fit, records, trained
@@ -211,3 +213,37 @@ def test_what_cannot_be_exported_is_refused(policy, ending, message):
 def test_rules_that_could_not_do_what_the_model_does_are_not_exported(terms, message):
     with pytest.raises(InputError, match=message):
         exported(by_hand().amend(rules=RULES, **terms), "dmn")
+
+
+def test_the_page_names_and_prices_what_a_step_requires_and_the_file_keeps_each_run(tmp_path):
+    text = """
+    [step.1]
+    ask = "scan"
+    answers = [{ below = 1, label = "well" }, { at_least = 1, next = 2 }]
+    [step.2]
+    run = ["bloods"]
+    ask = "glucose"
+    answers = [{ below = 99, label = "well" }, { at_least = 99, next = 3 }]
+    [step.3]
+    run = ["bloods"]
+    ask = "iron"
+    answers = [{ below = 9, label = "sick" }, { at_least = 9, label = "well" }]
+    """
+    tests = {
+        **dict.fromkeys(["age", "colour", "iron"], 1),
+        "glucose": {"price": 5, "fees": ["draw"]},
+        "scan": {"price": 9, "requires": ["glucose"]},
+        "bloods": {"price": 4, "attributes": ["glucose", "iron"]},
+    }
+    model = model_from(text, prices={"tests": tests, "fees": {"draw": 2}})
+    page = " ".join(re.findall(r">([^<]*)</text>", exported(model, "svg")))
+    for words in ("1. Run glucose, then scan: scan?", "2. glucose?", "3. Run bloods: iron?"):
+        assert words in page
+    assert "Prices: bloods 4.00, glucose 5.00, scan 9.00, the fee draw 2.00." in page
+    assert tomllib.loads(exported(model, "toml"))["step"]["3"]["run"] == ["bloods"]
+
+
+def test_a_loaded_models_page_has_the_hash_of_its_file(tmp_path):
+    model, path = by_hand().amend(), tmp_path / "model.probewise"
+    model.save(path, evaluation=evaluate(model, *clinic(50, seed=3), prefit=True))
+    assert read_model(path).content_hash in exported(AcquisitionClassifier.load(path), "svg")

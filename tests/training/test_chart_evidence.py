@@ -55,7 +55,8 @@ def test_a_grown_chart_keeps_its_maximum_miss_rate_on_new_cases_and_as_a_file():
     assert np.mean(run.labels[y == "sick"] == "well") <= 0.1
     assert np.mean(run.labels[y == "well"] == "sick") <= 0.4
     again = model_from(exported(within_limit(), "toml"), TABLE, **LIMIT)
-    assert again.miss_limit_["labels"] == within_limit().miss_limit_["labels"]
+    own, grown = (each.miss_limit_["labels"]["sick"] for each in (again, within_limit()))
+    assert all(own[figure] == grown[figure] for figure in ("cases", "missed", "bound"))
 
 
 def test_a_users_chart_shows_a_limit_on_all_its_cases_or_is_refused():
@@ -71,7 +72,7 @@ def test_an_exported_chart_is_not_judged_on_the_rows_that_shaped_it():
     text = exported(trained("chart"), "toml")
     with pytest.raises(InputError, match="grown on these same cases"):
         model_from(text, max_miss={"sick": 0.3})
-    assert "cases that shaped this chart" in exported(model_from(text), "svg")
+    assert "of the table that shaped this chart" in exported(model_from(text), "svg")
     (X, y), (more, later) = clinic(), clinic(120, seed=8)
     longer = pd.concat([X, more], ignore_index=True), np.concatenate([y, later])
     assert counts_of(model_from(text, longer))[:, 0].sum() == 120
@@ -146,3 +147,12 @@ def test_an_end_that_must_now_be_confirmed_is_no_longer_shown_as_wrong():
     model = model_from(text, (reflex.table(),), reflex.estimator)
     assert counts_of(model)[:, 1].any()
     assert not counts_of(model.amend(confirm=["replete"]))[:, 1].any()
+
+
+def test_later_rows_of_a_group_that_shaped_the_chart_are_no_evidence(tmp_path):
+    (X, y), groups = clinic(150), np.arange(150)
+    grown = exported(estimator(Chart(4)).fit(X, y, groups=groups), "toml")
+    longer = pd.concat([X, X[:50]], ignore_index=True), np.r_[y, y[:50]]
+    (path := tmp_path / "grown.toml").write_text(grown)
+    model = estimator(Chart(file=path)).fit(*longer, groups=np.r_[groups, 0:30, 150:170])
+    assert "figures are of 20 cases that did not shape" in exported(model, "toml")

@@ -78,6 +78,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     """
 
     _model: Model
+    _evaluation: dict[str, Any] | None  # in its latest file, whose hash an export states
     classes_: NDArray[Any]
 
     def __init__(
@@ -269,10 +270,11 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             key: each for key, each in evaluation.items() if key != "missed_cases"
         }
         write_model(Path(path), ModelFile(model_of(self), self.classes_.tolist(), kept))
+        self._evaluation = kept
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the model's flow chart as .svg, .toml, .dmn or .csv, by the ending of `path`."""
-        stored = ModelFile(model_of(self), self.classes_.tolist())
+        stored = ModelFile(model_of(self), self.classes_.tolist(), self._evaluation)
         write_bytes(Path(path), exported(stored, Path(path)))
 
     @classmethod
@@ -281,7 +283,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         model = stored.model
         policy = chart_policy_of(model.arrays) if model.policy == Chart.name else model.policy
         estimator = cls(policy=policy, problem=model.problem.document())
-        return with_model(estimator, model, np.array(stored.classes))
+        with_model(estimator, model, np.array(stored.classes))._evaluation = stored.evaluation  # noqa: SLF001
+        return estimator
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -367,7 +370,7 @@ def model_of(estimator: AcquisitionClassifier) -> Model:
 
 def with_model(estimator: _Estimator, model: Model, classes: NDArray[Any]) -> _Estimator:
     """Make `estimator` a fitted one. `classes` are the model's labels, as they were in `y`."""
-    estimator._model = model  # noqa: SLF001
+    estimator._model, estimator._evaluation = model, None  # noqa: SLF001
     estimator.classes_ = classes
     estimator.feature_names_in_ = np.array(list(model.problem.attributes), object)
     estimator.n_features_in_ = len(model.problem.attributes)

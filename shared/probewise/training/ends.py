@@ -13,15 +13,22 @@ from probewise.training.replay.cases import Replay, WeightedReplay
 
 
 def end_counts(
-    model: Model, table: PastTable, basis: Basis, given: Indices | None = None
+    model: Model, table: PastTable, basis: Basis, by_folds: Replay | None = None
 ) -> EndCounts:
-    """Replay a chart's model on `table`. Errors go by the labels `given`, or else by its own."""
-    replay = Replay.of(model, table)
-    weighted, labels = WeightedReplay(replay, table), model.problem.labels
-    sample, given = weighted.sample, replay.given if given is None else given
-    ends = np.where(sample.unknown, -1, ends_reached(model, table, replay))
-    is_wrong = (given != table.labels) & (given < len(labels))
-    counts = tallied(chart_in(model.arrays, model.problem), ends, is_wrong, sample.counts, basis)
+    """Replay a chart's model on `table`.
+
+    The replay `by_folds`, of charts that the cases did not shape, gives the totals and more errors.
+    """
+    labels, own = model.problem.labels, Replay.of(model, table)
+    replay, own_sample = by_folds or own, WeightedReplay(own, table).sample
+    weighted = WeightedReplay(replay, table)
+    sample, ends = weighted.sample, ends_reached(model, table, own)
+    ends[own_sample.unknown] = -1
+    is_wrong, is_own_wrong = (
+        (each.given != table.labels) & (each.given < len(labels)) for each in (replay, own)
+    )
+    chart = chart_in(model.arrays, model.problem)
+    counts = tallied(chart, ends, is_wrong | is_own_wrong, own_sample.counts, basis)
     missed, cases = (
         np.bincount(table.labels, each, len(labels)).round().astype(int).tolist()
         for each in (sample.counts * is_wrong, sample.counts)

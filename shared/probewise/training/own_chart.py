@@ -68,4 +68,4 @@ def _fresh_rows(cases: TrainingCases, chart: FlowChart) -> Indices | None:
     if chart.grown_on:
         with suppress(InputError):  # then no chart was grown with that split
             splits.append(cases.trainer().split)
-    return fresh_rows(chart.grown_on, cases.table, splits)
+    return fresh_rows(chart.grown_on, cases.table, cases.groups, splits)

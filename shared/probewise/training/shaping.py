@@ -38,7 +38,7 @@ def is_grown_on(origin: Origin, table: PastTable) -> bool:
 
 
 def fresh_rows(
-    origin: Origin | None, table: PastTable, splits: list[HoldOut | None]
+    origin: Origin | None, table: PastTable, groups: Indices | None, splits: list[HoldOut | None]
 ) -> Indices | None:
     """Find the rows that did not shape a chart. One of `splits` may be the one it was grown with.
 
@@ -52,7 +52,8 @@ def fresh_rows(
     for split in splits:
         if split and origin_of(table, split) == origin:
             return split.held
-    return rows[origin.cases :]
+    later = rows[origin.cases :]
+    return later if groups is None else later[~np.isin(groups[later], groups[: origin.cases])]
 
 
 def _checksum(numbers: NDArray[Any]) -> str:

@@ -72,7 +72,7 @@ class Trainer:
         last_case = getattr(self.source, "attrs", {}).get(LAST_CASE)
         model.arrays = {**model.arrays, **profile, **provenance(self.table.values, last_case)}
         if is_grown_chart(policy):
-            model.arrays = {**model.arrays, **self._chart_record(model)}
+            model.arrays = self._with_chart_record(model)
         model.baseline = self._baseline
         progress(1)
         return Trained(model, refusal)
@@ -105,11 +105,9 @@ class Trainer:
         split = split_for_growing(self.table, self.seed, self.groups)
         return split and replace(self, split=split)
 
-    def _chart_record(self, model: Model) -> Arrays:
+    def _with_chart_record(self, model: Model) -> Arrays:
         """Record where a grown chart comes from, and how its ends do on the held-out cases."""
-        origin = origin_of(self.table, self.split).model_dump()
-        chart = stored.unpacked(model.arrays[stored.CHART]) | {"grown_on": origin}
-        record = {stored.CHART: stored.packed(chart)}
+        record = dict(stored.with_origin(model.arrays, origin_of(self.table, self.split)))
         if self.split and self.split.held.size:
             counts = end_counts(model, self.table.take(self.split.held), "held out")
             record[stored.COUNTS] = stored.packed(counts)

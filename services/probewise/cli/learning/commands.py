@@ -62,7 +62,8 @@ def train(
     lacks_counts = has_chart(model) and not view_of(model)["counts"]
     if with_evaluation or lacks_counts:
         with nullcontext() if with_evaluation else suppress(InputError):
-            figures = _evaluated(estimator, past, [chosen or model.policy], prefit=bool(chart))
+            policies = [] if chart else [chosen or model.policy]
+            figures = _evaluated(estimator, past, policies, prefit=bool(chart))
     if figures:
         figures |= {"source": _source(sources.table), "model_sha256": None}  # they change the hash
     estimator.save(out, evaluation=dict(figures) if figures else None)

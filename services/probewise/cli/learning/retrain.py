@@ -104,6 +104,7 @@ def retrain(
         random_state=options.seed,
     )
     fit(estimator, past)
+    _keep_origin(model_of(estimator), active)
     # Savings are measured against the practice from before the service, not against its own.
     model_of(estimator).baseline = active.baseline
     _say_retrained(model_of(estimator).policy, past)
@@ -150,6 +151,15 @@ def _policy_of(model: "Model", *, has_history: bool) -> "str | Policy":
         if not has_history:  # the service's cases came after the chart
             policy.file = policy.file.model_copy(update={"grown_on": None})
     return policy
+
+
+def _keep_origin(model: "Model", active: "Model") -> None:
+    """Let a user's chart remember the table that it was grown on, which this fit left aside."""
+    from probewise.policies.chart import stored
+
+    if stored.CHART in model.arrays and stored.MAX_ENDS not in model.arrays:
+        origin = stored.chart_in(active.arrays, active.problem).grown_on
+        model.arrays = stored.with_origin(model.arrays, origin) if origin else model.arrays
 
 
 def _read_history(

@@ -24,7 +24,7 @@ from probewise.training.ends import end_counts
 from probewise.training.own_chart import train_own_chart
 from probewise.training.past_table import PastTable
 from probewise.training.provenance import rows_recorded, were_trained_on
-from probewise.training.replay.cases import WeightedReplay
+from probewise.training.replay.cases import Replay, WeightedReplay
 from probewise.training.shaping import fresh_rows, is_grown_on
 
 SIZES = (4, 8, 16, 32)
@@ -121,18 +121,20 @@ def chart_views(
         view = view_of(model)
         table = trials.as_seen_under(model.problem, policy.rows)
         if scoring.is_of_saved_model:
-            view["counts"] = _of_saved_model(model, table) or view["counts"]
+            groups = None if trials.cases.groups is None else trials.cases.groups[policy.rows]
+            counts = _of_saved_model(model, table, groups) or view["counts"]
+            view["counts"] = counts or end_counts(model, table, "shaped it")
         elif not view["counts"]:
-            given = np.concatenate([trial.replay.given for trial in policy.trials])
-            view["counts"] = end_counts(model, table, "cross-validated", given)
+            by_folds = Replay.joined([trial.replay for trial in policy.trials])
+            view["counts"] = end_counts(model, table, "cross-validated", by_folds)
         views.append(view)
     return list(filter(None, views))
 
 
-def _of_saved_model(model: Model, table: PastTable) -> EndCounts | None:
+def _of_saved_model(model: Model, table: PastTable, groups: Indices | None) -> EndCounts | None:
     """Count a saved chart's ends on new cases. Its own table gives None."""
     origin = stored.chart_in(model.arrays, model.problem).grown_on
-    if (rows := fresh_rows(origin, table, [])) is None:
+    if (rows := fresh_rows(origin, table, groups, [])) is None:
         if origin and rows_recorded(model.arrays) < _MOST_ARE_RECORDED * origin.shaped:
             return end_counts(model, table, "unknown")
         rows = np.flatnonzero(~were_trained_on(model.arrays, table.values))

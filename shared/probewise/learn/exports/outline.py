@@ -35,11 +35,8 @@ def way_text(view: ChartView, chart: FlowChart, way: Way, drawn: Collection[str]
         return f"Go on at step {way.next}"
     step = chart.step[way.next]
     question = f"{step.ask}, in {step.unit}?" if step.unit else f"{step.ask}?"
-    return (
-        f"{way.next}. Run {', '.join(step.run)}: {question}"
-        if step.run
-        else f"{way.next}. {question}"
-    )
+    run = view["runs"].get(way.next)
+    return f"{way.next}. {run}: {question}" if run else f"{way.next}. {question}"
 
 
 def end_texts(view: ChartView, chart: FlowChart) -> dict[Place, str]:
@@ -67,11 +64,11 @@ def counts_text(view: ChartView) -> str:
     cases = counts["cases"]
     said = {
         "held out": f"The figures are of {cases:,} cases that did not shape this chart.",
-        "cross-validated": f"The table is too small to hold cases out, so these {cases:,} shaped "
-        "the chart. A case counts as wrong if a chart that was grown without it got it wrong. "
-        "Trust the totals more than any one end's figure.",
-        "shaped it": f"The figures are of {cases:,} cases that shaped this chart, and so are "
-        "better than new cases would give.",
+        "cross-validated": "The table is too small to hold cases out, so all of it shaped the "
+        f"chart. At the ends, each of {cases:,} cases counts as wrong if this chart, or one that "
+        "was grown without it, gets it wrong. The totals are those of the latter.",
+        "shaped it": f"The figures are of {cases:,} cases of the table that shaped this chart, and "
+        "so are better than new cases would give.",
         "unknown": f"The figures are of {cases:,} cases. It is not known whether some of them "
         "shaped this chart, which would flatter it.",
         "imitation": f"The figures are of {cases:,} cases that did not shape this chart. They "

@@ -1,7 +1,7 @@
 """A chart as a reader gets it: with the tests that each step runs, the rules and the counts."""
 
-from collections.abc import Mapping
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from probewise.deciding.model import Model
 from probewise.deciding.tariff import Tariff
@@ -27,6 +27,7 @@ class ChartView(TypedDict):
 
     policy: str
     chart: dict[str, Any]  # shaped as a chart file
+    runs: dict[str, str]  # by step, the tests that it orders, in words
     defining_test: str | None
     rules: list[str]  # those that act on top of the chart, in words
     counts: EndCounts | None
@@ -59,29 +60,55 @@ def viewed(chart: FlowChart, tariff: Tariff, policy: str) -> ChartView:
     rules += [_rule_text(rule) for rule in own[:_MOST_RULES]]
     if len(own) > _MOST_RULES:
         rules.append(f"And {len(own) - _MOST_RULES:,} more.")
+    runs = _runs_of(chart, tariff)
+    steps = {n: step.model_copy(update={"run": runs[n].own}) for n, step in chart.step.items()}
     return ChartView(
         policy=policy,
-        chart=_with_runs(chart, tariff).document(),
+        chart=FlowChart(grown_on=chart.grown_on, start=chart.start, step=steps).document(),
+        runs={name: run.text for name, run in runs.items() if run.own},
         defining_test=problem.cheapest_test_for(defining) if defining else None,
         rules=rules,
         counts=None,
     )
 
 
-def _with_runs(chart: FlowChart, tariff: Tariff) -> FlowChart:
-    """Name each step's tests, unless every path to it has brought its value already."""
-    problem, steps = tariff.problem, dict(chart.step)
-    always = problem.in_rounds(t for rule in problem.all_rules if not rule.when for t in rule.order)
-    from_rules = (a for tests in always for test in tests for a in problem.tests[test].attributes)
-    have = {chart.first.next: {*problem.known, *from_rules}}
+class _Run(NamedTuple):
+    """The tests of a step. It has none if every path to it has brought its value already."""
+
+    own: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()  # by those, and not done on every path
+    is_certain: bool = True  # no path has brought its value
+
+    @property
+    def text(self) -> str:
+        tests = ", then ".join(", ".join(some) for some in (self.required, self.own) if some)
+        return f"Run {tests}" if self.is_certain else f"If it is missing, run {tests}"
+
+
+def _runs_of(chart: FlowChart, tariff: Tariff) -> dict[str, _Run]:
+    problem = tariff.problem
+
+    def with_required(tests: Iterable[str]) -> list[str]:
+        return [test for some in problem.in_rounds(tests) for test in some]
+
+    def yielded(tests: Iterable[str]) -> set[str]:
+        return {name for test in with_required(tests) for name in problem.tests[test].attributes}
+
+    # By step, the values that every path has brought, and those that some path may have.
+    always = (test for rule in problem.all_rules if not rule.when for test in rule.order)
+    certain = {chart.first.next: {*problem.known, *yielded(always)}}
+    possible = {chart.first.next: yielded(t for rule in problem.all_rules for t in rule.order)}
+    runs = {}
     for name in chart.steps_in_turn:
-        step = steps[name]
-        run = () if step.ask in have[name] else tests_of(step, tariff)
-        steps[name] = step.model_copy(update={"run": run})
-        after = have[name].union(*(problem.tests[test].attributes for test in run))
+        step, have = chart.step[name], certain[name]
+        own = () if step.ask in have else tests_of(step, tariff)
+        required = (t for t in with_required(own) if t not in own and not yielded([t]) <= have)
+        runs[name] = _Run(own, tuple(required), step.ask not in possible[name])
+        after = have | (yielded(own) if runs[name].is_certain else {step.ask})
         for answer in step.answers:
-            have[answer.next] = have.get(answer.next, after) & after
-    return FlowChart(grown_on=chart.grown_on, start=chart.start, step=steps)
+            certain[answer.next] = certain.get(answer.next, after) & after
+            possible[answer.next] = possible.get(answer.next, set()) | possible[name] | yielded(own)
+    return runs
 
 
 def _rule_text(rule: Rule) -> str:
@@ -97,10 +124,14 @@ def _rule_text(rule: Rule) -> str:
 def terms_text(model: Model) -> str:
     """State the costs and the caps that a chart was made for, and the prices of its tests."""
     problem, chart = model.problem, stored.chart_in(model.arrays, model.problem)
-    tests = [test for step in _with_runs(chart, model.tariff).step.values() for test in step.run]
+    wanted = [test for run in _runs_of(chart, model.tariff).values() for test in run.own]
+    wanted += (test for rule in problem.all_rules for test in rule.order)
     if problem.defining_attribute:
-        tests.append(problem.cheapest_test_for(problem.defining_attribute))
-    prices = [f"{test} {amount_text(problem.tests[test].price)}" for test in dict.fromkeys(tests)]
+        wanted.append(problem.cheapest_test_for(problem.defining_attribute))
+    tests = {name: problem.tests[name] for some in problem.in_rounds(wanted) for name in some}
+    fees = dict.fromkeys(fee for test in tests.values() for fee in test.fees)
+    prices = [f"{name} {amount_text(test.price)}" for name, test in tests.items()]
+    prices += (f"the fee {fee} {amount_text(problem.fees[fee])}" for fee in fees)
     dearest = (
         max(problem.error_cost(true, given) for given in problem.labels) for true in problem.labels
     )

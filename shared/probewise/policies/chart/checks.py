@@ -147,8 +147,9 @@ def _by_category(
     taker = next((at for at, answer in enumerate(answers) if answer.otherwise), None)
     if rest and taker is None:
         raise InputError(f"there is a gap: no answer takes {listed(rest)}", field=f"step {step}")
-    if taker is not None and not rest:
-        raise InputError("no category is left for otherwise", field=_place(step, taker))
+    if taker is not None and not (rest or answers[taker].failed):
+        said = "the other answers take every category, so delete this one"
+        raise InputError(said, field=_place(step, taker))
     named = [[c for c in attribute.categories if owners.get(c) == at] for at in range(len(answers))]
     return [
         answer.model_copy(

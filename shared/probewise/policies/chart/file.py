@@ -20,7 +20,8 @@ def read_chart(path: Path, tariff: Tariff) -> FlowChart:
         try:
             chart = FlowChart.model_validate(document)
         except ValidationError as error:
-            failure = error.errors()[0]
+            failures = error.errors()  # a misspelt key also makes the right one seem missing
+            failure = next((f for f in failures if f["type"] == "extra_forbidden"), failures[0])
             *within, key = failure["loc"] or ("",)
             if failure["type"] == "extra_forbidden":
                 shape = Answer if "answers" in within else Step if "step" in within else FlowChart

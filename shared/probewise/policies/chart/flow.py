@@ -10,7 +10,7 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
 from probewise.terms.fields import Category, Name, Part
 from probewise.terms.rules import span_of
@@ -108,6 +108,11 @@ class FlowChart(Part):
     grown_on: Origin | None = None
     start: Way | None = None  # by default the first step
     step: Annotated[dict[Category, Step], Field(max_length=MOST_STEPS)] = Field({})
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _from_name(cls, raw: object) -> object:
+        return {"next": raw} if isinstance(raw, str | int) else raw
 
     @model_validator(mode="after")
     def _check(self) -> Self:

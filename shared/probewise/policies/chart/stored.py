@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from probewise.deciding.arrays import Arrays, Floats
 from probewise.policies.chart.checks import check_links
-from probewise.policies.chart.flow import FlowChart, Way
+from probewise.policies.chart.flow import FlowChart, Origin, Way
 from probewise.terms.problem import Problem
 from probewise.wording import validated
 
@@ -50,6 +50,11 @@ def unpacked(array: NDArray[Any]) -> Any:
 def chart_arrays(chart: FlowChart, masses: Floats) -> Arrays:
     """Store a chart, with the (places, C) amounts of each label at its steps and its ends."""
     return {CHART: packed(chart.document()), PROBABILITIES: masses / masses.sum(axis=1)[:, None]}
+
+
+def with_origin(arrays: Arrays, origin: Origin) -> Arrays:
+    """Return the arrays with a record of the table that their chart was grown on."""
+    return {**arrays, CHART: packed(unpacked(arrays[CHART]) | {"grown_on": origin.model_dump()})}
 
 
 def chart_in(arrays: Arrays, problem: Problem) -> FlowChart:
