@@ -8,6 +8,7 @@ from probewise.learn import AcquisitionClassifier
 from probewise.policies.registry import POLICIES
 from tests.support import reflex
 from tests.support.reflex import ANAEMIC, IN_DOUBT, NORMAL
+from tests.support.samples import LINE_POLICIES
 
 COSTS = {"deficient": 300, "replete": 60}
 
@@ -16,7 +17,7 @@ def labels_of(table):
     return np.where(table["ferritin"] < 15, "deficient", "replete")
 
 
-@pytest.mark.parametrize("policy", sorted(set(POLICIES) - {"limits"}))
+@pytest.mark.parametrize("policy", sorted(set(POLICIES) - set(LINE_POLICIES)))
 def test_a_measured_value_is_final_under_every_policy(policy):
     model, new = reflex.trained(policy), reflex.table(300, seed=2)
     for values, ferritin, label in [(NORMAL, 14.9, "deficient"), (ANAEMIC, 15, "replete")]:

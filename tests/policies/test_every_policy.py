@@ -9,6 +9,7 @@ import pytest
 from probewise.learn import AcquisitionClassifier
 from probewise.policies.registry import POLICIES
 from tests.support.samples import (
+    LINE_POLICIES,
     Blend,
     clinic,
     estimator,
@@ -137,7 +138,7 @@ def test_it_takes_bounds_extremes_and_a_category_never_seen(policy):
 
 
 def test_it_learns_three_labels_under_a_cost_matrix(policy):
-    if policy == "limits":
+    if policy in LINE_POLICIES:
         pytest.skip("spec limits take two labels")
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=400)

@@ -71,8 +71,11 @@ def fit(policy="svm-linear", prices=PRICES, **terms):
     return estimator(policy, prices, **terms).fit(*clinic())
 
 
+LINE_POLICIES = ("limits", "plan", "drop-by-cpk", "stop-on-first-fail")
+
+
 def estimator(policy, prices=PRICES, **terms):
-    if policy == "limits":
+    if policy in LINE_POLICIES:
         problem = {"fail_label": "sick", "fully_tested_share": 0}
         terms = {"limits": CLINIC_LIMITS, "problem": problem, **terms}
     return AcquisitionClassifier(prices, ERROR_COSTS, policy, random_state=0, **terms)

@@ -38,7 +38,7 @@ class Baseline(BaseModel):
         """Return the spend per case at the problem's prices, less the attributes `given` free."""
         waived = problem.fees_shown_by(given)
         tests = sum(
-            self.share_ordered.get(name, 0) * float(test.price)
+            self.share_ordered.get(name, 0) * float(problem.unit_price(name))
             for name, test in problem.tests.items()
             if not all(attribute in given for attribute in test.attributes)
         )

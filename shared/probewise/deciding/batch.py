@@ -35,6 +35,10 @@ class Known:
     The case waits for the problem's values in hand, and for those that are `expected` of tests that
     someone else has ordered. If it `may_wait` no longer, it is referred for lack of the former.
     A case that `has_ended` is labelled or referred, so no test can delay its measured label.
+
+    Under a program, a case that `is_drawn` gets every test from its start, since they must keep
+    their order. So does one with a reason in `all_tests_because`. The tests `out_of_turn` were
+    ordered by a person, and do not move the program on.
     """
 
     values: Mapping[str, Any]
@@ -51,6 +55,9 @@ class Known:
     expected: Collection[str] = ()
     may_wait: bool = True
     has_ended: bool = False
+    is_drawn: bool = False
+    all_tests_because: str | None = None
+    out_of_turn: Collection[str] = ()
 
 
 @dataclass(slots=True)
@@ -75,6 +82,10 @@ class Batch:
     awaited: Flags  # (n, A) should come without an order, and has not
     may_wait: Flags  # (n,) for those
     has_ended: Flags  # (n,)
+    is_drawn: Flags  # (n,) gets every test of a program, and the policy has not answered yet
+    all_tests_because: NDArray[np.object_]  # (n,) a sentence, or None
+    out_of_turn: Flags  # (n, T)
+    stopped_early: Flags  # (n,) a past unit that failed, so its blanks are tests that it never got
 
     @classmethod
     def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
@@ -106,6 +117,10 @@ class Batch:
             awaited=np.zeros(by_attribute, bool),
             may_wait=np.ones(size, bool),
             has_ended=np.zeros(size, bool),
+            is_drawn=np.zeros(size, bool),
+            all_tests_because=np.empty(size, object),
+            out_of_turn=np.zeros(by_test, bool),
+            stopped_early=np.zeros(size, bool),
         )
 
     def __len__(self) -> int:
@@ -216,6 +231,8 @@ class Encoder:
         batch.spent[:] = [case.spent for case in cases]
         batch.rounds[:] = [case.rounds for case in cases]
         batch.wants_everything[:] = [case.wants_everything for case in cases]
+        if self._problem.program:
+            self._fill_for_program(batch, cases)
         if self._problem.defining_rules:
             batch.has_ended[:] = [case.has_ended for case in cases]
         if self._in_hand or batch.awaited.any():
@@ -224,6 +241,15 @@ class Encoder:
             batch.awaited[:, self._in_hand] = True
             batch.awaited &= ~batch.closed
         return batch
+
+    def _fill_for_program(self, batch: Batch, cases: Sequence[Known]) -> None:
+        for row, case in enumerate(cases):
+            batch.is_drawn[row], batch.all_tests_because[row] = (
+                case.is_drawn,
+                case.all_tests_because,
+            )
+            batch.wants_everything[row] |= bool(case.is_drawn or case.all_tests_because)
+            batch.out_of_turn[row, [self._tests[name] for name in case.out_of_turn]] = True
 
     def _fill_values(self, batch: Batch, row: int, values: Mapping[str, Any]) -> None:
         arrival, numbers = batch.arrival[row].data, batch.values[row].data  # faster than indexing

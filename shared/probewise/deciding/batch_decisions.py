@@ -47,6 +47,7 @@ class BatchDecisions:
     rules: Flags  # (n, rules) those that made the decision
     is_switched_off: bool  # the off switch refers every case
     required: Flags  # (n, T) the tests of the rules that apply
+    owed: Flags | None = None  # (n, T) a program's tests that the case must have, and lacks
     doubts: Doubts | None = None
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +11,19 @@ from probewise.deciding.arrays import Arrays, Flags, Indices
 from probewise.deciding.baseline import Baseline
 from probewise.deciding.batch import Batch, Encoder, Known, chunks, incidence
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
+from probewise.deciding.case_mode import CaseMode
 from probewise.deciding.decision import Decision
 from probewise.deciding.defining_test import NOT_MEASURED, DefiningTest
 from probewise.deciding.domain import Domain
 from probewise.deciding.miss_rate.evidence import MissRateEvidence
 from probewise.deciding.miss_rate.surcharges import SURCHARGES, cautious_labels, with_surcharges
+from probewise.deciding.program_order import FOLLOWS_PLAN, MAY_SKIP, PLAN_SKIPS, ProgramOrder
 from probewise.deciding.protocol import Decider, Policy, PolicyDecisions, SharingDecider
-from probewise.deciding.reasons import Reasons
+from probewise.deciding.reasons import Reasons, WhatIf
 from probewise.deciding.recall import HasPlaces, Recall
 from probewise.deciding.rules import RuleTable
 from probewise.deciding.safeguards import Safeguards
+from probewise.deciding.simulation import policy_answer
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.terms.amendment import amended
 from probewise.terms.problem import Problem
@@ -67,6 +70,19 @@ class Model:
         return DefiningTest(self._policy_tariff, self.policy_class.measures)
 
     @cached_property
+    def _program(self) -> ProgramOrder | None:
+        if not self.problem.program:
+            return None
+        return ProgramOrder(self.tariff, self.arrays, self.domain)
+
+    @cached_property
+    def sure_tests(self) -> Flags:
+        """The (T,) tests that every passed unit gets if they apply, apart from those of rules."""
+        sure = self.believe(Batch.blank(self.problem, 1)).sure
+        never_skipped = (self._program or self.tariff).never_skipped
+        return never_skipped if sure is None else never_skipped | sure
+
+    @cached_property
     def domain(self) -> Domain | None:
         return Domain.of(self.problem, self.arrays)
 
@@ -107,12 +123,22 @@ class Model:
         model._has_safeguards = False  # noqa: SLF001
         return model
 
-    def in_mode(self, mode: Literal["order-everything"] | None) -> "Model":
-        """Return the model with the off switch that a station may set for itself.
-
-        None leaves the model as it is.
-        """
+    def in_mode(self, mode: CaseMode) -> "Model":
+        """Return the model as it decides in that mode. None leaves it as it is."""
+        if mode == "plan":
+            return self._following_plan or self
         return self._ordering_everything if mode else self
+
+    @property
+    def mode_of_logs(self) -> CaseMode:
+        """The mode for a tester's log. Evidence for a maximum miss rate is for the model itself."""
+        return None if self.problem.max_miss else "plan"
+
+    @cached_property
+    def _following_plan(self) -> "Model | None":
+        if PLAN_SKIPS not in self.arrays:
+            return None
+        return self.with_arrays({FOLLOWS_PLAN: np.array(True), MAY_SKIP: self.arrays[PLAN_SKIPS]})
 
     @cached_property
     def _ordering_everything(self) -> "Model":
@@ -186,12 +212,16 @@ class Model:
             is_switched_off=self.problem.mode == "refer-everything",
             required=np.zeros_like(order),
         )
+        if self._program:
+            self._program.add_owed_tests(decisions)
         if self.problem.mode != "model" or cases.wants_everything.any():
             self._apply_switch(decisions)
         if self.problem.all_rules:
             self._apply_rules(decisions)
         if self._defining_test:
             self._apply_measurement(decisions, self._defining_test.definition.labels(cases))
+        if self._program:
+            self._program.keep_the_next(decisions)
         decisions.refer &= decisions.finished
         if self._safeguards:
             self._safeguards.apply(decisions, (self._with_no_test_down or self)._ask_policy)  # noqa: SLF001
@@ -216,11 +246,11 @@ class Model:
             decisions.order[:], decisions.refer[:] = False, True
             decisions.decided_by[:] = DecidedBy.SWITCH
             return
-        switched = self.problem.mode == "order-everything"
+        switched = cases.all_tests_because.astype(bool) | (self.problem.mode == "order-everything")
         rows = self._wants_everything(cases) & ~decisions.waiting & cases.may_order
         everything = tariff.ready(tariff.cover(cases.closed, offer.possible), offer)
         decisions.order[rows] = everything[rows]
-        decisions.decided_by[rows] = DecidedBy.SWITCH if switched else DecidedBy.SAMPLE
+        decisions.decided_by[rows] = np.where(switched, DecidedBy.SWITCH, DecidedBy.SAMPLE)[rows]
 
     def _wants_everything(self, cases: Batch) -> Flags:
         return cases.wants_everything | (self.problem.mode == "order-everything")
@@ -279,7 +309,7 @@ class Model:
         )
         decisions.required = applies[:, some] @ orders
         wanted, stuck = np.zeros_like(decisions.order), np.zeros_like(applies)
-        not_run = ~offer.done & ~cases.pending
+        not_run = ~(offer.done | cases.pending | (cases.unavailable & self.tariff.is_conditional))
         is_owed = orders @ not_run.any(axis=0)
         for index, tests in zip(some[is_owed], orders[is_owed], strict=True):
             owed = applies[:, [index]] & tests & not_run
@@ -289,7 +319,8 @@ class Model:
             wanted |= ready
         # When everything is being ordered anyway, a rule must not hold the other tests back.
         in_place_of_policy = wanted.any(axis=1) & (decisions.decided_by == DecidedBy.POLICY)
-        decisions.order[in_place_of_policy] = False
+        if not self._program:  # under one, the rule's tests wait for their turn
+            decisions.order[in_place_of_policy] = False
         decisions.order |= wanted
         decisions.decided_by[in_place_of_policy] = DecidedBy.RULE
 
@@ -308,7 +339,7 @@ class Model:
         possible, pending, order = decisions.offer.possible, decisions.cases.pending, owed.copy()
         for test, teller in decisions.by_policy.told_by.items():
             order[:, teller] |= owed[:, test] & possible[:, teller]
-        if not self.tariff.rounds_matter:
+        if not (self.tariff.rounds_matter or self._program):
             for test, teller in decisions.by_policy.told_by.items():
                 order[:, test] &= ~(order[:, teller] | pending[:, teller])
         return order
@@ -316,10 +347,12 @@ class Model:
     def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
         labels, tests = self.problem.labels, self.tariff.tests
         domain = self.domain if self._has_safeguards else None
-        reasons = Reasons(decisions, self.policy, self.tariff, domain, self._decide_unconstrained)
+        what_if = WhatIf(self._decide_unconstrained, partial(policy_answer, self))
+        reasons = Reasons(decisions, self.policy, self.tariff, domain, what_if)
         orders: list[tuple[str, ...]] = [()] * len(decisions.order)
-        for row, test in np.argwhere(decisions.order).tolist():
-            orders[row] += (tests[test],)
+        in_order = self.tariff.in_order
+        for row, place in np.argwhere(decisions.order[:, in_order]).tolist():
+            orders[row] += (tests[in_order[place]],)
         columns = zip(
             orders,
             decisions.label.tolist(),

@@ -44,6 +44,7 @@ class PolicyDecisions:
     why_refer: str = "The policy cannot give this case a label."
     does_not_apply: Flags | None = None  # (n, T) tests that have no value to give for the case
     told_by: dict[int, int] = field(default_factory=dict)  # test -> one that tells if it applies
+    sure: Flags | None = None  # (T,) tests that it runs whatever the readings, where they apply
     needs: Flags | None = None  # (n, A) a written-out policy cannot go on without these values
     path: Callable[[int], list[PathStep]] | None = None  # a row's way through a flow chart
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import compress
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from probewise.deciding.protocol import PathStep
 from probewise.deciding.referral import covered_text, doubt_text, referral_of, value_text
 from probewise.deciding.tariff import Tariff
 from probewise.terms.money import PLACES, mean_text, money_text
+from probewise.terms.program import Bin
+from probewise.wording import listed
 
 _MOST_CANDIDATES = 5
 _MOST_RULED_OUT_IN_SUMMARY = 3
@@ -46,13 +48,17 @@ class RuledOut(TypedDict):
     expected_saving: float | None
 
 
+class WhatIf(NamedTuple):
+    """What a model would do otherwise."""
+
+    unconstrained: Callable[[Batch], BatchDecisions]  # with no test down, no budget and no cap
+    not_drawn: Callable[..., dict[str, str | None]]  # as `simulation.policy_answer`
+
+
 class Reasons:
     """The reasons for a batch of decisions.
 
     They are mostly read together, so their array work is done once for all.
-
-    `decide_unconstrained` decides as if every test were available, with no budget and no cap on
-    rounds.
     """
 
     def __init__(
@@ -61,10 +67,10 @@ class Reasons:
         policy: str,
         tariff: Tariff,
         domain: Domain | None,
-        decide_unconstrained: Callable[[Batch], BatchDecisions],
+        what_if: WhatIf,
     ) -> None:
         self._decisions, self._policy, self._tariff = decisions, policy, tariff
-        self._domain, self._decide_unconstrained = domain, decide_unconstrained
+        self._domain, self._what_if = domain, what_if
 
     def explain(self, row: int, decision: Decision) -> dict[str, Any]:
         decided_by = DecidedBy(self._decided_by[row])
@@ -92,7 +98,22 @@ class Reasons:
             reasons["basis"] = "measured" if decided_by == DecidedBy.MEASUREMENT else "predicted"
         if decision.referred:
             reasons["referral"] = referral_of(self._decisions, row, self._tariff.problem)
+        if self._tariff.problem.program and decision.finished:
+            reasons |= self._of_a_program(row, decision)
         return reasons
+
+    def _of_a_program(self, row: int, decision: Decision) -> dict[str, Any]:
+        """Give a failed unit's bin, and the policy's own answer for a unit that was drawn."""
+        problem, cases, found = self._tariff.problem, self._decisions.cases, dict[str, Any]()
+        assert problem.program
+        broken = self._decisions.rules[row, : len(problem.spec_limit_rules)].nonzero()[0]
+        if broken.size and decision.label is not None:
+            attribute = problem.spec_limit_rules[broken[0]].when[0].attribute
+            found |= problem.program.bins.get(attribute, Bin()).numbers
+        if cases.is_drawn[row]:
+            case, is_labelled = cases.take(np.array([row])), decision.label is not None
+            found["policy_answer"] = self._what_if.not_drawn(case, is_labelled=is_labelled)
+        return found
 
     def _awaited(self, row: int, decision: Decision) -> list[str]:
         if decision.finished or not self._awaits_values[row]:
@@ -122,8 +143,9 @@ class Reasons:
             return "Wait for the open orders."
         else:
             action = f"Label {decision.label}."
+        all_tests_because = self._decisions.cases.all_tests_because[row]
         if self._domain and (doubt := doubt_text(self._decisions, row, self._tariff, self._domain)):
-            return f"{action} {doubt}"
+            return " ".join(filter(None, [action, all_tests_because, doubt]))
         by_policy, decided_by = self._decisions.by_policy, DecidedBy(self._decided_by[row])
         problem, defining = self._tariff.problem, self._tariff.problem.defining_attribute
         by_chart = path is not None and decided_by == DecidedBy.POLICY
@@ -152,8 +174,11 @@ class Reasons:
                 why = f"Required by rule: {', '.join(rules)}."
             case DecidedBy.BLOCKED_RULE:
                 why = f"A test that cannot be had is required by rule: {', '.join(rules)}."
+                if problem.program:
+                    why += f" It is {listed(referral_of(self._decisions, row, problem)['tests'])}."
             case DecidedBy.SWITCH:
-                why = f"The problem is switched to {self._tariff.problem.mode}."
+                why = f"The problem is switched to {problem.mode}."
+                why = all_tests_because if problem.mode == "model" else why
             case DecidedBy.SAMPLE:
                 why = "This case is in the share that gets every test."
             case DecidedBy.MEASUREMENT:
@@ -205,11 +230,13 @@ class Reasons:
         """The tests ruled out, by row, where the policy stopped only because they were barred."""
         decisions, offer = self._decisions, self._decisions.offer
         barred = ~offer.done & ~offer.open
+        if offer.is_past is not None:
+            barred &= ~offer.is_past
         stopped = decisions.finished & (decisions.decided_by == DecidedBy.POLICY)
         rows = np.flatnonzero(stopped & barred.any(axis=1))
         if not rows.size:
             return {}
-        unconstrained = self._decide_unconstrained(decisions.cases.take(rows))
+        unconstrained = self._what_if.unconstrained(decisions.cases.take(rows))
         costs, savings = unconstrained.offer.cost, unconstrained.by_policy.savings
         ruled_out: dict[int, list[RuledOut]] = {}
         for at, row in enumerate(rows.tolist()):

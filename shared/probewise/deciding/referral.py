@@ -58,7 +58,7 @@ def doubt_text(decisions: BatchDecisions, row: int, tariff: Tariff, domain: Doma
             wish = f"The label {problem.labels[decisions.label[row]]} must be confirmed by"
         text = f"{wish} {tariff.tests[test]}, but {_loss(decisions, row, tariff, test)}."
         if (saving := doubts.savings[row, test]) > 0:
-            price = money_text(problem.tests[tariff.tests[test]].price)
+            price = money_text(problem.unit_price(tariff.tests[test]))
             text += f" It would have saved {mean_text(saving)} for {price}."
         sentences.append(text)
     if len(sentences) > _MOST_NAMED:

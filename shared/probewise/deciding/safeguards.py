@@ -138,13 +138,16 @@ class Safeguards:
             missing = decisions.required & among[:, None] & (blank @ self._tariff.yielding.T > 0)
             if decisions.by_policy.does_not_apply is not None:
                 missing &= ~decisions.by_policy.does_not_apply
+        if decisions.owed is not None:
+            missing |= decisions.owed & among[:, None]
         if self._problem.confirm:
             is_unconfirmed = among & self._tariff.needs_confirming[decisions.label]
             missing |= is_unconfirmed[:, None] & self._tariff.is_defining
         if decisions.by_policy.needs is not None:  # the policy says itself what it lacks
             return missing, savings
         failed = blank & ~self._domain.often_fails & ~self._tariff.in_hand
-        out_of_reach = (cases.unavailable | self._down) & ~offer.done
+        declined = cases.unavailable & ~self._tariff.is_conditional
+        out_of_reach = (declined | self._down) & ~offer.done
         rows = np.flatnonzero(among & (failed.any(axis=1) | out_of_reach.any(axis=1)))
         if not rows.size:
             return missing, savings
@@ -152,6 +155,8 @@ class Safeguards:
         reopened = self._reopened(cases.take(rows), failed[rows], ~offer.fees_due[rows])
         again = self._tariff.offer(reopened)
         lost = again.open & ~offer.possible[rows]
+        if offer.is_past is not None:  # a test that was skipped in its turn is not lost
+            lost &= out_of_reach[rows] | (failed[rows] @ self._tariff.yielding.T > 0)
         again.open &= lost | offer.open[rows]  # what only the budget bars stays barred
         # Policies take whatever is free, so a free test must be worth a small price.
         again.cost = np.where(lost & (again.cost == 0), self._tariff.small_price, again.cost)
@@ -169,13 +174,14 @@ class Safeguards:
         return missing, savings
 
     def _reopened(self, cases: Batch, failed: Flags, fees_paid: Flags) -> Batch:
-        """Undo the failures and the expired orders, and give the budget and the rounds back."""
+        """Undo the failures and the expired orders, and give back the budget, rounds and turns."""
         return replace(
             cases,
             arrival=np.where(failed, 0, cases.arrival),
             free_blanks=cases.free_blanks & ~failed,
             ordered=cases.ordered & (failed @ self._tariff.yielding.T == 0),
             unavailable=np.zeros_like(cases.unavailable),
+            out_of_turn=np.ones_like(cases.out_of_turn),
             fees_paid=fees_paid,
             spent=np.zeros(len(cases)),
             rounds=np.zeros(len(cases), np.intp),

@@ -2,16 +2,32 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.batch import Batch, chunks
-from probewise.deciding.model import Model
+from probewise.deciding.batch_decisions import BatchDecisions
+from probewise.deciding.domain import Domain
+from probewise.deciding.rules import broken_spec_limits
+from probewise.deciding.tariff import Tariff
 from probewise.progress import Progress, part_of, unreported
-from probewise.terms.money import PLACES
+from probewise.terms.money import PLACES, money_text
+from probewise.terms.problem import Problem
+
+
+class Deciding(Protocol):
+    """What a simulation needs of a `Model`, which also simulates, to explain itself."""
+
+    problem: Problem
+    tariff: Tariff
+
+    @property
+    def domain(self) -> Domain | None: ...
+
+    def decide_batch(self, cases: Batch) -> BatchDecisions: ...
 
 
 @dataclass(frozen=True)
@@ -82,7 +98,7 @@ class Simulation:
 
 
 def simulate(
-    model: Model,
+    model: Deciding,
     values: Floats,
     truth: Indices,
     known: Flags | None = None,
@@ -108,8 +124,20 @@ def simulate(
     return Simulation(model.tariff.tests, *columns)
 
 
+def policy_answer(model: Deciding, case: Batch, *, is_labelled: bool) -> dict[str, str | None]:
+    """Work out how one case that got every test would have ended otherwise, and at what price.
+
+    A unit stops at a failure, so the policy may want a test that it never got. That test counts as
+    passed, which makes the answer a miss where it is in doubt.
+    """
+    given = case.closed & (case.ordered @ model.tariff.yielding == 0)
+    run = simulate(model, case.values, np.zeros(1, np.intp), given, case.sides)
+    label = model.problem.labels[run.best_guess[0]] if is_labelled else run.labels[0]
+    return {"label": label, "spent": money_text(run.spend[0])}
+
+
 def _work_up(
-    model: Model,
+    model: Deciding,
     values: Floats,
     sides: NDArray[np.int8],
     refused: Flags,
@@ -120,6 +148,9 @@ def _work_up(
     tariff, size = model.tariff, len(values)
     cases = Batch.blank(model.problem, size)
     cases.free_blanks = known & np.isnan(values)
+    if model.problem.program and model.problem.has_spec_limits:
+        whole = Batch.of_values(model.problem, values, sides)
+        cases.stopped_early = np.asarray(broken_spec_limits(model.problem, whole).any(axis=1))
     round_ordered = np.zeros(cases.ordered.shape, np.intp)
     label, causes = np.zeros(size, np.intp), np.full(size, None)
     probabilities = np.zeros((size, len(model.problem.labels)))

@@ -1,5 +1,6 @@
 """A problem's prices and constraints as arrays: what may be ordered for a case, at what cost."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,6 +25,7 @@ class Offer:
     budget_left: Floats  # (n,) infinite without a budget
     rounds_left: Floats  # (n,) infinite without a cap
     needs: dict[int, Flags]  # test -> (n, T): itself and the tests that must still precede it
+    is_past: Flags | None = None  # (n, T) the program has gone beyond them
 
 
 class Tariff:
@@ -32,7 +34,7 @@ class Tariff:
         self.tests = tuple(problem.tests)
         tests = list(problem.tests.values())
         column = {name: index for index, name in enumerate(self.tests)}
-        self.prices: Floats = np.array([float(test.price) for test in tests])
+        self.prices: Floats = np.array([float(problem.unit_price(name)) for name in self.tests])
         self.fees: Floats = np.array([float(fee) for fee in problem.fees.values()])
         self.yielding = Incidence.of(
             [test.attributes for test in tests], problem.attributes
@@ -59,13 +61,21 @@ class Tariff:
         )
         self.by_name: Indices = np.array([column[name] for name in sorted(self.tests)], np.intp)
         self.has_panels = any(len(test.attributes) > 1 for test in tests)
-        unavailable = set(problem.unavailable)
-        self._unavailable = np.array([name in unavailable for name in self.tests], bool)
+        self._unavailable = self.marked(problem.unavailable)
         self.in_hand: Flags = np.isin(list(problem.attributes), problem.known)  # (A,)
         defining = problem.defining_attribute
         self.is_defining: Flags = np.array([defining in t.attributes for t in tests], bool)  # (T,)
         confirmed = [problem.label(label) for label in problem.confirm]
         self.needs_confirming: Flags = np.isin(problem.labels, confirmed)  # (C,)
+        self.in_order: Indices = np.array([column[name] for name in problem.test_order], np.intp)
+        self.places: Indices = self.in_order.argsort()  # (T,) in that order
+        self.never_skipped = self.marked(problem.never_skipped)
+        self.is_conditional = self.marked(problem.conditional_tests)
+
+    def marked(self, tests: Iterable[str]) -> Flags:
+        """Return (T,) flags in which these tests are set."""
+        chosen = set(tests)
+        return np.array([name in chosen for name in self.tests], bool)
 
     @cached_property
     def comes_with_the_label(self) -> Flags:
@@ -107,6 +117,9 @@ class Tariff:
         closed = cases.closed
         done = cases.ordered | (~closed @ self.yielding.T == 0)
         possible = ~(done | cases.pending | cases.unavailable | self._unavailable)
+        is_past = self._gone_past(cases) if self.problem.program else None
+        if is_past is not None:
+            possible &= ~is_past
         fees_due = ~cases.fees_paid
         if self.fees.size:
             set_up_for_values = (closed & ~cases.free_blanks) @ self._implies
@@ -133,8 +146,22 @@ class Tariff:
         cost = cost.round(PLACES)
         fits = (cost <= budget_left[:, None]) & (rounds_needed <= rounds_left[:, None])
         return Offer(
-            possible & fits, cost, done, possible, fees_due, budget_left, rounds_left, needs
+            possible & fits,
+            cost,
+            done,
+            possible,
+            fees_due,
+            budget_left,
+            rounds_left,
+            needs,
+            is_past,
         )
+
+    def _gone_past(self, cases: Batch) -> Flags:
+        """Find the (n, T) tests that come before the last one which the program has ordered."""
+        in_turn = (cases.ordered | cases.pending) & ~cases.out_of_turn
+        is_past: Flags = self.places < (in_turn * self.places).max(axis=1, keepdims=True)
+        return is_past
 
     def offer_beside(self, cases: Batch, offer: Offer, order: Flags) -> Offer:
         """Work out what could still be added to a round that holds `order`."""
@@ -159,6 +186,8 @@ class Tariff:
         order = wanted.copy()
         for test, need in offer.needs.items():
             order |= need & wanted[:, [test]]
+        if self.problem.program:  # its order puts them first
+            return order & offer.possible
         for test, need in offer.needs.items():
             order[:, test] &= need.sum(axis=1) == 1
         return order & offer.possible

@@ -10,7 +10,7 @@ from probewise.policies.auto.policy import Auto
 from probewise.policies.certainty import SvmLinear, SvmPoly, SvmRbf
 from probewise.policies.chart.policy import Chart
 from probewise.policies.fixed.policy import All, FixedPanel, NoTests
-from probewise.policies.limits.policy import Limits
+from probewise.policies.limits.policy import DropByCpk, Limits, Plan, StopOnFirstFail
 from probewise.policies.random_share import RandomShare
 from probewise.policies.settling.policy import Adg, CheapestFirst, IndexOrder, WeightPerCost
 from probewise.terms.problem import Problem
@@ -22,6 +22,9 @@ POLICIES: dict[str, type[Policy]] = {
         Auto,
         Chart,
         Limits,
+        Plan,
+        DropByCpk,
+        StopOnFirstFail,
         Agreement,
         SvmLinear,
         SvmPoly,
@@ -84,7 +87,7 @@ def policy_class(name: str) -> type[Policy]:
 
 
 def default_policy(problem: Problem) -> str:
-    """Name the policy to train. On a line, only `limits` never fails a unit on a guess."""
+    """Name the policy to train. On a line, it must never fail a unit on a guess."""
     return Limits.name if problem.has_spec_limits else DEFAULT_POLICY
 
 

@@ -33,9 +33,9 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
     revised = validated(Problem, document)
     if _learned_from(revised) != _learned_from(problem) or _changes_a_unit(problem, revised):
         raise InputError(
-            "labels, fail_label, label_from, known, subgroups, prevalence, what a test yields, and "
-            "an attribute's kind, categories and declared unit are fixed in training; train and "
-            "publish a new model to change them"
+            "labels, fail_label, label_from, known, subgroups, prevalence, what a test yields, a "
+            "program's order and set-up steps, and an attribute's kind, categories and declared "
+            "unit are fixed in training; train and publish a new model to change them"
         )
     if (revised.max_miss, revised.confidence) != (problem.max_miss, problem.confidence):
         raise InputError(
@@ -96,7 +96,9 @@ def _changes_a_unit(problem: Problem, revised: Problem) -> bool:
 
 
 def _learned_from(problem: Problem) -> object:
+    program = problem.program
     return (
+        program and (program.movable, program.skippable, program.found),
         problem.labels,
         problem.prevalence,
         problem.fail_label,

@@ -12,7 +12,9 @@ from probewise.terms.problem import Problem
 
 _SWITCHES = ("mode", "mode_until", "unavailable", "reinstated")  # these always carry over
 _DEPTHS = {"tests": 2, "attributes": 2, "fees": 1, "error_costs": 1, "unit_aliases": 1}
+_DEPTHS |= {"program": 1}
 _SAFEGUARDS = ("rules", "confirm", "fully_tested_share", "fallback")  # besides the spec limits
+_SAFEGUARDS_OF_A_PROGRAM = (("program", "always"), ("program", "lot_start"))
 _Path = tuple[str, ...]
 
 
@@ -58,7 +60,8 @@ def amendments_lacking(
 def _is_safeguard(path: _Path, new: Problem, in_force: Problem) -> bool:
     if path == ("rules",) and new.rules[: len(in_force.rules)] == in_force.rules:
         return False  # the new model only adds rules, and the earlier of two rules wins
-    return path[0] in _SAFEGUARDS or (path[0], path[-1]) == ("attributes", "limits")
+    is_spec_limit = (path[0], path[-1]) == ("attributes", "limits")
+    return path[0] in _SAFEGUARDS or path in _SAFEGUARDS_OF_A_PROGRAM or is_spec_limit
 
 
 def term_text(value: Any) -> str:

@@ -64,3 +64,8 @@ def mean_text(amount: Decimal | float, *, signed: bool = False) -> str:
     rounded = round(float(amount), 2 if abs(float(amount)) >= _SMALL else PLACES)
     text = amount_text(rounded if abs(rounded) >= _SMALL else f"{rounded:.2g}")
     return f"+{text}" if signed and rounded >= 0 else text
+
+
+def share_of(amount: Decimal, parts: int) -> Decimal:
+    """Divide an amount into equal parts, and return one."""
+    return amount if parts == 1 else round(amount / parts, PLACES)

@@ -16,11 +16,13 @@ from probewise.config.zones import ZoneName
 from probewise.errors import InputError
 from probewise.terms.attribute import Attribute
 from probewise.terms.fields import Category, Duration, ErrorCost, Name, Part, Share, seconds_in
-from probewise.terms.money import Money
+from probewise.terms.money import Money, share_of
+from probewise.terms.program import Patterns, Program, matching
 from probewise.terms.rules import Condition, LabelFrom, Rule
 from probewise.terms.values import Value, category_text, folded
 from probewise.wording import listed, quoted, unknown, validated
 
+_NOT_STATED = Decimal("NaN")
 _SHARE_ON_A_LINE = 0.02
 _SHARE_WITH_A_DEFINING_TEST = 0.05
 PATIENT_AGE, PATIENT_SEX = "patient.age", "patient.sex"
@@ -37,14 +39,18 @@ class Test(Part):
 
     __test__ = False  # not a pytest class
 
-    price: Money
-    attributes: tuple[Name, ...] = ()
+    price: Money = Field(default_factory=lambda: _NOT_STATED)  # test records may supply it
+    attributes: Patterns = ()
     fees: tuple[Name, ...] = ()
-    requires: tuple[Name, ...] = ()
+    requires: Patterns = ()
     code: Name | None = None
     deadline: Duration | None = None
     reorders: Annotated[int, Field(ge=0, le=100)] = 0
     seconds: Annotated[FiniteFloat, Field(ge=0)] | None = None  # how long it takes
+
+    @property
+    def has_price(self) -> bool:
+        return not self.price.is_nan()
 
 
 class Problem(Part):
@@ -86,6 +92,7 @@ class Problem(Part):
     subgroups: dict[Name, tuple[FiniteFloat, ...]] = Field(
         {}
     )  # attribute -> the cuts of its ranges
+    program: Program | None = None
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:
@@ -127,6 +134,56 @@ class Problem(Part):
     @cached_property
     def has_spec_limits(self) -> bool:
         return any(attribute.limits for attribute in self.attributes.values())
+
+    @property
+    def sites(self) -> int:
+        """The number of units that one run of a test serves."""
+        return self.program.sites if self.program else 1
+
+    def unit_price(self, test: str, shared_by: int | None = None) -> Decimal:
+        """Return one unit's part of a test's price, which all sites share unless `shared_by` do."""
+        return share_of(self.tests[test].price, shared_by or self.sites)
+
+    def tests_named(self, patterns: Iterable[str], field: str | None = None) -> set[str]:
+        """Find the tests that `Patterns` stand for. Raise for one that stands for none."""
+        found: set[str] = set()
+        for pattern in patterns:
+            if not (spellings := matching(pattern, self._tests_by_spelling)):
+                raise unknown("test", pattern, self.tests, field)
+            found.update(*(self._tests_by_spelling[each] for each in spellings))
+        return found
+
+    @cached_property
+    def _tests_by_spelling(self) -> dict[str, set[str]]:
+        tests: dict[str, set[str]] = {}
+        for name, test in self.tests.items():
+            codes = (c for a in test.attributes for c in self.attributes.get(a, Attribute()).codes)
+            for spelling in (name, *test.attributes, *codes):
+                tests.setdefault(folded(spelling), set()).add(name)
+        return tests
+
+    @cached_property
+    def never_skipped(self) -> set[str]:
+        """The tests that a program runs in any event: its set-up steps, and those in `always`."""
+        if not (program := self.program):
+            return set()
+        set_up = set(program.found.set_up if program.found else ())
+        skippable = self.tests_named(program.skippable, "program.skippable")
+        return (set_up - skippable) | self.tests_named(program.always, "program.always")
+
+    @property
+    def conditional_tests(self) -> set[str]:
+        """The tests that a program runs only on the units to which they apply."""
+        if not (program := self.program):
+            return set()
+        found = set(program.found.conditional if program.found else ())
+        return found | self.tests_named(program.conditional, "program.conditional")
+
+    @property
+    def test_order(self) -> tuple[str, ...]:
+        """The tests in the order in which a program runs them."""
+        found = self.program and self.program.found
+        return found.order if found and found.order else tuple(self.tests)
 
     @property
     def share_in_force(self) -> float:
@@ -183,7 +240,7 @@ class Problem(Part):
     @property
     def decides_within_rounds(self) -> bool:
         """Whether one result can end a case or add an order, while other orders are still open."""
-        return bool(self.all_rules or self.defining_rules)
+        return bool(self.all_rules or self.defining_rules or self.program)
 
     @property
     def is_reflex(self) -> bool:
@@ -290,9 +347,9 @@ class Problem(Part):
         return min(sources, key=lambda name: (self.tests[name].price, name))
 
     def price_of(self, tests: Iterable[str]) -> Decimal:
-        chosen = [self.tests[name] for name in tests]
-        fees = {fee for test in chosen for fee in test.fees}
-        return sum([*(test.price for test in chosen), *(self.fees[f] for f in fees)], Decimal(0))
+        chosen = list(tests)
+        fees = {fee for name in chosen for fee in self.tests[name].fees}
+        return sum([*map(self.unit_price, chosen), *(self.fees[f] for f in fees)], Decimal(0))
 
     def cover(self, attributes: Iterable[str]) -> list[str]:
         """Choose a cheap set of tests that yields just these attributes (greedy set cover)."""

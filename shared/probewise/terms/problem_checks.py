@@ -21,6 +21,7 @@ def checked(problem: Problem) -> Problem:
     _check_spec_limits(problem)
     _check_label_from(problem)
     _check_subgroups(problem)
+    _check_program(problem)
     if problem.mode_until and problem.mode == "model":
         raise InputError("ends the off switch, which is not set; give a mode", field="mode_until")
     if problem.fallback == "order-everything" and not problem.max_miss:
@@ -46,6 +47,8 @@ def _check_codes(problem: Problem) -> None:
 
 def _check_tests(problem: Problem) -> None:
     for name, test in problem.tests.items():
+        if not test.has_price:
+            raise InputError("field required", field=f"tests.{name}.price")
         for attribute in test.attributes:
             problem.attribute(attribute, f"tests.{name}.attributes")
         for fee in test.fees:
@@ -61,6 +64,26 @@ def _check_tests(problem: Problem) -> None:
         for name in getattr(problem, field):
             problem.test(name, field)
     _ = problem.tests_in_turn
+
+
+def _check_program(problem: Problem) -> None:
+    if not (program := problem.program):
+        return
+    _ = problem.never_skipped, problem.conditional_tests
+    problem.tests_named(program.movable, "program.movable")
+    for name in program.bins:
+        problem.attribute(name, "program.bins")
+    if sorted(problem.test_order) != sorted(problem.tests):
+        raise InputError("must have each test once", field="program.found.order")
+    places = {name: place for place, name in enumerate(problem.test_order)}
+    for name, test in problem.tests.items():
+        if later := [first for first in test.requires if places[first] > places[name]]:
+            raise InputError(
+                f"{listed(later)} runs after it in the logs, and their order stands",
+                field=f"tests.{name}.requires",
+            )
+    if program.sites > 1 and problem.budget is not None:
+        raise InputError("cannot hold for a unit that shares its tests with others", field="budget")
 
 
 def _check_labels(problem: Problem) -> None:

@@ -22,6 +22,7 @@ from probewise.training.drafting import attribute_columns, drafted
 from probewise.training.implausible import implausible_values, refuse_piles
 from probewise.training.labels import Labels, read_labels, rows_for_problem
 from probewise.training.past_table import PastTable, group_codes, marks, per_case
+from probewise.training.program import with_program_found
 from probewise.training.replay.practice import given_labels
 from probewise.training.subgroups import with_cuts
 from probewise.training.trainer import Trainer
@@ -62,6 +63,10 @@ class TrainingCases:
         source = X if is_whole and not notes else frame
         cases = cls._encoded(problem, arguments, source, frame, labels, about)
         refuse_piles(cases.table, frame.index, stated.attributes)
+        if problem.program:
+            cases = replace(
+                cases, table=replace(cases.table, problem=with_program_found(cases.table))
+            )
         if problem.label_from:
             return replace(cases, notes=[*notes, *cases.notes])
         table, found = with_found_definition(cases.table)

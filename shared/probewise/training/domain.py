@@ -7,7 +7,7 @@ import numpy as np
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.domain import Domain, no_categories_missing, often_fails, outside
 from probewise.deciding.training_set import Training
-from probewise.policies.limits.policy import always_read
+from probewise.policies.limits.record import always_read
 from probewise.training.implausible import strays
 
 _BY_CHANCE = 0.002  # the share of ordinary cases that the tails of all attributes may cost

@@ -16,9 +16,10 @@ from probewise.deciding.batch import Batch
 from probewise.deciding.rules import broken_spec_limits
 from probewise.errors import InputError
 from probewise.tables.frames import as_frame, described, encode_frame, has_names, units_of
+from probewise.tables.joined_terms import with_stated_terms
 from probewise.tables.problem_file import declared_problem, problem_document
 from probewise.tables.spec_limits import spec_limits_given
-from probewise.tables.stated_terms import StatedTerms, with_stated_terms
+from probewise.tables.stated_terms import StatedTerms
 from probewise.tables.times import is_moment
 from probewise.terms.attribute import Attribute
 from probewise.terms.money import to_money
@@ -55,7 +56,11 @@ def problem_from_arguments(arguments: Mapping[str, Any]) -> Problem:
     terms = {name: arguments[name] for name in TERMS}
     if isinstance(terms["error_costs"], _WITHOUT_LABELS):  # they wait for the labels
         terms["error_costs"] = None
-    return declared_problem(arguments["problem"], arguments["prices"], terms)
+    declared = declared_problem(arguments["problem"], arguments["prices"], terms)
+    if arguments["sites"] is None:
+        return declared
+    stated = declared.program.model_dump(exclude_unset=True) if declared.program else {}
+    return declared.replaced(program=stated | {"sites": arguments["sites"]})
 
 
 def names_its_attributes(arguments: Mapping[str, Any]) -> bool:

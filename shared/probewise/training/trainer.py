@@ -31,6 +31,7 @@ from probewise.training.profile import fit_profile
 from probewise.training.provenance import provenance
 from probewise.training.replay.practice import PastPractice
 from probewise.training.shaping import origin_of, split_for_growing
+from probewise.training.skips import record_of_skips
 from probewise.training.tuning.holding_out import HoldOut
 from probewise.training.tuning.search import Tuning, implied_costs
 
@@ -73,6 +74,7 @@ class Trainer:
         model.arrays = {**model.arrays, **profile, **provenance(self.table.values, last_case)}
         if is_grown_chart(policy):
             model.arrays = self._with_chart_record(model)
+        model = model.with_arrays(record_of_skips(model, self.table, self.groups, self.seed))
         model.baseline = self._baseline
         progress(1)
         return Trained(model, refusal)

@@ -22,14 +22,19 @@ _PATIENCE = 2  # additions that may fail to lower the cost before the search end
 class _Panel:
     def __init__(self, arrays: Arrays, tariff: Tariff) -> None:
         self._panel, self._logistic, self._tariff = arrays["panel"], Logistic(arrays), tariff
+        self._passing_label = arrays.get("passing_label")
 
     def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         probabilities = self._logistic.probabilities(cases.values)
+        labels = self._tariff.cheapest_label(probabilities)
         return PolicyDecisions(
             order=self._tariff.cover(cases.closed, offer.open & self._panel),
-            label=self._tariff.cheapest_label(probabilities),
+            label=labels
+            if self._passing_label is None
+            else np.full_like(labels, self._passing_label),
             probabilities=probabilities,
             why_stop="The policy has no further test to order.",
+            sure=self._panel,
         )
 
 
@@ -52,14 +57,20 @@ def _fit_panel(training: Training, panel: Flags, used: Flags) -> Arrays:
 
 @dataclass
 class All(_SameForAll):
-    """Test everything, then give the label of least expected cost under logistic regression."""
+    """Test everything, then give the label of least expected cost under logistic regression.
+
+    With spec limits, a unit that breaks none of them passes.
+    """
 
     name = "all"
     measures = "always"
 
     def fit(self, training: Training) -> Arrays:
         tests, attributes = training.tariff.yielding.shape
-        return _fit_panel(training, np.ones(tests, bool), np.ones(attributes, bool))
+        arrays = _fit_panel(training, np.ones(tests, bool), np.ones(attributes, bool))
+        if training.problem.has_spec_limits:
+            return {**arrays, "passing_label": np.array(1 - training.problem.fail_position)}
+        return arrays
 
 
 @dataclass

@@ -47,6 +47,8 @@ def fit_branches(tariff: Tariff, values: Floats, passed: Flags) -> Arrays:
         if (key := has_it.tobytes()) not in found:
             # An attribute that comes first is there whenever the test is, and more often.
             comes_first = has_value[has_it].all(axis=0) & (counts > has_it.sum())
+            if tariff.problem.program:  # and the program must really have run it before
+                comes_first &= (tariff.places < tariff.places[test]) @ tariff.yielding > 0
             rows = np.flatnonzero(passed | has_it)
             found[key] = _best_spans(values[rows], has_it[rows], np.flatnonzero(comes_first))
         spans += (span._replace(test=test) for span in found[key])
@@ -94,6 +96,24 @@ def branch_sentences(arrays: Arrays, problem: Problem) -> list[str]:
         f"{'them' if len(names) > 1 else 'it'} out there too."
         for when, names in left_out.items()
     ]
+
+
+def firsts_of(arrays: Arrays, tariff: Tariff, *, with_branches: bool = True) -> dict[int, set[int]]:
+    """Map each test to those that it requires, and to the one that tells whether it applies."""
+    firsts = {test: {*required} for test, required in tariff.requires.items()}
+    for test, first in Branches(arrays, tariff).after.items() if with_branches else ():
+        if not _waits_for(firsts, first, test):  # what is required outranks what was learned
+            firsts.setdefault(test, set()).add(first)
+    return firsts
+
+
+def _waits_for(firsts: dict[int, set[int]], test: int, other: int) -> bool:
+    """Tell whether `test` is `other`, or must come after it, directly or through other tests."""
+    reached, new = set[int](), {test}
+    while new:
+        reached |= new
+        new = {first for each in new for first in firsts.get(each, ())} - reached
+    return other in reached
 
 
 class Branches:

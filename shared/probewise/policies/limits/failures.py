@@ -5,6 +5,8 @@ the history has shown; or it may have one that nobody has seen yet. Only the uni
 test count for it, so a history that stops at the first failure says nothing of the tests after it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
@@ -13,7 +15,7 @@ from probewise.deciding.tariff import Tariff
 from probewise.deciding.training_set import Training
 from probewise.policies.limits.readings import Readings, fit_readings
 
-_UNSEEN = 0.5  # failures that each test is taken to have had besides its own, as in Jeffreys' prior
+UNSEEN = 0.5  # failures that each test is taken to have had besides its own, as in Jeffreys' prior
 _MOST_DEFECTS = 64  # that break several spec limits; rarer ones count for each alone
 _ROUNDS = 50
 
@@ -74,8 +76,16 @@ def _blame(
         )
         trust = (of_spread + 1) / (expected + 1)
         chance = trust[columns] * foreseen
-        by_spread = chance / (chance + ((of_defects + _UNSEEN) / (shown + 1))[columns])
+        by_spread = chance / (chance + ((of_defects + UNSEEN) / (shown + 1))[columns])
     return by_spread, trust
+
+
+class Chances(NamedTuple):
+    """The chances of n units, given their readings so far."""
+
+    by_test: Floats  # (n, T) that the test finds a broken spec limit
+    by_spread: Floats  # (n, A) the part of that which other readings can foretell
+    fails: Floats  # (n,) that the unit is bad
 
 
 class Failures:
@@ -88,7 +98,7 @@ class Failures:
         self._trust, self._yields = arrays["trust"], tariff.yielding
         self._lone = arrays["lone_defects"] * self._has_spec_limits
         self._unexplained = float(arrays["unexplained"])
-        self._unseen = _UNSEEN / (arrays["shown"] + 1) * self._has_spec_limits
+        self._unseen = UNSEEN / (arrays["shown"] + 1) * self._has_spec_limits
         # A panel's pins share one chance of a new defect, and one of each known defect.
         pins = self._has_spec_limits @ self._yields.T
         self._unseen /= self._yields.reduced(np.maximum, pins, 1).clip(1)
@@ -97,11 +107,7 @@ class Failures:
         self._joint_by_test = self._yields.T.reduced(np.maximum, joint, 0)
         self._joint = joint.max(axis=1)
 
-    def chances(self, cases: Batch) -> tuple[Floats, Floats]:
-        """Return the chances that a test finds a broken spec limit, and that the unit is bad.
-
-        Their shapes are (n, T) and (n,).
-        """
+    def chances(self, cases: Batch) -> Chances:
         is_open = ~cases.closed
         by_spread = self._trust * self._readings.chance_outside(cases.values)
         alone = (by_spread + self._lone + self._unseen) * is_open
@@ -111,4 +117,4 @@ class Failures:
             by_test += is_possible @ self._joint_by_test
             in_all += is_possible @ self._joint
         passes = np.exp(-in_all) * (1 - self._unexplained)
-        return np.minimum(by_test, 1), 1 - passes
+        return Chances(np.minimum(by_test, 1), by_spread, 1 - passes)

@@ -6,7 +6,7 @@ readings so far move the mean, and narrow the spread, of those that are still to
 
 import numpy as np
 
-from probewise.deciding.arrays import Arrays, Flags, Floats
+from probewise.deciding.arrays import Arrays, Flags, Floats, Rows
 from probewise.policies.fitting.normal import share_below
 from probewise.terms.problem import Problem
 
@@ -91,8 +91,8 @@ class Readings:
         varies = arrays["deviation"] > 0
         self._mean = arrays["mean"]
         self._deviation = np.where(varies, arrays["deviation"], np.nan)
-        self._loadings = loadings = arrays["loadings"]
-        self._noise = 1 - (loadings**2).sum(axis=1)
+        self.loadings = loadings = arrays["loadings"]  # (A, factors)
+        self.noise = 1 - (loadings**2).sum(axis=1)
         self._squares = (loadings[:, :, None] * loadings[:, None]).reshape(len(loadings), -1)
         self._identity = np.eye(loadings.shape[1])
         limits = [attribute.limits for attribute in problem.attributes.values()]
@@ -107,29 +107,35 @@ class Readings:
         The chance is given the unit's other readings.
         """
         _, mean, variance = self._shared_part(values)
-        return self._outside(mean, variance + self._noise)
+        return self.outside(mean, variance + self.noise)
 
     def chance_outside_in_hindsight(self, values: Floats) -> Floats:
         """Return the (n, A) `chance_outside` of every reading, as if it alone had not been seen."""
         scores, mean, variance = self._shared_part(values)
-        leverage = np.where(np.isnan(scores), 0, variance / self._noise)
+        leverage = np.where(np.isnan(scores), 0, variance / self.noise)
         without = np.where(np.isnan(scores), mean, scores - (scores - mean) / (1 - leverage))
-        return self._outside(without, self._noise + variance / (1 - leverage))
+        return self.outside(without, self.noise + variance / (1 - leverage))
+
+    def scores(self, values: Floats) -> Floats:
+        """Standardise (n, A) readings. One that tells nothing of the others becomes NaN."""
+        with np.errstate(over="ignore"):
+            scores = (values - self._mean) / self._deviation
+        return np.where(np.abs(scores) <= _STRAY, scores, np.nan)
 
     def _shared_part(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """(n, A) each: standardised readings, and the mean and variance of the factors' sum."""
-        with np.errstate(over="ignore"):
-            scores = (values - self._mean) / self._deviation
-        is_usual = np.abs(scores) <= _STRAY
-        weights, size = is_usual / self._noise, len(self._identity)
+        scores = self.scores(values)
+        is_usual = ~np.isnan(scores)
+        weights, size = is_usual / self.noise, len(self._identity)
         precision = self._identity + (weights @ self._squares).reshape(len(values), size, size)
         covariance = np.linalg.inv(precision)
-        pulls = (np.where(is_usual, scores, 0) * weights) @ self._loadings
-        mean = (pulls[:, None] @ covariance)[:, 0] @ self._loadings.T
+        pulls = (np.where(is_usual, scores, 0) * weights) @ self.loadings
+        mean = (pulls[:, None] @ covariance)[:, 0] @ self.loadings.T
         variance = covariance.reshape(len(values), size * size) @ self._squares.T
-        return np.where(is_usual, scores, np.nan), mean, variance
+        return scores, mean, variance
 
-    def _outside(self, mean: Floats, variance: Floats) -> Floats:
+    def outside(self, mean: Floats, variance: Floats, columns: Rows = slice(None)) -> Floats:
+        """Return the chance that standardised readings of this mean and variance are outside."""
         deviation = np.sqrt(variance)
-        too_low, too_high = (self._low - mean) / deviation, (mean - self._high) / deviation
-        return share_below(too_low) + share_below(too_high)
+        too_low, too_high = self._low[columns] - mean, mean - self._high[columns]
+        return share_below(too_low / deviation) + share_below(too_high / deviation)

@@ -23,6 +23,7 @@ from probewise.policies.fitting.selection import Selection
 from probewise.progress import Progress, unreported
 from probewise.training.past_table import PastTable
 from probewise.training.replay.estimates import Amounts, Sample, counts_by_label
+from probewise.training.replay.touchdowns import run_in_touchdown
 
 _ROUTINELY = 0.9  # a test that this share of similar cases had is not given on a hunch
 _ENOUGH_SAMPLED = 20  # cases of a label, for them alone to speak for the rest
@@ -41,6 +42,7 @@ class Replay:
     causes: NDArray[Any]  # (n,) as in a `Simulation`
     probabilities: Floats  # (n, C)
     spend: Floats  # (n,)
+    run: Flags  # (n, T) the tests of its touchdown, of which it pays its share
     blocked_in: Indices  # (n,) the round; 0 for a case that is not blocked
 
     @classmethod
@@ -70,7 +72,10 @@ class Replay:
             guess[rows], probabilities[rows] = choice.label, choice.probabilities
         rounds = np.where(blocked_in < np.inf, blocked_in, 0).astype(np.intp)
         given = np.where(run.referred & (rounds == 0), len(model.problem.labels), guess)
-        return cls(run.round_ordered, given, guess, causes, probabilities, run.spend, rounds)
+        ordered = run.round_ordered > 0
+        shared = run_in_touchdown(ordered, model.problem)
+        spend = run.spend + (shared & ~ordered) @ model.tariff.prices
+        return cls(run.round_ordered, given, guess, causes, probabilities, spend, shared, rounds)
 
     def take(self, rows: Indices) -> Self:
         return type(self)(*(getattr(self, part.name)[rows] for part in fields(self)))
@@ -181,6 +186,7 @@ def simulate_table(model: Model, table: PastTable, known: Flags) -> Simulation:
         causes=replay.causes,
         best_guess=replay.best_guess,
         probabilities=replay.probabilities,
+        spend=replay.spend,
         error_cost=weighted.error_cost.value,
         blocked=replay.blocked_in > 0,
         weights=weighted.sample.counts,

@@ -114,17 +114,22 @@ class Sample:
         rate = float(np.average(hits, weights=self.weights * among))
         return upper_bound(rate * cases, cases, confidence)
 
-    def effective_cases(self, among: Flags, hits: Flags, confidence: float) -> float:
+    def effective_cases(
+        self, among: Flags, hits: Flags, confidence: float, sign: Flags | None = None
+    ) -> float:
         """Find how many independent cases of equal weight would bound the share of `hits` as well.
 
         Groups divide that number by their design effect, as in E. Korn and B. Graubard,
         "Confidence Intervals for Proportions with Small Expected Number of Positive Counts
         Estimated from Survey Data". Errors may be too rare to show how alike a group's cases are,
-        so the effect is also taken from the probabilities, and the larger one counts.
+        so the effect is also taken from another `sign` or else from the probabilities, and the
+        larger one counts.
         """
         weights, labels = self.weights * among, self.table.labels
         signs = [hits.astype(float)]
-        if self.probabilities is not None:
+        if sign is not None:
+            signs.append(sign.astype(float))
+        elif self.probabilities is not None:
             signs.append(self.probabilities[np.arange(len(labels)), labels])
         effect = max(self._design_effect(weights, values) for values in signs)
         bound = min(

@@ -14,6 +14,7 @@ from probewise.terms.problem import Problem
 from probewise.training.past_table import PastTable, per_case
 from probewise.training.replay.cases import error_costs
 from probewise.training.replay.estimates import Amounts, Sample, counts_by_label
+from probewise.training.replay.touchdowns import run_in_touchdown
 
 NOT_RECORDED = -1
 
@@ -39,8 +40,14 @@ class PastPractice:
         return tariff.cover(~paid_for, paid_for @ tariff.yielding.T > 0)
 
     @cached_property
+    def run(self) -> Flags:
+        """The (n, T) tests of each case's touchdown."""
+        return run_in_touchdown(self.ordered, self.table.problem)
+
+    @cached_property
     def spend(self) -> Floats:
-        return self.table.tariff.bill_afresh(self.ordered)
+        tariff = self.table.tariff
+        return tariff.bill_afresh(self.ordered) + (self.run & ~self.ordered) @ tariff.prices
 
     @cached_property
     def recorded(self) -> Sample | None:
