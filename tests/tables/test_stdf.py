@@ -251,7 +251,8 @@ def test_the_commands_need_only_a_price_and_the_costs_and_keep_wafers_together(t
     for wafer in "ABC":
         file = Writer(wafer=wafer)
         for die in range(50):
-            file.part(die, *([5, 11] if die % 5 == 0 else [5, 5, 5]), xy=(die, 0))
+            good = 5 + die / 100
+            file.part(die, *([good, 11] if die % 5 == 0 else [good] * 3), xy=(die, 0))
         (tmp_path / f"{wafer}.stdf.gz").write_bytes(gzip.compress(file.closed()))
     terms = ["--price-each", "0.5", "--error-cost", "FAIL=20", "--error-cost", "PASS=5"]
     figures = json.loads(run("evaluate", tmp_path, *terms, "--json").stdout)
@@ -264,7 +265,7 @@ def test_the_commands_need_only_a_price_and_the_costs_and_keep_wafers_together(t
     options = ["--model", tmp_path / "model", "--report", tmp_path / "report.html"]
     scored = run("evaluate", tmp_path / "B.stdf.gz", *options)
     for text in (" ".join(scored.stdout.split()), (tmp_path / "report.html").read_text()):
-        assert "takes 1.40 seconds a unit, if prices are seconds. limits would take 0.50." in text
+        assert "takes 1.40 seconds a unit, if prices are seconds. limits would take 0.50," in text
 
     (tmp_path / "short.stdf").write_bytes(Writer().part(1, 5, 5).closed())
     scored = run("evaluate", tmp_path / "short.stdf", *options)

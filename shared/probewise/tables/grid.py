@@ -98,6 +98,19 @@ def read_grid(
     return Grid(header, _body(chain(body, filled), names, notes), delimiter, notes, lines)
 
 
+def read_text_rows(path: Path, encoding: str | None) -> tuple[list[Row], str]:
+    """Read a delimited file's rows that are not empty, for a reader that finds its own header.
+
+    Returns them with the delimiter, which is judged by the longest lines.
+    """
+    content = read_unpacked(path, "max_table_bytes")
+    enforce("max_table_cells", _cells_in(content), "cells in the table")
+    text = decode(content, path, encoding)
+    longest = sorted(text[:2_000_000].splitlines(), key=len, reverse=True)[:_HEAD_ROWS]
+    delimiter = _delimiter_of("\n".join(longest), set())
+    return [row for row in _text_rows(text, delimiter) if any(map(_is_filled, row[1]))], delimiter
+
+
 def _cells_in(content: bytes) -> int:
     """Estimate the number of cells, before the text is decoded or its delimiter is known."""
     lines = max(content.count(b"\n"), content.count(b"\r"))

@@ -1,8 +1,8 @@
 """What a user has asked to leave out: columns, tests, files, and fields of test records."""
 
 from collections.abc import Collection
-from fnmatch import fnmatchcase
 
+from probewise.terms.program import matching
 from probewise.terms.values import folded
 from probewise.wording import unknown
 
@@ -19,12 +19,7 @@ class Ignored:
         """Tell whether an entry is one of these names of a thing, or matches one by wildcards."""
         spellings = [folded(name) for name in names if name] if self._entries else []
         found = [name for name in spellings if name in self._entries]
-        found += [
-            pattern
-            for pattern in self._patterns
-            # Brackets are common in tests' names, so they stand for themselves.
-            if any(fnmatchcase(name, pattern.replace("[", "[[]")) for name in spellings)
-        ]
+        found += [pattern for pattern in self._patterns if matching(pattern, spellings)]
         self.used.update(self._entries[each] for each in found)
         return bool(found)
 

@@ -13,9 +13,10 @@ import pandas as pd
 
 from probewise.disk import naming
 from probewise.errors import InputError
+from probewise.tables.datalogs.posting import read_logged_results
 from probewise.tables.grid import Cell, Grid, read_grid
 from probewise.tables.ignored import Ignored
-from probewise.tables.layout import column_named
+from probewise.tables.layout import Layout, column_named
 from probewise.tables.numerals import (
     MISSING,
     MISSING_NUMBER,
@@ -27,7 +28,6 @@ from probewise.tables.numerals import (
     with_comparator,
 )
 from probewise.tables.spreadsheet import check_ids
-from probewise.tables.stdf.table import read_stdf_results
 from probewise.tables.table import holds_records
 from probewise.tables.times import as_iso, is_moment
 from probewise.tables.unused import Unused, refuse_unless_harmless
@@ -72,17 +72,21 @@ def read_results(
     """
     with naming(path):
         if holds_records(path):
-            problem = problems[0] if len(problems) == 1 else None
-            messages, notes = read_stdf_results(
-                path, layout.reference_column, layout.ignore, problem
+            of_log = Layout(
+                ignore=layout.ignore,
+                problem=problems[0] if len(problems) == 1 else Problem(),
+                decimal=layout.decimal,
+                encoding=layout.encoding,
             )
+            messages, notes = read_logged_results(path, layout.reference_column, of_log)
         else:
             expect = layout.long or [layout.reference_column]
             grid = read_grid(path, expect=expect, encoding=layout.encoding, sheet=layout.sheet)
             messages, notes = _messages(grid, layout, problems), grid.notes
     occurrences: Counter[bytes] = Counter()
     for _, message in messages:
-        content = json.dumps(message, sort_keys=True).encode()
+        results = {key: part for key, part in message.items() if key != "log"}
+        content = json.dumps(results, sort_keys=True).encode()
         occurrences[content] += 1
         if occurrences[content] > 1:  # a value can come back, after another attempt
             content += f" {occurrences[content]}".encode()

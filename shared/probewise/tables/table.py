@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from probewise.disk import naming
+from probewise.tables.datalogs.table import read_datalogs, table_of_parts
 from probewise.tables.description import TableDescription
 from probewise.tables.grid import Grid, read_grid
 from probewise.tables.ignored import Ignored
@@ -20,7 +21,6 @@ from probewise.tables.problem_file import declared_problem, problem_document
 from probewise.tables.records.files import format_of, record_files
 from probewise.tables.row_filter import conditions_on, filter_note, require_columns
 from probewise.tables.stated_terms import OUTCOME
-from probewise.tables.stdf.table import read_stdf
 from probewise.tables.wide import read_wide
 from probewise.terms.values import folded
 
@@ -45,7 +45,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV or a workbook as people save them, STDF, or a folder of OpenHTF records.
+    """Read a CSV or a workbook as people save them, or a tester's STDF, CSV or OpenHTF records.
 
     There is one row for each case, and the index is its first row's number in the file. A test that
     was not done is NaN, and one that failed is "unobtainable". Units that the file states are in
@@ -107,15 +107,17 @@ def read_table(
 
 
 def holds_records(path: Path) -> bool:
-    """Tell whether a path is to be read as test records: it is a folder, or an STDF file."""
-    return path.is_dir() or format_of(path) == "STDF"
+    """Tell whether a path is to be read as test records: it is a folder, or a datalog."""
+    return path.is_dir() or format_of(path) in ("STDF", "CSV log")
 
 
 def open_table(path: Path, layout: Layout) -> Grid:
     if holds_records(path):
         ignored = Ignored(layout.ignore)
         kind, files = record_files(path, ignored)
-        return (read_stdf if kind == "STDF" else read_openhtf)(path, files, layout, ignored)
+        if kind == "OpenHTF":
+            return read_openhtf(path, files, layout, ignored)
+        return table_of_parts(*read_datalogs(kind, path, files, layout, ignored), layout, ignored)
     definition = layout.problem.label_from
     telling = layout.label or (definition.attribute if definition else None)
     expect = layout.long or ([telling] if telling else [])

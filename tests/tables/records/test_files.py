@@ -21,7 +21,7 @@ LOT = Writer(lot="B").part(1, 6).closed()
         ("old/notes.txt", b"rerun", "'old/notes.txt', which is neither.* --ignore old/notes.txt"),
         ("old/b.stdf", LOT[:-9], "old/b.stdf: this STDF file is cut off.* --ignore old/b.stdf"),
         ("old/b.stdf", b"", "old/b.stdf: this STDF file is cut off"),
-        ("old/b.json", b"{}", "both STDF .* and JSON"),
+        ("old/b.json", b"{}", "both STDF .* and OpenHTF"),
     ],
 )
 def test_a_file_that_is_not_understood_is_named_and_can_be_left_out(

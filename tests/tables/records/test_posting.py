@@ -7,7 +7,8 @@ import pytest
 from docs.examples.stdf_writer import FAILED, INVALID, Writer
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, read_table
-from probewise.tables.stdf.table import read_stdf_results
+from probewise.tables.datalogs.posting import read_logged_results
+from probewise.tables.layout import Layout
 from probewise.terms.problem import Problem
 from tests.support.openhtf_records import measured, phase, record, within, written
 
@@ -15,7 +16,8 @@ from tests.support.openhtf_records import measured, phase, record, within, writt
 def messages_of(folder, *logs, ignore=(), problem=None):
     for number, log in enumerate(logs):
         (folder / f"{number}.stdf").write_bytes(log.closed())
-    return [each for _, each in read_stdf_results(folder, "reference", ignore, problem)[0]]
+    layout = Layout(ignore=ignore, problem=problem or Problem())
+    return [each for _, each in read_logged_results(folder, "reference", layout)[0]]
 
 
 def test_a_failed_part_names_its_failures_even_if_they_are_not_posted(tmp_path):

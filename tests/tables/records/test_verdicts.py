@@ -170,7 +170,7 @@ def test_a_bin_gives_the_verdict_that_a_part_lacks_and_must_not_contradict_one(r
 def test_a_tests_time_is_a_mean_or_a_total_as_the_parts_times_show(read, seconds, runs):
     log = Writer().part(1, 5, 5, milliseconds=400).tsr(1, seconds, runs=runs)
     stated = StatedTerms.of(read(log)[0])
-    assert (stated.tests["1 t"].seconds, stated.seconds_each) == (0.1, 0.3)
+    assert (stated.tests["1 t"].seconds, stated.program.other_seconds) == (0.1, 0.2)
 
 
 def test_test_times_that_exceed_the_parts_stop_the_reading(read):

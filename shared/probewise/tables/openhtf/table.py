@@ -16,22 +16,25 @@ from probewise.tables.grid import Grid
 from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout
 from probewise.tables.openhtf.record import Attempt, Record, shared_names
-from probewise.tables.records.conditions import refuse_mixed_conditions
+from probewise.tables.records.conditions import program_of, refuse_mixed_conditions
 from probewise.tables.records.files import name_in, reading
 from probewise.tables.records.log import Log, Reading, Run, Series
+from probewise.tables.records.order import merged_order
 from probewise.tables.records.table import table_of
 from probewise.tables.stated_terms import OUTCOME
 from probewise.terms.values import category_text, folded
 from probewise.wording import listed, quoted, validated
 
 _SHORTEST = 0.001  # seconds; records count whole milliseconds
+_TRIGGERS = ("trigger_phase", "trigger")
+_PROGRAM = ("test_name", "test_version")
 
 
 def read_openhtf(folder: Path, files: Sequence[Path], layout: Layout, ignored: Ignored) -> Grid:
     """Read OpenHTF records as a table, with a row for each one that passed or failed."""
     notes: list[str] = []
     records = _judged_records(folder, files, notes)
-    programs = ((name, {"test_name": _test_name(each)}) for name, each in records.items())
+    programs = ((name, {f: _stated(each, f) for f in _PROGRAM}) for name, each in records.items())
     refuse_mixed_conditions(programs, ignored)
     oldest_first = sorted(records, key=lambda name: records[name].start_time_millis or 0)
     batches = {name: rank for rank, name in enumerate(oldest_first)}
@@ -40,7 +43,9 @@ def read_openhtf(folder: Path, files: Sequence[Path], layout: Layout, ignored: I
         for name, record in records.items()
     ]
     series, seconds = _series(list(records.values()), layout, notes)
-    log = Log(runs, series, notes, [seconds], "end_time_millis")
+    latest = records[oldest_first[-1]]
+    program = program_of(*(_stated(latest, field) for field in _PROGRAM), sites=1)
+    log = Log(runs, series, notes, [seconds], "end_time_millis", program)
     return table_of(log, np.ones(len(runs), bool), layout, ignored)
 
 
@@ -91,8 +96,8 @@ def _with_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _test_name(record: Record) -> str:
-    return str((record.metadata or {}).get("test_name") or "")
+def _stated(record: Record, field: str) -> str:
+    return str((record.metadata or {}).get(field) or "")
 
 
 def _cause(record: Record) -> str:
@@ -116,6 +121,8 @@ def _series(
         notes.append(f"Several phases measure {listed(sorted(shared))}; each is called PHASE.NAME.")
     found: dict[tuple[str, str, bool], Series] = {}
     times: dict[str, dict[int, float]] = defaultdict(dict)
+    flows: dict[int, list[Series]] = defaultdict(list)
+    set_up = _set_up_phases(attempts)
     for row, attempt in attempts:
         if (key := (attempt.phase, attempt.name, attempt.kind == "phase")) not in found:
             # A model keeps its names, also where this folder lacks the other phase.
@@ -123,8 +130,9 @@ def _series(
             is_qualified |= folded(attempt.name) == OUTCOME
             name = attempt.qualified_name if is_qualified else attempt.name
             found[key] = Series(name, attempt.phase or name)
-            found[key].is_spare = attempt.kind == "phase"
+            found[key].is_spare = attempt.kind == "phase" and attempt.phase not in set_up
         series = found[key]
+        flows[row].append(series)
         series.add(row, _reading(attempt))
         series.is_advisory |= attempt.may_fail
         if attempt.value is not None:
@@ -133,7 +141,22 @@ def _series(
             times[series.test][row] = attempt.seconds
     enforce("max_attributes", sum(not each.is_spare for each in found.values()), "attributes")
     seconds = {test: max(round(median(t.values()), 6), _SHORTEST) for test, t in times.items()}
-    return list(found.values()), seconds
+    return merged_order(dict.fromkeys(map(tuple, flows.values())), notes), seconds
+
+
+def _set_up_phases(attempts: list[tuple[int, Attempt]]) -> set[str]:
+    """Find the phases that measure nothing, and may prepare a later one that does.
+
+    The trigger only waits for the unit.
+    """
+    measuring = {attempt.phase for _, attempt in attempts if attempt.kind != "phase"}
+    found, is_measured_later = set(), set()
+    for row, attempt in reversed(attempts):
+        if attempt.phase in measuring:
+            is_measured_later.add(row)
+        elif row in is_measured_later and attempt.phase not in _TRIGGERS:
+            found.add(attempt.phase)
+    return found
 
 
 def _reading(attempt: Attempt) -> Reading:

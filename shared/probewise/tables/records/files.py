@@ -11,9 +11,10 @@ from typing import Literal
 from probewise.disk import naming, unpacking
 from probewise.errors import InputError, LimitError
 from probewise.tables.ignored import Ignored
+from probewise.tables.records.headings import is_csv_log
 from probewise.wording import listed
 
-Format = Literal["STDF", "OpenHTF"]
+Format = Literal["STDF", "OpenHTF", "CSV log"]
 
 STDF_STARTS = {b"\x02\x00\x00\x0a": "<", b"\x00\x02\x00\x0a": ">"}
 """The header of the record that opens every STDF file, and the byte order that it shows."""
@@ -26,7 +27,9 @@ _OF_THE_SYSTEM = re.compile(
     r"\._.*|\.DS_Store|__MACOSX|Thumbs\.db|desktop\.ini|\.git(keep|ignore|attributes)?",
     re.IGNORECASE,
 )
+_CSV_LOG = "A CSV log has a column of verdicts or of bins, and rows of low and high limits"
 _FIRST_BLOCK = 2**20  # bzip2 gives nothing before it has a whole block, of up to 900 kB
+_HEAD = 2**19  # unpacked bytes, among which a CSV log has its header and its limits
 
 
 def format_of(file: Path) -> Format | None:
@@ -38,16 +41,19 @@ def format_of(file: Path) -> Format | None:
             file.open("rb") as packed,
             unpacking(packed.read(_FIRST_BLOCK)) as stream,
         ):
-            start = stream.read(4)
-    if start in (*STDF_STARTS, ATDF_START) or _STDF_NAME.fullmatch(file.name):
+            while len(start) < _HEAD and (more := stream.read(2**12)):  # the block may end first
+                start += more
+    if start[:4] in (*STDF_STARTS, ATDF_START) or _STDF_NAME.fullmatch(file.name):
         return "STDF"
-    return "OpenHTF" if start.startswith(b"{") or _JSON_NAME.fullmatch(file.name) else None
+    if start.startswith(b"{") or _JSON_NAME.fullmatch(file.name):
+        return "OpenHTF"
+    return "CSV log" if is_csv_log(start) else None
 
 
 def record_files(path: Path, ignored: Ignored) -> tuple[Format, list[Path]]:
     """List the files to read at `path`, with their format. Refuse any other in a folder."""
     if not path.is_dir():
-        return "STDF", [path]
+        return format_of(path) or "STDF", [path]
     by_format: dict[Format | None, list[Path]] = {}
     for file in files_under(path, ignored):
         with reading(file, path):
@@ -55,18 +61,22 @@ def record_files(path: Path, ignored: Ignored) -> tuple[Format, list[Path]]:
     names = {kind: [name_in(path, file) for file in files] for kind, files in by_format.items()}
     if not by_format.keys() - {None}:
         others = f", but only {listed(names[None], 3)}" if names else ""
-        raise InputError(f"the folder holds no STDF file and no OpenHTF record{others}")
+        raise InputError(
+            f"the folder holds no STDF file, no OpenHTF record and no CSV log{others}. {_CSV_LOG}"
+        )
     if None in by_format:
         raise InputError(
-            f"the folder holds {listed(names[None])}, which is neither STDF nor an OpenHTF record. "
-            f"Unpack an archive first. To leave a file out, give {_option(names[None][0])}"
+            f"the folder holds {listed(names[None])}, which is neither STDF, an OpenHTF record nor "
+            f"a CSV log. Unpack an archive first. To leave it out, give {_option(names[None][0])}"
         )
     if len(by_format) > 1:
+        both = " and ".join(f"{kind} ({listed(some, 3)})" for kind, some in names.items())
         raise InputError(
-            f"the folder holds both STDF ({listed(names['STDF'], 3)}) and JSON "
-            f"({listed(names['OpenHTF'], 3)}). Leave one kind out, as with --ignore '*.json'"
+            f"the folder holds both {both}. Leave one kind out, as with --ignore '*.json'"
         )
-    return ("STDF", by_format["STDF"]) if "STDF" in by_format else ("OpenHTF", by_format["OpenHTF"])
+    [(kind, files)] = by_format.items()
+    assert kind
+    return kind, files
 
 
 def files_under(folder: Path, ignored: Ignored) -> Iterator[Path]:

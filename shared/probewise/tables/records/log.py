@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.terms.program import Bin, Program
 
 PASSED, FAILED = "pass", "fail"
 """The categories of a test that is read by its verdict alone."""
@@ -48,6 +49,8 @@ class Run:
     cause: str  # the tester's word for why it failed, such as "bin 7"
     seconds: float | None = None
     about: dict[str, str] = field(default_factory=dict)  # columns that describe the unit
+    bin: Bin | None = None
+    touchdown: int | None = None  # the same for units that were tested at once
 
 
 class Readings(NamedTuple):
@@ -125,6 +128,9 @@ class Log:
     notes: list[str]
     times: list[dict[str, float]]  # seconds by test, for each way to read the times; usual first
     times_field: str  # what the format calls those times
+    program: Program  # with its name, its revision and its sites
+    other_times: str = ""  # what the times are, if they are not read in the usual way
+    sections: dict[str, str] | None = None  # by test; None if each time is surely one test's own
 
 
 class Verdicts(NamedTuple):

@@ -18,6 +18,7 @@ from probewise.tables.records.log import Log, Series, Verdicts
 from probewise.tables.records.times import agreed_times
 from probewise.tables.stated_terms import FAIL, OUTCOME, PASS, StatedTerms, StatedTest
 from probewise.terms.attribute import Attribute
+from probewise.terms.program import Bin
 from probewise.terms.values import folded
 from probewise.wording import counted, listed, quoted
 
@@ -171,6 +172,26 @@ def _refuse_unexplained(log: Log, unexplained: Flags, ignored: Ignored) -> None:
         log.notes.append(f"{len(runs):,} failed units that no test explains are left out.")
 
 
+def _bins(log: Log, columns: dict[Series, Column]) -> dict[str, Bin]:
+    """Find the bin that a failure of each attribute gives.
+
+    It is the commonest among the units that failed nothing else, or else that failed it first.
+    """
+    failures: dict[int, list[Series]] = defaultdict(list)
+    for series, column in columns.items():
+        for row in column.rows[column.breaks].tolist():
+            failures[row].append(series)
+    alone: dict[str, Counter[Bin]] = defaultdict(Counter)
+    first: dict[str, Counter[Bin]] = defaultdict(Counter)
+    for row, failed in failures.items():
+        if (bin := log.runs[row].bin) and log.runs[row].has_failed:
+            first[failed[0].test][bin] += 1
+            if len(failed) == 1:
+                alone[failed[0].name][bin] += 1
+    counts = {series.name: alone[series.name] or first[series.test] for series in columns}
+    return {name: bins.most_common(1)[0][0] for name, bins in counts.items() if bins}
+
+
 def _grid(log: Log, is_kept: Flags, columns: dict[Series, Column], ignored: Ignored) -> Grid:
     kept = np.flatnonzero(is_kept).tolist()
     enforce("max_table_cells", len(log.runs) * len(columns), "cells in the table")
@@ -178,15 +199,22 @@ def _grid(log: Log, is_kept: Flags, columns: dict[Series, Column], ignored: Igno
     header = [*about, *(series.name for series in columns), OUTCOME]
     if twice := [name for name, count in Counter(map(folded, header)).items() if count > 1]:
         raise InputError(f"more than one test is called {listed(twice)}, but for letter case")
-    stated = StatedTerms(about=about)
-    seconds, stated.seconds_each = agreed_times(log, is_kept, ignored)
+    times = agreed_times(log, is_kept, {series.test for series in columns}, ignored)
+    found = {"other_seconds": times.other, "bins": _bins(log, columns)}
+    program = log.program.model_copy(update=found)
+    stated = StatedTerms(about=about, seconds_each=times.each, program=program)
     numbers = np.zeros((len(log.runs), len(columns)))
     codes, words = np.ones(numbers.shape, np.int32), {None: 0, "": 1}  # 0 stands for the number
     for at, (series, column) in enumerate(columns.items()):
         code = {"codes": (series.code,) if series.code else ()}
         stated.attributes[series.name] = column.attribute.model_copy(update=code)
-        test = StatedTest(attributes=[], seconds=seconds.get(series.test))
-        stated.tests.setdefault(series.test, test).attributes.append(series.name)
+        name = times.suites.get(series.test, series.test)
+        test = stated.tests.setdefault(
+            name, StatedTest(attributes=[], seconds=times.seconds.get(name))
+        )
+        test.attributes.append(series.name)
+        if name != series.test and series.test not in test.members:
+            test.members.append(series.test)
         numbers[column.rows, at] = column.numbers
         codes[column.rows, at] = [words.setdefault(t or None, len(words)) for t in column.texts]
     stated.left_out = sorted(ignored.used)

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from probewise.config.caps import enforce
 from probewise.tables.records.log import Reading, Series, nth
+from probewise.tables.records.order import merged_order
 from probewise.tables.stdf.program import Slot
 from probewise.tables.stdf.records import Site
 from probewise.terms.attribute import Attribute
@@ -24,14 +25,13 @@ class Attributes:
         self._tried_again: set[Slot] = set()
         self._at_several_settings: set[Slot] = set()
         self._undecided: list[tuple[int, Slot, list[Reading], bool]] = []
-        self._longest_flow: list[Slot] = []
+        self._flows: dict[tuple[Slot, ...], None] = {}
 
     def add_part(self, row: int, readings: list[tuple[Slot, Reading]], has_failed: bool) -> None:
         by_slot: dict[Slot, list[Reading]] = defaultdict(list)
         for slot, reading in readings:
             by_slot[slot].append(reading)
-        if len(by_slot) > len(self._longest_flow):
-            self._longest_flow = list(by_slot)
+        flow = tuple(slot for slot, _ in readings)
         ends_in_failure = has_failed and any(some[-1].has_failed for some in by_slot.values())
         for slot, some in by_slot.items():
             counting = _without_failed_tries(some) if len(some) > 1 else some
@@ -39,11 +39,14 @@ class Attributes:
                 self._at_several_settings.add(slot)
             if len(counting) == len(some):
                 self._add(row, slot, some)
-            elif has_failed:  # what the other parts show of this test will tell
+                continue
+            flow = tuple(by_slot)  # a second try is no later step
+            if has_failed:  # what the other parts show of this test will tell
                 self._undecided.append((row, slot, some, ends_in_failure))
             else:
                 self._tried_again.add(slot)
                 self._add(row, slot, counting)
+        self._flows[flow] = None
 
     def _add(self, row: int, slot: Slot, readings: list[Reading]) -> None:
         series = self._series[slot]
@@ -70,10 +73,11 @@ class Attributes:
         """Return the attributes in the order of the flow, and the number of each of their tests."""
         self._settle_undecided()
         alike = _alike_across_sites([slot for slot in slots if self._series[slot]])
-        in_flow = (slot for slot in (*self._longest_flow, *slots) if slot in alike)
+        in_flow = (slot for slot in (*max(self._flows, key=len), *slots) if slot in alike)
         groups = list({alike[slot][0]: alike[slot] for slot in in_flow}.values())
         uses = Counter(group[0].test.number for group in groups)
-        found, numbers, recurring, retried = [], {}, [], []
+        found: dict[tuple[Slot, int], Series] = {}  # by slot and occurrence
+        numbers, recurring, retried = {}, [], []
         positions: Counter[str] = Counter()
         for group in groups:
             number = group[0].test.number
@@ -89,7 +93,7 @@ class Attributes:
                 series.name = f"{series.test} [{pin}]" if pin else series.test
                 series.code = str(number) if is_alone and count == 1 else None
                 numbers[series.test] = number
-                found.append(series)
+                found |= {(slot, occurrence): series for slot in group}
             if count > 1:
                 recurring.append(test)
             if not self._tried_again.isdisjoint(group):
@@ -107,8 +111,10 @@ class Attributes:
                 f"{listed(dict.fromkeys(retried), 3)} was tried again on some parts after it had "
                 "failed. The last reading counts, or the one that failed the part."
             )
-        enforce("max_attributes", len(found), "attributes")
-        return found, numbers
+        in_order = merged_order((_steps_of(flow, found) for flow in self._flows), notes)
+        in_order = list(dict.fromkeys([*in_order, *found.values()]))
+        enforce("max_attributes", len(in_order), "attributes")
+        return in_order, numbers
 
     def _joined(self, group: list[Slot], occurrence: int) -> Series:
         """Join one occurrence's readings from the slots that are one attribute."""
@@ -126,6 +132,16 @@ class Attributes:
         if len({sweep for test in tests for sweep in test.sweeps}) > 1:
             joined.fault = "steps its input differently from record to record (START_IN, INCR_IN)"
         return joined
+
+
+def _steps_of(flow: Sequence[Slot], found: dict[tuple[Slot, int], Series]) -> list[Series]:
+    occurrences: Counter[Slot] = Counter()
+    steps = []
+    for slot in flow:
+        occurrences[slot] += 1
+        if (slot, occurrences[slot]) in found:
+            steps.append(found[slot, occurrences[slot]])
+    return steps
 
 
 def _without_failed_tries(readings: list[Reading]) -> list[Reading]:

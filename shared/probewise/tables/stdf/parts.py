@@ -13,16 +13,16 @@ from probewise.disk import read_bytes, unpacking
 from probewise.errors import InputError
 from probewise.tables.ignored import Ignored
 from probewise.tables.memory import enforce_memory
-from probewise.tables.records.conditions import refuse_mixed_conditions
+from probewise.tables.records.conditions import printable, refuse_mixed_conditions
 from probewise.tables.records.files import name_in, reading
 from probewise.tables.records.log import Reading
 from probewise.tables.stdf import records
 from probewise.tables.stdf.attributes import Attributes
-from probewise.tables.stdf.program import Program, Slot, printable
+from probewise.tables.stdf.program import Program, Slot
 from probewise.tables.stdf.records import PartEnd, Raw, Site, split_records
 from probewise.wording import listed
 
-_SAME_ID, _SAME_POSITION, _ABORTED, _FAILED, _NO_VERDICT = 0x01, 0x02, 0x04, 0x08, 0x10  # PART_FLG
+_SAME_ID, _SAME_POSITION, _ABORTED, PART_FAILED, _NO_VERDICT = 1, 2, 4, 8, 16  # PART_FLG
 _MIR = (1, 10)
 _MAKERS_OWN = (180, 181, *range(200, 256))  # values of REC_TYP that the standard leaves to others
 _BYTES_A_READING = 100  # that reading and training need together
@@ -61,10 +61,11 @@ class Part:
     is_superseded: bool = False
     retest: "Part | None" = None  # the run that has superseded it, if that is known
     may_be_another: bool = False  # its running number may be that of another device
+    is_numbered_by_touchdown: bool = False  # the parts of all sites then have the same id
 
     @property
     def is_marked_failed(self) -> bool:
-        return bool(self.end.flags & _FAILED) and not self.end.flags & _NO_VERDICT
+        return bool(self.end.flags & PART_FAILED) and not self.end.flags & _NO_VERDICT
 
     @property
     def last_verdict(self) -> "Part":
@@ -96,6 +97,11 @@ class Part:
         return not self.is_known_by_position and self.part_id.isdecimal()
 
     @property
+    def is_marked_as_retest(self) -> bool:
+        """Whether it says that it replaces the part with its id."""
+        return bool(self.end.flags & _SAME_ID)
+
+    @property
     def reference(self) -> str:
         """The reference that names this part's case.
 
@@ -103,6 +109,8 @@ class Part:
         """
         if self.is_known_by_position:
             return ":".join([*self.origin, *map(str, self.end.position or ())])
+        if self.is_numbered_by_touchdown and self.part_id:
+            return ":".join(filter(None, [*self.origin, self.part_id, f"site{self.end.site[1]}"]))
         if self.is_known_by_number:
             return ":".join(filter(None, [*self.origin, self.part_id]))
         return self.part_id
@@ -125,7 +133,7 @@ class Reader:
         refuse_mixed_conditions(((lot.file, _conditions(lot)) for lot in self._lots), ignored)
         for part in self.parts:
             _reconcile_with_bins(part, ignored)
-        _mark_retests(self.parts)
+        mark_retests(self.parts)
         if kinds := [f"{kind}/{sub}" for kind, sub in sorted(self._makers_own)]:
             self.notes.append(f"Records of the tester's own types {listed(kinds)} are not read.")
 
@@ -224,7 +232,7 @@ class Reader:
         self, lot: Lot, wafer: Wafer, end: PartEnd, readings: list[tuple[Slot, Reading]]
     ) -> None:
         has_failure = any(reading.has_failed for _, reading in readings)
-        has_failed: bool | None = bool(end.flags & _FAILED)
+        has_failed: bool | None = bool(end.flags & PART_FAILED)
         if end.flags & _NO_VERDICT or (end.flags & _ABORTED and not (has_failed and has_failure)):
             has_failed = None
         self.attributes.add_part(len(self.parts), readings, has_failed is not False)
@@ -280,7 +288,7 @@ def _reconcile_with_bins(part: Part, ignored: Ignored) -> None:
             )
 
 
-def _mark_retests(parts: list[Part]) -> None:
+def mark_retests(parts: list[Part]) -> None:
     """Mark the parts that a retest has replaced, and those whose number may name another device.
 
     A part may say that it replaces the one with its id or position. A lot may say that it is a
@@ -298,7 +306,7 @@ def _mark_retests(parts: list[Part]) -> None:
                     each.end.hard_bin in lot.retested_bins or not lot.retested_bins
                 )
         namesake, is_marked = latest.get(reference), bool(flags & (_SAME_ID | _SAME_POSITION))
-        if part.is_known_by_number and not flags & _SAME_ID:
+        if part.is_known_by_number and not part.is_marked_as_retest:
             is_its_retest = lot.is_retest and namesake and namesake.has_failed
             part.may_be_another = bool(namesake or lot.is_retest or is_marked) and not is_its_retest
         is_retested = is_marked or (lot.is_retest and namesake is not None and namesake.lot != lot)

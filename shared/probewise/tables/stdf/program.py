@@ -1,7 +1,6 @@
 """The tests that STDF records describe, and what one execution of a test has measured."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,15 +8,15 @@ import numpy as np
 
 from probewise.config.caps import caps, over_cap
 from probewise.errors import InputError
+from probewise.tables.records.conditions import printable
 from probewise.tables.records.log import Limits, Reading
 from probewise.tables.stdf.records import Execution, Pin, Setup, Site
-from probewise.terms.values import folded, tidy
+from probewise.terms.values import folded
 
 _INVALID, _NOT_EXECUTED, _NO_VERDICT, _FAILED = 0x02, 0x10, 0x40, 0x80  # in TEST_FLG
 _DOUBTFUL = 0x2D  # in TEST_FLG: an alarm, an unreliable result, a timeout or an abort
 _UNSTEADY, _TOO_HIGH, _TOO_LOW, _BY_OTHER_LIMITS = 0x07, 0x08, 0x10, 0x20  # in PARM_FLG
 _LOW_PASSES, _HIGH_PASSES = 0x40, 0x80  # in PARM_FLG
-_LONGEST_TEXT = 120
 _UNITS = {"v": "V", "volts": "V", "a": "A", "amps": "A", "w": "W", "hz": "Hz", "db": "dB"}
 _UNITS |= {"ohm": "Ohm", "ohms": "Ohm", "sec": "s"}
 
@@ -106,7 +105,7 @@ class Program:
             high=high,
             limits=Limits(_shortest(low), _shortest(high)),
             scale=scale,
-            unit=_unit(printable(setup.unit), scale) if setup.unit else default.unit,
+            unit=base_unit(printable(setup.unit), scale) if setup.unit else default.unit,
             pins=setup.pins or default.pins,
             sweep=setup.sweep or default.sweep,
         )
@@ -191,10 +190,6 @@ def _judged(run: Execution, values: tuple[float | None, ...], terms: _Terms) -> 
     return [Reading(number, is_to_blame, limits) for number, is_to_blame in pairs]
 
 
-def printable(text: str) -> str:
-    return tidy(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text))[:_LONGEST_TEXT].strip()
-
-
 def _shortest(value: float) -> float:
     """Return the decimal number that a single-precision one stands for: 3.385, not 3.38499999."""
     return float(str(np.float32(value)))
@@ -208,7 +203,7 @@ def _limit(own: float | None, default: float, as_first: int, is_absent: int, non
     return own if math.isfinite(own) else none
 
 
-def _unit(unit: str, scale: int | None) -> str:
+def base_unit(unit: str, scale: int | None) -> str:
     """Return the unit of a test's values.
 
     Values are stored in the base unit. The scale only says how to show them; 2 is percent.

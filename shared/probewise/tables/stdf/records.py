@@ -33,7 +33,7 @@ _MIR_TEXTS = (
     "TEST_COD TST_TEMP USER_TXT AUX_FILE PKG_TYP FAMLY_ID DATE_COD FACIL_ID FLOOR_ID PROC_ID "
     "OPER_FRQ SPEC_NAM SPEC_VER FLOW_ID"
 )
-_CONDITIONS = ("PART_TYP", "JOB_NAM", "TEST_COD", "TST_TEMP", "OPER_FRQ", "FLOW_ID")
+_CONDITIONS = ("PART_TYP", "JOB_NAM", "JOB_REV", "TEST_COD", "TST_TEMP", "OPER_FRQ", "FLOW_ID")
 
 
 class LotStart(NamedTuple):  # MIR
@@ -42,6 +42,9 @@ class LotStart(NamedTuple):  # MIR
     sublot: str
     is_retest: bool
     conditions: dict[str, str]  # by field, what can change the meaning of every test
+    program: str = ""
+    revision: str = ""
+    tester: str = ""
 
 
 class LotEnd(NamedTuple):  # MRR
@@ -85,7 +88,7 @@ class PartEnd(NamedTuple):  # PRR
     hard_bin: int | None
     soft_bin: int | None
     position: tuple[int, int] | None
-    milliseconds: int
+    milliseconds: float
     part_id: str
 
 
@@ -93,6 +96,7 @@ class TestSummary(NamedTuple):  # TSR
     number: int
     executions: int | None
     seconds: float | None
+    section: str  # SEQ_NAME
 
 
 class Setup(NamedTuple):
@@ -261,7 +265,8 @@ def _lot_start(fields: _Fields) -> LotStart:
         "BURN_TIM": "" if burn_in in (None, _NOT_STATED) else str(burn_in),
     }
     is_retest = retest in b"Yy123456789"
-    return LotStart(started, texts["LOT_ID"], texts["SBLOT_ID"], is_retest, conditions)
+    program = texts["JOB_NAM"], texts["JOB_REV"], texts["NODE_NAM"]
+    return LotStart(started, texts["LOT_ID"], texts["SBLOT_ID"], is_retest, conditions, *program)
 
 
 def _bin(field: str, fields: _Fields) -> Bin:
@@ -303,12 +308,12 @@ def _test_summary(fields: _Fields) -> TestSummary:
     (number,) = fields.required("3xI")
     executions = fields.optional("I")
     fields.skip(8)
-    for _ in range(3):
-        fields.text()
+    _name, section, _label = (fields.text() for _ in range(3))
     options, seconds = fields.optional("B"), fields.optional("f")
     is_timed = seconds and 0 < seconds < 1e9 and not options & 0b100
     is_counted = executions and executions != 2**32 - 1
-    return TestSummary(number, executions if is_counted else None, seconds if is_timed else None)
+    count = executions if is_counted else None
+    return TestSummary(number, count, seconds if is_timed else None, section)
 
 
 def _parametric(fields: _Fields) -> Execution:

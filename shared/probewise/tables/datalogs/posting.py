@@ -1,31 +1,30 @@
-"""STDF parts as a table of past cases, and as results to post."""
+"""A datalog's parts as results to post."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, datetime
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from probewise.config.caps import caps
 from probewise.errors import InputError
-from probewise.tables.grid import Grid
+from probewise.tables.datalogs.table import read_datalogs
 from probewise.tables.ignored import Ignored
 from probewise.tables.layout import Layout
 from probewise.tables.records.columns import column_of
+from probewise.tables.records.conditions import printable
 from probewise.tables.records.files import record_files
-from probewise.tables.records.log import FAILED, Log, Run, Verdicts
-from probewise.tables.records.table import declared_for, notes_on, table_of
-from probewise.tables.stdf.parts import Part, Reader
+from probewise.tables.records.log import FAILED, Log, Verdicts
+from probewise.tables.records.table import declared_for, notes_on
+from probewise.tables.stdf.parts import Part, Wafer
 from probewise.terms.attribute import Attribute
 from probewise.terms.blanks import UNOBTAINABLE
-from probewise.terms.problem import Problem
 from probewise.terms.values import Value, folded
 from probewise.wording import quoted, unknown
 
-_LOTS_TO_GROUP_BY = 5  # with fewer, wafers are the groups
 _MOST_BLAMED = 20
 _VALUES_A_MESSAGE = 1_000  # with the longest names, these still fit into one request
 
@@ -38,46 +37,20 @@ class _Posted(NamedTuple):
     failures: list[str]  # the attributes that the tester has failed, ignored ones too
 
 
-def read_stdf(path: Path, files: Sequence[Path], layout: Layout, ignored: Ignored) -> Grid:
-    """Read STDF files as a table, with a row for each part that has readings and a verdict."""
-    log, parts = _read_log(path, files, layout.problem, ignored)
-    is_kept = np.ones(len(parts), bool)
-    for why, holds in (
-        ("were replaced by a retest", [part.is_superseded for part in parts]),
-        ("have no readings", [not part.has_readings for part in parts]),
-        ("neither passed nor failed", [part.has_failed is None for part in parts]),
-    ):
-        if count := int((is_kept & holds).sum()):
-            log.notes.append(f"{count:,} parts {why}, and are left out.")
-        is_kept &= np.logical_not(holds)
-    kept = [log.runs[row].about for row in np.flatnonzero(is_kept)]
-    if not kept:
-        raise InputError("no part with readings has passed or failed")
-    if twice := sum(n - 1 for name, n in Counter(a["reference"] for a in kept).items() if name):
-        log.notes.append(
-            f"{twice:,} parts have the position or id of an earlier one, but are not marked as "
-            "retests. Each counts as a part of its own."
-        )
-    grid = table_of(log, is_kept, layout, ignored)
-    assert grid.stated
-    grid.stated.group = _group(kept)
-    return grid
-
-
-def read_stdf_results(
-    path: Path, reference_column: str, ignore: Collection[str], problem: Problem | None = None
+def read_logged_results(
+    path: Path, reference_column: str, layout: Layout
 ) -> tuple[list[tuple[int, dict[str, Any]]], list[str]]:
-    """Read STDF files as (the part's number, a message of results), and return them with notes.
+    """Read datalogs as (the part's number, a message of results), and return them with notes.
 
-    A test is posted as its numbers, unless it has none or `problem` reads it as pass or fail.
+    A test is posted as its numbers, unless it has none or the problem reads it as pass or fail.
     """
     if (column := folded(reference_column)) not in ("reference", "part_id"):
         raise unknown("column", reference_column, ["reference", "part_id"], "--reference-column")
-    ignored, layout = Ignored(ignore), Layout(problem=problem or Problem())
+    ignored = Ignored([*layout.ignore, "JOB_REV", "revision"])  # each part states its own
     kind, files = record_files(path, ignored)
-    if kind != "STDF":
-        raise InputError("no STDF file is left to post")
-    log, parts = _read_log(path, files, layout.problem, ignored)
+    if kind == "OpenHTF":
+        raise InputError("no STDF file or CSV log is left to post")
+    log, parts = read_datalogs(kind, path, files, layout, ignored)
     ends_failed = [_ends_failed(part) for part in parts]
     if without := sum(not (p.has_readings or f) for p, f in zip(parts, ends_failed, strict=True)):
         log.notes.append(f"{without:,} parts have no readings, and are left out.")
@@ -91,15 +64,50 @@ def read_stdf_results(
             why = "the part has since passed a retest, of which no reading was logged"
             unreadable[row] |= dict.fromkeys(values[row].keys() & runs[row].failures, why)
     owners: dict[str, str] = {}
+    retests = {part.retest for part in parts}
     messages = []
-    for row, run in enumerate(runs):
-        some = list(_messages_of(run, values[row], units, unreadable[row]))
+    for row, (run, about) in enumerate(zip(runs, _about_each(log, parts), strict=True)):
+        has_verdict = ends_failed[row] or parts[row].has_failed is not None
+        opens = has_verdict and layout.problem.program is not None
+        some = list(_messages_of(run, values[row], units, unreadable[row], opens_a_case=opens))
         if ends_failed[row]:
             some[:1] = [{**(some[0] if some else {}), "failed": run.failures[:_MOST_BLAMED]}]
+        if some and opens:
+            is_named = column == "part_id" or parts[row] in retests or _names_itself(parts[row])
+            some[0]["log"] = about if is_named else about | {"running_number": True}
         if some:
             _refuse_doubtful_reference(run, parts[row], owners, is_chosen=column == "part_id")
         messages += [(run.number, {"reference": run.reference, **each}) for each in some]
     return messages, log.notes
+
+
+def _about_each(log: Log, parts: list[Part]) -> Iterator[dict[str, Any]]:
+    """Yield what a case needs to know of each run, if that run is to open it.
+
+    A log times only the start of a lot or a wafer. The touchdowns follow from there, so a run's
+    time does not change as its log grows.
+    """
+    clocks: dict[Wafer | int, tuple[int | None, float]] = {}  # the last touchdown, and its end
+    for run, part in zip(log.runs, parts, strict=True):
+        start, wafer = part.lot.start, part.wafer if part.wafer.name else part.lot.rank
+        touchdown, elapsed = clocks.get(wafer, (None, 0))
+        elapsed += max(0 if run.touchdown == touchdown else run.seconds or 0, 0.001)
+        clocks[wafer] = run.touchdown, elapsed
+        began = datetime.fromtimestamp(part.wafer.started, UTC) + timedelta(seconds=elapsed)
+        about = {
+            "lot": part.lot_name,
+            "tester": printable(start.tester),
+            "program": printable(start.program),
+            "revision": printable(start.revision),
+            "tested_at": began.replace(tzinfo=None).isoformat() if part.wafer.started else "",
+        }
+        yield {key: text for key, text in about.items() if text} | (
+            run.bin.numbers if run.bin else {}
+        )
+
+
+def _names_itself(part: Part) -> bool:
+    return part.is_marked_as_retest or not part.is_known_by_number
 
 
 def _ends_failed(part: Part) -> bool:
@@ -109,12 +117,19 @@ def _ends_failed(part: Part) -> bool:
 
 
 def _messages_of(
-    run: _Posted, values: dict[str, Value], units: dict[str, str], unreadable: dict[str, str]
+    run: _Posted,
+    values: dict[str, Value],
+    units: dict[str, str],
+    unreadable: dict[str, str],
+    *,
+    opens_a_case: bool,
 ) -> Iterator[dict[str, Any]]:
     """Split a run's values into messages. If it needs several, its failures come in the first."""
     is_long, failures = len(values) > _VALUES_A_MESSAGE, set(run.failures)
+    if is_long and opens_a_case:  # the case would be referred until the rest has come
+        is_long = len(json.dumps([values, units, unreadable])) > 0.9 * caps().max_request_bytes
     names = iter(sorted(values, key=lambda name: name not in failures) if is_long else values)
-    while some := list(islice(names, _VALUES_A_MESSAGE)):
+    while some := list(islice(names, _VALUES_A_MESSAGE if is_long else None)):
         message = {
             "values": {name: values[name] for name in some},
             "units": {name: units[name] for name in some if name in units},
@@ -176,42 +191,3 @@ def _refuse_doubtful_reference(
             "case. Leave the file out (--ignore). If each device keeps its number, and its case "
             "has that as its reference, give --reference-column part_id"
         )
-
-
-def _read_log(
-    path: Path, files: Sequence[Path], problem: Problem, ignored: Ignored
-) -> tuple[Log, list[Part]]:
-    reader = Reader(path, files, ignored)
-    if not any(part.has_readings for part in reader.parts):
-        raise InputError(" ".join(["No part has any reading.", *reader.notes]))
-    series, numbers = reader.attributes.named(reader.program.slots, problem, reader.notes)
-    means, of_totals = {}, {}  # TEST_TIM should be a mean, but some testers write the total
-    for test, number in numbers.items():
-        timed = [(s.seconds, s.executions or 1) for s in reader.summaries[number] if s.seconds]
-        if timed:
-            means[test] = max(round(fmean(seconds for seconds, _ in timed), 6), 1e-6)
-            of_totals[test] = max(round(fmean(s / count for s, count in timed), 6), 1e-6)
-    runs = list(map(_run_of, reader.parts))
-    return Log(runs, series, reader.notes, [means, of_totals], "TEST_TIM"), reader.parts
-
-
-def _run_of(part: Part) -> Run:
-    about = {
-        "reference": part.reference,
-        "part_id": part.part_id,
-        "lot": part.lot_name,
-        "wafer": ":".join(part.origin) if part.wafer.name else "",
-        "site": "{}:{}".format(*part.end.site),
-        "started": f"{datetime.fromtimestamp(part.wafer.started, UTC):%Y-%m-%d %H:%M:%S}",
-    }
-    name = f"part {about['reference'] or 'without an id'} of {part.lot.file}"
-    cause = "no bin" if part.end.hard_bin is None else f"bin {part.end.hard_bin}"
-    return Run(name, part.has_failed, part.lot.rank, cause, part.end.milliseconds / 1000, about)
-
-
-def _group(parts: list[dict[str, str]]) -> str | None:
-    lots, wafers = ({about[name] for about in parts} for name in ("lot", "wafer"))
-    by_lot, by_wafer = (len(names) > 1 and all(names) for names in (lots, wafers))
-    if by_lot and (len(lots) >= _LOTS_TO_GROUP_BY or not by_wafer):
-        return "lot"
-    return "wafer" if by_wafer else None
