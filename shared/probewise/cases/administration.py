@@ -20,6 +20,7 @@ class ModelPublished(AdministrativeChange):
     version: int
     policy: str
     sha256: str  # the hash of the model's content, and not that of its file
+    accepted_skips: list[str] | None = None  # the tests of a program that it may skip
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

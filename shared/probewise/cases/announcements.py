@@ -60,6 +60,8 @@ class LabelData(TypedDict):
     probabilities: dict[str, float] | None
     spent: str
     basis: NotRequired[Basis]
+    bin: NotRequired[int]
+    soft_bin: NotRequired[int]
 
 
 class ReferralData(TypedDict):
@@ -190,7 +192,8 @@ def _is_about_a_stations_order(case: Case, change: Change) -> bool:
 
     The station has dealt with it long ago, and nobody else must run it.
     """
-    if not (case.station and isinstance(change, events.OrderPlaced | events.OrderCancelled)):
+    of_orders = events.OrderPlaced, events.OrderCancelled, events.OrderRefused
+    if not (case.station and isinstance(change, of_orders)):
         return False
     order = case.order(change.order_id)
     return order is not None and order.by != "person"
@@ -237,6 +240,10 @@ def _message_for(change: Change) -> tuple[str, _Data] | None:
             )
             if change.basis:
                 label["basis"] = change.basis
+            if change.bin is not None:
+                label["bin"] = change.bin
+            if change.soft_bin is not None:
+                label["soft_bin"] = change.soft_bin
             return LABEL, label
         case events.Referred():
             referral = ReferralData(

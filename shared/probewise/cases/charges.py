@@ -45,7 +45,7 @@ def charge_retest(journal: Journal, attribute: str, test: str, fees: Mapping[str
     )
     if runs > case.retests.get(test, 0):
         _charge_fees(journal, fees, None)
-        _charge(journal, "retest", test, journal.problem.tests[test].price, None)
+        _charge(journal, "retest", test, journal.problem.unit_price(test), None)
 
 
 def _ordered_test(case: Case, attempt: Attempt) -> str | None:

@@ -4,7 +4,8 @@ These are generators: they yield what is known and are sent the model's decision
 drives them can put many cases to the model at once.
 """
 
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from probewise.cases import orders, waiting
@@ -81,6 +82,7 @@ def give_label(
     actor: str = SYSTEM,
     received_at: str | None = None,
     basis: Basis | None = None,
+    bins: Mapping[str, int] | None = None,
 ) -> None:
     case = journal.case
     labelled = Labelled(
@@ -93,6 +95,8 @@ def give_label(
         spent=case.spent,
         received_at=received_at,
         basis=basis,
+        bin=(bins or {}).get("bin"),
+        soft_bin=(bins or {}).get("soft_bin"),
     )
     journal.write(labelled, actor)
 
@@ -140,7 +144,10 @@ def _carry_out(journal: Journal, decision: Decision, *, without_open_orders: boo
         return
     orders.cancel(journal, case.open_orders, "The case needs no more tests.")
     if case.fully_tested and case.policy_answer is None:
-        journal.write(PolicyLabelled(label=decision.label, spent=case.spent))
+        own = decision.reasons.get("policy_answer", {"label": decision.label, "spent": case.spent})
+        afterwards = True if journal.problem.program else None
+        spent = Decimal(own["spent"])
+        journal.write(PolicyLabelled(label=own["label"], spent=spent, afterwards=afterwards))
         yield from _decide_waiting(journal, after_unordered_value=False)
     elif decision.referred:
         _refer(journal, decision.reasons["summary"], _cause_of(decision), flagged=False)
@@ -181,7 +188,7 @@ def _decide_labelled(journal: Journal, changed: Collection[str]) -> Deciding:
     elif wanted:
         reason = f"A result has changed, and the model now would order {', '.join(wanted)}."
         _refer(journal, reason, "changed-result", flagged=True)
-    elif decision.label != journal.case.label:
+    elif decision.label != journal.case.label or _bins(journal, decision) != journal.case.bins:
         _change_label(journal, decision)
     elif decision.reasons.get("basis") != journal.case.basis:
         _label_as_decided(
@@ -213,7 +220,13 @@ def _label_as_decided(
     journal: Journal, decision: Decision, preface: str = "", *, flagged: bool
 ) -> None:
     reason, basis = preface + decision.reasons["summary"], decision.reasons.get("basis")
-    give_label(journal, decision.label, reason, flagged=flagged, basis=basis)
+    give_label(
+        journal, decision.label, reason, flagged=flagged, basis=basis, bins=_bins(journal, decision)
+    )
+
+
+def _bins(journal: Journal, decision: Decision) -> dict[str, int]:
+    return journal.case.bins_under(decision.label, decision.reasons, journal.problem)
 
 
 def _is_measured(decision: Decision) -> bool:

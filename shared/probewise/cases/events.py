@@ -14,6 +14,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import PlainSerializer
 
 from probewise.deciding.basis import Basis
+from probewise.deciding.case_mode import CaseMode
 from probewise.deciding.referral_causes import ReferralCause
 from probewise.terms.money import money_text
 
@@ -39,6 +40,9 @@ class CaseOpened:
     received_at: str
     station: str | None = None  # the station that has decided the case, and reported it
     tested_at: str | None = None  # when that station began
+    lot: str | None = None
+    all_tests_because: str | None = None  # why it gets every test, if it was not drawn
+    logged: dict[str, int] | None = None  # if a tester's log opens it: its `bin` and `soft_bin`
     day: str | None = None  # the date in the problem's time zone, if it is not the date in UTC
 
 
@@ -93,7 +97,7 @@ class DecisionMade:
     revision: int
     software: str  # the version of Probewise
     without_open_orders: bool  # the model was asked as if no order were open
-    mode: StationMode = None  # if a station ran every test of its own accord
+    mode: CaseMode = None  # a station ran every test by itself, or a tester followed the plan
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -201,6 +205,7 @@ class PolicyLabelled:
     type: ClassVar[str] = "policy_label"
     label: str | None
     spent: Amount
+    afterwards: bool | None = None  # under a program, it is worked out once every test has run
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -217,6 +222,8 @@ class Labelled:
     spent: Amount
     received_at: str | None = None
     basis: Basis | None = None  # of an automatic label, where a test defines the label
+    bin: int | None = None  # of a unit that has failed a test
+    soft_bin: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -48,11 +48,14 @@ class Open(BaseModel):
     early: list[Early] = []
     ordered: list[str] = []  # tests that someone else has ordered
     supersedes: str | None = None
+    lot: str | None = None
+    all_tests_because: str | None = None
 
 
 class Step(BaseModel):
     test: str
     results: list[Result]
+    shared_by: int | None = None  # the units of its touchdown that got the test
 
 
 class Report(BaseModel):
@@ -62,7 +65,7 @@ class Report(BaseModel):
     """
 
     kind: Literal["report"] = "report"
-    id: str
+    id: str  # that the draw goes by: the report's own, or its touchdown's
     station: str
     tested_at: str
     revision: int
@@ -73,6 +76,22 @@ class Report(BaseModel):
     label: str | None = None
     interrupted: str | None = None  # why the station gave no answer
     supersedes: str | None = None
+    lot: str | None = None
+    all_tests_because: str | None = None
+
+
+class LoggedUnit(BaseModel):
+    """What a tester that follows the plan has logged of one unit. It opens the case."""
+
+    kind: Literal["log"] = "log"
+    station: str
+    tested_at: str
+    results: Results
+    fully_tested: bool  # the tester has run tests that the plan skips
+    bins: dict[str, int] = {}
+    supersedes: str | None = None
+    lot: str | None = None
+    all_tests_because: str | None = None
 
 
 class OutsideOrder(BaseModel):
@@ -140,9 +159,8 @@ class Outcome(BaseModel):
 
 Request = Label | AddOrder | Confirm | Cancel
 """What only a person asks for."""
-Input = (
-    Open | Report | Results | OutsideOrder | Check | Claim | Refusal | Request | Supersede | Outcome
-)
+Opening = Open | Report | LoggedUnit
+Input = Opening | Results | OutsideOrder | Check | Claim | Refusal | Request | Supersede | Outcome
 INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Input, Field(discriminator="kind")])
 
 
@@ -153,3 +171,5 @@ def results_in(waiting: Iterable[Input]) -> Iterator[Result]:
             yield from (result for early in given.early for result in early.results)
         if isinstance(given, Open | Results):
             yield from given.results
+        if isinstance(given, LoggedUnit):
+            yield from given.results.results

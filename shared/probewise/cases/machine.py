@@ -112,6 +112,8 @@ def _handle(journal: Journal, received: Received) -> Deciding:
             yield from decisions.decide(journal)
         case inputs.Report():
             yield from _take_report(journal, given, received)
+        case inputs.LoggedUnit():
+            yield from _take_log(journal, given, received)
         case inputs.OutsideOrder():
             is_news = waiting.note_outside_order(journal, given, actor, received_at)
             if is_news and journal.case.status == "waiting":
@@ -141,7 +143,7 @@ def _handle(journal: Journal, received: Received) -> Deciding:
 
 
 def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
-    opened = _opening(journal, journal.case.id, given.supersedes, received)
+    opened = _opening(journal, journal.case.id, given, received)
     journal.write(opened, received.actor)
     ordered = inputs.OutsideOrder(tests=given.ordered)
     waiting.note_outside_order(journal, ordered, received.actor, received.received_at)
@@ -154,7 +156,7 @@ def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
         note_failure(journal, early.failed, early.actor, early.received_at)
 
 
-def _opening(journal: Journal, id: str, supersedes: str | None, received: Received) -> CaseOpened:
+def _opening(journal: Journal, id: str, given: inputs.Opening, received: Received) -> CaseOpened:
     """Build the event that opens a case.
 
     `id` is the one that the draw goes by: the case's own, or that of a station's report.
@@ -164,12 +166,14 @@ def _opening(journal: Journal, id: str, supersedes: str | None, received: Receiv
         problem=case.problem,
         reference=case.reference,
         model_version=case.model_version,
-        supersedes=supersedes,
+        supersedes=given.supersedes,
         fully_tested=is_drawn_by(
             journal.software, journal.problem, case.problem, id, case.reference
         ),
         received_at=received.received_at,
         day=journal.local_day,
+        lot=given.lot,
+        all_tests_because=given.all_tests_because,
     )
 
 
@@ -178,9 +182,10 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
 
     The case goes the way that it would have gone here. Intake has checked that it does.
     """
-    case, opened = journal.case, _opening(journal, report.id, report.supersedes, received)
+    case, opened = journal.case, _opening(journal, report.id, report, received)
     opened = replace(opened, station=report.station, tested_at=report.tested_at)
     journal.write(opened, received.actor)
+    journal.shared_by = {step.test: step.shared_by for step in report.steps if step.shared_by}
     record_results(journal, report.results, received.actor, received.received_at)
     yield from decisions.decide(journal)
     for step in report.steps:
@@ -193,6 +198,31 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
         _cancel(journal, f"The station was interrupted: {report.interrupted}", received)
     elif case.status == "waiting" or case.label != report.label:
         raise ValueError("the station has ended the case otherwise than the model does")
+
+
+def _take_log(journal: Journal, unit: inputs.LoggedUnit, received: Received) -> Deciding:
+    """Open a case from a tester's log, which answers each order or shows that it was not run."""
+    case, logged, (_, actor, received_at) = journal.case, unit.results, received
+    opened = replace(_opening(journal, case.id, unit, received), fully_tested=unit.fully_tested)
+    opened = replace(opened, station=unit.station, tested_at=unit.tested_at, logged=unit.bins)
+    journal.write(opened, actor)
+    left = {result.attribute: result for result in logged.results}
+    note_held(journal, logged.held, actor, received_at)
+    note_failure(journal, logged.failed, actor, received_at, {n: r.value for n, r in left.items()})
+    yield from decisions.decide(journal)
+    while order := next(iter(case.open_orders), None):
+        if left.keys().isdisjoint(order.attributes):
+            refusal = inputs.Refusal(order_id=order.id, reason="The tester did not run it.")
+            yield from _take_refusal(journal, refusal, received)
+            continue
+        results = [
+            left.pop(name, inputs.Result(attribute=name, status="unobtainable"))
+            for name in order.attributes
+        ]
+        held = [name for name in logged.held if name in order.attributes]
+        yield from _take_results(journal, inputs.Results(results=results, held=held), received)
+    if left:
+        yield from _take_results(journal, inputs.Results(results=[*left.values()]), received)
 
 
 def _take_results(journal: Journal, given: inputs.Results, received: Received) -> Deciding:
@@ -266,6 +296,8 @@ def _carry_out_request(journal: Journal, request: inputs.Request, received: Rece
             refusal = "The value has changed."
     elif any(order.test == request.test for order in case.open_orders):
         refusal = "The test is already on order."
+    elif step := orders.set_up_due_before(journal, request.test):
+        refusal = f"The program must run {step} first."
     else:
         orders.place(
             journal,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from probewise.cases.charges import fees_due
 from probewise.cases.events import OrderCancelled, OrderExpired, OrderFulfilled, OrderPlaced
@@ -28,7 +29,7 @@ def place(
         order_id=f"{case.id}.{case.sequence + 1}",
         test=test_name,
         attributes=list(test.attributes),
-        price=test.price,
+        price=journal.problem.unit_price(test_name, journal.shared_by.get(test_name)),
         fees=fees_due(case, journal.problem, test_name),
         deadline=deadline,
         attempt=attempt,
@@ -86,6 +87,16 @@ def _fits_budget_again(journal: Journal, order: Order) -> bool:
     if problem.budget is None or order.by != "policy":
         return True
     fees = fees_due(case, problem, order.test)
-    second = replace(order, price=problem.tests[order.test].price, fees=fees, charged=False)
+    second = replace(order, price=problem.unit_price(order.test), fees=fees, charged=False)
     others = [other for other in case.open_orders if other is not order]
     return case.committed([*others, second]) <= problem.budget
+
+
+def set_up_due_before(journal: Journal, test: str) -> str | None:
+    """Name a step that a program always runs before this test, and that has given no result."""
+    problem, values = journal.problem, journal.case.values
+    steps = problem.never_skipped - problem.conditional_tests
+    for step in takewhile(lambda earlier: earlier != test, problem.test_order):
+        if step in steps and all(values.get(n) is None for n in problem.tests[step].attributes):
+            return step
+    return None

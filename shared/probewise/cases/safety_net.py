@@ -1,6 +1,7 @@
 """Finds the tests that the model skipped, and that the case then failed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 from probewise.cases.events import ResultRecorded
 from probewise.cases.history.chain import Event
@@ -9,6 +10,7 @@ from probewise.cases.workup import Workup
 from probewise.deciding.model import Model
 from probewise.deciding.rules import rules_met
 from probewise.terms.problem import Problem
+from probewise.terms.values import Value
 
 
 def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[str, str]:
@@ -20,29 +22,38 @@ def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[
         return {}
     routine = (order for order in case.orders if order.by not in ("sample", "person", "switch"))
     seen = {*case.start.attributes, *(n for o in routine if o.charged for n in o.attributes)}
+    if case.logged is not None:  # a log goes on where its case has stopped, as at a lost step
+        planned = model.in_mode(model.mode_of_logs).sure_tests @ model.tariff.yielding > 0
+        seen.update(compress(problem.attributes, planned))
     new = {e.data.attribute for e in events if isinstance(e.data, ResultRecorded)} - seen
     rules = [rule for rule in problem.spec_limit_rules if rule.when[0].attribute in new]
     broken = rules_met(problem, rules, case.values) if rules else []
-    if broken and case.switched and _would_fail_it(model, case):
+    if broken and case.switched and would_fail(model, case.values, case.start.attributes):
         return {}
     return {problem.cheapest_test_for(rule.when[0].attribute): rule.name for rule in broken}
 
 
-def _would_fail_it(model: Model, case: Case) -> bool:
-    """Say whether the model, had it been on, would have come to a reading that fails the unit."""
-    assert case.start
+def would_fail(model: Model, values: Mapping[str, Value], given: Iterable[str]) -> bool:
+    """Say whether the model, had it been on, would have come to a reading that fails the unit.
+
+    `given` are the attributes that the unit came with.
+    """
     model = model.under(model.problem.replaced(mode="model", mode_until=None))
-    given = {name: case.values.get(name) for name in case.start.attributes}
-    workup = Workup(model, given, fully_tested=False)
+    workup = Workup(model, {name: values.get(name) for name in given}, fully_tested=False)
     while workup.on_order:
         test = workup.on_order[0]
-        workup.record(test, {n: case.values.get(n) for n in model.problem.tests[test].attributes})
+        workup.record(test, {n: values.get(n) for n in model.problem.tests[test].attributes})
     return bool(workup.decision.label == model.problem.fail_label)
 
 
 def has_skipped(case: Case, problem: Problem, test: str) -> bool:
-    """Tell whether the case has passed without a value of this test."""
+    """Tell whether the case has passed without a value of this test.
+
+    A tester that only logs has passed its unit before the case could be referred.
+    """
     has_passed = case.label not in (None, problem.fail_label)
+    if case.logged is not None and case.status == "referred":
+        has_passed = not case.has_unexplained_failure
     return has_passed and not _has_values_of(case, problem, test)
 
 

@@ -1,8 +1,9 @@
 """A case as it stands: the fold of its events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal, assert_never
+from typing import Any, Literal, assert_never
 
 from pydantic import TypeAdapter
 
@@ -15,6 +16,7 @@ from probewise.deciding.batch import Known
 from probewise.deciding.referral_causes import MENDABLE, ReferralCause
 from probewise.terms.money import money_text
 from probewise.terms.problem import Problem
+from probewise.terms.program import bins_in
 from probewise.terms.values import Value
 
 Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled"]
@@ -105,6 +107,7 @@ class Case:
     retests: dict[str, int] = field(default_factory=dict)  # charged so far, by test
     label: str | None = None
     basis: Basis | None = None
+    bins: dict[str, int] = field(default_factory=dict)  # `bin` and `soft_bin`, of a failed unit
     automatic: bool | None = None
     flagged: bool = False
     probabilities: dict[str, float] | None = None
@@ -126,6 +129,9 @@ class Case:
     withdrawn_at: int | None = None  # the event with which a rework has withdrawn its label
     station: str | None = None  # that decided the case itself
     tested_at: str | None = None  # when that station began
+    lot: str | None = None
+    all_tests_because: str | None = None
+    logged: dict[str, int] | None = None  # as in its opening
 
     def to_json(self) -> str:
         return _CASE.dump_json(self, exclude_defaults=True).decode()
@@ -154,6 +160,14 @@ class Case:
         come.
         """
         return min(filter(None, [self.tested_at, self.opened_at]), default="")
+
+    @property
+    def bin(self) -> int | None:
+        return self.bins.get("bin")
+
+    @property
+    def soft_bin(self) -> int | None:
+        return self.bins.get("soft_bin")
 
     @property
     def has_unexplained_failure(self) -> bool:
@@ -202,6 +216,13 @@ class Case:
         expired = (name for test in self.given_up for name in problem.tests[test].attributes)
         return {**dict.fromkeys(expired), **self.values}
 
+    def bins_under(
+        self, label: str | None, reasons: Mapping[str, Any], problem: Problem
+    ) -> dict[str, int]:
+        """Return the bins that go with a decision. Those in the unit's own log come first."""
+        is_failed = label is not None and label == problem.fail_label
+        return (self.logged or bins_in(reasons)) if is_failed else {}
+
     def has_all(self, attributes: list[str] | tuple[str, ...]) -> bool:
         return all(name in self.values for name in attributes)
 
@@ -238,6 +259,9 @@ class Case:
             expected=[*self.expected],
             may_wait=self.may_wait,
             has_ended=self.status != "waiting",
+            is_drawn=self.fully_tested and self.policy_answer is None,
+            all_tests_because=self.all_tests_because,
+            out_of_turn=[order.test for order in self.orders if order.by == "person"],
         )
 
     def apply(self, event: Event) -> None:
@@ -261,7 +285,8 @@ class Case:
                 self.status, self.opened_at = "waiting", event.time
                 self.fully_tested, self.supersedes = change.fully_tested, change.supersedes
                 self.station, self.tested_at = change.station, change.tested_at
-                self.opened_on = change.day
+                self.opened_on, self.lot, self.logged = change.day, change.lot, change.logged
+                self.all_tests_because = change.all_tests_because
             case events.OrderFulfilled():
                 self._end_order(change.order_id, "fulfilled")
             case events.OrderCancelled():
@@ -279,7 +304,10 @@ class Case:
             case events.Labelled():
                 self.status, self.label, self.referral = "labelled", change.label, None
                 self.automatic, self.flagged = change.automatic, change.flagged
-                self.basis = change.basis
+                self.basis, self.bins = (
+                    change.basis,
+                    bins_in({"bin": change.bin, "soft_bin": change.soft_bin}),
+                )
                 self.finished_at, self.summary = self.finished_at or event.time, change.reason
             case events.Referred():
                 self.status, self.label, self.automatic = "referred", None, None
@@ -312,7 +340,7 @@ class Case:
             case _:
                 assert_never(change)
         if self.label is None:
-            self.basis = None
+            self.basis, self.bins = None, {}
         if self.status == "waiting" and self.awaited:
             self.summary = waiting_text(self.awaited)
         else:
@@ -352,7 +380,8 @@ class Case:
         self.start = self.start or Start(decision.revision, list(self.values))
         if self.answer is None:
             self.switched |= decision.reasons["by"] == "switch"
-            self.answer = None if decision.order else Disposition(decision.label)
+            own = decision.reasons.get("policy_answer", {"label": decision.label})
+            self.answer = None if decision.order else Disposition(own["label"])
 
     def _apply_order(self, placed: events.OrderPlaced, event: Event) -> None:
         order = Order(

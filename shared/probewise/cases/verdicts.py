@@ -1,24 +1,29 @@
 """Compares a tester's verdict with the case's values, so that a failed unit never passes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from probewise.cases.events import FailureUnexplained
 from probewise.cases.history.journal import Journal
 from probewise.deciding.rules import rules_met
 from probewise.terms.problem import Problem
-from probewise.terms.values import folded
+from probewise.terms.values import Value, folded
 
 _PASSING = {"pass", "passed", "p", "ok", "good", "go", "accept", "accepted"}
 _FAILING = {"fail", "failed", "f", "ng", "nok", "bad", "no-go", "reject", "rejected", "scrap"}
 
 
 def note_failure(
-    journal: Journal, blamed: Sequence[str] | None, actor: str, received_at: str
+    journal: Journal,
+    blamed: Sequence[str] | None,
+    actor: str,
+    received_at: str,
+    values: Mapping[str, Value] | None = None,
 ) -> bool:
     """Note that the tester has failed the unit, unless the case's values show why.
 
     They do if some value breaks a spec limit, and so does that of each `blamed` test. None stands
-    for no such verdict. Returns whether an event was written.
+    for no such verdict. `values` are those that the case is about to get, if it has none yet.
+    Returns whether an event was written.
     """
     case, problem = journal.case, journal.problem
     if blamed is None or case.has_unexplained_failure or case.status == "cancelled":
@@ -26,7 +31,7 @@ def note_failure(
     if all(is_failure(problem, label) for label in problem.labels):
         return False
     rules = problem.spec_limit_rules
-    met = rules_met(problem, rules, case.values) if rules else []
+    met = rules_met(problem, rules, values or case.values) if rules else []
     broken = {rule.when[0].attribute for rule in met}
     if broken and broken.issuperset(map(problem.attribute_coded, blamed)):
         return False

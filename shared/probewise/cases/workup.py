@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 from probewise.cases.charges import fees_due
-from probewise.cases.state import Case, Order
+from probewise.cases.state import Case, Disposition, Order
 from probewise.deciding.batch import Known
 from probewise.deciding.decision import Decision
 from probewise.deciding.model import Model
@@ -26,13 +26,20 @@ class Workup:
 
     decision: Decision
 
-    def __init__(self, model: Model, given: Mapping[str, Value], *, fully_tested: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        given: Mapping[str, Value],
+        *,
+        fully_tested: bool,
+        all_tests_because: str | None = None,
+    ) -> None:
         self._model, self._problem, self._fully_tested = model, model.problem, fully_tested
-        self._case = Case("", "", None, 0, values=dict(given))
+        self._case = Case("", "", None, 0, values=dict(given), all_tests_because=all_tests_because)
         self._open: dict[str, Order] = {}
         self._rounds_used: set[int] = set()
         self.tests: list[str] = []
-        self.policy_answer: Decision | None = None
+        self.policy_answer: Disposition | None = None
         self._decide()
 
     @property
@@ -48,10 +55,11 @@ class Workup:
     def spent(self) -> Decimal:
         return self._case.spent
 
-    def record(self, test: str, values: Mapping[str, Value]) -> None:
+    def record(self, test: str, values: Mapping[str, Value], shared_by: int | None = None) -> None:
         """Record a test's results, and decide again if that is due.
 
-        `test` must be on order, and `values` must have each of its attributes.
+        `test` must be on order, and `values` must have each of its attributes. The test's price is
+        `shared_by` so many units, or else by one at each site.
         """
         case, order = self._case, self._open.pop(test)
         for name, value in values.items():
@@ -59,7 +67,9 @@ class Workup:
             if is_latest or case.values.get(name) is None:
                 case.values[name] = value
         unpaid = [fee for fee in order.fees if fee not in case.fees_paid]
-        case.spent += sum((order.fees[fee] for fee in unpaid), order.price)
+        case.spent += sum(
+            (order.fees[fee] for fee in unpaid), self._problem.unit_price(test, shared_by)
+        )
         case.fees_paid += unpaid
         self.tests.append(test)
         self._rounds_used.add(order.round)
@@ -73,7 +83,8 @@ class Workup:
         if self.decision.finished:
             self._open.clear()
             if self._fully_tested and self.policy_answer is None:
-                self.policy_answer = self.decision
+                own = self.decision.reasons["policy_answer"] if self._problem.program else None
+                self.policy_answer = Disposition(own["label"] if own else self.decision.label)
                 self._decide()
         elif self.decision.order:
             self._case.rounds += 1
@@ -82,7 +93,8 @@ class Workup:
     def _order(self, name: str) -> Order:
         case, test = self._case, self._problem.tests[name]
         fees = fees_due(case, self._problem, name)
-        return Order("", name, list(test.attributes), test.price, "", [], fees, round=case.rounds)
+        price = self._problem.unit_price(name)
+        return Order("", name, list(test.attributes), price, "", [], fees, round=case.rounds)
 
     def _known(self) -> Known:
         case, awaited = self._case, list(self._open.values())
@@ -96,4 +108,6 @@ class Workup:
             wants_everything=self.policy_answer is not None,
             free_blanks=[name for name, value in case.values.items() if value is None],
             may_wait=False,
+            is_drawn=self._fully_tested and self.policy_answer is None,
+            all_tests_because=case.all_tests_because,
         )

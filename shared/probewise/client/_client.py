@@ -95,11 +95,16 @@ class Client:
         *,
         ordered: Sequence[str] = (),
         supersedes: str | None = None,
+        lot: str | None = None,
+        program: str | None = None,
+        program_revision: str | None = None,
         wait: float = 0,
     ) -> Case:
         """Open a case and return it, waiting up to `wait` seconds for its first decision.
 
         `ordered` are tests that someone else has ordered. The case waits for their results.
+        On a line, every test runs for the first units of a `lot`, and if the tester's `program` or
+        `program_revision` is not the model's.
         """
         body: dict[str, Any] = {
             "problem": problem,
@@ -107,8 +112,8 @@ class Client:
             "values": dict(values or {}),
             "supersedes": supersedes,
         }
-        if ordered:
-            body["ordered"] = list(ordered)
+        of_a_line = {"lot": lot, "program": program, "program_revision": program_revision}
+        body |= {key: each for key, each in (of_a_line | {"ordered": [*ordered]}).items() if each}
         return Case(**self.request("POST", "/v1/cases", body, params={"wait": wait or None}))
 
     def get_case(self, case_id: str, *, wait: float = 0) -> Case:
@@ -200,15 +205,18 @@ class Client:
         *,
         activate: bool = True,
         keep_terms: bool = True,
+        accept_skips: bool = False,
     ) -> int:
         """Upload a model file, and return its version.
 
         Amendments carry over to it, unless it changes the same term. If amended rules, spec limits,
         the fully tested share or the fallback cannot be kept, this raises `ConflictError` and
         stores nothing. With `keep_terms=False`, the model has its own terms.
+
+        A model that skips tests of a line's program raises it too, unless you `accept_skips`.
         """
         path, content = problem_path(problem, "models"), Path(model_file).read_bytes()
-        params = {"activate": activate, "keep_terms": keep_terms}
+        params = {"activate": activate, "keep_terms": keep_terms, "accept_skips": accept_skips}
         return int(self.request("POST", path, content, params=params)["version"])
 
     def items(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:

@@ -41,6 +41,10 @@ class Case(_Shape):
     spent: Decimal
     label: str | None
     basis: Literal["measured", "predicted"] | None = None
+    bin: int | None = None
+    soft_bin: int | None = None
+    lot: str | None = None
+    all_tests_because: str | None = None
     awaited: list[str] = []
     probabilities: dict[str, float] | None
     summary: str | None

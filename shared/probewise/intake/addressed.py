@@ -7,12 +7,31 @@ from pydantic import Field
 
 from probewise.cases.inputs import Result
 from probewise.errors import InputError
-from probewise.intake.messages import Address, ResultMessage, content_digest
+from probewise.intake.messages import Address, Message, ResultMessage, StatedTime, content_digest
 from probewise.store.ids import digest
 from probewise.store.repeats import Identity
 from probewise.store.rows import CaseHeader
+from probewise.terms.fields import Name
 from probewise.terms.headings import Column, read_columns
 from probewise.terms.problem import Problem
+from probewise.terms.program import BinNumber
+
+
+class Log(Message):
+    """What a tester's log says about one run of its program."""
+
+    tester: Name = "tester"
+    tested_at: StatedTime | None = Field(None, description="Of two runs, the later one stands.")
+    lot: Name | None = None
+    program: Name | None = None
+    revision: Name | None = None
+    bin: BinNumber | None = None
+    soft_bin: BinNumber | None = None
+    running_number: bool = Field(
+        False,
+        description="The reference only counts the units of one pass. If it has a case already, "
+        "this may be another device, and is held.",
+    )
 
 
 class AddressedResult(ResultMessage, Address):
@@ -26,6 +45,11 @@ class AddressedResult(ResultMessage, Address):
     )
     unreadable: dict[str, str] = Field(
         {}, description="By name, why a value must be held. Remove it in a repair."
+    )
+    log: Log | None = Field(
+        None,
+        description="Given if the values are all that a tester has logged of a unit. If the "
+        "problem has a program, they then open the unit's case, unless someone else has.",
     )
 
     @property

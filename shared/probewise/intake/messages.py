@@ -104,6 +104,11 @@ class Opening(Message):
         [], description="Tests that someone else has ordered. The case waits for their results."
     )
     supersedes: Name | None = Field(None, description="The id of the case that this one reworks.")
+    lot: Name | None = Field(None, description="On a line, a lot's first units get every test.")
+    program: Name | None = Field(None, description="The name of the tester's program.")
+    program_revision: Name | None = Field(
+        None, description="Under another program or revision than the model's, every test runs."
+    )
 
     def results(self, problem: Problem) -> list[Result]:
         return ResultMessage(values=self.values).results(problem) if self.values else []

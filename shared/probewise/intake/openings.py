@@ -23,7 +23,7 @@ from probewise.intake.messages import Opening
 from probewise.intake.reported_terms import with_present_numbers
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
 from probewise.intake.station_reports import StationReport
-from probewise.store import cases, held, inbox, outside_orders, problems
+from probewise.store import cases, held, inbox, lots, outside_orders, problems
 from probewise.store.access import Caller, Scope
 from probewise.store.ids import as_case_id, new_case_id
 from probewise.store.inbox import NewInput
@@ -72,7 +72,7 @@ def _draft(
         ordered = [name for name in message.ordered if name not in terms.known]
         for test in ordered:
             terms.test(test, "ordered")
-        opening = inputs.Open(results=message.results(terms), ordered=ordered)
+        opening = inputs.Open(results=message.results(terms), ordered=ordered, lot=message.lot)
         case = Case(new_case_id(), active.name, message.reference, active.active_model)
         if message.supersedes is not None:
             opening.supersedes = _check_rework(work, incoming.sender, message.supersedes, case)
@@ -111,6 +111,7 @@ def _refused(
 def _store(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
     opened = [each.case for each in drafts]
     _add_outside_orders(work, drafts)
+    _note_who_gets_all_tests(work, drafts)
     waiting = held.lock_waiting_for(work.connection, opened, work.settings.hold_seconds)
     with WriteBatch(work.connection) as batch:
         if waiting:  # intake must be able to find their cases
@@ -133,6 +134,18 @@ def _add_outside_orders(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
                 *each.input.ordered,
                 *(t for t in ordered if t in each.terms.tests),
             ]
+
+
+def _note_who_gets_all_tests(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
+    """Lots are counted in the order of their names, so that two batches cannot deadlock."""
+    for each in sorted(drafts, key=lambda draft: (draft.case.problem, draft.input.lot or "")):
+        if program := each.terms.program:
+            message, lot = each.message, each.input.lot
+            count = (
+                partial(lots.count_unit, work.connection, each.case.problem, lot) if lot else None
+            )
+            why = program.why_all_tests(message.program, message.program_revision, count)
+            each.input.all_tests_because = why
 
 
 def _inputs_of(draft: _Draft) -> Iterator[NewInput]:
@@ -176,22 +189,32 @@ def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRep
 
     case = Case(new_case_id(), problem, message.reference, message.model_version)
     case.tested_at = report.tested_at
-    new_inputs = [NewInput(case.id, problem, sender.actor, report)]
     holders = cases.reserve_references(work.connection, [case])
-    if case.reference and (holder := holders[case.reference]) != case.id:
-        earlier = _state_and_inputs(work, holder)
-        if is_cancelled(*earlier) or not (report.interrupted or _began_later(*earlier, report)):
-            report.supersedes = holder  # its withdrawal goes before the new label
-            new_inputs.insert(
-                0, NewInput(holder, problem, sender.actor, inputs.Supersede(by=case.id))
-            )
-            cases.pass_reference(work.connection, case)
-        elif not report.interrupted:
-            new_inputs.append(NewInput(case.id, problem, sender.actor, inputs.Supersede(by=holder)))
     with WriteBatch(work.connection) as batch:
         cases.create(batch, [case])
-        inbox.add(batch, new_inputs)
+        inbox.add(batch, inputs_of_a_test(work, sender, case, report, holders))
     return Handled(incoming, message, Destination.of(case), opened=case)
+
+
+def inputs_of_a_test(
+    work: UnitOfWork,
+    sender: Caller,
+    case: Case,
+    tested: inputs.Report | inputs.LoggedUnit,
+    holders: dict[str, str],
+) -> list[NewInput]:
+    """List the inputs for a unit that has been tested, and for an earlier case of its reference."""
+    own = NewInput(case.id, case.problem, sender.actor, tested)
+    if not case.reference or (holder := holders[case.reference]) == case.id:
+        return [own]
+    earlier = _state_and_inputs(work, holder)
+    is_interrupted = isinstance(tested, inputs.Report) and tested.interrupted
+    if is_cancelled(*earlier) or not (is_interrupted or _began_later(*earlier, tested)):
+        tested.supersedes = holder  # its withdrawal goes before the new label
+        cases.pass_reference(work.connection, case)
+        return [NewInput(holder, case.problem, sender.actor, inputs.Supersede(by=case.id)), own]
+    superseded = NewInput(case.id, case.problem, sender.actor, inputs.Supersede(by=holder))
+    return [own] if is_interrupted else [own, superseded]
 
 
 def _model_of(work: UnitOfWork, sender: Caller, report: StationReport) -> Model:
@@ -210,7 +233,9 @@ def _state_and_inputs(work: UnitOfWork, case_id: str) -> tuple[Case, list[inputs
     return cases.states_and_inputs(work.connection, [case_id])[0]
 
 
-def _began_later(case: Case, waiting: list[inputs.Input], report: inputs.Report) -> bool:
+def _began_later(
+    case: Case, waiting: list[inputs.Input], report: inputs.Report | inputs.LoggedUnit
+) -> bool:
     """Tell whether a case began after the reported test. A wrong clock leaves it to arrival."""
     now = instant(datetime.now(UTC))
     if case.tested_at is None:
@@ -218,7 +243,9 @@ def _began_later(case: Case, waiting: list[inputs.Input], report: inputs.Report)
     if began := credible_time(case.tested_at, case.opened_at or now):
         return began > report.tested_at
     # Two times by the same wrong clock still tell their order.
-    reported_by = (each.station for each in waiting if isinstance(each, inputs.Report))
+    reported_by = (
+        each.station for each in waiting if isinstance(each, inputs.Report | inputs.LoggedUnit)
+    )
     station = case.station or next(reported_by, None)
     is_same_clock = station == report.station and not credible_time(report.tested_at, now)
     return is_same_clock and case.tested_at > report.tested_at

@@ -4,9 +4,10 @@ The steps are: parse, find the case, convert, recognise a repeat, and store.
 """
 
 from collections.abc import Sequence
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 from probewise.intake import holding, openings, results
+from probewise.intake.logged_units import is_logged_unit, open_logged_case
 from probewise.intake.messages import Opening
 from probewise.intake.runs import independent_runs
 from probewise.intake.stages import Handled, Incoming, Parsed, Receipt, parse
@@ -63,6 +64,9 @@ def _handle_run(
     """Handle all of a run's openings together, and then all its results."""
     if isinstance(run[0], Parsed) and isinstance(run[0].message, StationReport):
         return [openings.open_reported_case(work, run[0].incoming, run[0].message)]
+    is_logged = isinstance(run[0], Parsed) and is_logged_unit(run[0].message)
+    if is_logged and (handled := open_logged_case(work, cast(Parsed, run[0]))):
+        return [handled]
     opened = openings.open_cases(work, [each for each in run if _is_opening(each)])
     prepared = results.prepare(work, [each for each in run if not _is_opening(each)])
     results.store(work, prepared, as_one_input=as_one_input)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from probewise.intake.logged_units import is_logged_unit
 from probewise.intake.messages import Address, Opening
 from probewise.intake.stages import Handled, Parsed
 
@@ -11,7 +12,7 @@ def independent_runs(messages: Sequence[Parsed | Handled]) -> Iterator[list[Pars
 
     Within a run, no other message names a reference that an opening takes.
 
-    A rework and a station's report can end another case, so each is a run of its own.
+    A rework, a station's report and a log can end another case, so each is a run of its own.
     """
     run: list[Parsed | Handled] = []
     taken: set[str] = set()
@@ -23,6 +24,7 @@ def independent_runs(messages: Sequence[Parsed | Handled]) -> Iterator[list[Pars
             continue
         is_plain_opening = isinstance(message, Opening) and message.supersedes is None
         stands_alone = not (is_plain_opening or isinstance(message, Address))
+        stands_alone |= is_logged_unit(message)
         references = message.references if isinstance(message, Address) else [message.reference]
         own = set(filter(None, references))
         if run and (stands_alone or own & (named if is_plain_opening else taken)):

@@ -13,7 +13,7 @@ from probewise.cases.workup import Workup
 from probewise.config.caps import enforce
 from probewise.deciding.model import Model
 from probewise.errors import InputError
-from probewise.intake.messages import Message, Moment, Reference, ResultMessage, Sent
+from probewise.intake.messages import Message, Moment, Reason, Reference, ResultMessage, Sent
 from probewise.terms.fields import Category, Name
 from probewise.terms.problem import Problem
 from probewise.wording import listed, quoted
@@ -26,6 +26,7 @@ class Step(Message):
     test: Name
     values: dict[str, Sent] = Field(min_length=1, description="null could not be obtained.")
     observed_at: Moment
+    shared_by: _Number | None = Field(None, description="The units of a touchdown that got it.")
 
 
 class StationReport(Message):
@@ -41,6 +42,9 @@ class StationReport(Message):
     revision: _Number
     terms_sha256: Name | None = Field(None, description="As `in-force` gave it.")
     mode: StationMode = Field(None, description="If the station ran every test of its own accord.")
+    lot: Name | None = None
+    all_tests_because: Reason | None = Field(None, description="As at the start of a lot.")
+    touchdown: Name | None = Field(None, description="The id that its units are drawn by.")
     software: Name = Field(SECOND_RELEASE, description="The release whose rules it decided by.")
     values: dict[str, Sent] = Field({}, description="Known at the start, and free of charge.")
     steps: list[Step] = Field([], description="The tests that were run, in order.")
@@ -56,7 +60,7 @@ class StationReport(Message):
         events = sum(_EVENTS_PER_STEP + len(step.values) for step in self.steps)
         enforce("max_case_events", events + len(self.values), "events in the case")
         report = inputs.Report(
-            id=self.id,
+            id=self.touchdown or self.id,
             station=self.station,
             tested_at=instant(self.tested_at),
             revision=self.revision,
@@ -66,14 +70,19 @@ class StationReport(Message):
             steps=self._steps(problem),
             label=self.label,
             interrupted=self.interrupted,
+            lot=self.lot,
+            all_tests_because=self.all_tests_because,
         )
-        is_drawn = is_drawn_by(self.software, problem, self.problem, self.id, self.reference)
+        is_drawn = is_drawn_by(self.software, problem, self.problem, report.id, self.reference)
         given = {result.attribute: result.value for result in report.results}
-        workup = Workup(model, given, fully_tested=is_drawn)
+        workup = Workup(
+            model, given, fully_tested=is_drawn, all_tests_because=self.all_tests_because
+        )
         for number, step in enumerate(report.steps, start=1):
             if step.test not in workup.on_order:
                 raise _differs(f"at step {number} the station ran {quoted(step.test)}", workup)
-            workup.record(step.test, {result.attribute: result.value for result in step.results})
+            values = {result.attribute: result.value for result in step.results}
+            workup.record(step.test, values, step.shared_by)
         if not self.interrupted and (workup.on_order or workup.decision.label != self.label):
             raise _differs(f"the station gave {_ending(self.label)}", workup)
         return report
@@ -84,9 +93,13 @@ class StationReport(Message):
             attributes = problem.test(step.test, f"steps.{number}.test").attributes
             if step.values.keys() != set(attributes):
                 raise InputError(f"must be {listed(attributes)}", field=f"steps.{number}.values")
+            if (step.shared_by or 1) > problem.sites:
+                why = f"is more than the problem's {problem.sites} sites"
+                raise InputError(why, field=f"steps.{number}.shared_by")
             latest = max(latest, step.observed_at)  # the order counts, even if the clock was reset
             message = ResultMessage(values=step.values, observed_at=latest, instrument=self.station)
-            steps.append(inputs.Step(test=step.test, results=message.results(problem)))
+            results = message.results(problem)
+            steps.append(inputs.Step(test=step.test, results=results, shared_by=step.shared_by))
         return steps
 
 

@@ -4,6 +4,7 @@ See docs/reference/stations.md.
 """
 
 from probewise.station._station import Station
+from probewise.station._touchdown import Touchdown
 from probewise.station._unit import Unit
 
-__all__ = ["Station", "Unit"]
+__all__ = ["Station", "Touchdown", "Unit"]

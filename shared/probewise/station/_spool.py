@@ -4,6 +4,7 @@ Each unit has a file of JSON lines: its start, one line for each test, and its e
 writes it holds a lock. So a file without an end, and without a lock, is what a crash has left.
 """
 
+import hashlib
 import json
 import os
 import time
@@ -63,6 +64,19 @@ class Spool:
 
     def begin(self, start: Report) -> Entry:
         return Entry(self.folder / f"{time.time_ns():020}-{start['id']}.jsonl", start)
+
+    def count_unit(self, lot: str) -> None:
+        """Add a byte to the lot's file, so that a restart and other processes count on."""
+        with writing(self.folder):
+            (path := self._file_of(lot)).parent.mkdir(exist_ok=True)
+            with path.open("ab") as file:
+                file.write(b".")
+
+    def units_of(self, lot: str) -> int:
+        return path.stat().st_size if (path := self._file_of(lot)).exists() else 0
+
+    def _file_of(self, lot: str) -> Path:
+        return self.folder / "lots" / hashlib.sha256(lot.encode()).hexdigest()[:16]
 
     def waiting(self) -> Iterator[tuple[Path, Report | None]]:
         """Yield each waiting file with its report, oldest first.

@@ -25,6 +25,7 @@ class Unit:
         status: "waiting" for a test, "labelled", "referred" or "cancelled".
         label: None unless it is labelled.
         fully_tested: Whether it is in the share that gets every test.
+        all_tests_because: Why it gets every test otherwise, as at the start of a lot; or None.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Unit:
         self.model_version: int = start["model_version"]
         self.revision: int = start["revision"]
         self.fully_tested = fully_tested
+        self.all_tests_because: str | None = start.get("all_tests_because")
         self.status: Literal["waiting", "labelled", "referred", "cancelled"] = "waiting"
         self.label: str | None = None
         self._problem, self._workup, self._entry = problem, workup, entry
@@ -85,12 +87,24 @@ class Unit:
         return self._workup.decision.reasons.get("basis") if self.label else None
 
     @property
+    def bin(self) -> int | None:
+        """The bin that the logs give the test which the unit has failed, if they give it any."""
+        return self._workup.decision.reasons.get("bin") if self.label else None
+
+    @property
+    def soft_bin(self) -> int | None:
+        return self._workup.decision.reasons.get("soft_bin") if self.label else None
+
+    @property
     def referral(self) -> dict[str, Any] | None:
         """The reason for a referral: the `cause`, with its `attributes` and `tests`; else None."""
         return self._workup.decision.reasons["referral"] if self.status == "referred" else None
 
-    def record(self, performed: Any) -> None:
-        """Give the result of `next_test`: a value, a mapping for a panel, or None for no value."""
+    def record(self, performed: Any, *, shared_by: int | None = None) -> None:
+        """Give the result of `next_test`: a value, a mapping for a panel, or None for no value.
+
+        The test's price is `shared_by` so many units, or else by one at each of the model's sites.
+        """
         if (test := self.next_test) is None:
             raise ConflictError(f"the unit is {self.status}, and needs no test")
         attributes = self._problem.tests[test].attributes
@@ -98,8 +112,10 @@ class Unit:
         if others := sent.keys() - attributes:
             raise InputError(f"{test} does not yield {listed(others)}")
         values = checked_values(self._problem, sent)
-        self._entry.add_step({"test": test, "values": values, "observed_at": self._clock()})
-        self._workup.record(test, values)
+        step = {"test": test, "values": values, "observed_at": self._clock()}
+        shared_by = shared_by and min(shared_by, self._problem.sites)
+        self._entry.add_step(step | {"shared_by": shared_by} if shared_by else step)
+        self._workup.record(test, values, shared_by)
         self._end_if_decided()
 
     def cancel(self, reason: str) -> None:

@@ -213,6 +213,11 @@ first_units = Table(
     "first_units", metadata, _key("problem", Text), _key("attribute", Text), _required("unit", Text)
 )
 
+# How many cases have been opened for each lot.
+lots = Table(
+    "lots", metadata, _key("problem", Text), _key("lot", Text), _required("units", BigInteger)
+)
+
 outside_orders = Table(
     "outside_orders",
     metadata,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from probewise.cases.administration import ModelActivated, ModelPublished
 from probewise.deciding.model import Model
+from probewise.deciding.skips import SIDE_EFFECTS, Skip, skips_of, skips_text
 from probewise.errors import ConflictError, ForbiddenError, NotFoundError
 from probewise.policies.model_file import ModelFile
 from probewise.store import events, problems
@@ -14,7 +15,7 @@ from probewise.terms.amendment import amended, merge_patch
 from probewise.terms.carry_over import Amendment, amendments_lacking, term_text
 from probewise.terms.problem import Problem
 from probewise.usecases.problems import add_revision, revise, terms_to_revise
-from probewise.wording import quoted
+from probewise.wording import counted, quoted
 
 _KEPT_UNLESS_STATED = ("match_by", "time_zone")  # they describe the site, and not the model
 
@@ -60,8 +61,13 @@ class Activation(NamedTuple):
     dropped: Sequence[Amendment] = ()
 
 
-def publish(work: UnitOfWork, name: str, file: ModelFile, content: bytes) -> ModelRow:
-    """Store a model, unless the problem has this very one. A problem's first is always active."""
+def publish(
+    work: UnitOfWork, name: str, file: ModelFile, content: bytes, *, accept_skips: bool = False
+) -> ModelRow:
+    """Store a model, unless the problem has this very one. A problem's first is always active.
+
+    One that skips tests of a line's program is refused without `accept_skips`.
+    """
     if not work.caller.scope.allows(name):
         raise ForbiddenError("the key is limited to other problems")
     events.lock_administration(work.connection)
@@ -70,11 +76,26 @@ def publish(work: UnitOfWork, name: str, file: ModelFile, content: bytes) -> Mod
     sha256, policy = file.content_hash, file.model.policy
     version = next((model.version for model in earlier if model.sha256 == sha256), None)
     if version is None:
-        version = len(earlier) + 1
+        if (skips := skips_of(file.model)) and not accept_skips:
+            raise _not_accepted(skips)
+        version, accepted = len(earlier) + 1, [each["test"] for each in skips] or None
         problems.add_model(work.connection, name, version, policy, sha256, content)
-        work.record(ModelPublished(problem=name, version=version, policy=policy, sha256=sha256))
+        work.record(
+            ModelPublished(
+                problem=name, version=version, policy=policy, sha256=sha256, accepted_skips=accepted
+            )
+        )
         add_revision(work, name, version, file.model.problem, {})
     return get_model(work, name, version) if earlier else activate(work, name, version).model
+
+
+def _not_accepted(skips: Sequence[Skip]) -> ConflictError:
+    return ConflictError(
+        f"the model is not published, because it skips {counted(len(skips), 'test')}: "
+        f"{skips_text(skips)}. {SIDE_EFFECTS} If none does, give --accept-skips "
+        "(accept_skips=true). Otherwise name it in the program's always, and train again",
+        skips=list(skips),
+    )
 
 
 def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = True) -> Activation:

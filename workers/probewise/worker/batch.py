@@ -14,13 +14,14 @@ from probewise.cases import machine
 from probewise.cases.announcements import announce
 from probewise.cases.history.chain import instant
 from probewise.cases.history.journal import Journal
-from probewise.cases.inputs import INPUT, Report
+from probewise.cases.inputs import INPUT, LoggedUnit, Report
 from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.releases import SOFTWARE, as_run_by
 from probewise.cases.safety_net import skipped_failures
 from probewise.cases.state import Case
 from probewise.cases.totals.standing import CompareSpend
 from probewise.cases.totals.tally import Before, Tally
+from probewise.deciding.case_mode import CaseMode
 from probewise.deciding.model import Model
 from probewise.deciding.profile import ProfileBins
 from probewise.store import cases, events, inbox, orders, outbox, totals
@@ -95,12 +96,16 @@ def _load(
     services: Services, connection: Connection, claimed: ClaimedCase, rows: list[InboxRow]
 ) -> _LoadedCase:
     received = list(map(_received, rows))
-    revision, mode, software = claimed.revision, None, SOFTWARE
+    mode: CaseMode = None
+    revision, software = claimed.revision, SOFTWARE
     if isinstance(report := received[0].input, Report):  # only it has the station's terms
         rows, received = rows[:1], received[:1]
         revision, mode, software = report.revision, report.mode, report.software
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
-    case, model = Case.from_json(claimed.state), as_run_by(software, model.in_mode(mode))
+    case = Case.from_json(claimed.state)
+    if case.logged is not None or isinstance(report, LoggedUnit):
+        mode = model.mode_of_logs
+    model = as_run_by(software, model.in_mode(mode))
     zone = services.settings.zone_of(model.problem.time_zone)
     journal = Journal(case, model.problem, revision, instant(rows[0].now), mode, software, zone)
     compare_spend = partial(

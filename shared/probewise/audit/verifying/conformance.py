@@ -14,7 +14,9 @@ from probewise.cases.administration import AdministrativeChange
 from probewise.cases.history.chain import SYSTEM, Change, Event
 from probewise.cases.state import Case, Order
 from probewise.deciding.defining_test import measured_label
+from probewise.terms.money import share_of
 from probewise.terms.problem import Problem
+from probewise.terms.program import bins_in
 from probewise.terms.values import Value
 
 
@@ -23,11 +25,17 @@ class Prices(NamedTuple):
 
     tests: Mapping[str, Decimal]
     fees: Mapping[str, Decimal]
+    sites: int
 
     @staticmethod
     def of(terms: Problem) -> "Prices":
         tests = {name: test.price for name, test in terms.tests.items()}
-        return Prices(tests, terms.fees)
+        return Prices(tests, terms.fees, terms.sites)
+
+    def allows(self, test: str, amount: Decimal) -> bool:
+        """Tell whether this is the test's price, or an equal share of it for some of the sites."""
+        shares = (share_of(self.tests[test], parts) for parts in range(self.sites, 0, -1))
+        return test in self.tests and amount in shares
 
 
 class ModelTerms(NamedTuple):
@@ -205,10 +213,7 @@ class _Checker:
             case events.Referred():
                 self._check_referral(change)
             case events.PolicyLabelled():
-                is_due = self._must_end and self._awaits_policy_label()
-                is_decided = self._decision and self._decision.label == change.label
-                self._require(is_due and is_decided, "no decision gives this answer")
-                self._require(change.spent == case.spent, "its spend is not that of the charges")
+                self._check_policy_label(change)
             case events.ResultHeld():
                 is_known = change.attribute in self._terms.problem.attributes
                 self._require(is_known and change.attribute not in case.held, "it cannot be held")
@@ -285,8 +290,8 @@ class _Checker:
         if case.status == "waiting":
             self._to_order, self._must_end = list(decision.order), not decision.order
         else:
-            decided = decision.label, decision.reasons.get("basis")
-            self._must_end = bool(case.automatic) and decided != (case.label, case.basis)
+            decided = decision.label, decision.reasons.get("basis"), self._bins_of(decision)
+            self._must_end = bool(case.automatic) and decided != (case.label, case.basis, case.bins)
         self._decision, self._decided_on = decision, dict(case.values)
 
     def _check_order(self, placed: events.OrderPlaced, event: Event) -> None:
@@ -300,9 +305,8 @@ class _Checker:
             is_listed = self._has_cost(placed.test, placed.price)
         elif self._decision and self._to_order:
             self._require(placed.test == self._to_order.pop(0), "the decision orders another test")
-            is_listed = (
-                placed.price == self._terms.prices[self._decision.revision].tests[placed.test]
-            )
+            prices = self._terms.prices[self._decision.revision]
+            is_listed = prices.allows(placed.test, placed.price)
         else:
             expired = self._previous and self._previous.data
             is_again = isinstance(expired, events.OrderExpired) and expired.test == placed.test
@@ -321,6 +325,18 @@ class _Checker:
         if isinstance(change, events.OrderFulfilled):
             self._require(not order.unanswered, "the order still waits for a result")
 
+    def _check_policy_label(self, answer: events.PolicyLabelled) -> None:
+        decision = self._decision
+        if not (decision and self._must_end and self._awaits_policy_label()):
+            raise HistoryError(self._sequence, "no decision gives this answer")
+        own = decision.reasons.get("policy_answer") or {"label": decision.label}
+        self._require(answer.label == own["label"], "no decision gives this answer")
+        spent = Decimal(own.get("spent", self._case.spent))
+        self._require(answer.spent == spent, "its spend is not that of the charges")
+
+    def _bins_of(self, decision: events.DecisionMade) -> dict[str, int]:
+        return self._case.bins_under(decision.label, decision.reasons, self._terms.problem)
+
     def _check_label(self, labelled: events.Labelled, actor: str) -> None:
         case = self._case
         if actor != SYSTEM:
@@ -330,6 +346,9 @@ class _Checker:
             self._require(self._is_decided(labelled.label), "no decision gives this label")
             basis = self._decision and self._decision.reasons.get("basis")
             self._require(labelled.basis == basis, "its basis is not that of the decision")
+            bins = bins_in({"bin": labelled.bin, "soft_bin": labelled.soft_bin})
+            is_its_bin = self._decision and bins == self._bins_of(self._decision)
+            self._require(is_its_bin, "its bin is not that of the decision")
         else:  # a forcing rule or a tester's verdict flags a person's label, and leaves it as it is
             stands = case.automatic is False and labelled.label == case.label and labelled.flagged
             self._require(stands and self._follows(*_CAUSES_TO_DECIDE), "no person has given it")
@@ -395,7 +414,7 @@ class _Checker:
 
         Only a decision names its revision.
         """
-        return any(prices.tests.get(test) == amount for prices in self._terms.prices.values())
+        return any(prices.allows(test, amount) for prices in self._terms.prices.values())
 
     def _require(self, holds: object, fault: str) -> None:
         if not holds:

@@ -10,18 +10,19 @@ from typing import Any
 from probewise.audit.earlier_releases import known_as_told
 from probewise.audit.record import UNREADABLE, Source, StoredChain, place
 from probewise.cases.decisions import replayed_fields
-from probewise.cases.events import DecisionMade, StationMode
+from probewise.cases.events import DecisionMade
 from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.cases.releases import SOFTWARE, as_run_by
 from probewise.cases.state import Case
 from probewise.deciding.batch import Known
+from probewise.deciding.case_mode import CaseMode
 from probewise.deciding.model import Model
 from probewise.policies.model_file import ModelFile
 from probewise.progress import Progress
 from probewise.terms.problem import Problem
 
 _BATCH = 2000
-_Basis = tuple[str, int, int, StationMode, str]  # problem, model version, revision, mode, release
+_Basis = tuple[str, int, int, CaseMode, str]  # problem, model version, revision, mode, release
 
 
 class Replay:
@@ -60,7 +61,7 @@ class Replay:
             case.apply(event)
 
     def _load(
-        self, problem: str, version: int, revision: int, mode: StationMode, software: str
+        self, problem: str, version: int, revision: int, mode: CaseMode, software: str
     ) -> Model:
         trained = ModelFile.from_bytes(self._source.model_file(problem, version)).model
         terms = Problem.model_validate_json(self._definitions[problem, revision])

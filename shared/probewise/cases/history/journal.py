@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 
-from probewise.cases.events import CaseChange, StationMode
+from probewise.cases.events import CaseChange
 from probewise.cases.history.chain import SYSTEM, Event
 from probewise.cases.releases import SOFTWARE
 from probewise.cases.state import Case
+from probewise.deciding.case_mode import CaseMode
 from probewise.terms.problem import Problem
 
 
@@ -16,9 +17,10 @@ class Journal:
     problem: Problem  # the current revision for the case's model
     revision: int
     now: str
-    mode: StationMode = None  # while a station's report is applied
+    mode: CaseMode = None
     software: str = SOFTWARE  # the release whose rules decide; that of the station for its report
     zone: tzinfo | None = None  # the problem's time zone, or else the service's
+    shared_by: dict[str, int] = field(default_factory=dict)  # by test, as a station reports it
     events: list[Event] = field(default_factory=list)
 
     def __post_init__(self) -> None:

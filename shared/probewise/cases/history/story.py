@@ -79,6 +79,8 @@ def _describe(change: Change) -> str:
         case events.PolicyLabelled():
             answer = f"the label {change.label}" if change.label else "a referral"
             spent = money_text(change.spent)
+            if change.afterwards:
+                return f"The policy alone would have given {answer}, for {spent}."
             return f"The policy's own answer is {answer}, for {spent}. Every test follows."
         case events.Labelled():
             return _describe_label(change)
@@ -136,6 +138,8 @@ def _describe_label(change: events.Labelled) -> str:
     if change.flagged and not change.automatic:
         return f"{change.reason} A person's label, {change.label}, stands. Flagged for review."
     text = f"Labelled {label_text(change.label, change.basis)}"
+    if change.bin is not None:
+        text += f", bin {change.bin}"
     if change.previous_label not in (None, change.label):
         text += f", in place of {change.previous_label}"
     text += f", after spending {money_text(change.spent)}."

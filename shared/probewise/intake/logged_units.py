@@ -1,0 +1,134 @@
+"""Opens a case for a unit that a tester has tested by the plan, and whose log is posted later."""
+
+from datetime import UTC, datetime, time
+from itertools import compress
+from typing import TypeGuard
+
+from probewise.cases import inputs
+from probewise.cases.cancellation import is_cancelled
+from probewise.cases.history.chain import instant
+from probewise.cases.state import Case
+from probewise.deciding.model import Model
+from probewise.deciding.rules import rules_met
+from probewise.errors import ConflictError
+from probewise.intake import results
+from probewise.intake.addressed import AddressedResult, Log
+from probewise.intake.first_units import require_unit_definitions
+from probewise.intake.messages import Message
+from probewise.intake.openings import inputs_of_a_test
+from probewise.intake.stages import UNUSABLE, Destination, Handled, Parsed
+from probewise.store import cases, inbox, problems, repeats
+from probewise.store.ids import digest, new_case_id
+from probewise.store.repeats import Identity
+from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
+from probewise.terms.problem import Problem
+from probewise.terms.program import bins_in
+
+_ANOTHER_PASS = (
+    "is a running number, and another pass of the lot has given it to a unit already. If that is "
+    "the same device, remove log.running_number. If not, give this one another reference"
+)
+_FAILED_BEFORE = "Every test is due: an earlier run of this unit has failed"
+
+
+def is_logged_unit(message: Message) -> TypeGuard[AddressedResult]:
+    return isinstance(message, AddressedResult) and message.log is not None
+
+
+def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
+    """Open the unit's case. A later run of the same unit supersedes it.
+
+    Returns None if the values are plain results: the problem has no program, or someone else has
+    opened the case.
+    """
+    incoming, message = parsed
+    assert is_logged_unit(message)
+    log, name = message.log, message.problem or incoming.sender.scope.sole_problem
+    if not (log and name and message.reference) or message.case_id or message.order_id:
+        return None
+    try:
+        active = problems.get(work.connection, incoming.sender.scope, name)
+    except UNUSABLE:
+        return None
+    model = work.catalog.model(work.connection, name, active.active_model, active.revision)
+    if not (program := model.problem.program):
+        return None
+    if model.problem.has_units:
+        require_unit_definitions()
+    case = Case(new_case_id(), name, message.reference, active.active_model)
+    holders = cases.reserve_references(work.connection, [case])
+    is_first = holders[message.reference] == case.id
+    earlier = None
+    if not is_first:
+        [earlier] = cases.states_and_inputs(work.connection, [holders[message.reference]])
+        if not (_is_logged(*earlier) or is_cancelled(*earlier)):
+            return None
+    # The other fields depend on which files are posted together.
+    own = message.model_dump_json(include={"values", "log"}, exclude={"log": {"running_number"}})
+    identity = Identity(digest("logged unit", name, message.reference, own), digest(own))
+    may_be_another = log.running_number and not is_first
+    if may_be_another and not repeats.contents_of(work.connection, [identity.key]):
+        error = ConflictError(_ANOTHER_PASS, field="reference")
+        return Handled(incoming, message, Destination(None, name, case.reference), errors=(error,))
+    if repeats.register(work.connection, [identity]) != ["new"] and not is_first:
+        return Handled(incoming, message, repeats=len(message.values or ()) or 1)
+
+    case.tested_at = _tested_at(work, log, model.problem)
+    with WriteBatch(work.connection) as batch:
+        cases.create(batch, [case])
+    plain = message.model_copy(update={"case_id": case.id, "reference": None, "log": None})
+    body = plain.model_dump(mode="json", exclude_defaults=True)
+    [handled] = results.prepare(work, [Parsed(incoming._replace(body=body), plain)])
+    logged = inputs.Results(
+        results=[*handled.results], held=[*handled.unread], failed=message.failed
+    )
+    skipped = _left_out_by_the_plan(model)
+    names = {*(result.attribute for result in logged.results), *logged.held}
+    as_retest = earlier and _why_a_retest_needs_all(model.problem, skipped - names, *earlier)
+    unit = inputs.LoggedUnit(
+        station=log.tester,
+        tested_at=case.tested_at,
+        results=logged,
+        fully_tested=not skipped.isdisjoint(names),
+        bins=bins_in(log.model_dump()),
+        lot=log.lot,
+        all_tests_because=program.why_all_tests(log.program, log.revision) or as_retest,
+    )
+    with WriteBatch(work.connection) as batch:
+        inbox.add(batch, inputs_of_a_test(work, incoming.sender, case, unit, holders))
+    return handled._replace(opened=case)
+
+
+def _is_logged(case: Case, waiting: list[inputs.Input]) -> bool:
+    return case.logged is not None or any(isinstance(w, inputs.LoggedUnit) for w in waiting)
+
+
+def _why_a_retest_needs_all(
+    problem: Problem, lacking: set[str], earlier: Case, waiting: list[inputs.Input]
+) -> str | None:
+    """A unit that has failed a sampled test cannot pass by a retest which is `lacking` that one."""
+    values, why = earlier.values, earlier.all_tests_because
+    for unit in (each for each in waiting if isinstance(each, inputs.LoggedUnit)):
+        values, why = {r.attribute: r.value for r in unit.results.results}, unit.all_tests_because
+    for rule in rules_met(problem, problem.spec_limit_rules, values):
+        if (name := rule.when[0].attribute) in lacking:
+            return f"{_FAILED_BEFORE} {name}."
+    is_cleared = earlier.label not in (None, problem.fail_label)
+    return why if why and why.startswith(_FAILED_BEFORE) and not is_cleared else None
+
+
+def _tested_at(work: UnitOfWork, log: Log, problem: Problem) -> str:
+    """A tester's clock has no zone. Any one zone keeps the order of its own runs."""
+    stated = log.tested_at or datetime.now(UTC)
+    moment = stated if isinstance(stated, datetime) else datetime.combine(stated, time())
+    zone = moment.tzinfo or work.settings.zone_of(problem.time_zone) or UTC
+    return instant(moment.replace(tzinfo=zone))
+
+
+def _left_out_by_the_plan(model: Model) -> set[str]:
+    """Find the attributes that a tester logs only of a fully tested unit."""
+    planned = model.in_mode(model.mode_of_logs).sure_tests
+    planned = planned | model.tariff.marked(t for r in model.problem.all_rules for t in r.order)
+    is_planned = (planned @ model.tariff.yielding > 0) | model.tariff.in_hand
+    return set(compress(model.problem.attributes, ~is_planned))
