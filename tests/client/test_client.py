@@ -124,6 +124,7 @@ def test_a_reason_cannot_forge_a_line_of_a_story(capsys, control):
         status="cancelled",
         label=None,
         basis=None,
+        bin=None,
         reference="S-1",
         problem="clinic",
         spent=0,

@@ -365,7 +365,7 @@ def test_a_line_trains_on_its_records_then_stops_early_and_runs_everything_witho
         "train records --label outcome --prices prices.csv --error-cost FAIL=500 --error-cost "
         "PASS=50 --out model"
     )
-    for command in (train, f"publish model --problem {name}"):
+    for command in (train, f"publish model --problem {name} --accept-skips"):
         assert service.command(*command.split(), cwd=tmp_path).returncode == 0
     service.amend(name, fully_tested_share=0)
 

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from probewise.learn import evaluate
 from tests.console.driver import NASTY, press
+from tests.support.programs import planned
 from tests.support.samples import clinic, fit, trained, with_limit
 from tests.support.service import ROW
 
@@ -177,3 +178,16 @@ def test_what_if_counts_the_budget_and_follows_the_chosen_problem(service, probl
     expect(answer).to_contain_text(f"For {name}. The tests for these values cost 0.00.")
     expect(page.get_by_label("scan")).to_have_value("")
     assert list(service.client.cases(problem=problem)) == []
+
+
+def test_a_lines_skips_are_shown_and_must_be_accepted(service, name, sign_in, tmp_path):
+    planned().save(tmp_path / "line.probewise")
+    page = sign_in("admin", "/models", problems=[name])
+    page.get_by_label("Problem").fill(name)
+    page.get_by_label("Model file").set_input_files(tmp_path / "line.probewise")
+    press(page, "Upload")
+    expect(page.get_by_role("alert")).to_contain_text("40 250 V (42.9% of the saving)")
+    page.get_by_label("Model file").set_input_files(tmp_path / "line.probewise")
+    page.get_by_label("No skipped test prepares a later one").check()
+    press(page, "Upload")
+    expect(page.get_by_role("row", name="40 250 V")).to_contain_text("43%")

@@ -70,6 +70,10 @@ class Case(BaseModel):
     basis: Basis | None = Field(
         description="Where a test defines the label: whether an automatic one is measured."
     )
+    bin: int | None = Field(description="Of a unit that has failed a test of a line's program.")
+    soft_bin: int | None
+    lot: str | None
+    all_tests_because: str | None = Field(description="Why it gets every test, if not by the draw.")
     awaited: list[str] = Field(description="Values that it waits for, and has not ordered.")
     probabilities: dict[str, float] | None
     summary: str | None = Field(description="The latest decision or label, in a sentence.")

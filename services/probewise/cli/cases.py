@@ -1,6 +1,7 @@
 """`probewise cases` and `probewise results`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -15,10 +16,12 @@ from probewise.client import Case, Client, Event
 from probewise.client._paths import problem_path
 from probewise.deciding.basis import label_text
 from probewise.errors import InputError, NotFoundError
-from probewise.wording import quoted, unknown
+from probewise.wording import listed, quoted, unknown
 
 if TYPE_CHECKING:
     from probewise.terms.problem import Problem
+
+_WAIT_SECONDS = 20
 
 cases = Typer(name="cases", help="Search cases, and read their histories.")
 results = Typer(name="results", help="Post results from an instrument's file.")
@@ -122,6 +125,7 @@ def suspects(
 
 def say_story(case: Case, history: list[Event]) -> None:
     state = " ".join(filter(None, [case.status, label_text(case.label, case.basis)]))
+    state += "" if case.bin is None else f", bin {case.bin}"
     say(f"Case {case.reference or case.id} of {case.problem}: {state}, {case.spent} spent", "bold")
     if case.values:
         say("; ".join(f"{name}: {value_text(value)}" for name, value in case.values.items()))
@@ -134,7 +138,9 @@ def say_story(case: Case, history: list[Event]) -> None:
 
 @results.command()
 def post(
-    file: Annotated[Path, Argument(help="A row per result, a column per attribute, or STDF.")],
+    file: Annotated[
+        Path, Argument(help="A row per result, a column per attribute, or a tester's logs.")
+    ],
     problem: Annotated[
         str | None, Option(help="The problem of the references in the file.")
     ] = None,
@@ -161,7 +167,7 @@ def post(
     encoding: Encoding = None,
     sheet: Sheet = None,
 ) -> None:
-    """Post a CSV, workbook or STDF. Posting twice changes nothing. Exits 1 if a result is held."""
+    """Post a CSV, workbook or log. Posting twice changes nothing. Exits 1 if a result is held."""
     from probewise.tables.results import ResultsLayout, read_results
 
     layout = ResultsLayout(
@@ -183,6 +189,8 @@ def post(
         {"row": row, **answer.model_dump()} for (row, _), answer in zip(rows, answers, strict=True)
     ]
     outcomes.sort(key=lambda outcome: outcome["row"])
+    opened = [a.case_id for (_, row), a in zip(rows, answers, strict=True) if "log" in row]
+    judged = _judged(opened)
     held = [outcome for outcome in outcomes if outcome["status"] == "held"]
     if as_json:
         say_json({"items": outcomes})
@@ -196,7 +204,39 @@ def post(
         for column, count in Counter(name for each in answers for name in each.skipped).items():
             cells = "1 cell" if count == 1 else f"{count:,} cells"
             say(f"Skipped {cells} of the column {quoted(column)}, which the problem does not use.")
+        _say_judged(judged)
     raise typer.Exit(1 if held else 0)
+
+
+def _judged(case_ids: Sequence[str | None]) -> list[Case]:
+    """Wait for the decisions on a log's units, up to the first that takes too long."""
+    found: list[Case] = []
+    with Client(retries=3, timeout=2 * _WAIT_SECONDS) as client:
+        for case_id in dict.fromkeys(filter(None, case_ids)):
+            found.append(client.get_case(case_id, wait=_WAIT_SECONDS))
+            if found[-1].status == "deciding":
+                break
+    return found
+
+
+def _say_judged(judged: Sequence[Case]) -> None:
+    if not judged:
+        return None
+    if judged[-1].status == "deciding":
+        return say("The units are stored, but no worker has decided them all yet.", "yellow")
+    counts = Counter(case.label or case.status for case in judged)
+    say("Units: " + ", ".join(f"{count:,} {what}" for what, count in counts.most_common()) + ".")
+    name = judged[-1].problem
+    with Client(retries=3) as client:
+        [terms] = _problems_for(client, name)
+    if terms.reinstated:
+        say(
+            f"The safety net has brought back {listed(terms.reinstated)}, which the tester must "
+            "run on every unit. To list those that went without: "
+            f"probewise cases suspects --problem {name}",
+            "yellow",
+        )
+    return None
 
 
 def _problems_for(client: Client, name: str | None) -> list["Problem"]:

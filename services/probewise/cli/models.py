@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 from probewise.cli.comparison import comparison, say_comparison
 from probewise.cli.output import AsJson, say, say_json, say_table
 from probewise.cli.reading import ProblemName
+from probewise.cli.skips import AcceptSkips, say_skips_of
 from probewise.client import Client
 from probewise.client._paths import problem_path
 from probewise.errors import InputError
@@ -29,6 +30,7 @@ def publish(
     activate: Annotated[bool, Option(help="Open new cases with it from now on.")] = True,
     keep_terms: KeepTerms = True,
     if_better: IfBetter = False,
+    accept_skips: AcceptSkips = False,
 ) -> None:
     """Make a model the active one of a problem, which is created if it is new."""
     from probewise.policies.model_file import read_model
@@ -37,9 +39,10 @@ def publish(
         raise InputError(
             "--no-keep-terms and --if-better are about activating", field="--no-activate"
         )
-    read_model(model)  # so that a wrong file is named before anything is sent
+    file = read_model(model)  # so that a wrong file is named before anything is sent
     with Client(retries=3, timeout=PATIENCE) as client:
-        version = client.publish(problem, model, activate=False)
+        version = client.publish(problem, model, activate=False, accept_skips=accept_skips)
+        say_skips_of(file.model)
         is_better = say_verdict(client, problem, version, keep_terms=keep_terms)
         is_active = activate and (is_better or not if_better)
         if is_active:

@@ -37,6 +37,9 @@ def set_terms(
     release: Annotated[
         Tests, Option(metavar="TEST", help="Let the model skip a reinstated test again.")
     ] = None,
+    program_revision: Annotated[
+        str | None, Option(metavar="REVISION", help="The test program's that the model is for.")
+    ] = None,
     mode: Annotated[
         Literal["model", "order-everything", "refer-everything"] | None,
         Option(help="The off switch. With model, the model decides again."),
@@ -78,6 +81,7 @@ def set_terms(
         "fallback": fallback,
         "mode": mode,
         "time_zone": time_zone,
+        "program": program_revision and {"revision": program_revision},
         "attributes": {name: {"unit": unit} for name, unit in declared.items()} or None,
     }
     changes: dict[str, Any] = {term: value for term, value in given.items() if value is not None}
@@ -143,6 +147,9 @@ def _size(subgroup: dict[str, Any]) -> list[str]:
 
 def _say_terms(client: Client, problem: str) -> int:
     """Print the terms in force, and return the active version."""
+    from probewise.terms.problem import Problem
+    from probewise.terms.program import Program
+
     found = client.request("GET", problem_path(problem))
     terms, version = found["definition"], int(found["model_version"])
     say(f"{problem}: model version {version}, revision {found['revision']}", "bold")
@@ -150,7 +157,9 @@ def _say_terms(client: Client, problem: str) -> int:
     rows = [[name, states.get(name, ""), test["price"]] for name, test in terms["tests"].items()]
     rows += ([name, "a shared fee", amount] for name, amount in terms.get("fees", {}).items())
     say_table(["Test", "", "Price"], rows, numbers_from=2)
-    say(f"Fully tested share: {percent(terms.get('fully_tested_share', 0))}.")
+    say(f"Fully tested share: {percent(Problem.model_validate(terms).share_in_force)}.")
+    if "program" in terms:
+        say(Program.model_validate(terms["program"]).sentence)
     if "time_zone" in terms:
         say(f"Time zone: {terms['time_zone']}.")
     if "fallback" in terms:

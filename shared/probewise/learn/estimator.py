@@ -57,6 +57,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         limits: Attribute -> (low, high), with None for no limit; or the path of a table of spec
             limits. A value outside them fails its case.
         price_each: The price of every test that has no other.
+        sites: How many units a tester tests at once. By default, as many as its logs show.
         budget: The most that the policy may spend on one case.
         round_cost: The cost of waiting for one round of results.
         max_rounds: The most rounds that the policy may take.
@@ -90,6 +91,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         problem: Any = None,
         limits: Any = None,
         price_each: float | Decimal | str | None = None,
+        sites: int | None = None,
         budget: float | Decimal | None = None,
         round_cost: float | Decimal | None = None,
         max_rounds: int | None = None,
@@ -110,6 +112,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self.problem = problem
         self.limits = limits
         self.price_each = price_each
+        self.sites = sites
         self.budget = budget
         self.round_cost = round_cost
         self.max_rounds = max_rounds
@@ -254,7 +257,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             changes["error_costs"] = {model.problem.label(k): v for k, v in costs.items()}  # type: ignore[union-attr]
         revised = model.under(amended(model.problem, changes))
         twin = with_model(copy(self), revised, self.classes_)
-        replaced = dict.fromkeys(["prices", "price_each", "limits", *TERMS])
+        replaced = dict.fromkeys(["prices", "price_each", "limits", "sites", *TERMS])
         twin.set_params(problem=revised.problem.document(), **replaced)
         return twin
 
@@ -273,7 +276,10 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self._evaluation = kept
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the model's flow chart as .svg, .toml, .dmn or .csv, by the ending of `path`."""
+        """Write the model's flow chart, or a line's plan, in the form that `path` ends in.
+
+        A chart can be .svg, .toml, .dmn or .csv, and a plan .html, .svg or .csv.
+        """
         stored = ModelFile(model_of(self), self.classes_.tolist(), self._evaluation)
         write_bytes(Path(path), exported(stored, Path(path)))
 

@@ -12,7 +12,7 @@ from probewise.policies.auto.policy import Auto
 from probewise.policies.certainty import SvmLinear, SvmPoly, SvmRbf
 from probewise.policies.chart.policy import Chart
 from probewise.policies.fixed.policy import All, FixedPanel, NoTests
-from probewise.policies.limits.policy import Limits
+from probewise.policies.limits.policy import DropByCpk, Limits, Plan, StopOnFirstFail
 from probewise.policies.random_share import RandomShare
 from probewise.policies.registry import register_policy
 from probewise.policies.settling.policy import Adg, CheapestFirst, IndexOrder, WeightPerCost
@@ -27,16 +27,19 @@ __all__ = [
     "CheapestFirst",
     "Decider",
     "Decision",
+    "DropByCpk",
     "FalseAlarmWarning",
     "FixedPanel",
     "IndexOrder",
     "Limits",
     "NoTests",
     "Offer",
+    "Plan",
     "Policy",
     "PolicyDecisions",
     "RandomShare",
     "Simulation",
+    "StopOnFirstFail",
     "SvmLinear",
     "SvmPoly",
     "SvmRbf",

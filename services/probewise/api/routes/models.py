@@ -32,6 +32,10 @@ KeepTerms = Annotated[
         "With false, the model has its own terms."
     ),
 ]
+AcceptSkips = Annotated[
+    bool,
+    Query(description="Without it, a model that skips tests of a line's program gets a 409."),
+]
 
 
 class Model(BaseModel):
@@ -87,7 +91,11 @@ def list_models(call: Call, name: str) -> Page[ListedModel]:
 
 @router.post("/{name}/models", status_code=201, response_model=ActivatedModel, **may(**_UPLOAD))
 def publish_model(
-    call: Post, name: Slug, activate: bool = True, keep_terms: KeepTerms = True
+    call: Post,
+    name: Slug,
+    activate: bool = True,
+    keep_terms: KeepTerms = True,
+    accept_skips: AcceptSkips = False,
 ) -> Response:
     """Publish a model.
 
@@ -97,7 +105,7 @@ def publish_model(
     file = ModelFile.from_bytes(content)
 
     def publish(work: UnitOfWork) -> ActivatedModel:
-        model = models.publish(work, name, file, content)
+        model = models.publish(work, name, file, content, accept_skips=accept_skips)
         if not activate:
             return ActivatedModel.of(Activation(model))
         return ActivatedModel.of(models.activate(work, name, model.version, keep_terms=keep_terms))

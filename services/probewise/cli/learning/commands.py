@@ -34,7 +34,7 @@ MaxEnds = Annotated[
 @with_options(Sources)
 def train(
     sources: Sources,
-    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    out: Annotated[Path | None, Option(metavar="MODEL", help="The model file to write.")] = None,
     policy: Annotated[
         str | None,
         Option(metavar="NAME", help="By default auto; with spec limits, limits."),
@@ -48,10 +48,16 @@ def train(
     ] = False,
 ) -> None:
     """Train a model from past cases, a price list and the cost of each error."""
+    from probewise.deciding.skips import skips_of
     from probewise.learn.estimator import model_of
+    from probewise.learn.exports.plan import has_plan
     from probewise.learn.exports.view import has_chart, view_of
     from probewise.policies.model_file import read_model
 
+    if sources.write_prices:
+        sources.for_training()  # which ends the command
+    if out is None:
+        raise InputError("is missing; name the model file to write", field="--out")
     refuse_to_overwrite(out, "--out", chart, *sources.files)
     chosen = _chart_policy([policy] if policy else [], max_ends, chart) or policy
     estimator, past = sources.for_training()
@@ -77,14 +83,18 @@ def train(
     if has_chart(model):
         say_chart(view_of(model, figures))
         say(f"To print the chart: probewise export {out} --out chart.svg")
-    say(f"Wrote {out}. Next: probewise publish {out} --problem NAME")
+    if has_plan(model):
+        say(f"To print the plan: probewise export {out} --out plan.html")
+    accept = " --accept-skips" if skips_of(model) else ""
+    say(f"Wrote {out}. Next: probewise publish {out} --problem NAME{accept}")
 
 
 @with_options(Sources)
 def evaluate(
     sources: Sources,
     policy: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Compare these with all and none. Repeat it.")
+        list[str] | None,
+        Option(metavar="NAME", help="Compare these with the yardsticks. Repeat it."),
     ] = None,
     model: Annotated[
         Path | None, Option(metavar="FILE", help="Score this saved model, and train nothing.")
@@ -139,18 +149,18 @@ def evaluate(
 
 
 def export(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model file of the policy chart.")],
-    out: Annotated[
-        Path, Option(metavar="FILE", help="Its ending chooses the form: .svg, .toml, .dmn or .csv.")
+    model: Annotated[
+        Path, Argument(metavar="MODEL", help="A model of a flow chart, or of a line.")
     ],
+    out: Annotated[Path, Option(metavar="FILE", help="Its ending chooses the form.")],
 ) -> None:
-    """Write a model's flow chart as a picture, a file to edit, a DMN table or CSV rules."""
+    """Write a flow chart as .svg, .toml, .dmn or .csv, or a line's plan as .html, .svg or .csv."""
     from probewise.disk import write_bytes
     from probewise.learn.exports.formats import exported
     from probewise.policies.model_file import read_model
 
     refuse_to_overwrite(out, "--out", model)
-    write_bytes(out, exported(read_model(model), out, f"Flow chart of {model.name}"))
+    write_bytes(out, exported(read_model(model), out, model.name))
     say(f"Wrote {out}.")
 
 
@@ -178,21 +188,21 @@ def _evaluated(
     *,
     prefit: bool = False,
 ) -> "Evaluation":
-    """Evaluate `policies` beside all and none, or else the usual ones."""
+    """Evaluate `policies` beside the yardsticks, or else the usual ones."""
     from probewise.learn.evaluation.validation import USUAL, evaluation_of
 
-    chosen = [*policies, "all", "none"] if policies else USUAL
     with progress("Validating") as report:
         return evaluation_of(
             estimator,
             past.X,
             past.y,
             about(past),
-            chosen,
+            policies or USUAL,
             folds,
             report,
             compare=compare,
             prefit=prefit,
+            with_yardsticks=True,
         )
 
 

@@ -19,6 +19,7 @@ from probewise.cli.learning.summary import say_miss_rate_evidence
 from probewise.cli.models import PATIENCE, say_verdict
 from probewise.cli.output import complain, say
 from probewise.cli.reading import ProblemName, moment, pairs, time_zone_of
+from probewise.cli.skips import AcceptSkips, say_skips_of
 from probewise.client import Client
 from probewise.client._paths import problem_path
 from probewise.errors import InputError
@@ -66,6 +67,7 @@ def retrain(
     ] = False,
     max_miss: MaxMiss = None,
     confidence: Confidence = None,
+    accept_skips: AcceptSkips = False,
 ) -> None:
     """Train on the service's cases with outcomes, under the terms in force; publish it inactive."""
     from probewise.learn import AcquisitionClassifier
@@ -109,12 +111,13 @@ def retrain(
     model_of(estimator).baseline = active.baseline
     _say_retrained(model_of(estimator).policy, past)
     say_miss_rate_evidence(estimator)
+    say_skips_of(model_of(estimator))
     if out:
         estimator.save(out)
         return say(f"Wrote {out}. Next: probewise publish {out} --problem {problem} --if-better")
     with tempfile.TemporaryDirectory() as folder, Client(retries=3, timeout=PATIENCE) as client:
         estimator.save(path := Path(folder, "model.probewise"))
-        version = client.publish(problem, path, activate=False)
+        version = client.publish(problem, path, activate=False, accept_skips=accept_skips)
         say_verdict(client, problem, version, keep_terms=True)
     return say(
         f"Published {problem} version {version}, not activated. When later cases have outcomes: "

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @dataclass
 class Sources(TableOptions):
     table: Annotated[
-        Path, Argument(help="Past cases: CSV (also gzipped), a workbook, STDF or OpenHTF records.")
+        Path, Argument(help="Past cases: CSV (also gzipped), a workbook, or a tester's records.")
     ]
     label: Annotated[
         str | None,
@@ -54,6 +54,9 @@ class Sources(TableOptions):
     ] = None
     write_prices: Annotated[
         Path | None, option(TERMS, "FILE", "Only write a price list for the table, to fill in.")
+    ] = None
+    sites: Annotated[
+        int | None, option(TERMS, "N", "Units that a tester tests at once; by default as logged.")
     ] = None
     known: Annotated[
         Words, option(TERMS, "NAME", "An attribute that is in hand at the opening. Repeat it.")
@@ -91,10 +94,12 @@ class Sources(TableOptions):
         return cuts or None
 
     def _described(self, problem: "Problem") -> "TableDescription":
+        from probewise.tables.records.headings import COLUMNS
         from probewise.tables.stated_terms import OUTCOME
 
         table = self.described(self.problem_file, self.label)
-        if table.label or problem.label_from:
+        is_verdict = table.label and COLUMNS.meaning(table.label) == "verdict" and not self.labels
+        if (table.label and not (is_verdict and self._holds_records)) or problem.label_from:
             return table
         if not self._holds_records:
             raise InputError("is missing; name the column of true labels", field="--label")
@@ -118,6 +123,7 @@ class Sources(TableOptions):
             problem=self.problem_file,
             limits=limits and self._not_ignored(limits),
             price_each=self.price_each,
+            sites=self.sites,
             max_miss=pairs(self.max_miss, "--max-miss", "LABEL=RATE"),
             confidence=self.confidence,
             known=self.known,
@@ -166,7 +172,14 @@ class Sources(TableOptions):
         from probewise.terms.blanks import NOT_ORDERED
 
         is_for_the_table = TABLE in problem_document(self.problem_file)  # and nothing else is read
-        terms = self.prices, self.price_each, self.error_costs, self.write_prices, self.known
+        terms = (
+            self.prices,
+            self.price_each,
+            self.error_costs,
+            self.write_prices,
+            self.known,
+            self.sites,
+        )
         if any(terms) or (self.problem_file and not is_for_the_table):
             raise InputError("a model brings its own prices and costs; give none", field="--model")
         if self.limits:
@@ -199,6 +212,8 @@ class Sources(TableOptions):
                 "price for all with --price-each. To get a price list to fill in, add "
                 f"--write-prices {usual}"
             )
-        write_empty_prices(path, past.X.columns)
+        logged = StatedTerms.of(past.X).tests.items()
+        tests = {column: name for name, test in logged for column in test.attributes}
+        write_empty_prices(path, dict.fromkeys(tests.get(name, name) for name in past.X.columns))
         say(f"Wrote {path}. Fill in each cost, 0 for what is free, and give it as --prices {path}.")
         raise typer.Exit(0 if self.write_prices else 2)

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Literal
 
 from probewise.cli.learning.subgroups import say_subgroups
 from probewise.cli.output import complain, interval_text, say, say_table
+from probewise.cli.skips import say_skips, say_skips_of
 from probewise.terms.money import amount_text, mean_text
-from probewise.wording import counted, percent, rate_text
+from probewise.wording import counted, listed, percent, rate_text
 
 if TYPE_CHECKING:
     from probewise.deciding.model import Model
@@ -62,6 +63,8 @@ def say_trained(
             say(" ".join(blank_sentences(blank_figures(table))))
         if not model.problem.known and estimator.decide({}).finished:
             say("Warning: at these prices and costs, the model orders no test at all.", "yellow")
+    if model.problem.program:
+        _say_program(model)
     if model.problem.has_spec_limits:
         _say_line(model)
     elif model.problem.label_from:
@@ -77,15 +80,32 @@ def _say_share(share: float) -> None:
         say("Warning: no case is fully tested, so nothing will show what is missed.", "yellow")
 
 
+def _say_program(model: "Model") -> None:
+
+    problem, program = model.problem, model.problem.program
+    assert program
+    is_moved = problem.test_order != tuple(problem.tests)
+    order = "Only its movable tests change places." if is_moved else "Its order stands."
+    say(f"{program.sentence} {order}")
+    if kept := [name for name in problem.tests if name in problem.never_skipped]:
+        say(f"Never skipped, as set-up steps or by always: {listed(kept, 20)}.")
+    say_skips_of(model)
+
+
 def _say_line(model: "Model") -> None:
     from probewise.policies.limits.branches import branch_sentences
 
     problem = model.problem
     limited = sum(bool(attribute.limits) for attribute in problem.attributes.values())
     say(f"{limited} attributes have spec limits. A broken one gives {problem.fail_label}.")
+    if not problem.program:
+        say(
+            "The tests may run in any order, and any may be skipped. If the columns are a test "
+            "program, give --sites 1 to keep its order and its set-up steps."
+        )
     if model.policy_class.labels_by_limits:
         say_notes(branch_sentences(model.arrays, problem))
-    else:
+    elif model.policy != "all":
         say(
             f"Warning: {model.policy} can fail a unit whose readings are all within their limits. "
             "--policy limits never does.",
@@ -109,14 +129,20 @@ def say_chart(view: "ChartView") -> None:
 
 def say_figures(figures: "Evaluation") -> None:
     from probewise.learn.evaluation.chart_findings import sizes_sentence
-    from probewise.learn.evaluation.findings import Findings, is_in_doubt, range_text
+    from probewise.learn.evaluation.findings import Findings, is_in_doubt
+    from probewise.learn.evaluation.line_findings import line_rows
 
     findings = Findings.about(figures)
     say("\n".join(findings.headline), "bold")
     for warning in findings.warnings:
         say(f"Warning: {warning}", "yellow")
+    if "line" in findings.row:
+        say()
+        header, *rows = line_rows(figures)
+        say_table(header, rows, numbers_from=1)
+        say_skips(findings.row["line"]["skips"], findings.name)
     say("\nCost per case, with 95% intervals")
-    baseline, policies = figures["today"], figures["policies"]
+    baseline, policies = figures["today"], [*figures["policies"], *figures.get("yardsticks", ())]
     say_table(
         ["Policy", "Spend", "Error cost", "Total", "Tests", "Wrong, by true label"],
         [_cost_row("today", baseline), *(_cost_row(_marked_name(row), row) for row in policies)],
@@ -127,11 +153,7 @@ def say_figures(figures: "Evaluation") -> None:
     if sizes := sizes_sentence(figures):
         say(sizes)
     say()
-    if "line" in findings.row:
-        header = ["Policy", "Seconds a unit", "Escapes", "Escapes, ppm", "Good units scrapped"]
-        today = ["today", range_text(baseline["line"]["seconds"], ",.2f"), "", "", ""]
-        say_table(header, [today, *map(_line_row, policies)], numbers_from=1)
-    else:
+    if "line" not in findings.row:
         header = ["True label", "By", "Sensitivity", "Specificity"]
         say_table(header, _accuracy(findings, "sensitivity", "specificity"), numbers_from=2)
         say()
@@ -163,19 +185,6 @@ def _cost_row(name: str, row: "CostFigures") -> list[str]:
         *(interval_text(row[key], mean_text) for key in ("spend", "error_cost", "total_cost")),
         f"{row['tests_per_case']:.1f}",
         ", ".join(wrong),
-    ]
-
-
-def _line_row(row: "PolicyFigures") -> list[str]:
-    from probewise.learn.evaluation.findings import range_text
-
-    line = row["line"]
-    return [
-        row["policy"],
-        range_text(line["seconds"], ",.2f"),
-        range_text(line["escapes"]),
-        range_text(line["escapes_ppm"]),
-        f"{line['good_scrapped']:,}",
     ]
 
 

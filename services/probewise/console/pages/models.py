@@ -15,6 +15,7 @@ from probewise.console.forms import Choice, Refusal, Submit
 from probewise.console.guard import console_router
 from probewise.console.notices import Notice
 from probewise.console.render import HEADERS, page, redirect
+from probewise.deciding.skips import SIDE_EFFECTS, skips_of, skips_text
 from probewise.errors import ConflictError, InputError
 from probewise.learn.comparison.table import comparison_rows
 from probewise.policies.model_file import ModelFile
@@ -58,12 +59,23 @@ def upload(call: Submit) -> Response:
     """
 
     def publish_and_show(work: UnitOfWork) -> Response:
-        name, content = validated(_Upload, dict(call.form)).problem, call.request.state.upload
+        name, content = (
+            validated(_Upload, {"problem": call.form["problem"]}).problem,
+            call.request.state.upload,
+        )
         try:
             file = ModelFile.from_bytes(content)
         except InputError as error:
             raise Refusal({"file": str(error)}) from None
-        return redirect(f"/models/{name}/{models.publish(work, name, file, content).version}")
+        try:
+            model = models.publish(
+                work, name, file, content, accept_skips=bool(call.form["accept_skips"])
+            )
+        except ConflictError:
+            skips = f"The model skips {skips_text(skips_of(file.model))}."
+            ask = "If none does, choose the file again, and tick the box."
+            raise Refusal(remarks=[skips, f"{SIDE_EFFECTS} {ask}"], status=409) from None
+        return redirect(f"/models/{name}/{model.version}")
 
     return call.act(publish_and_show, or_show=lambda: list_models(call))
 
@@ -84,6 +96,8 @@ def show_model(call: Call, name: str, version: Number) -> Response:
         terms=terms,
         evidence=evidence,
         flow_chart=flow_charts.of_model(file, terms),
+        skips=skips_of(file.model),
+        side_effects=SIDE_EFFECTS,
         activation=activation,
         active=active,
         comparison=comparison,

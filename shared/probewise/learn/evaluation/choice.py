@@ -12,15 +12,18 @@ from typing import NamedTuple
 
 from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
+from probewise.learn.evaluation.line import recommendation
 from probewise.learn.evaluation.results import ChoiceFigures
 from probewise.learn.evaluation.trials import Trial, Trials
 from probewise.policies.chart.policy import Chart
 from probewise.policies.fixed.policy import All, NoTests
+from probewise.policies.limits.policy import DropByCpk, Limits, Plan, StopOnFirstFail
 from probewise.progress import Progress, between
 from probewise.training.trainer import Trainer
 from probewise.training.tuning.holding_out import rehearsal_of
 
-YARDSTICKS = (All.name, NoTests.name)
+YARDSTICKS = (All.name, NoTests.name, DropByCpk.name, StopOnFirstFail.name)
+"""The policies that are only scored for comparison, unless the user names no other."""
 
 
 class PolicyChoice(NamedTuple):
@@ -38,7 +41,7 @@ class _Rehearsed(NamedTuple):
 def choose_under_max_miss(
     trials: Trials, policies: list[Policy], sizes: list[Policy], own: str | None, progress: Progress
 ) -> PolicyChoice:
-    """Choose among `policies`. `own` names the policy of a model that is trained already."""
+    """Choose among `policies`. `own` names one that the user has trained, or has asked for."""
     cases, chosen = trials.cases, _foregone(policies, own)
     trainer = cases.trainer()
     assert trainer.split
@@ -93,7 +96,11 @@ def _rehearse(
     rehearsed.sort(key=lambda each: policies.index(each.policy))
     kept = [each for each in rehearsed if not each.trial.refusal]
     refused = [each for each in rehearsed if each.trial.refusal]
-    return [*sorted(kept, key=lambda each: each.total_cost), *refused]
+    kept.sort(key=lambda each: each.total_cost)
+    advice = recommendation({each.policy.name: trials.weighted([each.trial]) for each in kept})
+    if advice and kept[0].policy.name in (Limits.name, Plan.name):
+        kept.sort(key=lambda each: each.policy.name != advice["policy"])
+    return [*kept, *refused]
 
 
 def _total_cost(trials: Trials, trial: Trial) -> float:

@@ -66,7 +66,7 @@ def policy_figures(name: str, weighted: WeightedReplay, baseline: PastPractice) 
         "cannot_tell": _cannot_tell(weighted, spend + errors + waiting),
     }
     if sample.table.problem.has_spec_limits:
-        figures["line"] = line_figures(weighted)
+        figures["line"] = line_figures(weighted, baseline)
     return figures
 
 

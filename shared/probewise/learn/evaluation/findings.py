@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from probewise.learn.evaluation.chart_findings import comparison_sentences, flattery_warnings
+from probewise.learn.evaluation.line_findings import advice_sentences, line_sentences
 from probewise.learn.evaluation.miss_rate_findings import MissRateFindings, choice_text
 from probewise.learn.evaluation.population_findings import (
     not_scored_sentence,
@@ -16,7 +17,6 @@ from probewise.learn.evaluation.results import (
     Evaluation,
     MissedCase,
     PolicyFigures,
-    Range,
     Subgroup,
     Validation,
     WorseSubgroup,
@@ -117,7 +117,8 @@ class Findings:
             referrals.append(not_scored_sentence(not_scored))
         compared = comparison_sentences(self.figures)
         if "line" in self.row:
-            return [*on_miss_rate, *self._line(), *money, *referrals, *compared]
+            line, advice = line_sentences(self.figures, self.row), advice_sentences(self.figures)
+            return [*on_miss_rate, *line, *self._share(), *referrals, *compared, *advice]
         return [*on_miss_rate, *money, *self._misses(), *referrals, *compared]
 
     @property
@@ -130,22 +131,6 @@ class Findings:
         return [
             f"The fully tested share of {percent(sampling['share'])} adds up to "
             f"{mean_text(sampling['spend'])} a case to that spend."
-        ]
-
-    def _line(self) -> list[str]:
-        line, baseline = self.row["line"], self.figures["today"]["line"]
-        units = self.figures["validation"]["scored_cases"]
-        assuming = ", if prices are seconds" if baseline["prices_as_seconds"] else ""
-        why_a_range = ""
-        if line["escapes"]["low"] < line["escapes"]["high"]:
-            why_a_range = " It is a range, since failed units never got their later tests."
-        return [
-            f"Today's flow takes {range_text(baseline['seconds'], ',.2f')} seconds a unit"
-            f"{assuming}. {self.name} would take {range_text(line['seconds'], ',.2f')}.",
-            f"Of {units:,} units, it would scrap {line['good_scrapped']:,} good ones, and let "
-            f"{range_text(line['escapes'])} bad ones escape: {range_text(line['escapes_ppm'])} ppm."
-            f"{why_a_range} On more units like these, at most {line['escapes_ppm_bound']:,} ppm "
-            "would escape, at 95% confidence.",
         ]
 
     def _misses(self) -> list[str]:
@@ -193,6 +178,11 @@ class Findings:
         on_miss_rate = self.miss_rate.warnings if self.miss_rate else []
         worse = worse_subgroups_warning(self.worse_subgroups)
         own = self._trained_on(), self._loss(), self._no_tests(), unknown, worse, self._lacking()
+        if other := self.figures.get("other_program"):
+            on_miss_rate = [
+                *on_miss_rate,
+                f"{other} These figures are as if the two were the same.",
+            ]
         return [*on_miss_rate, *filter(None, own), *flattery_warnings(self.figures)]
 
     def _lacking(self) -> str | None:
@@ -216,12 +206,13 @@ class Findings:
         rivals = {}
         if baseline and baseline["error_cost"]:
             rivals["today's practice"] = _spend_and_errors(baseline)
-        for row in self.figures["policies"]:
-            if row["policy"] == "all" and not is_in_doubt(row) and not row.get("limit_refusal"):
+        for row in (*self.figures["policies"], *self.figures.get("yardsticks", ())):
+            is_everything = row["policy"] in ("all", "stop-on-first-fail")
+            if is_everything and not is_in_doubt(row) and not row.get("limit_refusal"):
                 rivals["testing everything"] = _spend_and_errors(row)
         if (price := self.figures.get("defining_price")) is not None:
             rivals["always running the test that defines the label"] = price
-        if "blind_cost" in self.figures and "limit" not in self.figures:
+        if "blind_cost" in self.figures and "limit" not in self.figures and "line" not in self.row:
             rivals["one label for all, without any test"] = self.figures["blind_cost"]
         claim = f"its spend and errors come to {mean_text(own)} a case"
         if cheaper := [
@@ -324,10 +315,6 @@ def blank_sentences(blanks: Blanks) -> list[str]:
 def _spend_and_errors(row: CostFigures) -> float:
     assert row["error_cost"]
     return row["spend"]["mean"] + row["error_cost"]["mean"]
-
-
-def range_text(ends: Range, form: str = ",") -> str:
-    return " to ".join(dict.fromkeys(format(end, form) for end in (ends["low"], ends["high"])))
 
 
 def share_text(share: float) -> str:

@@ -113,6 +113,8 @@ def chart_views(
     policies, views = [described, *others[:1]], []
     for at, policy in enumerate(policies):
         report, model = part_of(progress, at, len(policies)), policy.deployed
+        if policy.trials[0].model.policy_class.labels_by_limits:  # its skips say what it does
+            continue
         if isinstance(model, Policy):
             model = trials.train_on_all(model, report)
         if not has_chart(model):

@@ -5,9 +5,11 @@ from threading import Lock
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from probewise.deciding.skips import SIDE_EFFECTS
 from probewise.learn.evaluation import charts
 from probewise.learn.evaluation.chart_findings import agreement_sentence, sizes_sentence
 from probewise.learn.evaluation.findings import Findings, is_in_doubt, share_text
+from probewise.learn.evaluation.line_findings import line_rows
 from probewise.learn.evaluation.population_findings import values_text
 from probewise.learn.evaluation.results import Evaluation
 from probewise.learn.evaluation.subgroup_findings import misses_text, seen_text, skipped_text
@@ -64,6 +66,8 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
             for view in figures.get("charts", [])
         ],
         sizes=sizes_sentence(figures),
+        line_rows=line_rows(figures) if "line" in findings.row else [],
+        side_effects=SIDE_EFFECTS,
         miss_rate_charts=miss_rate_charts,
         miss_rate=findings.miss_rate,
         figures=figures,

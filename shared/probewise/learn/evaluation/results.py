@@ -6,6 +6,7 @@ that is `NotRequired` applies only to some evaluations, or is lacking in an earl
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from probewise.deciding.skips import Skip
 from probewise.learn.exports.view import ChartView
 from probewise.training.replay.estimates import Interval
 
@@ -79,6 +80,7 @@ class LineFigures(TypedDict):
     escapes_ppm: Range
     escapes_ppm_bound: int
     good_scrapped: int
+    skips: NotRequired[list[Skip]]
 
 
 class PolicyFigures(TypedDict):
@@ -108,6 +110,8 @@ class PolicyFigures(TypedDict):
 class BaselineLineFigures(TypedDict):
     seconds: Range
     prices_as_seconds: bool
+    caveat: NotRequired[str]  # words to follow a statement of seconds
+    sites: NotRequired[int]
 
 
 class BaselineFigures(TypedDict):
@@ -172,6 +176,13 @@ class ComparedChart(TypedDict):
     is_fair: bool  # those are left out of `cases`; otherwise every case shaped it
     cases: int
     total_cost_change: Interval
+
+
+class Recommendation(TypedDict):
+    """The policy that a line should run, and how deciding unit by unit compares with the plan."""
+
+    policy: str
+    limits_less_plan: Interval  # in total cost
 
 
 class SettingFigures(TypedDict):
@@ -251,6 +262,9 @@ class Evaluation(TypedDict):
     policies: list[PolicyFigures]
     best: str
     described: NotRequired[str]
+    recommendation: NotRequired[Recommendation]
+    yardsticks: NotRequired[list[PolicyFigures]]  # a saved model's fixed plans
+    other_program: NotRequired[str]  # how the records' program differs from a saved model's
     limit: NotRequired[MissRateFigures]  # this and the next two are of the described policy
     choice: NotRequired[ChoiceFigures | None]
     trade_off: NotRequired[list[TradeOffPoint]]

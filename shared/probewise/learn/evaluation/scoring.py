@@ -51,11 +51,11 @@ def tuned_and_scored(
     trials: Trials,
     policies: list[Policy],
     sizes: list[Policy],
-    own: Model | None,
+    settled_on: str | None,
     progress: Progress,
 ) -> Scoring:
     """Choose one policy under a maximum miss rate, and score it on the cases that show the rate."""
-    choice = choose_under_max_miss(trials, policies, sizes, own.policy if own else None, progress)
+    choice = choose_under_max_miss(trials, policies, sizes, settled_on, progress)
     scored = [ScoredPolicy([trial], trial.model) for trial in choice.trials]
     return Scoring(
         scored, is_ranked=True, choice=choice.figures, sizes=[[trial] for trial in choice.sizes]

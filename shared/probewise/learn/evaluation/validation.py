@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 
 from probewise.deciding.arrays import Indices
-from probewise.deciding.model import Model
 from probewise.deciding.protocol import Policy
 from probewise.errors import InputError
 from probewise.learn.estimator import AcquisitionClassifier, model_of
@@ -23,7 +22,12 @@ from probewise.learn.evaluation.flow_charts import (
     size_figures,
     sizes_beside,
 )
-from probewise.learn.evaluation.line import spec_limit_notes
+from probewise.learn.evaluation.line import (
+    LINE_YARDSTICKS,
+    plans_of,
+    recommendation,
+    spec_limit_notes,
+)
 from probewise.learn.evaluation.miss_rate import miss_rate_figures
 from probewise.learn.evaluation.missed_cases import missed_cases
 from probewise.learn.evaluation.results import Evaluation, PolicyFigures, Validation
@@ -43,10 +47,11 @@ from probewise.learn.evaluation.trade_off import trade_off
 from probewise.learn.evaluation.trials import Trials
 from probewise.learn.exports.view import has_chart, view_of
 from probewise.policies.chart.policy import Chart, chart_policy_of, is_grown_chart, is_own_chart
-from probewise.policies.limits.policy import Limits
+from probewise.policies.limits.policy import DropByCpk, Limits, Plan, StopOnFirstFail
 from probewise.policies.model_file import ModelFile
 from probewise.policies.registry import DEFAULT_POLICY, policy_named
 from probewise.progress import Progress, between, unreported
+from probewise.tables.stated_terms import StatedTerms
 from probewise.terms.money import money_text
 from probewise.terms.problem import Problem
 from probewise.terms.values import category_text
@@ -55,6 +60,7 @@ from probewise.training.replay.practice import PastPractice
 
 FORMAT = 1
 USUAL = (DEFAULT_POLICY, "chart", "svm-linear", "adg", "fixed-panel", "random", "all", "none")
+USUAL_ON_A_LINE = (Plan.name, Limits.name, DropByCpk.name, StopOnFirstFail.name)
 
 
 def evaluate(
@@ -110,34 +116,52 @@ def evaluation_of(
     *,
     compare: Sequence[str | os.PathLike[str]] = (),
     prefit: bool,
+    with_yardsticks: bool = False,
 ) -> Evaluation:
     """Do the work of `evaluate`: score the policies in one of three ways, then add up figures."""
     trials = trials_of(estimator, X, y, about, prefit=prefit)
     cases, problem = trials.cases, trials.table.problem
     practice = PastPractice(cases.table, cases.given, cases.groups)
     own = model_of(estimator) if hasattr(estimator, "classes_") else None
+    yardsticks = (
+        [each.name for each in LINE_YARDSTICKS] if problem.has_spec_limits else ["all", "none"]
+    )
+    settled_on = own.policy if own else None
     if policies is USUAL and problem.has_spec_limits:
-        policies = (Limits.name, "all", "none")
+        policies = USUAL_ON_A_LINE
+    elif with_yardsticks and policies is not USUAL:
+        if problem.has_spec_limits and len(policies) == 1:
+            settled_on = settled_on or _distinct(policies)[0].name
+        policies = [*policies, *yardsticks]
     if own and has_chart(own) and not prefit:
         its_policy = chart_policy_of(own.arrays)
         policies = [its_policy if each == Chart.name else each for each in policies]
         if next(filter(is_grown_chart, policies), None) != its_policy:  # no row would be its own
-            own = None
+            own = settled_on = None
     files = [compare] if isinstance(compare, str | os.PathLike) else compare
     given = [*filter(is_own_chart, policies), *(Chart(file=path) for path in dict.fromkeys(files))]
     compared = own_charts(trials, given, unreported)  # first, so that a bad file is refused at once
     others = [policy for policy in policies if not is_own_chart(policy)]
-    chosen = [] if prefit else _distinct(others or (YARDSTICKS if given else ()))
+    chosen = [] if prefit else _distinct(others or (yardsticks if given else ()))
     sizes = sizes_beside(chosen)
     scored_at = (len(chosen) + 1) / (len(chosen) + 3)  # the share of the work, roughly
     scoring_progress = between(progress, 0, scored_at)
     if prefit:
         scoring = saved_model_scored(trials, model_of(estimator), scoring_progress)
     elif problem.max_miss:
-        scoring = tuned_and_scored(trials, chosen, sizes, own, scoring_progress)
+        scoring = tuned_and_scored(trials, chosen, sizes, settled_on, scoring_progress)
     else:
         scoring = cross_validated(trials, chosen, sizes, own, folds, scoring_progress)
-    figures = _figures(trials, practice, scoring, compared, own, between(progress, scored_at, 0.99))
+    looking = between(progress, scored_at, 0.99)
+    figures = _figures(trials, practice, scoring, compared, settled_on, looking)
+    logged, program = StatedTerms.of(X).program, problem.program
+    if (
+        prefit
+        and logged
+        and program
+        and (why := program.why_all_tests(logged.name, logged.revision))
+    ):
+        figures["other_program"] = why
     progress(1)
     return figures
 
@@ -166,13 +190,19 @@ def _figures(
     practice: PastPractice,
     scoring: Scoring,
     compared: list[OwnChart],
-    own: Model | None,
+    settled_on: str | None,
     progress: Progress,
 ) -> Evaluation:
     cases, table, problem = trials.cases, trials.table, trials.table.problem
     baseline = practice.take(scoring.policies[0].rows)
     ranked = _ranked(trials, scoring, practice, baseline, between(progress, 0, 0.1))
-    described = _described([each for each, _ in ranked], own, problem)
+    advice = None
+    if problem.has_spec_limits and not scoring.is_ranked:
+        advice = recommendation(
+            {p.name: trials.weighted(p.trials, cases.groups) for p, _ in ranked}
+        )
+    wanted = settled_on or (advice and advice["policy"])
+    described = _described([each for each, _ in ranked], wanted or None, problem)
     trial, looking = described.trials[0], between(progress, 0.1, 1)
     views = chart_views(trials, scoring, described, between(looking, 0, 0.3))
     scored_charts = [chart.scored_on(trials, described.rows) for chart in compared]
@@ -200,6 +230,14 @@ def _figures(
         "best": ranked[0][0].name,
         "described": described.name,
     }
+    if advice:
+        figures["recommendation"] = advice
+    if scoring.is_of_saved_model and (plans := plans_of(trial.model)):
+        scored = (
+            ScoredPolicy([each], each.model)
+            for each in trials.replay(plans, trial.rows, unreported)
+        )
+        figures["yardsticks"] = [_with_figures(trials, each, baseline)[1] for each in scored]
     if defining := problem.defining_attribute:
         figures["defining_price"] = float(problem.price_of([problem.cheapest_test_for(defining)]))
     blanks = figures["blanks"]["attributes"]
@@ -224,12 +262,12 @@ def _figures(
     return figures
 
 
-def _described(ranked: list[ScoredPolicy], own: Model | None, problem: Problem) -> ScoredPolicy:
-    """Choose the policy that the figures describe closely: a trained model's, or else the first.
+def _described(ranked: list[ScoredPolicy], wanted: str | None, problem: Problem) -> ScoredPolicy:
+    """Choose the policy that the figures describe closely: the `wanted` one, or else the first.
 
     With values in hand `none` can come first by chance, and yet is not what a lab has asked about.
     """
-    trained = [each for each in ranked if own and each.name == own.policy]
+    trained = [each for each in ranked if each.name == wanted]
     asked = [each for each in ranked if problem.is_reflex and each.name not in YARDSTICKS]
     return (trained or (not problem.max_miss and asked) or ranked)[0]
 
