@@ -1,6 +1,6 @@
 """A made-up production line, for which every reading of every unit is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,15 @@ class Line:
         loadings *= np.sqrt(_SHARED_VARIANCE / (loadings**2).sum(axis=1, keepdims=True))
         seconds = (0.04 * np.exp(rng.normal(-0.125, 0.5, tests))).round(3)
         return cls(seconds, limits, loadings, rates, int(np.where(rates, 0, limits).argmax()))
+
+    @classmethod
+    def foretelling(cls, rng: np.random.Generator, tests: int = 60) -> "Line":
+        """The late, slow tests have tight limits, and quick early ones measure the same things."""
+        line, slow = cls.drawn(rng, tests), np.arange(tests - tests // 5, tests)
+        seconds, limits = line.seconds.copy(), np.maximum(line.limits, 4.2)
+        seconds[slow], limits[slow] = 3 * seconds[slow], rng.uniform(2.3, 3, len(slow))
+        new_defect = int(np.where(line.defect_rates, 0, limits).argmax())
+        return replace(line, seconds=seconds, limits=limits, new_defect=new_defect)
 
     @property
     def names(self) -> list[str]:

@@ -23,7 +23,7 @@ def measure(stack: Stack, name: str, model: AcquisitionClassifier, units: list[d
     """Each round times the yardstick, the station, and then the service until it is idle."""
     model.save(stack.folder / name)
     client, rounds = Client(stack.url, stack.api_key), []
-    client.publish(name, stack.folder / name)
+    client.publish(name, stack.folder / name, accept_skips=True)
     size_before = database_size(stack)
     with Station(name, stack.url, stack.api_key, spool=stack.folder / "spool") as station:
         for _ in range(ROUNDS):
