@@ -23,13 +23,14 @@ class Writer:
         *,
         sublot: str = "",
         program: str = "",
+        revision: str = "",
         temperature: str = "",
         is_retest: bool = False,
     ) -> None:
         self.order, self.content = order, bytearray()
         self.record(0, 10, ("BB", 2 if order == "<" else 1, 4))
         codes = ("IIB3sH1s", started, started, 1, b"PY " if is_retest else b"P  ", 0, b" ")
-        texts = [lot, "part type", "", "", program, "", sublot, "", "", "", "", temperature]
+        texts = [lot, "part type", "", "", program, revision, sublot, "", "", "", "", temperature]
         self.record(1, 10, codes, *texts)
         if wafer:
             self.record(2, 10, ("BBI", 1, 255, started), wafer)
@@ -57,9 +58,10 @@ class Writer:
         xy: tuple[int, int] = (-32768, -32768),
         milliseconds: int = 0,
         hard_bin: int = 1,
+        soft_bin: int = 1,
     ) -> Self:
         """Ends a part, with its verdict in `flags`."""
-        fields = ("BBBHHHhhI", 1, site, flags, 1, hard_bin, 1, *xy, milliseconds)
+        fields = ("BBBHHHhhI", 1, site, flags, 1, hard_bin, soft_bin, *xy, milliseconds)
         return self.record(5, 20, fields, str(part_id))
 
     def ptr(
@@ -113,10 +115,12 @@ class Writer:
         """Names a pin."""
         return self.record(1, 60, ("HH", index, 0), f"channel {index}", "", name)
 
-    def tsr(self, number: int, seconds: float, options: int = 0xC8, runs: int = 1) -> Self:
+    def tsr(
+        self, number: int, seconds: float, options: int = 0xC8, runs: int = 1, section: str = ""
+    ) -> Self:
         """Adds a test's summary, with the time that it takes."""
         counts = ("BB1sIIII", 255, 0, b"P", number, runs, 0, 0)
-        return self.record(10, 30, counts, "name", "", "", ("Bf", options, seconds))
+        return self.record(10, 30, counts, "name", section, "", ("Bf", options, seconds))
 
     def part(self, part_id: object, *readings: float, flags: int = 0, **end: Any) -> Self:
         """Adds a whole part, with readings of the tests 1, 2 and so on, which pass from 0 to 10."""
