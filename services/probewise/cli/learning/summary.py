@@ -1,5 +1,6 @@
 """What the commands that learn print."""
 
+from itertools import compress
 from typing import TYPE_CHECKING, Literal
 
 from probewise.cli.learning.subgroups import say_subgroups
@@ -89,6 +90,13 @@ def _say_program(model: "Model") -> None:
     say(f"{program.sentence} {order}")
     if kept := [name for name in problem.tests if name in problem.never_skipped]:
         say(f"Never skipped, as set-up steps or by always: {listed(kept, 20)}.")
+    if model.domain:
+        is_partial = model.domain.often_fails @ model.tariff.yielding.T > 0
+        if partial := [*compress(problem.tests, is_partial & ~model.tariff.is_conditional)]:
+            say(
+                f"Some passed units lack {listed(partial)}, and no reading tells which. Such a "
+                "test counts as sampled. If it applies only to some units, name it in conditional."
+            )
     say_skips_of(model)
 
 
