@@ -4,7 +4,16 @@ import pytest
 
 from probewise.cases import inputs
 from tests.cases.bench import Bench
-from tests.support.programs import GOOD, IN_ORDER, PLAN, SUITE, planned, trained_on_samples
+from tests.support.programs import (
+    GOOD,
+    IN_ORDER,
+    PLAN,
+    SUITE,
+    fit_program,
+    history,
+    planned,
+    trained_on_samples,
+)
 
 
 def finished(bench, unit=GOOD):
@@ -112,3 +121,12 @@ def test_a_test_that_the_past_tester_only_sampled_is_not_excused_once_it_is_due(
     bench.give(inputs.Refusal(order_id=bench.case.open_orders[0].id, reason="Not run"))
     finished(bench)
     assert bench.case.status == status
+
+
+def test_a_set_up_step_that_some_past_units_lack_still_stops_the_program():
+    X, y = history()
+    model = fit_program(table=(X.assign(**{"20 soak": X["20 soak"].mask(X.index % 10 == 0)}), y))
+    bench = Bench(model)
+    bench.send("10 continuity", 5)
+    bench.send("20 soak", status="unobtainable")
+    assert (bench.open_tests, bench.case.status) == ([], "referred")

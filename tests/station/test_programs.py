@@ -234,8 +234,8 @@ def test_a_unit_that_failed_a_sampled_test_does_not_pass_by_retests_without_it(
     log = csv_log([GOOD]).replace("True,1,101", "False,2,102")
     post(log.removesuffix("5.0," * 8 + "5.0\n") + "12,5,5,12,5,5,5,5,5\n", *by_id)
     assert cases_of(service, name)["1"]["label"] == "FAIL"
-    for lot in ("R1", "R2"):
-        post(csv_log([BY_PLAN], lot=lot), *by_id)
+    for lot, revision in (("R1", "B"), ("R2", "A")):
+        post(csv_log([BY_PLAN], lot=lot).replace("Revision,A", f"Revision,{revision}"), *by_id)
         case = cases_of(service, name)["1"]
         assert (case["lot"], case["status"]) == (lot, "referred")
         assert "an earlier run of this unit has failed 40 250 V" in case["all_tests_because"]

@@ -96,7 +96,9 @@ def set_up_due_before(journal: Journal, test: str) -> str | None:
     """Name a step that a program always runs before this test, and that has given no result."""
     problem, values = journal.problem, journal.case.values
     steps = problem.never_skipped - problem.conditional_tests
+    lost = journal.case.referral.tests if journal.case.referral else ()
     for step in takewhile(lambda earlier: earlier != test, problem.test_order):
-        if step in steps and all(values.get(n) is None for n in problem.tests[step].attributes):
+        is_blank = all(values.get(name) is None for name in problem.tests[step].attributes)
+        if (step in steps and is_blank) or (step in problem.never_skipped and step in lost):
             return step
     return None

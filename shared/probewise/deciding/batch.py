@@ -85,7 +85,7 @@ class Batch:
     is_drawn: Flags  # (n,) gets every test of a program, and the policy has not answered yet
     all_tests_because: NDArray[np.object_]  # (n,) a sentence, or None
     out_of_turn: Flags  # (n, T)
-    stopped_early: Flags  # (n,) a past unit that failed, so its blanks are tests that it never got
+    never_run: Flags  # (n, A) blanks of a past unit that only show that it did not get the test
 
     @classmethod
     def of_values(cls, problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Self:
@@ -120,7 +120,7 @@ class Batch:
             is_drawn=np.zeros(size, bool),
             all_tests_because=np.empty(size, object),
             out_of_turn=np.zeros(by_test, bool),
-            stopped_early=np.zeros(size, bool),
+            never_run=np.zeros(by_attribute, bool),
         )
 
     def __len__(self) -> int:

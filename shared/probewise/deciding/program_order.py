@@ -23,8 +23,7 @@ ROUND_GROWTH = 0.5  # the size of such a round, as a share of the tests that the
 class ProgramOrder:
     def __init__(self, tariff: Tariff, arrays: Arrays, domain: Domain | None) -> None:
         self._tariff = tariff
-        always_read = np.ones(len(tariff.in_hand), bool) if domain is None else ~domain.often_fails
-        self._shows_set_up = always_read & (tariff.never_skipped @ tariff.yielding > 0)
+        self._always_read = True if domain is None else ~domain.often_fails
         self.never_skipped = tariff.never_skipped | ~np.asarray(arrays.get(MAY_SKIP, True))
 
     def add_owed_tests(self, decisions: BatchDecisions) -> None:
@@ -63,9 +62,9 @@ class ProgramOrder:
         assert decisions.owed is not None
         tariff, cases = self._tariff, decisions.cases
         stops = decisions.owed & ~decisions.offer.possible & ~cases.pending
-        blank = cases.closed & np.isnan(cases.values) & self._shows_set_up
-        if blank.any():
-            stops |= (blank & ~cases.stopped_early[:, None]) @ tariff.yielding.T > 0
+        if (blank := cases.closed & np.isnan(cases.values) & ~cases.never_run).any():
+            stops |= (blank & self._always_read) @ tariff.yielding.T > 0
+            stops |= (~blank @ tariff.yielding.T == 0) & ~tariff.is_conditional
         stops &= tariff.never_skipped
         if stops.any():
             first = np.where(stops, tariff.places, np.inf).min(axis=1, keepdims=True)

@@ -136,6 +136,16 @@ def policy_answer(model: Deciding, case: Batch, *, is_labelled: bool) -> dict[st
     return {"label": label, "spent": money_text(run.spend[0])}
 
 
+def _never_run(model: Deciding, values: Floats, sides: NDArray[np.int8]) -> Flags:
+    """Find the (n, A) blanks of units that stopped at a failure, and of tests that were sampled."""
+    explained = np.zeros(values.shape, bool) | (model.domain.often_fails if model.domain else False)
+    if model.problem.has_spec_limits:
+        broken = broken_spec_limits(model.problem, Batch.of_values(model.problem, values, sides))
+        explained |= broken.any(axis=1, keepdims=True)
+    never_run: Flags = explained & np.isnan(values)
+    return never_run
+
+
 def _work_up(
     model: Deciding,
     values: Floats,
@@ -148,9 +158,8 @@ def _work_up(
     tariff, size = model.tariff, len(values)
     cases = Batch.blank(model.problem, size)
     cases.free_blanks = known & np.isnan(values)
-    if model.problem.program and model.problem.has_spec_limits:
-        whole = Batch.of_values(model.problem, values, sides)
-        cases.stopped_early = np.asarray(broken_spec_limits(model.problem, whole).any(axis=1))
+    if model.problem.program:
+        cases.never_run = _never_run(model, values, sides)
     round_ordered = np.zeros(cases.ordered.shape, np.intp)
     label, causes = np.zeros(size, np.intp), np.full(size, None)
     probabilities = np.zeros((size, len(model.problem.labels)))

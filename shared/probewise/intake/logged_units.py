@@ -85,7 +85,8 @@ def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
     )
     skipped = _left_out_by_the_plan(model)
     names = {*(result.attribute for result in logged.results), *logged.held}
-    as_retest = earlier and _why_a_retest_needs_all(model.problem, skipped - names, *earlier)
+    lacking = skipped - {result.attribute for result in logged.results if result.value is not None}
+    as_retest = earlier and _why_a_retest_needs_all(model.problem, lacking, *earlier)
     unit = inputs.LoggedUnit(
         station=log.tester,
         tested_at=case.tested_at,
@@ -93,7 +94,7 @@ def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
         fully_tested=not skipped.isdisjoint(names),
         bins=bins_in(log.model_dump()),
         lot=log.lot,
-        all_tests_because=program.why_all_tests(log.program, log.revision) or as_retest,
+        all_tests_because=as_retest or program.why_all_tests(log.program, log.revision),
     )
     with WriteBatch(work.connection) as batch:
         inbox.add(batch, inputs_of_a_test(work, incoming.sender, case, unit, holders))
@@ -108,11 +109,13 @@ def _why_a_retest_needs_all(
     problem: Problem, lacking: set[str], earlier: Case, waiting: list[inputs.Input]
 ) -> str | None:
     """A unit that has failed a sampled test cannot pass by a retest which is `lacking` that one."""
-    values, why = earlier.values, earlier.all_tests_because
+    values, blamed, why = earlier.values, earlier.unexplained_failure, earlier.all_tests_because
     for unit in (each for each in waiting if isinstance(each, inputs.LoggedUnit)):
         values, why = {r.attribute: r.value for r in unit.results.results}, unit.all_tests_because
-    for rule in rules_met(problem, problem.spec_limit_rules, values):
-        if (name := rule.when[0].attribute) in lacking:
+        blamed = unit.results.failed
+    broken = (r.when[0].attribute for r in rules_met(problem, problem.spec_limit_rules, values))
+    for name in (*broken, *map(problem.attribute_coded, blamed or ())):
+        if name in lacking:
             return f"{_FAILED_BEFORE} {name}."
     is_cleared = earlier.label not in (None, problem.fail_label)
     return why if why and why.startswith(_FAILED_BEFORE) and not is_cleared else None

@@ -41,7 +41,9 @@ FORMS = {
         .replace("False", "FAIL")
     ),
     "only bins": lambda log: log.replace("PASSFG", "Operator"),
-    "a preamble on one line": lambda log: log.replace("sram\nRevision,A\n", "sram,Revision,A,"),
+    "a preamble on one line": lambda log: log.replace(
+        "sram\nRevision,A\n", "sram,Sublot,,Revision,A,Operator,,"
+    ),
     "limits as the units -1 and 0": lambda log: log.replace(
         "LimitL,,,,,", "-1,-1,TRUE,-1,-1,-1"
     ).replace("LimitU,,,,,", "0,0,FALSE,0,0,0"),
@@ -87,6 +89,16 @@ def test_the_zeros_after_a_failure_that_is_printed_on_its_limit_are_no_readings(
     assert table_of(SHORT)[0]["vdd"].isna().tolist() == [False, True, False]
 
 
+def test_a_zero_after_a_reading_that_always_lies_on_its_limit_is_the_failure():
+    X, _, _ = table_of("Part,Bin,id_ok,vout\nLow,,1,3\nHigh,,1,4\n1,1,1,3.3\n2,3,1,0\n3,1,1,3.4\n")
+    assert (X["id_ok"].tolist(), X["vout"].tolist()) == ([1, 1, 1], [3.3, 0, 3.4])
+
+
+def test_dies_on_the_diagonal_are_no_limits():
+    log = "X,Y,Bin,v\nLow,,,3\nHigh,,,4\n-1,-1,1,3.3\n0,0,1,3.5\n1,1,2,5\n"
+    assert table_of(log)[0]["v"].tolist() == [3.3, 3.5, 5]
+
+
 def test_a_test_without_a_time_does_not_get_all_that_the_others_leave():
     rows = "Part,Bin,Time,a,b,c\nLow,,,0,0,0\nHigh,,,9,9,9\nTime (s),,,4,5,\n1,1,118,1,2,3\n"
     X, _, notes = table_of(rows + "2,2,118,2,3,10\n")
@@ -105,6 +117,7 @@ def test_a_test_without_a_time_does_not_get_all_that_the_others_leave():
         ("0,1,True", "0,1,Maybe", "row 11: 'maybe' is neither pass nor fail"),
         ("0,1,True,1", "0,1,False,9", "no logged test failed.*--ignore 'bin 9'"),
         ("\n0,5,", "\nLot: L2\n0,5,", "another log has begun at row 15"),
+        ("\n0,5,", "\n# Lot: L2\n0,5,", "another log has begun at row 15"),
         ("Revision,A", "Revision,B", "revision is 'A' in 0.csv, but 'B' in 1.csv"),
     ],
 )

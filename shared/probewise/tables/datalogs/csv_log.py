@@ -4,9 +4,10 @@ import hashlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 from statistics import fmean
@@ -32,6 +33,7 @@ from probewise.wording import listed, quoted
 _PASSING = {"pass", "passed", "p", "true", "ok", "good"}
 _FAILING = {"fail", "failed", "f", "false", "ng", "nok", "bad"}
 _PASSING_BIN = 1
+_USUAL_SHARE = 0.02  # of the units; a reading that more of them have is no near miss of a limit
 _SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6}
 _CONDITIONS = ("product", "program", "revision", "temperature")
 
@@ -108,6 +110,14 @@ class _Reader:
         self._flows[tuple(series for series, _ in tests.values())] = None
         self._unused |= dict.fromkeys(sheet.unused)
         units, passed_over, another_log = _Units(sheet, lot), [], None
+        columns = {series: at for at, (series, _) in tests.items()}
+
+        @cache
+        def is_usual(series: Series, value: object) -> bool:
+            cells = (row[columns[series]] for _, row in sheet.units)
+            count = sum(sheet.number(cell) == value for cell in cells if not is_blank(cell))
+            return count > max(_USUAL_SHARE * len(sheet.units), 1)
+
         for number, cells in sheet.units:
             try:
                 has_readings = not all(is_blank(cells[at]) for at in tests)
@@ -124,9 +134,9 @@ class _Reader:
             except InputError as error:
                 raise InputError(error.message, field=f"row {number}") from None
             readings = {series: each for series, each in found.items() if each}
-            for series, each in (
-                _of_failed_unit(readings) if part.has_failed else readings
-            ).items():
+            if part.has_failed:
+                readings = _of_failed_unit(readings, is_usual)
+            for series, each in readings.items():
                 series.add(len(self.parts), each)
             self.parts.append(part)
         if passed_over:
@@ -248,11 +258,14 @@ def _reading(sheet: Sheet, cell: str, limits: Limits) -> Reading | None:
     return Reading(cell, None, limits)
 
 
-def _of_failed_unit(readings: dict[Series, Reading]) -> dict[Series, Reading]:
+def _of_failed_unit(
+    readings: dict[Series, Reading], is_usual: Callable[[Series, object], bool]
+) -> dict[Series, Reading]:
     """Mend two habits of testers.
 
     After a failure, some fill the tests that did not run with zeros. And a reading that is printed
-    with few digits may seem to lie on the very limit that it has broken.
+    with few digits may seem to lie on the very limit that it has broken. A zero can also be a real
+    failure, and it is taken for one unless such a reading comes just before it.
     """
     steps = list(readings.items())
     ran = steps.copy()
@@ -260,8 +273,10 @@ def _of_failed_unit(readings: dict[Series, Reading]) -> dict[Series, Reading]:
         ran.pop()
     if any(each.has_failed for _, each in ran):
         return dict(ran)
-    if ran and (last := ran[-1])[1].value in last[1].limits[:2]:
-        return dict(ran) | {last[0]: last[1]._replace(has_failed=True)}
+    if ran and ran[-1][1].value in ran[-1][1].limits[:2]:
+        series, last = ran[-1]
+        if not (any(each.has_failed for _, each in steps) and is_usual(series, last.value)):
+            return dict(ran) | {series: last._replace(has_failed=True)}
     for count, (series, each) in enumerate(steps[len(ran) :], start=len(ran) + 1):
         if each.has_failed or (count == len(steps) and 0 in each.limits[:2]):
             return dict(steps[:count]) | {series: each._replace(has_failed=True)}

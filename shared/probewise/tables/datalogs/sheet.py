@@ -77,7 +77,7 @@ def is_blank(cell: str) -> bool:
 def read_sheet(path: Path, layout: Layout, ignored: Ignored) -> Sheet:
     rows, delimiter = read_text_rows(path, layout.encoding)
     lines = [(number, [str(cell).strip() for cell in cells]) for number, cells in rows]
-    name_numbered_limits(cells for _, cells in lines[:_ROWS_TO_FIND_THE_MARK])
+    name_numbered_limits([cells for _, cells in lines[:_ROWS_TO_FIND_THE_MARK]])
     first, header_at = _head_of(lines)
     width = max(len(cells) for _, cells in lines[first : header_at + 1])
     header, columns = _padded(lines[header_at], width), dict[str, int]()
@@ -87,7 +87,8 @@ def read_sheet(path: Path, layout: Layout, ignored: Ignored) -> Sheet:
     for line in lines[first:]:
         label, cells = _label(line[1]), _padded(line, width)
         has_verdict = any(cells[at] for at in verdicts if at == 0 or any(cells[:at]))
-        if cells == header or cells in about_tests.values() or label.startswith("#"):
+        is_comment = label.startswith("#") and not (units and _preamble([line]))
+        if cells == header or cells in about_tests.values() or is_comment:
             continue
         if units or (has_verdict and not ROWS.meaning(label)):
             units.append((line[0], cells))
@@ -182,10 +183,11 @@ def _preamble(lines: list[Line]) -> dict[str, str]:
     """Read lines such as "Lot: A7" and "Lot,A7,Revision,B". The first word on each thing stands."""
     stated: dict[str, str] = {}
     for _, cells in lines:
-        rest = filter(None, cells)
-        for cell in rest:
-            key, value = (re.split(r"[:=]", cell, maxsplit=1) + [""])[:2]  # noqa: RUF005
-            value, meaning = value.strip() or next(rest, ""), PREAMBLE.meaning(key)
-            if meaning and value:
-                stated.setdefault(meaning, printable(value))
+        pairs = [[*re.split(r"[:=]", cell.lstrip("# "), maxsplit=1), ""] for cell in cells if cell]
+        following = [*filter(None, cells), ""][1:]
+        for (key, value, *_), after in zip(pairs, following, strict=True):
+            if not value.strip() and not PREAMBLE.meaning(re.split(r"[:=]", after)[0]):
+                value = after
+            if (meaning := PREAMBLE.meaning(key)) and value.strip():
+                stated.setdefault(meaning, printable(value.strip()))
     return stated

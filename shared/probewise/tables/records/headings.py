@@ -1,7 +1,6 @@
 """The words with which testers head the rows, the columns and the preamble of a CSV log."""
 
 import re
-from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -69,11 +68,14 @@ PREAMBLE = Words(
 VERDICTS = ("verdict", "hard_bin", "soft_bin")
 
 
-def name_numbered_limits(rows: Iterable[list[str]]) -> None:
+def name_numbered_limits(rows: list[list[str]]) -> None:
     """Some testers write their limits as if they were the units -1 and 0. Give those rows names."""
+    if any(ROWS.meaning(next(filter(None, cells), "")) == "low" for cells in rows):
+        return
     for low, high in pairwise(rows):
         if (low[:2], high[:2]) == (["-1", "-1"], ["0", "0"]):
             low[:2], high[:2] = ["low", ""], ["high", ""]
+            return
 
 
 def is_csv_log(start: bytes) -> bool:
