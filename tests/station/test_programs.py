@@ -275,3 +275,13 @@ def test_a_log_that_has_grown_adds_only_its_new_units(publish, post):
     post(stdf([BY_PLAN] * 2, 4))
     answers = post(stdf([BY_PLAN] * 5, 4))
     assert [each["status"] for each in answers] == ["repeat"] * 2 + ["accepted"] * 3
+
+
+def test_a_retest_loses_its_pass_if_a_first_run_that_failed_a_sample_comes_later(
+    service, publish, post
+):
+    name, by_id = publish(), ("--reference-column", "part_id")
+    post(stdf([BY_PLAN], started=1_000_005_000), *by_id)
+    post(stdf([GOOD | {"40 250 V": 12}]), *by_id)
+    case = cases_of(service, name)["1"]
+    assert (case["status"], "40 250 V" in case["summary"]) == ("referred", True)

@@ -1,8 +1,9 @@
 """Opens a case for a unit that a tester has tested by the plan, and whose log is posted later."""
 
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, time
 from itertools import compress
-from typing import TypeGuard
+from typing import NamedTuple, Self, TypeGuard
 
 from probewise.cases import inputs
 from probewise.cases.cancellation import is_cancelled
@@ -19,17 +20,49 @@ from probewise.intake.openings import inputs_of_a_test
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Parsed
 from probewise.store import cases, inbox, problems, repeats
 from probewise.store.ids import digest, new_case_id
+from probewise.store.inbox import NewInput
 from probewise.store.repeats import Identity
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
 from probewise.terms.problem import Problem
 from probewise.terms.program import bins_in
+from probewise.terms.values import Value
 
 _ANOTHER_PASS = (
     "is a running number, and another pass of the lot has given it to a unit already. If that is "
     "the same device, remove log.running_number. If not, give this one another reference"
 )
 _FAILED_BEFORE = "Every test is due: an earlier run of this unit has failed"
+
+
+class _Run(NamedTuple):
+    """One run of a unit. Once it has failed a sampled test, no retest passes without that one."""
+
+    values: Mapping[str, Value]
+    blamed: Sequence[str] | None
+    all_tests_because: str | None = None  # unless it has passed them
+
+    @classmethod
+    def of_results(cls, logged: inputs.Results, why: str | None = None) -> Self:
+        return cls({each.attribute: each.value for each in logged.results}, logged.failed, why)
+
+    @classmethod
+    def of_case(cls, case: Case, waiting: list[inputs.Input], problem: Problem) -> Self:
+        for unit in waiting:
+            if isinstance(unit, inputs.LoggedUnit):
+                return cls.of_results(unit.results, unit.all_tests_because)
+        has_passed = case.label not in (None, problem.fail_label)
+        return cls(
+            case.values, case.unexplained_failure, None if has_passed else case.all_tests_because
+        )
+
+    def not_repeated(self, before: "_Run", model: Model, skipped: set[str]) -> list[str]:
+        """List the `skipped` attributes that the run `before` has failed, and this one lacks."""
+        problem = model.problem
+        broken = rules_met(problem, problem.spec_limit_rules, before.values)
+        failed = {rule.when[0].attribute for rule in broken}
+        failed.update(filter(None, map(problem.attribute_coded, before.blamed or ())))
+        return sorted(name for name in failed & skipped if self.values.get(name) is None)
 
 
 def is_logged_unit(message: Message) -> TypeGuard[AddressedResult]:
@@ -85,8 +118,8 @@ def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
     )
     skipped = _left_out_by_the_plan(model)
     names = {*(result.attribute for result in logged.results), *logged.held}
-    lacking = skipped - {result.attribute for result in logged.results if result.value is not None}
-    as_retest = earlier and _why_a_retest_needs_all(model.problem, lacking, *earlier)
+    run, other = _Run.of_results(logged), earlier and _Run.of_case(*earlier, model.problem)
+    as_retest = other and _why_a_retest_needs_all(run.not_repeated(other, model, skipped), other)
     unit = inputs.LoggedUnit(
         station=log.tester,
         tested_at=case.tested_at,
@@ -96,8 +129,12 @@ def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
         lot=log.lot,
         all_tests_because=as_retest or program.why_all_tests(log.program, log.revision),
     )
+    new = inputs_of_a_test(work, incoming.sender, case, unit, holders)
+    if other and not unit.supersedes and (failed := other.not_repeated(run, model, skipped)):
+        verdict = inputs.Results(results=[], failed=failed)  # for the retest, which came in first
+        new.append(NewInput(holders[message.reference], name, incoming.sender.actor, verdict))
     with WriteBatch(work.connection) as batch:
-        inbox.add(batch, inputs_of_a_test(work, incoming.sender, case, unit, holders))
+        inbox.add(batch, new)
     return handled._replace(opened=case)
 
 
@@ -105,20 +142,11 @@ def _is_logged(case: Case, waiting: list[inputs.Input]) -> bool:
     return case.logged is not None or any(isinstance(w, inputs.LoggedUnit) for w in waiting)
 
 
-def _why_a_retest_needs_all(
-    problem: Problem, lacking: set[str], earlier: Case, waiting: list[inputs.Input]
-) -> str | None:
-    """A unit that has failed a sampled test cannot pass by a retest which is `lacking` that one."""
-    values, blamed, why = earlier.values, earlier.unexplained_failure, earlier.all_tests_because
-    for unit in (each for each in waiting if isinstance(each, inputs.LoggedUnit)):
-        values, why = {r.attribute: r.value for r in unit.results.results}, unit.all_tests_because
-        blamed = unit.results.failed
-    broken = (r.when[0].attribute for r in rules_met(problem, problem.spec_limit_rules, values))
-    for name in (*broken, *map(problem.attribute_coded, blamed or ())):
-        if name in lacking:
-            return f"{_FAILED_BEFORE} {name}."
-    is_cleared = earlier.label not in (None, problem.fail_label)
-    return why if why and why.startswith(_FAILED_BEFORE) and not is_cleared else None
+def _why_a_retest_needs_all(not_repeated: list[str], before: _Run) -> str | None:
+    if not_repeated:
+        return f"{_FAILED_BEFORE} {not_repeated[0]}."
+    why = before.all_tests_because
+    return why if why and why.startswith(_FAILED_BEFORE) else None
 
 
 def _tested_at(work: UnitOfWork, log: Log, problem: Problem) -> str:
