@@ -265,7 +265,7 @@ def test_the_commands_need_only_a_price_and_the_costs_and_keep_wafers_together(t
     options = ["--model", tmp_path / "model", "--report", tmp_path / "report.html"]
     scored = run("evaluate", tmp_path / "B.stdf.gz", *options)
     for text in (" ".join(scored.stdout.split()), (tmp_path / "report.html").read_text()):
-        assert "takes 1.40 seconds a unit, if prices are seconds. limits would take 0.50," in text
+        assert "limits would take 0.50, which saves 64%, if prices are seconds." in text
 
     (tmp_path / "short.stdf").write_bytes(Writer().part(1, 5, 5).closed())
     scored = run("evaluate", tmp_path / "short.stdf", *options)
