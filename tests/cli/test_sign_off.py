@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from probewise.errors import ConflictError
@@ -272,6 +273,9 @@ def test_the_loop_from_a_poor_model_to_a_better_one(service, tmp_path):
     service.publish(name, first.fit(history, y))
     service.amend(name, prices={"scan": 35}, fully_tested_share=0.7)
     X, y = clinic(600, seed=9)
+    # A case whose few values equal a training row's would be left out, so no two numbers are equal.
+    numbers = X.select_dtypes("number").columns
+    X[numbers] += np.random.default_rng(0).uniform(0, 0.01, (len(X), len(numbers)))
     rows, truth = (dict(zip(map(str, X.index), each, strict=True)) for each in (records(X), y))
 
     def live(references):
@@ -288,8 +292,7 @@ def test_the_loop_from_a_poor_model_to_a_better_one(service, tmp_path):
 
     live(list(rows)[200:])
     found = json.loads(said(service, "models", "compare", "--problem", name, "--json"))
-    # The draw is random, and a case whose few values equal a training row's is left out.
-    assert (395 <= found["cases"] <= 400, found["verdict"]) == (True, "better"), found
+    assert (found["cases"], found["verdict"]) == (400, "better"), found
     assert "Dropped" not in said(service, *activate)
     assert service.get(f"/v1/problems/{name}")["model_version"] == 2
     now = terms(service, name)
