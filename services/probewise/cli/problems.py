@@ -148,7 +148,6 @@ def _size(subgroup: dict[str, Any]) -> list[str]:
 def _say_terms(client: Client, problem: str) -> int:
     """Print the terms in force, and return the active version."""
     from probewise.terms.problem import Problem
-    from probewise.terms.program import Program
 
     found = client.request("GET", problem_path(problem))
     terms, version = found["definition"], int(found["model_version"])
@@ -157,9 +156,10 @@ def _say_terms(client: Client, problem: str) -> int:
     rows = [[name, states.get(name, ""), test["price"]] for name, test in terms["tests"].items()]
     rows += ([name, "a shared fee", amount] for name, amount in terms.get("fees", {}).items())
     say_table(["Test", "", "Price"], rows, numbers_from=2)
-    say(f"Fully tested share: {percent(Problem.model_validate(terms).share_in_force)}.")
-    if "program" in terms:
-        say(Program.model_validate(terms["program"]).sentence)
+    in_force = Problem.model_validate(terms)
+    say(f"Fully tested share: {percent(in_force.share_in_force)}.")
+    if in_force.program:
+        say(in_force.program.sentence)
     if "time_zone" in terms:
         say(f"Time zone: {terms['time_zone']}.")
     if "fallback" in terms:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from probewise.deciding.arrays import Flags, Indices
+from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.batch import Batch, Encoder, Known
 from probewise.deciding.incidence import Incidence
 from probewise.terms.problem import Problem
@@ -71,8 +72,9 @@ def rules_met(problem: Problem, rules: Sequence[Rule], values: Mapping[str, Valu
     return [rule for rule, does in zip(rules, applies, strict=True) if does]
 
 
-def broken_spec_limits(problem: Problem, cases: Batch) -> Flags:
+def broken_spec_limits(problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Flags:
     """Find the (n, A) values that certainly lie outside their spec limits."""
+    cases = Batch.of_values(problem, values, sides)
     rules = problem.spec_limit_rules
     about = Incidence.of([[rule.when[0].attribute] for rule in rules], problem.attributes)
     broken: Flags = RuleTable(problem, rules).applying(cases) @ about > 0

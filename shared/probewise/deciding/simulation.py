@@ -140,7 +140,7 @@ def _never_run(model: Deciding, values: Floats, sides: NDArray[np.int8]) -> Flag
     """Find the (n, A) blanks of units that stopped at a failure, and of tests that were sampled."""
     explained = np.zeros(values.shape, bool) | (model.domain.often_fails if model.domain else False)
     if model.problem.has_spec_limits:
-        broken = broken_spec_limits(model.problem, Batch.of_values(model.problem, values, sides))
+        broken = broken_spec_limits(model.problem, values, sides)
         explained |= broken.any(axis=1, keepdims=True)
     never_run: Flags = explained & np.isnan(values)
     return never_run

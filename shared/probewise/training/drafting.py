@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from probewise.config.caps import enforce
 from probewise.deciding.arrays import Indices
-from probewise.deciding.batch import Batch
 from probewise.deciding.rules import broken_spec_limits
 from probewise.errors import InputError
 from probewise.tables.frames import as_frame, described, encode_frame, has_names, units_of
@@ -269,7 +268,7 @@ def _fail_label(problem: Problem, frame: pd.DataFrame, labels: Indices) -> str:
     if named:
         return named[0]
     values, sides, *_ = encode_frame(problem, frame)
-    breaks = broken_spec_limits(problem, Batch.of_values(problem, values, sides)).any(axis=1)
+    breaks = broken_spec_limits(problem, values, sides).any(axis=1)
     shares = np.bincount(labels, breaks) / np.bincount(labels)
     if shares[0] == shares[1]:
         raise InputError(

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Indices
-from probewise.deciding.batch import Batch
 from probewise.deciding.folds import stratified_folds
 from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.deciding.model import Model
@@ -37,7 +36,8 @@ def bound_on_escapes(sample: Sample, escapes: Flags, is_skipped: Flags) -> float
         shares = np.where(is_skipped & ~tariff.is_conditional, got, 1)
     if not shares.all():
         return 1
-    stands_for = ((_broken(table) @ tariff.yielding.T > 0) / shares).max(axis=1).clip(1)
+    broken = broken_spec_limits(table.problem, table.values, table.sides)
+    stands_for = ((broken @ tariff.yielding.T > 0) / shares).max(axis=1).clip(1)
     rate = min(float(np.average(escapes * stands_for, weights=sample.weights)), 1)
     has_lots = sample.groups is not None and len(np.unique(sample.groups)) >= _LEAST_LOTS
     by_lots = sample if has_lots and is_skipped.any() else replace(sample, groups=None)
@@ -51,7 +51,8 @@ def bound_of_plan(plan: Model, table: PastTable, groups: Indices | None, seed: i
     A plan skips just the tests that happened not to fail, so its own units flatter it. Each unit is
     therefore judged by a plan that was chosen without it, and without its lot.
     """
-    units, broken = Training(table.problem, table.values, table.labels, seed, None), _broken(table)
+    units = Training(table.problem, table.values, table.labels, seed, None)
+    broken = broken_spec_limits(table.problem, table.values, table.sides)
     failed_tests = broken @ table.tariff.yielding.T > 0
     is_caught = np.asarray((failed_tests & plan.sure_tests).any(axis=1))
     folds = stratified_folds(table.labels, _FOLDS, seed)
@@ -63,8 +64,3 @@ def bound_of_plan(plan: Model, table: PastTable, groups: Indices | None, seed: i
         is_caught[held] &= (failed_tests[held] & kept).any(axis=1)
     escapes = (table.labels == table.problem.fail_position) & ~is_caught
     return bound_on_escapes(Sample.whole(table, groups), escapes, ~plan.sure_tests)
-
-
-def _broken(table: PastTable) -> Flags:
-    problem = table.problem
-    return broken_spec_limits(problem, Batch.of_values(problem, table.values, table.sides))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats
-from probewise.deciding.batch import Batch
 from probewise.deciding.rules import broken_spec_limits
 from probewise.policies.limits.branches import fit_branches, spans_of
 from probewise.policies.limits.failures import UNSEEN
@@ -43,7 +42,7 @@ def with_program_found(table: PastTable) -> Problem:
         return problem
     broken, passed = np.zeros(table.values.shape, bool), np.ones(len(table.labels), bool)
     if problem.has_spec_limits:
-        broken = broken_spec_limits(problem, Batch.of_values(problem, table.values, table.sides))
+        broken = broken_spec_limits(problem, table.values, table.sides)
         passed = table.labels != problem.fail_position
     by_test, names = table.tariff.yielding.T, np.array(table.tariff.tests, object)
     set_up = _tells_nothing(problem, np.where(broken, np.nan, table.values)) @ by_test > 0

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats
-from probewise.deciding.batch import Batch
 from probewise.deciding.model import Model
 from probewise.deciding.program_order import MAY_SKIP
 from probewise.deciding.rules import broken_spec_limits
@@ -106,7 +105,7 @@ def spec_limit_notes(table: PastTable) -> list[str]:
     problem = table.problem
     if not problem.has_spec_limits:
         return []
-    broken = broken_spec_limits(problem, Batch.of_values(problem, table.values, table.sides))
+    broken = broken_spec_limits(problem, table.values, table.sides)
     has_failed, notes = table.labels == problem.fail_position, []
     if unexplained := int((has_failed & ~broken.any(axis=1)).sum()):
         notes.append(

@@ -2,7 +2,6 @@
 
 from threading import Lock
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from probewise.deciding.skips import SIDE_EFFECTS
@@ -14,6 +13,7 @@ from probewise.learn.evaluation.population_findings import values_text
 from probewise.learn.evaluation.results import Evaluation
 from probewise.learn.evaluation.subgroup_findings import misses_text, seen_text, skipped_text
 from probewise.learn.exports.svg import chart_svg
+from probewise.learn.pages import templates_of
 from probewise.terms.money import mean_text
 from probewise.wording import percent, rate_text
 
@@ -26,13 +26,7 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
     The page is about `policy`, such as that of the model which holds the figures.
     """
     findings = Findings.about(figures, policy)
-    pages = Environment(
-        loader=PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    pages = templates_of(__package__)
     pages.filters |= {
         "money": mean_text,
         "number": "{:,}".format,

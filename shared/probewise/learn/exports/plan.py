@@ -6,13 +6,13 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.deciding.model import Model
 from probewise.deciding.program_order import PLAN_SKIPS
 from probewise.deciding.skips import SIDE_EFFECTS
 from probewise.errors import InputError
+from probewise.learn.pages import templates_of
 from probewise.policies.limits.branches import branch_sentences, firsts_of
 from probewise.policies.limits.choice import Worth
 from probewise.policies.limits.policy import FixedPlan, Plan
@@ -138,13 +138,7 @@ def plan_csv(model: Model) -> bytes:
 
 
 def plan_page(model: Model, form: Literal["html", "svg"], title: str, notes: list[str]) -> bytes:
-    pages = Environment(
-        loader=PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    pages = templates_of(__package__)
     steps = plan_steps(model)
     return (
         pages.get_template(f"plan.{form}")

@@ -42,13 +42,8 @@ class FixedPlan(LinePolicy):
     @classmethod
     def bind(cls, arrays: Arrays, tariff: Tariff) -> Decider:
         worth = Worth(arrays, tariff)
-        thresholds = np.where(cls.kept(arrays, tariff), 0, np.inf)
-        return ByThresholds(arrays, tariff, thresholds, cls.merit(tariff, worth))
-
-    @classmethod
-    def kept(cls, arrays: Arrays, tariff: Tariff) -> Flags:
-        worth = Worth(arrays, tariff)
-        return worth.with_firsts(cls.tests(arrays, tariff, worth) | tariff.never_skipped)
+        kept = worth.with_firsts(cls.tests(arrays, tariff, worth) | tariff.never_skipped)
+        return ByThresholds(arrays, tariff, np.where(kept, 0, np.inf), cls.merit(tariff, worth))
 
     @staticmethod
     def merit(tariff: Tariff, worth: Worth) -> Floats:

@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags, Floats
-from probewise.deciding.batch import Batch
 from probewise.deciding.rules import broken_spec_limits
 from probewise.deciding.training_set import Training
 from probewise.errors import InputError
@@ -40,8 +39,7 @@ def fit_line(training: Training, policy: str) -> Arrays:
 def broken_readings(training: Training) -> Flags:
     """Find the (n, A) readings that are outside their spec limits."""
     problem, values = training.problem, training.values
-    cases = Batch.of_values(problem, values, np.zeros(values.shape, np.int8))
-    return broken_spec_limits(problem, cases)
+    return broken_spec_limits(problem, values, np.zeros(values.shape, np.int8))
 
 
 def always_read(training: Training) -> Flags:

@@ -13,6 +13,7 @@ from pathlib import Path, PureWindowsPath
 from statistics import fmean
 
 from probewise.config.caps import enforce
+from probewise.disk import read_bytes
 from probewise.errors import InputError
 from probewise.tables.datalogs.sheet import Sheet, is_blank, read_sheet
 from probewise.tables.ignored import Ignored
@@ -46,7 +47,8 @@ def read_csv_logs(
     for file in files:
         name = name_in(path, file)
         with reading(file, path):
-            if (first := seen.setdefault(hashlib.sha256(file.read_bytes()).digest(), name)) == name:
+            digest = hashlib.sha256(read_bytes(file, "max_table_bytes")).digest()
+            if (first := seen.setdefault(digest, name)) == name:
                 sheets[file] = read_sheet(file, layout, ignored)
             else:
                 reader.notes.append(f"{name} is a copy of {first}, and is left out.")

@@ -71,9 +71,8 @@ def agreed_times(log: Log, is_kept: Flags, used: Collection[str], ignored: Ignor
     each = max(round((whole - reading.total) / untimed, 6), 1e-6) if untimed else None
     if each and seconds:  # the rest may be a soak that is not logged, and that no skip would save
         each = min(each, median(seconds.values()))
-        if guessed := [
-            test for test in shares if test in used and test not in seconds.keys() | suites
-        ]:
+        timed = seconds.keys() | suites
+        if guessed := [test for test in shares if test in used and test not in timed]:
             log.notes.append(
                 f"The records give no time for {listed(guessed, 3)}, so {each:.3g} seconds is a "
                 "guess. State the time with --prices."
@@ -137,7 +136,8 @@ def _read(
             has_suites = in_turn > _MOST * whole
             unlikely = [s for s in stretches if s.is_divided or not (s.is_telling or has_suites)]
             singles = _filling(room, unlikely)
-    suites = [each for each in stretches if each not in set(singles)]
+    are_single = set(singles)
+    suites = [each for each in stretches if each not in are_single]
     doubtful = [] if is_settled else [each for each in singles if not each.is_divided]
     return _Reading(seconds, suites, doubtful, in_turn - sum(each.excess for each in suites))
 
