@@ -21,7 +21,8 @@ def live_cases(
 ) -> list[LiveCase]:
     """`share` of them get every test. Each test must yield the attribute of its own name."""
     ids = sorted(new_case_id() for _ in range(len(X)))
-    columns = ids, X.to_dict("records"), y, model.simulate(X, y).orders, rng.random(len(X)) < share
+    run, drawn = model.simulate(X, y), rng.random(len(X)) < share
+    columns = ids, X.to_dict("records"), y, run.orders, run.labels, drawn
     return [
         LiveCase(
             case_id=case_id,
@@ -29,11 +30,12 @@ def live_cases(
             model_version=version,
             opened_at=datetime.now(UTC),
             outcome=outcome,
+            answer=str(answer),
             values={name: row[name] for name in (row if is_sampled else ordered)},
             given=[],
             only_by_chance=[name for name in row if is_sampled and name not in ordered],
             chance=share,
             fully_tested=is_sampled,
         )
-        for case_id, row, outcome, ordered, is_sampled in zip(*columns, strict=True)
+        for case_id, row, outcome, ordered, answer, is_sampled in zip(*columns, strict=True)
     ]

@@ -255,12 +255,12 @@ def test_the_live_cases_say_how_they_were_tested(service, name):
     assert set(sampled["only_by_chance"]) == ROW.keys() - routine["values"].keys() >= {"scan"}
 
 
-def test_a_live_case_says_how_many_that_were_answered_alike_have_an_outcome(service, name):
+def test_a_live_case_has_its_models_own_answer(service, name):
     service.publish(name, trained())
     work_up(service, name, {"sick": ROW, **dict.fromkeys("abcd", HEALTHY)})
-    post_outcomes(service, name, {"sick": "sick", "a": "well"})
+    post_outcomes(service, name, {"sick": "sick", "a": "sick"})
     listed = service.client.items("/v1/outcomes", problem=name)
-    assert {case["reference"]: case["outcome_share"] for case in listed} == {"sick": 1, "a": 0.25}
+    assert {case["reference"]: case["answer"] for case in listed} == {"sick": "sick", "a": "well"}
 
 
 def test_the_loop_from_a_poor_model_to_a_better_one(service, tmp_path):

@@ -104,11 +104,12 @@ def test_a_comparison_weighs_outcomes_that_come_more_often_after_one_answer():
     old, new = verdicts.models(saving=0)
     rng = np.random.default_rng(0)
     X, y = twins.draw(12_000, rng)
-    cases, answers = live_cases(old, X, y, 1, rng), old.simulate(X, y).labels
+    cases = live_cases(old, X, y, 1, rng)
     posted = [
-        case.model_copy(update={"outcome_share": 1 if answer == "sick" else 0.4})
-        for case, answer in zip(cases, answers, strict=True)
-        if answer == "sick" or rng.random() < 0.4
+        case
+        if case.answer == "sick" or rng.random() < 0.4
+        else case.model_copy(update={"outcome": ""})
+        for case in cases
     ]
     difference = compare(model_of(old), model_of(new), posted).misses[0].difference
     assert difference.low < 0 < difference.high < 0.04

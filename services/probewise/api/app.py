@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 
 from probewise.api.batching import Batcher
 from probewise.api.failures import Failure, problem_document
+from probewise.api.going_live import Readings
 from probewise.api.group_commit import commit_together
 from probewise.api.guard import find_keys
 from probewise.api.routes import (
@@ -61,7 +62,7 @@ class Api(FastAPI):
         self.state.services, self.state.waiters = services, Waiters(services)
         self.state.keys = Batcher(partial(find_keys, services))
         self.state.commits = Batcher(partial(commit_together, services), linger=True)
-        self.state.traffic = Traffic()
+        self.state.traffic, self.state.readings = Traffic(), Readings(services)
         self.state.jobs = jobs
         self.add_middleware(self.state.traffic.counting)
         self.add_exception_handler(HTTPException, problem_document)

@@ -14,6 +14,7 @@ from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from probewise.api.going_live import GAUGES, Reading
 from probewise.audit.sealing.sealer import REFUSALS
 from probewise.deciding.arrays import Floats
 from probewise.deciding.profile import BINS
@@ -68,14 +69,16 @@ _HISTOGRAMS = {
 
 
 class Metrics(Collector):
-    def __init__(self, snapshot: Snapshot, stall_seconds: float) -> None:
-        self._snapshot, self._stall_seconds = snapshot, stall_seconds
+    def __init__(
+        self, snapshot: Snapshot, readings: Sequence[Reading], stall_seconds: float
+    ) -> None:
+        self._snapshot, self._readings, self._stall_seconds = snapshot, readings, stall_seconds
 
     def collect(self) -> Iterable[Metric]:
         tallied = self._snapshot.totals
         names = [problem.name for problem in self._snapshot.problems]
         families = [*self._live(names), *self._drift(), *self._misses(), self._reinstated()]
-        families += [*self._standing(), *self._savings(), *self._subgroups()]
+        families += [*self._standing(), *self._savings(), *self._subgroups(), *self._going_live()]
         for name, (kind, text, labels) in _TALLIED.items():
             zeros = {(problem,): 0 for problem in names if labels == ["problem"]}
             families.append(_family(kind, name, text, labels, zeros | tallied[name]))
@@ -164,6 +167,11 @@ class Metrics(Collector):
                 for rate in each.misses
             }
             yield _family(Gauge, f"subgroup_{name}", text, [*labels, "outcome"], samples)
+
+    def _going_live(self) -> Iterator[Metric]:
+        for name, (text, labels) in GAUGES.items():
+            samples = {each.labels: each.value for each in self._readings if each.gauge == name}
+            yield _family(Gauge, name, text, ["problem", "model_version", *labels], samples)
 
     def _reinstated(self) -> Metric:
         samples = {(p, test): 1 for p, tests in self._snapshot.reinstated.items() for test in tests}

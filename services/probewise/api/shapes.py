@@ -82,6 +82,9 @@ class Case(BaseModel):
     flagged: bool = Field(description="Changed after it was finished, and not reviewed since.")
     fully_tested: bool
     outcome: str | None
+    given_label: str | None = Field(description="By today's practice, to a case in shadow.")
+    rehearsal: bool
+    on_trial: int | None = Field(description="The version whose live share it was drawn for.")
     supersedes: str | None
     superseded_by: str | None
     station: str | None = Field(description="That decided the case itself, and reported it.")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _WAIT_SECONDS = 20
 
-cases = Typer(name="cases", help="Search cases, and read their histories.")
+cases = Typer(name="cases", help="Search cases, read their histories, and rehearse with past ones.")
 results = Typer(name="results", help="Post results from an instrument's file.")
 
 
@@ -32,9 +32,7 @@ def list_cases(
     problem: Annotated[str | None, Option(help="Only those of this problem.")] = None,
     status: Annotated[
         str | None,
-        Option(
-            help="Only those with this status: deciding, waiting, labelled, referred or cancelled."
-        ),
+        Option(help="One of deciding, waiting, labelled, referred, cancelled and shadow."),
     ] = None,
     label: Annotated[str | None, Option(help="Only those that have this label.")] = None,
     reference: Annotated[str | None, Option(help="Only those with this reference.")] = None,
@@ -125,6 +123,7 @@ def suspects(
 
 def say_story(case: Case, history: list[Event]) -> None:
     state = " ".join(filter(None, [case.status, label_text(case.label, case.basis)]))
+    state += f", given {case.given_label} by today's practice" if case.given_label else ""
     state += "" if case.bin is None else f", bin {case.bin}"
     say(f"Case {case.reference or case.id} of {case.problem}: {state}, {case.spent} spent", "bold")
     if case.values:

@@ -14,18 +14,21 @@ def comparison(
     return dict(client.request("GET", path, params={"against": old, "keep_terms": keep_terms}))
 
 
+def say_figures_of(found: dict[str, Any], old: str, new: str) -> None:
+    from probewise.learn.comparison.table import basis_sentence, comparison_rows
+
+    say(basis_sentence(found))
+    header = ["", old, new, "Difference, with 95% interval"]
+    say_table(header, comparison_rows(found), numbers_from=1)
+
+
 def say_comparison(found: dict[str, Any]) -> None:
-    from probewise.learn.comparison.table import comparison_rows
+    from probewise.learn.comparison.table import reason_text
 
     old, new = found["old_version"], found["new_version"]
     if found["total_cost"]:
-        say(
-            f"Per case, on {found['cases']:,} cases that neither model trained on; "
-            f"{found['replayed_cases']:,} had every test that either orders."
-        )
-        header = ["", f"Version {old}", f"Version {new}", "Difference, with 95% interval"]
-        say_table(header, comparison_rows(found), numbers_from=1)
-    say(found["reason"])
+        say_figures_of(found, f"Version {old}", f"Version {new}")
+    say(reason_text(found))
     if found["verdict"]:
         style = "bold yellow" if found["verdict"] == "worse" else "bold"
         say(f"Version {new} against version {old}: {found['verdict']}", style)

@@ -11,6 +11,7 @@ import typer
 
 from probewise.cli import audit, cases, keys, models, outcomes, problems, serving
 from probewise.cli.learning.commands import evaluate, export, train
+from probewise.cli.learning.replay import replay
 from probewise.cli.learning.retrain import retrain
 from probewise.cli.output import complain
 from probewise.errors import InputError, ProbewiseError
@@ -25,6 +26,7 @@ for command in (serving.demo, serving.up, train, evaluate, export, models.publis
     app.command()(command)
 for server in (serving.api, serving.worker, serving.migrate):
     app.command(rich_help_panel="On your own PostgreSQL and Redis")(server)
+cases.cases.command()(replay)
 for group in (
     cases.cases,
     cases.results,

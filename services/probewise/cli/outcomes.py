@@ -26,6 +26,9 @@ def post(
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="If it is not called outcome or label.")
     ] = None,
+    given: Annotated[
+        str | None, Option(metavar="COLUMN", help="The labels that cases in shadow were given.")
+    ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")
     ] = None,
@@ -37,7 +40,13 @@ def post(
     from probewise.tables.outcomes import read_outcomes
 
     rows = read_outcomes(
-        file, reference_column, label, ignore=ignore or (), encoding=encoding, sheet=sheet
+        file,
+        reference_column,
+        label,
+        given_column=given,
+        ignore=ignore or (),
+        encoding=encoding,
+        sheet=sheet,
     )
     for note in rows.notes:
         complain(f"note: {file.name}: {note}")

@@ -5,6 +5,15 @@ from typing import Annotated, Any, Literal
 
 from typer import Option, Typer
 
+from probewise.cli.going_live import (
+    ReportFile,
+    give_shadow_report,
+    is_going_live,
+    models_of,
+    say_reports,
+    say_roll_out,
+    say_standing,
+)
 from probewise.cli.models import PATIENCE, say_evidence, say_switch
 from probewise.cli.output import AsJson, say, say_json, say_table
 from probewise.cli.reading import ProblemName, moment, pairs
@@ -12,10 +21,15 @@ from probewise.client import Client
 from probewise.client._paths import problem_path
 from probewise.errors import InputError
 from probewise.terms.money import mean_text
-from probewise.wording import percent, quoted, unknown
+from probewise.wording import counted, percent, quoted, unknown
 
-problems = Typer(name="problems", help="Read and change a problem's terms.")
+problems = Typer(
+    name="problems", help="Read and change a problem's terms, and watch a model go live."
+)
 Tests = list[str] | None
+ReportedVersion = Annotated[
+    int | None, Option(min=1, help="By default, the one beside the active model, or else that.")
+]
 
 
 @problems.command("set")
@@ -41,8 +55,15 @@ def set_terms(
         str | None, Option(metavar="REVISION", help="The test program's that the model is for.")
     ] = None,
     mode: Annotated[
-        Literal["model", "order-everything", "refer-everything"] | None,
-        Option(help="The off switch. With model, the model decides again."),
+        Literal["model", "shadow", "order-everything", "refer-everything"] | None,
+        Option(help="Shadow, or an off switch. With model, the model decides again."),
+    ] = None,
+    live_share: Annotated[
+        str | None,
+        Option(metavar="SHARE", help="Of cases that follow the model in shadow, such as 20%."),
+    ] = None,
+    signatures: Annotated[
+        int | None, Option(metavar="N", help="How many approvals a model needs to leave shadow.")
     ] = None,
     until: Annotated[
         str | None,
@@ -80,6 +101,8 @@ def set_terms(
         "fully_tested_share": share,
         "fallback": fallback,
         "mode": mode,
+        "live_share": live_share,
+        "signatures": signatures,
         "time_zone": time_zone,
         "program": program_revision and {"revision": program_revision},
         "attributes": {name: {"unit": unit} for name, unit in declared.items()} or None,
@@ -102,16 +125,21 @@ def set_terms(
         for test, is_up in availability.items():
             body = {"test": test, "available": is_up, "reason": reason}
             client.request("POST", problem_path(problem, "availability"), body)
-        _say_terms(client, problem)
+        _say_terms(client, problem, with_standing=bool(live_share))
 
 
 @problems.command()
 def show(problem: ProblemName, as_json: AsJson = False) -> None:
-    """Show the terms in force, and the live miss rate."""
+    """Show the terms in force, the live miss rate, and how a model that is going live fares."""
     with Client(retries=3, timeout=PATIENCE) as client:
         if as_json:
             return say_json(client.request("GET", problem_path(problem)))
         version = _say_terms(client, problem)
+        models = models_of(client, problem)
+        for model in filter(is_going_live, models.values()):
+            say_reports(client, model)
+        if not models[version]["live_share"]:
+            return None
         figures = list(client.items(problem_path(problem, "savings")))
     own = next(each for each in figures if each["model_version"] == version)
     say()
@@ -127,6 +155,33 @@ def show(problem: ProblemName, as_json: AsJson = False) -> None:
         )
         say_table(["Subgroup", *header[:4], "Cases", "Spend"], rows, numbers_from=2)
     return None
+
+
+@problems.command()
+def shadow(
+    problem: ProblemName,
+    version: ReportedVersion = None,
+    as_json: AsJson = False,
+    report: ReportFile = None,
+) -> None:
+    """Show what a model in shadow would have done, beside today's practice."""
+    with Client(retries=3, timeout=PATIENCE) as client:
+        figures = client.request(
+            "GET", problem_path(problem, "shadow"), params={"version": version}
+        )
+    give_shadow_report(figures, problem, report, as_json=as_json)
+
+
+@problems.command("roll-out")
+def roll_out(
+    problem: ProblemName, version: ReportedVersion = None, as_json: AsJson = False
+) -> None:
+    """Show the measured difference between the cases that followed a model, and the others."""
+    with Client(retries=3, timeout=PATIENCE) as client:
+        found = client.request(
+            "GET", problem_path(problem, "roll-out"), params={"version": version}
+        )
+    return say_json(found) if as_json else say_roll_out(found)
 
 
 def _miss_row(rate: dict[str, Any]) -> list[object]:
@@ -145,7 +200,7 @@ def _size(subgroup: dict[str, Any]) -> list[str]:
     return [f"{subgroup['cases']:,}", mean_text(subgroup["spend"])]
 
 
-def _say_terms(client: Client, problem: str) -> int:
+def _say_terms(client: Client, problem: str, *, with_standing: bool = False) -> int:
     """Print the terms in force, and return the active version."""
     from probewise.terms.problem import Problem
 
@@ -166,6 +221,11 @@ def _say_terms(client: Client, problem: str) -> int:
         say(f"If the maximum miss rate is exceeded: {terms['fallback']}.")
     say_switch(terms)
     say_evidence(client, problem, version)
+    if needed := in_force.signatures:
+        say(f"A model needs {counted(needed, 'approval')} to leave shadow.")
+    for model in models_of(client, problem).values():
+        if is_going_live(model) or (model["active"] and (with_standing or model["signatures"])):
+            say_standing(model)
     return version
 
 

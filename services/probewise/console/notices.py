@@ -13,7 +13,7 @@ from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
 from probewise.usecases import cases
-from probewise.wording import listed
+from probewise.wording import listed, percent
 
 _RECENT_EVENTS = 1000
 DEEDS = {
@@ -32,6 +32,7 @@ DEEDS = {
 }
 MODES = {
     "model": "The model decides",
+    "shadow": "The model is in shadow, and cases follow today's practice",
     "order-everything": "Every case gets every test",
     "refer-everything": "Every case is referred to a person",
 }
@@ -78,6 +79,8 @@ def _standing(stored: StoredCase) -> Notice:
         return Notice("The decision is still to come.")
     if case.status == "cancelled":
         return Notice("It is cancelled.", is_warning=True)
+    if case.shadow:
+        return Notice("It is in shadow: go on as you do today.")
     if case.open_orders:
         return Notice(f"Next: {', '.join(order.test for order in case.open_orders)}.")
     if case.awaited:
@@ -105,7 +108,9 @@ def _setbacks(work: UnitOfWork, stored: StoredCase) -> list[str]:
 
 
 def mode_text(terms: Problem) -> str:
-    if terms.mode == "model" or not terms.mode_until:
+    if terms.mode == "shadow" and (share := terms.live_share_in_force):
+        return f"{percent(share)} of new cases follow the model, and the rest today's practice."
+    if not terms.mode_until:
         return f"{MODES[terms.mode]}."
     zone = zone_of(terms)
     return f"{MODES[terms.mode]} until {moment(terms.mode_until, zone)} {zone}."
@@ -121,7 +126,7 @@ def banners_for(terms_by_problem: Mapping[str, Problem]) -> list[Banner]:
 
 def _switches(terms: Problem) -> Iterator[str]:
     if terms.mode != "model":
-        yield f"The model is off. {mode_text(terms)}"
+        yield f"The model is off. {mode_text(terms)}" if terms.off_switch else mode_text(terms)
     if terms.unavailable:
         yield f"Tests that are down: {listed(terms.unavailable, 3)}."
     if terms.reinstated:

@@ -1,21 +1,51 @@
 """What a change of terms would do, in sentences, for a manager to read before making it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from probewise.api.shapes import Because
+from probewise.console import barcodes
 from probewise.console.formats import zone_of
+from probewise.console.forms import Choice, Refusal
 from probewise.console.notices import mode_text
 from probewise.console.periods import named_periods
 from probewise.deciding.batch import Known
+from probewise.store.ids import digest
 from probewise.store.rows import OrderSearch, ProblemRow, SpendRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.carry_over import term_text
 from probewise.terms.money import amount_text, mean_text
 from probewise.terms.problem import Problem
-from probewise.usecases import models, orders, totals
-from probewise.wording import counted, percent
+from probewise.usecases import models, orders, signatures, totals
+from probewise.wording import counted, percent, validated
+
+
+def confirmed_reason(
+    work: UnitOfWork,
+    form: Mapping[str, str],
+    revision: int,
+    differences: Sequence[str],
+    effects: Callable[[], Iterable[str]],
+) -> str:
+    """Return the form's reason, if this very change to this very revision has been previewed."""
+    stamp = digest(str(revision), *differences)
+    if form["confirm"] == stamp and form["reason"]:
+        barcodes.refuse_as_reason(work, form["reason"])
+        return validated(Because, {"reason": form["reason"]}).reason
+    is_outdated = form["confirm"] not in ("", stamp)
+    raise Refusal(
+        {"reason": "Give a reason."} if form["confirm"] == stamp else {},
+        remarks=[
+            *(["This is no longer the change that was previewed."] if is_outdated else []),
+            *differences,
+            *effects(),
+        ],
+        choices=[Choice("Make this change", "confirm", stamp)],
+        status=200,
+        is_preview=True,
+    )
 
 
 def differences(old: Problem, new: Problem) -> Iterator[str]:
@@ -59,16 +89,24 @@ def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -
         yield "Every test together costs {}, in place of {}.".format(*prices)
     if (new.tests, new.fees) != (old.tests, old.fees):
         charges = totals.spend_by_day(work, problem.name, *period)
-        before, after = (_priced(charges, terms) for terms in (old, new))
+        was, will_be = (_priced(charges, terms) for terms in (old, new))
         yield (
-            f"The tests of the last 30 days cost {amount_text(before)} at the present prices, and "
-            f"{amount_text(after)} at the new ones. Open orders keep their quote."
+            f"The tests of the last 30 days cost {amount_text(was)} at the present prices, and "
+            f"{amount_text(will_be)} at the new ones. Open orders keep their quote."
         )
     if down := sorted({*new.unavailable} - {*old.unavailable}):
         waiting = orders.count(work, OrderSearch(problem=problem.name, tests=down))
         yield f"This cancels {counted(waiting, 'open order')}. Those cases are planned again."
-    if new.mode != old.mode:
+    if new.off_switch != old.off_switch:
         yield "Open cases follow from their next decision."
+    if new.live_share_in_force != old.live_share_in_force:
+        yield "This is for new cases. Open ones go on as they began."
+    active = models.get_model(work, problem.name, problem.active_model)
+    before, after = (
+        signatures.approvals(signatures.signatures_of(work, active, t)) for t in (old, new)
+    )
+    if after < before:
+        yield "The model's signatures will no longer be current."
     if new.mode == "order-everything" != old.mode and figures.cases["labelled"]:
         yield f"A case then costs {mean_text(full_spend)}; {lately} cost {mean_text(spend)}."
     if new.share_in_force != old.share_in_force and figures.cases["labelled"]:

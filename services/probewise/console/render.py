@@ -132,5 +132,11 @@ def page(
     )
 
 
+def report_page(html: str) -> HTMLResponse:
+    """Send a self-contained report, which has its styles inside and no script."""
+    policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+    return HTMLResponse(html, headers=HEADERS | {"Content-Security-Policy": policy})
+
+
 def redirect(path: str) -> RedirectResponse:
     return RedirectResponse(path, 303)

@@ -52,6 +52,7 @@ class Summary:
     miss_rates: Sequence[MissRate]  # of the active model, since it was published
     subgroups: Sequence[LiveSubgroup]  # likewise
     misses_are_sampled: bool  # a test defines the label, so only fully tested cases show a miss
+    going_live: int | None  # the version that is in shadow, or partly live
 
     @cached_property
     def figures(self) -> Figures:

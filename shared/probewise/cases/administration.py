@@ -1,7 +1,9 @@
 """What can be written into the administrative history. The rules in `events` hold here too."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
+
+Meaning = Literal["approved", "reviewed", "authored", "withdrawn"]
 
 
 class AdministrativeChange:
@@ -31,6 +33,29 @@ class ModelActivated(AdministrativeChange):
     problem: str
     version: int
     previous_version: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelShadowed(AdministrativeChange):
+    """This model runs in shadow beside the active one, until it is activated or replaced."""
+
+    type = "model.shadowed"
+    problem: str
+    version: int | None  # null if none does any longer
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelSigned(AdministrativeChange):
+    """The actor has given their key again, and signed a model with its terms."""
+
+    type = "model.signed"
+    problem: str
+    version: int
+    sha256: str  # the model's, which covers its validation report
+    revision: int
+    terms_sha256: str  # that revision's
+    meaning: Meaning  # with `withdrawn`, the actor takes back their earlier signatures
+    comment: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -176,6 +201,8 @@ class StoreRestored(AdministrativeChange):
 ADMINISTRATIVE_CHANGES = (
     ModelPublished,
     ModelActivated,
+    ModelShadowed,
+    ModelSigned,
     ProblemRevised,
     MaxMissExceeded,
     TestReinstated,

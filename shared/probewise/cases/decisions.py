@@ -35,6 +35,8 @@ def decide(
     `changed` are the attributes whose values have just changed.
     """
     case = journal.case
+    if case.shadow:
+        return
     try:
         if (yield from _would_pass_a_failed_unit(journal)):
             _uphold_failure(journal)

@@ -44,6 +44,11 @@ class CaseOpened:
     all_tests_because: str | None = None  # why it gets every test, if it was not drawn
     logged: dict[str, int] | None = None  # if a tester's log opens it: its `bin` and `soft_bin`
     day: str | None = None  # the date in the problem's time zone, if it is not the date in UTC
+    shadow: bool = False  # it follows today's practice, and the model does not decide it
+    rehearsal: bool = False  # it is a past case, which is sent through in shadow
+    by_result: bool = False  # its first result has opened it
+    on_trial: int | None = None  # the version for whose live share it took part in the draw
+    live_share: float | None = None  # its chance of following that version
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -227,6 +232,16 @@ class Labelled:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class LabelNoted:
+    """Today's practice has given this label to a case in shadow. It is not announced."""
+
+    type: ClassVar[str] = "label.noted"
+    label: str
+    received_at: str
+    reason: str | None = None  # of a person who has given the label just now
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Referred:
     """The case waits for a person to give the label."""
 
@@ -331,6 +346,7 @@ CaseChange = (
     | OrderRefused
     | PolicyLabelled
     | Labelled
+    | LabelNoted
     | Referred
     | ResultHeld
     | FailureUnexplained

@@ -42,14 +42,28 @@ class Early(BaseModel):
     failed: list[str] | None = None
 
 
-class Open(BaseModel):
+class Arm(BaseModel):
+    """Whether a case follows a model or today's practice. The fields are those of its opening."""
+
+    shadow: bool = False
+    rehearsal: bool = False
+    on_trial: int | None = None
+    live_share: float | None = None
+
+
+class _Opens(BaseModel):
+    supersedes: str | None = None
+    lot: str | None = None
+    all_tests_because: str | None = None
+    arm: Arm = Arm()
+
+
+class Open(_Opens):
     kind: Literal["open"] = "open"
     results: list[Result] = []
     early: list[Early] = []
     ordered: list[str] = []  # tests that someone else has ordered
-    supersedes: str | None = None
-    lot: str | None = None
-    all_tests_because: str | None = None
+    by_result: bool = False
 
 
 class Step(BaseModel):
@@ -58,7 +72,7 @@ class Step(BaseModel):
     shared_by: int | None = None  # the units of its touchdown that got the test
 
 
-class Report(BaseModel):
+class Report(_Opens):
     """A station's report of what it has done with a case that it decided itself.
 
     It opens the case.
@@ -75,12 +89,9 @@ class Report(BaseModel):
     steps: list[Step] = []
     label: str | None = None
     interrupted: str | None = None  # why the station gave no answer
-    supersedes: str | None = None
-    lot: str | None = None
-    all_tests_because: str | None = None
 
 
-class LoggedUnit(BaseModel):
+class LoggedUnit(_Opens):
     """What a tester that follows the plan has logged of one unit. It opens the case."""
 
     kind: Literal["log"] = "log"
@@ -89,9 +100,6 @@ class LoggedUnit(BaseModel):
     results: Results
     fully_tested: bool  # the tester has run tests that the plan skips
     bins: dict[str, int] = {}
-    supersedes: str | None = None
-    lot: str | None = None
-    all_tests_because: str | None = None
 
 
 class OutsideOrder(BaseModel):
@@ -157,10 +165,28 @@ class Outcome(BaseModel):
     label: str
 
 
+class GivenLabel(BaseModel):
+    """The label that today's practice has given to a case in shadow, at some earlier time."""
+
+    kind: Literal["given-label"] = "given-label"
+    label: str
+
+
 Request = Label | AddOrder | Confirm | Cancel
 """What only a person asks for."""
 Opening = Open | Report | LoggedUnit
-Input = Opening | Results | OutsideOrder | Check | Claim | Refusal | Request | Supersede | Outcome
+Input = (
+    Opening
+    | Results
+    | OutsideOrder
+    | Check
+    | Claim
+    | Refusal
+    | Request
+    | Supersede
+    | Outcome
+    | GivenLabel
+)
 INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Input, Field(discriminator="kind")])
 
 

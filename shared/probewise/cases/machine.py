@@ -11,6 +11,7 @@ from probewise.cases.events import (
     CaseCancelled,
     CaseOpened,
     CaseSuperseded,
+    LabelNoted,
     OrderClaimed,
     OrderRefused,
     OutcomeRecorded,
@@ -129,6 +130,8 @@ def _handle(journal: Journal, received: Received) -> Deciding:
             yield from _take_refusal(journal, given, received)
         case inputs.Outcome():
             journal.write(OutcomeRecorded(label=given.label, received_at=received_at), actor)
+        case inputs.GivenLabel():
+            _note_label(journal, given.label, received)
         case inputs.Supersede():
             superseded = CaseSuperseded(
                 by=given.by, received_at=received_at, previous_label=journal.case.label
@@ -144,7 +147,7 @@ def _handle(journal: Journal, received: Received) -> Deciding:
 
 def _open(journal: Journal, given: inputs.Open, received: Received) -> None:
     opened = _opening(journal, journal.case.id, given, received)
-    journal.write(opened, received.actor)
+    journal.write(replace(opened, by_result=given.by_result), received.actor)
     ordered = inputs.OutsideOrder(tests=given.ordered)
     waiting.note_outside_order(journal, ordered, received.actor, received.received_at)
     for early in given.early:
@@ -162,19 +165,28 @@ def _opening(journal: Journal, id: str, given: inputs.Opening, received: Receive
     `id` is the one that the draw goes by: the case's own, or that of a station's report.
     """
     case = journal.case
+    is_drawn = is_drawn_by(journal.software, journal.problem, case.problem, id, case.reference)
     return CaseOpened(
         problem=case.problem,
         reference=case.reference,
         model_version=case.model_version,
         supersedes=given.supersedes,
-        fully_tested=is_drawn_by(
-            journal.software, journal.problem, case.problem, id, case.reference
-        ),
+        fully_tested=is_drawn and not given.arm.shadow,
         received_at=received.received_at,
         day=journal.local_day,
         lot=given.lot,
-        all_tests_because=given.all_tests_because,
+        all_tests_because=None if given.arm.shadow else given.all_tests_because,
+        **dict(given.arm),
     )
+
+
+def _note_label(
+    journal: Journal, label: str | None, received: Received, reason: str | None = None
+) -> None:
+    case = journal.case
+    if case.status == "shadow" and label not in (None, case.given_label):
+        noted = LabelNoted(label=str(label), received_at=received.received_at, reason=reason)
+        journal.write(noted, received.actor)
 
 
 def _take_report(journal: Journal, report: inputs.Report, received: Received) -> Deciding:
@@ -189,6 +201,9 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
     record_results(journal, report.results, received.actor, received.received_at)
     yield from decisions.decide(journal)
     for step in report.steps:
+        if case.shadow:
+            record_results(journal, step.results, received.actor, received.received_at)
+            continue
         order = next((each for each in case.open_orders if each.test == step.test), None)
         if order is None:
             raise ValueError(f"the station ran {step.test}, which the model has not ordered")
@@ -196,6 +211,8 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
         yield from _take_results(journal, inputs.Results(results=results), received)
     if report.interrupted:
         _cancel(journal, f"The station was interrupted: {report.interrupted}", received)
+    elif case.shadow:
+        _note_label(journal, report.label, received)
     elif case.status == "waiting" or case.label != report.label:
         raise ValueError("the station has ended the case otherwise than the model does")
 
@@ -223,6 +240,10 @@ def _take_log(journal: Journal, unit: inputs.LoggedUnit, received: Received) -> 
         yield from _take_results(journal, inputs.Results(results=results, held=held), received)
     if left:
         yield from _take_results(journal, inputs.Results(results=[*left.values()]), received)
+    if case.shadow and (problem := journal.problem).has_spec_limits:
+        has_failed = logged.failed is not None
+        verdict = problem.fail_position if has_failed else 1 - problem.fail_position
+        _note_label(journal, problem.labels[verdict], received)
 
 
 def _take_results(journal: Journal, given: inputs.Results, received: Received) -> Deciding:
@@ -276,6 +297,8 @@ def _carry_out_request(journal: Journal, request: inputs.Request, received: Rece
         refusal = "The case is cancelled."
     elif isinstance(request, inputs.Cancel):
         _cancel(journal, request.reason, received)
+    elif isinstance(request, inputs.Label) and case.shadow:
+        _note_label(journal, request.label, received, request.reason)
     elif isinstance(request, inputs.Label):
         orders.cancel(journal, case.open_orders, "A person has given the label.", actor)
         decisions.give_label(
@@ -294,6 +317,8 @@ def _carry_out_request(journal: Journal, request: inputs.Request, received: Rece
                 yield from decisions.decide(journal)
         else:
             refusal = "The value has changed."
+    elif case.shadow:
+        refusal = "Nothing is ordered in shadow."
     elif any(order.test == request.test for order in case.open_orders):
         refusal = "The test is already on order."
     elif step := orders.set_up_due_before(journal, request.test):

@@ -1,7 +1,8 @@
-"""Which cases get every test."""
+"""The random draws: which cases get every test, and which follow the model at all."""
 
 import hashlib
 
+from probewise.cases.inputs import Arm
 from probewise.cases.releases import SECOND_RELEASE
 from probewise.terms.problem import Problem
 
@@ -11,8 +12,24 @@ def is_fully_tested(problem: str, id: str, share: float) -> bool:
 
     The draw is by a hash of the case's random id, so that a station and the service draw alike.
     """
-    id_hash = hashlib.sha256(f"{problem}\n{id}".encode()).digest()
-    return int.from_bytes(id_hash[:6]) / 2**48 < share
+    return _uniform(f"{problem}\n{id}") < share
+
+
+def is_live(problem: str, id: str, live_share: float) -> bool:
+    """Tell whether a case is drawn to follow the model. The two draws are independent."""
+    return _uniform(f"live\n{problem}\n{id}") < live_share
+
+
+def drawn_arm(problem: str, id: str, version: int, live_share: float) -> Arm:
+    """Draw whether a case follows the model `version`, or stays in shadow."""
+    shadow = not is_live(problem, id, live_share)
+    if 0 < live_share < 1:
+        return Arm(shadow=shadow, on_trial=version, live_share=live_share)
+    return Arm(shadow=shadow)
+
+
+def _uniform(text: str) -> float:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) / 2**48
 
 
 def is_drawn_by(

@@ -19,7 +19,7 @@ from probewise.terms.problem import Problem
 from probewise.terms.program import bins_in
 from probewise.terms.values import Value
 
-Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled"]
+Status = Literal["deciding", "waiting", "labelled", "referred", "cancelled", "shadow"]
 OrderStatus = Literal["open", "fulfilled", "cancelled", "expired"]
 
 _ZERO = Decimal(0)
@@ -131,7 +131,14 @@ class Case:
     tested_at: str | None = None  # when that station began
     lot: str | None = None
     all_tests_because: str | None = None
-    logged: dict[str, int] | None = None  # as in its opening
+    logged: dict[str, int] | None = None  # this and the next five are as in its opening
+    shadow: bool = False
+    rehearsal: bool = False
+    by_result: bool = False
+    on_trial: int | None = None
+    live_share: float | None = None
+    given_label: str | None = None  # by today's practice, in shadow
+    last_news_at: str | None = None  # of a new value or a given label; only in shadow or on trial
 
     def to_json(self) -> str:
         return _CASE.dump_json(self, exclude_defaults=True).decode()
@@ -282,11 +289,7 @@ class Case:
             case events.OrderPlaced():
                 self._apply_order(change, event)
             case events.CaseOpened():
-                self.status, self.opened_at = "waiting", event.time
-                self.fully_tested, self.supersedes = change.fully_tested, change.supersedes
-                self.station, self.tested_at = change.station, change.tested_at
-                self.opened_on, self.lot, self.logged = change.day, change.lot, change.logged
-                self.all_tests_because = change.all_tests_because
+                self._apply_opening(change, event.time)
             case events.OrderFulfilled():
                 self._end_order(change.order_id, "fulfilled")
             case events.OrderCancelled():
@@ -309,6 +312,10 @@ class Case:
                     bins_in({"bin": change.bin, "soft_bin": change.soft_bin}),
                 )
                 self.finished_at, self.summary = self.finished_at or event.time, change.reason
+            case events.LabelNoted():
+                if change.reason and not self.given_label:  # any other may come long afterwards
+                    self._note_news(change.received_at)
+                self.given_label = change.label
             case events.Referred():
                 self.status, self.label, self.automatic = "referred", None, None
                 self.flagged, self.summary = change.flagged, change.reason
@@ -345,6 +352,21 @@ class Case:
             self.summary = waiting_text(self.awaited)
         else:
             self.wait = None
+
+    def _apply_opening(self, opened: events.CaseOpened, time: str) -> None:
+        self.status, self.opened_at = "shadow" if opened.shadow else "waiting", time
+        self.fully_tested, self.supersedes = opened.fully_tested, opened.supersedes
+        self.station, self.tested_at = opened.station, opened.tested_at
+        self.opened_on, self.lot, self.logged = opened.day, opened.lot, opened.logged
+        self.all_tests_because, self.by_result = opened.all_tests_because, opened.by_result
+        self.shadow, self.rehearsal = opened.shadow, opened.rehearsal
+        self.on_trial, self.live_share = opened.on_trial, opened.live_share
+        if opened.shadow:
+            self.summary = "It is in shadow, and follows today's practice."
+
+    def _note_news(self, time: str | None) -> None:
+        if time and (self.shadow or self.on_trial):
+            self.last_news_at = max(self.last_news_at or "", time)
 
     def _apply_outcome(self, outcome: events.OutcomeRecorded) -> None:
         sent = self.outranked_outcome if self.is_outcome_measured else self.outcome
@@ -412,6 +434,10 @@ class Case:
         is_news = result.effect != "none" or result.status in ("corrected", "withdrawn")
         if result.attribute in self.held and (is_news or result.answers or result.retest):
             self.held.remove(result.attribute)
+        if result.effect == "set" and result.attribute not in self.values:
+            # A station reports afterwards, and has the times of its readings.
+            is_reported = self.station and self.logged is None
+            self._note_news(result.observed_at if is_reported else result.received_at)
         if result.effect == "set":
             self.values[result.attribute] = result.value
         elif result.effect == "restore":

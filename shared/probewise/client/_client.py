@@ -204,6 +204,7 @@ class Client:
         model_file: str | os.PathLike[str],
         *,
         activate: bool = True,
+        shadow: bool = False,
         keep_terms: bool = True,
         accept_skips: bool = False,
     ) -> int:
@@ -214,10 +215,13 @@ class Client:
         stores nothing. With `keep_terms=False`, the model has its own terms.
 
         A model that skips tests of a line's program raises it too, unless you `accept_skips`.
+        With `shadow`, it runs in shadow, and no case follows it.
         """
         path, content = problem_path(problem, "models"), Path(model_file).read_bytes()
         params = {"activate": activate, "keep_terms": keep_terms, "accept_skips": accept_skips}
-        return int(self.request("POST", path, content, params=params)["version"])
+        return int(
+            self.request("POST", path, content, params=params | {"shadow": shadow})["version"]
+        )
 
     def items(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
         """Iterate over every item of any list, page by page."""

@@ -46,6 +46,7 @@ class Case(_Shape):
     lot: str | None = None
     all_tests_because: str | None = None
     awaited: list[str] = []
+    given_label: str | None = None
     probabilities: dict[str, float] | None
     summary: str | None
     referral: dict[str, Any] | None = None
@@ -60,7 +61,7 @@ class Case(_Shape):
 
     @property
     def finished(self) -> bool:
-        """Whether the case is labelled, referred or cancelled."""
+        """Whether the case is labelled, referred or cancelled, or is left to today's practice."""
         return self.status not in ("deciding", "waiting")
 
 

@@ -9,6 +9,9 @@ from probewise.terms.money import to_money
 from probewise.terms.problem import Problem
 from probewise.terms.values import Value
 
+ROUTINELY = 0.9
+"""A test that this share of cases had is not given on a hunch."""
+
 
 class Estimate(BaseModel):
     """A mean per case, with its 95% interval."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags, Indices
-from probewise.deciding.baseline import Baseline
+from probewise.deciding.baseline import ROUTINELY, Baseline
 from probewise.deciding.batch import Batch, Encoder, Known, chunks, incidence
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
 from probewise.deciding.case_mode import CaseMode
@@ -81,6 +81,15 @@ class Model:
         sure = self.believe(Batch.blank(self.problem, 1)).sure
         never_skipped = (self._program or self.tariff).never_skipped
         return never_skipped if sure is None else never_skipped | sure
+
+    @cached_property
+    def routine_attributes(self) -> frozenset[str]:
+        """The attributes that the baseline measured for nearly every case, or had in hand."""
+        shares = self.baseline.share_ordered if self.baseline else {}
+        tests = (
+            test for name, test in self.problem.tests.items() if shares.get(name, 0) >= ROUTINELY
+        )
+        return frozenset([*self.problem.known, *(a for test in tests for a in test.attributes)])
 
     @cached_property
     def domain(self) -> Domain | None:
@@ -214,7 +223,7 @@ class Model:
         )
         if self._program:
             self._program.add_owed_tests(decisions)
-        if self.problem.mode != "model" or cases.wants_everything.any():
+        if self.problem.off_switch or cases.wants_everything.any():
             self._apply_switch(decisions)
         if self.problem.all_rules:
             self._apply_rules(decisions)

@@ -24,10 +24,11 @@ class ProfileBins(NamedTuple):
 
     problem: Problem
     edges: Floats  # a row for each attribute
+    routine: frozenset[str]  # attributes that nearly all past cases had, so that nobody chose them
 
     @staticmethod
     def of(model: Model) -> "ProfileBins":
-        return ProfileBins(model.problem, model.arrays["profile_edges"])
+        return ProfileBins(model.problem, model.arrays["profile_edges"], model.routine_attributes)
 
     def find(self, name: str, value: Value) -> int:
         attribute = self.problem.attributes[name]

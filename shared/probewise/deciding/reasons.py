@@ -178,7 +178,7 @@ class Reasons:
                     why += f" It is {listed(referral_of(self._decisions, row, problem)['tests'])}."
             case DecidedBy.SWITCH:
                 why = f"The problem is switched to {problem.mode}."
-                why = all_tests_because if problem.mode == "model" else why
+                why = why if problem.off_switch else all_tests_because
             case DecidedBy.SAMPLE:
                 why = "This case is in the share that gets every test."
             case DecidedBy.MEASUREMENT:

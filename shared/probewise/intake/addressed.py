@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from probewise.cases.inputs import Result
 from probewise.errors import InputError
@@ -15,6 +15,8 @@ from probewise.terms.fields import Name
 from probewise.terms.headings import Column, read_columns
 from probewise.terms.problem import Problem
 from probewise.terms.program import BinNumber
+
+REHEARSAL = "rehearsal-"
 
 
 class Log(Message):
@@ -51,6 +53,18 @@ class AddressedResult(ResultMessage, Address):
         description="Given if the values are all that a tester has logged of a unit. If the "
         "problem has a program, they then open the unit's case, unless someone else has.",
     )
+    rehearsal: bool = Field(
+        False,
+        description="The values are of a past case. They open a case in shadow, also if the model "
+        f"is live. The reference must start with `{REHEARSAL}`.",
+    )
+
+    @model_validator(mode="after")
+    def _check_rehearsal(self) -> Self:
+        is_apart = (self.reference or "").startswith(REHEARSAL) and self.problem and not self.log
+        if self.rehearsal and not is_apart:
+            raise ValueError(f"a rehearsal needs its problem, and a reference such as {REHEARSAL}1")
+        return self
 
     @property
     def is_applied_whole(self) -> bool:

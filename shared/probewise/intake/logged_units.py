@@ -6,8 +6,8 @@ from itertools import compress
 from typing import NamedTuple, Self, TypeGuard
 
 from probewise.cases import inputs
-from probewise.cases.cancellation import is_cancelled
 from probewise.cases.history.chain import instant
+from probewise.cases.prospects import is_cancelled
 from probewise.cases.state import Case
 from probewise.deciding.model import Model
 from probewise.deciding.rules import rules_met
@@ -120,11 +120,14 @@ def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
     names = {*(result.attribute for result in logged.results), *logged.held}
     run, other = _Run.of_results(logged), earlier and _Run.of_case(*earlier, model.problem)
     as_retest = other and _why_a_retest_needs_all(run.not_repeated(other, model, skipped), other)
+    # A tester follows one flow for all its units, so they take no part in a draw.
+    arm = inputs.Arm(shadow=model.problem.live_share_in_force < 1)
     unit = inputs.LoggedUnit(
+        arm=arm,
         station=log.tester,
         tested_at=case.tested_at,
         results=logged,
-        fully_tested=not skipped.isdisjoint(names),
+        fully_tested=not (arm.shadow or skipped.isdisjoint(names)),
         bins=bins_in(log.model_dump()),
         lot=log.lot,
         all_tests_because=as_retest or program.why_all_tests(log.program, log.revision),

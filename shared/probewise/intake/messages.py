@@ -114,6 +114,12 @@ class Opening(Message):
         return ResultMessage(values=self.values).results(problem) if self.values else []
 
 
+class OpeningByResult(Opening):
+    """The opening that intake makes for a result of today's practice, which has no case."""
+
+    rehearsal: bool = False
+
+
 class ResultMessage(Message):
     """A result: one value in `attribute` and `value`, or a panel's in `values`."""
 

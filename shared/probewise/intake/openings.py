@@ -6,8 +6,8 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from probewise.cases import inputs
-from probewise.cases.cancellation import is_cancelled
 from probewise.cases.history.chain import instant
+from probewise.cases.prospects import is_cancelled, is_opened_by_result
 from probewise.cases.results.clocks import credible_time
 from probewise.cases.state import Case
 from probewise.deciding.model import Model
@@ -18,8 +18,9 @@ from probewise.errors import (
     NotFoundError,
     ProbewiseError,
 )
-from probewise.intake import holding, results
-from probewise.intake.messages import Opening
+from probewise.intake import capacity, holding, results
+from probewise.intake.arms import Arms
+from probewise.intake.messages import Opening, OpeningByResult
 from probewise.intake.reported_terms import with_present_numbers
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
 from probewise.intake.station_reports import StationReport
@@ -47,7 +48,8 @@ class _Draft(NamedTuple):
 def open_cases(work: UnitOfWork, openings: Sequence[Parsed]) -> list[Handled]:
     """Open cases with a few statements for all of them. No two may have the same reference."""
     find_problem = cache(partial(problems.get, work.connection))
-    drafts = [_draft(work, find_problem, each) for each in openings]
+    arms = Arms(work)
+    drafts = [_draft(work, find_problem, arms, each) for each in openings]
     wanted = [each.case for each in drafts if isinstance(each, _Draft)]
     holders = cases.reserve_references(work.connection, wanted)
     drafts = [_with_reference(work, d, holders) if isinstance(d, _Draft) else d for d in drafts]
@@ -61,23 +63,27 @@ def open_cases(work: UnitOfWork, openings: Sequence[Parsed]) -> list[Handled]:
 
 
 def _draft(
-    work: UnitOfWork, find_problem: Callable[[Scope, str], ProblemRow], parsed: Parsed
+    work: UnitOfWork, find_problem: Callable[[Scope, str], ProblemRow], arms: Arms, parsed: Parsed
 ) -> _Draft | Handled:
     incoming, message = parsed
     assert isinstance(message, Opening)
     try:
         active = find_problem(incoming.sender.scope, message.problem)
         work.check_backlog(active.name)
-        terms = work.terms(active.name, active.revision)
+        case = Case(new_case_id(), active.name, message.reference, active.active_model)
+        sender, earlier = incoming.sender, message.supersedes
+        supersedes = None if earlier is None else _check_rework(work, sender, earlier, case)
+        version, terms, arm = arms.assign(active, case.id, supersedes)
         ordered = [name for name in message.ordered if name not in terms.known]
         for test in ordered:
             terms.test(test, "ordered")
         opening = inputs.Open(results=message.results(terms), ordered=ordered, lot=message.lot)
-        case = Case(new_case_id(), active.name, message.reference, active.active_model)
-        if message.supersedes is not None:
-            opening.supersedes = _check_rework(work, incoming.sender, message.supersedes, case)
     except UNUSABLE as error:
         return _refused(incoming, message, error)
+    case.model_version, opening.arm, opening.supersedes = version, arm, supersedes
+    if isinstance(message, OpeningByResult):
+        opening.by_result = True
+        opening.arm = inputs.Arm(shadow=True, rehearsal=True) if message.rehearsal else arm
     return _Draft(incoming, message, case, opening, terms)
 
 
@@ -90,6 +96,8 @@ def _with_reference(work: UnitOfWork, draft: _Draft, holders: dict[str, str]) ->
     if holder == opening.supersedes or is_cancelled(*_state_and_inputs(work, holder)):
         cases.pass_reference(work.connection, case)
         return draft
+    if not opening.supersedes and is_opened_by_result(*(its := _state_and_inputs(work, holder))):
+        return _joined(work, draft, its[0])
     taken = ConflictError(
         f"case {holder} has the reference {quoted(case.reference)}; name it in supersedes "
         "to rework it",
@@ -97,6 +105,26 @@ def _with_reference(work: UnitOfWork, draft: _Draft, holders: dict[str, str]) ->
         case_id=holder,
     )
     return _refused(incoming, message, taken)
+
+
+def _joined(work: UnitOfWork, draft: _Draft, case: Case) -> Handled:
+    """Give an opening's values to the case that a result has opened ahead of it."""
+    incoming, message, _, opening, _ = draft
+    header = cases.headers_by_id(work.connection, [case.id])[case.id]
+    terms = work.terms(case.problem, header.revision)
+    try:
+        news: list[inputs.Input] = [inputs.Results(results=message.results(terms))]
+    except UNUSABLE as error:
+        return _refused(incoming, message, error)
+    if ordered := [test for test in opening.ordered if test in terms.tests]:
+        news.insert(0, inputs.OutsideOrder(tests=ordered))
+    if opening.results or ordered:
+        if not all(capacity.reserve(work, [(header, len(opening.results) + 1)])):
+            return _refused(incoming, message, capacity.case_is_full())
+        with WriteBatch(work.connection) as batch:
+            actor = incoming.sender.actor
+            inbox.add(batch, (NewInput(case.id, case.problem, actor, each) for each in news))
+    return Handled(incoming, message, Destination.of(case), opened=case)
 
 
 def _refused(
@@ -139,7 +167,7 @@ def _add_outside_orders(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
 def _note_who_gets_all_tests(work: UnitOfWork, drafts: Sequence[_Draft]) -> None:
     """Lots are counted in the order of their names, so that two batches cannot deadlock."""
     for each in sorted(drafts, key=lambda draft: (draft.case.problem, draft.input.lot or "")):
-        if program := each.terms.program:
+        if (program := each.terms.program) and not each.input.arm.shadow:
             message, lot = each.message, each.input.lot
             count = (
                 partial(lots.count_unit, work.connection, each.case.problem, lot) if lot else None
@@ -264,7 +292,7 @@ def _check_rework(work: UnitOfWork, sender: Caller, case_id: str, rework: Case) 
     is_same_sample = rework.reference is not None and rework.reference == header.reference
     if not (is_same_sample or sender.may_cancel_cases):
         status = cases.get(work.connection, sender.scope, header.id).status
-        if status not in ("labelled", "cancelled"):
+        if status not in ("labelled", "cancelled", "shadow"):
             raise ForbiddenError(
                 "would cancel a case with another reference, which needs the role operator",
                 field="supersedes",

@@ -9,6 +9,7 @@ from typing import TypeGuard, cast
 from probewise.intake import holding, openings, results
 from probewise.intake.logged_units import is_logged_unit, open_logged_case
 from probewise.intake.messages import Opening
+from probewise.intake.own_cases import with_own_cases
 from probewise.intake.runs import independent_runs
 from probewise.intake.stages import Handled, Incoming, Parsed, Receipt, parse
 from probewise.intake.station_reports import StationReport
@@ -69,6 +70,7 @@ def _handle_run(
         return [handled]
     opened = openings.open_cases(work, [each for each in run if _is_opening(each)])
     prepared = results.prepare(work, [each for each in run if not _is_opening(each)])
+    prepared = with_own_cases(work, prepared)
     results.store(work, prepared, as_one_input=as_one_input)
     of_openings, of_results = iter(opened), iter(prepared)
     return [next(of_openings if _is_opening(each) else of_results) for each in run]

@@ -8,7 +8,8 @@ from probewise.cases import inputs
 from probewise.cases.events import StationMode
 from probewise.cases.history.chain import instant
 from probewise.cases.releases import SECOND_RELEASE, as_run_by
-from probewise.cases.sampling import is_drawn_by
+from probewise.cases.sampling import drawn_arm, is_drawn_by
+from probewise.cases.todays_flow import TodaysFlow
 from probewise.cases.workup import Workup
 from probewise.config.caps import enforce
 from probewise.deciding.model import Model
@@ -42,6 +43,7 @@ class StationReport(Message):
     revision: _Number
     terms_sha256: Name | None = Field(None, description="As `in-force` gave it.")
     mode: StationMode = Field(None, description="If the station ran every test of its own accord.")
+    shadow: bool = Field(False, description="It ran today's flow, and `label` is that flow's.")
     lot: Name | None = None
     all_tests_because: Reason | None = Field(None, description="As at the start of a lot.")
     touchdown: Name | None = Field(None, description="The id that its units are drawn by.")
@@ -73,10 +75,18 @@ class StationReport(Message):
             lot=self.lot,
             all_tests_because=self.all_tests_because,
         )
+        share = problem.live_share_in_force
+        report.arm = drawn_arm(self.problem, report.id, self.model_version, share)
+        if report.arm.shadow != self.shadow:
+            raise InputError("is not what the draw for the live share gives", field="shadow")
         is_drawn = is_drawn_by(self.software, problem, self.problem, report.id, self.reference)
         given = {result.attribute: result.value for result in report.results}
-        workup = Workup(
-            model, given, fully_tested=is_drawn, all_tests_because=self.all_tests_because
+        workup = (
+            TodaysFlow(model, given)
+            if self.shadow
+            else Workup(
+                model, given, fully_tested=is_drawn, all_tests_because=self.all_tests_because
+            )
         )
         for number, step in enumerate(report.steps, start=1):
             if step.test not in workup.on_order:
@@ -103,7 +113,7 @@ class StationReport(Message):
         return steps
 
 
-def _differs(what: str, workup: Workup) -> InputError:
+def _differs(what: str, workup: Workup | TodaysFlow) -> InputError:
     instead = f"orders {listed(workup.on_order, 3)}" if workup.on_order else None
     return InputError(
         f"the report does not replay: {what}, where the model "

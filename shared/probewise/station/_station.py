@@ -17,7 +17,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from probewise.cases.events import StationMode
 from probewise.cases.releases import SOFTWARE
 from probewise.cases.safety_net import would_fail
-from probewise.cases.sampling import is_fully_tested
+from probewise.cases.sampling import is_fully_tested, is_live
+from probewise.cases.todays_flow import TodaysFlow
 from probewise.cases.workup import Workup
 from probewise.client import Client
 from probewise.deciding.rules import rules_met
@@ -170,7 +171,8 @@ class Station:
         if len(units) > (sites := terms.model.problem.sites):
             why = f"has {len(units)} units, but the model is for {counted(sites, 'site')}"
             raise InputError(f"{why}; train it with --sites", field="references")
-        return Touchdown(self._begin(terms, units, lot), terms.model.problem.test_order)
+        begun, problem = self._begin(terms, units, lot), terms.model.problem
+        return Touchdown(begun, list(problem.tests) if begun[0].shadow else problem.test_order)
 
     def _terms(self) -> Terms:
         if not self._close.alive:
@@ -189,9 +191,11 @@ class Station:
         if lacking := [name for each in given for name in problem.known if name not in each]:
             why = f"lacks {listed(lacking)}, which must be in hand; None could not be obtained"
             raise InputError(why, field="values")
+        shadow = not is_live(self._problem, ids[0], problem.live_share_in_force)
         optional = {
+            "shadow": shadow,
             "lot": named[0].lot,
-            "all_tests_because": self._why_all_tests(problem, named[0].lot),
+            "all_tests_because": None if shadow else self._why_all_tests(problem, named[0].lot),
             "touchdown": ids[0] if len(ids) > 1 else None,
         }
         shared = {
@@ -200,11 +204,11 @@ class Station:
             "tested_at": self._keeper.now(),
             **{key: terms.answer[key] for key in ("model_version", "model_sha256", "revision")},
             "terms_sha256": terms.answer.get("terms_sha256"),  # a copy from 0.2.0 has none
-            "mode": self._mode(terms),
+            "mode": None if shadow else self._mode(terms),
             "software": SOFTWARE,
             **{key: text for key, text in optional.items() if text},
         }
-        is_drawn = is_fully_tested(self._problem, ids[0], problem.share_in_force)
+        is_drawn = not shadow and is_fully_tested(self._problem, ids[0], problem.share_in_force)
         return [
             self._unit(
                 terms, {"id": id, "reference": each.reference, "values": values, **shared}, is_drawn
@@ -214,7 +218,11 @@ class Station:
 
     def _unit(self, terms: Terms, start: Report, is_drawn: bool) -> Unit:
         model, why = terms.model.in_mode(start["mode"]), start.get("all_tests_because")
-        workup = Workup(model, start["values"], fully_tested=is_drawn, all_tests_because=why)
+        workup = (
+            TodaysFlow(model, start["values"])
+            if start.get("shadow")
+            else Workup(model, start["values"], fully_tested=is_drawn, all_tests_because=why)
+        )
         entry = self._spool.begin(start)
         return Unit(
             start,
@@ -259,11 +267,15 @@ class Station:
     def _mode(self, terms: Terms) -> StationMode:
         is_too_old = terms.age > self._options.max_age_seconds
         is_distrusted = self._safety_net.is_tripped(terms)
-        is_switched = terms.model.problem.mode != "model"
+        is_switched = terms.model.problem.off_switch
         return "order-everything" if (is_too_old or is_distrusted) and not is_switched else None
 
-    def _end_unit(self, terms: Terms, entry: Entry, start: Report, workup: Workup) -> None:
+    def _end_unit(
+        self, terms: Terms, entry: Entry, start: Report, workup: Workup | TodaysFlow
+    ) -> None:
         """Only a unit that has passed every test counts towards the start of its lot."""
+        if isinstance(workup, TodaysFlow):
+            return
         has_passed = workup.decision.label not in (None, terms.model.problem.fail_label)
         if has_passed and start.get("all_tests_because") and start.get("lot"):
             self._spool.count_unit(start["lot"])

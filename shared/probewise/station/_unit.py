@@ -5,6 +5,7 @@ from decimal import Decimal
 from types import TracebackType
 from typing import Any, Literal, Self
 
+from probewise.cases.todays_flow import TodaysFlow
 from probewise.cases.workup import Workup
 from probewise.client._performed import performed_values
 from probewise.errors import ConflictError, InputError
@@ -22,8 +23,10 @@ class Unit:
     In a `with` block, a unit that is left unfinished is reported as cancelled.
 
     Attributes:
-        status: "waiting" for a test, "labelled", "referred" or "cancelled".
+        status: "waiting" for a test, "labelled", "referred" or "cancelled". In shadow, a unit
+            without spec limits ends as "shadow", since nothing judges it.
         label: None unless it is labelled.
+        shadow: Whether it follows today's flow. Its label is then that of the spec limits.
         fully_tested: Whether it is in the share that gets every test.
         all_tests_because: Why it gets every test otherwise, as at the start of a lot; or None.
     """
@@ -32,19 +35,19 @@ class Unit:
         self,
         start: Report,
         problem: Problem,
-        workup: Workup,
+        workup: Workup | TodaysFlow,
         entry: Entry,
         *,
         fully_tested: bool,
         clock: Callable[[], str],
-        on_answer: Callable[[Workup], None],
+        on_answer: Callable[[Workup | TodaysFlow], None],
     ) -> None:
         self.reference: str | None = start["reference"]
         self.model_version: int = start["model_version"]
         self.revision: int = start["revision"]
-        self.fully_tested = fully_tested
+        self.fully_tested, self.shadow = fully_tested, bool(start.get("shadow"))
         self.all_tests_because: str | None = start.get("all_tests_because")
-        self.status: Literal["waiting", "labelled", "referred", "cancelled"] = "waiting"
+        self.status: Literal["waiting", "labelled", "referred", "cancelled", "shadow"] = "waiting"
         self.label: str | None = None
         self._problem, self._workup, self._entry = problem, workup, entry
         self._clock, self._on_answer = clock, on_answer
@@ -133,6 +136,8 @@ class Unit:
         self.status = "cancelled"  # unless its end reaches the disk
         self._entry.close({"label": label})
         self.status, self.label = "referred" if label is None else "labelled", label
+        if not self._workup.decision.finished:
+            self.status = "shadow"
 
     def __enter__(self) -> Self:
         return self

@@ -45,6 +45,8 @@ _CHANGING = (
     "opened_at",
     "state",
     "waits_until",
+    "on_trial",
+    "rehearsal",
 )
 _HAS_INPUTS = exists().where(inbox.c.case_id == cases.c.id)
 _FAULT = select(func.min(inbox.c.fault)).where(inbox.c.case_id == cases.c.id).scalar_subquery()
@@ -68,6 +70,16 @@ _HEADERS_BY_REFERENCE = Prepared(
         among(case_references.c.reference, ())
     )
 )
+_SEARCHED_BY_VALUE = (
+    "problem",
+    "reference",
+    "label",
+    "model_version",
+    "flagged",
+    "fully_tested",
+    "rehearsal",
+    "on_trial",
+)
 _IDS_PER_NOTICE = 200  # a payload holds 8,000 bytes
 
 
@@ -86,6 +98,8 @@ def row_of(case: Case) -> dict[str, Any]:
         "opened_at": case.opened_at or None,
         "state": case.to_json(),
         "waits_until": case.wait and case.wait.until,
+        "on_trial": case.on_trial,
+        "rehearsal": case.rehearsal,
     }
 
 
@@ -203,7 +217,7 @@ def _matching(query: Query, wanted: CaseSearch) -> Query:
         query = query.where(cases.c.problem.in_(wanted.problems))
     if wanted.samples is not None:
         query = query.where(is_of(wanted.samples))
-    for name in ("problem", "reference", "label", "model_version", "flagged", "fully_tested"):
+    for name in _SEARCHED_BY_VALUE:
         if getattr(wanted, name) is not None:
             query = query.where(cases.c[name] == getattr(wanted, name))
     if part := wanted.reference_contains:

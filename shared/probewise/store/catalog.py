@@ -46,6 +46,7 @@ class _Summary(NamedTuple):
     profile: Profile
     baseline: Baseline | None
     miss_rate_evidence: MissRateEvidence | None
+    has_report: bool
 
 
 class Catalog:
@@ -103,10 +104,16 @@ class Catalog:
     def evidence(self, connection: Connection, name: str, version: int) -> MissRateEvidence | None:
         return self._summary(connection, name, version).miss_rate_evidence
 
+    def has_report(self, connection: Connection, name: str, version: int) -> bool:
+        return self._summary(connection, name, version).has_report
+
     def _summary(self, connection: Connection, name: str, version: int) -> _Summary:
         def load() -> _Summary:
-            model = _read(connection, name, version).model  # the rest of it is not kept
-            return _Summary(expected_shares(model), model.baseline, model.miss_rate_evidence)
+            file = _read(connection, name, version)  # the rest of it is not kept
+            model, has_report = file.model, file.evaluation is not None
+            return _Summary(
+                expected_shares(model), model.baseline, model.miss_rate_evidence, has_report
+            )
 
         return self._kept(self._summaries, self._model(connection, name, version), load)
 

@@ -70,7 +70,27 @@ def get(connection: Connection, scope: Scope, name: str) -> ProblemRow:
 
 
 def set_active_model(connection: Connection, name: str, version: int) -> None:
-    connection.execute(update(problems).where(problems.c.name == name).values(active_model=version))
+    """Make a model the active one. If it ran in shadow beside that, it does so no longer."""
+    changes = {
+        "active_model": version,
+        "shadow_model": func.nullif(problems.c.shadow_model, version),
+    }
+    connection.execute(update(problems).where(problems.c.name == name).values(changes))
+
+
+def set_shadow_model(connection: Connection, name: str, version: int | None) -> None:
+    connection.execute(update(problems).where(problems.c.name == name).values(shadow_model=version))
+
+
+def get_model(connection: Connection, problem: str, version: int) -> ModelRow:
+    query = _MODELS.where(models.c.problem == problem, models.c.version == version)
+    if (found := first_as(ModelRow, connection.execute(query))) is None:
+        raise _no_model(problem, version)
+    return found
+
+
+def _no_model(problem: str, version: int) -> NotFoundError:
+    return NotFoundError(f"{quoted(problem)} has no model {version}", field="model_version")
 
 
 def add_model(
@@ -91,7 +111,7 @@ def models_of(connection: Connection, scope: Scope, problem: str | None = None) 
 def published_at(connection: Connection, problem: str, version: int) -> datetime:
     found: list[tuple[datetime]] = _PUBLISHED_AT.rows(connection, problem=problem, version=version)
     if not found:
-        raise NotFoundError(f"{quoted(problem)} has no model {version}", field="model_version")
+        raise _no_model(problem, version)
     return found[0][0]
 
 

@@ -22,6 +22,7 @@ class ProblemRow(NamedTuple):
     name: str
     active_model: int
     revision: int  # the active model's current one
+    shadow_model: int | None  # the version that runs in shadow beside the active one
 
 
 class ModelRow(NamedTuple):
@@ -80,6 +81,8 @@ class CaseSearch:
     flagged: bool | None = None
     fully_tested: bool | None = None
     set_aside: bool | None = None
+    rehearsal: bool | None = None
+    on_trial: int | None = None
     with_outcome: bool = False
     opened_from: datetime | None = None
     opened_before: datetime | None = None

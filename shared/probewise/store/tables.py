@@ -19,6 +19,7 @@ from sqlalchemy import (
     Table,
     Text,
     Uuid,
+    false,
     func,
     text,
 )
@@ -47,7 +48,12 @@ def _now(name: str) -> Column[Any]:
 
 
 problems = Table(
-    "problems", metadata, _key("name", Text), Column("active_model", Integer), _now("created_at")
+    "problems",
+    metadata,
+    _key("name", Text),
+    Column("active_model", Integer),
+    _now("created_at"),
+    Column("shadow_model", Integer),
 )
 
 models = Table(
@@ -92,6 +98,11 @@ cases = Table(
     Column("opened_at", _TIME),
     _required("state", Text),
     Column("waits_until", _TIME),
+    Column("on_trial", Integer),
+    Column("rehearsal", Boolean, nullable=False, server_default=false()),
+    Index(
+        "cases_on_trial", "problem", "on_trial", "id", postgresql_where=text("on_trial IS NOT NULL")
+    ),
     Index("cases_due", "waits_until", postgresql_where=text("waits_until IS NOT NULL")),
     Index("cases_by_status", "problem", "status", "id"),
     Index("cases_by_reference", "reference", postgresql_where=text("reference IS NOT NULL")),

@@ -29,6 +29,7 @@ def read_outcomes(
     reference_column: str | None,
     label_column: str | None,
     *,
+    given_column: str | None = None,
     ignore: Collection[str] = (),
     encoding: str | None,
     sheet: str | None,
@@ -42,6 +43,8 @@ def read_outcomes(
         expect = [reference_column or "reference", label_column or "outcome"]
         grid = read_grid(path, expect=expect, encoding=encoding, sheet=sheet)
         columns = _columns(grid.header, reference_column, label_column)
+        if given_column:
+            columns["given_label"] = column_named(given_column, grid.header)
         lines = list(grid.rows)
         ignored = Ignored(ignore)
         ignored.require_among(grid.header)
@@ -60,12 +63,12 @@ def read_outcomes(
             }
             for number, cells in lines
         }
-        items = {number: row for number, row in rows.items() if "label" in row}
+        items = {number: row for number, row in rows.items() if {"label", "given_label"} & {*row}}
         if not items:
             raise InputError(f"no row has an outcome in column {columns['label']!r}")
     notes = [*grid.notes]
-    if len(items) < len(rows):
-        notes.append(f"{len(rows) - len(items):,} rows have no outcome yet.")
+    if lacking := sum("label" not in row for row in rows.values()):
+        notes.append(f"{lacking:,} rows have no outcome yet.")
     refused = _contradictions(items)
     kept = {number: item for number, item in items.items() if number not in refused}
     return OutcomeRows(kept, refused, notes)
@@ -101,6 +104,6 @@ def _contradictions(items: dict[int, dict[str, str]]) -> dict[int, str]:
     return {
         number: f"rows {listed(rows)} give this case different outcomes"
         for rows in rows_by_case.values()
-        if len({folded(items[row]["label"]) for row in rows}) > 1
+        if len({folded(items[row]["label"]) for row in rows if "label" in items[row]}) > 1
         for number in rows
     }

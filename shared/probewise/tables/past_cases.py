@@ -65,7 +65,7 @@ class PastCases:
 
     def merge_labels(self, positive: Collection[str]) -> None:
         """Turn these labels into `positive`, and all others into `negative`."""
-        spellings = {folded(label): label for label in self.y.unique()}
+        spellings = {folded(label): label for label in self.y.dropna().unique()}
         for label in positive:
             if folded(label) not in spellings:
                 raise unknown("label", label, sorted(spellings.values()), "--positive")
@@ -77,17 +77,24 @@ class PastCases:
         def merged(label: str) -> str:
             return "positive" if folded(label) in positives else "negative"
 
-        self.y = self.y.map(merged)
+        self.y = self.y.map(merged, na_action="ignore")
         if "given" in self.about:
             self.about["given"] = self.about["given"].map(merged, na_action="ignore")
 
 
 def read_past_cases(
-    path: Path, roles: Roles, layout: Layout, labels: Path | None, progress: Progress
+    path: Path,
+    roles: Roles,
+    layout: Layout,
+    labels: Path | None,
+    progress: Progress,
+    *,
+    with_unlabelled: bool = False,
 ) -> PastCases:
     """Read a table of past cases, with their labels.
 
-    `labels` is a second file, with a row for each case and the column of labels.
+    `labels` is a second file, with a row for each case and the column of labels. `with_unlabelled`
+    keeps the cases that lack a label, and defines none.
     """
     for role, column in roles.named.items():
         if layout.ignored.covers(column):
@@ -113,8 +120,10 @@ def read_past_cases(
         columns = {role: column_named(name, list(table)) for role, name in roles.named.items()}
     with naming(labels or path):
         may_lack = bool(exported or layout.long or labels or layout.problem.label_from)
-        y = table[columns["label"]] if roles.label else defined_labels(layout.problem, table)
-        y = _without_blanks(y, may_lack, grid.notes, is_defined=not roles.label)
+        y = table[columns["label"]] if roles.label else pd.Series(None, table.index, object)
+        if not with_unlabelled:
+            y = y if roles.label else defined_labels(layout.problem, table)
+            y = _without_blanks(y, may_lack, grid.notes, is_defined=not roles.label)
     table = table.loc[y.index]
     about = {role: table[name] for role, name in columns.items()}
     case = [column_named(layout.long[0], grid.header)] if layout.long else []
@@ -127,25 +136,29 @@ def read_past_cases(
     return PastCases(X, y, about, [f"{path.name}: {note}" for note in grid.notes])
 
 
-def label_column(path: Path, layout: Layout) -> str:
-    """Find the one column, other than an attribute, that mostly holds the problem's labels."""
+def label_columns(path: Path, layout: Layout) -> list[str]:
+    """Find the columns, other than attributes, that mostly hold the problem's labels."""
     with naming(path):
         grid = open_table(path, layout)
         labels = set(map(folded, layout.problem.labels))
         rows = (cells for _, cells in islice(grid.rows, _ROWS_TO_FIND_LABELS))
-        found = [
+        return [
             name
             for name, *cells in zip(grid.header, *rows, strict=True)
             if folded(name) not in {*layout.priced, _GIVEN_LABEL}
             and not layout.ignored.covers(name)
             and _mostly_among(labels, cells)
         ]
-        if len(found) != 1:
-            raise InputError(
-                f"{'more than one' if found else 'no'} column holds the labels "
-                f"{listed(layout.problem.labels)}; name that of the true ones with --label"
-            )
-    return str(found[0])
+
+
+def label_column(path: Path, layout: Layout) -> str:
+    if len(found := label_columns(path, layout)) == 1:
+        return found[0]
+    with naming(path):
+        raise InputError(
+            f"{'more than one' if found else 'no'} column holds the labels "
+            f"{listed(layout.problem.labels)}; name that of the true ones with --label"
+        )
 
 
 def _mostly_among(labels: set[str], cells: list[object]) -> bool:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from probewise.errors import InputError
-from probewise.terms.problem import Problem
+from probewise.terms.problem import OFF_SWITCHES, Problem
 from probewise.terms.problem_checks import checked
 from probewise.wording import unknown, validated
 
@@ -21,6 +21,7 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
             raise InputError("must map names to their changes", field=part)
     if "mode" in changes:  # an earlier switch's end time must not end this one
         changes.setdefault("mode_until", None)
+        changes.setdefault("live_share", _live_share_after(problem, changes["mode"]))
     prices = {name: {"price": price} for name, price in changes.pop("prices", {}).items()}
     for name in prices:
         problem.test(name, "prices")
@@ -31,6 +32,8 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
                 raise unknown(part.removesuffix("s"), name, known, part)
     document = _merged(_merged(problem.document(), changes), {"tests": prices})
     revised = validated(Problem, document)
+    if "live_share" in changes:
+        revised = _with_mode_of_its_share(revised)
     if _learned_from(revised) != _learned_from(problem) or _changes_a_unit(problem, revised):
         raise InputError(
             "labels, fail_label, label_from, known, subgroups, prevalence, what a test yields, a "
@@ -45,13 +48,36 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
     return checked(revised)
 
 
+def _live_share_after(problem: Problem, mode: object) -> float | None:
+    """Find the live share that goes with a new mode. None is that mode's own.
+
+    The off switch keeps the share, so that turning it back takes no model out of shadow.
+    """
+    is_turned_back = problem.off_switch and mode != "shadow"
+    return problem.live_share_in_force if mode in OFF_SWITCHES or is_turned_back else None
+
+
+def _with_mode_of_its_share(problem: Problem) -> Problem:
+    """Give each state one spelling: the mode is `model` only if every case follows the model."""
+    share = problem.live_share_in_force
+    mode = problem.off_switch or ("model" if share == 1 else "shadow")
+    is_implied = share == (0 if mode == "shadow" else 1)
+    return problem.replaced(mode=mode, live_share=None if is_implied else share)
+
+
 def changes_that_fit(changes: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
     """Keep those of another model's changes that suit `problem`.
 
-    It may have other tests, attributes or labels.
+    It may have other tests, attributes or labels. The off switch is set and turned back in every
+    model, but each has a live share of its own.
     """
     fitting: dict[str, Any] = {}
     for key, change in changes.items():
+        if key == "mode" and change not in OFF_SWITCHES:
+            fitting |= {"mode": "model"} if problem.off_switch else {}
+            continue
+        if key == "live_share":
+            continue
         if key in ("prices", "tests", "fees", "attributes") and change:
             known = getattr(problem, "tests" if key == "prices" else key)
             change = {name: value for name, value in change.items() if name in known}

@@ -10,7 +10,8 @@ from probewise.errors import InputError
 from probewise.terms.amendment import amended, merge_patch
 from probewise.terms.problem import Problem
 
-_SWITCHES = ("mode", "mode_until", "unavailable", "reinstated")  # these always carry over
+# These always carry over.
+_SWITCHES = ("mode", "mode_until", "live_share", "signatures", "unavailable", "reinstated")
 _DEPTHS = {"tests": 2, "attributes": 2, "fees": 1, "error_costs": 1, "unit_aliases": 1}
 _DEPTHS |= {"program": 1}
 _SAFEGUARDS = ("rules", "confirm", "fully_tested_share", "fallback")  # besides the spec limits

@@ -29,7 +29,8 @@ PATIENT_AGE, PATIENT_SEX = "patient.age", "patient.sex"
 """The codes by which an attribute takes its value from HL7's PID segment, or a FHIR Patient."""
 
 
-Mode = Literal["model", "order-everything", "refer-everything"]
+Mode = Literal["model", "shadow", "order-everything", "refer-everything"]
+OFF_SWITCHES = ("order-everything", "refer-everything")
 NameKind = Literal["specimen", "order", "subject"]
 """What a lab message may call a sample by: its own name, an order's number, or a FHIR subject."""
 
@@ -93,6 +94,8 @@ class Problem(Part):
         {}
     )  # attribute -> the cuts of its ranges
     program: Program | None = None
+    live_share: Share | None = None  # as stated; `live_share_in_force` has the default
+    signatures: Annotated[int, Field(ge=0, le=100)] = 0  # approvals that it takes to leave shadow
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:
@@ -197,6 +200,18 @@ class Problem(Part):
         if self.label_from:
             return _SHARE_WITH_A_DEFINING_TEST
         return _SHARE_ON_A_LINE if self.has_spec_limits else 0.0
+
+    @property
+    def live_share_in_force(self) -> float:
+        """The share of new cases that follow the model. The others stay in shadow."""
+        if self.live_share is not None:
+            return self.live_share
+        return 0.0 if self.mode == "shadow" else 1.0
+
+    @property
+    def off_switch(self) -> Mode | None:
+        """What the cases that follow the model get in its place, if it is switched off."""
+        return self.mode if self.mode in OFF_SWITCHES else None
 
     @property
     def fallback_in_force(self) -> Literal["order-everything"] | None:

@@ -22,7 +22,7 @@ def checked(problem: Problem) -> Problem:
     _check_label_from(problem)
     _check_subgroups(problem)
     _check_program(problem)
-    if problem.mode_until and problem.mode == "model":
+    if problem.mode_until and not problem.off_switch:
         raise InputError("ends the off switch, which is not set; give a mode", field="mode_until")
     if problem.fallback == "order-everything" and not problem.max_miss:
         raise InputError("needs a maximum miss rate (max_miss) to monitor", field="fallback")

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from probewise.cases import inputs
 from probewise.cases.administration import CaseRetried
-from probewise.cases.cancellation import is_cancelled
 from probewise.cases.history.chain import Event
+from probewise.cases.prospects import is_cancelled
 from probewise.cases.state import Case
 from probewise.cases.totals.standing import every_test_spend, unordered_values
 from probewise.errors import ConflictError, InputError, NotFoundError
@@ -139,6 +139,8 @@ def add_order(work: UnitOfWork, case_id: str, test: str, reason: str) -> StoredC
     stored = _not_cancelled(work, case_id)
     problem, case = terms_of(work, stored), stored.case
     problem.test(test, "test")
+    if case.shadow:
+        raise ConflictError("the case is in shadow, where nothing is ordered")
     if test in problem.unavailable:
         raise ConflictError(f"{quoted(test)} is marked unavailable", field="test")
     if not stored.deciding and test in (order.test for order in case.open_orders):

@@ -58,7 +58,9 @@ def snapshot(work: UnitOfWork) -> Snapshot:
             p.name: live_subgroups(tallied, p.name, p.active_model, work.terms(p.name, p.revision))
             for p in listed
         },
-        evidence={problem.name: miss_rate_evidence(work, *problem) for problem in listed},
+        evidence={
+            p.name: miss_rate_evidence(work, p.name, p.active_model, p.revision) for p in listed
+        },
         reinstated={p.name: work.terms(p.name, p.revision).reinstated for p in listed},
         inbox=inbox.depths(connection),
         held=held.count_by_problem(connection, scope),

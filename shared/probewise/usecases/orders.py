@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from probewise.cases import inputs
-from probewise.cases.cancellation import is_cancelled
 from probewise.cases.history.chain import instant
+from probewise.cases.prospects import is_cancelled
 from probewise.cases.state import Case
 from probewise.errors import ConflictError
 from probewise.intake.capacity import has_room_for_leases

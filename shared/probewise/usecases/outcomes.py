@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from probewise.cases.inputs import Input, Outcome
+from probewise.cases.inputs import GivenLabel, Input, Outcome
+from probewise.cases.prospects import is_in_shadow
 from probewise.cases.state import Case
 from probewise.config.caps import enforce
 from probewise.errors import ProbewiseError
@@ -33,7 +34,16 @@ class OutcomeMessage(Message):
     case_id: Name | None = None
     problem: Name | None = None
     reference: Reference | None = None
-    label: Category = Field(description="The true label.")
+    label: Category | None = Field(None, description="The true label.")
+    given_label: Category | None = Field(
+        None, description="The label that today's practice gave. Only a case in shadow keeps it."
+    )
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if self.label is None and self.given_label is None:
+            raise ValueError("label is missing")
+        return self
 
     @property
     def address(self) -> Address:
@@ -49,7 +59,8 @@ class OutcomeReceipt(NamedTuple):
 
 class _Found(NamedTuple):
     case: CaseHeader
-    label: str
+    label: str | None
+    given_label: str | None
 
 
 def post_outcomes(work: UnitOfWork, items: Sequence[Any]) -> list[OutcomeReceipt]:
@@ -62,29 +73,39 @@ def post_outcomes(work: UnitOfWork, items: Sequence[Any]) -> list[OutcomeReceipt
     labels: dict[CaseHeader, set[str]] = defaultdict(set)
     for each in found:
         if isinstance(each, _Found):
-            labels[each.case].add(each.label)
+            labels[each.case].update(filter(None, [each.label]))
     states = cases.states_and_inputs(work.connection, [case.id for case in labels])
     outcomes, by_id = _latest_outcomes(states), {case.id: case for case, _ in states}
-    has_room = dict(zip(labels, capacity.reserve(work, [(c, 1) for c in labels]), strict=True))
-    receipts, inputs = [], []
+    given = _latest_given_labels(states)
+    wanted = [(case, 1 + (case.id in given)) for case in labels]
+    has_room = dict(zip(labels, capacity.reserve(work, wanted), strict=True))
+    receipts, inputs = [], list[NewInput]()
     for each in found:
         if isinstance(each, ProbewiseError):
             receipts.append(OutcomeReceipt("refused", reason=str(each)))
             continue
-        case, label = each
+        case, label, given_label = each
+        news: list[Input] = []
+        if label and label != outcomes[case.id]:
+            news.append(Outcome(label=label))
+        if given_label and given_label != given.get(case.id, given_label):
+            news.append(GivenLabel(label=given_label))
         if len(labels[case]) > 1:
             reason = f"this case is given more than one outcome: {listed(sorted(labels[case]))}"
             receipts.append(OutcomeReceipt("refused", case.id, reason=reason))
-        elif refusal := contradiction(by_id[case.id], label):
+        elif refusal := label and contradiction(by_id[case.id], label):
             receipts.append(OutcomeReceipt("refused", case.id, reason=refusal))
-        elif outcomes[case.id] == label:
+        elif not news:
             receipts.append(OutcomeReceipt("repeat", case.id))
         elif not has_room[case]:
             receipts.append(OutcomeReceipt("refused", case.id, reason=str(capacity.case_is_full())))
         else:
-            receipts.append(OutcomeReceipt("accepted", case.id, replaces=outcomes[case.id]))
-            inputs.append(NewInput(case.id, case.problem, work.caller.actor, Outcome(label=label)))
-            outcomes[case.id] = label
+            replaces = outcomes[case.id] if isinstance(news[0], Outcome) else None
+            receipts.append(OutcomeReceipt("accepted", case.id, replaces))
+            inputs += (NewInput(case.id, case.problem, work.caller.actor, new) for new in news)
+            outcomes[case.id] = label or outcomes[case.id]
+            if given_label and case.id in given:
+                given[case.id] = given_label
     for problem in {each.problem for each in inputs}:
         work.check_backlog(problem)
     with WriteBatch(work.connection) as batch:
@@ -100,7 +121,11 @@ def _find_cases(work: UnitOfWork, items: Sequence[Any]) -> list[_Found | Probewi
         try:
             case = finder.find(message.address, work.caller)
             terms = work.terms(case.problem, case.revision)
-            return _Found(case, terms.label(message.label, "label"))
+            label, given = (
+                None if (text := getattr(message, field)) is None else terms.label(text, field)
+                for field in ("label", "given_label")
+            )
+            return _Found(case, label, given)
         except UNUSABLE as error:
             return error
 
@@ -119,4 +144,13 @@ def _latest_outcomes(states: list[tuple[Case, list[Input]]]) -> dict[str, str | 
     return {
         case.id: [case.outcome, *(each.label for each in waiting if isinstance(each, Outcome))][-1]
         for case, waiting in states
+    }
+
+
+def _latest_given_labels(states: list[tuple[Case, list[Input]]]) -> dict[str, str | None]:
+    """Do the same for the labels of today's practice, for the cases in shadow."""
+    return {
+        case.id: [case.given_label, *(w.label for w in waiting if isinstance(w, GivenLabel))][-1]
+        for case, waiting in states
+        if is_in_shadow(case, waiting)
     }

@@ -14,6 +14,7 @@ from probewise.store.rows import ModelRow, ProblemRow, RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.amendment import amended, changes_that_fit, merge_patch
 from probewise.terms.problem import Problem
+from probewise.usecases.signatures import require_approvals
 from probewise.wording import unknown
 
 
@@ -101,9 +102,12 @@ def amend(
     others = terms_of_every_model(work, name)
     active = next(model for model in others if model.active)
     active_terms = others.pop(active)
-    until = amended(active_terms, changes).mode_until if changes.get("mode_until") else None
+    revised = amended(active_terms, changes)
+    until = revised.mode_until if changes.get("mode_until") else None
     if until and until <= database.now(work.connection):
         raise InputError("has passed already", field="mode_until")
+    if revised.live_share_in_force > active_terms.live_share_in_force:
+        require_approvals(work, active, revised, max(active_terms.signatures, revised.signatures))
     revise(work, active, active_terms, changes, reason)
     for model, terms in others.items():
         fitting = changes_that_fit(changes, terms)
@@ -113,8 +117,18 @@ def amend(
                 dict.fromkeys([*(fitting["unavailable"] or ()), *unlisted])
             )
         revise(work, model, terms, fitting, reason)
+    if revised.live_share_in_force < 1:
+        end_trial_beside(work, name)
     inbox.add_checks(work.connection)
     return get_revision(work, name)
+
+
+def end_trial_beside(work: UnitOfWork, name: str) -> None:
+    """Let no more cases follow the model beside the active one, since its control is changing."""
+    if version := work.problem(name).shadow_model:
+        model = problems.get_model(work.connection, name, version)
+        terms = problems.get_terms(work.connection, name, model.revision)
+        revise(work, model, terms, {"live_share": 0})
 
 
 def set_availability(

@@ -66,12 +66,18 @@ def training_table(
     def rows() -> Iterator[list[Any]]:
         yield [*attributes, *(f"case_{c}" if c in attributes else c for c in _CASE_COLUMNS)]
         for case in all_matching(begin, CaseSearch(problem=name, fully_tested=fully_tested)):
-            is_finished = case.status in ("labelled", "referred") and case.model_version in terms
-            if is_finished and (case.outcome or not with_outcome):
+            is_finished = case.status in ("labelled", "referred", "shadow") and not case.rehearsal
+            if is_finished and case.model_version in terms and (case.outcome or not with_outcome):
                 values = case.values_with_expired(terms[case.model_version])
                 cells = {k: UNOBTAINABLE if value is None else value for k, value in values.items()}
                 mark = "yes" if case.fully_tested else "no"
-                about = [case.id, case.reference, mark, case.label, case.outcome]
+                about = [
+                    case.id,
+                    case.reference,
+                    mark,
+                    case.label or case.given_label,
+                    case.outcome,
+                ]
                 yield [*map(cells.get, attributes), *about]
 
     return rows()

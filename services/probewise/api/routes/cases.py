@@ -38,6 +38,8 @@ class Filters(Body):
     flagged: bool | None = None
     fully_tested: bool | None = None
     set_aside: bool | None = None
+    rehearsal: bool | None = None
+    on_trial: int | None = Field(None, ge=1, le=2**31 - 1, description="A model's version.")
     opened_from: Moment | None = None
     opened_before: Moment | None = None
     after: str | None = Field(None, description="The `next` of the page before.")

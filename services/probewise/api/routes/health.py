@@ -68,6 +68,7 @@ def ready(request: Request) -> Response:
 def metrics(call: Call) -> Response:
     """Get the metrics for Prometheus. Every API process gives the totals of the whole service."""
     call.request.app.state.traffic.flush(call.services)
+    readings = call.request.app.state.readings.latest()
     with call.read() as work:
-        collector = Metrics(monitoring.snapshot(work), work.settings.stall_seconds)
+        collector = Metrics(monitoring.snapshot(work), readings, work.settings.stall_seconds)
     return Response(generate_latest(collector), media_type=CONTENT_TYPE_LATEST)

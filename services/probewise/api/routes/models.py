@@ -1,4 +1,4 @@
-"""A problem's models: publishing, comparing and activating them."""
+"""A problem's models: publishing, comparing, signing and activating them."""
 
 from datetime import datetime
 from typing import Annotated, Any
@@ -13,9 +13,11 @@ from probewise.api.shapes import MissRateEvidence
 from probewise.learn.comparison.verdict import Comparison
 from probewise.policies.model_file import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import learning, miss_rates, models
+from probewise.usecases import learning, miss_rates, models, publishing, signatures, stages
 from probewise.usecases.keys import Slug
-from probewise.usecases.models import Activation
+from probewise.usecases.publishing import Activation
+from probewise.usecases.signatures import NewSignature, Signature
+from probewise.usecases.stages import Standing
 
 router = APIRouter(prefix="/v1/problems", tags=["problems"], route_class=GuardedRoute)
 _BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
@@ -48,7 +50,7 @@ class Model(BaseModel):
     active: bool
 
 
-class ListedModel(Model):
+class ListedModel(Standing, Model):
     miss_limit: MissRateEvidence
 
 
@@ -82,9 +84,10 @@ def list_models(call: Call, name: str) -> Page[ListedModel]:
         listed = [
             ListedModel(
                 **row._asdict(),
+                **dict(standing),
                 miss_limit=miss_rates.miss_rate_evidence(work, name, row.version, row.revision),
             )
-            for row in models.list_models(work, name)
+            for row, standing in stages.standings(work, name).items()
         ]
     return Page(items=listed)
 
@@ -94,6 +97,7 @@ def publish_model(
     call: Post,
     name: Slug,
     activate: bool = True,
+    shadow: Annotated[bool, Query(description="Run it in shadow; no case follows it.")] = False,
     keep_terms: KeepTerms = True,
     accept_skips: AcceptSkips = False,
 ) -> Response:
@@ -105,10 +109,14 @@ def publish_model(
     file = ModelFile.from_bytes(content)
 
     def publish(work: UnitOfWork) -> ActivatedModel:
-        model = models.publish(work, name, file, content, accept_skips=accept_skips)
+        model = publishing.publish(
+            work, name, file, content, accept_skips=accept_skips, in_shadow=shadow
+        )
         if not activate:
             return ActivatedModel.of(Activation(model))
-        return ActivatedModel.of(models.activate(work, name, model.version, keep_terms=keep_terms))
+        asks_for_shadow = file.model.problem.live_share_in_force < 1 and not model.active
+        start = publishing.shadow if shadow or asks_for_shadow else publishing.activate
+        return ActivatedModel.of(start(work, name, model.version, keep_terms=keep_terms))
 
     return call.write(publish, status=201)
 
@@ -119,8 +127,37 @@ def activate_model(
 ) -> Response:
     """Open new cases with this model. An earlier version rolls back. Open cases keep theirs."""
     return call.write(
-        lambda work: ActivatedModel.of(models.activate(work, name, version, keep_terms=keep_terms))
+        lambda work: ActivatedModel.of(
+            publishing.activate(work, name, version, keep_terms=keep_terms)
+        )
     )
+
+
+@router.post("/{name}/models/{version}/shadow", response_model=ActivatedModel, **may())
+def shadow_model(call: Post, name: str, version: Number, keep_terms: KeepTerms = True) -> Response:
+    """Run this model in shadow: beside the active one if cases follow that, or in its place."""
+    return call.write(
+        lambda work: ActivatedModel.of(
+            publishing.shadow(work, name, version, keep_terms=keep_terms)
+        )
+    )
+
+
+@router.delete("/{name}/models/{version}/shadow", response_model=Model, **may())
+def stop_shadow(call: Post, name: str, version: Number) -> Response:
+    """Stop running this model beside the active one."""
+    return call.write(lambda work: Model(**publishing.stop_shadow(work, name, version)._asdict()))
+
+
+@router.post(
+    "/{name}/models/{version}/signatures",
+    status_code=201,
+    response_model=Signature,
+    **may("operator"),
+)
+def sign_model(call: Post, name: str, version: Number, given: NewSignature) -> Response:
+    """Sign a model with its present terms. The list of models shows the signatures."""
+    return call.write(lambda work: signatures.sign(work, name, version, given), status=201)
 
 
 @router.get("/{name}/models/{version}/comparison", **may(*READERS))

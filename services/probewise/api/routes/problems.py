@@ -17,7 +17,7 @@ from probewise.store.rows import RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.fields import Name
 from probewise.terms.problem import Problem
-from probewise.usecases import problems
+from probewise.usecases import problems, stages
 
 router = APIRouter(prefix="/v1/problems", tags=["problems"], route_class=GuardedRoute)
 
@@ -77,9 +77,9 @@ def amend_problem(
     changes: Annotated[dict[str, Any], InBody(examples=[{"prices": {"chol": "6.50"}}])],
     reason: Annotated[Reason | None, Query(description="It goes into the history.")] = None,
 ) -> Response:
-    """Change prices, costs, rules or the off switch from now on, as a JSON merge patch."""
+    """Change prices, costs, rules, the live share or the off switch, as a JSON merge patch."""
     return call.write(
-        lambda work: Revision.with_defaults(problems.amend(work, name, changes, reason))
+        lambda work: Revision.with_defaults(stages.change_terms(work, name, changes, reason))
     )
 
 

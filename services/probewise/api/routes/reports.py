@@ -1,11 +1,11 @@
-"""Figures over many cases: spend, real savings, and a training table."""
+"""Figures over many cases: spend, savings, a model that is going live, and a training table."""
 
 from datetime import date
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, GuardedRoute, may
@@ -13,13 +13,21 @@ from probewise.api.paging import Page
 from probewise.api.shapes import MissRateEvidence
 from probewise.deciding.baseline import Estimate
 from probewise.deciding.miss_rate.monitor import MissRate
+from probewise.errors import NotFoundError
+from probewise.learn.comparison.roll_out import RollOut
+from probewise.learn.shadow.shapes import Shadow
 from probewise.tables.spreadsheet import csv_lines
+from probewise.terms.fields import Name
 from probewise.terms.money import money_text
-from probewise.usecases import reports, totals
+from probewise.usecases import reports, totals, watching
 from probewise.usecases.subgroups import LiveSubgroup
 
 router = APIRouter(prefix="/v1", tags=["reports"], route_class=GuardedRoute)
 _CSV = {"200": {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+Version = Annotated[
+    int | None,
+    Query(ge=1, le=2**31 - 1, description="By default, the one beside the active model, or that."),
+]
 
 
 class Spend(BaseModel):
@@ -64,6 +72,12 @@ class Savings(BaseModel):
     today: AgainstToday | None = Field(description="Null for a model from the first release.")
 
 
+class ShadowReport(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    shadow: Shadow
+
+
 @router.get("/spend", **may(*READERS))
 def get_spend(
     call: Call,
@@ -87,6 +101,30 @@ def get_savings(call: Call, name: str) -> Page[Savings]:
     return Page(items=[Savings(**each) for each in reports.savings_by_model(call.read, name)])
 
 
+@router.get("/problems/{name}/shadow", **may(*READERS))
+def get_shadow_report(
+    call: Call,
+    name: str,
+    version: Version = None,
+    rehearsal: Annotated[
+        Name | None, Query(description="Take the rehearsal whose references hold this text.")
+    ] = None,
+) -> ShadowReport:
+    """Get what a model would have done with the cases that followed today's practice.
+
+    It has the members of `probewise evaluate --json`, and `shadow` besides.
+    """
+    return ShadowReport(**watching.shadow_report(call.read, name, version, rehearsal))
+
+
+@router.get("/problems/{name}/roll-out", **may(*READERS))
+def get_roll_out(call: Call, name: str, version: Version = None) -> RollOut:
+    """Get the measured difference between the cases that followed a model, and the others."""
+    if found := watching.roll_out_report(call.read, name, version):
+        return found
+    raise NotFoundError("no case has been drawn for this model's live share")
+
+
 @router.get(
     "/problems/{name}/training-table",
     response_class=StreamingResponse,
@@ -98,9 +136,9 @@ def get_training_table(
     fully_tested: bool | None = None,
     with_outcome: bool = False,
 ) -> StreamingResponse:
-    """Export labelled and referred cases as CSV.
+    """Export labelled, referred and shadow cases as CSV.
 
-    Train on `outcome`: `given_label` is the model's own.
+    Train on `outcome`: `given_label` is the model's own, or that of today's practice.
 
     A test that failed or expired says `unobtainable`. One that was not ordered is empty.
     """

@@ -20,6 +20,7 @@ from probewise.cli.stack.folders import folder_in_the_way
 from probewise.cli.stack.launcher import Stack
 from probewise.cli.stack.processes import stopping_on_signals
 from probewise.client import Case, Client
+from probewise.client._paths import problem_path
 from probewise.learn import AcquisitionClassifier, Chart
 from probewise.learn.estimator import model_of
 from probewise.learn.evaluation.validation import evaluate
@@ -27,6 +28,7 @@ from probewise.learn.exports.view import view_of
 
 _MAX_MISS = "10%"  # the table has too few malignant cases to show much less
 _CHART_PROBLEM = f"{PROBLEM}-chart"
+_SHADOW_PROBLEM = f"{PROBLEM}-shadow"
 _CHART_ENDS = 8
 _PATIENCE = 60  # seconds without any case finishing
 
@@ -45,6 +47,7 @@ def run_demo(serve: bool, port: int) -> None:
         ):
             split = table.load()
             model = _train(split, client, stack.folder / "model.probewise")
+            _run_silently(split, client, stack.folder / "model.probewise")
             cases = _run_cases(split, client, stack)
             _tell_one(cases, client)
             _compare(split, model, cases)
@@ -75,9 +78,29 @@ def _train(split: table.Split, client: Client, path: Path) -> AcquisitionClassif
     return model
 
 
+def _run_silently(split: table.Split, client: Client, model: Path) -> None:
+    say(
+        f"3. A silent run in shadow: {len(split.unseen)} unseen cases get every test, as today",
+        "bold",
+    )
+    client.publish(_SHADOW_PROBLEM, model, shadow=True)
+    about = {name: {"problem": _SHADOW_PROBLEM, "reference": name} for name in split.unseen.index}
+    client.post_results(
+        about[name] | {"values": row} for name, row in split.unseen.to_dict("index").items()
+    )
+    client.post_outcomes(
+        about[name] | {"label": truth} for name, truth in split.unseen_labels.items()
+    )
+    for case in client.cases(problem=_SHADOW_PROBLEM, status="deciding", limit=1000):
+        client.get_case(case.id, wait=_PATIENCE / 2)
+    say("   Nothing is ordered or labelled. The model sees only what it would have ordered.")
+    report = client.request("GET", problem_path(_SHADOW_PROBLEM, "shadow"))
+    say("\n".join(f"   {sentence}" for sentence in report["shadow"]["summary"]))
+
+
 def _run_cases(split: table.Split, client: Client, stack: Stack) -> list[Case]:
     say(
-        f"3. Running {len(split.unseen)} unseen cases; a simulated lab answers out of order",
+        "\n4. Running the same cases live; a simulated lab answers out of order",
         "bold",
     )
     samples = split.unseen.to_dict("index")
@@ -140,7 +163,7 @@ def _compare(split: table.Split, model: AcquisitionClassifier, cases: list[Case]
 
 def _show_max_miss(split: table.Split, model: AcquisitionClassifier) -> None:
     say(
-        f"\n4. Training again, to a limit that can be signed: --max-miss malignant={_MAX_MISS}",
+        f"\n5. Training again, to a limit that can be signed: --max-miss malignant={_MAX_MISS}",
         "bold",
     )
     tuned = clone(model).set_params(max_miss={"malignant": _MAX_MISS})
@@ -158,7 +181,7 @@ def _show_max_miss(split: table.Split, model: AcquisitionClassifier) -> None:
 def _show_chart(
     split: table.Split, model: AcquisitionClassifier, client: Client, path: Path
 ) -> None:
-    say(f"\n5. Growing a flow chart to read: --policy chart --max-ends {_CHART_ENDS}", "bold")
+    say(f"\n6. Growing a flow chart to read: --policy chart --max-ends {_CHART_ENDS}", "bold")
     chart = clone(model).set_params(policy=Chart(_CHART_ENDS)).fit(split.past, split.past_labels)
     figures = evaluate(chart, split.unseen, split.unseen_labels, prefit=True)
     chart.save(path, evaluation=figures)

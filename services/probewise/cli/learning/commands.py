@@ -1,14 +1,12 @@
 """`probewise train` and `probewise evaluate`."""
 
-import hashlib
-from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
-from probewise.cli.learning.fitting import about, fit
+from probewise.cli.learning.fitting import fit
 from probewise.cli.learning.options import refuse_to_overwrite, with_options
 from probewise.cli.learning.sources import Sources
 from probewise.cli.learning.summary import (
@@ -18,13 +16,19 @@ from probewise.cli.learning.summary import (
     say_notes,
     say_trained,
 )
-from probewise.cli.output import AsJson, complain, progress, say, say_json
+from probewise.cli.learning.validating import (
+    evaluated,
+    hash_with_report,
+    on_held_out_cases,
+    report_to_keep,
+    write_report,
+)
+from probewise.cli.output import AsJson, say, say_json
 from probewise.errors import InputError
 
 if TYPE_CHECKING:
-    from probewise.learn import AcquisitionClassifier, Policy
-    from probewise.learn.evaluation.results import Evaluation, Source
-    from probewise.tables.past_cases import PastCases
+    from probewise.learn import Policy
+    from probewise.learn.evaluation.results import Evaluation
 
 MaxEnds = Annotated[
     int | None, Option(metavar="N", min=1, help="The most ends of a grown chart; 16 by default.")
@@ -46,6 +50,9 @@ def train(
     with_evaluation: Annotated[
         bool, Option("--evaluate", help="Also validate it, and keep the report in the model file.")
     ] = False,
+    report: Annotated[
+        Path | None, Option(metavar="HTML", help="As --evaluate, and write the report as a page.")
+    ] = None,
 ) -> None:
     """Train a model from past cases, a price list and the cost of each error."""
     from probewise.deciding.skips import skips_of
@@ -59,27 +66,37 @@ def train(
     if out is None:
         raise InputError("is missing; name the model file to write", field="--out")
     refuse_to_overwrite(out, "--out", chart, *sources.files)
+    if report:
+        refuse_to_overwrite(report, "--report", out, chart, *sources.files)
     chosen = _chart_policy([policy] if policy else [], max_ends, chart) or policy
     estimator, past = sources.for_training()
     estimator.set_params(policy=chosen)
     table = fit(estimator, past)
-    model, figures = model_of(estimator), None
+    model, found = model_of(estimator), None
+    is_asked = with_evaluation or report
     # A chart that every case has shaped has no figures at its ends, until it is cross-validated.
     lacks_counts = has_chart(model) and not view_of(model)["counts"]
-    if with_evaluation or lacks_counts:
-        with nullcontext() if with_evaluation else suppress(InputError):
+    if is_asked or chart or lacks_counts:
+        with nullcontext() if is_asked else suppress(InputError):
             policies = [] if chart else [chosen or model.policy]
-            figures = _evaluated(estimator, past, policies, prefit=bool(chart))
+            found = evaluated(estimator, past, sources.table, policies, prefit=bool(chart))
+    elif model.problem.max_miss:
+        found = on_held_out_cases(estimator, past, sources.table)
+    estimator.save(out, evaluation=found and report_to_keep(found))
+    figures, sha256 = found and found.figures, read_model(out).content_hash
+    is_shown = bool(figures and (is_asked or lacks_counts))
+    say_trained(estimator, table, with_blanks=not is_shown)
     if figures:
-        figures |= {"source": _source(sources.table), "model_sha256": None}  # they change the hash
-    estimator.save(out, evaluation=dict(figures) if figures else None)
-    say_trained(estimator, table, with_blanks=figures is None)
-    if figures:
-        say_figures(figures)
+        figures["model_sha256"] = sha256
+    if figures and is_shown:
+        say_figures(figures, with_hash=False)
     else:
         say_miss_rate_evidence(estimator)
-    if estimator.miss_limit_:
-        say(f"The model's SHA-256 is {read_model(out).content_hash}.")
+    if figures:
+        say(f"The model's SHA-256 is {sha256}.")
+        say("It covers the validation report, which the model file holds.")
+    if figures and report:
+        write_report(report, figures, out.name)
     if has_chart(model):
         say_chart(view_of(model, figures))
         say(f"To print the chart: probewise export {out} --out chart.svg")
@@ -129,39 +146,44 @@ def evaluate(
     elif own:
         policies = [own if each == own.name else each for each in policy or USUAL]
     prefit = bool(model or chart)
-    figures = _evaluated(estimator, past, policies, folds, compare or (), prefit=prefit)
-    figures["notes"] = [*past.notes, *figures["notes"]]
-    figures["source"] = _source(sources.table)
-    if model:
-        figures["model_sha256"] = read_model(model).content_hash
+    found = evaluated(estimator, past, sources.table, policies, folds, compare or (), prefit=prefit)
+    figures = found.figures
+    figures["model_sha256"] = read_model(model).content_hash if model else hash_with_report(found)
     say_notes(figures["notes"])
     if as_json:
         say_json(figures)
     else:
         say_figures(figures)
     if report:
-        from probewise.disk import write_bytes
-        from probewise.learn.evaluation.report import render_report
-
         title = f"{model.name} on {sources.table.name}" if model else sources.table.name
-        write_bytes(report, render_report(figures, title).encode())
-        complain(f"Wrote {report}.")
+        write_report(report, figures, title)
 
 
 def export(
-    model: Annotated[
-        Path, Argument(metavar="MODEL", help="A model of a flow chart, or of a line.")
-    ],
-    out: Annotated[Path, Option(metavar="FILE", help="Its ending chooses the form.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Its ending chooses the form.")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="HTML", help="Write the validation report that it holds.")
+    ] = None,
 ) -> None:
     """Write a flow chart as .svg, .toml, .dmn or .csv, or a line's plan as .html, .svg or .csv."""
     from probewise.disk import write_bytes
     from probewise.learn.exports.formats import exported
     from probewise.policies.model_file import read_model
 
-    refuse_to_overwrite(out, "--out", model)
-    write_bytes(out, exported(read_model(model), out, model.name))
-    say(f"Wrote {out}.")
+    if not (out or report):
+        raise InputError("is missing; name the file to write, or give --report", field="--out")
+    file = read_model(model)
+    if report:
+        refuse_to_overwrite(report, "--report", model, out)
+        if not file.evaluation:
+            raise InputError("the model holds no report; train it with --evaluate")
+        figures = cast("Evaluation", file.evaluation | {"model_sha256": file.content_hash})
+        write_report(report, figures, model.name, file.model.policy)
+    if out:
+        refuse_to_overwrite(out, "--out", model)
+        write_bytes(out, exported(file, out, model.name))
+        say(f"Wrote {out}.")
 
 
 def _chart_policy(named: list[str], max_ends: int | None, file: Path | None) -> "Policy | None":
@@ -177,38 +199,3 @@ def _chart_policy(named: list[str], max_ends: int | None, file: Path | None) -> 
     if file:
         return Chart(file=file)
     return Chart(max_ends) if max_ends else None
-
-
-def _evaluated(
-    estimator: "AcquisitionClassifier",
-    past: "PastCases",
-    policies: Sequence["str | Policy"],
-    folds: int = 5,
-    compare: Sequence[Path] = (),
-    *,
-    prefit: bool = False,
-) -> "Evaluation":
-    """Evaluate `policies` beside the yardsticks, or else the usual ones."""
-    from probewise.learn.evaluation.validation import USUAL, evaluation_of
-
-    with progress("Validating") as report:
-        return evaluation_of(
-            estimator,
-            past.X,
-            past.y,
-            about(past),
-            policies or USUAL,
-            folds,
-            report,
-            compare=compare,
-            prefit=prefit,
-            with_yardsticks=True,
-        )
-
-
-def _source(table: Path) -> "Source":
-    """What a validation report says of the data. A folder or a pipe has no hash."""
-    if not table.is_file():
-        return {"name": table.name, "sha256": None}
-    with table.open("rb") as file:
-        return {"name": table.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}

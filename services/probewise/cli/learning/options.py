@@ -101,7 +101,13 @@ class TableOptions:
         return TableDescription.of(problem_document(problem_file), label=label, **options)
 
     def read(
-        self, path: Path, table: "TableDescription", problem: "Problem", *, only_priced: bool
+        self,
+        path: Path,
+        table: "TableDescription",
+        problem: "Problem",
+        *,
+        only_priced: bool,
+        with_unlabelled: bool = False,
     ) -> "PastCases":
         from probewise.tables.layout import Layout
         from probewise.tables.past_cases import Roles, read_past_cases
@@ -113,7 +119,9 @@ class TableOptions:
         layout = Layout.described(table, problem, only_priced=only_priced)
         roles = Roles(table.label, table.time, table.group, table.sampled, table.given_label)
         with progress("Reading") as report:
-            past = read_past_cases(path, roles, layout, self.labels, report)
+            past = read_past_cases(
+                path, roles, layout, self.labels, report, with_unlabelled=with_unlabelled
+            )
         if table.given_label_codes:
             past.decode_given_labels(table.given_label_codes)
         if table.positive:
@@ -121,14 +129,19 @@ class TableOptions:
         return past
 
     def read_for_model(
-        self, path: Path, table: "TableDescription", problem: "Problem"
+        self,
+        path: Path,
+        table: "TableDescription",
+        problem: "Problem",
+        *,
+        with_unlabelled: bool = False,
     ) -> "PastCases":
         """Read only the attributes of a trained model's `problem`, as it spells them."""
         from probewise.tables.stated_terms import StatedTerms
         from probewise.training.drafting import spelled
 
         attributes = list(problem.attributes)
-        past = self.read(path, table, problem, only_priced=True)
+        past = self.read(path, table, problem, only_priced=True, with_unlabelled=with_unlabelled)
         past.rename({column: spelled(column, attributes) for column in past.X})
         # Where only results make columns, a test that never ran has none.
         may_lack_some = table.long or (StatedTerms.of(past.X).attributes and past.X.shape[1])

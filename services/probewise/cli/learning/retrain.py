@@ -16,6 +16,7 @@ from probewise.cli.learning.options import (
     with_options,
 )
 from probewise.cli.learning.summary import say_miss_rate_evidence
+from probewise.cli.learning.validating import on_held_out_cases, report_to_keep
 from probewise.cli.models import PATIENCE, say_verdict
 from probewise.cli.output import complain, say
 from probewise.cli.reading import ProblemName, moment, pairs, time_zone_of
@@ -106,6 +107,9 @@ def retrain(
         random_state=options.seed,
     )
     fit(estimator, past)
+    report = (
+        report_to_keep(on_held_out_cases(estimator, past, None)) if estimator.miss_limit_ else None
+    )
     _keep_origin(model_of(estimator), active)
     # Savings are measured against the practice from before the service, not against its own.
     model_of(estimator).baseline = active.baseline
@@ -113,10 +117,10 @@ def retrain(
     say_miss_rate_evidence(estimator)
     say_skips_of(model_of(estimator))
     if out:
-        estimator.save(out)
+        estimator.save(out, evaluation=report)
         return say(f"Wrote {out}. Next: probewise publish {out} --problem {problem} --if-better")
     with tempfile.TemporaryDirectory() as folder, Client(retries=3, timeout=PATIENCE) as client:
-        estimator.save(path := Path(folder, "model.probewise"))
+        estimator.save(path := Path(folder, "model.probewise"), evaluation=report)
         version = client.publish(problem, path, activate=False, accept_skips=accept_skips)
         say_verdict(client, problem, version, keep_terms=True)
     return say(
@@ -136,7 +140,7 @@ def _active_model(client: Client, problem: str) -> "Model":
 
     found = client.request("GET", problem_path(problem))
     content = client.request("GET", problem_path(problem, "models", found["model_version"], "file"))
-    switches = dict.fromkeys(["mode", "unavailable", "reinstated"])
+    switches = dict.fromkeys(["mode", "live_share", "unavailable", "reinstated"])
     terms = amended(Problem(**found["definition"]), switches)
     return ModelFile.from_bytes(content).model.under(terms)
 

@@ -135,7 +135,7 @@ def say_chart(view: "ChartView") -> None:
     say()
 
 
-def say_figures(figures: "Evaluation") -> None:
+def say_figures(figures: "Evaluation", *, with_hash: bool = True) -> None:
     from probewise.learn.evaluation.chart_findings import sizes_sentence
     from probewise.learn.evaluation.findings import Findings, is_in_doubt
     from probewise.learn.evaluation.line_findings import line_rows
@@ -171,7 +171,7 @@ def say_figures(figures: "Evaluation") -> None:
     say_subgroups(findings)
     say()
     say(" ".join([findings.method, *findings.population, *findings.blanks]))
-    if figures.get("limit") and figures["model_sha256"]:
+    if with_hash and figures.get("limit") and figures["model_sha256"]:
         say(f"The model's SHA-256 is {figures['model_sha256']}.")
 
 

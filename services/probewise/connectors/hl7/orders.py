@@ -147,7 +147,7 @@ class Ordering:
         case, terms = holder.case, self._lookup.terms_in_force(holder.case.problem)
         if cases.is_or_will_be_cancelled(self._work, holder):
             return False
-        if case.status in ("deciding", "waiting"):
+        if case.status in ("deciding", "waiting") or (case.shadow and not terms.is_reflex):
             return True
         if not terms.is_reflex or self._lookup.problem_named(group):
             return False

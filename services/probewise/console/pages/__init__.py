@@ -2,6 +2,7 @@
 
 from probewise.console.pages import (
     case,
+    going_live,
     held,
     models,
     overview,
@@ -13,5 +14,5 @@ from probewise.console.pages import (
     worklist,
 )
 
-_PAGES = (session, overview, search, scan, case, worklist, held, terms, models, what_if)
+_PAGES = (session, overview, search, scan, case, worklist, held, terms, models, going_live, what_if)
 ROUTERS = [page.router for page in _PAGES]

@@ -1,27 +1,27 @@
 """Models: their versions, uploading one, its comparison and report, and activating it."""
 
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from fastapi import Response
-from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.paging import Number
-from probewise.console import flow_charts
+from probewise.cases.administration import Meaning
+from probewise.console import flow_charts, previews
 from probewise.console.addresses import address
 from probewise.console.forms import Choice, Refusal, Submit
 from probewise.console.guard import console_router
 from probewise.console.notices import Notice
-from probewise.console.render import HEADERS, page, redirect
+from probewise.console.render import page, redirect, report_page
 from probewise.deciding.skips import SIDE_EFFECTS, skips_of, skips_text
 from probewise.errors import ConflictError, InputError
-from probewise.learn.comparison.table import comparison_rows
+from probewise.learn.comparison.table import basis_sentence, comparison_rows, reason_text
 from probewise.policies.model_file import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.carry_over import term_text
-from probewise.usecases import learning, miss_rates, models, problems
+from probewise.usecases import learning, miss_rates, models, problems, publishing, stages
 from probewise.usecases.keys import Slug
 from probewise.wording import validated
 
@@ -36,7 +36,7 @@ class _Upload(BaseModel):
 @router.get("/models", **may(*READERS))
 def list_models(call: Call, activated: str = "") -> Response:
     with call.read() as work:
-        listed = [(p, models.list_models(work, p.name)) for p in problems.list_problems(work)]
+        listed = [(p, stages.standings(work, p.name)) for p in problems.list_problems(work)]
         rows = [row for _, its_rows in listed for row in its_rows]
         evidence = {
             m: miss_rates.miss_rate_evidence(work, m.problem, m.version, m.revision) for m in rows
@@ -68,8 +68,13 @@ def upload(call: Submit) -> Response:
         except InputError as error:
             raise Refusal({"file": str(error)}) from None
         try:
-            model = models.publish(
-                work, name, file, content, accept_skips=bool(call.form["accept_skips"])
+            model = publishing.publish(
+                work,
+                name,
+                file,
+                content,
+                accept_skips=bool(call.form["accept_skips"]),
+                in_shadow=bool(call.form["shadow"]),
             )
         except ConflictError:
             skips = f"The model skips {skips_text(skips_of(file.model))}."
@@ -85,15 +90,21 @@ def show_model(call: Call, name: str, version: Number) -> Response:
     with call.read() as work:
         row, file = models.get_model(work, name, version), models.model_file(work, name, version)
         evidence = miss_rates.miss_rate_evidence(work, name, version, row.revision)
-        activation = models.preview_activation(work, row)
-        terms = work.terms(name, row.revision)
+        activation = publishing.preview_activation(work, row)
+        terms, standing = work.terms(name, row.revision), stages.standings(work, name)[row]
     active, comparison = learning.compare_models(call.read, name, version, None, keep_terms=True)
+    found = comparison.model_dump()
     return page(
         call.request,
         "model",
         model=row,
         file=file,
         terms=terms,
+        standing=standing,
+        term_lines=previews.changed_terms(terms.document()),
+        meanings=get_args(Meaning),
+        basis=basis_sentence(found) if comparison.total_cost else "",
+        reason=reason_text(found),
         evidence=evidence,
         flow_chart=flow_charts.of_model(file, terms),
         skips=skips_of(file.model),
@@ -101,7 +112,7 @@ def show_model(call: Call, name: str, version: Number) -> Response:
         activation=activation,
         active=active,
         comparison=comparison,
-        figures=comparison_rows(comparison.model_dump()) if comparison.total_cost else [],
+        figures=comparison_rows(found) if comparison.total_cost else [],
     )
 
 
@@ -109,8 +120,10 @@ def show_model(call: Call, name: str, version: Number) -> Response:
 def activate(call: Submit, name: str, version: Number) -> Response:
     def activate_and_list(work: UnitOfWork) -> Response:
         try:
-            models.activate(work, name, version, keep_terms=not call.form["own_terms"])
+            publishing.activate(work, name, version, keep_terms=not call.form["own_terms"])
         except ConflictError as error:
+            if "dropped" not in error.facts:
+                raise
             lost = [
                 f"{each['term']} would go from {term_text(each['value'])} "
                 f"to {term_text(each['new_value'])}."
@@ -140,12 +153,7 @@ def report(call: Call, name: str, version: Number) -> Response:
         evidence = miss_rates.miss_rate_evidence(work, name, version, row.revision)
     if stored.evaluation is None:
         return redirect(f"/models/{name}/{version}")
-    inline_styles = {
-        "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
-        "frame-ancestors 'none'"
-    }
     figures = cast(Evaluation, {**stored.evaluation, "model_sha256": row.sha256})
     if "limit" in figures:
         figures["limit"] = {**figures["limit"], "evidence": evidence}
-    html = render_report(figures, f"{name}, version {version}", stored.model.policy)
-    return HTMLResponse(html, headers=HEADERS | inline_styles)
+    return report_page(render_report(figures, f"{name}, version {version}", stored.model.policy))

@@ -56,6 +56,8 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
                 _monitored_rates(problem, terms, tallied),
                 live_subgroups(tallied, problem.name, problem.active_model, terms),
                 misses_are_sampled=terms.label_from is not None,
+                going_live=problem.shadow_model
+                or (problem.active_model if terms.live_share_in_force < 1 else None),
             )
             summaries.append(summary)
         waiting = held.count_held(work)

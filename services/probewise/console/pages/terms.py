@@ -2,28 +2,27 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 from typing import Any
 
 from fastapi import Response
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
-from probewise.api.shapes import Because
 from probewise.config.zones import in_zone
-from probewise.console import barcodes, previews
+from probewise.console import previews
 from probewise.console.addresses import address
 from probewise.console.formats import zone_of
-from probewise.console.forms import Choice, Refusal, Submission, Submit, typed_values
+from probewise.console.forms import Refusal, Submission, Submit, typed_values
 from probewise.console.guard import console_router
 from probewise.console.notices import MODES, Notice, mode_text
 from probewise.console.render import page, redirect
 from probewise.errors import InputError
-from probewise.store.ids import digest
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.amendment import amended
 from probewise.terms.money import to_money
+from probewise.terms.problem import OFF_SWITCHES
 from probewise.usecases import problems
-from probewise.wording import validated
 
 router = console_router()
 _MOST_AMENDMENTS = 20
@@ -93,22 +92,8 @@ def _confirmed(work: UnitOfWork, call: Submission, name: str, changes: Mapping[s
     differences = list(previews.differences(old, new))
     if not differences:
         raise Refusal(remarks=["That would change nothing."])
-    stamp = digest(str(problem.revision), *differences)
-    if form["confirm"] == stamp and form["reason"]:
-        barcodes.refuse_as_reason(work, form["reason"])
-        return validated(Because, {"reason": form["reason"]}).reason
-    is_outdated = form["confirm"] not in ("", stamp)
-    raise Refusal(
-        {"reason": "Give a reason."} if form["confirm"] == stamp else {},
-        remarks=[
-            *(["This is no longer the change that was previewed."] if is_outdated else []),
-            *differences,
-            *previews.effects(work, problem, old, new),
-        ],
-        choices=[Choice("Make this change", "confirm", stamp)],
-        status=200,
-        is_preview=True,
-    )
+    effects = partial(previews.effects, work, problem, old, new)
+    return previews.confirmed_reason(work, form, problem.revision, differences, effects)
 
 
 def _changes(form: Mapping[str, str], zone: tzinfo) -> dict[str, Any]:
@@ -131,7 +116,7 @@ def _changes(form: Mapping[str, str], zone: tzinfo) -> dict[str, Any]:
 
 
 def _until(form: Mapping[str, str], zone: tzinfo) -> datetime | None:
-    if form["mode"] == "model" or not form["mode_until"]:
+    if form["mode"] not in OFF_SWITCHES or not form["mode_until"]:
         return None
     try:
         until = datetime.fromisoformat(form["mode_until"])

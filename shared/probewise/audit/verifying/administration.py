@@ -24,6 +24,8 @@ class Administration:
     models: dict[tuple[str, int], Recorded[changes.ModelPublished]] = field(default_factory=dict)
     revisions: dict[tuple[str, int], Recorded[changes.ProblemRevised]] = field(default_factory=dict)
     active_models: dict[str, int] = field(default_factory=dict)
+    shadow_models: dict[str, int | None] = field(default_factory=dict)
+    signatures: list[Recorded[changes.ModelSigned]] = field(default_factory=list)
     webhooks: dict[int, Recorded[changes.WebhookCreated]] = field(default_factory=dict)
     resolved: dict[int, changes.HeldResubmitted | changes.HeldDiscarded] = field(
         default_factory=dict
@@ -49,6 +51,12 @@ class Administration:
                 self.revisions[change.problem, change.revision] = Recorded(change, event)
             case changes.ModelActivated():
                 self.active_models[change.problem] = change.version
+                if self.shadow_models.get(change.problem) == change.version:
+                    del self.shadow_models[change.problem]
+            case changes.ModelShadowed():
+                self.shadow_models[change.problem] = change.version
+            case changes.ModelSigned():
+                self.signatures.append(Recorded(change, event))
             case changes.WebhookCreated():
                 self.webhooks[change.id] = Recorded(change, event)
             case changes.WebhookDeleted():
@@ -83,6 +91,11 @@ class Administration:
                     change.problem
                 ):
                     return "its model was never published, or another was active before"
+            case changes.ModelShadowed(problem=problem, version=int(version)):
+                if (problem, version) not in self.models or self.active_models[problem] == version:
+                    return "its model was never published, or is the active one"
+            case changes.ModelSigned() if not self._names_what_was_in_force(change):
+                return "it is not of that model's hash, or not of the terms that the model had"
             case changes.HeldResubmitted() | changes.HeldDiscarded() if (
                 change.held_id in self.resolved
             ):
@@ -91,6 +104,17 @@ class Administration:
                 if not is_signed_by_its_key(change):
                     return "its signature is wrong"
         return None
+
+    def _names_what_was_in_force(self, signed: changes.ModelSigned) -> bool:
+        model = signed.problem, signed.version
+        revised = (each.change for each in reversed(self.revisions.values()))
+        latest = next(
+            (each for each in revised if (each.problem, each.model_version) == model), None
+        )
+        if latest is None:
+            return False
+        in_force = self.models[model].change.sha256, latest.revision, latest.sha256
+        return in_force == (signed.sha256, signed.revision, signed.terms_sha256)
 
 
 def _is_next(numbered: Container[tuple[str, int]], problem: str, number: int) -> bool:

@@ -23,7 +23,7 @@ _NEVER = "9999"  # sorts after every time
 _ASKED_BY_OPERATORS = (
     events.Labelled | events.OrderPlaced | events.ValueConfirmed | events.RequestIgnored
 )
-_SET_BY_THE_SERVICE = {"mode", "mode_until", "reinstated"}
+_SET_BY_THE_SERVICE = {"mode", "mode_until", "live_share", "reinstated"}
 
 
 @dataclass
@@ -72,7 +72,8 @@ class Keys:
             return None if _may_the_service(change) else "the service does not do this by itself"
         if isinstance(change, changes.MaxMissExceeded | changes.TestReinstated):
             return "only workers write this"
-        if actor.partition(":")[0] == "cli":  # whoever has the database's password
+        is_signature = isinstance(change, changes.ModelSigned)
+        if actor.partition(":")[0] == "cli" and not is_signature:  # it has the database's password
             return None
         if isinstance(change, changes.SigningKeyChanged | changes.StoreRestored):
             return "only a command writes this"
@@ -88,9 +89,9 @@ class Keys:
         is_switch = isinstance(change, changes.ProblemRevised) and [*change.changes] == [
             "unavailable"
         ]
-        return _lack_of_role(key, "operator" if is_switch else "admin") or _lack_of_reach(
-            key, getattr(change, "problem", None)
-        )
+        return _lack_of_role(
+            key, "operator" if is_switch or is_signature else "admin"
+        ) or _lack_of_reach(key, getattr(change, "problem", None))
 
     def refusals_in(self, history: Sequence[Event]) -> Iterator[tuple[int, str]]:
         """Yield each event of a case that its actor had no right to cause, with the reason.

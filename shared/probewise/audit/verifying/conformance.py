@@ -77,6 +77,14 @@ _BY_A_SENDER = (
     events.ResultHeld,
     events.FailureUnexplained,
     events.ValueConfirmed,
+    events.LabelNoted,
+)
+_NEVER_IN_SHADOW = (
+    events.DecisionMade,
+    events.OrderPlaced,
+    events.Charged,
+    events.Labelled,
+    events.Referred,
 )
 _CAUSES_TO_DECIDE = (
     events.CaseOpened,
@@ -148,6 +156,8 @@ class _Checker:
             self.end_batch()
         self._sequence = event.sequence
         self._check_writer(event)
+        is_out_of_place = case.shadow and isinstance(change, _NEVER_IN_SHADOW)
+        self._require(not is_out_of_place, "the case is in shadow")
         self._check_turn(event)
         self._check_content(event)
         if not isinstance(change, events.ResultRecorded | events.Charged):
@@ -210,6 +220,9 @@ class _Checker:
                 self._check_end_of_order(change, event.time)
             case events.Labelled():
                 self._check_label(change, event.actor)
+            case events.LabelNoted():
+                is_label = change.label in self._terms.problem.labels
+                self._require(is_label and case.status == "shadow", "no such label can be noted")
             case events.Referred():
                 self._check_referral(change)
             case events.PolicyLabelled():

@@ -19,6 +19,13 @@ def longest_wait(check: Verification) -> str | None:
 
 def recorded(check: Verification) -> Iterator[str]:
     """Yield what an auditor must know of, although it was done in the proper way."""
+    for signed, event in check.administration.signatures:
+        comment = f" The comment is {quoted(signed.comment, 200)}." if signed.comment else ""
+        yield (
+            f"{_who(event)} signed version {signed.version} of {signed.problem} as "
+            f"{signed.meaning}: SHA-256 {signed.sha256}, with the terms of revision "
+            f"{signed.revision}.{comment}"
+        )
     for restore, event in check.administration.restores:
         kept = f"checkpoint {restore.checkpoint}" if restore.checkpoint else "its beginning"
         lost = f", up to checkpoint {restore.lost_checkpoint} at least"

@@ -84,6 +84,9 @@ def _describe(change: Change) -> str:
             return f"The policy's own answer is {answer}, for {spent}. Every test follows."
         case events.Labelled():
             return _describe_label(change)
+        case events.LabelNoted():
+            why = f" Reason: {change.reason}" if change.reason else ""
+            return f"Today's practice has given the label {change.label}.{why}"
         case events.Referred():
             return f"Referred. {change.reason}"
         case events.ResultHeld():
@@ -115,6 +118,10 @@ def _describe(change: Change) -> str:
 
 def _describe_opening(opened: events.CaseOpened) -> str:
     text = f"Opened with model version {opened.model_version}."
+    if opened.shadow:
+        text += " It is a rehearsal." if opened.rehearsal else " It stays in shadow."
+    if opened.on_trial:
+        text += f" Its chance of following version {opened.on_trial} was {opened.live_share:.4g}."
     if opened.tested_at:
         began = opened.tested_at[:19].replace("T", " ")
         text += f" Station {opened.station} tested it at {began}, and has reported what follows."

@@ -70,7 +70,8 @@ def _record(
         note=change.note,
         restored_value=change.restored_value,
     )
-    if is_retest and attribute not in problem.known:  # no test of ours yields a value in hand
+    # No test of ours yields a value in hand, or any value in shadow.
+    if is_retest and not (attribute in problem.known or case.shadow):
         test = charges.retested_test(case, problem, attribute)
         fees = charges.fees_due(case, problem, test)  # before the new value shows their set-up
         journal.write(recorded, actor)

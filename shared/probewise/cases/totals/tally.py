@@ -135,7 +135,9 @@ class Tally:
 
     def _count_result(self, case: Case, bins: ProfileBins, result: events.ResultRecorded) -> None:
         self.sums["results", case.problem, result.status] += 1
-        if result.status == "final" and result.effect == "set":
+        # In shadow, the values of a test that someone chose to run would look like drift.
+        is_chosen = case.shadow and (case.rehearsal or result.attribute not in bins.routine)
+        if result.status == "final" and result.effect == "set" and not is_chosen:
             version, source = str(case.model_version), "ordered" if result.answers else "given"
             bin_number = str(bins.find(result.attribute, result.value))
             self.sums["values", case.problem, version, result.attribute, source, bin_number] += 1

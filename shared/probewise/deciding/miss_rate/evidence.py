@@ -21,7 +21,6 @@ _DECIDING_TERMS = (
     "rules",
     "confirm",
     "unavailable",
-    "mode",
 )
 
 
@@ -189,4 +188,5 @@ def deciding_terms(problem: Problem) -> dict[str, Any]:
         "limits": {n: a["limits"] for n, a in document["attributes"].items() if "limits" in a}
         or None,
         **{name: document.get(name) for name in _DECIDING_TERMS},
+        "mode": problem.off_switch,
     }

@@ -1,1 +1,1 @@
-"""Which of two models is better, on live cases. docs/explanation/retraining.md gives the method."""
+"""Which of two models or practices is better, on live cases, however often that is asked."""

@@ -1,11 +1,13 @@
-"""A comparison's figures as text, for the command line and the console."""
+"""The figures of a comparison or of a roll-out as text, for the command line and the console."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from probewise.terms.money import mean_text
+from probewise.wording import counted
 
 _AMOUNTS = {"spend": "Spend", "error_cost": "Error cost", "total_cost": "Total"}
+_UNITS = (("days", 86400), ("h", 3600), ("min", 60))
 
 
 def comparison_rows(found: Mapping[str, Any]) -> list[list[str]]:
@@ -13,8 +15,55 @@ def comparison_rows(found: Mapping[str, Any]) -> list[list[str]]:
 
     `found` is the JSON form of a `Comparison` that has figures.
     """
-    rows = [_row(name, found[amount], mean_text) for amount, name in _AMOUNTS.items()]
-    return rows + [_row(f"Missed {each['outcome']}", each, _rate_text) for each in found["misses"]]
+    misses = [_row(f"Missed {each['outcome']}", each, _rate_text) for each in found["misses"]]
+    return [*_amount_rows(found), *misses]
+
+
+def roll_out_rows(found: Mapping[str, Any]) -> list[list[str]]:
+    """Do the same for the JSON form of a `RollOut`."""
+    rows = _amount_rows(found)
+    if found["wrong_labels"]:
+        rows.append(_row("Wrong labels", found["wrong_labels"], _rate_text))
+    if times := found["seconds_to_label"]:
+        longest = max(times["old"], times["new"])
+        unit, size = next((each for each in _UNITS if longest >= 2 * each[1]), ("s", 1))
+
+        def text(seconds: float, *, signed: bool = False) -> str:
+            return format(seconds / size, "+.1f" if signed else ".1f")
+
+        rows.append(_row(f"Time to label ({unit})", times, text))
+    return rows
+
+
+def basis_sentence(found: Mapping[str, Any]) -> str:
+    """Say which cases a comparison rests on."""
+    return (
+        f"Per case, on {counted(found['cases'], 'case')} that neither model trained on; "
+        f"{found['replayed_cases']:,} had every test that either orders, and "
+        f"{found['agreeing_cases']:,} of those get the same answer from both."
+    )
+
+
+def arms_sentence(found: Mapping[str, Any]) -> str:
+    treated, control = found["treated"], found["control"]
+    return (
+        f"Per case. {counted(treated['cases'], 'case')} followed the model and "
+        f"{control['cases']:,} did not, by a random draw. {treated['labelled']:,} and "
+        f"{control['labelled']:,} have a label, and {treated['with_outcome']:,} and "
+        f"{control['with_outcome']:,} an outcome too."
+    )
+
+
+def reason_text(found: Mapping[str, Any]) -> str:
+    """Give the reason for a verdict, and how many more cases one would take."""
+    if not found["cases_needed"]:
+        return str(found["reason"])
+    more = counted(found["cases_needed"], "more case")
+    return f"{found['reason']} If they go on like these, a verdict takes about {more}."
+
+
+def _amount_rows(found: Mapping[str, Any]) -> list[list[str]]:
+    return [_row(name, found[key], mean_text) for key, name in _AMOUNTS.items() if found[key]]
 
 
 def _rate_text(rate: float, *, signed: bool = False) -> str:

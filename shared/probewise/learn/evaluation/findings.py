@@ -87,6 +87,12 @@ class Findings:
             method="random", scored_cases=cases, scored_period=None, scored_groups=None
         )
         groups, period = how["scored_groups"], " to ".join(how["scored_period"] or ())
+        if "shadow" in self.figures:
+            return (
+                f"The model was replayed on {how['scored_cases']:,} cases, opened from {period}. "
+                "It saw only what it would have ordered. The sentences and the limit hold however "
+                "often they are read; the other intervals are for one look."
+            )
         if how["method"] == "saved model":
             when = f" of {period}" if period else ""
             return f"A saved model, scored on {how['scored_cases']:,} cases{when}."
@@ -111,6 +117,8 @@ class Findings:
 
     @property
     def headline(self) -> list[str]:
+        if shadow := self.figures.get("shadow"):
+            return list(shadow["summary"])
         on_miss_rate = self.miss_rate.sentences if self.miss_rate else []
         money, referrals = [*self._money(), *self._share()], referral_sentences(self.row)
         if not_scored := self.figures.get("not_scored"):
@@ -174,6 +182,8 @@ class Findings:
 
     @property
     def warnings(self) -> list[str]:
+        if shadow := self.figures.get("shadow"):
+            return list(shadow["warnings"])
         unknown = self._unknown() if is_in_doubt(self.row) else None
         on_miss_rate = self.miss_rate.warnings if self.miss_rate else []
         worse = worse_subgroups_warning(self.worse_subgroups)
@@ -255,7 +265,7 @@ class Findings:
 
     @property
     def blanks(self) -> list[str]:
-        if "blanks" not in self.figures or "line" in self.row:
+        if "blanks" not in self.figures or "line" in self.row or "shadow" in self.figures:
             return []
         sentences = blank_sentences(self.figures["blanks"])
         replayed, scored = self.row["replayed_cases"], self.figures["validation"]["scored_cases"]

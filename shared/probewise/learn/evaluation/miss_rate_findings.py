@@ -40,7 +40,7 @@ class MissRateFindings:
     def tables(self) -> dict[str, dict[str, LabelEvidence]]:
         """The evidence by the cases that gave it."""
         held_out = {"Held out in training": _by_label(self.evidence)} if self.evidence else {}
-        return held_out | ({"This table": self.scored} if self.is_saved_model else {})
+        return held_out | ({"These cases": self.scored} if self.is_saved_model else {})
 
     @property
     def split(self) -> str | None:

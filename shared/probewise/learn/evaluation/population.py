@@ -4,13 +4,15 @@ from typing import get_args
 
 import numpy as np
 
+from probewise.deciding.arrays import Flags
+from probewise.deciding.model import Model
 from probewise.deciding.referral_causes import ReferralCause
 from probewise.errors import InputError
 from probewise.learn.evaluation.population_findings import not_scored_sentence
 from probewise.learn.evaluation.results import AttributeValues, NotScored, Population
 from probewise.learn.evaluation.trials import Trial
 from probewise.training.past_table import PastTable
-from probewise.training.replay.cases import WeightedReplay
+from probewise.training.replay.cases import Replay, WeightedReplay
 
 _DOUBTED_VALUE = ("invalid-value", "unusual-value")
 
@@ -21,19 +23,22 @@ def without_strangers(trial: Trial, table: PastTable) -> tuple[Trial, NotScored 
     The service would refuse or refer them all, so they must neither add to its saving nor thin
     out its misses. `trial` is of the whole `table`.
     """
-    foreign = table.refused & (trial.replay.causes == "invalid-value")[:, None]
-    if domain := trial.model.domain:
+    is_stranger, not_scored = strangers(trial.model, trial.replay, table)
+    if not_scored and is_stranger.all():
+        raise InputError(f"no case is left to score. {not_scored_sentence(not_scored)}")
+    kept = np.flatnonzero(~is_stranger)
+    return trial._replace(rows=kept, replay=trial.replay.take(kept)), not_scored
+
+
+def strangers(model: Model, replay: Replay, table: PastTable) -> tuple[Flags, NotScored | None]:
+    foreign = table.refused & (replay.causes == "invalid-value")[:, None]
+    if domain := model.domain:
         cells = table.values, table.sides, table.refused
         foreign |= domain.outside_population(table.problem, *cells)
-    kept = np.flatnonzero(~foreign.any(axis=1))
+    is_stranger: Flags = np.asarray(foreign.any(axis=1))
     counts = zip(table.problem.attributes, foreign.sum(axis=0).tolist(), strict=True)
-    not_scored = NotScored(
-        cases=len(foreign) - len(kept), attributes={k: n for k, n in counts if n}
-    )
-    if not kept.size:
-        raise InputError(f"no case is left to score. {not_scored_sentence(not_scored)}")
-    scored = trial._replace(rows=kept, replay=trial.replay.take(kept))
-    return scored, not_scored if not_scored["cases"] else None
+    not_scored = NotScored(cases=int(is_stranger.sum()), attributes={k: n for k, n in counts if n})
+    return is_stranger, not_scored if not_scored["cases"] else None
 
 
 def referral_figures(weighted: WeightedReplay) -> dict[str, int]:

@@ -12,6 +12,7 @@ from probewise.learn.evaluation.line_findings import line_rows
 from probewise.learn.evaluation.population_findings import values_text
 from probewise.learn.evaluation.results import Evaluation
 from probewise.learn.evaluation.subgroup_findings import misses_text, seen_text, skipped_text
+from probewise.learn.evaluation.terms import cost_rows
 from probewise.learn.exports.svg import chart_svg
 from probewise.learn.pages import templates_of
 from probewise.terms.money import mean_text
@@ -39,6 +40,7 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
         "values_text": values_text,
     }
     pages.tests["in_doubt"] = is_in_doubt
+    has_curve = "shadow" not in figures
     with _DRAWING:
         charts_by_name = {
             "costs": charts.chart(charts.costs, findings, 9, 1.6 + 0.38 * len(figures["policies"])),
@@ -49,7 +51,7 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
             charts_by_name["sizes"] = charts.chart(charts.cost_by_ends, findings, 4.8, 3.2)
         miss_rate_charts = [
             charts.chart(draw, findings, 4.8, 3.4, label)
-            for label in (findings.miss_rate.scored if findings.miss_rate else ())
+            for label in (findings.miss_rate.scored if has_curve and findings.miss_rate else ())
             for draw in (charts.spend_by_miss_rate, charts.false_alarms_by_miss_rate)
         ]
     return pages.get_template("report.html").render(
@@ -65,6 +67,8 @@ def render_report(figures: Evaluation, title: str, policy: str | None = None) ->
         miss_rate_charts=miss_rate_charts,
         miss_rate=findings.miss_rate,
         figures=figures,
+        shadow=figures.get("shadow"),
+        costs=list(cost_rows(figures["terms"])) if "terms" in figures else [],
         findings=findings,
         labels=figures["labels"],
         own=findings.row,

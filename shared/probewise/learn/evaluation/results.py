@@ -10,6 +10,8 @@ from probewise.deciding.skips import Skip
 from probewise.learn.exports.view import ChartView
 from probewise.training.replay.estimates import Interval
 
+FORMAT = 1
+
 
 class Range(TypedDict):
     """The range that the table leaves open. It is no confidence interval."""
@@ -242,7 +244,12 @@ class Source(TypedDict):
     sha256: str | None
 
 
-class Evaluation(TypedDict):
+class Basis(TypedDict, total=False):
+    software: str  # its version
+    terms: dict[str, Any]  # prices, fees, error costs and other amounts, as in a problem file
+
+
+class Evaluation(Basis):
     format: int
     cases: int
     cases_by_label: dict[str, int]
@@ -275,3 +282,4 @@ class Evaluation(TypedDict):
     worse_subgroups: NotRequired[list[WorseSubgroup]]
     missed_cases: NotRequired[list[MissedCase]]  # never kept in a model file
     source: NotRequired[Source]  # added by the command line
+    shadow: NotRequired[dict[str, Any]]  # of a shadow report

@@ -1,4 +1,4 @@
-"""The three ways to score policies on cases that they have not learned from."""
+"""The ways to score policies on cases that they have not learned from."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -45,6 +45,15 @@ def saved_model_scored(trials: Trials, model: Model, progress: Progress) -> Scor
     [trial] = trials.replay([model], np.arange(len(trials.table.labels)), progress)
     trial, not_scored = without_strangers(trial, trials.table)
     return Scoring([ScoredPolicy([trial], model)], is_of_saved_model=True, not_scored=not_scored)
+
+
+def held_out_scored(trials: Trials, model: Model, progress: Progress) -> Scoring:
+    """Score a model that was just trained to a maximum miss rate, on the cases that showed it."""
+    split = trials.cases.trainer().split
+    assert split
+    return Scoring(
+        [ScoredPolicy(trials.replay([model], split.held, progress), model)], is_ranked=True
+    )
 
 
 def tuned_and_scored(

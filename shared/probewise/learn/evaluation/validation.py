@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -30,11 +30,12 @@ from probewise.learn.evaluation.line import (
 )
 from probewise.learn.evaluation.miss_rate import miss_rate_figures
 from probewise.learn.evaluation.missed_cases import missed_cases
-from probewise.learn.evaluation.results import Evaluation, PolicyFigures, Validation
+from probewise.learn.evaluation.results import FORMAT, Evaluation, PolicyFigures, Validation
 from probewise.learn.evaluation.scoring import (
     ScoredPolicy,
     Scoring,
     cross_validated,
+    held_out_scored,
     saved_model_scored,
     tuned_and_scored,
 )
@@ -43,6 +44,7 @@ from probewise.learn.evaluation.subgroups import (
     subgroup_figures,
     worse_subgroups,
 )
+from probewise.learn.evaluation.terms import basis_figures
 from probewise.learn.evaluation.trade_off import trade_off
 from probewise.learn.evaluation.trials import Trials
 from probewise.learn.exports.view import has_chart, view_of
@@ -58,9 +60,13 @@ from probewise.terms.values import category_text
 from probewise.training.cases import About, TrainingCases
 from probewise.training.replay.practice import PastPractice
 
-FORMAT = 1
 USUAL = (DEFAULT_POLICY, "chart", "svm-linear", "adg", "fixed-panel", "random", "all", "none")
 USUAL_ON_A_LINE = (Plan.name, Limits.name, DropByCpk.name, StopOnFirstFail.name)
+
+
+class Evaluated(NamedTuple):
+    figures: Evaluation
+    model: ModelFile | None  # that they are all of; None where each fold has its own
 
 
 def evaluate(
@@ -98,11 +104,20 @@ def evaluate(
     """
     about = About(sampled, given, time, groups)
     progress = progress or unreported
-    return dict(
-        evaluation_of(
-            estimator, X, y, about, policies, folds, progress, compare=compare, prefit=prefit
-        )
+    found = evaluation_of(
+        estimator, X, y, about, policies, folds, progress, compare=compare, prefit=prefit
     )
+    return dict(found.figures)
+
+
+def held_out_evaluation(
+    estimator: AcquisitionClassifier, X: Any, y: Any, about: About, progress: Progress
+) -> Evaluated:
+    """Evaluate an estimator that was just fitted to these cases, under a maximum miss rate."""
+    trials, model = trials_of(estimator, X, y, about, prefit=False), model_of(estimator)
+    practice = PastPractice(trials.table, trials.cases.given, trials.cases.groups)
+    scoring = held_out_scored(trials, model, between(progress, 0, 0.1))
+    return _figures(trials, practice, scoring, [], model.policy, between(progress, 0.1, 1))
 
 
 def evaluation_of(
@@ -117,7 +132,7 @@ def evaluation_of(
     compare: Sequence[str | os.PathLike[str]] = (),
     prefit: bool,
     with_yardsticks: bool = False,
-) -> Evaluation:
+) -> Evaluated:
     """Do the work of `evaluate`: score the policies in one of three ways, then add up figures."""
     trials = trials_of(estimator, X, y, about, prefit=prefit)
     cases, problem = trials.cases, trials.table.problem
@@ -153,7 +168,7 @@ def evaluation_of(
     else:
         scoring = cross_validated(trials, chosen, sizes, own, folds, scoring_progress)
     looking = between(progress, scored_at, 0.99)
-    figures = _figures(trials, practice, scoring, compared, settled_on, looking)
+    found = _figures(trials, practice, scoring, compared, settled_on, looking)
     logged, program = StatedTerms.of(X).program, problem.program
     if (
         prefit
@@ -161,9 +176,9 @@ def evaluation_of(
         and program
         and (why := program.why_all_tests(logged.name, logged.revision))
     ):
-        figures["other_program"] = why
+        found.figures["other_program"] = why
     progress(1)
-    return figures
+    return found
 
 
 def trials_of(
@@ -192,7 +207,7 @@ def _figures(
     compared: list[OwnChart],
     settled_on: str | None,
     progress: Progress,
-) -> Evaluation:
+) -> Evaluated:
     cases, table, problem = trials.cases, trials.table, trials.table.problem
     baseline = practice.take(scoring.policies[0].rows)
     ranked = _ranked(trials, scoring, practice, baseline, between(progress, 0, 0.1))
@@ -230,6 +245,7 @@ def _figures(
         "best": ranked[0][0].name,
         "described": described.name,
     }
+    figures |= cast(Evaluation, basis_figures(problem))
     if advice:
         figures["recommendation"] = advice
     if scoring.is_of_saved_model and (plans := plans_of(trial.model)):
@@ -259,7 +275,7 @@ def _figures(
         pairs = zip(compared, scored_charts, strict=True)
         figures["compared"] = [compared_figures(trials, *pair, described) for pair in pairs]
     _add_subgroups(figures, trials, described)
-    return figures
+    return Evaluated(figures, stored if is_one_model else None)
 
 
 def _described(ranked: list[ScoredPolicy], wanted: str | None, problem: Problem) -> ScoredPolicy:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.baseline import ROUTINELY
 from probewise.deciding.batch import Batch, chunks
 from probewise.deciding.model import Model
 from probewise.deciding.simulation import Simulation, simulate
@@ -25,7 +26,6 @@ from probewise.training.past_table import PastTable
 from probewise.training.replay.estimates import Amounts, Sample, counts_by_label
 from probewise.training.replay.touchdowns import run_in_touchdown
 
-_ROUTINELY = 0.9  # a test that this share of similar cases had is not given on a hunch
 _ENOUGH_SAMPLED = 20  # cases of a label, for them alone to speak for the rest
 
 
@@ -46,9 +46,16 @@ class Replay:
     blocked_in: Indices  # (n,) the round; 0 for a case that is not blocked
 
     @classmethod
-    def of(cls, model: Model, table: PastTable, progress: Progress = unreported) -> Self:
-        nothing = np.zeros(table.values.shape, bool)
-        return cls.of_run(model, table, _run(model, table, nothing, progress), nothing)
+    def of(
+        cls,
+        model: Model,
+        table: PastTable,
+        progress: Progress = unreported,
+        known: Flags | None = None,
+    ) -> Self:
+        """Replay `model`. `known` marks the values that a case had for free at its opening."""
+        known = np.zeros(table.values.shape, bool) if known is None else known
+        return cls.of_run(model, table, _run(model, table, known, progress), known)
 
     @classmethod
     def of_run(cls, model: Model, table: PastTable, run: Simulation, known: Flags) -> Self:
@@ -86,9 +93,19 @@ class Replay:
 
 
 class WeightedReplay:
-    """A replay of a table, with how much each case counts, and what each can have cost."""
+    """A replay of a table, with how much each case counts, and what each can have cost.
 
-    def __init__(self, replay: Replay, table: PastTable, groups: Indices | None = None) -> None:
+    Without `stand_ins`, no case is taken to be like a blocked one, which is then unknown.
+    """
+
+    def __init__(
+        self,
+        replay: Replay,
+        table: PastTable,
+        groups: Indices | None = None,
+        *,
+        stand_ins: bool = True,
+    ) -> None:
         self.replay, self.table = replay, table
         self.sample = replace(Sample.whole(table, groups), probabilities=replay.probabilities)
         self.lacking = np.full(len(table.labels), -1)  # (n,) for an unknown case, the test
@@ -96,8 +113,10 @@ class WeightedReplay:
             self._set_unknown(
                 self.sample.counts, (replay.blocked_in > 0) & (replay.given != table.labels)
             )
-        elif replay.blocked_in.any():
+        elif replay.blocked_in.any() and stand_ins:
             self._weigh()
+        elif replay.blocked_in.any():
+            self._set_unknown(self.sample.counts, replay.blocked_in > 0)
 
     def _weigh(self) -> None:
         table, labels = self.table, self.table.labels
@@ -107,7 +126,7 @@ class WeightedReplay:
         share = sampled / np.bincount(labels)[labels]
         # Where testing was at someone's discretion, they may have known more than the table
         # shows. Enough sampled cases make it needless to assume that they did not.
-        distrusted = (chances.least < _ROUTINELY) & (sampled >= _ENOUGH_SAMPLED)
+        distrusted = (chances.least < ROUTINELY) & (sampled >= _ENOUGH_SAMPLED)
         by_routine = np.where(distrusted, 0, chances.of_all)
         is_whole = chances.are_met & (table.sampled | ~distrusted)
         unknown = chances.is_unheard_of & (share == 0)
@@ -133,7 +152,7 @@ class WeightedReplay:
         so_far = (replay.round_ordered > 0) & (replay.round_ordered <= replay.blocked_in[:, None])
         spent = tariff.bill_afresh(so_far)
         cap = float(tariff.problem.full_price)
-        if not tariff.problem.all_rules and tariff.problem.mode == "model":
+        if not (tariff.problem.all_rules or tariff.problem.off_switch):
             cap = min(cap, tariff.budget)
         return self._bounded(replay.spend, spent, np.maximum(replay.spend, cap))
 

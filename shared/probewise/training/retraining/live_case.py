@@ -1,4 +1,7 @@
-"""A case of the service whose outcome is known, as retraining and comparing take it."""
+"""A finished case of the service, as retraining and comparing take it.
+
+Only a comparison takes cases without an outcome. Theirs is empty.
+"""
 
 from datetime import datetime
 from typing import Literal
@@ -12,6 +15,7 @@ class LiveCase(BaseModel):
     model_version: int
     opened_at: datetime
     outcome: str
+    answer: str = Field("", description="Its model's own first label; empty for a referral.")
     values: dict[str, float | str | None] = Field(
         description="null was ordered and could not be obtained. The rest was not ordered."
     )
@@ -19,9 +23,6 @@ class LiveCase(BaseModel):
     only_by_chance: list[str] = Field(description="Those that it has for being fully tested.")
     chance: float = Field(description="That it would get every test, whatever its values.")
     fully_tested: bool = Field(description="Whether that chance came true.")
-    outcome_share: float = Field(
-        1, gt=0, description="Of its model's cases that were answered alike, those with an outcome."
-    )
     left_out: Literal["selective", "chosen", "units"] | None = Field(
         None,
         description="Why it would mislead: the outcomes of such cases depend on their labels, "

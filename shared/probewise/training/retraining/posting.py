@@ -1,7 +1,5 @@
 """How often outcomes are posted after each answer, for retraining and for comparing models."""
 
-from collections import Counter
-
 from probewise.deciding.miss_rate.monitor import Endings, is_miss
 
 _EVEN_RATIO = 0.9  # of the shares of cases that have an outcome, the lower over the higher
@@ -10,21 +8,10 @@ _LEAST_OUTCOMES = 3  # on each side, for a test of the difference to mean anythi
 _COMMON_ANSWER = 0.05
 
 
-def outcome_shares(endings: Endings) -> dict[tuple[str, str], float]:
-    """Find the share of cases that have an outcome, by stratum and answer. None of them is 0."""
-    cases: Counter[tuple[str, str]] = Counter()
-    known: Counter[tuple[str, str]] = Counter()
-    for ending, count in endings.items():
-        cases[ending.stratum, ending.answer] += count
-        if ending.outcome:
-            known[ending.stratum, ending.answer] += count
-    return {kind: count / cases[kind] for kind, count in known.items() if count}
-
-
 def is_representative(endings: Endings, stratum: str) -> bool:
     """Tell whether the stratum's outcomes seem even enough across answers to learn from.
 
-    A gap may go unnoticed here, so what states a confidence also weighs by `outcome_shares`.
+    A gap may go unnoticed here, so what states a confidence also weighs its cases by their answer.
     """
     own = {ending: count for ending, count in endings.items() if ending.stratum == stratum}
     least = _COMMON_ANSWER * sum(own.values())

@@ -81,6 +81,7 @@ def _problems(connection: Connection, administration: Administration) -> Iterato
     expected = {
         (name,): {
             "active_model": version,
+            "shadow_model": administration.shadow_models.get(name),
             "created_at": _About(administration.models[name, 1].event.time),
         }
         for name, version in administration.active_models.items()

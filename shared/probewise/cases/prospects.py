@@ -1,4 +1,4 @@
-"""Whether a case is cancelled, also where no worker has applied that yet."""
+"""What holds of a case, or will once a worker has applied the inputs that wait for it."""
 
 from collections.abc import Iterable
 
@@ -12,3 +12,11 @@ def is_cancelled(case: Case, waiting: Iterable[inputs.Input]) -> bool:
         isinstance(each, inputs.Cancel) or (isinstance(each, inputs.Report) and each.interrupted)
         for each in waiting
     )
+
+
+def is_in_shadow(case: Case, waiting: Iterable[inputs.Input]) -> bool:
+    return case.shadow or any(isinstance(w, inputs.Opening) and w.arm.shadow for w in waiting)
+
+
+def is_opened_by_result(case: Case, waiting: Iterable[inputs.Input]) -> bool:
+    return case.by_result or any(isinstance(w, inputs.Open) and w.by_result for w in waiting)
