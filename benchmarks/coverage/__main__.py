@@ -1,12 +1,14 @@
 """Whether each stated confidence holds where the truth is known, and what it costs."""
 
-from benchmarks.coverage import choice, two_labels, verdicts, watch, weights
+from benchmarks.coverage import choice, intervals, roll_out, two_labels, verdicts, watch, weights
 from benchmarks.runs import parser_with_jobs
 
 PARTS = {
     "weights": weights,
     "choice": choice,
     "verdicts": verdicts,
+    "intervals": intervals,
+    "roll-out": roll_out,
     "watch": watch,
     "two-labels": two_labels,
 }

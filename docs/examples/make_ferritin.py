@@ -1,4 +1,4 @@
-"""Makes up the women of ferritin.csv: a blood count, and the ferritin that it hints at."""
+"""Makes up the women of the ferritin tables: a blood count, and the ferritin that it hints at."""
 
 import numpy as np
 import pandas as pd
@@ -30,3 +30,7 @@ if __name__ == "__main__":
     table.insert(2, "status", ["cancelled" if n % 97 == 50 else "final" for n in table.index])
     table.insert(3, "sex", "F")
     table.to_csv("ferritin.csv", index=False)
+    later = women(600, seed=1)
+    later.insert(0, "reference", [f"G-{number:04}" for number in range(1, len(later) + 1)])
+    later.insert(1, "sex", "F")
+    later.to_csv("ferritin-later.csv", index=False)

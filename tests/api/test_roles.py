@@ -47,10 +47,15 @@ PATCH   /v1/problems/{name}
 POST    /v1/problems/{name}/availability                o
 GET     /v1/problems/{name}/revisions/{revision}        o   a
 GET     /v1/problems/{name}/savings                     o   a
+GET     /v1/problems/{name}/shadow                      o   a
+GET     /v1/problems/{name}/roll-out                    o   a
 GET     /v1/problems/{name}/training-table              o   a
 GET     /v1/problems/{name}/models                      o   a
 POST    /v1/problems/{name}/models
 POST    /v1/problems/{name}/models/{version}/activate
+POST    /v1/problems/{name}/models/{version}/shadow
+DELETE  /v1/problems/{name}/models/{version}/shadow
+POST    /v1/problems/{name}/models/{version}/signatures o
 GET     /v1/problems/{name}/models/{version}/file           a
 GET     /v1/problems/{name}/models/{version}/comparison o   a
 GET     /v1/keys                                            a   *
@@ -111,6 +116,11 @@ POST    /models
 GET     /models/{name}/{version}                        o   a
 POST    /models/{name}/{version}/activate
 GET     /models/{name}/{version}/report                 o   a
+GET     /models/{name}/{version}/shadow                 o   a
+GET     /models/{name}/{version}/shadow/report          o   a
+POST    /models/{name}/{version}/shadow
+POST    /models/{name}/{version}/signatures             o
+POST    /models/{name}/{version}/live-share
 GET     /what-if                                        o   a
 POST    /sign-out                                       o i a m
 """

@@ -6,7 +6,7 @@ from tests.audit.driver import sealed
 from tests.conftest import own_service
 from tests.support.receiver import receiving
 from tests.support.samples import GOOD_UNIT, trained, trained_line
-from tests.support.service import Service, cloud_event
+from tests.support.service import ROW, Service, cloud_event
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +32,7 @@ def store(tmp_path_factory):
         _work_of_a_key_that_is_revoked(service)
         _reworked_and_held(service)
         _line(service, tmp_path_factory.mktemp("spool"))
+        _going_live(service)
         service.publish("clinic", trained("all"))
         service.waiting = service.open("clinic", reference="waiting")["id"]
         service.post("/v1/problems/line/availability", test="trim", available=False)
@@ -63,6 +64,21 @@ def _reworked_and_held(service):
     held = [service.send(cloud_event(result | {"value": "old"}))["held_id"] for _ in range(3)]
     service.post(f"/v1/held/{held[0]}/discard", reason="a typing error")
     service.post(f"/v1/held/{held[1]}/resubmit", message=result | {"value": 61})
+
+
+def _going_live(service):
+    """A case in shadow, a signature, a live share, and a model beside the live one."""
+    name = service.publish("silent", shadow=True)
+    service.post("/v1/results", items=[{"problem": name, "reference": "S", "values": ROW}])
+    told = {"problem": name, "reference": "S", "label": "sick", "given_label": "well"}
+    service.shadow = service.post("/v1/outcomes", items=[told])["items"][0]["case_id"]
+    service.sign(name, 1, service.post("/v1/keys", name="director", role="operator")["key"])
+    service.amend(name, live_share=0.5)
+    service.open_many(name, "abcd")
+    service.amend(name, live_share=1)
+    service.publish(name, trained(), shadow=True)
+    service.amend(name, live_share=0.5)
+    service.open_many(name, "efgh")
 
 
 def _line(service, spool):

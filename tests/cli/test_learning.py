@@ -1,10 +1,13 @@
 import json
+from dataclasses import replace
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier
+from probewise.policies.model_file import read_model
 from probewise.progress import unreported
 from probewise.tables.layout import Layout
 from probewise.tables.past_cases import Roles, read_past_cases
@@ -58,7 +61,27 @@ def test_a_limit_from_the_option_or_the_problem_file_gives_the_librarys_model(fo
     for limit in (("--max-miss", "sick=10%"), ("--problem-file", "problem.toml")):
         done = train(folder, *COSTS, "--policy", "svm-linear", *limit)
         assert "Limit: at most 10% of sick cases are missed." in done.stdout
-        assert (folder / "model").read_bytes() == (folder / "library").read_bytes()
+        without_report = replace(read_model(folder / "model"), evaluation=None)
+        assert without_report.to_bytes() == (folder / "library").read_bytes()
+
+
+@pytest.mark.parametrize("policy", ["svm-linear", pytest.param("chart", marks=pytest.mark.slow)])
+def test_the_model_that_is_evaluated_and_the_one_that_holds_the_report_have_one_hash(
+    folder, policy
+):
+    options = *COSTS, "--max-miss", "sick=10%", "--policy", policy
+    table = "table.csv", "--label", "label", "--prices", "prices.csv"
+    evaluated = run("evaluate", *table, *options, "--json", "--report", "e.html", cwd=folder)
+    sha256 = json.loads(evaluated.stdout)["model_sha256"]
+    for more in ((), ("--report", "t.html")):
+        assert sha256 in train(folder, *options, *more).stdout
+        stored = read_model(folder / "model")
+        assert (stored.content_hash, stored.evaluation["described"]) == (sha256, policy)
+    assert run("export", "model", "--report", "m.html", cwd=folder).returncode == 0
+    for page in ("e.html", "t.html", "m.html"):
+        text = " ".join((folder / page).read_text().split())
+        stated = "scan 30.00", "Getting a sick case wrong: 600", "Validated on", sha256
+        assert all(each in text for each in (*stated, f"Probewise {version('probewise')}"))
 
 
 def test_labels_are_merged_columns_left_out_and_a_problem_file_read(folder):

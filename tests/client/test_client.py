@@ -125,6 +125,7 @@ def test_a_reason_cannot_forge_a_line_of_a_story(capsys, control):
         label=None,
         basis=None,
         bin=None,
+        given_label=None,
         reference="S-1",
         problem="clinic",
         spent=0,

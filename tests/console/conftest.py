@@ -42,14 +42,14 @@ def sign_in(browser, service, problem):
     """Each call is another person, with a key and a browser profile of their own."""
     requests, errors = [], []
 
-    def as_role(role="admin", path="/", *, problems=None, **options):
+    def as_role(role="admin", path="/", *, problems=None, key=None, **options):
         options = {"viewport": {"width": 1280, "height": 900}, **options}
         context = stack.enter_context(browser.new_context(base_url=service.stack.url, **options))
         page = context.new_page()
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(path)
-        page.get_by_label("API key").fill(service.key(role, problems=problems or [problem]))
+        page.get_by_label("API key").fill(key or service.key(role, problems=problems or [problem]))
         page.keyboard.press("Enter")
         expect(page.get_by_role("button", name="Sign out")).to_be_visible()
         page.wait_for_load_state()

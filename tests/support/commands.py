@@ -16,11 +16,11 @@ from probewise.config.caps import caps
 COMMAND = str(Path(sys.executable).with_name("probewise"))
 
 
-def run(*arguments, environment=None, cwd="."):
+def run(*arguments, environment=None, cwd=".", stdin=""):
     """In this process, which has the libraries loaded. Call it from the main thread."""
     command, code = [COMMAND, *map(str, arguments)], 0
     with (
-        _as_a_new_process(command, _environment(environment)),
+        _as_a_new_process(command, _environment(environment), stdin),
         chdir(cwd),
         redirect_stdout(io.StringIO()) as stdout,
         redirect_stderr(io.StringIO()) as stderr,
@@ -50,11 +50,11 @@ def _environment(given):
 
 
 @contextmanager
-def _as_a_new_process(command, environment):
+def _as_a_new_process(command, environment, stdin):
     on_interrupt = signal.getsignal(signal.SIGINT)
     with (
         patch.dict(os.environ, environment, clear=True),
-        patch.multiple(sys, argv=command, stdin=io.StringIO()),
+        patch.multiple(sys, argv=command, stdin=io.StringIO(stdin)),
         warnings.catch_warnings(),
     ):
         warnings.resetwarnings()

@@ -82,11 +82,20 @@ class Service:
     def amend(self, problem, **changes):
         return _checked(self.http.patch(f"/v1/problems/{problem}", json=changes))
 
-    def publish(self, problem, model=None, **options):
+    def publish(self, problem, model=None, *, shadow=False, **options):
         path = self.stack.folder / f"{uuid4()}.probewise"
         (model or samples.trained("all")).save(path, **options)
-        self.client.publish(problem, path)
+        self.client.publish(problem, path, shadow=shadow)
         return problem
+
+    def model(self, problem, version):
+        return self.get(f"/v1/problems/{problem}/models")["items"][version - 1]
+
+    def sign(self, problem, version, key, meaning="approved"):
+        seen = {name: self.model(problem, version)[name] for name in ("sha256", "revision")}
+        with self.http_as(key) as signer:
+            path = f"/v1/problems/{problem}/models/{version}/signatures"
+            return _checked(signer.post(path, json={"key": key, "meaning": meaning, **seen}))
 
     def open(self, problem, **body):
         return self.settled(self.post("/v1/cases", problem=problem, **body)["id"])

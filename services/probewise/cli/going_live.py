@@ -1,6 +1,8 @@
 """Prints where a model stands, its shadow report and its roll-out report."""
 
+import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +26,17 @@ _COMMANDS = {
 
 def models_of(client: Client, problem: str) -> dict[int, dict[str, Any]]:
     return {each["version"]: each for each in client.items(problem_path(problem, "models"))}
+
+
+def catch_up(client: Client, problem: str, seconds: float = 20) -> bool:
+    """Wait for the workers to take in what was sent just before. Tell whether they have."""
+    deadline = time.monotonic() + seconds
+    waiting = partial(client.cases, problem=problem, status="deciding", set_aside=False, limit=1)
+    case = next(waiting(), None)
+    while case and time.monotonic() < deadline:
+        if client.get_case(case.id, wait=1).status != "deciding":
+            case = next(waiting(after=case.id), None)
+    return case is None
 
 
 def is_going_live(model: dict[str, Any]) -> bool:

@@ -7,6 +7,7 @@ from typer import Option, Typer
 
 from probewise.cli.going_live import (
     ReportFile,
+    catch_up,
     give_shadow_report,
     is_going_live,
     models_of,
@@ -166,6 +167,7 @@ def shadow(
 ) -> None:
     """Show what a model in shadow would have done, beside today's practice."""
     with Client(retries=3, timeout=PATIENCE) as client:
+        catch_up(client, problem)
         figures = client.request(
             "GET", problem_path(problem, "shadow"), params={"version": version}
         )
@@ -178,6 +180,7 @@ def roll_out(
 ) -> None:
     """Show the measured difference between the cases that followed a model, and the others."""
     with Client(retries=3, timeout=PATIENCE) as client:
+        catch_up(client, problem)
         found = client.request(
             "GET", problem_path(problem, "roll-out"), params={"version": version}
         )

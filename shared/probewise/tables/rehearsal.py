@@ -46,7 +46,7 @@ def rehearsal_of(past: PastCases, problem: Problem, blank: Blank | None) -> Rehe
     untested = len(values) - len(sent)
     return Rehearsal(
         prefix,
-        {row: sent[row] | {"values": values[row], "rehearsal": True} for row in sent},
+        {row: sent[row] | {"id": "row", "values": values[row], "rehearsal": True} for row in sent},
         {row: sent[row] | told[row] for row in sent if told[row]},
         [f"{untested:,} cases have no result, and so open no case."] if untested else [],
     )

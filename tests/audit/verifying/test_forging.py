@@ -133,6 +133,33 @@ def test_an_administrative_event_needs_the_right_and_must_fit_those_before(
     assert found in finding
 
 
+@pytest.mark.parametrize(
+    ("changed", "actor", "found"),
+    [
+        ({"sha256": "0" * 64}, "key:director", "not of that model's hash"),
+        ({"revision": 1}, "key:director", "not of the terms that the model had"),
+        ({}, "key:auditor", "needs the role operator"),
+        ({}, "cli:root", "no key that had been made"),
+    ],
+)
+def test_a_signature_must_be_of_the_model_and_its_terms_and_by_a_key(store, changed, actor, found):
+    with forging(store) as connection:
+        [signed] = events.administrative(connection, changes.ModelSigned)
+        revisions = events.administrative(connection, changes.ProblemRevised)
+        *_, latest = (r for r in revisions if (r.problem, r.model_version) == ("silent", 1))
+        current = replace(signed, revision=latest.revision, terms_sha256=latest.sha256)
+        append(connection, ADMINISTRATION, replace(current, **changed), actor)
+        (finding,) = findings(store, connection)
+    assert found in finding
+
+
+def test_a_case_in_shadow_cannot_be_given_a_label(store):
+    with forging(store) as connection:
+        label = same_label(connection, store.shadow, label="sick")
+        append(connection, store.shadow, label, "key:admin")
+        assert "the case is in shadow" in findings(store, connection)[0]
+
+
 def test_an_administrative_event_cannot_be_dated_back(store):
     with forging(store) as connection:
         append(connection, ADMINISTRATION, ACTIVATED, "cli:root", datetime(2020, 1, 1, tzinfo=UTC))

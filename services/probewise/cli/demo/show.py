@@ -14,6 +14,7 @@ from probewise.cli.demo import table
 from probewise.cli.demo.lab import Lab
 from probewise.cli.demo.serve import keep_serving
 from probewise.cli.demo.table import PROBLEM
+from probewise.cli.going_live import catch_up
 from probewise.cli.learning.summary import say_chart, say_miss_rate_evidence
 from probewise.cli.output import progress, say, say_table
 from probewise.cli.stack.folders import folder_in_the_way
@@ -91,8 +92,7 @@ def _run_silently(split: table.Split, client: Client, model: Path) -> None:
     client.post_outcomes(
         about[name] | {"label": truth} for name, truth in split.unseen_labels.items()
     )
-    for case in client.cases(problem=_SHADOW_PROBLEM, status="deciding", limit=1000):
-        client.get_case(case.id, wait=_PATIENCE / 2)
+    catch_up(client, _SHADOW_PROBLEM, _PATIENCE)
     say("   Nothing is ordered or labelled. The model sees only what it would have ordered.")
     report = client.request("GET", problem_path(_SHADOW_PROBLEM, "shadow"))
     say("\n".join(f"   {sentence}" for sentence in report["shadow"]["summary"]))

@@ -1,6 +1,5 @@
 """`probewise cases replay`."""
 
-import time
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from probewise.cli.going_live import ReportFile, give_shadow_report
+from probewise.cli.going_live import ReportFile, catch_up, give_shadow_report
 from probewise.cli.learning.options import TableOptions, refuse_to_overwrite, with_options
 from probewise.cli.learning.summary import say_notes
 from probewise.cli.models import PATIENCE
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from probewise.terms.problem import Problem
 
 _CASES_AT_ONCE, _MOST_NAMED = 500, 10
-_POLL_SECONDS = 0.1
 
 
 @with_options(TableOptions)
@@ -110,17 +108,9 @@ def _send(client: Client, problem: str, rehearsal: "Rehearsal") -> dict[Any, str
                 r: a.reason for r, a in zip(part, results, strict=True) if a.status == "held"
             }
             counts.update(answer.status for answer in results)
-            _wait_for_workers(client, problem, rehearsal.prefix)
+            if not catch_up(client, problem, PATIENCE):
+                raise UnavailableError("the workers do not keep up; run this again to go on")
             report((start + len(part)) / len(rows))
     before = f", of which {counts['repeat']:,} were there already" if counts["repeat"] else ""
     complain(f"Sent {counted(len(rows), 'case')} as {rehearsal.prefix}ROW{before}.")
     return {row: str(faults[row]) for row in rows if row in faults}
-
-
-def _wait_for_workers(client: Client, problem: str, prefix: str) -> None:
-    deadline = time.monotonic() + PATIENCE
-    filters = {"problem": problem, "status": "deciding", "set_aside": False}
-    while any((case.reference or "").startswith(prefix) for case in client.cases(**filters)):
-        if time.monotonic() > deadline:
-            raise UnavailableError("the cases are stored, but no worker has taken them all yet")
-        time.sleep(_POLL_SECONDS)

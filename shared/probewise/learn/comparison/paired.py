@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.arrays import Flags, Floats
 from probewise.deciding.batch import Batch, Encoder, Known, incidence
 from probewise.deciding.model import Model
 from probewise.deciding.simulation import simulate
@@ -16,8 +16,6 @@ from probewise.terms.amendment import amended
 from probewise.terms.problem import Problem
 from probewise.training.provenance import were_trained_on
 from probewise.training.retraining.live_case import LiveCase
-
-_LEAST_STAND_INS = 8
 
 
 class Run(NamedTuple):
@@ -109,16 +107,22 @@ def _outcomes(cases: Sequence[LiveCase]) -> set[str]:
 
 
 def pairing(
-    old: Run, new: Run, cases: Sequence[LiveCase], needs_outcome: Flags, defining: str | None
+    old: Run,
+    new: Run,
+    cases: Sequence[LiveCase],
+    needs_outcome: Flags,
+    stakes: Floats,
+    defining: str | None,
 ) -> Weighting:
     """Weigh the cases for a comparison. `defining` is the attribute that gives outcomes, if any.
 
     A case counts for itself if it has, by routine, all the tests that either model orders, and its
     outcome where it `needs_outcome`.
 
-    Cases that were fully tested at random stand in for the rest of their pool, which lacks a test:
-    the cases of one model and share, and if there are enough, of one outcome that were missed or
-    not. Cases with an outcome stand in for those that were answered alike, and lack theirs.
+    Cases that were fully tested at random stand in for the rest of their pool, which lacks a test.
+    A pool's cases have one model and share, equal `stakes`, and are known to be missed by the same
+    models. So only the errors that are not known are estimated. Cases with an outcome stand in for
+    those that were answered alike, and lack theirs.
     """
     strata = codes([(case.model_version, case.chance) for case in cases])
     has_outcome = np.array([bool(case.outcome) for case in cases])
@@ -134,18 +138,15 @@ def pairing(
     is_counted = is_fresh & ((in_own(strata, lacks) == 0) | (in_own(strata, stands_in) > 0))
     pools = strata
     if not defining and has_outcome[lacks].all():
-        known_miss = (old.missed & old.is_routine) | (new.missed & new.is_routine)
-        for trait in (known_miss, [case.outcome for case in cases]):
-            pools = _divided(pools, codes(trait), stands_in)
-    stood_for = in_own(pools, lacks) / np.maximum(in_own(pools, stands_in), 1)
+        known = ((run.missed & run.is_routine).tolist() for run in (old, new))
+        pools = codes([*zip(strata.tolist(), stakes.tolist(), *known, strict=True)])
+    # A pool without any stand-in is left to all those of its stratum.
+    is_left = lacks & (in_own(pools, stands_in) == 0)
+    stood_for = sum(
+        in_own(within, some) / np.maximum(in_own(within, stands_in), 1)
+        for within, some in ((pools, lacks), (strata, is_left))
+    )
     weights = np.where(lacks, stands_in * stood_for, 1) * is_counted
     by_tests = Weighting(weights, is_counted, np.zeros(len(cases), bool), (pools + 1) * lacks)
     kinds = codes([(case.model_version, case.answer) for case in cases]) * 2 + lacks
     return by_tests.by_outcomes(needs_outcome, has_outcome, kinds)
-
-
-def _divided(pools: Indices, trait: Indices, stands_in: Flags) -> Indices:
-    """Divide each pool by the trait, if that leaves enough stand-ins in every part."""
-    parts = pools * (trait.max() + 1) + trait
-    stays_whole = in_own(pools, in_own(parts, stands_in) < _LEAST_STAND_INS) > 0
-    return codes(parts - trait * stays_whole)

@@ -8,7 +8,7 @@ windowful is a fresh chance of a false verdict. So the boundary goes on rising.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
@@ -42,7 +42,9 @@ class RunningMean:
     variance: float  # of the mean, as the cases show it
     cases: int
     effective_cases: float  # fewer, if some weigh more than others
-    unseen: tuple[float, float] = (0, 0)  # how far one rare, dear case more would move it
+    rare: float = 0  # how far one rare, dear case more would move it
+    unseen: tuple[float, float] = (0, 0)  # how far one more stand-in would
+    room: tuple[float, float] = (0, 0)  # how far all the cases that others stand in for could
     unknown: tuple[float, float] = (0, 0)  # how far the cases that nothing speaks for could
     passed_over: int = 0  # at least the cases that have dropped out of the window
 
@@ -53,9 +55,10 @@ class RunningMean:
         if confidence > _BEYOND_TELLING:
             return Estimate(mean=mean, low=None, high=None)
         score = float(stdtrit(max(self.effective_cases - 1, 1), confidence))
+        spread = math.sqrt(self.variance + self.rare**2)
         down, up = (
-            score * math.sqrt(self.variance + unseen**2) + unknown
-            for unseen, unknown in zip(self.unseen, self.unknown, strict=True)
+            min(score * math.hypot(spread, unseen), score * spread + room) + unknown
+            for unseen, room, unknown in zip(self.unseen, self.room, self.unknown, strict=True)
         )
         return Estimate(mean=mean, low=round(mean - down, 6), high=round(mean + up, 6))
 
@@ -73,6 +76,7 @@ class RunningMean:
             variance=self.variance / times,
             cases=round(self.cases * times),
             effective_cases=self.effective_cases * times,
+            rare=self.rare / times,
             unseen=(self.unseen[0] / times, self.unseen[1] / times),
         )
 
@@ -85,18 +89,22 @@ def less(new: RunningMean, old: RunningMean) -> RunningMean:
 def combined(parts: Sequence[tuple[float, RunningMean]], effective_cases: float) -> RunningMean:
     """Add up the means of independent sets of cases, each times its factor."""
 
-    def side(ends: tuple[float, float], factor: float, end: int) -> float:
-        return abs(factor) * ends[end if factor > 0 else 1 - end]
+    def joined(name: str, join: Callable[[Iterable[float]], float]) -> tuple[float, float]:
+        down, up = (
+            join(abs(f) * getattr(each, name)[end if f > 0 else 1 - end] for f, each in parts)
+            for end in (0, 1)
+        )
+        return down, up
 
-    down, up = (max(side(each.unseen, f, end) for f, each in parts) for end in (0, 1))
-    lowest, highest = (sum(side(each.unknown, f, end) for f, each in parts) for end in (0, 1))
     return RunningMean(
         sum(factor * each.mean for factor, each in parts),
         sum(factor**2 * each.variance for factor, each in parts),
         sum(each.cases for _, each in parts),
         effective_cases,
-        unseen=(down, up),
-        unknown=(lowest, highest),
+        rare=max(abs(factor) * each.rare for factor, each in parts),
+        unseen=joined("unseen", max),
+        room=joined("room", sum),
+        unknown=joined("unknown", sum),
     )
 
 

@@ -29,7 +29,7 @@ def roll_out_rows(found: Mapping[str, Any]) -> list[list[str]]:
         unit, size = next((each for each in _UNITS if longest >= 2 * each[1]), ("s", 1))
 
         def text(seconds: float, *, signed: bool = False) -> str:
-            return format(seconds / size, "+.1f" if signed else ".1f")
+            return mean_text(seconds / size, signed=signed)
 
         rows.append(_row(f"Time to label ({unit})", times, text))
     return rows

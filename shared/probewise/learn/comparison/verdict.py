@@ -77,9 +77,15 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
         return Comparison(verdict=UNDECIDED, reason=no_cases)
     before, after = (Run.of(model, cases, old.problem) for model in (old, new))
     defining = old.problem.defining_attribute if old.problem.label_from else None
+    spelled = {each: each and old.problem.label(each) for each in {case.outcome for case in cases}}
+    outcomes = np.array([spelled[case.outcome] for case in cases], object)
+    has_outcome, dearest = outcomes != "", float(old.tariff.loss.max())
+    worst_by_label = dict(zip(old.problem.labels, old.tariff.loss.max(axis=1), strict=True))
+    worst = np.array([worst_by_label.get(each, dearest) for each in outcomes])
+    stakes = np.log2(worst + 1).round()  # many labels must not make as many pools
     differ = before.answer != after.answer
-    paired = pairing(before, after, cases, differ, defining)
-    judged = pairing(before, after, cases, np.ones_like(differ), defining)
+    paired = pairing(before, after, cases, differ, stakes, defining)
+    judged = pairing(before, after, cases, np.ones_like(differ), stakes, defining)
     if not (paired.effective_cases() and judged.effective_cases()):
         lack = (
             "Some cases lack a test that one of the models orders, and no fully tested case can "
@@ -89,11 +95,6 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
         are_none = not any(case.outcome for case in compress(cases, is_fresh))
         return Comparison(verdict=UNDECIDED, reason=no_cases if are_none else lack)
 
-    spelled = {each: each and old.problem.label(each) for each in {case.outcome for case in cases}}
-    outcomes = np.array([spelled[case.outcome] for case in cases], object)
-    has_outcome, dearest = outcomes != "", float(old.tariff.loss.max())
-    worst_by_label = dict(zip(old.problem.labels, old.tariff.loss.max(axis=1), strict=True))
-    worst = np.array([worst_by_label.get(each, dearest) for each in outcomes])
     error_room = room_between(before, after, "error_cost", worst, has_outcome)
     error_change = (after.error_cost - before.error_cost) * has_outcome
     spend_change = after.spend - before.spend

@@ -65,39 +65,55 @@ class Weighting:
         """Estimate the mean of `values`, and of the amounts `plus`, which every case has.
 
         A rare case may not have come up. So each end allows for one more case with the amount
-        `dearest`, and for one more stand-in that uses up a typical `room`. Cases of one of the
-        `groups` are not independent.
+        `dearest`, and in each pool for one more stand-in at the end of its `room`. Cases of one of
+        the `groups` are not independent.
         """
         weights, pools = self.weights, self.pools
-        room = room or (np.zeros(len(values)), np.zeros(len(values)))
         total = float((weights * among).sum())
         mean = float(np.average(values, weights=weights * among))
         deviations = (values - mean) * among
-        pooled = in_own(pools, weights * deviations) / np.maximum(in_own(pools, weights), 1)
+        stands_in, in_pool = (pools > 0) & (weights > 0), in_own(pools, weights)
+        of_all = float(deviations @ stands_in) / max(stands_in.sum(), 1)
+        pooled = np.where(
+            in_pool > 0, in_own(pools, weights * deviations) / in_pool.clip(1), of_all
+        )
         stood_for = pooled * (pools > 0)
         terms = (stood_for + weights * (deviations - stood_for)) * self.is_counted
+        down, up = room or (np.zeros(len(values)), np.zeros(len(values)))
+        estimated = (mean + stood_for) * bool(room)
+        gaps = [self._unseen * among * gap.clip(0) for gap in (down + estimated, up - estimated)]
+        unknown = weights * self.is_unknown * among / total
         if plus is not None:
             mean, terms = mean + float(plus.mean()), terms + plus - plus.mean()
         units = int(self.is_counted.sum())
         if groups is not None:
             terms, units = np.bincount(groups, terms).astype(float), len(np.unique(groups))
-        down, up = (math.hypot(dearest, self._by_one_more_stand_in(r, among)) / total for r in room)
-        lowest, highest = (float(weights @ (r * self.is_unknown * among)) / total for r in room)
         return RunningMean(
             mean,
             float(terms @ terms) / total**2,
             units,
             min(total / float((weights * among).max()), units),
-            unseen=(down, up),
-            unknown=(lowest, highest),
+            rare=dearest / total,
+            unseen=(self._by_one_more(gaps[0]) / total, self._by_one_more(gaps[1]) / total),
+            room=(float(gaps[0].sum()) / total, float(gaps[1].sum()) / total),
+            unknown=(float(unknown @ down), float(unknown @ up)),
         )
 
-    def _by_one_more_stand_in(self, room: Floats, among: Flags | bool) -> float:
-        """Find how far the sum would move if one more stand-in used up a typical room."""
-        pools, is_unseen = self.pools, self.is_counted & (self.weights == 0)
-        unseen, seen = in_own(pools, is_unseen), in_own(pools, self.weights > 0)
-        typical = np.sqrt(in_own(pools, is_unseen * among * room**2) / np.maximum(unseen, 1))
-        return float((is_unseen * typical * unseen / (seen + 1)).max())
+    @property
+    def _unseen(self) -> Flags:
+        """The cases that others stand in for."""
+        is_unseen: Flags = self.is_counted & (self.weights == 0)
+        return is_unseen
+
+    def _by_one_more(self, gaps: Floats) -> float:
+        """Find how far the sum would move if each pool had one more stand-in, off by its `gaps`.
+
+        A pool without any counts as having one, since an interval then reaches past its room.
+        """
+        unseen, seen, squares = (
+            np.bincount(self.pools, each) for each in (self._unseen, self.weights > 0, gaps**2)
+        )
+        return math.sqrt((squares * unseen / np.maximum(seen + 1, 2) ** 2).sum())
 
 
 def kinds_for_outcomes(kinds: Indices, has_outcome: Flags, is_wrong: Flags) -> Indices:
