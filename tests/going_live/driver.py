@@ -33,3 +33,10 @@ def said(service, *arguments, code=0, **options):
     done = service.command(*arguments, **options)
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def set_share(service, problem, version, share):
+    answer = service.http.patch(
+        f"/v1/problems/{problem}", json={"live_share": share}, params={"version": version}
+    )
+    assert answer.status_code == 200, answer.text

@@ -81,7 +81,7 @@ def test_the_report_is_in_the_command_and_the_metrics(service, watched, tmp_path
         text in shown for text in ("Of 200 cases in shadow", "Drift from training", "Verdict")
     )
     page = tmp_path / "shadow.html"
-    assert "disagreements" in said(
+    assert "Disagreements" in said(
         service, "problems", "shadow", "--problem", watched, "--report", page
     )
     assert all(text in page.read_text() for text in ("Shadow report", "Disagreements"))
@@ -138,6 +138,26 @@ def test_an_opening_joins_the_case_of_an_earlier_result_and_gives_nothing_for_fr
     case = service.open(silent, reference="A", values=ROW)
     assert (len(list(service.client.cases(problem=silent))), case["values"]) == (1, ROW)
     assert report(service, silent)["policies"][0]["spend"]["mean"] > 0
+    again = service.http.post("/v1/cases", json={"problem": silent, "reference": "A"})
+    assert again.status_code == 409
+
+
+def test_a_problem_in_shadow_neither_holds_up_another_nor_loses_results_to_it(service, name):
+    live, line, twin = (f"{name}-{each}" for each in ("live", "line", "twin"))
+    service.publish(live, trained("all"))
+    service.publish(line, trained_line(), shadow=True)
+    service.publish(twin, trained(), shadow=True)
+    cases = [service.open(live, reference=reference) for reference in ("A", "B")]
+    service.open(twin, reference="A")
+    with service.http_as(service.key("instrument", problems=[live, line, twin])) as lab:
+        for values in ({"supply": 3.3}, ROW):
+            sent = lab.post("/v1/results", json={"items": [{"reference": "A", "values": values}]})
+            assert sent.json()["items"][0]["status"] == "accepted"
+        assert "MSA|AA" in lab.post("/hl7", content=hl7.oru("OBR|1||B", hl7.obx("supply", 3))).text
+    assert service.settled(cases[0]["id"])["status"] == "labelled"
+    service.all_settled(line)
+    found = {case.reference: case.values for case in service.client.cases(problem=line)}
+    assert found == {"A": {"supply": 3.3}, "B": {"supply": 3}}
 
 
 def test_a_reflex_lab_is_watched_over_hl7_without_posting_any_outcome(service, name):
@@ -177,7 +197,20 @@ def test_a_station_in_shadow_runs_todays_flow(service, name, tmp_path):
     figures = report(service, name)
     assert [each["reference"] for each in figures["shadow"]["disagreements"]] == ["leaky"]
     assert figures["policies"][0]["line"]["escapes"] == {"low": 1, "high": 1}
+    assert figures["shadow"]["failed_skips"] == {"leakage": 1}
     assert announced(service, name) == []
+
+
+def test_units_that_lack_the_skipped_tests_are_not_taken_for_good(service, name, tmp_path):
+    programs.planned().save(model := tmp_path / "model")
+    skipped = ("40 250 V", *programs.MEMBERS)
+    units = [{t: v for t, v in u.items() if t not in skipped} for u in programs.units(40, seed=3)]
+    (log := tmp_path / "lot.stdf").write_bytes(programs.stdf(units).closed())
+    said(service, "publish", model, "--problem", name, "--shadow", "--accept-skips")
+    said(service, "results", "post", log, "--problem", name)
+    service.all_settled(name)
+    figures = report(service, name)
+    assert (figures["shadow"]["cases"], figures["cases_by_label"].get("PASS", 0)) == (40, 0)
 
 
 @pytest.mark.parametrize("command", [("results", "post"), ("cases", "replay")])

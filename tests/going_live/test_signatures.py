@@ -6,7 +6,7 @@ import pytest
 
 from probewise.errors import ConflictError
 from tests.connectors.conftest import stored_text
-from tests.going_live.driver import said
+from tests.going_live.driver import said, set_share
 from tests.support.samples import fit, trained
 
 
@@ -23,10 +23,9 @@ def approve(service, name, version=1, times=2):
         service.sign(name, version, service.key("operator"))
 
 
-def goes_live(service, name, **changes):
-    return service.http.patch(
-        f"/v1/problems/{name}", json=changes or {"live_share": 0.2}
-    ).is_success
+def goes_live(service, name, version=None, **changes):
+    path = f"/v1/problems/{name}" + (f"?version={version}" if version else "")
+    return service.http.patch(path, json=changes or {"live_share": 0.2}).is_success
 
 
 def test_only_approvals_by_others_than_the_publisher_count_and_each_once(service, guarded):
@@ -69,10 +68,10 @@ def test_a_new_version_needs_its_own_approvals_by_any_way_in(service, guarded):
     with pytest.raises(ConflictError, match="needs 2 approvals"):
         service.publish(guarded, trained())
     service.publish(guarded, trained(), shadow=True)
-    assert not goes_live(service, guarded)
+    assert not goes_live(service, guarded, 2)
     assert service.http.post(f"/v1/problems/{guarded}/models/2/activate").status_code == 409
     approve(service, guarded, 2)
-    assert goes_live(service, guarded, live_share=1)
+    assert goes_live(service, guarded, 2, live_share=1)
     assert [service.model(guarded, n)["stage"] for n in (1, 2)] == ["replaced", "live"]
 
 
@@ -113,3 +112,15 @@ def test_the_command_signs_with_the_key_that_is_typed_and_keeps_none(service, gu
     [signature] = model["signatures"]
     assert (signature["sha256"], signature["comment"]) == (model["sha256"], "Seen on 3 May.")
     assert key not in shown + stored_text(service)
+
+
+def test_a_model_goes_live_with_the_terms_that_were_watched_and_signed(service, name, tmp_path):
+    service.publish(name, trained("all"))
+    service.amend(name, prices={"scan": 5}, signatures=1)
+    trained().save(model := tmp_path / "model")
+    said(service, "publish", model, "--problem", name, "--shadow", "--no-keep-terms")
+    service.sign(name, 2, service.key("operator"))
+    for share in (0.2, 1, 1):
+        set_share(service, name, 2, share)
+    live = service.get(f"/v1/problems/{name}")
+    assert (live["model_version"], float(live["definition"]["tests"]["scan"]["price"])) == (2, 30)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.coverage import twins, verdicts, weights
+from benchmarks.coverage import intervals, roll_out, twins, verdicts, weights
 from benchmarks.live import live_cases
 from probewise.learn import AcquisitionClassifier, evaluate
 from probewise.learn.comparison.sequence import WINDOW, standard_errors
@@ -113,3 +113,14 @@ def test_a_comparison_weighs_outcomes_that_come_more_often_after_one_answer():
     ]
     difference = compare(model_of(old), model_of(new), posted).misses[0].difference
     assert difference.low < 0 < difference.high < 0.04
+
+
+@pytest.mark.parametrize("trial", ["A rising share, and drift", "Late results"])
+def test_a_roll_out_holds_the_truth_on_every_day(trial):
+    runs = [roll_out.look_daily(trial, seed) for seed in range(1000, 1003)]
+    assert all(run[measure] for run in runs for measure in roll_out.MEASURES)
+
+
+def test_cases_on_which_two_models_agree_narrow_their_comparison():
+    run = intervals.look_often("6% lack a test", seed=1000)
+    assert (run["held"], run["width"] < 30) == (True, True)

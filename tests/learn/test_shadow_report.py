@@ -7,6 +7,7 @@ from probewise.learn.estimator import model_of
 from probewise.learn.evaluation.report import render_report
 from probewise.learn.shadow.report import shadow_report
 from probewise.learn.shadow.shapes import Shadow, WatchedCase
+from tests.support import programs
 from tests.support.samples import clinic, fit, records, trained, with_limit
 
 X, y = clinic(4000, seed=21)
@@ -68,6 +69,20 @@ def test_the_cases_on_which_both_agree_need_no_outcome():
     )
     assert some.total_cost_change.mean == pytest.approx(every.total_cost_change.mean)
     assert some.total_cost_change.high == pytest.approx(every.total_cost_change.high, abs=0.1)
+
+
+def test_a_referral_saves_nothing():
+    strange = X[:300].assign(age=1e6)
+    referred = watch(fit(problem={"known": ["age"]}), strange, y, y)
+    assert "referred 300 cases" in " ".join(referred.summary)
+    assert referred.total_cost_change.mean == 0
+
+
+def test_a_set_up_step_without_a_result_refers_the_unit_as_it_would_live():
+    model, unit = programs.planned(), programs.GOOD | {"20 soak": None}
+    case = WatchedCase("1", None, "2030-01-01", unit, "PASS", "PASS")
+    figures = shadow_report(model_of(model), "", [case], Shadow(model_version=1, source="shadow"))
+    assert figures["policies"][0]["referrals"] == {"missing-test": 1}
 
 
 def test_the_training_rows_give_no_verdict():

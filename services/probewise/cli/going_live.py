@@ -16,11 +16,12 @@ from probewise.wording import listed, percent
 
 ReportFile = Annotated[Path | None, Option(metavar="HTML", help="Write a self-contained page.")]
 _MOST_LISTED = 20
+_SET_SHARE = "probewise problems set --problem {problem} --version {version} --live-share"
 _COMMANDS = {
     "shadow": "probewise models shadow {version} --problem {problem}",
     "sign": "probewise models sign {version} --problem {problem}",
-    "go partly live": "probewise problems set --problem {problem} --live-share 20%",
-    "go live": "probewise problems set --problem {problem} --live-share 100%",
+    "go partly live": f"{_SET_SHARE} 20%",
+    "go live": f"{_SET_SHARE} 100%",
 }
 
 
@@ -104,11 +105,11 @@ def say_shadow_report(figures: Any) -> None:
         say()
         say_figures_of(shadow["comparison"], "Live model", f"Version {shadow['model_version']}")
     if found := shadow["disagreements"][:_MOST_LISTED]:
-        say(f"\nThe latest {len(found)} of {shadow['disagreeing_cases']:,} disagreements")
+        say(f"\nDisagreements: the latest {len(found)} of {shadow['disagreeing_cases']:,}")
         rows = (
             [
                 each["reference"] or each["case_id"],
-                each["model"] or "a referral",
+                each["model"] or f"a referral ({each['cause']})",
                 each["today"],
                 each["outcome"],
                 listed(each["orders"], 5) if each["orders"] else "nothing",

@@ -63,6 +63,9 @@ def set_terms(
         str | None,
         Option(metavar="SHARE", help="Of cases that follow the model in shadow, such as 20%."),
     ] = None,
+    version: Annotated[
+        int | None, Option(min=1, help="Whose live share it is, while two models run.")
+    ] = None,
     signatures: Annotated[
         int | None, Option(metavar="N", help="How many approvals a model needs to leave shadow.")
     ] = None,
@@ -122,7 +125,8 @@ def set_terms(
             staying = set(terms.get("reinstated", ())) - set(release or ())
             changes["reinstated"] = sorted({*staying, *(reinstate or ())})
         if changes:
-            client.request("PATCH", problem_path(problem), changes, params={"reason": reason})
+            params = {"reason": reason, "version": version}
+            client.request("PATCH", problem_path(problem), changes, params=params)
         for test, is_up in availability.items():
             body = {"test": test, "available": is_up, "reason": reason}
             client.request("POST", problem_path(problem, "availability"), body)

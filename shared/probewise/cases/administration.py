@@ -42,6 +42,7 @@ class ModelShadowed(AdministrativeChange):
     type = "model.shadowed"
     problem: str
     version: int | None  # null if none does any longer
+    keep_terms: bool = True  # if not, the amendments so far never carry over to it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

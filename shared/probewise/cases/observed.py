@@ -19,27 +19,32 @@ def label_of(case: Case, model: Model) -> str | None:
     return case.given_label or measured or todays_verdict(model, case.values)
 
 
-def outcome_of(case: Case, problem: Problem, label: str | None) -> str | None:
-    """Find a case's true label. A line's verdict stands for it, unless the unit skipped a test."""
-    is_verdict_true = case.shadow or case.fully_tested or label == problem.fail_label
-    return case.outcome or (label if problem.has_spec_limits and is_verdict_true else None)
-
-
-def as_if_not_sampled(
-    case: Case, problem: Problem, label: str | None
-) -> tuple[str | None, str | None, bool]:
-    """Return the label, the outcome and whether the label is measured, where a test defines it.
-
-    A case that got that test by the random draw keeps the label that it had without, so that it can
-    stand in for those that did not.
-    """
-    is_drawn = any(
-        problem.defining_attribute in o.attributes for o in case.orders if o.by == "sample"
+def outcome_of(case: Case, model: Model, label: str | None) -> str | None:
+    """Find a case's true label. A line's verdict stands for it, unless a pass lacks a reading."""
+    if case.outcome or not model.problem.has_spec_limits:
+        return case.outcome
+    return (
+        label if label == model.problem.fail_label or todays_verdict(model, case.values) else None
     )
+
+
+def as_if_not_sampled(case: Case, model: Model) -> tuple[str | None, str | None, bool]:
+    """Return the label, the outcome and whether the label is measured, where tests define it.
+
+    A case that got those tests by the random draw keeps the label that it had without, so that it
+    can stand in for those that did not.
+    """
+    problem, label = model.problem, label_of(case, model)
+    sampled = {name for order in case.orders if order.by == "sample" for name in order.attributes}
+    if problem.has_spec_limits:
+        is_drawn, is_measured = bool(sampled), label == problem.fail_label
+        is_measured |= todays_verdict(model, case.values) is not None
+    else:
+        is_drawn, is_measured = problem.defining_attribute in sampled, case.is_outcome_measured
+    outcome = outcome_of(case, model, label)
     if is_drawn and case.answer:
-        return case.answer.label, case.outcome, False
-    is_measured = case.is_outcome_measured
-    return label, case.outcome if is_measured else None, is_measured
+        return case.answer.label, outcome, False
+    return label, outcome if is_measured else None, is_measured
 
 
 def spend_per_case(cases: Sequence[Case], problem: Problem) -> float:
@@ -68,11 +73,11 @@ def _runs(case: Case, problem: Problem) -> Counter[str]:
     )
 
 
-def seconds_to_label(case: Case) -> float | None:
+def seconds_to_label(case: Case, since: str) -> float | None:
     """Time a case. In shadow it has its label with its last result, unless a person gives it."""
     if case.shadow or (case.station and case.finished_at):
-        return _seconds(case.began_at, case.last_news_at) if case.last_news_at else None
-    return _seconds(case.began_at, case.finished_at) if case.finished_at else None
+        return _seconds(since, case.last_news_at) if case.last_news_at else None
+    return _seconds(since, case.finished_at) if case.finished_at else None
 
 
 def seconds_to_last_news(case: Case) -> float:

@@ -10,12 +10,16 @@ from probewise.cases.workup import Workup
 from probewise.deciding.model import Model
 from probewise.deciding.rules import rules_met
 from probewise.terms.problem import Problem
+from probewise.terms.rules import Rule
 from probewise.terms.values import Value
 
 
 def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[str, str]:
     """Map each test that the model skips to the spec limit that these new `events` break."""
     problem = model.problem
+    if case.shadow:
+        has_news = any(isinstance(event.data, ResultRecorded) for event in events)
+        return escapes_in_shadow(model, case.values) if has_news and not case.rehearsal else {}
     if not (problem.has_spec_limits and case.start and case.answer):
         return {}
     if case.answer.label == problem.fail_label and not case.switched:
@@ -30,6 +34,24 @@ def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[
     broken = rules_met(problem, rules, case.values) if rules else []
     if broken and case.switched and would_fail(model, case.values, case.start.attributes):
         return {}
+    return _by_test(problem, broken)
+
+
+def escapes_in_shadow(model: Model, values: Mapping[str, Value]) -> dict[str, str]:
+    """Do the same for a unit in shadow that the model would surely have passed.
+
+    It counts only once other units follow the model.
+    """
+    problem = model.problem
+    is_at_stake = problem.has_spec_limits and problem.live_share_in_force
+    if not (broken := is_at_stake and rules_met(problem, problem.spec_limit_rules, values)):
+        return {}
+    workup = _as_if_on(model, values, problem.known)
+    has_passed = workup.decision.label not in (None, problem.fail_label)
+    return _by_test(problem, broken) if has_passed and workup.values.keys() <= values.keys() else {}
+
+
+def _by_test(problem: Problem, broken: Iterable[Rule]) -> dict[str, str]:
     return {problem.cheapest_test_for(rule.when[0].attribute): rule.name for rule in broken}
 
 
@@ -38,12 +60,16 @@ def would_fail(model: Model, values: Mapping[str, Value], given: Iterable[str]) 
 
     `given` are the attributes that the unit came with.
     """
+    return bool(_as_if_on(model, values, given).decision.label == model.problem.fail_label)
+
+
+def _as_if_on(model: Model, values: Mapping[str, Value], given: Iterable[str]) -> Workup:
     model = model.under(model.problem.replaced(mode="model", mode_until=None))
     workup = Workup(model, {name: values.get(name) for name in given}, fully_tested=False)
     while workup.on_order:
         test = workup.on_order[0]
         workup.record(test, {n: values.get(n) for n in model.problem.tests[test].attributes})
-    return bool(workup.decision.label == model.problem.fail_label)
+    return workup
 
 
 def has_skipped(case: Case, problem: Problem, test: str) -> bool:

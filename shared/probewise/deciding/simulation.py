@@ -106,19 +106,22 @@ def simulate(
     progress: Progress = unreported,
     *,
     refused: Flags | None = None,
+    failed: Flags | None = None,
 ) -> Simulation:
     """Work up the cases in `values` (n, A).
 
     They start with the problem's values in hand, and with those that are `known`. An empty cell
-    is paid for and is unobtainable, unless it stands for a `refused` value.
+    is paid for and is unobtainable, unless it stands for a `refused` value. Under a program, it
+    may also show that the unit never got the test, unless that is known to have `failed`.
     """
+    failed = np.zeros(values.shape, bool) if failed is None else failed
     refused = np.zeros(values.shape, bool) if refused is None else refused
     known = (np.zeros(values.shape, bool) if known is None else known) | model.tariff.in_hand
     sides = np.zeros(values.shape, np.int8) if sides is None else sides
     parts, slices = [], chunks(len(values))
     for number, rows in enumerate(slices):
         report = part_of(progress, number, len(slices))
-        cells = values[rows], sides[rows], refused[rows]
+        cells = values[rows], sides[rows], refused[rows], failed[rows]
         parts.append(_work_up(model, *cells, truth[rows], known[rows], report))
     columns = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Simulation)[1:])
     return Simulation(model.tariff.tests, *columns)
@@ -151,6 +154,7 @@ def _work_up(
     values: Floats,
     sides: NDArray[np.int8],
     refused: Flags,
+    failed: Flags,
     truth: Indices,
     known: Flags,
     progress: Progress,
@@ -159,7 +163,7 @@ def _work_up(
     cases = Batch.blank(model.problem, size)
     cases.free_blanks = known & np.isnan(values)
     if model.problem.program:
-        cases.never_run = _never_run(model, values, sides)
+        cases.never_run = _never_run(model, values, sides) & ~failed
     round_ordered = np.zeros(cases.ordered.shape, np.intp)
     label, causes = np.zeros(size, np.intp), np.full(size, None)
     probabilities = np.zeros((size, len(model.problem.labels)))

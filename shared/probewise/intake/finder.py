@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from probewise.errors import ForbiddenError, InputError, NotFoundError
+from probewise.intake.addressed import AddressedResult
 from probewise.intake.messages import Address
 from probewise.intake.stages import Destination
-from probewise.store import cases
+from probewise.store import cases, problems
 from probewise.store.access import Caller
 from probewise.store.ids import as_case_id, split_order_id
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX, Problem
 from probewise.wording import listed, quoted
 
 
@@ -70,18 +72,40 @@ class CaseFinder:
 
     def _with_reference(self, message: Address, sender: Caller) -> CaseHeader:
         matches = self._matches(message, sender)
+        others = self._of_other_problems(message, sender, matches)
+        matches = [case for case in matches if case not in others]
         if len(matches) == 1:
             return matches[0]
         if matches:
             names = sorted(f"{case.reference} in {case.problem}" for case in matches)
             raise InputError(f"more than one case matches: {listed(names)}", field="problem")
-        taken = {case.reference for case in self._namesakes(message, sender)}
+        taken = {case.reference for case in self._namesakes(message, sender) if case not in others}
         if free := [reference for reference in message.references if reference not in taken]:
             raise NoCaseYetError(free)
         raise InputError(
             f"the problem's match_by does not let {listed(message.references)} name a case",
             field="reference",
         )
+
+    def _of_other_problems(
+        self, message: Address, sender: Caller, matches: list[CaseHeader]
+    ) -> list[CaseHeader]:
+        """The matches that a result is not for, if it names no problem.
+
+        Another problem has its attributes, and theirs has not. Or they are only in shadow, which
+        must never hold up a live case.
+        """
+        if message.problem or sender.scope.sole_problem or not matches:
+            return []
+        connection, terms = self._work.connection, self._work.terms
+        meant = [c for c in matches if attributes_in(message, terms(c.problem, c.revision))]
+        if len(meant) > 1:
+            watched = cases.in_shadow(connection, [case.id for case in meant])
+            meant = [case for case in meant if case.id not in watched] or meant
+        within_reach = [] if meant else problems.listing(connection, sender.scope)
+        if meant or any(attributes_in(message, terms(p.name, p.revision)) for p in within_reach):
+            return [case for case in matches if case not in meant]
+        return []
 
     def _namesakes(self, message: Address, sender: Caller) -> list[CaseHeader]:
         """The cases within reach whose reference is among the message's."""
@@ -119,6 +143,14 @@ class CaseFinder:
                     f"{quoted(other.reference)} is that of case {other.id}, not of case {case.id}",
                     field="reference",
                 )
+
+
+def attributes_in(message: Address, terms: Problem) -> set[str]:
+    """Name the attributes that a message has results of. A patient's age and sex say nothing."""
+    parts, _ = message.parts(terms)
+    about_the_patient = {terms.attribute_coded(code) for code in (PATIENT_AGE, PATIENT_SEX)}
+    sent = {name for part in parts for name in part.attributes(terms)}
+    return sent if isinstance(message, AddressedResult) else sent - about_the_patient
 
 
 def _id_in(message: Address) -> str | None:

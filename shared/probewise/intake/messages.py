@@ -273,7 +273,7 @@ class Address(Message):
 
     def attributes(self, problem: Problem) -> list[str]:
         """List the attributes whose values it would change, even if it cannot be read."""
-        raise NotImplementedError
+        return []
 
     def identity(self, case: CaseHeader, results: list[Result]) -> Identity | None:
         """Return the identity of one part, given its results.

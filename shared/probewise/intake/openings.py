@@ -1,7 +1,7 @@
 """The steps for a message that opens a case: an opening, or a station's report."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -24,10 +24,11 @@ from probewise.intake.messages import Opening, OpeningByResult
 from probewise.intake.reported_terms import with_present_numbers
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
 from probewise.intake.station_reports import StationReport
-from probewise.store import cases, held, inbox, lots, outside_orders, problems
+from probewise.store import cases, held, inbox, lots, outside_orders, problems, repeats
 from probewise.store.access import Caller, Scope
-from probewise.store.ids import as_case_id, new_case_id
+from probewise.store.ids import as_case_id, digest, new_case_id
 from probewise.store.inbox import NewInput
+from probewise.store.repeats import Identity
 from probewise.store.rows import HeldRow, ProblemRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
@@ -96,8 +97,10 @@ def _with_reference(work: UnitOfWork, draft: _Draft, holders: dict[str, str]) ->
     if holder == opening.supersedes or is_cancelled(*_state_and_inputs(work, holder)):
         cases.pass_reference(work.connection, case)
         return draft
-    if not opening.supersedes and is_opened_by_result(*(its := _state_and_inputs(work, holder))):
-        return _joined(work, draft, its[0])
+    earlier, waiting = _state_and_inputs(work, holder)
+    may_join = is_opened_by_result(earlier, waiting) and not opening.supersedes
+    if may_join and is_recent(work, earlier) and (joined := _joined(work, draft, earlier)):
+        return joined
     taken = ConflictError(
         f"case {holder} has the reference {quoted(case.reference)}; name it in supersedes "
         "to rework it",
@@ -107,8 +110,17 @@ def _with_reference(work: UnitOfWork, draft: _Draft, holders: dict[str, str]) ->
     return _refused(incoming, message, taken)
 
 
-def _joined(work: UnitOfWork, draft: _Draft, case: Case) -> Handled:
-    """Give an opening's values to the case that a result has opened ahead of it."""
+def is_recent(work: UnitOfWork, case: Case) -> bool:
+    """Tell whether a case's results would still be waiting for an opening, had they no case."""
+    oldest = datetime.now(UTC) - timedelta(seconds=work.settings.hold_seconds)
+    return not case.opened_at or case.opened_at > instant(oldest)
+
+
+def _joined(work: UnitOfWork, draft: _Draft, case: Case) -> Handled | None:
+    """Give an opening's values to the case that a result has opened ahead of it.
+
+    Returns None if the case has had its opening, since this one is then for another sample.
+    """
     incoming, message, _, opening, _ = draft
     header = cases.headers_by_id(work.connection, [case.id])[case.id]
     terms = work.terms(case.problem, header.revision)
@@ -118,9 +130,12 @@ def _joined(work: UnitOfWork, draft: _Draft, case: Case) -> Handled:
         return _refused(incoming, message, error)
     if ordered := [test for test in opening.ordered if test in terms.tests]:
         news.insert(0, inputs.OutsideOrder(tests=ordered))
+    if not all(capacity.reserve(work, [(header, len(opening.results) + 1)])):
+        return _refused(incoming, message, capacity.case_is_full())
+    once = Identity(digest("opening", case.id), digest(""))
+    if not opening.by_result and repeats.register(work.connection, [once]) != ["new"]:
+        return None
     if opening.results or ordered:
-        if not all(capacity.reserve(work, [(header, len(opening.results) + 1)])):
-            return _refused(incoming, message, capacity.case_is_full())
         with WriteBatch(work.connection) as batch:
             actor = incoming.sender.actor
             inbox.add(batch, (NewInput(case.id, case.problem, actor, each) for each in news))

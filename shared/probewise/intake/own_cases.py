@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from probewise.intake import openings, results
 from probewise.intake.addressed import AddressedResult
+from probewise.intake.finder import attributes_in
 from probewise.intake.messages import Address, OpeningByResult
 from probewise.intake.stages import Handled, Incoming, Parsed
 from probewise.store import problems
 from probewise.store.access import ALL_PROBLEMS
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.terms.problem import PATIENT_AGE, PATIENT_SEX, Problem
+from probewise.terms.problem import Problem
 
 
 def with_own_cases(work: UnitOfWork, prepared: Sequence[Handled]) -> list[Handled]:
@@ -42,7 +43,7 @@ def _opening_for(waiting: Handled, in_force: Mapping[str, Problem]) -> OpeningBy
         (name, terms, sent)
         for name, terms in in_force.items()
         if message.problem in (None, name) and scope.allows(name)
-        if (sent := _attributes_in(message, terms))
+        if (sent := attributes_in(message, terms))
     ]
     if len(meant) != 1:
         return None
@@ -53,13 +54,6 @@ def _opening_for(waiting: Handled, in_force: Mapping[str, Problem]) -> OpeningBy
     if not (reference and (is_rehearsal or _may_open(terms, sent))):
         return None
     return OpeningByResult(problem=name, reference=reference, rehearsal=is_rehearsal)
-
-
-def _attributes_in(message: Address, terms: Problem) -> set[str]:
-    parts, _ = message.parts(terms)
-    about_the_patient = {terms.attribute_coded(code) for code in (PATIENT_AGE, PATIENT_SEX)}
-    sent = {name for part in parts for name in part.attributes(terms)}
-    return sent if isinstance(message, AddressedResult) else sent - about_the_patient
 
 
 def _may_open(terms: Problem, sent: set[str]) -> bool:

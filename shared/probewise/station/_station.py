@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from probewise.cases.events import StationMode
 from probewise.cases.releases import SOFTWARE
-from probewise.cases.safety_net import would_fail
+from probewise.cases.safety_net import escapes_in_shadow, would_fail
 from probewise.cases.sampling import is_fully_tested, is_live
 from probewise.cases.todays_flow import TodaysFlow
 from probewise.cases.workup import Workup
@@ -275,6 +275,8 @@ class Station:
     ) -> None:
         """Only a unit that has passed every test counts towards the start of its lot."""
         if isinstance(workup, TodaysFlow):
+            if tests := escapes_in_shadow(terms.model, workup.values):
+                self._safety_net.trip(tests, entry.path)
             return
         has_passed = workup.decision.label not in (None, terms.model.problem.fail_label)
         if has_passed and start.get("all_tests_because") and start.get("lot"):

@@ -20,6 +20,7 @@ from sqlalchemy import (
 
 from probewise.cases.events import OutcomeRecorded
 from probewise.cases.inputs import INPUT, Input
+from probewise.cases.prospects import is_in_shadow
 from probewise.cases.state import Case
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
@@ -151,6 +152,16 @@ def states_and_inputs(
         (Case.from_json(state), list(_readable(inputs)))
         for state, inputs in connection.execute(query.where(among(cases.c.id, case_ids)))
     ]
+
+
+def in_shadow(connection: Connection, case_ids: Collection[str]) -> set[str]:
+    """Find those of the cases that are in shadow, or will be. A damaged one is not."""
+    found = set()
+    for case_id in case_ids:
+        with suppress(ValidationError):
+            if is_in_shadow(*states_and_inputs(connection, [case_id])[0]):
+                found.add(case_id)
+    return found
 
 
 def _readable(inputs: Iterable[str]) -> Iterator[Input]:

@@ -253,6 +253,11 @@ class Problem(Part):
         return self.defining_rules[0].when[0].attribute if self.defining_rules else None
 
     @property
+    def is_defined_by_tests(self) -> bool:
+        """Whether a case's own results can tell its outcome."""
+        return bool(self.label_from) or self.has_spec_limits
+
+    @property
     def decides_within_rounds(self) -> bool:
         """Whether one result can end a case or add an order, while other orders are still open."""
         return bool(self.all_rules or self.defining_rules or self.program)

@@ -85,6 +85,7 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Tr
     if model.active:
         return Activation(model)
     share = problems.get_terms(work.connection, name, problem.revision).live_share_in_force
+    keep_terms &= keeps_terms(work, model)
     _, kept, dropped = take_over_terms(work, model, share, keep_terms=keep_terms)
     if problem.shadow_model != version:
         end_trial_beside(work, name)
@@ -109,7 +110,8 @@ def shadow(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = True
             "back into shadow: `probewise problems set --mode shadow`"
         )
     activation = take_over_terms(work, model, 0, keep_terms=keep_terms)
-    _put_beside(work, name, version)
+    if (problem.shadow_model, keeps_terms(work, model)) != (version, keep_terms):
+        _put_beside(work, name, version, keep_terms=keep_terms)
     return activation
 
 
@@ -122,11 +124,20 @@ def stop_shadow(work: UnitOfWork, name: str, version: int) -> ModelRow:
     return get_model(work, name, version)
 
 
-def _put_beside(work: UnitOfWork, name: str, version: int | None) -> None:
-    if work.problem(name).shadow_model != version:
-        end_trial_beside(work, name)
-        problems.set_shadow_model(work.connection, name, version)
-        work.record(ModelShadowed(problem=name, version=version))
+def _put_beside(
+    work: UnitOfWork, name: str, version: int | None, *, keep_terms: bool = True
+) -> None:
+    end_trial_beside(work, name)
+    problems.set_shadow_model(work.connection, name, version)
+    work.record(ModelShadowed(problem=name, version=version, keep_terms=keep_terms))
+
+
+def keeps_terms(work: UnitOfWork, model: ModelRow) -> bool:
+    """Tell whether amendments carry over. A model goes live with the terms that were watched."""
+    if work.problem(model.problem).shadow_model != model.version:
+        return True
+    shadowed = reversed(events.administrative(work.connection, ModelShadowed))
+    return next(each.keep_terms for each in shadowed if each.problem == model.problem)
 
 
 def take_over_terms(
@@ -166,7 +177,7 @@ def _would_lose(version: int, safeguards: Sequence[Amendment]) -> ConflictError:
     return ConflictError(
         f"version {version} is not activated, because it cannot keep what was amended: {named}. "
         "Train it with those terms, or amend the terms in force to match it. To drop every "
-        "amendment, give --no-keep-terms (keep_terms=false)",
+        "amendment, activate it or run it in shadow with --no-keep-terms (keep_terms=false)",
         dropped=[
             {"term": each.term, "value": each.value, "new_value": each.new_value}
             for each in safeguards
@@ -180,7 +191,7 @@ def preview_activation(work: UnitOfWork, model: ModelRow) -> Activation:
     Nothing is changed.
     """
     _, kept, dropped = _carried_over(
-        work, model, terms_to_revise(work, model.problem), keep_terms=True
+        work, model, terms_to_revise(work, model.problem), keep_terms=keeps_terms(work, model)
     )
     return Activation(model, kept, dropped)
 
@@ -188,7 +199,7 @@ def preview_activation(work: UnitOfWork, model: ModelRow) -> Activation:
 def terms_if_activated(work: UnitOfWork, model: ModelRow, *, keep_terms: bool) -> Problem:
     """Return the terms that a model would have if it were activated, apart from the switches."""
     terms = terms_to_revise(work, model.problem)
-    return _carried_over(work, model, terms, keep_terms=keep_terms)[0]
+    return _carried_over(work, model, terms, keep_terms=keep_terms and keeps_terms(work, model))[0]
 
 
 def _carried_over(

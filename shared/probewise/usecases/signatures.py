@@ -129,8 +129,8 @@ def require_approvals(work: UnitOfWork, model: ModelRow, terms: Problem, needed:
     outdated = f" A change of {listed(changed)} has outdated an earlier one." if changed else ""
     raise ConflictError(
         f"version {model.version} needs {counted(needed, 'approval')} by others than its "
-        f"publisher, and has {approvals(found)}.{outdated} It can run in shadow meanwhile "
-        "(`probewise models shadow`), and be signed there (`probewise models sign`)",
+        f"publisher, and has {approvals(found)}.{outdated} It is signed with "
+        "`probewise models sign`; a new version first goes into shadow, with `models shadow`",
         signatures_needed=needed,
         approvals=approvals(found),
     )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from probewise.cases.administration import ModelActivated
-from probewise.errors import ConflictError
+from probewise.errors import ConflictError, InputError
 from probewise.store import events, problems
 from probewise.store.rows import ModelRow, RevisionRow
 from probewise.store.unit_of_work import UnitOfWork
@@ -90,19 +90,28 @@ def _next_step(stage: Stage, is_running: bool, lacking: int) -> tuple[Step | Non
 
 
 def change_terms(
-    work: UnitOfWork, name: str, changes: Mapping[str, Any], reason: str | None = None
+    work: UnitOfWork,
+    name: str,
+    changes: Mapping[str, Any],
+    reason: str | None = None,
+    version: int | None = None,
 ) -> RevisionRow:
-    """Amend a problem. Beside a model that is fully live, `live_share` is the other model's."""
+    """Amend a problem. While two models run, `version` must say whose `live_share` is meant."""
     problem = lock_terms(work, name)
-    active = problems.get_terms(work.connection, name, problem.revision)
-    is_for_other = "live_share" in changes and "mode" not in changes and problem.shadow_model
-    if not (is_for_other and active.live_share_in_force == 1):
+    if version and "live_share" not in changes:
+        raise InputError("is only for a live share", field="version")
+    if "live_share" in changes and problem.shadow_model and not version:
+        raise ConflictError(
+            f"version {problem.shadow_model} runs beside version {problem.active_model}, so say "
+            "whose live share this is, with --version (?version=)"
+        )
+    if version is None or version == problem.active_model:
         return amend(work, name, changes, reason)
-    assert problem.shadow_model
+    active = problems.get_terms(work.connection, name, problem.revision)
     share = amended(active, {"live_share": changes["live_share"] or 0}).live_share_in_force
     if rest := {term: change for term, change in changes.items() if term != "live_share"}:
         amend(work, name, rest, reason)
-    set_live_share(work, name, problem.shadow_model, share, reason)
+    set_live_share(work, name, version, share, reason)
     return get_revision(work, name)
 
 
@@ -132,7 +141,8 @@ def set_live_share(
         return
     if share and (why := _why_not_side_by_side(active, terms[model])):
         raise ConflictError(f"the two versions cannot share the cases, since {why}")
-    publishing.take_over_terms(work, model, share, reason=reason)
+    keep_terms = publishing.keeps_terms(work, model)
+    publishing.take_over_terms(work, model, share, keep_terms=keep_terms, reason=reason)
 
 
 def _why_not_side_by_side(active: Problem, other: Problem) -> str | None:

@@ -1,18 +1,17 @@
 """Reports on a model that is going live: what it would do, and what its live share has done."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from probewise.cases import observed
 from probewise.cases.state import Case
 from probewise.deciding.model import Model
 from probewise.learn.comparison.roll_out import RollOut, TrialCase, roll_out
 from probewise.learn.comparison.sequence import WINDOW
+from probewise.learn.comparison.settling import may_go_on, settling_seconds
 from probewise.learn.shadow.shapes import Shadow, Source, WatchedCase
 from probewise.store import problems, totals
 from probewise.store.connection import database
@@ -24,7 +23,6 @@ from probewise.usecases.cases import BeginWork, all_matching
 from probewise.usecases.problems import list_problems, terms_of_every_model
 
 _MOST_VALUES, _LEAST_WINDOW = 1_000_000, 1000
-_SETTLED = 0.99  # of the cases have had their last result
 
 
 class _Subject(NamedTuple):
@@ -89,7 +87,8 @@ def shadow_report(
         Shadow(model_version=subject.row.version, source=source),
     )
     alike = {number for number, own in subject.terms.items() if own.reads_values_like(problem)}
-    usable = [case for case in found if case.status != "cancelled" and case.model_version in alike]
+    standing = (case for case in found if case.status != "cancelled" and not case.superseded_by)
+    usable = [case for case in standing if case.model_version in alike]
     settled = usable if source == "rehearsal" else _settled(usable, subject.now)
     if source == "live":
         settled = [case for case in usable if case.status in ("labelled", "referred")]
@@ -129,17 +128,12 @@ def _cases_to_watch(
 
 
 def _settled(found: Sequence[Case], now: datetime) -> list[Case]:
-    """Leave out the cases that are younger than nearly all were at their last result.
+    least = settling_seconds([observed.seconds_to_last_news(case) for case in found])
+    return [case for case in found if _age(case, now) >= least]
 
-    Otherwise a test that takes long would seem not to have been run.
-    """
-    waits = [observed.seconds_to_last_news(case) for case in found] or [0]
-    minutes = int(np.quantile(waits, _SETTLED, method="higher")) // 60
-    return [
-        case
-        for case in found
-        if datetime.fromisoformat(case.opened_at) <= now - timedelta(minutes=minutes)
-    ]
+
+def _age(case: Case, now: datetime) -> float:
+    return max((now - datetime.fromisoformat(case.opened_at)).total_seconds(), 0)
 
 
 def _watched(subject: _Subject, case: Case) -> WatchedCase:
@@ -150,7 +144,7 @@ def _watched(subject: _Subject, case: Case) -> WatchedCase:
         case.opened_at,
         case.values_with_expired(subject.terms[case.model_version]),
         label,
-        observed.outcome_of(case, subject.model.problem, label),
+        observed.outcome_of(case, subject.model, label),
         free=case.start.attributes if case.start else (),
     )
 
@@ -163,29 +157,47 @@ def roll_out_report(begin: BeginWork, name: str, version: int | None = None) -> 
     found = list(islice(all_matching(begin, wanted), subject.window))
     if not found:
         return None
+    with begin() as work:
+        reworks = {case.id: _reworks(work, case) for case in found}
+    drawn = [case for case in found if [case, *reworks[case.id]][-1].status != "cancelled"]
     draws: dict[str, list[Case]] = defaultdict(list)
-    for case in _settled([case for case in found if case.status != "cancelled"], subject.now):
+    for case in _settled(drawn, subject.now):
         draws[f"{case.station} {case.tested_at}" if case.station else case.id].append(case)
-    trial = [each for draw, units in draws.items() for each in _on_trial(subject, draw, units)]
+    trial: list[TrialCase] = []
+    for draw, units in draws.items():
+        spend = observed.spend_per_case(units, subject.terms[units[0].model_version])
+        trial += (_on_trial(subject, draw, spend, case, reworks[case.id]) for case in units)
     return roll_out(subject.row.version, subject.model.problem, trial, subject.passed_over(found))
 
 
-def _on_trial(subject: _Subject, draw: str, units: Sequence[Case]) -> Iterable[TrialCase]:
-    problem = subject.model.problem
-    spend = observed.spend_per_case(units, subject.terms[units[0].model_version])
-    for case in units:
-        label = observed.label_of(case, subject.model)
-        outcome, is_measured = observed.outcome_of(case, problem, label), False
-        if problem.label_from:
-            label, outcome, is_measured = observed.as_if_not_sampled(case, problem, label)
-        yield TrialCase(
-            follows_model=not case.shadow and case.model_version == subject.row.version,
-            live_share=case.live_share or 0,
-            draw=draw,
-            spend=spend,
-            label=label,
-            outcome=outcome,
-            seconds_to_label=observed.seconds_to_label(case),
-            is_measured=is_measured,
-            was_referred=case.answer is not None and case.answer.label is None,
-        )
+def _reworks(work: UnitOfWork, case: Case) -> list[Case]:
+    """List the cases that have replaced this one without a draw of their own, in turn."""
+    found = []
+    while case.superseded_by and not (case := work.case(case.superseded_by).case).on_trial:
+        found.append(case)
+    return found
+
+
+def _on_trial(
+    subject: _Subject, draw: str, spend: float, drawn: Case, reworks: Sequence[Case]
+) -> TrialCase:
+    """A case stays in the arm that it was drawn for, with all that its reworks come to."""
+    model, last = subject.model, [drawn, *reworks][-1]
+    label = observed.label_of(last, model)
+    is_open = may_go_on(_age(last, subject.now), label) if last.shadow else label is None
+    outcome, is_measured = observed.outcome_of(last, model, label), False
+    if model.problem.is_defined_by_tests:
+        label, outcome, is_measured = observed.as_if_not_sampled(last, model)
+    again = (observed.spend_per_case([each], subject.terms[each.model_version]) for each in reworks)
+    return TrialCase(
+        follows_model=not drawn.shadow and drawn.model_version == subject.row.version,
+        live_share=drawn.live_share or 0,
+        draw=draw,
+        spend=spend + sum(again),
+        label=label,
+        outcome=outcome,
+        seconds_to_label=observed.seconds_to_label(last, drawn.began_at),
+        is_measured=is_measured,
+        was_referred=last.answer is not None and last.answer.label is None,
+        is_open=is_open,
+    )

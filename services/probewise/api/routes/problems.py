@@ -76,10 +76,16 @@ def amend_problem(
     name: str,
     changes: Annotated[dict[str, Any], InBody(examples=[{"prices": {"chol": "6.50"}}])],
     reason: Annotated[Reason | None, Query(description="It goes into the history.")] = None,
+    version: Annotated[
+        int | None,
+        Query(ge=1, lt=2**31, description="Whose `live_share` it is, while two models run."),
+    ] = None,
 ) -> Response:
     """Change prices, costs, rules, the live share or the off switch, as a JSON merge patch."""
     return call.write(
-        lambda work: Revision.with_defaults(stages.change_terms(work, name, changes, reason))
+        lambda work: Revision.with_defaults(
+            stages.change_terms(work, name, changes, reason, version)
+        )
     )
 
 

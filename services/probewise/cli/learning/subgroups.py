@@ -43,7 +43,7 @@ def say_subgroups(findings: "Findings") -> None:
         )
         say_table(["Subgroup", "True label", "Missed there", "Elsewhere"], rows, numbers_from=2)
     if missed := findings.missed_cases:
-        say(f"\nMissed cases. With --report or --json, {len(missed):,} are listed.")
+        say(f"\nMissed cases. --report and --json list {len(missed):,}.")
         for case in missed[:_MOST_CASES]:
             skipped = f" Skipped: {skipped_text(case)}." if case["skipped"] else ""
             say(

@@ -11,6 +11,7 @@ from probewise.connectors.hl7.reflex import ReflexOrders
 from probewise.connectors.hl7.structure import OrderGroup
 from probewise.errors import ConflictError
 from probewise.intake.coded import Observation
+from probewise.intake.openings import is_recent
 from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import cases, orders
@@ -147,7 +148,8 @@ class Ordering:
         case, terms = holder.case, self._lookup.terms_in_force(holder.case.problem)
         if cases.is_or_will_be_cancelled(self._work, holder):
             return False
-        if case.status in ("deciding", "waiting") or (case.shadow and not terms.is_reflex):
+        is_watched = case.shadow and not terms.is_reflex and is_recent(self._work, case)
+        if case.status in ("deciding", "waiting") or is_watched:
             return True
         if not terms.is_reflex or self._lookup.problem_named(group):
             return False

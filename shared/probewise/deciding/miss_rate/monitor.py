@@ -19,8 +19,8 @@ from probewise.terms.problem import Problem
 
 _BY_THE_MODEL = ("routine", "sampled")
 _ALARM, _NO_ALARM = "alarm", "no alarm"
-_NEARLY_ALL = 0.9  # of the cases; with that many outcomes, they were not picked for being misses
-_MOST_UNEVEN = 0.15  # of the shares of cases that have an outcome, the lower over the higher
+NEARLY_ALL = 0.9  # of the cases; with that many outcomes, they were not picked for being misses
+MOST_UNEVEN = 0.15  # of the shares of cases that have an outcome, the lower over the higher
 
 
 class Ending(NamedTuple):
@@ -141,12 +141,12 @@ def _can_be_weighted(stratum: Endings, label: str) -> bool:
     """Tell whether outcomes seem to be posted by routine, and not on alarms or complaints alone."""
     missing, others = _sides(stratum, label)
     if not (missing and others):  # with one side only, nothing shows how outcomes were picked
-        return bool(stratum) and _share_known(stratum) >= _NEARLY_ALL
+        return bool(stratum) and _share_known(stratum) >= NEARLY_ALL
     shares = _share_known(missing), _share_known(others)
-    if min(shares) <= _MOST_UNEVEN * max(shares):
+    if min(shares) <= MOST_UNEVEN * max(shares):
         return False
     are_mostly_misses = 2 * _missed(missing, label) > _count(missing, lambda e: bool(e.outcome))
-    return not are_mostly_misses or _share_known(missing) >= _NEARLY_ALL
+    return not are_mostly_misses or _share_known(missing) >= NEARLY_ALL
 
 
 class _Weighted(NamedTuple):

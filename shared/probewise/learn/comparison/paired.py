@@ -50,7 +50,8 @@ class Run(NamedTuple):
         table, given = encoder.batch(list(map(Known, known))), marked([c.given for c in cases])
         places = {"": 0} | {o: problem.labels.index(problem.label(o)) for o in _outcomes(cases)}
         truth = np.array([places[case.outcome] for case in cases])
-        run = simulate(model, table.values, truth, given, table.sides, refused=table.refused)
+        cells = table.values, truth, given, table.sides
+        run = simulate(model, *cells, refused=table.refused, failed=table.closed)
         ordered = run.round_ordered > 0
         needed = ordered @ model.tariff.yielding > 0
 

@@ -13,13 +13,16 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from probewise.deciding.arrays import Floats
+from probewise.deciding.baseline import Estimate
 from probewise.deciding.tariff import Tariff
 from probewise.learn.comparison.sequence import LEAST_CASES, RunningMean, combined, less
 from probewise.learn.comparison.verdict import UNDECIDED, Difference, Verdict
 from probewise.learn.comparison.weighting import Weighting, codes, kinds_for_outcomes
 from probewise.terms.problem import Problem
+from probewise.wording import counted
 
 CANNOT_TELL: Literal["cannot tell"] = "cannot tell"
+_MOST_UNTIMED = 0.02  # of an arm's cases may be open; they would be the slowest
 
 
 class TrialCase(NamedTuple):
@@ -32,12 +35,14 @@ class TrialCase(NamedTuple):
     seconds_to_label: float | None
     is_measured: bool = False  # its label is the result of the test that defines the outcome
     was_referred: bool = False
+    is_open: bool = False  # more tests may be run
 
 
 class Arm(BaseModel):
     cases: int
     labelled: int
     with_outcome: int
+    referred: int
 
 
 class RollOut(BaseModel):
@@ -63,9 +68,12 @@ class _Contrast(NamedTuple):
     old: float
     change: RunningMean
 
-    def shown(self) -> Difference:
+    def shown(self, *, with_interval: bool = True) -> Difference:
+        estimate = self.change.estimate()
+        if not with_interval:
+            estimate = Estimate(mean=estimate.mean, low=None, high=None)
         old, new = (round(each, 6) for each in (self.old, self.old + self.change.mean))
-        return Difference(old=old, new=new, difference=self.change.estimate())
+        return Difference(old=old, new=new, difference=estimate)
 
 
 _Measure = Callable[[list[TrialCase]], RunningMean]
@@ -81,7 +89,7 @@ def roll_out(
         return _contrast(measure, among, passed_over)
 
     loss, referral = Tariff(problem).loss, float(problem.referral_cost or 0)
-    spend = contrast(lambda arm: _plain(arm, [c.spend for c in arm], float(problem.full_price)))
+    spend = contrast(lambda arm: _spend(problem, arm))
     if spend is None:
         reason = "It takes cases in both arms."
         return RollOut(
@@ -96,9 +104,9 @@ def roll_out(
     errors = total = wrong = None
     if control.with_outcome and treated.with_outcome:
         errors = contrast(lambda arm: _errors(problem, arm, loss, referral))
-        total = contrast(lambda arm: _errors(problem, arm, loss, referral, with_spend=True))
+        total = contrast(lambda arm: _total(problem, arm, loss, referral))
         wrong = contrast(lambda arm: _errors(problem, arm, 1 - np.eye(len(loss))))
-    verdict, reason, needed = _verdict(total and total.change, control)
+    verdict, reason, needed = _verdict(total and total.change, control, treated)
     return RollOut(
         model_version=version,
         verdict=verdict,
@@ -110,14 +118,17 @@ def roll_out(
         error_cost=errors and errors.shown(),
         total_cost=total and total.shown(),
         wrong_labels=wrong and wrong.shown(),
-        seconds_to_label=seconds and seconds.shown(),
+        seconds_to_label=seconds and seconds.shown(with_interval=_are_timed(cases)),
     )
 
 
 def _arm(cases: list[TrialCase]) -> Arm:
     labelled = [case for case in cases if case.label]
     with_outcome = sum(bool(case.outcome) for case in labelled)
-    return Arm(cases=len(cases), labelled=len(labelled), with_outcome=with_outcome)
+    referred = sum(case.was_referred for case in cases)
+    return Arm(
+        cases=len(cases), labelled=len(labelled), with_outcome=with_outcome, referred=referred
+    )
 
 
 def _contrast(measure: _Measure, cases: Sequence[TrialCase], passed_over: int) -> _Contrast | None:
@@ -144,6 +155,31 @@ def _plain(arm: list[TrialCase], amounts: list[float], dearest: float = 0) -> Ru
     return even.running_mean(np.array(amounts), max(dearest, *amounts), groups=groups)
 
 
+def _are_timed(cases: Sequence[TrialCase]) -> bool:
+    """Tell whether nearly all cases of both arms have their time. The others' has no bound."""
+    return all(
+        np.mean([c.is_open and c.seconds_to_label is None for c in cases if c.follows_model is arm])
+        <= _MOST_UNTIMED
+        for arm in (False, True)
+    )
+
+
+def _spend(problem: Problem, arm: list[TrialCase]) -> RunningMean:
+    so_far = _plain(arm, [case.spend for case in arm], float(problem.full_price))
+    return _with_open_cases(so_far, problem, arm)
+
+
+def _total(problem: Problem, arm: list[TrialCase], loss: Floats, referral: float) -> RunningMean:
+    return _with_open_cases(_errors(problem, arm, loss, referral, with_spend=True), problem, arm)
+
+
+def _with_open_cases(so_far: RunningMean, problem: Problem, arm: list[TrialCase]) -> RunningMean:
+    """Allow for each open case to get every test yet."""
+    left = sum(max(float(problem.full_price) - case.spend, 0) for case in arm if case.is_open)
+    down, up = so_far.unknown
+    return replace(so_far, unknown=(down, up + left / len(arm)))
+
+
 def _errors(
     problem: Problem,
     arm: list[TrialCase],
@@ -161,7 +197,7 @@ def _errors(
     by_outcome = np.where(truth >= 0, loss.max(axis=1)[truth], loss.max())
     worst = np.where(is_labelled, loss.max(axis=0)[label], by_outcome)
     kinds = codes([(case.label, case.is_measured) for case in arm])
-    if not problem.label_from:  # there, only cases that were drawn at random have told theirs
+    if not problem.is_defined_by_tests:  # there, a random draw has chosen the cases with one
         kinds = kinds_for_outcomes(kinds, is_told, label != truth)
     besides = [referral * case.was_referred + with_spend * case.spend for case in arm]
     return (
@@ -178,7 +214,7 @@ def _errors(
 
 
 def _verdict(
-    total: RunningMean | None, control: Arm
+    total: RunningMean | None, control: Arm, treated: Arm
 ) -> tuple[Verdict | Literal["cannot tell"], str, int | None]:
     if total is None and not control.labelled:
         return CANNOT_TELL, "Today's practice has not told its labels; post them.", None
@@ -189,5 +225,12 @@ def _verdict(
         return "better" if sign < 0 else "worse", f"Its spend and errors together are {way}.", None
     needed, is_enough = total.cases_needed(), total.effective_cases >= LEAST_CASES
     if needed is None and is_enough and any(total.unknown):
-        return CANNOT_TELL, "Too many cases lack a label, or an outcome that can be used.", None
+        return CANNOT_TELL, _lack(control, treated), None
     return UNDECIDED, "The interval of the difference in total cost includes 0.", needed
+
+
+def _lack(*arms: Arm) -> str:
+    if unlabelled := sum(arm.cases - arm.labelled for arm in arms):
+        lack = f"{counted(unlabelled, 'case')} without a label could still cost anything"
+        return f"{lack}. Label the referred ones, and post today's labels."
+    return "Too few outcomes can be used. Post more, or raise the fully tested share."

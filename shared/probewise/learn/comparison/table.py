@@ -46,11 +46,12 @@ def basis_sentence(found: Mapping[str, Any]) -> str:
 
 def arms_sentence(found: Mapping[str, Any]) -> str:
     treated, control = found["treated"], found["control"]
+    referrals = f" The model referred {treated['referred']:,}." if treated["referred"] else ""
     return (
         f"Per case. {counted(treated['cases'], 'case')} followed the model and "
         f"{control['cases']:,} did not, by a random draw. {treated['labelled']:,} and "
         f"{control['labelled']:,} have a label, and {treated['with_outcome']:,} and "
-        f"{control['with_outcome']:,} an outcome too."
+        f"{control['with_outcome']:,} an outcome too.{referrals}"
     )
 
 

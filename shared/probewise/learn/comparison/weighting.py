@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.miss_rate.monitor import MOST_UNEVEN, NEARLY_ALL
 from probewise.learn.comparison.sequence import RunningMean
 
 Room = tuple[Floats, Floats]
 """How far what is not known could lower each case's amount, and how far raise it."""
 
-_NEARLY_ALL = 0.9
 _LEAST_TO_SET_THE_SHARE = 5  # outcomes of one kind
-_MOST_UNEVEN = 0.15  # of the shares of cases that have an outcome, the lower over the higher
 
 
 @dataclass(frozen=True)
@@ -124,8 +123,8 @@ def kinds_for_outcomes(kinds: Indices, has_outcome: Flags, is_wrong: Flags) -> I
     share = in_own(kinds, has_outcome) / in_own(kinds, np.ones(len(kinds)))
     are_complaints = 2 * (is_wrong & has_outcome).sum() > has_outcome.sum()
     is_common = in_own(kinds, has_outcome) >= _LEAST_TO_SET_THE_SHARE
-    is_seldom = share <= _MOST_UNEVEN * share[is_common].max(initial=0)
-    is_picked = (share < _NEARLY_ALL) & (is_seldom | are_complaints)
+    is_seldom = share <= MOST_UNEVEN * share[is_common].max(initial=0)
+    is_picked = (share < NEARLY_ALL) & (is_seldom | are_complaints)
     parted: Indices = kinds * 2 + (is_picked & has_outcome)
     return parted
 

@@ -90,7 +90,8 @@ class Findings:
         if "shadow" in self.figures:
             return (
                 f"The model was replayed on {how['scored_cases']:,} cases, opened from {period}. "
-                "It saw only what it would have ordered. The sentences and the limit hold however "
+                "It saw only what it would have ordered. Wrong labels are counted among the cases "
+                "with an outcome that can be told. The sentences and the limit hold however "
                 "often they are read; the other intervals are for one look."
             )
         if how["method"] == "saved model":

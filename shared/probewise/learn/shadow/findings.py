@@ -8,12 +8,12 @@ from probewise.learn.evaluation.results import Evaluation, PolicyFigures
 from probewise.learn.evaluation.subgroup_findings import worse_subgroups_warning
 from probewise.learn.shadow.shapes import Shadow
 from probewise.terms.money import mean_text
-from probewise.wording import counted, listed, percent
+from probewise.wording import counted, listed, percent, quoted
 
 _DRIFTED, _CASES_TO_SHOW_DRIFT = 0.25, 200  # as in the alert on drift
 _CASES = {"shadow": "in shadow", "rehearsal": "of a rehearsal", "live": "of the live model"}
 _STATUSES = {"within": "is kept", "broken": "is broken", "undecided": "is not shown yet"}
-_MOST_LABELS = 4
+_MOST_LABELS, _MOST_TESTS = 4, 10
 
 
 def describe(shadow: Shadow, figures: Evaluation) -> None:
@@ -21,6 +21,9 @@ def describe(shadow: Shadow, figures: Evaluation) -> None:
     if (found := shadow.comparison) and shadow.verdict != "worse":
         shadow.verdict = found.verdict or "cannot tell"
         shadow.reason, shadow.cases_needed = found.reason, found.cases_needed
+        shadow.total_cost_change = found.total_cost.difference if found.total_cost else None
+        if found.cases:
+            shadow.reason += f" That is by the comparison on {counted(found.cases, 'case')}."
     shadow.summary = [f"Verdict: {shadow.verdict}. {reason_text(shadow.model_dump())}"]
     if shadow.cases:
         [row] = figures["policies"]
@@ -28,7 +31,7 @@ def describe(shadow: Shadow, figures: Evaluation) -> None:
         rates = [rate for rate in shadow.misses if rate.limit] or shadow.misses[:_MOST_LABELS]
         shadow.summary += [_misses(rate) for rate in rates if rate.cases and "line" not in row]
         if referred := sum(row["referrals"].values()):
-            shadow.summary.append(f"It would have referred {counted(referred, 'case')}.")
+            shadow.summary.append(_referrals(shadow, figures, referred))
         if shadow.with_given_label:
             differing = counted(shadow.disagreeing_cases, "case")
             shadow.summary.append(f"It disagrees with today's practice on {differing}.")
@@ -70,10 +73,18 @@ def _costs(shadow: Shadow, figures: Evaluation, row: PolicyFigures) -> list[str]
     return said
 
 
+def _referrals(shadow: Shadow, figures: Evaluation, count: int) -> str:
+    said = f"It would have referred {counted(count, 'case')}"
+    if shadow.comparison or "referral_cost" in figures["terms"]:
+        return f"{said}."
+    why = "Its spend lacks what a person would then run"
+    return f"{said}. {why}, so the verdict counts no saving on them."
+
+
 def _misses(rate: MissRate) -> str:
     said = (
-        f"It would have missed {rate.missed:,} of {rate.cases:,} {rate.outcome} cases (a rate of "
-        f"{percent(rate.low)} to {percent(rate.high)})"
+        f"It would have mislabelled {rate.missed:,} of {rate.cases:,} {rate.outcome} cases "
+        f"(a rate of {percent(rate.low)} to {percent(rate.high)})"
     )
     if not (rate.limit and rate.status):
         return f"{said}."
@@ -91,6 +102,11 @@ def _warnings(shadow: Shadow, figures: Evaluation) -> list[str | None]:
             f"Cannot tell for {counted(shadow.cannot_tell, 'case')}: the model orders "
             f"{listed(lack['tests'], 4)}, which they never got. They count neither as right nor "
             "as wrong, and the intervals hold whatever would follow."
+        )
+    if failed := [f"{quoted(test)} ({units:,})" for test, units in shadow.failed_skips.items()]:
+        said.append(
+            "Units have failed tests that the model skips, and none that it runs as far as they "
+            f"got: {', '.join(failed[:_MOST_TESTS])}. Reinstate those tests before it goes live."
         )
     if left_out := sum(rate.cases_left_out for rate in shadow.misses):
         said.append(

@@ -4,6 +4,7 @@ Spend is known for every case. Errors need an outcome, and wrong labels are coun
 cases that can be told.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any, cast
@@ -11,9 +12,11 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from probewise.deciding.baseline import ROUTINELY
 from probewise.deciding.miss_rate.evidence import LabelEvidence
 from probewise.deciding.model import Model
 from probewise.deciding.profile import BINS, expected_shares
+from probewise.deciding.rules import broken_spec_limits
 from probewise.learn.evaluation.blanks import blank_figures
 from probewise.learn.evaluation.figures import baseline_figures, policy_figures
 from probewise.learn.evaluation.missed_cases import missed_cases
@@ -34,7 +37,6 @@ from probewise.terms.money import money_text
 from probewise.training.provenance import were_trained_on
 
 _MOST_DISAGREEMENTS = 200
-_ROUTINE = 0.9  # of the cases have the attribute, so that nobody has chosen them
 _ERROR_COSTS = ("error_cost", "error_cost_change", "total_cost", "line")
 _COUNTS = ("errors_by_label", "confusion", "accuracy_by_label", "calibration")
 
@@ -151,6 +153,8 @@ def _count(shadow: Shadow, model: Model, watched: Watched) -> None:
     shadow.orders = int(np.count_nonzero(rounds))
     shadow.todays_orders = int(watched.practice.ordered.sum())
     shadow.drift = _drift(model, watched)
+    if problem.has_spec_limits:
+        shadow.failed_skips = _failed_skips(watched)
 
     other = np.where(watched.has_given_label, watched.given, watched.table.labels)
     is_comparable = (watched.has_given_label | watched.has_outcome) & ~watched.cannot_tell
@@ -162,12 +166,23 @@ def _count(shadow: Shadow, model: Model, watched: Watched) -> None:
             case_id=watched.cases[row].id,
             reference=watched.cases[row].reference,
             model=names[replay.given[row]],
+            cause=replay.causes[row],
             today=watched.cases[row].label,
             outcome=watched.cases[row].outcome,
             orders=[tests[at] for at in rounds[row].argsort(kind="stable") if rounds[row, at]],
         )
         for row in differing[::-1][:_MOST_DISAGREEMENTS]
     ]
+
+
+def _failed_skips(watched: Watched) -> dict[str, int]:
+    table, replay = watched.table, watched.replay
+    broken = broken_spec_limits(table.problem, table.values, table.sides)
+    broken &= (replay.round_ordered > 0) @ table.tariff.yielding == 0
+    is_missed = replay.given == 1 - table.problem.fail_position
+    counts = (broken[is_missed] @ table.tariff.yielding.T > 0).sum(axis=0).tolist()
+    found = Counter(dict(zip(table.problem.tests, counts, strict=True)))
+    return dict((+found).most_common())
 
 
 def _drift(model: Model, watched: Watched) -> dict[str, float]:
@@ -179,7 +194,7 @@ def _drift(model: Model, watched: Watched) -> dict[str, float]:
     )
     is_present = ~np.isnan(values)
     distances = {}
-    for name, at in compress(model.problem.columns.items(), is_present.mean(axis=0) >= _ROUTINE):
+    for name, at in compress(model.problem.columns.items(), is_present.mean(axis=0) >= ROUTINELY):
         if name in model.routine_attributes:
             bins = np.searchsorted(edges[at], values[is_present[:, at], at])
             seen = np.bincount(bins, minlength=BINS) / len(bins)

@@ -29,6 +29,7 @@ class Disagreement(BaseModel):
     case_id: str
     reference: str | None
     model: str | None = Field(description="Its label; null if it would refer the case.")
+    cause: str | None = Field(description="Of that referral.")
     today: str | None = Field(description="Null if today's practice has not told its label.")
     outcome: str | None
     orders: list[str] = Field(description="What the model would have ordered, in turn.")
@@ -54,6 +55,9 @@ class Shadow(BaseModel):
         None, description="Spend and errors less today's, valid however often it is read."
     )
     misses: list[MissRate] = Field([], description="A case that cannot be told raises `high`.")
+    failed_skips: dict[str, int] = Field(
+        {}, description="By skipped test, the units that failed it, and none that the model runs."
+    )
     disagreeing_cases: int = 0
     disagreements: list[Disagreement] = Field([], description="The latest of them.")
     drift: dict[str, float] = Field({}, description="From training, for the routine attributes.")

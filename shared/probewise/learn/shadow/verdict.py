@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from probewise.deciding.miss_rate.monitor import Ending, MissRate, miss_rate
+from probewise.deciding.miss_rate.monitor import NEARLY_ALL, Ending, MissRate, miss_rate
 from probewise.learn.comparison.roll_out import CANNOT_TELL
 from probewise.learn.comparison.sequence import LEAST_CASES, RunningMean, cases_until
 from probewise.learn.comparison.verdict import UNDECIDED
@@ -16,8 +16,6 @@ from probewise.learn.comparison.weighting import Weighting, codes, kinds_for_out
 from probewise.learn.shadow.shapes import Shadow
 from probewise.learn.shadow.watched import Watched
 from probewise.wording import percent
-
-_NEARLY_ALL = 0.9
 
 
 def give_verdict(shadow: Shadow, watched: Watched, passed_over: int) -> None:
@@ -60,21 +58,22 @@ def _explain(shadow: Shadow, watched: Watched, change: RunningMean) -> None:
         shadow.reason = "It costs less than today's practice, but its limit is not shown yet."
     if shadow.cases_needed or change.effective_cases < LEAST_CASES:
         return
+    why = []
+    if not (is_cheaper or watched.has_given_label.all()):
+        why.append("Today's errors are not all known. Post the labels that today's practice gave.")
     if watched.cannot_tell.any():
-        why = (
-            "It orders tests that today's practice does not run. A live share would show the rest."
-        )
-    elif not (is_cheaper or watched.has_given_label.all()):
-        why = "Today's errors are not known. Post the labels that today's practice gave."
-    elif not watched.has_outcome.all() and (is_cheaper or any(change.unknown)):
-        why = "The outcomes seem to be of chosen cases. Post those of the others, or of a sample."
-    else:
-        return
-    shadow.verdict, shadow.reason = CANNOT_TELL, why
+        why.append("It orders tests that were not run. A live share would show the rest.")
+    if not (why or watched.has_outcome.all()) and (is_cheaper or any(change.unknown)):
+        why.append("The outcomes seem to be of chosen cases. Post the others, or a sample of them.")
+    if why:
+        shadow.verdict, shadow.reason = CANNOT_TELL, " ".join(why)
 
 
 def _cost_change(watched: Watched) -> RunningMean:
-    """Estimate the model's spend and errors less today's. Agreeing cases need no outcome."""
+    """Estimate the model's spend and errors less today's. Agreeing cases need no outcome.
+
+    Unless a referral has a cost of its own, a person is taken to go on as today.
+    """
     table, replay, today = watched.table, watched.replay, watched.given
     spend, errors, loss = watched.weighted.spend, watched.weighted.error_cost, table.tariff.loss
     is_open, has_outcome, is_given = (
@@ -82,7 +81,10 @@ def _cost_change(watched: Watched) -> RunningMean:
         watched.has_outcome,
         watched.has_given_label,
     )
-    differs = is_open | (replay.given != today)
+    as_today = (replay.given == len(table.problem.labels)) & (table.problem.referral_cost is None)
+    as_today &= ~is_open
+    differs = (is_open | (replay.given != today)) & ~as_today
+    more_spend = spend.value - watched.practice.spend
     worst = np.where(has_outcome, errors.most, max(errors.most.max(), loss.max()))
 
     # Each side's error cost is taken as 0 where it is not known, with room up to its worst.
@@ -106,7 +108,7 @@ def _cost_change(watched: Watched) -> RunningMean:
             (own - todays) * differs,
             float(loss.max()),
             (down, up),
-            plus=spend.value - watched.practice.spend,
+            plus=np.where(as_today, more_spend.clip(0), more_spend),
         )
     )
 
@@ -118,7 +120,7 @@ class _Misses:
         self._problem = problem = watched.table.problem
         names = np.array([*problem.labels, ""], object)
         # Where a test gives the outcome, the monitor trusts only cases that got it regardless.
-        self._stratum = "sampled" if watched.has_outcome.mean() >= _NEARLY_ALL else "routine"
+        self._stratum = "sampled" if watched.has_outcome.mean() >= NEARLY_ALL else "routine"
         answers = names[watched.replay.given]
         answers[watched.cannot_tell] = None
         outcomes = np.where(watched.has_outcome, names[watched.table.labels], "")

@@ -10,6 +10,7 @@ import numpy as np
 from probewise.deciding.arrays import Flags, Indices
 from probewise.deciding.batch import Encoder, Known, incidence
 from probewise.deciding.model import Model
+from probewise.deciding.simulation import simulate
 from probewise.learn.shadow.shapes import WatchedCase
 from probewise.training.past_table import PastTable
 from probewise.training.replay.cases import Replay, WeightedReplay
@@ -48,7 +49,16 @@ class Watched:
         )
         given = np.array([places.get(case.label or "", NOT_RECORDED) for case in cases])
         has_outcome = np.array([case.outcome in places for case in cases])
-        return cls(cases, table, Replay.of(model, table, known=is_free), given, has_outcome)
+        run = simulate(
+            model,
+            cells.values,
+            table.labels,
+            is_free,
+            cells.sides,
+            refused=cells.refused,
+            failed=cells.closed,
+        )
+        return cls(cases, table, Replay.of_run(model, table, run, is_free), given, has_outcome)
 
     def where(self, is_kept: Flags) -> Self:
         rows = np.flatnonzero(is_kept)

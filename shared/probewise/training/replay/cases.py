@@ -46,15 +46,8 @@ class Replay:
     blocked_in: Indices  # (n,) the round; 0 for a case that is not blocked
 
     @classmethod
-    def of(
-        cls,
-        model: Model,
-        table: PastTable,
-        progress: Progress = unreported,
-        known: Flags | None = None,
-    ) -> Self:
-        """Replay `model`. `known` marks the values that a case had for free at its opening."""
-        known = np.zeros(table.values.shape, bool) if known is None else known
+    def of(cls, model: Model, table: PastTable, progress: Progress = unreported) -> Self:
+        known = np.zeros(table.values.shape, bool)
         return cls.of_run(model, table, _run(model, table, known, progress), known)
 
     @classmethod
