@@ -75,7 +75,7 @@ def test_a_referral_saves_nothing():
     strange = X[:300].assign(age=1e6)
     referred = watch(fit(problem={"known": ["age"]}), strange, y, y)
     assert "referred 300 cases" in " ".join(referred.summary)
-    assert referred.total_cost_change.mean == 0
+    assert (referred.total_cost_change.mean, referred.verdict) == (0, "cannot tell")
 
 
 def test_a_set_up_step_without_a_result_refers_the_unit_as_it_would_live():

@@ -1,5 +1,7 @@
 """A shadow report in plain sentences."""
 
+from collections.abc import Mapping
+
 from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.learn.comparison.table import reason_text
 from probewise.learn.evaluation.line_findings import line_sentences
@@ -30,8 +32,8 @@ def describe(shadow: Shadow, figures: Evaluation) -> None:
         shadow.summary += [_cases(shadow), *_costs(shadow, figures, row)]
         rates = [rate for rate in shadow.misses if rate.limit] or shadow.misses[:_MOST_LABELS]
         shadow.summary += [_misses(rate) for rate in rates if rate.cases and "line" not in row]
-        if referred := sum(row["referrals"].values()):
-            shadow.summary.append(_referrals(shadow, figures, referred))
+        if row["referrals"]:
+            shadow.summary.append(_referrals(shadow, figures, row["referrals"]))
         if shadow.with_given_label:
             differing = counted(shadow.disagreeing_cases, "case")
             shadow.summary.append(f"It disagrees with today's practice on {differing}.")
@@ -73,8 +75,9 @@ def _costs(shadow: Shadow, figures: Evaluation, row: PolicyFigures) -> list[str]
     return said
 
 
-def _referrals(shadow: Shadow, figures: Evaluation, count: int) -> str:
-    said = f"It would have referred {counted(count, 'case')}"
+def _referrals(shadow: Shadow, figures: Evaluation, by_cause: Mapping[str, int]) -> str:
+    causes = ", ".join(f"{cause} {count:,}" for cause, count in by_cause.items())
+    said = f"It would have referred {counted(sum(by_cause.values()), 'case')} ({causes})"
     if shadow.comparison or "referral_cost" in figures["terms"]:
         return f"{said}."
     why = "Its spend lacks what a person would then run"

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from probewise.deciding.arrays import Flags
 from probewise.deciding.miss_rate.monitor import NEARLY_ALL, Ending, MissRate, miss_rate
 from probewise.learn.comparison.roll_out import CANNOT_TELL
 from probewise.learn.comparison.sequence import LEAST_CASES, RunningMean, cases_until
@@ -16,6 +17,8 @@ from probewise.learn.comparison.weighting import Weighting, codes, kinds_for_out
 from probewise.learn.shadow.shapes import Shadow
 from probewise.learn.shadow.watched import Watched
 from probewise.wording import percent
+
+_MOST_REFERRED = 0.1
 
 
 def give_verdict(shadow: Shadow, watched: Watched, passed_over: int) -> None:
@@ -38,13 +41,24 @@ def give_verdict(shadow: Shadow, watched: Watched, passed_over: int) -> None:
             return -1, f"Its spend and errors together are lower than today's{keeps}."
         return None
 
+    sign, reason = decided(1) or (0, "")
     if not shadow.with_outcome:
         shadow.reason = "No case has an outcome yet."
-    elif found := decided(1):
-        shadow.verdict, shadow.reason = "better" if found[0] < 0 else "worse", found[1]
+    elif sign <= 0 and _referred_for_free(watched).mean() > _MOST_REFERRED:
+        remedy = "Mend the cause, or state what a referral costs"
+        shadow.verdict = CANNOT_TELL
+        shadow.reason = f"It refers over {percent(_MOST_REFERRED)} of the cases. {remedy}."
+    elif sign:
+        shadow.verdict, shadow.reason = "better" if sign < 0 else "worse", reason
     else:
         shadow.cases_needed = cases_until(lambda times: bool(decided(times)), len(watched.cases))
         _explain(shadow, watched, change)
+
+
+def _referred_for_free(watched: Watched) -> Flags:
+    problem = watched.table.problem
+    is_referred: Flags = (watched.replay.given == len(problem.labels)) & ~watched.cannot_tell
+    return is_referred & (problem.referral_cost is None)
 
 
 def _explain(shadow: Shadow, watched: Watched, change: RunningMean) -> None:
@@ -81,8 +95,7 @@ def _cost_change(watched: Watched) -> RunningMean:
         watched.has_outcome,
         watched.has_given_label,
     )
-    as_today = (replay.given == len(table.problem.labels)) & (table.problem.referral_cost is None)
-    as_today &= ~is_open
+    as_today = _referred_for_free(watched)
     differs = (is_open | (replay.given != today)) & ~as_today
     more_spend = spend.value - watched.practice.spend
     worst = np.where(has_outcome, errors.most, max(errors.most.max(), loss.max()))
