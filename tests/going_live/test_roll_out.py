@@ -145,6 +145,10 @@ def test_a_station_draws_its_units_as_the_service_does(service, name, tmp_path):
     found = roll_out(service, name)
     assert found["control"]["cases"] == sum(unit.shadow for unit in units)
     assert (found["spend"]["old"], found["spend"]["new"]) == (5, 2)
+    returned = ({"problem": name, "reference": f"U{n}", "label": "FAIL"} for n in range(40))
+    service.client.post_outcomes(returned)
+    service.all_settled(name)
+    assert roll_out(service, name)["wrong_labels"].items() >= {"old": 1, "new": 1}.items()
 
 
 def test_a_unit_in_shadow_trips_the_safety_net_once_others_follow_the_model(
@@ -160,6 +164,12 @@ def test_a_unit_in_shadow_trips_the_safety_net_once_others_follow_the_model(
         service.all_settled(name)
         assert service.get(f"/v1/problems/{name}")["definition"].get("reinstated") == reinstated
         assert len(list(tmp_path.glob("*/safety-net.json"))) == bool(share)
+    service.amend(name, reinstated=None)
+    service.client.post_results(
+        [{"problem": name, "reference": "U0", "values": {"trim": GOOD_UNIT["trim"] + 0.01}}]
+    )
+    service.all_settled(name)
+    assert "reinstated" not in service.get(f"/v1/problems/{name}")["definition"]
 
 
 def test_on_a_line_the_fully_tested_units_show_what_escapes(service, name, tmp_path):

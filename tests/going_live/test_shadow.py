@@ -154,6 +154,11 @@ def test_a_problem_in_shadow_neither_holds_up_another_nor_loses_results_to_it(se
             sent = lab.post("/v1/results", json={"items": [{"reference": "A", "values": values}]})
             assert sent.json()["items"][0]["status"] == "accepted"
         assert "MSA|AA" in lab.post("/hl7", content=hl7.oru("OBR|1||B", hl7.obx("supply", 3))).text
+        lab.post("/v1/outcomes", json={"items": [{"reference": "A", "label": "sick"}]})
+        service.open(twin, reference="early")
+        lab.post("/v1/results", json={"items": [{"reference": "early", "values": ROW}]})
+    assert service.open(live, reference="early")["values"] == ROW
+    assert service.settled(cases[0]["id"])["outcome"] == "sick"
     assert service.settled(cases[0]["id"])["status"] == "labelled"
     service.all_settled(line)
     found = {case.reference: case.values for case in service.client.cases(problem=line)}
@@ -194,8 +199,12 @@ def test_a_station_in_shadow_runs_todays_flow(service, name, tmp_path):
         ("FAIL", ["contact"]),
     ]
     service.all_settled(name)
+    assert [each["reference"] for each in report(service, name)["shadow"]["disagreements"]] == [
+        "leaky"
+    ]
+    service.client.post_outcomes([{"problem": name, "reference": "leaky", "given_label": "PASS"}])
+    service.all_settled(name)
     figures = report(service, name)
-    assert [each["reference"] for each in figures["shadow"]["disagreements"]] == ["leaky"]
     assert figures["policies"][0]["line"]["escapes"] == {"low": 1, "high": 1}
     assert figures["shadow"]["failed_skips"] == {"leakage": 1}
     assert announced(service, name) == []

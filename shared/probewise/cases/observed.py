@@ -23,9 +23,7 @@ def outcome_of(case: Case, model: Model, label: str | None) -> str | None:
     """Find a case's true label. A line's verdict stands for it, unless a pass lacks a reading."""
     if case.outcome or not model.problem.has_spec_limits:
         return case.outcome
-    return (
-        label if label == model.problem.fail_label or todays_verdict(model, case.values) else None
-    )
+    return label if label == model.problem.fail_label else todays_verdict(model, case.values)
 
 
 def as_if_not_sampled(case: Case, model: Model) -> tuple[str | None, str | None, bool]:
@@ -42,9 +40,10 @@ def as_if_not_sampled(case: Case, model: Model) -> tuple[str | None, str | None,
     else:
         is_drawn, is_measured = problem.defining_attribute in sampled, case.is_outcome_measured
     outcome = outcome_of(case, model, label)
+    is_posted = problem.has_spec_limits and case.outcome is not None  # it stands in for no other
     if is_drawn and case.answer:
-        return case.answer.label, outcome, False
-    return label, outcome if is_measured else None, is_measured
+        return case.answer.label, outcome, is_posted
+    return (label, outcome, True) if is_measured or is_posted else (label, None, False)
 
 
 def spend_per_case(cases: Sequence[Case], problem: Problem) -> float:

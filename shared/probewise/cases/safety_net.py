@@ -17,9 +17,12 @@ from probewise.terms.values import Value
 def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[str, str]:
     """Map each test that the model skips to the spec limit that these new `events` break."""
     problem = model.problem
-    if case.shadow:
-        has_news = any(isinstance(event.data, ResultRecorded) for event in events)
-        return escapes_in_shadow(model, case.values) if has_news and not case.rehearsal else {}
+    recorded = {e.data.attribute for e in events if isinstance(e.data, ResultRecorded)}
+    if case.shadow and recorded and not case.rehearsal:
+        found = escapes_in_shadow(model, case.values)
+        earlier = {name: value for name, value in case.values.items() if name not in recorded}
+        known = escapes_in_shadow(model, earlier) if found else {}
+        return {test: limit for test, limit in found.items() if test not in known}
     if not (problem.has_spec_limits and case.start and case.answer):
         return {}
     if case.answer.label == problem.fail_label and not case.switched:
@@ -29,7 +32,7 @@ def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[
     if case.logged is not None:  # a log goes on where its case has stopped, as at a lost step
         planned = model.in_mode(model.mode_of_logs).sure_tests @ model.tariff.yielding > 0
         seen.update(compress(problem.attributes, planned))
-    new = {e.data.attribute for e in events if isinstance(e.data, ResultRecorded)} - seen
+    new = recorded - seen
     rules = [rule for rule in problem.spec_limit_rules if rule.when[0].attribute in new]
     broken = rules_met(problem, rules, case.values) if rules else []
     if broken and case.switched and would_fail(model, case.values, case.start.attributes):

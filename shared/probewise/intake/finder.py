@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache, partial
 
 from probewise.errors import ForbiddenError, InputError, NotFoundError
 from probewise.intake.addressed import AddressedResult
 from probewise.intake.messages import Address
 from probewise.intake.stages import Destination
 from probewise.store import cases, problems
-from probewise.store.access import Caller
+from probewise.store.access import Caller, Scope
 from probewise.store.ids import as_case_id, split_order_id
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
@@ -31,6 +32,7 @@ class CaseFinder:
 
     def __init__(self, work: UnitOfWork, messages: Sequence[Address]) -> None:
         self._work = work
+        self._list = cache(partial(problems.listing, work.connection))
         ids = {id for message in messages if (id := as_case_id(_id_in(message) or ""))}
         references = {reference for message in messages for reference in message.references}
         self._by_id = cases.headers_by_id(work.connection, ids)
@@ -62,8 +64,10 @@ class CaseFinder:
         """Guess where a message that `find` refused belongs, so that the right people see it."""
         if case := self._with_id(_id_in(message) or "", sender):
             return Destination.of(case)
-        problems = {case.problem for case in self._matches(message, sender)}
-        problem = problems.pop() if len(problems) == 1 else message.problem
+        matches = self._matches(message, sender)
+        others = self._of_other_problems(message, sender, matches)
+        names = {case.problem for case in matches if case not in others}
+        problem = names.pop() if len(names) == 1 else message.problem
         return Destination.stated(sender, problem, message.reference)
 
     def _with_id(self, case_id: str, sender: Caller) -> CaseHeader | None:
@@ -90,22 +94,32 @@ class CaseFinder:
     def _of_other_problems(
         self, message: Address, sender: Caller, matches: list[CaseHeader]
     ) -> list[CaseHeader]:
-        """The matches that a result is not for, if it names no problem.
+        """The matches that a message is not for, if it names no problem.
 
-        Another problem has its attributes, and theirs has not. Or they are only in shadow, which
-        must never hold up a live case.
+        Another problem has its attributes, and theirs has not. Or their problem is wholly in
+        shadow, and so must not get in the way of a live one.
         """
         if message.problem or sender.scope.sole_problem or not matches:
             return []
-        connection, terms = self._work.connection, self._work.terms
-        meant = [c for c in matches if attributes_in(message, terms(c.problem, c.revision))]
-        if len(meant) > 1:
-            watched = cases.in_shadow(connection, [case.id for case in meant])
-            meant = [case for case in meant if case.id not in watched] or meant
-        within_reach = [] if meant else problems.listing(connection, sender.scope)
-        if meant or any(attributes_in(message, terms(p.name, p.revision)) for p in within_reach):
-            return [case for case in matches if case not in meant]
-        return []
+        terms = {case: self._work.terms(case.problem, case.revision) for case in matches}
+        meant = [case for case in matches if attributes_in(message, terms[case])]
+        silent = [case.id for case in matches if not terms[case].live_share_in_force]
+        if meant == matches and not silent:
+            return []
+        elsewhere = [
+            its_terms
+            for name, its_terms in self._terms_in_force(sender.scope).items()
+            if all(case.problem != name for case in matches) and attributes_in(message, its_terms)
+        ]
+        meant = meant if meant or elsewhere else matches
+        is_wanted_live = any(each.live_share_in_force for each in elsewhere)
+        if is_wanted_live or any(case.id not in silent for case in meant):
+            watched = cases.in_shadow(self._work.connection, silent)
+            meant = [case for case in meant if case.id not in watched]
+        return [case for case in matches if case not in meant]
+
+    def _terms_in_force(self, scope: Scope) -> dict[str, Problem]:
+        return {each.name: self._work.terms(each.name, each.revision) for each in self._list(scope)}
 
     def _namesakes(self, message: Address, sender: Caller) -> list[CaseHeader]:
         """The cases within reach whose reference is among the message's."""

@@ -22,7 +22,11 @@ from probewise.terms.problem import Problem
 from probewise.wording import counted
 
 CANNOT_TELL: Literal["cannot tell"] = "cannot tell"
-_MOST_UNTIMED = 0.02  # of an arm's cases may be open; they would be the slowest
+MOST_REFERRED = 0.1  # of the cases, while nobody has said what a referral costs
+TOO_MANY_REFERRED = (
+    "It refers over a tenth of the cases. Mend the cause, or state what a referral costs."
+)
+_MOST_UNTIMED = 0.01  # of an arm's cases may be open; they would be the slowest
 
 
 class TrialCase(NamedTuple):
@@ -33,7 +37,7 @@ class TrialCase(NamedTuple):
     label: str | None  # None if it has none yet, or if today's practice has not told it
     outcome: str | None
     seconds_to_label: float | None
-    is_measured: bool = False  # its label is the result of the test that defines the outcome
+    is_measured: bool = False  # its outcome is known without the random draw, where tests define it
     was_referred: bool = False
     is_open: bool = False  # more tests may be run
 
@@ -107,6 +111,9 @@ def roll_out(
         total = contrast(lambda arm: _total(problem, arm, loss, referral))
         wrong = contrast(lambda arm: _errors(problem, arm, 1 - np.eye(len(loss))))
     verdict, reason, needed = _verdict(total and total.change, control, treated)
+    more_referred = treated.referred / treated.cases - control.referred / control.cases
+    if verdict == "better" and problem.referral_cost is None and more_referred > MOST_REFERRED:
+        verdict, reason = CANNOT_TELL, TOO_MANY_REFERRED
     return RollOut(
         model_version=version,
         verdict=verdict,

@@ -10,15 +10,13 @@ import numpy as np
 
 from probewise.deciding.arrays import Flags
 from probewise.deciding.miss_rate.monitor import NEARLY_ALL, Ending, MissRate, miss_rate
-from probewise.learn.comparison.roll_out import CANNOT_TELL
+from probewise.learn.comparison.roll_out import CANNOT_TELL, MOST_REFERRED, TOO_MANY_REFERRED
 from probewise.learn.comparison.sequence import LEAST_CASES, RunningMean, cases_until
 from probewise.learn.comparison.verdict import UNDECIDED
 from probewise.learn.comparison.weighting import Weighting, codes, kinds_for_outcomes
 from probewise.learn.shadow.shapes import Shadow
 from probewise.learn.shadow.watched import Watched
 from probewise.wording import percent
-
-_MOST_REFERRED = 0.1
 
 
 def give_verdict(shadow: Shadow, watched: Watched, passed_over: int) -> None:
@@ -42,12 +40,11 @@ def give_verdict(shadow: Shadow, watched: Watched, passed_over: int) -> None:
         return None
 
     sign, reason = decided(1) or (0, "")
+    referred = _referred_for_free(watched)
     if not shadow.with_outcome:
         shadow.reason = "No case has an outcome yet."
-    elif sign <= 0 and _referred_for_free(watched).mean() > _MOST_REFERRED:
-        remedy = "Mend the cause, or state what a referral costs"
-        shadow.verdict = CANNOT_TELL
-        shadow.reason = f"It refers over {percent(_MOST_REFERRED)} of the cases. {remedy}."
+    elif sign <= 0 and len(referred) >= LEAST_CASES and referred.mean() > MOST_REFERRED:
+        shadow.verdict, shadow.reason = CANNOT_TELL, TOO_MANY_REFERRED
     elif sign:
         shadow.verdict, shadow.reason = "better" if sign < 0 else "worse", reason
     else:
