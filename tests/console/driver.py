@@ -1,10 +1,12 @@
 """What the console's tests do again and again."""
 
+import re
 from functools import cache
 
 import pytest
 
 from tests.support.samples import PRICES, fit
+from tests.support.service import open_orders
 
 in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 NASTY = "<b>x</b>"
@@ -20,8 +22,25 @@ def with_a_panel():
 
 def row(page, reference, test=""):
     """Of a list of orders."""
-    rows = page.locator("#orders > li", has=page.get_by_role("link", name=reference, exact=True))
-    return rows.filter(has=page.locator(".what strong", has_text=test))
+    what = re.compile(rf"^\s*{re.escape(reference)}\s+{re.escape(test)}")
+    return page.locator("#orders > li", has=page.locator(".what > :first-child", has_text=what))
+
+
+def at_order(case, test, section="cases"):
+    """The address to which the worklist leads for an order."""
+    [order] = (each for each in open_orders(case) if each["test"] == test)
+    return f"/{section}/{case['id']}?order_id={order['id']}"
+
+
+def type_by_hand(page, text):
+    """Types the text and Enter, with another key between them, as no scanner does."""
+    page.keyboard.type(str(text))
+    page.keyboard.press("F2")
+    page.keyboard.press("Enter")
+
+
+def scan(page, barcode):
+    page.keyboard.type(f"{barcode}\n")
 
 
 def press(within, name):

@@ -15,22 +15,25 @@ def test_a_model_goes_through_every_stage(service, sign_in, name, tmp_path):
     manager = sign_in("admin", "/models", problems=[name])
     manager.get_by_label("Problem").fill(name)
     manager.get_by_label("Model file").set_input_files(path)
-    manager.get_by_label("start in shadow").check()
     press(manager, "Upload")
+    press(manager, f"Create {name}, in shadow")
     stage = manager.locator(".stages [aria-current=step]")
     expect(stage).to_have_text("in shadow")
     service.amend(name, signatures=1)
     X, y = clinic(30, seed=3)
     post_todays(service, name, X, y, ["well"] * 30, prefix=NASTY)
 
-    def set_share(percent):
+    def preview_share(percent):
         manager.goto("/models")
         manager.get_by_label("Live share of version 1").fill(percent)
         press(manager, "Preview")
+
+    def set_share(percent):
+        preview_share(percent)
         manager.get_by_label("Reason").fill("As agreed.")
         press(manager, "Make this change")
 
-    set_share("20")
+    preview_share("20")
     expect(manager.get_by_role("alert")).to_contain_text("needs 1 approval")
 
     key = service.key("operator", problems=[name])

@@ -16,6 +16,12 @@ def test_every_page_says_what_is_predicted_or_awaited_and_what_the_sample_shows(
     page = sign_in(problems=[iron])
     expect(page.locator(".figures.main")).to_contain_text("1 of 1")
     expect(page.locator(f"#subgroups-{iron}")).to_contain_text("age 50 and over")
+    for subgroup, count in (("age 50 and over", 2), ("age under 50", 0)):
+        page.goto(f"/cases?problem={iron}&answer=any&subgroup={subgroup}")
+        expect(page.locator("tbody a")).to_have_count(count)
+    page.goto("/")
+    page.locator(".figures.main dd").last.get_by_role("link").first.click()
+    expect(page.locator("tbody tr")).to_contain_text(["deficient (measured)"])
     for path, text in [
         ("/cases", "replete (predicted, not measured)"),
         (f"/cases/{skipped['id']}", "automatic (predicted, not measured)"),

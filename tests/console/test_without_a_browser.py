@@ -104,12 +104,15 @@ def test_a_model_that_would_drop_a_safeguard_is_activated_only_on_request(servic
     with signed_in(service, "admin") as (_, post):
         path, form = f"/models/{name}/2/activate", {"form_id": f"activate-{name}-2"}
         asked = post(path, form)
-        assert ("fully_tested_share" in asked.text, 'name="own_terms"' in asked.text) == (
+        assert ("share: from 50% to 10%" in asked.text, 'name="own_terms"' in asked.text) == (
             True,
             True,
         )
         assert share() == 0.5
-        post(path, form | {"own_terms": "yes"})
+        preview = post(path, form := form | {"own_terms": "yes"}).text
+        assert ("scan: from 45.00 to 30.00" in preview, share()) == (True, 0.5)
+        stamp = re.search(r'name="confirm"\s+value="([^"]+)"', preview)[1]
+        post(path, form | {"confirm": stamp, "reason": "as agreed"})
         assert share() == 0.1
 
 
@@ -121,7 +124,7 @@ def test_times_and_days_are_shown_in_the_problems_zone(service, problem, name):
     day = {"problem": problem, "first_day": str(opened.date()), "last_day": str(opened.date())}
     with signed_in(service) as (client, _):
         for page in (client.get(f"/cases/{case['id']}"), client.get("/cases", params=day)):
-            assert f"{opened:%Y-%m-%d %H:%M:%S}" in page.text
+            assert f"{opened:%Y-%m-%d %H:%M:%S %Z}" in page.text
             assert zone in page.text
         for path in ("/?period=today", "/worklist", "/review", "/held", f"/terms/{problem}"):
             assert client.get(path).status_code == 200

@@ -35,6 +35,8 @@ def list_cases(
         Option(help="One of deciding, waiting, labelled, referred, cancelled and shadow."),
     ] = None,
     label: Annotated[str | None, Option(help="Only those that have this label.")] = None,
+    outcome: Annotated[str | None, Option(help="Only those with this true label.")] = None,
+    missed: Annotated[bool, Option("--missed", help="Only those with a wrong label.")] = False,
     reference: Annotated[str | None, Option(help="Only those with this reference.")] = None,
     flagged: Annotated[bool, Option("--flagged", help="Only those that need a review.")] = False,
     limit: Annotated[int, Option(min=1, help="The most cases to list.")] = 50,
@@ -45,6 +47,8 @@ def list_cases(
         "problem": problem,
         "status": status,
         "label": label,
+        "outcome": outcome,
+        "missed": missed or None,
         "reference": reference,
         "flagged": flagged or None,
     }

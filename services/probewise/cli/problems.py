@@ -69,6 +69,10 @@ def set_terms(
     signatures: Annotated[
         int | None, Option(metavar="N", help="How many approvals a model needs to leave shadow.")
     ] = None,
+    retired: Annotated[
+        bool | None,
+        Option("--retired/--no-retired", help="Open no more cases, or bring the problem back."),
+    ] = None,
     until: Annotated[
         str | None,
         Option(metavar="WHEN", help="The end of the off switch: 4h, 2d, or 2027-03-01T06:00."),
@@ -107,6 +111,7 @@ def set_terms(
         "mode": mode,
         "live_share": live_share,
         "signatures": signatures,
+        "retired": retired,
         "time_zone": time_zone,
         "program": program_revision and {"revision": program_revision},
         "attributes": {name: {"unit": unit} for name, unit in declared.items()} or None,
@@ -220,6 +225,8 @@ def _say_terms(client: Client, problem: str, *, with_standing: bool = False) -> 
     say_table(["Test", "", "Price"], rows, numbers_from=2)
     in_force = Problem.model_validate(terms)
     say(f"Fully tested share: {percent(in_force.share_in_force)}.")
+    if in_force.retired:
+        say("The problem is retired, and opens no more cases.", "yellow")
     if in_force.program:
         say(in_force.program.sentence)
     if "time_zone" in terms:

@@ -21,6 +21,11 @@ def case_address(key: KeyRow, case_id: str, **query: object) -> str:
     return address(f"{'/worklist' if key.role == 'instrument' else '/cases'}/{case_id}", **query)
 
 
+def view_in(given: Mapping[str, str]) -> dict[str, str]:
+    """Pick out the worklist's filter and page, which its links and forms carry along."""
+    return {name: given.get(name, "").strip() for name in ("problem", "test", "after")}
+
+
 class Pager(NamedTuple):
     place: str  # such as "51 to 100 of 230"
     previous: str | None

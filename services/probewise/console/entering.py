@@ -4,21 +4,24 @@ A form can be older than what it is about. Where the case has moved on, the typi
 chooses.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from probewise.cases.history.story import value_text
+from probewise.cases.inputs import Result
 from probewise.console import barcodes
 from probewise.console.formats import moment, zone_of
 from probewise.console.forms import Choice, Refusal, typed_values
+from probewise.deciding.model import Model
 from probewise.errors import InputError
 from probewise.intake.messages import ResultMessage
 from probewise.store.ids import digest
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.money import amount_text
 from probewise.terms.problem import Problem
-from probewise.usecases import cases, entries, orders, results
+from probewise.usecases import cases, entries, models, orders, results
 from probewise.usecases.entries import Entry, stamp_of
 from probewise.usecases.orders import OrderProgress
 
@@ -41,12 +44,12 @@ def filled_in(form: _Form) -> dict[str, str]:
     return {name: text for name, text in typed_values(form).items() if text}
 
 
-def check_values(work: UnitOfWork, terms: Problem, form: _Form) -> None:
+def check_values(work: UnitOfWork, model: Model, form: _Form) -> None:
     typed = filled_in(form)
-    if errors := value_errors(terms, typed):
+    if errors := value_errors(model.problem, typed):
         link = barcodes.look_up_link(form[next(iter(errors))]) if len(errors) == 1 else None
         raise Refusal(errors, link=link)
-    barcodes.refuse_in_values(work, typed, form)
+    barcodes.ask_about_doubts(work, model, typed, form)
 
 
 def scanned_barcode(work: UnitOfWork, terms: Problem, form: _Form) -> str | None:
@@ -62,15 +65,19 @@ def enter_result(work: UnitOfWork, order_id: str, form: _Form) -> str:
     """Enter a form's result for an order, and return what was done as `notices.DEEDS` names it."""
     entered = entries.lock(work, orders.get_order(work, order_id).case_id).values
     (progress,) = orders.progress_of(work, [orders.get_order(work, order_id)])
-    if form["keep"] and not (progress.is_open and filled_in(form).keys() & progress.missing):
+    has_others = progress.is_open and filled_in(form).keys() & progress.missing
+    if form["leave"] or (form["keep"] and not has_others):
         return "keep"
-    values = _values_to_send(work, progress.terms, form)
+    values = _values_to_send(work, models.model_of_case(work, work.case(progress.case.id)), form)
     taken = {n: entered[n] for n in values if n in entered and n not in progress.missing}
     stamp = digest(*map(stamp_of, taken.values()))
     if taken and not form["keep"] and stamp not in (form["correct"], form["retest"]):
         raise _already_entered(progress, taken, values, stamp)
     if not (taken or progress.is_open or form["anyway"]):
         raise _no_longer_wanted(progress, was_run=not form["unobtainable"])
+    station = progress.order.station
+    if progress.is_open and station not in (None, work.caller.key_name, form["claimed_by"]):
+        raise _claimed(progress)
 
     def post(names: list[str], **more: Any) -> None:
         if names:
@@ -80,9 +87,9 @@ def enter_result(work: UnitOfWork, order_id: str, form: _Form) -> str:
     post([name for name in values if name not in taken])
     if form["correct"]:
         reason = "Chosen in place of the value that was entered first."
-        post(list(taken), status="corrected", id=_new_id(form), reason=reason)
+        post(list(taken), status="corrected", id=new_id(form), reason=reason)
     elif form["retest"]:
-        post(list(taken), id=_new_id(form), observed_at=datetime.now(UTC).isoformat())
+        post(list(taken), id=new_id(form), observed_at=datetime.now(UTC).isoformat())
     return "correct" if form["correct"] else "result"
 
 
@@ -102,7 +109,7 @@ def change_value(work: UnitOfWork, case_id: str, form: _Form) -> str:
         errors[field] = "Type the right value, or choose Withdraw."
     if errors:
         raise Refusal(errors)
-    check_values(work, cases.terms_of(work, stored), form)
+    check_values(work, models.model_of_case(work, stored), form)
     barcodes.refuse_as_reason(work, form["reason"])
     # A withdrawal that quotes the value spares the other attempts.
     value = stored.case.values.get(name) if form["withdraw"] else form[field]
@@ -110,11 +117,39 @@ def change_value(work: UnitOfWork, case_id: str, form: _Form) -> str:
         "case_id": case_id,
         "values": {name: value},
         "status": "withdrawn" if form["withdraw"] else "corrected",
-        "id": _new_id(form),
+        "id": new_id(form),
         "reason": form["reason"],
     }
     results.post_result(work, message)
     return "withdraw" if form["withdraw"] else "correct"
+
+
+def ask_before_replacing(
+    work: UnitOfWork, case_id: str, sent: Sequence[Result], form: _Form
+) -> None:
+    """Refuse a held message that was just taken in, if its case has some of those values already.
+
+    The refusal takes it back. `sent` are its results.
+    """
+    if not (sent := [result for result in sent if result.status != "preliminary"]):
+        return
+    earlier = dict(entries.lock(work, case_id).results[: -len(sent)])
+    names = {result.attribute for result in sent}
+    taken = {n: entry for n, entry in earlier.items() if n in names and entry.text != "withdrawn"}
+    stamp = digest(*map(stamp_of, taken.values()))
+    if not taken or stamp in (form["correct"], form["retest"]):
+        return
+    terms = cases.terms_of(work, cases.get_case(work, case_id))
+    choices = [Choice("Correct it to this, at no charge", "correct", stamp)]
+    if tests := {terms.cheapest_test_for(name) for name in taken.keys() - {*terms.known}}:
+        price = amount_text(sum((terms.tests[test].price for test in tests), Decimal(0)))
+        choices.append(Choice(f"Use it as sent; a retest costs {price}", "retest", stamp))
+    remarks = [entry_text(name, entry, terms) for name, entry in taken.items()]
+    if len(taken) == len(names):
+        choices.insert(0, KEEP._replace(text=f"{KEEP.text}, and discard this"))
+    else:
+        remarks.append("To keep what is there, empty that value here.")
+    raise Refusal(remarks=remarks, choices=choices, status=409)
 
 
 def check_unchanged(
@@ -133,10 +168,10 @@ def check_unchanged(
     if entry and form["seen"] and stamp not in (form["seen"], form[button]):
         choices = [KEEP, Choice("Go on with mine", button, stamp)]
         terms = cases.terms_of(work, cases.get_case(work, case_id))
-        raise Refusal(remarks=[_entry_text(what, entry, terms)], choices=choices, status=409)
+        raise Refusal(remarks=[entry_text(what, entry, terms)], choices=choices, status=409)
 
 
-def _values_to_send(work: UnitOfWork, terms: Problem, form: _Form) -> dict[str, str | None]:
+def _values_to_send(work: UnitOfWork, model: Model, form: _Form) -> dict[str, str | None]:
     fields, typed = typed_values(form), filled_in(form)
     if form["unobtainable"] and typed:
         advice = "Clear this to mark it as unobtainable, or choose Save to store it."
@@ -145,7 +180,7 @@ def _values_to_send(work: UnitOfWork, terms: Problem, form: _Form) -> dict[str, 
         return dict.fromkeys(fields)
     if not typed:
         raise Refusal({f"value:{next(iter(fields), '')}": "Type a value, or choose Unobtainable."})
-    check_values(work, terms, form)
+    check_values(work, model, form)
     return dict(typed)
 
 
@@ -155,7 +190,7 @@ def _already_entered(
     values: Mapping[str, str | None],
     stamp: str,
 ) -> Refusal:
-    remarks = [_entry_text(name, entry, progress.terms) for name, entry in taken.items()]
+    remarks = [entry_text(name, entry, progress.terms) for name, entry in taken.items()]
     if None in values.values() or progress.is_case_cancelled:
         return Refusal(remarks=remarks, choices=[KEEP], status=409)
     has_others = progress.is_open and len(values) > len(taken)
@@ -172,6 +207,19 @@ def _already_entered(
     return Refusal(remarks=remarks, choices=choices, status=409)
 
 
+def _claimed(progress: OrderProgress) -> Refusal:
+    order, zone = progress.order, zone_of(progress.terms)
+    until = moment(order.leased_until, zone)
+    return Refusal(
+        remarks=[f"{order.station} has claimed this order until {until}, and may be running it."],
+        choices=[
+            Choice("Leave it to them", "leave"),
+            Choice("Save mine", "claimed_by", str(order.station)),
+        ],
+        status=409,
+    )
+
+
 def _no_longer_wanted(progress: OrderProgress, *, was_run: bool) -> Refusal:
     if progress.is_case_cancelled:
         remarks = ["The case has been cancelled, so a result no longer counts."]
@@ -184,13 +232,13 @@ def _no_longer_wanted(progress: OrderProgress, *, was_run: bool) -> Refusal:
     return Refusal(remarks=remarks, choices=choices, status=409)
 
 
-def _entry_text(what: str, entry: Entry, terms: Problem) -> str:
+def entry_text(what: str, entry: Entry, terms: Problem) -> str:
     zone = zone_of(terms)
     why = f" Reason: {entry.reason}" if entry.reason else ""
-    return f"At {moment(entry.time, zone)} {zone}, {entry.actor} entered {what}: {entry.text}.{why}"
+    return f"At {moment(entry.time, zone)}, {entry.actor} entered {what}: {entry.text}.{why}"
 
 
-def _new_id(form: _Form) -> str:
+def new_id(form: _Form) -> str:
     """Derive a result's id from its form.
 
     Without an id, a value that the case has had before would be taken for a stale copy.

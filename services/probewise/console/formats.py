@@ -1,13 +1,14 @@
 """Times, counts and names as the console writes them."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 
 from probewise.cases.state import Case
 from probewise.config.zones import zone_in_force
 from probewise.store.rows import CaseHeader, OrderRow
 from probewise.terms.problem import Problem
+from probewise.wording import counted
 
 _ID_ENDING = 12
 
@@ -16,7 +17,8 @@ def moment(time: datetime | str | None, zone: tzinfo) -> str:
     if not time:
         return ""
     parsed = datetime.fromisoformat(time) if isinstance(time, str) else time
-    return f"{parsed.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+    parsed = parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    return f"{parsed.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def zone_of(terms: Problem) -> tzinfo:
@@ -35,6 +37,15 @@ def duration(seconds: Decimal | float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.1f} s"
+
+
+def age(time: datetime | str) -> str:
+    """Say how long ago a time was, coarsely enough that it seldom changes."""
+    parsed = datetime.fromisoformat(time) if isinstance(time, str) else time
+    hours, minutes = divmod(max((datetime.now(UTC) - parsed) // timedelta(minutes=1), 0), 60)
+    if hours >= 24:
+        return f"{counted(hours // 24, 'day')} {hours % 24} h"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
 def case_name(about: Case | CaseHeader | OrderRow) -> str:

@@ -16,7 +16,15 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases.entries import Entry, stamp_of
 
 _MOST_FIELDS = 20_000  # a form can have a field for every attribute or test
-_LASTING_ANSWERS = ("no_barcode", "replace")
+_LASTING_ANSWERS = (
+    "vouched",
+    "replace",
+    "claimed_by",
+    "own_terms",
+    "in_shadow",
+    "live",
+    "accept_skips",
+)
 
 
 class Choice(NamedTuple):

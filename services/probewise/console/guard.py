@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from probewise.api.failures import explained
 from probewise.api.guard import GuardedRoute
 from probewise.console.addresses import address
-from probewise.console.formats import shared_zone
+from probewise.console.formats import shared_zone, zone_of
 from probewise.console.forms import read_form
 from probewise.console.notices import Notice, banners_for
 from probewise.console.render import COOKIE, csrf_token, page, redirect
@@ -73,15 +73,16 @@ def console_router() -> APIRouter:
 
 
 def _signed_in_key(request: Request) -> KeyRow:
-    """Return the key of the session, and look up the banners and the zone, which pages show."""
+    """Return the key of the session, and look up the banners and the zones, which pages show."""
     services = request.app.state.services
     with services.read(ANONYMOUS) as work:
         key = keys.find_by_session(work, request.cookies.get(COOKIE, ""))
     if key is None:
         raise UnauthenticatedError("your sign-in has ended.")
     with services.read(key.caller) as work:
-        terms = problems.terms_in_force(work)
-    request.state.banners, request.state.zone = banners_for(terms), shared_zone(terms.values())
+        terms, request.state.banners = problems.terms_in_force(work), banners_for(work)
+    request.state.zone = shared_zone(each for each in terms.values() if not each.retired)
+    request.state.zones = {name: zone_of(each) for name, each in terms.items()}
     return key
 
 

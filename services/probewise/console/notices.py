@@ -3,19 +3,22 @@
 A notice is worded from the case as it stands after the action, never from what the action meant.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from probewise.cases.events import RequestIgnored, ResultRecorded
 from probewise.console.formats import case_name, moment, zone_of
 from probewise.deciding.basis import label_text
+from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.store.rows import StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
-from probewise.usecases import cases
+from probewise.usecases import cases, miss_rates, problems
+from probewise.usecases.entries import Entry
 from probewise.wording import listed, percent
 
 _RECENT_EVENTS = 1000
+_MOST_VALUES = 4
 DEEDS = {
     "result": "Saved for {}.",
     "correct": "Corrected for {}.",
@@ -50,14 +53,19 @@ class Banner(NamedTuple):
     text: str
 
 
-def notice_after(work: UnitOfWork, deed: str, stored: StoredCase) -> Notice | None:
+def notice_after(
+    work: UnitOfWork, deed: str, stored: StoredCase, values: Mapping[str, Entry]
+) -> Notice | None:
     """Write the notice that follows an action on a case.
 
-    `deed` is what the caller has just done to the case.
+    `deed` is what the caller has just done to the case, and `values` are those that it was about.
     """
     if deed not in DEEDS:
         return None
     name = case_name(stored.case)
+    if said := [name if deed == "withdraw" else f"{name} = {e.text}" for name, e in values.items()]:
+        more = len(said[_MOST_VALUES:])
+        name += f": {', '.join(said[:_MOST_VALUES])}" + f" and {more} more" * bool(more)
     if deed == "cancel" and stored.status == "cancelled":
         return Notice(DEEDS[deed].format(name))
     if deed in ("outcome", "keep", "open", "retry") or stored.deciding:
@@ -112,15 +120,25 @@ def mode_text(terms: Problem) -> str:
         return f"{percent(share)} of new cases follow the model, and the rest today's practice."
     if not terms.mode_until:
         return f"{MODES[terms.mode]}."
-    zone = zone_of(terms)
-    return f"{MODES[terms.mode]} until {moment(terms.mode_until, zone)} {zone}."
+    return f"{MODES[terms.mode]} until {moment(terms.mode_until, zone_of(terms))}."
 
 
-def banners_for(terms_by_problem: Mapping[str, Problem]) -> list[Banner]:
+def banners_for(work: UnitOfWork) -> list[Banner]:
+    banners = []
+    for problem in problems.list_problems(work):
+        terms = work.terms(problem.name, problem.revision)
+        rates = miss_rates.limited_rates(work, problem.name, problem.active_model, terms)
+        if not terms.retired and (sentences := [*broken_limits(rates), *_switches(terms)]):
+            banners.append(Banner(problem.name, " ".join(sentences)))
+    return banners
+
+
+def broken_limits(rates: Iterable[MissRate]) -> list[str]:
     return [
-        Banner(name, " ".join(sentences))
-        for name, terms in terms_by_problem.items()
-        if (sentences := list(_switches(terms)))
+        f"The model's limit is broken: it misses more than {percent(rate.limit or 0)} of the "
+        f"{rate.outcome} cases."
+        for rate in rates
+        if rate.status == "broken"
     ]
 
 

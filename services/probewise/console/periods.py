@@ -1,5 +1,6 @@
 """The periods that the overview and the search take. Weeks begin on Monday."""
 
+from calendar import monthrange
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Annotated, Literal, NamedTuple
@@ -58,6 +59,11 @@ def named_periods(today: date) -> dict[str, tuple[str, Period]]:
 def start_of(day: date, unit: Unit) -> date:
     days_in = {"day": 0, "week": day.weekday(), "month": day.day - 1}
     return day - days_in[unit] * _DAY
+
+
+def end_of(start: date, unit: Unit) -> date:
+    days = {"day": 1, "week": 7, "month": monthrange(start.year, start.month)[1]}
+    return start + (days[unit] - 1) * _DAY
 
 
 def divided(first: date, last: date) -> tuple[Unit, list[date]]:

@@ -3,23 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
 from probewise.api.shapes import Because
 from probewise.console import barcodes
 from probewise.console.formats import zone_of
 from probewise.console.forms import Choice, Refusal
-from probewise.console.notices import mode_text
+from probewise.console.notices import broken_limits
 from probewise.console.periods import named_periods
+from probewise.console.term_words import differences
 from probewise.deciding.batch import Known
 from probewise.store.ids import digest
-from probewise.store.rows import OrderSearch, ProblemRow, SpendRow
+from probewise.store.rows import ModelRow, OrderSearch, ProblemRow, SpendRow
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.terms.carry_over import term_text
 from probewise.terms.money import amount_text, mean_text
 from probewise.terms.problem import Problem
-from probewise.usecases import models, orders, signatures, totals
-from probewise.wording import counted, percent, validated
+from probewise.usecases import miss_rates, models, orders, problems, signatures, totals
+from probewise.wording import counted, validated
 
 
 def confirmed_reason(
@@ -31,12 +30,12 @@ def confirmed_reason(
 ) -> str:
     """Return the form's reason, if this very change to this very revision has been previewed."""
     stamp = digest(str(revision), *differences)
-    if form["confirm"] == stamp and form["reason"]:
-        barcodes.refuse_as_reason(work, form["reason"])
+    lack = barcodes.why_no_reason(work, form["reason"])
+    if form["confirm"] == stamp and not lack:
         return validated(Because, {"reason": form["reason"]}).reason
     is_outdated = form["confirm"] not in ("", stamp)
     raise Refusal(
-        {"reason": "Give a reason."} if form["confirm"] == stamp else {},
+        {"reason": lack} if lack and form["confirm"] == stamp else {},
         remarks=[
             *(["This is no longer the change that was previewed."] if is_outdated else []),
             *differences,
@@ -48,32 +47,21 @@ def confirmed_reason(
     )
 
 
-def differences(old: Problem, new: Problem) -> Iterator[str]:
-    """Describe the differences in the terms that the console can change."""
-    for name, test in new.tests.items():
-        if test.price != (was := old.tests[name].price):
-            yield f"{name}: from {amount_text(was)} to {amount_text(test.price)}."
-        if (name in old.unavailable) != (name in new.unavailable):
-            yield f"{name} is {'down' if name in new.unavailable else 'available again'}."
-    for name, fee in new.fees.items():
-        if fee != old.fees[name]:
-            yield f"The fee {name}: from {amount_text(old.fees[name])} to {amount_text(fee)}."
-    if new.share_in_force != old.share_in_force:
-        shares = percent(old.share_in_force), percent(new.share_in_force)
-        yield "The fully tested share: from {} to {}.".format(*shares)
-    if mode_text(new) != mode_text(old):
-        yield mode_text(new)
-
-
-def changed_terms(patch: Mapping[str, Any], path: str = "") -> list[str]:
-    """List a stored amendment's changes as lines, such as "tests.scan.price = 45.00"."""
-    lines = []
-    for name, value in patch.items():
-        if isinstance(value, dict):
-            lines += changed_terms(value, f"{path}{name}.")
-        else:
-            lines.append(f"{path}{name} = {term_text(value)}")
-    return lines
+def confirm_model(
+    work: UnitOfWork, form: Mapping[str, str], before: ProblemRow, model: ModelRow, said: str
+) -> None:
+    """Refuse what has just let cases follow a model, unless that very change has been previewed."""
+    old = work.terms(before.name, before.revision)
+    row = models.get_model(work, model.problem, model.version)
+    new = problems.terms_to_revise(work, before.name)[row]
+    switches = {"mode": old.mode, "live_share": old.live_share}  # `said` tells the live share
+    differing = list(differences(old, new.replaced(**switches)))
+    if row.version != before.active_model and not differing:
+        differing = ["Its terms are those in force."]
+    broken = broken_limits(miss_rates.limited_rates(work, row.problem, row.version, new))
+    evidence = work.catalog.evidence(work.connection, row.problem, row.version)
+    shown = evidence.sentences(new) if evidence and new.max_miss else []
+    confirmed_reason(work, form, before.revision, [said, *broken, *differing], lambda: shown)
 
 
 def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -> Iterator[str]:
@@ -97,6 +85,8 @@ def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -
     if down := sorted({*new.unavailable} - {*old.unavailable}):
         waiting = orders.count(work, OrderSearch(problem=problem.name, tests=down))
         yield f"This cancels {counted(waiting, 'open order')}. Those cases are planned again."
+    if new.retired and not old.retired:
+        yield "No more cases open, and stations test no more units. Open cases go on."
     if new.off_switch != old.off_switch:
         yield "Open cases follow from their next decision."
     if new.live_share_in_force != old.live_share_in_force:

@@ -3,16 +3,18 @@
 import hashlib
 import secrets
 from collections.abc import Mapping
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
 from probewise.api.guard import READERS
 from probewise.cases.history import story
+from probewise.cases.history.chain import Change
 from probewise.console import formats
 from probewise.console.addresses import address, case_address
 from probewise.console.forms import FormState
@@ -40,6 +42,18 @@ _SECTIONS = {
     "/what-if": ("What if", READERS),
 }
 
+
+@pass_context
+def _moment(context: Context, time: datetime | str | None, problem: str | None = None) -> str:
+    """Write a time in the zone of its `problem`, or else in that of the page."""
+    return formats.moment(time, context["zones"].get(problem) or context["zone"])
+
+
+@pass_context
+def _described(context: Context, change: Change) -> str:
+    return story.describe(change, partial(formats.moment, zone=context["zone"]))
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -50,7 +64,9 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "money": amount_text,
     "mean": mean_text,
-    "moment": pass_context(lambda context, time: formats.moment(time, context["zone"])),
+    "moment": _moment,
+    "age": formats.age,
+    "described": _described,
     "duration": formats.duration,
     "counted": counted,
     "term": term_text,
@@ -62,7 +78,7 @@ _TEMPLATES.filters |= {
     "bounds": lambda rate: f"{percent(rate.low)} to {percent(rate.high)}",
     "with_basis": label_text,
 }
-_TEMPLATES.globals |= {"describe": story.describe, "address": address}
+_TEMPLATES.globals |= {"address": address}
 
 
 class Section(NamedTuple):
@@ -124,6 +140,7 @@ def page(
         refused=refused,
         live=live,
         zone=zone or getattr(request.state, "zone", UTC),
+        zones=getattr(request.state, "zones", {}),
         notice=notice,
         **context,
     )

@@ -135,6 +135,21 @@ class Repair:
         return values, {name: unit for name, unit in units.items() if unit}
 
 
+def as_correction(message: dict[str, Any], id: str) -> dict[str, Any]:
+    """Make a message's results corrections. One that has nothing to correct counts as usual."""
+
+    def corrected(result: dict[str, Any]) -> dict[str, Any]:
+        is_final = result.get("status", "final") == "final"
+        return result | {"status": "corrected"} if is_final else result
+
+    if "observations" in message:
+        return message | {"observations": list(map(corrected, message["observations"]))}
+    return corrected(message) | {
+        "id": id,
+        "reason": "Chosen in place of the value that came since.",
+    }
+
+
 def _leaves(path: _Path, part: Any) -> Iterator[Leaf]:
     if not isinstance(part, dict | list):
         yield Leaf(path, part)

@@ -1,16 +1,16 @@
 """What the overview says of one problem in one period."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from probewise.console.addresses import address
 from probewise.console.charts import Bar, Bars, bars_of
-from probewise.console.periods import Period, Unit, divided, start_of
+from probewise.console.periods import Period, Unit, divided, end_of, start_of
 from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.store.rows import ProblemRow, SpendRow
 from probewise.usecases.subgroups import LiveSubgroup
@@ -24,10 +24,18 @@ class Share(NamedTuple):
     name: str
     amount: Decimal | int
     of: Decimal | int
+    key: str | None = None  # the label or the test by which its cases are found
 
     @property
     def share(self) -> float:
         return float(self.amount) / float(self.of or 1)
+
+
+class Limits(NamedTuple):
+    """What is known of a model's maximum miss rates."""
+
+    live: Sequence[MissRate]
+    evidence: Mapping[str, Any] | None  # from its training
 
 
 class Trends(NamedTuple):
@@ -52,6 +60,8 @@ class Summary:
     miss_rates: Sequence[MissRate]  # of the active model, since it was published
     subgroups: Sequence[LiveSubgroup]  # likewise
     misses_are_sampled: bool  # a test defines the label, so only fully tested cases show a miss
+    evidence: Mapping[str, Any] | None  # for the active model's maximum miss rates
+    is_retired: bool
     going_live: int | None  # the version that is in shadow, or partly live
 
     @cached_property
@@ -72,8 +82,7 @@ class Summary:
         if not self.misses_are_sampled:
             return self._misses_in(self.figures)
         shares = self.misses_by_outcome
-        names = " or ".join(each.name for each in shares)
-        return Share(names, sum(each.amount for each in shares), sum(each.of for each in shares))
+        return _added_up(shares, [each.name for each in shares])
 
     @property
     def exceeds_max_miss(self) -> bool:
@@ -81,14 +90,14 @@ class Summary:
 
     @property
     def labels(self) -> list[Share]:
-        return _largest(dict(self.figures.labels))
+        return _largest(dict(self.figures.labels), self.figures.labels)
 
     @property
     def spend_by_test(self) -> list[Share]:
         amounts: dict[str, Decimal | int] = defaultdict(Decimal)
         for row in self.charges:
             amounts[f"{row.name} (fee)" if row.kind == "fee" else row.name] += row.amount
-        return _largest(amounts)
+        return _largest(amounts, {row.name for row in self.charges if row.kind != "fee"})
 
     @property
     def misses_by_outcome(self) -> list[Share]:
@@ -97,8 +106,39 @@ class Summary:
         outcomes, missed = self.figures.outcomes, self.figures.missed
         return [Share(label, missed[label], outcomes[label]) for label in sorted(+outcomes)]
 
-    def search_address(self, status: str) -> str:
-        return address("/cases", problem=self.problem.name, status=status, **self.period._asdict())
+    def cases_address(self, **filters: object) -> str:
+        """Link to some of the cases that were opened in the period."""
+        return address(
+            "/cases", **{"problem": self.problem.name, **self.period._asdict(), **filters}
+        )
+
+    def monitored_address(self, **filters: object) -> str:
+        """Link to some of the cases behind the monitor, which covers all of the active model's."""
+        own = {"problem": self.problem.name, "model_version": self.problem.active_model}
+        return address("/cases", **own, **filters)
+
+    def outcome_addresses(self, outcome: str, **filters: object) -> tuple[str, str]:
+        """Link to the missed cases of an outcome, and to all that they are counted among."""
+        if self.misses_are_sampled:
+            return self.monitored_outcome_addresses(outcome)
+        among = self.cases_address(
+            status="labelled", outcome=outcome, with_outcome=not outcome, **filters
+        )
+        return f"{among}&missed=true", among
+
+    def monitored_outcome_addresses(self, outcome: str, **filters: object) -> tuple[str, str]:
+        filters |= {"outcome": outcome, "fully_tested": self.misses_are_sampled}
+        missed, among = (self.monitored_address(answer=a, **filters) for a in ("missed", "own"))
+        return missed, among
+
+    def days_of_step(self, start: str) -> dict[str, date]:
+        """Return the first and the last day of the period within one step of its trends."""
+        assert self.trends
+        first, last = date.fromisoformat(start), end_of(date.fromisoformat(start), self.trends.unit)
+        return {
+            "first_day": max(first, self.period.first_day or first),
+            "last_day": min(last, self.period.last_day or last),
+        }
 
     @cached_property
     def trends(self) -> Trends | None:
@@ -127,18 +167,20 @@ class Summary:
         """Count the misses among the labels with a maximum miss rate, or else among all."""
         monitored = [rate.outcome for rate in self.miss_rates]
         labels = monitored or list(figures.outcomes)
-        return Share(
-            " or ".join(monitored),
-            sum(figures.missed[label] for label in labels),
-            sum(figures.outcomes[label] for label in labels),
-        )
+        shares = [Share(label, figures.missed[label], figures.outcomes[label]) for label in labels]
+        return _added_up(shares, monitored)
 
 
-def _largest(amounts: dict[str, Decimal | int]) -> list[Share]:
+def _added_up(shares: Sequence[Share], outcomes: Sequence[str]) -> Share:
+    amount, total = sum(each.amount for each in shares), sum(each.of for each in shares)
+    return Share(" or ".join(outcomes), amount, total, outcomes[0] if len(outcomes) == 1 else None)
+
+
+def _largest(amounts: dict[str, Decimal | int], keys: Collection[str]) -> list[Share]:
     """List the largest amounts. The others share the last row, so that the rows add up."""
     total = sum(amounts.values())
     rows = sorted((row for row in amounts.items() if row[1]), key=lambda row: (-row[1], row[0]))
     if len(rows) > _MOST_ROWS:
         rest = rows[_MOST_ROWS - 1 :]
         rows[_MOST_ROWS - 1 :] = [(f"{len(rest)} others", sum(amount for _, amount in rest))]
-    return [Share(name, amount, total) for name, amount in rows]
+    return [Share(name, amount, total, name if name in keys else None) for name, amount in rows]

@@ -1,16 +1,19 @@
 """A case's events, each with the number of tests that had not been run by then."""
 
+import heapq
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from probewise.cases.events import DecisionMade, ResultRecorded
 from probewise.cases.history.chain import Event
+from probewise.store.rows import HeldRow
 from probewise.terms.problem import Problem
 
 
 class TimelineEntry(NamedTuple):
     event: Event
     not_run: int  # 0 unless the event is a decision
+    held: HeldRow | None = None  # the message that the event resubmits
 
 
 def tests_not_run(terms: Problem, known: Collection[str]) -> list[str]:
@@ -21,7 +24,10 @@ def tests_not_run(terms: Problem, known: Collection[str]) -> list[str]:
     ]
 
 
-def timeline_of(history: Sequence[Event], terms: Problem) -> list[TimelineEntry]:
+def timeline_of(
+    history: Sequence[Event], terms: Problem, repairs: Sequence[tuple[Event, HeldRow]]
+) -> list[TimelineEntry]:
+    """The `repairs` are in the administrative history. Each goes before its results."""
     known: set[str] = set()
     steps = []
     for event in history:
@@ -32,4 +38,5 @@ def timeline_of(history: Sequence[Event], terms: Problem) -> list[TimelineEntry]
             known.discard(change.attribute)
         is_decision = isinstance(change, DecisionMade)
         steps.append(TimelineEntry(event, len(tests_not_run(terms, known)) if is_decision else 0))
-    return steps
+    resubmitted = [TimelineEntry(event, 0, row) for event, row in repairs]
+    return list(heapq.merge(resubmitted, steps, key=lambda entry: entry.event.time))

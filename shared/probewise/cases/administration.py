@@ -33,6 +33,7 @@ class ModelActivated(AdministrativeChange):
     problem: str
     version: int
     previous_version: int | None
+    reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

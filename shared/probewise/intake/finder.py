@@ -119,7 +119,10 @@ class CaseFinder:
         return [case for case in matches if case not in meant]
 
     def _terms_in_force(self, scope: Scope) -> dict[str, Problem]:
-        return {each.name: self._work.terms(each.name, each.revision) for each in self._list(scope)}
+        found = {
+            each.name: self._work.terms(each.name, each.revision) for each in self._list(scope)
+        }
+        return {name: terms for name, terms in found.items() if not terms.retired}
 
     def _namesakes(self, message: Address, sender: Caller) -> list[CaseHeader]:
         """The cases within reach whose reference is among the message's."""

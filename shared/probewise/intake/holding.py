@@ -165,4 +165,5 @@ def _receipt(handled: Handled, held_id: int | None) -> Receipt:
         handled.opened,
         usable,
         handled.skipped,
+        results=handled.results,
     )

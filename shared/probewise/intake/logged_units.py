@@ -85,7 +85,7 @@ def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
     except UNUSABLE:
         return None
     model = work.catalog.model(work.connection, name, active.active_model, active.revision)
-    if not (program := model.problem.program):
+    if model.problem.retired or not (program := model.problem.program):
         return None
     if model.problem.has_units:
         require_unit_definitions()

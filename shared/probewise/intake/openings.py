@@ -33,6 +33,7 @@ from probewise.store.rows import HeldRow, ProblemRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.store.writes import WriteBatch
 from probewise.terms.problem import Problem
+from probewise.terms.problem_checks import refuse_if_retired
 from probewise.wording import quoted
 
 
@@ -75,6 +76,7 @@ def _draft(
         sender, earlier = incoming.sender, message.supersedes
         supersedes = None if earlier is None else _check_rework(work, sender, earlier, case)
         version, terms, arm = arms.assign(active, case.id, supersedes)
+        refuse_if_retired(active.name, terms)
         ordered = [name for name in message.ordered if name not in terms.known]
         for test in ordered:
             terms.test(test, "ordered")

@@ -42,7 +42,7 @@ def _opening_for(waiting: Handled, in_force: Mapping[str, Problem]) -> OpeningBy
     meant = [
         (name, terms, sent)
         for name, terms in in_force.items()
-        if message.problem in (None, name) and scope.allows(name)
+        if message.problem in (None, name) and scope.allows(name) and not terms.retired
         if (sent := attributes_in(message, terms))
     ]
     if len(meant) != 1:

@@ -119,6 +119,7 @@ class Receipt(NamedTuple):
     errors: tuple[ProbewiseError, ...] = ()  # why it is held
     held_id: int | None = None
     awaits_case: bool = False
+    results: tuple[Result, ...] = ()  # the new ones, of a message that is accepted
 
     @property
     def reason(self) -> str | None:

@@ -31,6 +31,7 @@ from probewise.station._touchdown import Touchdown
 from probewise.station._unit import Unit, checked_values
 from probewise.terms.fields import Name
 from probewise.terms.problem import Problem
+from probewise.terms.problem_checks import refuse_if_retired
 from probewise.wording import counted, listed, validated
 
 _REQUEST_SECONDS = 10
@@ -186,6 +187,7 @@ class Station:
     ) -> list[Unit]:
         """Begin units that are tested together. Either all of them get every test, or none does."""
         problem, ids = terms.model.problem, [uuid4().hex for _ in units]
+        refuse_if_retired(self._problem, problem)
         named = [validated(_Start, {"reference": each, "lot": lot}) for each, _ in units]
         given = [checked_values(problem, values) for _, values in units]
         if lacking := [name for each in given for name in problem.known if name not in each]:

@@ -29,6 +29,7 @@ from probewise.store.ids import as_case_id
 from probewise.store.problems import current_revision
 from probewise.store.queries import Query, among, columns_for, place_of
 from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
+from probewise.store.state_search import conditions_on_state
 from probewise.store.tables import case_references, cases, events, inbox, orders
 from probewise.store.writes import WriteBatch, insert_returning, rows_of
 from probewise.wording import quoted
@@ -248,10 +249,11 @@ def _matching(query: Query, wanted: CaseSearch) -> Query:
         query = query.where(
             exists().where(events.c.case_id == cases.c.id, events.c.actor == wanted.actor)
         )
-    if wanted.with_outcome:
+    if wanted.with_outcome or wanted.outcome or wanted.missed is not None:
         query = query.where(
             exists().where(events.c.case_id == cases.c.id, events.c.type == OutcomeRecorded.type)
         )
+    query = query.where(*conditions_on_state(wanted))
     if wanted.opened_from:
         query = query.where(cases.c.opened_at >= wanted.opened_from)
     if wanted.opened_before:

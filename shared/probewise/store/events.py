@@ -79,3 +79,14 @@ def history(
         query = query.where(events.c.time <= until)
     bodies = connection.scalars(query.order_by(events.c.sequence).limit(limit))
     return [Event.from_body(body) for body in bodies]
+
+
+def naming_case(connection: Connection, kind: type[_Change], case_id: str) -> list[Event]:
+    """List the administrative events of one kind that mention a case."""
+    query = select(events.c.body).where(
+        events.c.case_id == ADMINISTRATION, events.c.type == kind.type
+    )
+    bodies = connection.scalars(
+        query.where(events.c.body.contains(case_id)).order_by(events.c.sequence)
+    )
+    return [Event.from_body(body) for body in bodies]

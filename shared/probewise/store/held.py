@@ -12,6 +12,7 @@ from sqlalchemy import (
     Text,
     any_,
     bindparam,
+    cast,
     exists,
     func,
     literal,
@@ -20,6 +21,7 @@ from sqlalchemy import (
     select,
     update,
 )
+from sqlalchemy.dialects.postgresql import array
 
 from probewise.cases.history.canonical import canonical
 from probewise.cases.history.chain import instant
@@ -29,7 +31,7 @@ from probewise.store.access import Scope
 from probewise.store.connection.prepared import Prepared
 from probewise.store.queries import all_as, among, columns_for, first_as, place_of
 from probewise.store.rows import HeldRow, HeldStatus, Place
-from probewise.store.tables import case_references, held
+from probewise.store.tables import case_references, cases, held
 from probewise.store.writes import insert_returning
 
 
@@ -142,13 +144,27 @@ def place(connection: Connection, scope: Scope, after: int, size: int) -> Place:
 
 def of_case(connection: Connection, scope: Scope, case: Case, limit: int) -> list[HeldRow]:
     """List the messages still held that name the case, or may mean it by its reference."""
-    names_it = held.c.case_id == case.id
-    if case.reference is not None:
-        has_reference = (held.c.reference == case.reference) | held.c.awaits.contains(
-            [case.reference]
-        )
-        names_it |= has_reference & _could_be_for(literal(case.problem))
+    names_it = _names(literal(case.problem), literal(case.reference, Text), case.id)
     query = _HELD.where(_IS_HELD, names_it, scope.filter(held.c.problem))
+    return all_as(HeldRow, connection.execute(query.limit(limit)))
+
+
+def cases_with_any(connection: Connection, case_ids: Collection[str]) -> set[str]:
+    """Find those of the cases for which `of_case` has a message."""
+    has_one = exists().where(_IS_HELD, _names(cases.c.problem, cases.c.reference, cases.c.id))
+    return set(connection.scalars(select(cases.c.id).where(cases.c.id.in_(case_ids), has_one)))
+
+
+def _names(
+    problem: ColumnElement[str], reference: ColumnElement[str], case_id: ColumnElement[str] | str
+) -> ColumnElement[bool]:
+    is_awaited = held.c.awaits.contains(array([cast(reference, Text)]))
+    has_reference = (held.c.reference == reference) | is_awaited
+    return (held.c.case_id == case_id) | (has_reference & _could_be_for(problem))
+
+
+def applied_to(connection: Connection, case_id: str, limit: int) -> list[HeldRow]:
+    query = _HELD.where(held.c.status == literal_column("'applied'"), held.c.case_id == case_id)
     return all_as(HeldRow, connection.execute(query.limit(limit)))
 
 

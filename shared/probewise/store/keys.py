@@ -21,7 +21,8 @@ _VALID = _KEYS.where(
     or_(api_keys.c.expires_at.is_(None), api_keys.c.expires_at > func.now()),
 )
 _VALID_BY_HASH = Prepared(_VALID.add_columns(api_keys.c.sha256).where(among(api_keys.c.sha256, ())))
-_SESSION_IS_RECENT = sessions.c.created_at > func.now() - timedelta(days=7)
+SESSION_LENGTH = timedelta(days=7)
+_SESSION_IS_RECENT = sessions.c.created_at > func.now() - SESSION_LENGTH
 
 
 def add(

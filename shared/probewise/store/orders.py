@@ -4,7 +4,18 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, func, literal, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    case,
+    exists,
+    func,
+    literal,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from probewise.cases.short_ids import is_short_id, read_short_id
 from probewise.cases.state import Case, Order
@@ -159,6 +170,15 @@ def _matching(query: Query, scope: Scope, wanted: OrderSearch) -> Query:
         query = query.where(orders.c.problem == wanted.problem)
     if wanted.tests:
         query = query.where(orders.c.test.in_(wanted.tests))
+    other = orders.alias()
+    again = exists().where(other.c.case_id == orders.c.case_id, other.c.test == orders.c.test)
+    if wanted.is_overdue:
+        has_expired = again.where(other.c.status == literal("expired", literal_execute=True))
+        query = query.where((orders.c.deadline < func.now()) | has_expired)
+    if wanted.is_last:
+        query = query.where(~again.where(other.c.sequence > orders.c.sequence))
+    if wanted.due_after:
+        query = query.where(orders.c.deadline > wanted.due_after)
     if wanted.keys is not None:
         query = query.where(_KEY.in_(wanted.keys))
     if wanted.problems is not None:

@@ -68,6 +68,17 @@ class StoredCase:
         return "deciding" if self.deciding else self.case.status
 
 
+Answer = Literal["any", "own", "missed"]
+"""A case has ended somehow; has the model's own answer; or has one that missed its outcome."""
+
+
+class ValueSearch(NamedTuple):
+    """An attribute's category, or a range that leaves out its upper end. With neither, no value."""
+
+    attribute: str
+    among: str | tuple[float, float] | None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseSearch:
     problem: str | None = None
@@ -84,6 +95,10 @@ class CaseSearch:
     rehearsal: bool | None = None
     on_trial: int | None = None
     with_outcome: bool = False
+    outcome: str | None = None
+    missed: bool | None = None  # of the labelled cases with an outcome
+    answer: Answer | None = None
+    value: ValueSearch | None = None
     opened_from: datetime | None = None
     opened_before: datetime | None = None
     # Of the following, None is any, and an empty one is none.
@@ -141,6 +156,9 @@ class OrderSearch:
     statuses: Collection[str] = ("open",)  # empty for any
     problem: str | None = None
     tests: Collection[str] = ()
+    is_overdue: bool = False  # its deadline has passed, or that of an earlier order of its test
+    is_last: bool = False  # its test has not been ordered again
+    due_after: datetime | None = None
     # Of the following, None is any, and an empty one is none.
     case_ids: Collection[str] | None = None
     problems: Collection[str] | None = None

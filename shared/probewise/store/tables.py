@@ -134,6 +134,7 @@ orders = Table(
     Column("deadline", _TIME),
     Column("station", Text),
     Column("leased_until", _TIME),
+    Index("orders_expired", "deadline", postgresql_where=text("status = 'expired'")),
     Index("orders_open", "case_id", "sequence", postgresql_where=_OPEN),
     Index("orders_worklist", "problem", "test", "case_id", "sequence", postgresql_where=_OPEN),
     Index(
@@ -198,6 +199,7 @@ held = Table(
     Index("held_by_sender", "actor", postgresql_where=text("status = 'held'")),
     Index("held_resolved", "resolved_at", postgresql_where=text("resolved_at IS NOT NULL")),
     Index("held_by_fingerprint", "fingerprint", postgresql_where=text("fingerprint IS NOT NULL")),
+    Index("held_applied", "case_id", postgresql_where=text("status = 'applied'")),
     Index("held_open", "id", postgresql_where=text("status = 'held'")),
     Index("held_awaiting", "awaits", postgresql_using="gin", postgresql_with={"fastupdate": "off"}),
     Index("held_recent", "received_at", postgresql_where=text("awaits IS NOT NULL")),

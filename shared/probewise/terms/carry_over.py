@@ -11,7 +11,15 @@ from probewise.terms.amendment import amended, merge_patch
 from probewise.terms.problem import Problem
 
 # These always carry over.
-_SWITCHES = ("mode", "mode_until", "live_share", "signatures", "unavailable", "reinstated")
+_SWITCHES = (
+    "mode",
+    "mode_until",
+    "live_share",
+    "signatures",
+    "unavailable",
+    "reinstated",
+    "retired",
+)
 _DEPTHS = {"tests": 2, "attributes": 2, "fees": 1, "error_costs": 1, "unit_aliases": 1}
 _DEPTHS |= {"program": 1}
 _SAFEGUARDS = ("rules", "confirm", "fully_tested_share", "fallback")  # besides the spec limits

@@ -42,7 +42,7 @@ def _fraction(raw: object) -> object:
     """Reads "2%" as 0.02. A bare 2 could be either, and is refused."""
     if not isinstance(raw, str | int | float):
         return raw
-    text = str(raw).strip()
+    text = str(raw).strip().replace(",", ".")  # no share has thousands
     try:
         share = float(Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
     except (InvalidOperation, ValueError):

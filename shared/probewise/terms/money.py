@@ -1,5 +1,6 @@
 """Amounts of money: decimal, never negative, up to six places, a string in JSON."""
 
+import re
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from numbers import Real
@@ -21,7 +22,7 @@ def to_money(raw: object) -> Decimal:
     try:
         if isinstance(raw, bool) or not isinstance(raw, str | Decimal | Real):
             raise InvalidOperation
-        amount = Decimal(str(raw).strip())
+        amount = Decimal(_with_decimal_point(str(raw).strip()))
         if not amount.is_finite():
             raise InvalidOperation
     except InvalidOperation:
@@ -34,6 +35,15 @@ def to_money(raw: object) -> Decimal:
     if rounded != amount and isinstance(raw, str):
         raise InputError(f"{quoted(raw)} has more than {PLACES} decimal places")
     return rounded
+
+
+def _with_decimal_point(text: str) -> str:
+    """Rewrite "45,50" and "1,234.50". A lone comma before three digits could be either."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        either = f"{text.replace(',', '')} or {text.replace(',', '.')}"
+        raise InputError(f"{quoted(text)} is ambiguous: write {either}")
+    is_grouped = re.fullmatch(r"\d{1,3}(,\d{3})+\.\d+", text)
+    return text.replace(",", "" if is_grouped else ".")
 
 
 @lru_cache(maxsize=4096)  # a few prices are written very often

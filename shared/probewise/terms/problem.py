@@ -96,6 +96,7 @@ class Problem(Part):
     program: Program | None = None
     live_share: Share | None = None  # as stated; `live_share_in_force` has the default
     signatures: Annotated[int, Field(ge=0, le=100)] = 0  # approvals that it takes to leave shadow
+    retired: bool = False  # it opens no more cases
 
     def attribute(self, name: object, field: str | None = None) -> Attribute:
         if not isinstance(name, str) or name not in self.attributes:

@@ -1,7 +1,7 @@
 """Refuses a complete problem whose parts do not fit each other."""
 
 from probewise.config.caps import enforce
-from probewise.errors import InputError
+from probewise.errors import ConflictError, InputError
 from probewise.terms.problem import PATIENT_AGE, Problem
 from probewise.terms.rules import Condition
 from probewise.terms.values import folded
@@ -195,3 +195,11 @@ def _check_spec_limits(problem: Problem) -> None:
         raise InputError("must name the label that a broken spec limit gives", field="fail_label")
     if problem.fail_label is not None:
         problem.label(problem.fail_label, "fail_label")
+
+
+def refuse_if_retired(name: str, problem: Problem) -> None:
+    if problem.retired:
+        raise ConflictError(
+            f"{quoted(name)} is retired; `probewise problems set --no-retired` brings it back",
+            field="problem",
+        )

@@ -1,5 +1,6 @@
 """Subgroups: the cases that have one category of an attribute, or a value in one of its ranges."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,6 +18,14 @@ def subgroup_names(attribute: Attribute, cuts: Sequence[float]) -> list[str]:
     edges = [f"{cut:.10g}" for cut in cuts]
     between = (f"{low} to under {high}" for low, high in pairwise(edges))
     return [f"under {edges[0]}", *between, f"{edges[-1]} and over", NO_VALUE]
+
+
+def subgroup_values(
+    attribute: Attribute, cuts: Sequence[float]
+) -> dict[str, str | tuple[float, float] | None]:
+    """Map each subgroup's name to its category or its range, and that without a value to None."""
+    values = attribute.categories or pairwise([-math.inf, *cuts, math.inf])
+    return dict(zip(subgroup_names(attribute, cuts), [*values, None], strict=True))
 
 
 def subgroup_of(attribute: Attribute, cuts: Sequence[float], value: Value) -> str:

@@ -39,6 +39,7 @@ class Entries:
     values: dict[str, Entry] = field(default_factory=dict)
     label: Entry | None = None
     outcome: Entry | None = None
+    results: list[tuple[str, Entry]] = field(default_factory=list)  # all of them, in turn
 
 
 def latest(work: UnitOfWork, case_id: str) -> Entries:
@@ -49,6 +50,7 @@ def latest(work: UnitOfWork, case_id: str) -> Entries:
             case changes.ResultRecorded() | inputs.Result() if said.status != "preliminary":
                 text = "withdrawn" if said.status == "withdrawn" else value_text(said.value)
                 entries.values[said.attribute] = Entry(text, actor, time, said.reason)
+                entries.results.append((said.attribute, entries.values[said.attribute]))
             case changes.Labelled() | inputs.Label():
                 entries.label = Entry(said.label, actor, time, said.reason)
             case changes.Referred():

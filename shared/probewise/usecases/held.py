@@ -2,16 +2,19 @@
 
 import json
 import math
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
 from probewise.cases.administration import HeldDiscarded, HeldResubmitted
+from probewise.cases.history.chain import Event
+from probewise.cases.inputs import Result
 from probewise.cases.state import Case
 from probewise.errors import ConflictError, InputError
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.privacy import Redactor
 from probewise.intake.stages import UNREADABLE, Incoming
-from probewise.store import held
+from probewise.store import events, held
 from probewise.store.rows import HeldRow, HeldStatus, Place
 from probewise.store.unit_of_work import UnitOfWork
 
@@ -40,14 +43,32 @@ def held_for(work: UnitOfWork, case: Case, *, limit: int) -> list[HeldRow]:
     return held.of_case(work.connection, work.caller.scope, case, limit)
 
 
+def cases_with_held(work: UnitOfWork, case_ids: Collection[str]) -> set[str]:
+    return held.cases_with_any(work.connection, case_ids) if case_ids else set()
+
+
+def resubmitted_for(work: UnitOfWork, case: Case, *, limit: int) -> list[tuple[Event, HeldRow]]:
+    """List the held messages that someone has resubmitted for a case, each with that event."""
+    rows = {row.id: row for row in held.applied_to(work.connection, case.id, limit)}
+    found = events.naming_case(work.connection, HeldResubmitted, case.id) if rows else []
+    return [
+        (event, rows[event.data.held_id])
+        for event in found
+        if isinstance(event.data, HeldResubmitted) and event.data.held_id in rows
+    ]
+
+
 def count_held(work: UnitOfWork) -> int:
     return sum(held.count_by_problem(work.connection, work.caller.scope).values())
 
 
 def resubmit(
     work: UnitOfWork, held_id: int, repaired: dict[str, Any] | None, kind: str | None
-) -> HeldRow:
-    """Take a held message in again, as it is or repaired. If it still fails, nothing changes."""
+) -> tuple[HeldRow, Sequence[Result]]:
+    """Take a held message in again, as it is or repaired, and return it with its new results.
+
+    If it still fails, nothing changes.
+    """
     row = lock_still_held(work, held_id)
     if row.kind == UNREADABLE and not (kind and repaired):
         raise InputError("and kind are needed, since the held one cannot be read", field="message")
@@ -65,7 +86,7 @@ def resubmit(
         sha256=held.content_hash(applied),
     )
     work.record(resubmitted)
-    return applied
+    return applied, receipt.results
 
 
 def discard(work: UnitOfWork, held_id: int, reason: str) -> HeldRow:

@@ -1,13 +1,14 @@
 """API keys, and the console's sessions."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain, count
 from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from probewise.cases.administration import KeyCreated, KeyRevoked
 from probewise.errors import ConflictError
@@ -17,7 +18,21 @@ from probewise.store.rows import KeyRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.wording import quoted
 
-Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$", max_length=100)]
+_SLUG = r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$"
+
+
+def _check_slug(name: str) -> str:
+    if not re.fullmatch(_SLUG, name):
+        raise ValueError(
+            "must start with a letter or a digit, and may have only A to Z, a to z, digits and the "
+            "signs _ . @ -, without spaces"
+        )
+    return name
+
+
+Slug = Annotated[
+    str, Field(max_length=100, json_schema_extra={"pattern": _SLUG}), AfterValidator(_check_slug)
+]
 _Expiry = Annotated[
     AwareDatetime, Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
 ]

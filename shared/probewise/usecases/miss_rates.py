@@ -19,6 +19,12 @@ def live_miss_rates(tallied: Totals, name: str, version: int, terms: Problem) ->
     return miss_rates(totals.endings_in(tallied, name)[version], terms)
 
 
+def limited_rates(work: UnitOfWork, name: str, version: int, terms: Problem) -> list[MissRate]:
+    """Return what a model's cases show of each of its maximum miss rates."""
+    endings = totals.endings(work.connection, name)[version] if terms.max_miss else {}
+    return [miss_rate(endings, terms, label) for label in terms.max_miss]
+
+
 def miss_rate_evidence(
     work: UnitOfWork, name: str, version: int, revision: int
 ) -> dict[str, Any] | None:
@@ -84,11 +90,8 @@ def _newly_broken(
 
     Each causes one fallback only. If an admin then turns the model on again, that stands.
     """
-    if not terms.max_miss:
-        return None
-    endings = totals.endings(work.connection, name)[version]
-    for label, limit in terms.max_miss.items():
-        rate, which = miss_rate(endings, terms, label), (name, version, label)
+    for rate in limited_rates(work, name, version, terms):
+        which = name, version, rate.outcome
         if rate.status == "broken" and not any(
             (each.problem, each.model_version, each.label) == which
             and fallback in (None, each.fallback)
@@ -97,8 +100,8 @@ def _newly_broken(
             return MaxMissExceeded(
                 problem=name,
                 model_version=version,
-                label=label,
-                limit=limit,
+                label=rate.outcome,
+                limit=terms.max_miss[rate.outcome],
                 cases=rate.cases,
                 missed=rate.missed,
                 low=rate.low,

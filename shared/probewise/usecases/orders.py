@@ -1,6 +1,7 @@
 """The worklist, and stations' leases on its orders."""
 
 from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from probewise.cases import inputs
@@ -52,6 +53,21 @@ class OrderProgress(NamedTuple):
     values: dict[str, Value]  # of its attributes, in whichever way they came
     missing: list[str]  # the attributes that it has had no result for
     is_case_cancelled: bool
+    case: Case
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether it is open after its own deadline, or that of an earlier order of its test."""
+        earlier = (order for order in self.case.orders if order.test == self.order.test)
+        is_past_due = bool(self.order.deadline and self.order.deadline < datetime.now(UTC))
+        return self.is_open and (is_past_due or any(each.status == "expired" for each in earlier))
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether it has expired for good, and the case still lacks a value of it."""
+        is_lacking = len(self.values) < len(self.order.attributes) and not self.is_case_cancelled
+        is_for_good = self.order.status == "expired" and self.order.test in self.case.given_up
+        return is_for_good and is_lacking
 
     @property
     def is_open(self) -> bool:
@@ -95,6 +111,7 @@ def _progress(
         {name: values[name] for name in row.attributes if name in values},
         [name for name in order.unanswered if name not in arriving],
         is_cancelled(case, waiting),
+        case,
     )
 
 

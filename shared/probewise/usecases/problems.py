@@ -3,9 +3,9 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from probewise.cases.administration import ProblemRevised
+from probewise.cases.administration import ModelActivated, ProblemRevised
 from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.errors import InputError
 from probewise.store import events, inbox, problems
@@ -39,24 +39,43 @@ def terms_in_force(work: UnitOfWork) -> dict[str, Problem]:
     return {each.name: work.terms(each.name, each.revision) for each in list_problems(work)}
 
 
+def terms_in_use(work: UnitOfWork) -> dict[str, Problem]:
+    """Do the same for the problems that are not retired."""
+    return {name: terms for name, terms in terms_in_force(work).items() if not terms.retired}
+
+
 def lock_terms(work: UnitOfWork, name: str) -> ProblemRow:
     """Lock and return a problem, which nobody else can change until this unit of work ends."""
     events.lock_administration(work.connection)
     return work.problem(name)
 
 
-def amendments(work: UnitOfWork, name: str) -> list[tuple[Event, ProblemRevised]]:
-    """List the amendments of the active model, newest first."""
-    model = name, work.problem(name).active_model
-    return [
-        (event, change)
-        for event in reversed(
-            events.history(work.connection, ADMINISTRATION, kinds=[ProblemRevised])
-        )
-        if isinstance(change := event.data, ProblemRevised)
-        and (change.problem, change.model_version) == model
-        and change.changes
-    ]
+class Change(NamedTuple):
+    """A step in the terms that new cases get: an amendment, or the activation of a model."""
+
+    event: Event
+    version: int
+    before: Problem
+    after: Problem
+
+
+def changes(work: UnitOfWork, name: str) -> list[Change]:
+    """List the changes of a problem's terms in force, and of any live share, newest first."""
+    kinds = [ProblemRevised, ModelActivated]
+    found, active, latest = [], None, dict[int, Problem]()
+    for event in events.history(work.connection, ADMINISTRATION, kinds=kinds):
+        match event.data:
+            case ProblemRevised(problem=problem, model_version=version) as each if problem == name:
+                before, after = latest.get(version), work.terms(name, each.revision)
+                latest[version] = after
+                is_trial = before and before.live_share_in_force != after.live_share_in_force
+                if before and (version == active or (is_trial and each.reason)):
+                    found.append(Change(event, version, before, after))
+            case ModelActivated(problem=problem, version=version) if problem == name:
+                if active:
+                    found.append(Change(event, version, latest[active], latest[version]))
+                active = version
+    return found[::-1]
 
 
 def terms_of_every_model(work: UnitOfWork, name: str | None) -> dict[ModelRow, Problem]:

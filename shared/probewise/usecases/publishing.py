@@ -13,6 +13,7 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.amendment import amended, merge_patch
 from probewise.terms.carry_over import Amendment, amendments_lacking, term_text
 from probewise.terms.problem import Problem
+from probewise.terms.problem_checks import refuse_if_retired
 from probewise.usecases.models import get_model, list_models
 from probewise.usecases.problems import add_revision, end_trial_beside, revise, terms_to_revise
 from probewise.usecases.signatures import require_approvals
@@ -46,6 +47,8 @@ def publish(
     events.lock_administration(work.connection)
     problems.create(work.connection, name)
     earlier = list_models(work, name)
+    if earlier:
+        refuse_if_retired(name, work.terms(name, work.problem(name).revision))
     sha256, policy = file.content_hash, file.model.policy
     version = next((model.version for model in earlier if model.sha256 == sha256), None)
     if version is None:
@@ -75,7 +78,9 @@ def _not_accepted(skips: Sequence[Skip]) -> ConflictError:
     )
 
 
-def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = True) -> Activation:
+def activate(
+    work: UnitOfWork, name: str, version: int, *, keep_terms: bool = True, reason: str | None = None
+) -> Activation:
     """Open new cases with this model. It takes over the active one's live share and off switch.
 
     With `keep_terms`, amendments carry over, and a safeguard that cannot do so stops the model.
@@ -89,13 +94,17 @@ def activate(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = Tr
     _, kept, dropped = take_over_terms(work, model, share, keep_terms=keep_terms)
     if problem.shadow_model != version:
         end_trial_beside(work, name)
-    _make_active(work, name, version, problem.active_model)
+    _make_active(work, name, version, problem.active_model, reason)
     return Activation(get_model(work, name, version), kept, dropped)
 
 
-def _make_active(work: UnitOfWork, name: str, version: int, previous: int | None) -> None:
+def _make_active(
+    work: UnitOfWork, name: str, version: int, previous: int | None, reason: str | None = None
+) -> None:
     problems.set_active_model(work.connection, name, version)
-    work.record(ModelActivated(problem=name, version=version, previous_version=previous))
+    work.record(
+        ModelActivated(problem=name, version=version, previous_version=previous, reason=reason)
+    )
 
 
 def shadow(work: UnitOfWork, name: str, version: int, *, keep_terms: bool = True) -> Activation:
@@ -185,21 +194,15 @@ def _would_lose(version: int, safeguards: Sequence[Amendment]) -> ConflictError:
     )
 
 
-def preview_activation(work: UnitOfWork, model: ModelRow) -> Activation:
-    """Work out what activating a model with `keep_terms` would keep and drop.
-
-    Nothing is changed.
-    """
-    _, kept, dropped = _carried_over(
-        work, model, terms_to_revise(work, model.problem), keep_terms=keeps_terms(work, model)
-    )
-    return Activation(model, kept, dropped)
-
-
 def terms_if_activated(work: UnitOfWork, model: ModelRow, *, keep_terms: bool) -> Problem:
-    """Return the terms that a model would have if it were activated, apart from the switches."""
+    """Return the terms that a model would have if it were activated. Nothing is changed."""
     terms = terms_to_revise(work, model.problem)
-    return _carried_over(work, model, terms, keep_terms=keep_terms and keeps_terms(work, model))[0]
+    active = next(terms[each] for each in terms if each.active)
+    revised = _carried_over(work, model, terms, keep_terms=keep_terms and keeps_terms(work, model))[
+        0
+    ]
+    switches = _switches(revised, active, terms) | {"live_share": active.live_share_in_force}
+    return amended(revised, switches)
 
 
 def _carried_over(
@@ -232,6 +235,7 @@ def _switches(
     switches = {
         "mode": active.off_switch,
         "mode_until": active.mode_until,
+        "retired": active.retired,
         "signatures": max(active.signatures, new.signatures),
         "unavailable": sorted(down & new.tests.keys()),
         "reinstated": sorted({*active.reinstated, *new.reinstated} & new.tests.keys()),

@@ -137,7 +137,7 @@ def set_live_share(
             "give it that share"
         )
     if share == 1:
-        publishing.activate(work, name, version)
+        publishing.activate(work, name, version, reason=reason)
         return
     if share and (why := _why_not_side_by_side(active, terms[model])):
         raise ConflictError(f"the two versions cannot share the cases, since {why}")

@@ -65,8 +65,12 @@ def going_live(work: UnitOfWork) -> list[tuple[str, int, float]]:
     beside = {(each.name, each.shadow_model) for each in list_problems(work)}
     rows = problems.models_of(work.connection, work.caller.scope)
     running = (row for row in rows if row.active or (row.problem, row.version) in beside)
-    shares = ((row, work.terms(row.problem, row.revision).live_share_in_force) for row in running)
-    return [(row.problem, row.version, share) for row, share in shares if share < 1]
+    found = ((row, work.terms(row.problem, row.revision)) for row in running)
+    return [
+        (row.problem, row.version, terms.live_share_in_force)
+        for row, terms in found
+        if terms.live_share_in_force < 1 and not terms.retired
+    ]
 
 
 def shadow_report(

@@ -18,7 +18,7 @@ from probewise.cases import state
 from probewise.intake.messages import Moment, Opening, Sent
 from probewise.intake.stages import Receipt
 from probewise.store.ids import as_case_id
-from probewise.store.rows import CaseSearch, StoredCase
+from probewise.store.rows import Answer, CaseSearch, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.fields import Category, Name
 from probewise.usecases import cases
@@ -32,6 +32,14 @@ class Filters(Body):
     reference_contains: Name | None = Field(None, description="In any letter case.")
     status: state.Status | None = None
     label: str | None = None
+    outcome: str | None = None
+    with_outcome: bool = Field(False, description="Cases that have any outcome.")
+    missed: bool | None = Field(None, description="Whether its label differs from its outcome.")
+    answer: Answer | None = Field(
+        None,
+        description="Cases that have ended with `any` answer, with the model's `own`, or with one "
+        "of the model's that `missed` the outcome, whatever their label is now.",
+    )
     model_version: int | None = Field(None, ge=1, le=2**31 - 1)
     test: str | None = Field(None, description="Cases for which this test was ordered.")
     actor: str | None = Field(None, description="Cases with an event by this actor.")

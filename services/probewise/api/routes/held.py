@@ -64,7 +64,9 @@ def resubmit_held(call: Post, held_id: HeldId, repair: Repair | None = None) -> 
     If it still cannot be used, this fails with the reason, and the message stays held.
     """
     given = repair or Repair()
-    return call.write(lambda work: Held.of(held.resubmit(work, held_id, given.message, given.kind)))
+    return call.write(
+        lambda work: Held.of(held.resubmit(work, held_id, given.message, given.kind)[0])
+    )
 
 
 @router.post("/{held_id}/discard", response_model=Held, **may("operator"))

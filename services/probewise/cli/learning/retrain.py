@@ -140,7 +140,7 @@ def _active_model(client: Client, problem: str) -> "Model":
 
     found = client.request("GET", problem_path(problem))
     content = client.request("GET", problem_path(problem, "models", found["model_version"], "file"))
-    switches = dict.fromkeys(["mode", "live_share", "unavailable", "reinstated"])
+    switches = dict.fromkeys(["mode", "live_share", "unavailable", "reinstated", "retired"])
     terms = amended(Problem(**found["definition"]), switches)
     return ModelFile.from_bytes(content).model.under(terms)
 

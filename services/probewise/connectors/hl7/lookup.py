@@ -59,7 +59,7 @@ class Lookup:
         return orders.search(self._work, wanted, limit=_MOST_ORDERS)
 
     def problem_named(self, group: OrderGroup) -> str | None:
-        names = {model.problem for model in self.terms}
+        names = {model.problem for model, terms in self.terms.items() if not terms.retired}
         alike = {folded(name): name for name in names}
         named = (code if code in names else alike.get(folded(code)) for code in group.service_codes)
         return next(filter(None, named), None)
@@ -84,7 +84,9 @@ class Lookup:
         found = [
             model.problem
             for model, terms in self.terms.items()
-            if model.active and not codes.isdisjoint(map(folded, terms.opened_by))
+            if model.active
+            and not terms.retired
+            and not codes.isdisjoint(map(folded, terms.opened_by))
         ]
         return found[0] if len(found) == 1 else None
 

@@ -11,7 +11,7 @@ from probewise.api.paging import Number
 from probewise.console.forms import Refusal, Submit
 from probewise.console.guard import console_router
 from probewise.console.pages.models import list_models, show_model
-from probewise.console.previews import confirmed_reason
+from probewise.console.previews import confirm_model
 from probewise.console.render import page, redirect, report_page
 from probewise.errors import ForbiddenError
 from probewise.learn.comparison import table
@@ -101,9 +101,8 @@ def set_live_share(call: Submit, name: str, version: Number) -> Response:
         if share < 1:
             rest = "today's practice" if row.active else f"version {problem.active_model}"
             said += f" The rest will follow {rest}."
-        effects = ["For those, the service orders tests and announces labels."] if share else []
-        reason = confirmed_reason(work, call.form, row.revision, [said], lambda: effects)
-        stages.set_live_share(work, name, version, share, reason)
+        stages.set_live_share(work, name, version, share, call.form["reason"] or None)
+        confirm_model(work, call.form, problem, row, said)
         return redirect("/models")
 
     return call.act(set_and_list, or_show=lambda: list_models(call))

@@ -1,5 +1,7 @@
 """Held messages, and their repair."""
 
+import json
+
 from fastapi import Response
 
 from probewise.api.call import Call
@@ -8,13 +10,13 @@ from probewise.api.paging import Position
 from probewise.api.routes import held as routes
 from probewise.api.routes.held import HeldId
 from probewise.api.shapes import Because
-from probewise.console import barcodes
+from probewise.console import barcodes, entering
 from probewise.console.addresses import address, case_address, pager
 from probewise.console.forms import Submit
 from probewise.console.guard import console_router
 from probewise.console.notices import Notice
 from probewise.console.render import page, redirect
-from probewise.console.repair import Repair
+from probewise.console.repair import Repair, as_correction
 from probewise.intake.documents import read_json
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import held
@@ -50,9 +52,16 @@ def resubmit(call: Submit, held_id: HeldId, after: Position = 0) -> Response:
 
     def resubmit_and_show(work: UnitOfWork) -> Response:
         row = held.lock_still_held(work, held_id)
+        if form["keep"]:
+            held.discard(work, held_id, "Its values had been entered meanwhile.")
+            return redirect(address("/held", after=after, done="discard"))
         message = read_json(form["message"]) if form["message"] else Repair(row).message_in(form)
         repair = validated(routes.Repair, {"message": message, "kind": form["kind"] or None})
-        applied = held.resubmit(work, held_id, repair.message, repair.kind)
+        sent = repair.message
+        if form["correct"]:
+            sent = as_correction(sent or json.loads(row.message), entering.new_id(form))
+        applied, results = held.resubmit(work, held_id, sent, repair.kind)
+        entering.ask_before_replacing(work, str(applied.case_id), results, form)
         return redirect(case_address(call.key, str(applied.case_id), done="resubmit"))
 
     return call.act(resubmit_and_show, or_show=lambda: list_held(call, after))

@@ -56,10 +56,15 @@ def overview(call: Call, period: str = "", first_day: str = "", last_day: str = 
                 _monitored_rates(problem, terms, tallied),
                 live_subgroups(tallied, problem.name, problem.active_model, terms),
                 misses_are_sampled=terms.label_from is not None,
+                evidence=miss_rates.miss_rate_evidence(
+                    work, problem.name, problem.active_model, problem.revision
+                ),
+                is_retired=terms.retired,
                 going_live=problem.shadow_model
                 or (problem.active_model if terms.live_share_in_force < 1 else None),
             )
-            summaries.append(summary)
+            if summary.cases or summary.charges or not terms.retired:
+                summaries.append(summary)
         waiting = held.count_held(work)
     return page(
         call.request,

@@ -1,8 +1,9 @@
 """Searching cases, and the queues of those that need a person."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import tzinfo
+from itertools import chain
 from typing import NamedTuple, get_args
 
 from fastapi import Response
@@ -20,14 +21,16 @@ from probewise.console.periods import Period
 from probewise.console.render import page, redirect
 from probewise.errors import InputError
 from probewise.store.ids import as_case_id
-from probewise.store.rows import CaseSearch, StoredCase
+from probewise.store.rows import CaseSearch, StoredCase, ValueSearch
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.problem import Problem
+from probewise.terms.subgroups import subgroup_values
 from probewise.usecases import cases, problems
-from probewise.wording import validated
+from probewise.wording import unknown, validated
 
 router = console_router()
 _PAGE = 50
-_FIELDS = ("reference", "problem", "status", "label", "test", *Period._fields)
+_FIELDS = ("reference", "problem", "status", "label", "outcome", "missed", "test", *Period._fields)
 
 
 class Queue(NamedTuple):
@@ -48,9 +51,10 @@ def search(call: Call) -> Response:
     with call.read() as work:
         terms = problems.terms_in_force(work)
         chosen = terms.get(given.get("problem", ""))
+        within = problems.terms_of_every_model(work, given["problem"] if chosen else None).values()
         zone = zone_of(chosen) if chosen else call.request.state.zone
         try:
-            wanted, before = _wanted(given, zone), parsed(given.get("after"), as_case_id)
+            wanted, before = _wanted(given, zone, chosen), parsed(given.get("after"), as_case_id)
         except InputError as error:
             refuse(call.request, "search", given, error)
         else:
@@ -65,24 +69,47 @@ def search(call: Call) -> Response:
         given=given,
         others={name: text for name, text in given.items() if name not in (*_FIELDS, "after")},
         problems=list(terms),
+        labels=_options(given, ("label", "outcome"), (each.labels for each in within)),
+        tests=_options(given, ("test",), (each.tests for each in within)),
         zone=zone,
         statuses=get_args(Status),
         pager=pages,
     )
 
 
-def _wanted(given: Mapping[str, str], zone: tzinfo) -> CaseSearch:
+def _options(
+    given: Mapping[str, str], fields: Iterable[str], of_models: Iterable[Iterable[str]]
+) -> list[str]:
+    """List what the models have, and what is asked for, so that the form shows the true filter."""
+    return sorted({*chain(*of_models), *(given[field] for field in fields if field in given)})
+
+
+def _wanted(given: Mapping[str, str], zone: tzinfo, terms: Problem | None) -> CaseSearch:
     period = Period.between(given)
     wanted = validated(
-        Filters, {k: v for k, v in given.items() if k not in Period._fields}
+        Filters, {k: v for k, v in given.items() if k not in (*Period._fields, "subgroup")}
     ).search()
     return replace(
         wanted,
+        value=_subgroup(given["subgroup"], terms) if "subgroup" in given else None,
         reference=None,
         reference_contains=wanted.reference or wanted.reference_contains,
         opened_from=period.start(zone) or wanted.opened_from,
         opened_before=period.end(zone) or wanted.opened_before,
     )
+
+
+def _subgroup(name: str, terms: Problem | None) -> ValueSearch:
+    if terms is None:
+        raise InputError("needs a problem", field="subgroup")
+    known = {
+        f"{attribute} {subgroup}": ValueSearch(attribute, among)
+        for attribute, cuts in terms.subgroups.items()
+        for subgroup, among in subgroup_values(terms.attributes[attribute], cuts).items()
+    }
+    if name not in known:
+        raise unknown("subgroup", name, known, "subgroup")
+    return known[name]
 
 
 @router.get("/review", **may(*READERS))

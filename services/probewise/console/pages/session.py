@@ -12,6 +12,7 @@ from probewise.bootstrap import Services
 from probewise.console.guard import console_router
 from probewise.console.render import COOKIE, page, redirect
 from probewise.store.access import ANONYMOUS
+from probewise.store.keys import SESSION_LENGTH
 from probewise.usecases import keys
 
 router = console_router()
@@ -54,6 +55,11 @@ async def static_file(request: Request, path: str) -> Response:
 
 def _with_cookie(request: Request, response: Response, cookie: str) -> Response:
     response.set_cookie(
-        COOKIE, cookie, httponly=True, samesite="lax", secure=request.url.scheme == "https"
+        COOKIE,
+        cookie,
+        max_age=int(SESSION_LENGTH.total_seconds()),
+        httponly=True,
+        samesite="lax",
+        secure=request.url.scheme == "https",
     )
     return response

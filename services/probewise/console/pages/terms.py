@@ -10,7 +10,7 @@ from fastapi import Response
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.config.zones import in_zone
-from probewise.console import previews
+from probewise.console import previews, term_words
 from probewise.console.addresses import address
 from probewise.console.formats import zone_of
 from probewise.console.forms import Refusal, Submission, Submit, typed_values
@@ -25,36 +25,36 @@ from probewise.terms.problem import OFF_SWITCHES
 from probewise.usecases import problems
 
 router = console_router()
-_MOST_AMENDMENTS = 20
+_MOST_CHANGES = 50
 
 
 @router.get("/terms", **may(*READERS))
 def choose_problem(call: Call) -> Response:
     with call.read() as work:
-        listed = problems.list_problems(work)
-    return redirect(f"/terms/{listed[0].name}" if listed else "/")
+        names = [*problems.terms_in_use(work)]
+    return redirect(f"/terms/{names[0]}" if names else "/models")
 
 
 @router.get("/terms/{name}", **may(*READERS))
 def show_terms(call: Call, name: str, done: str = "") -> Response:
     with call.read() as work:
         problem = work.problem(name)
-        terms, amendments = work.terms(name, problem.revision), problems.amendments(work, name)
+        terms, changes = work.terms(name, problem.revision), problems.changes(work, name)
         return page(
             call.request,
             "terms",
             notice=Notice("The change is in force.") if done else None,
             problem=problem,
-            problems=[each.name for each in problems.list_problems(work)],
+            problems=sorted({*problems.terms_in_use(work), name}),
             terms=terms,
             zone=zone_of(terms),
             mode=mode_text(terms),
             modes=MODES,
-            amendments=[
-                (event, change, previews.changed_terms(change.changes))
-                for event, change in amendments[:_MOST_AMENDMENTS]
+            changes=[
+                (each, list(term_words.differences(each.before, each.after)))
+                for each in changes[:_MOST_CHANGES]
             ],
-            earlier=len(amendments[_MOST_AMENDMENTS:]),
+            earlier=len(changes[_MOST_CHANGES:]),
         )
 
 
@@ -89,7 +89,7 @@ def _confirmed(work: UnitOfWork, call: Submission, name: str, changes: Mapping[s
     problem, form = problems.lock_terms(work, name), call.form
     old = work.terms(name, problem.revision)
     new = amended(old, changes)
-    differences = list(previews.differences(old, new))
+    differences = list(term_words.differences(old, new))
     if not differences:
         raise Refusal(remarks=["That would change nothing."])
     effects = partial(previews.effects, work, problem, old, new)
@@ -97,6 +97,8 @@ def _confirmed(work: UnitOfWork, call: Submission, name: str, changes: Mapping[s
 
 
 def _changes(form: Mapping[str, str], zone: tzinfo) -> dict[str, Any]:
+    if "retired" in form:
+        return {"retired": bool(form["retired"])}
     if "mode" in form:
         return {"mode": form["mode"], "mode_until": _until(form, zone)}
     if "fully_tested_share" in form:  # the field is in percent

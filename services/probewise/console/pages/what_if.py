@@ -1,19 +1,18 @@
 """What the active model would do with some values, under the current terms. Nothing is stored."""
 
-from decimal import Decimal
 from typing import NamedTuple
 
 from fastapi import Response
 
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
+from probewise.cases.state import Case
 from probewise.console import entering
 from probewise.console.addresses import address
 from probewise.console.forms import Refusal, refuse
 from probewise.console.guard import console_router
 from probewise.console.render import page, redirect
 from probewise.console.timeline import tests_not_run
-from probewise.deciding.batch import Known
 from probewise.deciding.decision import Decision
 from probewise.deciding.model import Model
 from probewise.intake.messages import Opening
@@ -24,7 +23,6 @@ router = console_router()
 
 class WhatIf(NamedTuple):
     decision: Decision
-    spent: Decimal  # on the tests that yield the values
     not_run: int
 
 
@@ -37,7 +35,7 @@ def what_if(call: Call, problem: str = "", values_of: str = "") -> Response:
     if values_of not in ("", problem):
         return redirect(address("/what-if", problem=problem))
     with call.read() as work:
-        names = [each.name for each in problems.list_problems(work)]
+        names = [*problems.terms_in_use(work)]
         if not names:
             return page(call.request, "what_if", problems=names)
         problem = problem or names[0]
@@ -58,8 +56,8 @@ def what_if(call: Call, problem: str = "", values_of: str = "") -> Response:
 
 
 def _answer(model: Model, opening: Opening) -> WhatIf:
+    """Decide as for a case that is opened with these values."""
     terms = model.problem
     values = {result.attribute: result.value for result in opening.results(terms)}
-    spent = terms.price_of(terms.cover(values))
-    decision = model.decide([Known(values, spent=spent)])[0]
-    return WhatIf(decision, spent, len(tests_not_run(terms, values)))
+    case = Case("", opening.problem, None, 0, status="waiting", values=values)
+    return WhatIf(model.decide([case.known()])[0], len(tests_not_run(terms, values)))

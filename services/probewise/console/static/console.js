@@ -27,12 +27,23 @@ function warn(text) {
   $("#notice").replaceChildren(notice);
 }
 
+// Nothing moves above or within a list. A part that would move it stays as it is, and what it has
+// to say floats over the page.
+let news = [];
+function staysStill(node, next) {
+  if (!node.matches?.("[data-still]") || !$("[data-row]")) return false;
+  if (node.classList.toggle("outdated", node.textContent !== next.textContent)) {
+    news.push(next.dataset.still);
+  }
+  return true;
+}
+
 // A form in use keeps its fields, and with them its record of what its user has seen.
 let inUse = [];
 let sentForm = null;
 const holdsFormInUse = (node) => inUse.some((form) => node.contains(form));
 Object.assign(Idiomorph.defaults.callbacks, {
-  beforeNodeMorphed: (node) => !inUse.includes(node),
+  beforeNodeMorphed: (node, next) => !inUse.includes(node) && !staysStill(node, next),
   beforeNodeRemoved: (node) => !holdsFormInUse(node),
   beforeAttributeUpdated: (name, node) => name !== "open" || node.contains(sentForm),
 });
@@ -45,15 +56,18 @@ function formsInUse() {
   return [...document.forms].filter((form) => form !== sentForm && isInUse(form));
 }
 
+// All tabs use the token of the page that was loaded last, since one of them may have signed in anew.
+localStorage.csrf = $("#page").dataset.csrf;
 document.addEventListener("htmx:configRequest", ({ detail }) => {
-  detail.headers["CSRF-Token"] = $("#page").dataset.csrf;
+  const rows = [...document.querySelectorAll("#orders > li")];
+  detail.headers["CSRF-Token"] = localStorage.csrf ?? $("#page").dataset.csrf;
+  detail.headers["Rows-Shown"] = rows.map((row) => row.dataset.row).join(" ");
 });
 
 // A refresh that overlaps a sent form could bring back the page from before it.
 document.addEventListener("htmx:beforeRequest", (event) => {
   if (!isRefresh(event.detail)) return $("#live") && htmx.trigger("#live", "htmx:abort");
-  const isSelecting = getSelection().toString() && !$("input:focus");
-  if (document.hidden || isSelecting || $("form.htmx-request")) event.preventDefault();
+  if (document.hidden || $("form.htmx-request")) event.preventDefault();
 });
 
 let focusedRow = null;
@@ -73,6 +87,7 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   hadFocus = Boolean(sentForm?.contains(document.activeElement));
   focusedRow = sentForm?.closest("[data-row]");
   inUse = formsInUse();
+  if (detail.shouldSwap && !detail.xhr.getResponseHeader("HX-Reswap")) news = [];
 });
 
 function reportSilence({ detail }) {
@@ -82,28 +97,37 @@ function reportSilence({ detail }) {
 document.addEventListener("htmx:sendError", reportSilence);
 document.addEventListener("htmx:timeout", reportSilence);
 
-// The focus goes on to the same sample's next order, and never to another sample's.
+// The focus goes to what the server marks as next, or else stays near the form that was sent.
+const CONTROL = ":is(input:not([type=hidden]), select, button, summary)";
 function focusNext() {
-  const next = $(".next :is(input:not([type=hidden]), select, .primary, .tabs a)");
+  const next = $(".next :is(input:not([type=hidden]), select, .primary, .tabs a)") ?? $(".next");
   next?.focus();
   return next;
 }
-document.addEventListener("htmx:afterSwap", ({ detail, target }) => {
-  if (!hadFocus || target.id === "notice" || detail.xhr.getResponseHeader("HX-Reswap")) return;
-  hadFocus = false;
-  const refused = sentForm.matches(".refused") ? sentForm : null;
-  if (refused) {
-    const invalid = $("[aria-invalid]", refused);
-    (invalid ?? $(".answer input", refused) ?? $(".answer", refused))?.focus();
+function focusAfter(form) {
+  if (form.matches(".refused")) {
+    const invalid = $("[aria-invalid]", form);
+    (invalid ?? $(".answer input", form) ?? $(".answer", form))?.focus();
     invalid?.select?.();
-  } else if (!focusNext() && focusedRow && !sentForm.contains(document.activeElement)) {
-    $(".badge, input:not([type=hidden]), select, summary", focusedRow)?.focus();
+  } else if (!focusNext() && !form.contains(document.activeElement)) {
+    const near = [focusedRow, form].find((part) => part?.isConnected);
+    ((near && $(`.state, ${CONTROL}`, near)) ?? $("#main")).focus();
   }
+}
+document.addEventListener("htmx:afterSwap", ({ detail, target }) => {
+  if (target.id === "notice" || detail.xhr.getResponseHeader("HX-Reswap")) return;
+  news.push(...[...document.querySelectorAll("[data-news]")].map((each) => each.dataset.news));
+  $("#changed span").textContent = news.join(" ");
+  $("#changed").hidden = !news.length;
+  if (sentForm?.matches("[hx-get]")) history.replaceState(null, "", detail.xhr.responseURL);
+  if (hadFocus) focusAfter(sentForm);
+  hadFocus = false;
 });
 focusNext();
 
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-print]")) print();
+  if (target.matches("[data-renew]")) location.assign($("#live").getAttribute("hx-get"));
   if (target.matches("[data-back]")) history.back();
   if (target.matches("#notice p")) target.remove();
 });

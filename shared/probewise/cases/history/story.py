@@ -4,7 +4,7 @@ A bundle's `events.csv` is verified word for word. So before a released wording 
 it must be kept beside the one in `audit/first_wording.py`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, assert_never
 
 from probewise.cases import events
@@ -39,21 +39,25 @@ def describe_json(type: str, data: Mapping[str, Any]) -> str:
         return type
 
 
-def describe(change: Change) -> str:
+def _in_utc(time: str) -> str:
+    return time[:19]
+
+
+def describe(change: Change, time_text: Callable[[str], str] = _in_utc) -> str:
     """Describe one event as a sentence or two, on one line."""
-    return one_line(_describe(change))
+    return one_line(_describe(change, time_text))
 
 
-def _describe(change: Change) -> str:
+def _describe(change: Change, time_text: Callable[[str], str]) -> str:
     match change:
         case events.CaseOpened():
-            return _describe_opening(change)
+            return _describe_opening(change, time_text)
         case events.DecisionMade():
             return _describe_decision(change)
         case events.TestsExpected():
             return f"Ordered by someone else: {', '.join(change.tests) or 'nothing any more'}."
         case events.ValuesAwaited():
-            return f"{waiting_text(change.attributes)} The wait ends at {change.until[:19]}."
+            return f"{waiting_text(change.attributes)} The wait ends at {time_text(change.until)}."
         case events.ValuesOverdue():
             return f"Still no value for {', '.join(change.attributes)}. The wait has ended."
         case events.OrderPlaced():
@@ -61,7 +65,7 @@ def _describe(change: Change) -> str:
             why = f" Reason: {change.reason}" if change.reason else ""
             return f"Ordered {change.test} at {money_text(change.price)}{again}.{why}"
         case events.OrderClaimed():
-            return f"Station {change.station} holds an order until {change.until[:19]}."
+            return f"Station {change.station} holds an order until {time_text(change.until)}."
         case events.OrderFulfilled():
             return f"All results for {change.test} are in, but one has been withdrawn."
         case events.OrderCancelled():
@@ -116,14 +120,14 @@ def _describe(change: Change) -> str:
             assert_never(change)
 
 
-def _describe_opening(opened: events.CaseOpened) -> str:
+def _describe_opening(opened: events.CaseOpened, time_text: Callable[[str], str]) -> str:
     text = f"Opened with model version {opened.model_version}."
     if opened.shadow:
         text += " It is a rehearsal." if opened.rehearsal else " It stays in shadow."
     if opened.on_trial:
         text += f" Its chance of following version {opened.on_trial} was {opened.live_share:.4g}."
     if opened.tested_at:
-        began = opened.tested_at[:19].replace("T", " ")
+        began = time_text(opened.tested_at.replace("T", " "))
         text += f" Station {opened.station} tested it at {began}, and has reported what follows."
     return f"{text} It reworks case {opened.supersedes}." if opened.supersedes else text
 
