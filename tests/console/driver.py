@@ -33,14 +33,16 @@ def at_order(case, test, section="cases"):
 
 
 def type_by_hand(page, text):
-    """Types the text and Enter, with another key between them, as no scanner does."""
+    """Types the text and Enter, with other keys around it, as no scanner does."""
+    page.keyboard.press("F2")
     page.keyboard.type(str(text))
     page.keyboard.press("F2")
     page.keyboard.press("Enter")
 
 
-def scan(page, barcode):
-    page.keyboard.type(f"{barcode}\n")
+def scan(page, barcode, ending="Enter"):
+    page.keyboard.type(barcode)
+    page.keyboard.press(ending)
 
 
 def press(within, name):

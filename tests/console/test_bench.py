@@ -77,7 +77,7 @@ def test_a_panel_shows_the_part_that_is_in_and_asks_for_the_rest(service, proble
     expect(row(page, "S-1", "blood")).to_contain_text(re.compile(r"glucose\s+131.5"))
     expect(page.get_by_label("glucose")).to_have_count(0)
     press(row(page, "S-1", "blood"), "Unobtainable")
-    expect(page.get_by_role("status")).to_contain_text("iron = could not be obtained")
+    expect(page.get_by_role("status")).to_contain_text("iron could not be obtained")
     case = service.settled(case["id"])
     assert (case["values"], case["spent"]) == ({"glucose": 131.5, "iron": None}, "8.00")
 
@@ -231,6 +231,9 @@ def test_overdue_orders_come_first_and_one_that_never_came_stays(service, proble
     expect(row(page, "late")).to_contain_text(re.compile(r"overdue\s+waiting 0 min.* JST", re.S))
     expect(row(page, "lost")).to_contain_text("never came")
     expect(row(page, "on time")).to_contain_text(" UTC")
+    page.get_by_label("Orders").select_option("never came")
+    press(page, "Filter")
+    expect(page.locator("#orders a span")).to_have_text(["lost"])
     row(page, "lost").get_by_role("link").click()
     expect(page.get_by_label("age")).to_be_focused()
     type_by_hand(page, 61)

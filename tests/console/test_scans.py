@@ -46,7 +46,42 @@ def test_a_scan_does_not_take_away_a_value_that_is_not_saved(service, case, sign
     expect(page.get_by_role("alert")).to_contain_text("What you typed is not saved")
     expect(page.get_by_label("glucose")).to_have_value("131.5")
     page.keyboard.press("Enter")
+    expect(page.get_by_text("'131.5' came after a scan")).to_be_visible()
+    scan(page, "26123002")
+    expect(page.locator("#notice")).to_contain_text("What you typed is not saved")
+    press(page, "It is the value")
     expect(page.get_by_role("status")).to_contain_text("Saved for 26123001: glucose = 131.5.")
+
+
+def test_the_old_sample_takes_nothing_while_the_scanned_one_loads(service, problem, case, sign_in):
+    other = service.open(problem, reference="26123002")
+    page = sign_in("operator", at_order(case, "glucose"))
+    page.evaluate("addEventListener('submit', (e) => e.preventDefault(), {once: true})")  # it hangs
+    scan(page, "26123002")
+    expect(page.get_by_role("alert")).to_contain_text("Opening 26123002.")
+    type_by_hand(page, 96)
+    expect(heading(page)).to_have_text("96")
+    assert [service.settled(each["id"]) for each in (case, other)] == [case, other]
+
+
+def test_a_value_that_may_have_begun_before_its_page_is_asked_about(service, case, sign_in):
+    page = sign_in("operator", "/worklist")
+    page.add_init_script("performance.now = () => 60_000")  # a page that has taken a minute
+    page.goto(at_order(case, "glucose"))
+    page.keyboard.type("96\n")
+    expect(page.get_by_role("alert")).to_contain_text("typed before the page was ready")
+    assert service.settled(case["id"]) == case
+
+
+def test_a_repair_is_asked_about_like_any_other_value(service, case, sign_in):
+    service.post("/v1/results", items=[{"case_id": case["id"], "values": {"glucose": "1o5"}}])
+    page = sign_in("operator", "/held")
+    page.locator("[name='value:glucose']").fill("9999")
+    press(page, "Resubmit")
+    expect(page.get_by_role("alert")).to_contain_text("'9999' is far outside")
+    assert service.settled(case["id"])["values"] == {}
+    press(page, "It is the value")
+    expect(page.get_by_role("status")).to_contain_text("used for 26123001: glucose = 9999.")
 
 
 @pytest.mark.parametrize(
@@ -81,11 +116,21 @@ def test_a_reading_that_comes_as_fast_as_a_scan_is_asked_about(service, case, si
     expect(page.get_by_role("status")).to_contain_text("glucose = 102")
 
 
-def test_a_slow_scan_is_no_reason(service, case, sign_in):
+def test_a_value_after_a_slow_scan_is_asked_about(service, case, sign_in):
+    page = sign_in("operator", at_order(case, "glucose"))
+    type_by_hand(page, "AB-1002")
+    expect(page.get_by_role("link", name="Look up AB-1002")).to_be_visible()
+    type_by_hand(page, 96)
+    expect(page.get_by_role("alert")).to_contain_text("'96' came after a scan")
+    assert service.settled(case["id"]) == case
+
+
+@pytest.mark.parametrize("barcode", ["ab-1002", "LOT 2201 A"])
+def test_a_slow_scan_is_no_reason(service, case, sign_in, barcode):
     page = sign_in("operator", f"/cases/{case['id']}")
     page.get_by_text("Cancel the case").click()
     page.get_by_label("Reason for cancelling").focus()
-    type_by_hand(page, "AB-1002")
+    type_by_hand(page, barcode)
     expect(page.get_by_role("alert")).to_contain_text("Give the reason in words")
     assert service.settled(case["id"]) == case
 
@@ -99,7 +144,7 @@ def test_only_a_barcode_or_a_filter_that_names_the_test_puts_the_focus_on_it(
     scan(page, "26123001")
     expect(page.get_by_role("link", name="Back to the worklist")).to_be_focused()
     page.goto("/worklist?test=iron")
-    scan(page, "26123001")
+    scan(page, "26123001", "Tab")
     expect(page.get_by_label("iron")).to_be_focused()
     scan(page, order["short_id"])
     expect(page.get_by_label("glucose")).to_be_focused()

@@ -100,6 +100,25 @@ def test_no_row_moves_under_a_finger_even_after_days(service, problem, samples, 
     expect(page.locator("#orders a span")).to_have_text(["S-2", "S-3", "S-4"])
 
 
+def test_a_tap_brings_no_other_tests_button_under_the_finger(service, samples, sign_in):
+    phone = {"has_touch": True, "is_mobile": True, "viewport": {"width": 390, "height": 500}}
+    page = sign_in("operator", at_order(samples[0], "age"), **phone)
+    spot = middle(row(page, "S-1", "age").get_by_role("button", name="Unobtainable"))
+    before = places(page)
+    page.touchscreen.tap(*spot)
+    expect(page.get_by_role("status")).to_contain_text("age could not be obtained")
+    assert places(page) == before
+
+
+def test_after_a_result_the_focus_goes_down_and_never_up(service, samples, sign_in):
+    *_, last_but_one, last = (order["test"] for order in samples[0]["orders"])
+    page = sign_in("operator", at_order(samples[0], last_but_one))
+    for test in (last_but_one, last):
+        expect(page.get_by_label(test, exact=True)).to_be_focused()
+        type_by_hand(page, ROW[test])
+    expect(page.get_by_role("link", name="Back to the worklist")).to_be_focused()
+
+
 def test_the_review_queue_says_that_it_has_changed_and_does_not_move(service, problem, sign_in):
     service.amend(problem, mode="refer-everything")
     service.open(problem, reference="S-1")

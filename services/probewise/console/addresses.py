@@ -23,7 +23,7 @@ def case_address(key: KeyRow, case_id: str, **query: object) -> str:
 
 def view_in(given: Mapping[str, str]) -> dict[str, str]:
     """Pick out the worklist's filter and page, which its links and forms carry along."""
-    return {name: given.get(name, "").strip() for name in ("problem", "test", "after")}
+    return {name: given.get(name, "").strip() for name in ("problem", "test", "only", "after")}
 
 
 class Pager(NamedTuple):

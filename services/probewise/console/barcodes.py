@@ -1,21 +1,27 @@
 """Keeps a barcode from becoming a value or a reason, where the browser has not noticed the scan."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 
 from probewise.cases.history.story import value_text
+from probewise.cases.inputs import Result
 from probewise.console.addresses import address
 from probewise.console.forms import Choice, Link, Refusal
 from probewise.deciding.batch import Encoder, Known
 from probewise.deciding.model import Model
-from probewise.intake.messages import ResultMessage
 from probewise.store.ids import digest
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.terms.values import Value
 from probewise.usecases import cases
 from probewise.wording import quoted
 
 _SHORTEST = 4  # a shorter reference, such as a die's number, may well equal a true value
 _LIKE_A_CODE = re.compile(r"0\d+|\d+[eE]\d{3,}|.*\d{8}.*")
+_UNSURE = {  # as `scanner.js` reports it
+    "fast": "came as fast as a scan",
+    "early": "may lack what was typed before the page was ready",
+    "scanned": "came after a scan. Check that it is whole, and for this sample",
+}
 
 
 def scan_address(barcode: str) -> str:
@@ -28,53 +34,48 @@ def is_reference(work: UnitOfWork, text: str) -> bool:
 
 def look_up_link(text: str) -> Link | None:
     """Offer a link for text that may be the barcode of a sample."""
-    is_like_one = re.fullmatch(r"(?=.*\d)[\w./-]{3,200}", text)
+    is_like_one = re.fullmatch(r"(?=.*\d)(?!-?\d*\.\d{1,4}$)[\w./-]{3,200}", text)
     return Link(f"Look up {text} as a barcode", scan_address(text)) if is_like_one else None
 
 
 def ask_about_doubts(
-    work: UnitOfWork, model: Model, typed: Mapping[str, str], form: Mapping[str, str]
+    work: UnitOfWork, model: Model, results: Sequence[Result], form: Mapping[str, str]
 ) -> None:
-    """Refuse values that are implausible, until their typist has vouched for these very ones.
+    """Refuse values that are in doubt, until their typist has vouched for these very ones.
 
     That takes a button of its own, which neither Enter nor a further scan presses.
     """
-    doubts = dict(_doubts(work, model, typed, form.get("scanned")))
-    stamp = digest(*(part for name in doubts for part in (name, typed[name])))
-    if doubts and form.get("vouched") != stamp:
-        text = "It is the value" if len(doubts) == 1 else "They are the values"
+    values = {each.attribute: each.value for each in results if each.value is not None}
+    typed = {name: form.get(f"value:{name}") or value_text(values[name]) for name in values}
+    long_enough = [text for text in typed.values() if len(text) >= _SHORTEST]
+    references = {case.reference for case in cases.holding_references(work, long_enough)}
+    doubts = {}
+    for name, text in typed.items():
+        if not model.problem.attributes[name].categories:
+            doubts[name] = (
+                ("is the barcode of a case" if text in references else None)
+                or _why_implausible(model, name, values[name])
+                or ("is written like a barcode" if _LIKE_A_CODE.fullmatch(text) else None)
+            )
+    links = (look_up_link(typed[name]) for name in doubts if doubts[name])
+    unsure = _UNSURE.get(form.get("unsure", ""))
+    asked = {name: why for name in typed if (why := doubts.get(name) or unsure)}
+    stamp = digest(*(part for name in asked for part in (name, typed[name])))
+    if asked and form.get("vouched") != stamp:
+        text = "It is the value" if len(asked) == 1 else "They are the values"
         raise Refusal(
-            {f"value:{name}": f"{quoted(typed[name])} {why}." for name, why in doubts.items()},
+            {f"value:{n}": f"For {n}, {quoted(typed[n])} {why}." for n, why in asked.items()},
             choices=[Choice(text, "vouched", stamp)],
-            link=look_up_link(typed[next(iter(doubts))]),
+            link=next(filter(None, links), None),
         )
 
 
-def _doubts(
-    work: UnitOfWork, model: Model, typed: Mapping[str, str], scanned: str | None
-) -> Iterator[tuple[str, str]]:
-    terms = model.problem
-    numbers = {name: text for name, text in typed.items() if not terms.attributes[name].categories}
-    long_enough = [text for text in numbers.values() if len(text) >= _SHORTEST]
-    references = {case.reference for case in cases.holding_references(work, long_enough)}
-    for name, text in numbers.items():
-        if text in references:
-            yield name, "is the barcode of a case"
-        elif why := _why_implausible(model, name, text):
-            yield name, why
-        elif _LIKE_A_CODE.fullmatch(text):
-            yield name, "is written like a barcode"
-        elif text == scanned:
-            yield name, "came as fast as a scan"
-
-
-def _why_implausible(model: Model, name: str, text: str) -> str | None:
+def _why_implausible(model: Model, name: str, value: Value) -> str | None:
     """Doubt what the model would refer, or what lies beyond training's range by its whole width."""
     terms, domain = model.problem, model.domain
-    [result] = ResultMessage(values={name: text}).results(terms)
-    if domain is None or result.value is None:
+    if domain is None:
         return None
-    cells, column = Encoder(terms).batch([Known({name: result.value})]), terms.columns[name]
+    cells, column = Encoder(terms).batch([Known({name: value})]), terms.columns[name]
     (low, high), number = domain.seen[:, column].tolist(), cells.values[0, column]
     is_far = low < high and not 2 * low - high <= number <= 2 * high - low
     if not (is_far or domain.unusual(cells.values, cells.sides)[0, column]):
@@ -86,12 +87,11 @@ def _why_implausible(model: Model, name: str, text: str) -> str | None:
 def why_no_reason(work: UnitOfWork, reason: str) -> str | None:
     if not reason:
         return "Give a reason."
-    is_a_barcode = re.fullmatch(r"\S*\d\S*", reason) or is_reference(work, reason)
-    return (
-        f"{quoted(reason)} looks like a barcode. Give the reason in words."
-        if is_a_barcode
-        else None
-    )
+    is_one_word_or_capitals = " " not in reason or reason == reason.upper()
+    is_a_code = reason.isascii() and is_one_word_or_capitals and re.search(r"\d", reason)
+    if is_a_code or is_reference(work, reason):
+        return f"{quoted(reason)} looks like a barcode. Give the reason in words."
+    return None
 
 
 def refuse_as_reason(work: UnitOfWork, reason: str) -> None:

@@ -49,7 +49,8 @@ def check_values(work: UnitOfWork, model: Model, form: _Form) -> None:
     if errors := value_errors(model.problem, typed):
         link = barcodes.look_up_link(form[next(iter(errors))]) if len(errors) == 1 else None
         raise Refusal(errors, link=link)
-    barcodes.ask_about_doubts(work, model, typed, form)
+    read = ResultMessage(values=dict(typed)).results(model.problem) if typed else []
+    barcodes.ask_about_doubts(work, model, read, form)
 
 
 def scanned_barcode(work: UnitOfWork, terms: Problem, form: _Form) -> str | None:
@@ -124,22 +125,22 @@ def change_value(work: UnitOfWork, case_id: str, form: _Form) -> str:
     return "withdraw" if form["withdraw"] else "correct"
 
 
-def ask_before_replacing(
-    work: UnitOfWork, case_id: str, sent: Sequence[Result], form: _Form
-) -> None:
-    """Refuse a held message that was just taken in, if its case has some of those values already.
+def check_resubmitted(work: UnitOfWork, case_id: str, sent: Sequence[Result], form: _Form) -> None:
+    """Refuse a held message that was just taken in, if a value is in doubt, or its case has one.
 
     The refusal takes it back. `sent` are its results.
     """
     if not (sent := [result for result in sent if result.status != "preliminary"]):
         return
+    stored = cases.get_case(work, case_id)
+    barcodes.ask_about_doubts(work, models.model_of_case(work, stored), sent, form)
     earlier = dict(entries.lock(work, case_id).results[: -len(sent)])
     names = {result.attribute for result in sent}
     taken = {n: entry for n, entry in earlier.items() if n in names and entry.text != "withdrawn"}
     stamp = digest(*map(stamp_of, taken.values()))
     if not taken or stamp in (form["correct"], form["retest"]):
         return
-    terms = cases.terms_of(work, cases.get_case(work, case_id))
+    terms = cases.terms_of(work, stored)
     choices = [Choice("Correct it to this, at no charge", "correct", stamp)]
     if tests := {terms.cheapest_test_for(name) for name in taken.keys() - {*terms.known}}:
         price = amount_text(sum((terms.tests[test].price for test in tests), Decimal(0)))
@@ -224,7 +225,9 @@ def _no_longer_wanted(progress: OrderProgress, *, was_run: bool) -> Refusal:
     if progress.is_case_cancelled:
         remarks = ["The case has been cancelled, so a result no longer counts."]
     else:
-        remarks = [f"The order is {progress.ending}."]
+        is_replaced = any(each.test == progress.order.test for each in progress.case.open_orders)
+        again = ", and the test has been ordered again" if is_replaced else ""
+        remarks = [f"The order is {progress.ending}{again}."]
     choices = [KEEP._replace(text="Leave it out")]
     if was_run:
         remarks.append("You can still record the result. The test is then charged.")

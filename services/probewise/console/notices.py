@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from probewise.cases.events import RequestIgnored, ResultRecorded
+from probewise.cases.history.story import value_text
 from probewise.console.formats import case_name, moment, zone_of
 from probewise.deciding.basis import label_text
 from probewise.deciding.miss_rate.monitor import MissRate
-from probewise.store.rows import StoredCase
+from probewise.store.rows import OrderSearch, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
-from probewise.usecases import cases, miss_rates, problems
+from probewise.usecases import cases, miss_rates, orders, problems
 from probewise.usecases.entries import Entry
 from probewise.wording import listed, percent
 
@@ -63,9 +64,8 @@ def notice_after(
     if deed not in DEEDS:
         return None
     name = case_name(stored.case)
-    if said := [name if deed == "withdraw" else f"{name} = {e.text}" for name, e in values.items()]:
-        more = len(said[_MOST_VALUES:])
-        name += f": {', '.join(said[:_MOST_VALUES])}" + f" and {more} more" * bool(more)
+    if values:
+        name += f": {', '.join(values) if deed == 'withdraw' else _values_text(values)}"
     if deed == "cancel" and stored.status == "cancelled":
         return Notice(DEEDS[deed].format(name))
     if deed in ("outcome", "keep", "open", "retry") or stored.deciding:
@@ -77,6 +77,14 @@ def notice_after(
         text = f"For {name}, something is noted but does not count. {' '.join(setbacks)}"
         return Notice(text if stored.status == "cancelled" else f"{text} {standing.text}", True)
     return standing._replace(text=f"{DEEDS[deed].format(name)} {standing.text}")
+
+
+def _values_text(values: Mapping[str, Entry]) -> str:
+    said = [
+        f"{name} {entry.text}" if entry.text == value_text(None) else f"{name} = {entry.text}"
+        for name, entry in values.items()
+    ]
+    return ", ".join(said[:_MOST_VALUES]) + (", and more" if said[_MOST_VALUES:] else "")
 
 
 def _standing(stored: StoredCase) -> Notice:
@@ -127,8 +135,10 @@ def banners_for(work: UnitOfWork) -> list[Banner]:
     banners = []
     for problem in problems.list_problems(work):
         terms = work.terms(problem.name, problem.revision)
+        if terms.retired and not orders.count(work, OrderSearch(problem=problem.name)):
+            continue
         rates = miss_rates.limited_rates(work, problem.name, problem.active_model, terms)
-        if not terms.retired and (sentences := [*broken_limits(rates), *_switches(terms)]):
+        if sentences := [*broken_limits(rates), *_switches(terms)]:
             banners.append(Banner(problem.name, " ".join(sentences)))
     return banners
 

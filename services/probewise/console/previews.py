@@ -25,11 +25,11 @@ def confirmed_reason(
     work: UnitOfWork,
     form: Mapping[str, str],
     revision: int,
-    differences: Sequence[str],
+    changes: Sequence[str],
     effects: Callable[[], Iterable[str]],
 ) -> str:
     """Return the form's reason, if this very change to this very revision has been previewed."""
-    stamp = digest(str(revision), *differences)
+    stamp = digest(str(revision), *changes)
     lack = barcodes.why_no_reason(work, form["reason"])
     if form["confirm"] == stamp and not lack:
         return validated(Because, {"reason": form["reason"]}).reason
@@ -38,7 +38,7 @@ def confirmed_reason(
         {"reason": lack} if lack and form["confirm"] == stamp else {},
         remarks=[
             *(["This is no longer the change that was previewed."] if is_outdated else []),
-            *differences,
+            *changes,
             *effects(),
         ],
         choices=[Choice("Make this change", "confirm", stamp)],
@@ -89,6 +89,10 @@ def effects(work: UnitOfWork, problem: ProblemRow, old: Problem, new: Problem) -
         yield "No more cases open, and stations test no more units. Open cases go on."
     if new.off_switch != old.off_switch:
         yield "Open cases follow from their next decision."
+    if not new.off_switch and (old.off_switch or new.live_share_in_force > old.live_share_in_force):
+        yield from broken_limits(
+            miss_rates.limited_rates(work, problem.name, problem.active_model, new)
+        )
     if new.live_share_in_force != old.live_share_in_force:
         yield "This is for new cases. Open ones go on as they began."
     active = models.get_model(work, problem.name, problem.active_model)

@@ -21,7 +21,6 @@ from probewise.console.forms import FormState
 from probewise.console.notices import Notice
 from probewise.deciding.basis import label_text
 from probewise.store.rows import KeyRow
-from probewise.terms.carry_over import term_text
 from probewise.terms.money import amount_text, mean_text
 from probewise.wording import counted, percent
 
@@ -69,7 +68,6 @@ _TEMPLATES.filters |= {
     "described": _described,
     "duration": formats.duration,
     "counted": counted,
-    "term": term_text,
     "name": formats.case_name,
     "number": "{:,.0f}".format,
     "percent": "{:.0%}".format,

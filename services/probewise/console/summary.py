@@ -117,8 +117,14 @@ class Summary:
         own = {"problem": self.problem.name, "model_version": self.problem.active_model}
         return address("/cases", **own, **filters)
 
-    def outcome_addresses(self, outcome: str, **filters: object) -> tuple[str, str]:
-        """Link to the missed cases of an outcome, and to all that they are counted among."""
+    def outcome_addresses(self, outcome: str | None, **filters: object) -> tuple[str, str]:
+        """Link to the missed cases of an outcome, and to all that they are counted among.
+
+        Without an outcome, that is for all the labels of `misses`, if one search can list them.
+        """
+        monitored = {rate.outcome for rate in self.miss_rates}
+        if outcome is None and monitored and (self.figures.outcomes.keys() - monitored):
+            return "", ""
         if self.misses_are_sampled:
             return self.monitored_outcome_addresses(outcome)
         among = self.cases_address(
@@ -126,7 +132,9 @@ class Summary:
         )
         return f"{among}&missed=true", among
 
-    def monitored_outcome_addresses(self, outcome: str, **filters: object) -> tuple[str, str]:
+    def monitored_outcome_addresses(
+        self, outcome: str | None, **filters: object
+    ) -> tuple[str, str]:
         filters |= {"outcome": outcome, "fully_tested": self.misses_are_sampled}
         missed, among = (self.monitored_address(answer=a, **filters) for a in ("missed", "own"))
         return missed, among

@@ -1,31 +1,48 @@
-"""A problem's terms in plain words, and how two sets of terms differ."""
+"""A problem's terms in plain words, and how two sets of terms differ.
+
+Nothing is rounded, since terms are compared by their words.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from probewise.console.formats import duration
 from probewise.console.notices import mode_text
 from probewise.terms.money import amount_text
 from probewise.terms.problem import Problem
 from probewise.terms.rules import Comparisons, Rule
-from probewise.wording import percent
+
+_UNITS = {"days": 86_400, "h": 3600, "min": 60}
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def _duration(seconds: float) -> str:
+    whole = (
+        f"{seconds / size:.0f} {unit}"
+        for unit, size in _UNITS.items()
+        if not seconds % size and seconds > size
+    )
+    return next(whole, f"{seconds:.10g} s")
+
 
 _NAMES: dict[tuple[str, ...], tuple[str, Callable[[Any], str] | None]] = {
     ("tests", "price"): ("The price of {}", amount_text),
-    ("tests", "deadline"): ("The deadline of {}", duration),
+    ("tests", "deadline"): ("The deadline of {}", _duration),
     ("tests", "attributes"): ("What {} yields", None),
     ("attributes", "limits"): ("The spec limits of {}", None),
     ("fees",): ("The fee {}", amount_text),
-    ("error_costs",): ("The cost of getting a {} case wrong", None),
-    ("max_miss",): ("The maximum miss rate for {}", percent),
-    ("prevalence",): ("The prevalence of {}", percent),
+    ("error_costs",): ("The cost of a wrong label for {}", None),
+    ("max_miss",): ("The maximum miss rate for {}", _percent),
+    ("prevalence",): ("The prevalence of {}", _percent),
     ("subgroups",): ("The subgroups by {}", None),
     ("unit_aliases",): ("The meaning of the unit {}", None),
     ("program",): ("The program's {}", None),
-    ("fully_tested_share",): ("The fully tested share", percent),
-    ("confidence",): ("The confidence", percent),
+    ("fully_tested_share",): ("The fully tested share", _percent),
+    ("confidence",): ("The confidence", _percent),
     ("known",): ("The values in hand", None),
-    ("known_deadline",): ("The wait for values in hand", duration),
+    ("known_deadline",): ("The wait for values in hand", _duration),
     ("confirm",): ("The labels that need a measurement", None),
     ("signatures",): ("The approvals needed", None),
     ("max_rounds",): ("The most rounds", None),
@@ -44,8 +61,8 @@ def differences(old: Problem, new: Problem) -> Iterator[str]:
         ("attribute", old.attributes, new.attributes),
     ):
         for name in (name for name in after if name not in before):
-            price = f", at {amount_text(new.tests[name].price)}" if kind == "test" else ""
-            yield f"The {kind} {name} is new{price}."
+            stated = after[name].model_dump(mode="json", exclude_defaults=True)
+            yield f"The {kind} {name} is new: {_text(stated)}."
         yield from (f"The {kind} {name} is gone." for name in before if name not in after)
     shared = {
         "tests": old.tests.keys() & new.tests,
@@ -94,7 +111,12 @@ def _terms(problem: Problem, names: Mapping[str, Any]) -> dict[str, str]:
     if len(problem.rules) > 1:
         found["The order of the rules"] = _text([rule.name for rule in problem.rules])
     found["The label's definition"] = "; ".join(map(_rule_text, problem.defining_rules))
-    found["The order of the tests"] = _text([*problem.tests] if problem.program else [])
+    if problem.program:
+        found["The order of the tests"] = _text(
+            [n for n in problem.test_order if n in names["tests"]]
+        )
+        found["The tests that are never skipped"] = _text(sorted(problem.never_skipped))
+        found["The tests that apply only to some units"] = _text(sorted(problem.conditional_tests))
     return {name: text for name, text in found.items() if text}
 
 

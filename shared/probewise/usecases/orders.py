@@ -63,6 +63,10 @@ class OrderProgress(NamedTuple):
         return self.is_open and (is_past_due or any(each.status == "expired" for each in earlier))
 
     @property
+    def is_held(self) -> bool:
+        return any(name in self.case.held for name in self.order.attributes)
+
+    @property
     def is_given_up(self) -> bool:
         """Whether it has expired for good, and the case still lacks a value of it."""
         is_lacking = len(self.values) < len(self.order.attributes) and not self.is_case_cancelled

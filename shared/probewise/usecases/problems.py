@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from probewise.cases.administration import ModelActivated, ProblemRevised
+from probewise.cases.administration import ModelActivated, ModelShadowed, ProblemRevised
 from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.errors import InputError
 from probewise.store import events, inbox, problems
@@ -61,20 +61,22 @@ class Change(NamedTuple):
 
 def changes(work: UnitOfWork, name: str) -> list[Change]:
     """List the changes of a problem's terms in force, and of any live share, newest first."""
-    kinds = [ProblemRevised, ModelActivated]
-    found, active, latest = [], None, dict[int, Problem]()
+    kinds = [ProblemRevised, ModelActivated, ModelShadowed]
+    found, active, beside, latest = [], None, None, dict[int, Problem]()
     for event in events.history(work.connection, ADMINISTRATION, kinds=kinds):
         match event.data:
             case ProblemRevised(problem=problem, model_version=version) as each if problem == name:
                 before, after = latest.get(version), work.terms(name, each.revision)
                 latest[version] = after
                 is_trial = before and before.live_share_in_force != after.live_share_in_force
-                if before and (version == active or (is_trial and each.reason)):
+                if before and (version == active or (version == beside and is_trial)):
                     found.append(Change(event, version, before, after))
             case ModelActivated(problem=problem, version=version) if problem == name:
                 if active:
                     found.append(Change(event, version, latest[active], latest[version]))
                 active = version
+            case ModelShadowed(problem=problem, version=shadowed) if problem == name:
+                beside = shadowed
     return found[::-1]
 
 

@@ -163,6 +163,7 @@ def take_over_terms(
     """
     terms = terms_to_revise(work, model.problem)
     active = next(terms[each] for each in terms if each.active)
+    refuse_if_retired(model.problem, active)
     revised, kept, dropped = _carried_over(work, model, terms, keep_terms=keep_terms)
     revised = amended(revised, _switches(revised, active, terms) | {"live_share": live_share})
     is_beside = work.problem(model.problem).shadow_model == model.version

@@ -43,7 +43,7 @@ def case_page(call: Call, case_id: str, given: Mapping[str, str]) -> Response:
     """Render a case's page, where its values are entered.
 
     Among what is `given`, `done` is what has just been done to the case, and `about` the test or
-    attribute of that. It is "scan" if the case was reached by its barcode. `order_id` is the order
+    attributes of that. It is "scan" if the case was reached by its barcode. `order_id` is the order
     to work on. The worklist's view is kept for the way back.
     """
     may_read_history, view = call.key.role != "instrument", view_in(given)
@@ -55,7 +55,7 @@ def case_page(call: Call, case_id: str, given: Mapping[str, str]) -> Response:
         history = cases.history(work, case.id, limit=case.sequence) if may_read_history else []
         rows = rows_for(work, call.request, _orders_of(work, case, named), named)
         about = given.get("about", "")
-        names = terms.tests[about].attributes if about in terms.tests else [about]
+        names = terms.tests[about].attributes if about in terms.tests else about.split("\n")
         values = {name: entered.values[name] for name in names if name in entered.values}
         repairs = held.resubmitted_for(work, case, limit=_MOST_HELD) if may_read_history else []
         taken = {each.problem for each in cases.holding_references(work, [case.reference or ""])}
@@ -72,7 +72,7 @@ def case_page(call: Call, case_id: str, given: Mapping[str, str]) -> Response:
             entered=entered,
             rows=rows,
             view=view,
-            focus=named or _focus(rows, done, view["test"]),
+            focus=named or _focus(rows, done, about, view["test"]),
             may_open_another=case.reference and problems.terms_in_use(work).keys() - taken,
             held=held.held_for(work, case, limit=_MOST_HELD) if may_read_history else [],
             not_run=tests_not_run(terms, case.values),
@@ -91,14 +91,17 @@ def _orders_of(work: UnitOfWork, case: Case, named: str) -> list[OrderRow]:
     return orders.search(work, OrderSearch(statuses=(), keys=keys), limit=MOST_ROWS)
 
 
-def _focus(rows: Rows, done: str, test: str) -> str | None:
+def _focus(rows: Rows, done: str, about: str, test: str) -> str | None:
     """Name the order that gets the focus, or else the "way back", which is just above the orders.
 
-    A sample's barcode does not say which test is meant, unless the worklist's filter does.
+    A sample's barcode does not say which test is meant, unless the worklist's filter does. After a
+    result, the focus only goes down.
     """
-    wanted = [each.order for each in rows.listed if each.is_open and test in ("", each.order.test)]
     if done not in _GOING_ON:
         return None
+    saved = [at for at, row in enumerate(rows.listed) if row.order.test == about]
+    below = rows.listed[saved[0] :] if saved else rows.listed
+    wanted = [each.order for each in below if each.is_open and test in ("", each.order.test)]
     return wanted[0].id if len(wanted) == 1 or (wanted and done == "result") else "way back"
 
 

@@ -24,6 +24,7 @@ from probewise.wording import validated
 
 router = console_router()
 _PAGE = 25
+_MOST_NAMED = 5
 
 
 @router.get("/held", **may(*READERS))
@@ -61,8 +62,9 @@ def resubmit(call: Submit, held_id: HeldId, after: Position = 0) -> Response:
         if form["correct"]:
             sent = as_correction(sent or json.loads(row.message), entering.new_id(form))
         applied, results = held.resubmit(work, held_id, sent, repair.kind)
-        entering.ask_before_replacing(work, str(applied.case_id), results, form)
-        return redirect(case_address(call.key, str(applied.case_id), done="resubmit"))
+        entering.check_resubmitted(work, str(applied.case_id), results, form)
+        about = "\n".join(result.attribute for result in results[:_MOST_NAMED])
+        return redirect(case_address(call.key, str(applied.case_id), done="resubmit", about=about))
 
     return call.act(resubmit_and_show, or_show=lambda: list_held(call, after))
 

@@ -18,7 +18,7 @@ from probewise.console.pages.case import case_page
 from probewise.console.render import page, redirect
 from probewise.console.rows import rows_for
 from probewise.store.ids import split_order_id
-from probewise.store.rows import OrderRow, OrderSearch
+from probewise.store.rows import OrderSearch
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import orders, problems
 
@@ -36,11 +36,18 @@ def worklist(call: Call) -> Response:
 def _worklist(call: Call, given: Mapping[str, str]) -> Response:
     view = view_in(given)
     wanted = OrderSearch(problem=view["problem"], tests=[view["test"]] if view["test"] else ())
+    late = _late(wanted)
+    wanted = late.get(view["only"], wanted)
     after = parsed(view["after"], split_order_id)
     with call.read() as work:
         found = orders.search(work, wanted, after=after, limit=_PAGE + 1)
-        late = [] if after else _late(work, wanted)
-        rows = rows_for(work, call.request, [*late, *found[:_PAGE]])
+        first = {
+            kind: orders.search(work, search, limit=_PAGE + 1)
+            for kind, search in late.items()
+            if not (after or view["only"])
+        }
+        listed = (row for each in (*first.values(), found) for row in each[:_PAGE])
+        rows = rows_for(work, call.request, list(listed))
         place = orders.place(work, wanted, after, _PAGE)
         terms = problems.terms_in_use(work)
     last = found[_PAGE - 1].id if len(found) > _PAGE else None
@@ -51,20 +58,21 @@ def _worklist(call: Call, given: Mapping[str, str]) -> Response:
         live=address("/worklist", **view),
         rows=rows,
         view=view,
+        kinds=list(late),
+        has_more=[kind for kind, each in first.items() if each[_PAGE:]],
         problems=list(dict.fromkeys([*terms, *filter(None, [view["problem"]])])),
         tests=sorted({test for each in chosen for test in each.tests} | {*wanted.tests}),
         pager=pager("/worklist", view, place, len(found[:_PAGE]), last),
     )
 
 
-def _late(work: UnitOfWork, wanted: OrderSearch) -> list[OrderRow]:
-    """List the overdue orders, and then those that have lately expired for good."""
+def _late(wanted: OrderSearch) -> dict[str, OrderSearch]:
+    """Narrow a search to each kind of order that comes first."""
     since = datetime.now(UTC) - _GIVEN_UP_STAYS
-    searches = (
-        replace(wanted, is_overdue=True),
-        replace(wanted, statuses=["expired"], is_last=True, due_after=since),
-    )
-    return [row for each in searches for row in orders.search(work, each, limit=_PAGE)]
+    return {
+        "overdue": replace(wanted, is_overdue=True),
+        "never came": replace(wanted, statuses=["expired"], is_last=True, due_after=since),
+    }
 
 
 @router.post("/worklist", **may(*SENDERS))

@@ -45,7 +45,8 @@ const holdsFormInUse = (node) => inUse.some((form) => node.contains(form));
 Object.assign(Idiomorph.defaults.callbacks, {
   beforeNodeMorphed: (node, next) => !inUse.includes(node) && !staysStill(node, next),
   beforeNodeRemoved: (node) => !holdsFormInUse(node),
-  beforeAttributeUpdated: (name, node) => name !== "open" || node.contains(sentForm),
+  beforeAttributeUpdated: (name, node) =>
+    name !== "inert" && (name !== "open" || node.contains(sentForm)),
 });
 
 function formsInUse() {
@@ -67,10 +68,9 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
 // A refresh that overlaps a sent form could bring back the page from before it.
 document.addEventListener("htmx:beforeRequest", (event) => {
   if (!isRefresh(event.detail)) return $("#live") && htmx.trigger("#live", "htmx:abort");
-  if (document.hidden || $("form.htmx-request")) event.preventDefault();
+  if (document.hidden || $("form.htmx-request, [inert]")) event.preventDefault();
 });
 
-let focusedRow = null;
 let hadFocus = false;
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   const { status, responseText } = detail.xhr;
@@ -85,7 +85,6 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   }
   sentForm = isRefresh(detail) ? null : detail.requestConfig.elt;
   hadFocus = Boolean(sentForm?.contains(document.activeElement));
-  focusedRow = sentForm?.closest("[data-row]");
   inUse = formsInUse();
   if (detail.shouldSwap && !detail.xhr.getResponseHeader("HX-Reswap")) news = [];
 });
@@ -99,9 +98,14 @@ document.addEventListener("htmx:timeout", reportSilence);
 
 // The focus goes to what the server marks as next, or else stays near the form that was sent.
 const CONTROL = ":is(input:not([type=hidden]), select, button, summary)";
+let isByKeyboard = true; // going on would scroll another row under a finger
+addEventListener("keydown", () => (isByKeyboard = true), true);
+addEventListener("pointerdown", () => (isByKeyboard = false), true);
+
 function focusNext() {
   const next = $(".next :is(input:not([type=hidden]), select, .primary, .tabs a)") ?? $(".next");
   next?.focus();
+  next?.closest(".next").scrollIntoView({ block: "nearest" });
   return next;
 }
 function focusAfter(form) {
@@ -109,9 +113,9 @@ function focusAfter(form) {
     const invalid = $("[aria-invalid]", form);
     (invalid ?? $(".answer input", form) ?? $(".answer", form))?.focus();
     invalid?.select?.();
-  } else if (!focusNext() && !form.contains(document.activeElement)) {
-    const near = [focusedRow, form].find((part) => part?.isConnected);
-    ((near && $(`.state, ${CONTROL}`, near)) ?? $("#main")).focus();
+  } else if (!(isByKeyboard && focusNext()) && !form.contains(document.activeElement)) {
+    const near = form.isConnected && $(CONTROL, form.closest("details") ?? form);
+    (form.closest("#orders > li") || near || $("#main")).focus({ preventScroll: true });
   }
 }
 document.addEventListener("htmx:afterSwap", ({ detail, target }) => {
@@ -125,7 +129,9 @@ document.addEventListener("htmx:afterSwap", ({ detail, target }) => {
 });
 focusNext();
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  if (event.detail > 1 && target.matches("button")) event.preventDefault(); // it may be another
   if (target.matches("[data-print]")) print();
   if (target.matches("[data-renew]")) location.assign($("#live").getAttribute("hx-get"));
   if (target.matches("[data-back]")) history.back();

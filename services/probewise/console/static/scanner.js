@@ -1,28 +1,40 @@
 // Takes a scanned barcode to its sample, whichever field has the focus.
 //
-// A scanner is a keyboard that types faster than any hand, and ends with Enter. What it has typed
-// into a form is taken out again.
+// A scanner is a keyboard that types faster than any hand, and ends with Enter or Tab. What it has
+// typed into a form is taken out again.
 
 const LONGEST_GAP = 60; // between two keys of a scan, in milliseconds
 const LONGEST_GAP_IN_A_LIST = 1000; // where an option's name tells a hand from a scanner
+const REACTION_TIME = 400;
 const LIKE_A_READING = /^-?(\d*[.,]\d+|[1-9]?\d{1,2})$/;
 
-// `before` has the fields that the keys went into, with what they held. The first run of keys
-// may be the end of a scan that began on the page before.
-let run = { text: "", time: performance.now(), before: new Map(), mayBeCut: true };
+// Why the next value may not be meant for this page, or not be whole. The server then asks.
+let unsure = "";
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  if (detail.verb === "post") detail.parameters.unsure = unsure;
+});
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if ($(".refused [data-barcode]")) unsure = "scanned";
+  else if (detail.requestConfig.verb === "post" && detail.xhr.status === 200) unsure = "";
+});
 
-function isBarcode({ text, mayBeCut }, field) {
-  if (field.matches("select")) {
-    // One letter, typed again, steps through the options that begin with it.
-    const typed = text.toLowerCase().replace(/^(\D)\1+$/, "$1").trim();
-    return ![...field.options].some((option) => option.text.toLowerCase().startsWith(typed));
-  }
-  const areWords = text.includes(" ") && !/\d/.test(text);
-  return text.length >= (mayBeCut ? 1 : 3) && !areWords;
+// Keys that come as soon as a slow page is ready may be the end of something that began before.
+let isEarlyUntil = performance.now() > REACTION_TIME ? performance.now() + REACTION_TIME : 0;
+
+// The keys that have come in quick succession. `before` has their fields, with what those held.
+let run = { text: "", time: -Infinity, before: new Map() };
+
+function isBarcode(text, field) {
+  if (!field.matches("select")) return text.length >= 3 && (/\d/.test(text) || !text.includes(" "));
+  // One letter, typed again, steps through the options that begin with it.
+  const typed = text.toLowerCase().replace(/^(\D)\1+$/, "$1").trim();
+  const isOption = [...field.options].some((each) => each.text.toLowerCase().startsWith(typed));
+  return !isOption && /\d|.../.test(typed);
 }
 
-function noteCharacter({ key, target }) {
+function noteCharacter({ key, target, timeStamp }) {
   run.text += key;
+  if (timeStamp < isEarlyUntil) unsure = "early";
   // What is typed outside a field is a barcode. So is what is typed into a form that has been sent,
   // which would otherwise end up split over two fields.
   if (!target.matches("input, select") || target.closest("form.htmx-request")) {
@@ -36,43 +48,54 @@ function noteCharacter({ key, target }) {
 
 function endRun(event) {
   const { target } = event;
-  if (!run.before.size || !isBarcode(run, target)) return;
+  if (!(run.before.size || target.id === "barcode") || !isBarcode(run.text, target)) return;
   if (target.matches(".entry input") && target.value === run.text && LIKE_A_READING.test(run.text)) {
-    target.form.elements.scanned.value = run.text; // a balance types like this too; the server asks
+    unsure = "fast"; // a balance types like this too
     return;
   }
   event.preventDefault();
   event.stopPropagation();
   for (const [field, value] of run.before) field.value = value;
-  $("#barcode").value = run.text;
+  if (run.before.size) $("#barcode").value = run.text;
   $("#scan").requestSubmit();
 }
 
-addEventListener(
-  "keydown",
-  (event) => {
-    const { key, target, timeStamp } = event;
-    const isCommand = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
-    if (!$("#barcode") || !key || isCommand || target.type === "password") return;
-    const gap = target.matches("select") ? LONGEST_GAP_IN_A_LIST : LONGEST_GAP;
-    if (timeStamp - run.time > gap || event.repeat) run = { text: "", before: new Map() };
-    run.time = timeStamp;
-    if (key.length === 1) return noteCharacter(event);
-    if (key === "Enter" || key === "Tab") endRun(event);
-    if (!["Shift", "CapsLock", "Alt", "AltGraph"].includes(key)) run.time = -Infinity;
-  },
-  true,
-);
-addEventListener("pointerdown", () => (run.time = -Infinity));
+function noteKey(event) {
+  const { key, target, timeStamp } = event;
+  const isCommand = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
+  const isModifier = ["Shift", "CapsLock", "Alt", "AltGraph"].includes(key);
+  if (!$("#barcode") || !key || isCommand || target.type === "password") return;
+  const gap = target.matches("select") ? LONGEST_GAP_IN_A_LIST : LONGEST_GAP;
+  if (timeStamp - run.time > gap || event.repeat) run = { text: "", before: new Map() };
+  run.time = timeStamp;
+  if (key.length === 1) noteCharacter(event);
+  else if (key === "Enter" || key === "Tab") endRun(event);
+  if (key.length > 1 && !isModifier) startAfresh();
+}
 
-let refusedBarcode = null;
-addEventListener("submit", (event) => {
-  const barcode = event.target.id === "scan" && $("#barcode").value;
-  const unsaved = [...document.querySelectorAll("[hx-post] :is(input, select)")].find(isChanged);
-  if (!barcode || !unsaved || barcode === refusedBarcode) return;
+function startAfresh() {
+  run.time = -Infinity;
+  isEarlyUntil = 0;
+}
+addEventListener("keydown", noteKey, true);
+addEventListener("pointerdown", startAfresh);
+
+// From a scan on, this page is about the wrong sample. So it takes nothing more, unless it must
+// stay for something that is not saved.
+let lastRefusal = "";
+$("#scan")?.addEventListener("submit", (event) => {
+  const barcode = $("#barcode").value;
+  const unsaved = [...document.querySelectorAll("form[hx-post]")].find(isFilledIn);
+  const refusal = unsaved && `${barcode} ${new URLSearchParams(new FormData(unsaved))}`;
+  unsure = "scanned";
+  if (!unsaved || refusal === lastRefusal) {
+    $("#main").inert = true;
+    return warn(`Opening ${barcode}. Escape comes back to this page.`);
+  }
   event.preventDefault();
-  refusedBarcode = barcode;
+  lastRefusal = refusal;
   $("#barcode").value = "";
-  unsaved.focus();
   warn(`What you typed is not saved. Save it, or scan ${barcode} again to leave without it.`);
 });
+addEventListener("keydown", ({ key }) => key === "Escape" && $("[inert]") && location.reload());
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
