@@ -18,6 +18,7 @@ from probewise.store.rows import KeyRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.wording import quoted
 
+SESSION_SECONDS = int(keys.SESSION_LENGTH.total_seconds())
 _SLUG = r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$"
 
 

@@ -12,7 +12,6 @@ from probewise.bootstrap import Services
 from probewise.console.guard import console_router
 from probewise.console.render import COOKIE, page, redirect
 from probewise.store.access import ANONYMOUS
-from probewise.store.keys import SESSION_LENGTH
 from probewise.usecases import keys
 
 router = console_router()
@@ -57,7 +56,7 @@ def _with_cookie(request: Request, response: Response, cookie: str) -> Response:
     response.set_cookie(
         COOKIE,
         cookie,
-        max_age=int(SESSION_LENGTH.total_seconds()),
+        max_age=keys.SESSION_SECONDS,
         httponly=True,
         samesite="lax",
         secure=request.url.scheme == "https",
