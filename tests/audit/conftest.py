@@ -4,6 +4,7 @@ from probewise.station import Station
 from probewise.store.connection import database
 from tests.audit.driver import sealed
 from tests.conftest import own_service
+from tests.going_live.driver import set_share
 from tests.support.receiver import receiving
 from tests.support.samples import GOOD_UNIT, trained, trained_line
 from tests.support.service import ROW, Service, cloud_event
@@ -77,7 +78,7 @@ def _going_live(service):
     service.open_many(name, "abcd")
     service.amend(name, live_share=1)
     service.publish(name, trained(), shadow=True)
-    service.amend(name, live_share=0.5)
+    set_share(service, name, 2, 0.5)
     service.open_many(name, "efgh")
 
 

@@ -93,7 +93,7 @@ def test_the_demo_leaves_nothing_behind(data_folder, interrupted):
     with subprocess.Popen(
         [COMMAND, "demo"], env=environment, stdout=subprocess.PIPE, text=True
     ) as demo:
-        assert any(line.startswith("3. Running 200") for line in demo.stdout)
+        assert any(line.startswith("3. A silent run") for line in demo.stdout)
         children = psutil.Process(demo.pid).children(recursive=True)
         if interrupted:
             demo.send_signal(signal.SIGINT)

@@ -41,6 +41,10 @@ def type_by_hand(page, text):
 
 
 def scan(page, barcode, ending="Enter"):
+    """The keys all get the same time, so that a busy machine cannot make the scanner slow."""
+    stop_the_clock = "Object.defineProperty(KeyboardEvent.prototype, 'timeStamp', {value: 1e9})"
+    page.wait_for_load_state()
+    page.evaluate(f"void {stop_the_clock}")
     page.keyboard.type(barcode)
     page.keyboard.press(ending)
 

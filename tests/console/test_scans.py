@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.driver import at_order, in_both_browsers, press, row, scan, type_by_hand
-from tests.support.service import open_orders
+from tests.support.service import open_orders, until
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +46,7 @@ def test_a_scan_does_not_take_away_a_value_that_is_not_saved(service, case, sign
     expect(page.get_by_role("alert")).to_contain_text("What you typed is not saved")
     expect(page.get_by_label("glucose")).to_have_value("131.5")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("'131.5' came after a scan")).to_be_visible()
+    expect(page.get_by_text("'131.5' came after what looked like a scan")).to_be_visible()
     scan(page, "26123002")
     expect(page.locator("#notice")).to_contain_text("What you typed is not saved")
     press(page, "It is the value")
@@ -62,6 +62,28 @@ def test_the_old_sample_takes_nothing_while_the_scanned_one_loads(service, probl
     type_by_hand(page, 96)
     expect(heading(page)).to_have_text("96")
     assert [service.settled(each["id"]) for each in (case, other)] == [case, other]
+
+
+def test_a_scan_during_a_save_is_followed_once_that_is_done(service, case, sign_in):
+    page, saves = sign_in("operator", at_order(case, "glucose")), []
+    page.route("**/worklist", lambda route: saves.append(route))
+    type_by_hand(page, 96)
+    scan(page, "26123002")
+    until(lambda: page.evaluate("0") or saves)[0].continue_()
+    expect(heading(page)).to_have_text("26123002")
+    assert service.settled(case["id"])["values"] == {"glucose": 96}
+
+
+def test_a_slip_and_a_reason_in_capitals_are_not_taken_for_scans(service, case, sign_in):
+    page = sign_in("operator", at_order(case, "glucose"))
+    type_by_hand(page, 1315)
+    expect(page.get_by_role("alert")).to_contain_text("far outside")
+    type_by_hand(page, 131.5)
+    expect(page.get_by_role("status")).to_contain_text("glucose = 131.5")
+    page.get_by_text("Cancel the case").click()
+    page.get_by_label("Reason for cancelling").focus()
+    type_by_hand(page, "QC FAILED ON RUN 2")
+    expect(page.get_by_role("status")).to_contain_text("Cancelled 26123001")
 
 
 def test_a_value_that_may_have_begun_before_its_page_is_asked_about(service, case, sign_in):
@@ -108,12 +130,13 @@ def test_a_slow_scan_or_a_slip_is_asked_about(service, case, sign_in, text, doub
     assert service.settled(case["id"])["values"] == {"glucose": float(text)}
 
 
-def test_a_reading_that_comes_as_fast_as_a_scan_is_asked_about(service, case, sign_in):
+@pytest.mark.parametrize("text", ["102", "96"])
+def test_a_reading_that_comes_as_fast_as_a_scan_is_asked_about(service, case, sign_in, text):
     page = sign_in("operator", at_order(case, "glucose"))
-    scan(page, "102")
-    expect(page.get_by_role("alert")).to_contain_text("'102' came as fast as a scan")
+    scan(page, text)
+    expect(page.get_by_role("alert")).to_contain_text(f"'{text}' came as fast as a scan")
     press(page, "It is the value")
-    expect(page.get_by_role("status")).to_contain_text("glucose = 102")
+    expect(page.get_by_role("status")).to_contain_text(f"glucose = {text}")
 
 
 def test_a_value_after_a_slow_scan_is_asked_about(service, case, sign_in):
@@ -121,7 +144,7 @@ def test_a_value_after_a_slow_scan_is_asked_about(service, case, sign_in):
     type_by_hand(page, "AB-1002")
     expect(page.get_by_role("link", name="Look up AB-1002")).to_be_visible()
     type_by_hand(page, 96)
-    expect(page.get_by_role("alert")).to_contain_text("'96' came after a scan")
+    expect(page.get_by_role("alert")).to_contain_text("'96' came after what looked like a scan")
     assert service.settled(case["id"]) == case
 
 

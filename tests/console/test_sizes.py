@@ -83,6 +83,14 @@ def test_a_decision_says_how_many_tests_it_leaves_unlisted(wide, sign_in):
     expect(page.get_by_text("99 tests not run")).to_be_visible()
 
 
+def test_a_report_counts_the_tests_that_are_never_ordered_and_does_not_name_them(wide, sign_in):
+    name, (*_, report) = wide
+    page = sign_in(problems=[name])
+    page.goto(report)
+    expect(page.get_by_text("80 more of today's tests are never ordered")).to_be_visible()
+    expect(page.get_by_text(NAMES[99]).filter(visible=True)).to_have_count(0)
+
+
 @pytest.mark.parametrize(("scheme", "paper"), [("light", "243, 246, 248"), ("dark", "14, 22, 29")])
 def test_every_page_is_accessible(service, problem, sign_in, scheme, paper):
     page = sign_in(color_scheme=scheme)

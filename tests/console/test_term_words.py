@@ -3,6 +3,7 @@
 import pytest
 
 from probewise.console.term_words import differences
+from probewise.errors import InputError
 from probewise.learn.estimator import model_of
 from probewise.terms.amendment import amended
 from tests.support import programs
@@ -34,3 +35,14 @@ def test_a_set_up_step_that_may_now_be_skipped_is_named():
     assert "The tests that are never skipped: from 20 soak, 30 write to none." in differences(
         old, new
     )
+
+
+@pytest.mark.parametrize(
+    ("typed", "price"), [("45,50", "45.50"), ("0,125", "0.125"), ("1,234.50", "1,234.50")]
+)
+def test_a_price_may_have_a_comma(typed, price):
+    old = model_of(trained("all")).problem
+    [sentence] = differences(old, amended(old, {"prices": {"scan": typed}}))
+    assert sentence.endswith(f"to {price}.")
+    with pytest.raises(InputError, match=r"ambiguous: write 1234 or 1\.234"):
+        amended(old, {"prices": {"scan": "1,234"}})

@@ -20,7 +20,7 @@ _LIKE_A_CODE = re.compile(r"0\d+|\d+[eE]\d{3,}|.*\d{8}.*")
 _UNSURE = {  # as `scanner.js` reports it
     "fast": "came as fast as a scan",
     "early": "may lack what was typed before the page was ready",
-    "scanned": "came after a scan. Check that it is whole, and for this sample",
+    "scanned": "came after what looked like a scan. Check that it is whole, and for this sample",
 }
 
 
@@ -32,10 +32,11 @@ def is_reference(work: UnitOfWork, text: str) -> bool:
     return bool(cases.holding_references(work, [text]))
 
 
-def look_up_link(text: str) -> Link | None:
-    """Offer a link for text that may be the barcode of a sample."""
-    is_like_one = re.fullmatch(r"(?=.*\d)(?!-?\d*\.\d{1,4}$)[\w./-]{3,200}", text)
-    return Link(f"Look up {text} as a barcode", scan_address(text)) if is_like_one else None
+def look_up_link(text: str, *, is_known: bool = False) -> Link | None:
+    """Offer a link for text that is a sample's barcode, or more like one than like a slip."""
+    is_like_one = re.fullmatch(r"0\d+|(?=.*\d)(?!-?\d*\.\d{1,4}$)[\w./ -]{6,200}", text)
+    link = Link(f"Look up {text} as a barcode", scan_address(text))
+    return link if is_known or is_like_one else None
 
 
 def ask_about_doubts(
@@ -57,7 +58,7 @@ def ask_about_doubts(
                 or _why_implausible(model, name, values[name])
                 or ("is written like a barcode" if _LIKE_A_CODE.fullmatch(text) else None)
             )
-    links = (look_up_link(typed[name]) for name in doubts if doubts[name])
+    links = (look_up_link(typed[n], is_known=typed[n] in references) for n in doubts if doubts[n])
     unsure = _UNSURE.get(form.get("unsure", ""))
     asked = {name: why for name in typed if (why := doubts.get(name) or unsure)}
     stamp = digest(*(part for name in asked for part in (name, typed[name])))
@@ -87,9 +88,11 @@ def _why_implausible(model: Model, name: str, value: Value) -> str | None:
 def why_no_reason(work: UnitOfWork, reason: str) -> str | None:
     if not reason:
         return "Give a reason."
-    is_one_word_or_capitals = " " not in reason or reason == reason.upper()
-    is_a_code = reason.isascii() and is_one_word_or_capitals and re.search(r"\d", reason)
-    if is_a_code or is_reference(work, reason):
+    words = [word for word in reason.split() if word.isalpha() and len(word) > 1]
+    lacks_words = len(words) < (2 if reason.isupper() else 1)
+    if (reason.isascii() and lacks_words and re.search(r"\d", reason)) or is_reference(
+        work, reason
+    ):
         return f"{quoted(reason)} looks like a barcode. Give the reason in words."
     return None
 

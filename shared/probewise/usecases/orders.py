@@ -63,8 +63,11 @@ class OrderProgress(NamedTuple):
         return self.is_open and (is_past_due or any(each.status == "expired" for each in earlier))
 
     @property
-    def is_held(self) -> bool:
-        return any(name in self.case.held for name in self.order.attributes)
+    def may_be_held(self) -> bool:
+        """Whether a held message of its case is about this order, or about no other open one."""
+        held = {*self.case.held}
+        is_for_another = any(held & {*order.attributes} for order in self.case.open_orders)
+        return bool(held & {*self.order.attributes}) or (self.is_open and not is_for_another)
 
     @property
     def is_given_up(self) -> bool:

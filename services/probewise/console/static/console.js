@@ -135,7 +135,7 @@ document.addEventListener("click", (event) => {
   if (target.matches("[data-print]")) print();
   if (target.matches("[data-renew]")) location.assign($("#live").getAttribute("hx-get"));
   if (target.matches("[data-back]")) history.back();
-  if (target.matches("#notice p")) target.remove();
+  if (target.matches("#notice p") && !$("[inert]")) target.remove();
 });
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submits] select")) target.form.requestSubmit();

@@ -5,27 +5,36 @@
 
 const LONGEST_GAP = 60; // between two keys of a scan, in milliseconds
 const LONGEST_GAP_IN_A_LIST = 1000; // where an option's name tells a hand from a scanner
-const REACTION_TIME = 400;
+const REACTION_TIME = 300;
 const LIKE_A_READING = /^-?(\d*[.,]\d+|[1-9]?\d{1,2})$/;
 
-// Why the next value may not be meant for this page, or not be whole. The server then asks.
+// Why a value may not be whole, or not be meant for this page. The server then asks about it.
 let unsure = "";
+let hasSeenScan = false; // whoever types may now have another sample in hand
+let waitingBarcode = ""; // it was scanned while a form was on its way
+
 document.addEventListener("htmx:configRequest", ({ detail }) => {
-  if (detail.verb === "post") detail.parameters.unsure = unsure;
+  if (detail.verb === "post") detail.parameters.unsure = unsure || (hasSeenScan ? "scanned" : "");
 });
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
-  if ($(".refused [data-barcode]")) unsure = "scanned";
-  else if (detail.requestConfig.verb === "post" && detail.xhr.status === 200) unsure = "";
+  if (detail.requestConfig.verb !== "post") return;
+  if (detail.xhr.status === 200) unsure = "";
+  hasSeenScan ||= Boolean($(".refused [data-barcode]"));
+  if (!waitingBarcode) return;
+  [$("#barcode").value, waitingBarcode] = [waitingBarcode, ""];
+  $("#scan").requestSubmit();
 });
 
-// Keys that come as soon as a slow page is ready may be the end of something that began before.
-let isEarlyUntil = performance.now() > REACTION_TIME ? performance.now() + REACTION_TIME : 0;
+// Keys that come as soon as the page is ready may be the end of a value that began before.
+const mayBeTyping = location.search.includes("done=scan") || performance.now() > REACTION_TIME;
+let isEarlyUntil = mayBeTyping ? performance.now() + REACTION_TIME : 0;
 
 // The keys that have come in quick succession. `before` has their fields, with what those held.
 let run = { text: "", time: -Infinity, before: new Map() };
 
-function isBarcode(text, field) {
-  if (!field.matches("select")) return text.length >= 3 && (/\d/.test(text) || !text.includes(" "));
+function isBarcode({ text, start, time }, field) {
+  const isBeyondAHand = text.length >= 3 || (text.length === 2 && time - start < LONGEST_GAP);
+  if (!field.matches("select")) return isBeyondAHand && (/\d/.test(text) || !text.includes(" "));
   // One letter, typed again, steps through the options that begin with it.
   const typed = text.toLowerCase().replace(/^(\D)\1+$/, "$1").trim();
   const isOption = [...field.options].some((each) => each.text.toLowerCase().startsWith(typed));
@@ -48,9 +57,9 @@ function noteCharacter({ key, target, timeStamp }) {
 
 function endRun(event) {
   const { target } = event;
-  if (!(run.before.size || target.id === "barcode") || !isBarcode(run.text, target)) return;
+  if (!(run.before.size || target.id === "barcode") || !isBarcode(run, target)) return;
   if (target.matches(".entry input") && target.value === run.text && LIKE_A_READING.test(run.text)) {
-    unsure = "fast"; // a balance types like this too
+    unsure ||= "fast"; // a balance types like this too
     return;
   }
   event.preventDefault();
@@ -66,7 +75,8 @@ function noteKey(event) {
   const isModifier = ["Shift", "CapsLock", "Alt", "AltGraph"].includes(key);
   if (!$("#barcode") || !key || isCommand || target.type === "password") return;
   const gap = target.matches("select") ? LONGEST_GAP_IN_A_LIST : LONGEST_GAP;
-  if (timeStamp - run.time > gap || event.repeat) run = { text: "", before: new Map() };
+  const isNew = timeStamp - run.time > gap || event.repeat;
+  if (isNew) run = { text: "", start: timeStamp, before: new Map() };
   run.time = timeStamp;
   if (key.length === 1) noteCharacter(event);
   else if (key === "Enter" || key === "Tab") endRun(event);
@@ -87,7 +97,11 @@ $("#scan")?.addEventListener("submit", (event) => {
   const barcode = $("#barcode").value;
   const unsaved = [...document.querySelectorAll("form[hx-post]")].find(isFilledIn);
   const refusal = unsaved && `${barcode} ${new URLSearchParams(new FormData(unsaved))}`;
-  unsure = "scanned";
+  hasSeenScan = true;
+  if ($("form.htmx-request")) {
+    waitingBarcode = barcode;
+    return event.preventDefault();
+  }
   if (!unsaved || refusal === lastRefusal) {
     $("#main").inert = true;
     return warn(`Opening ${barcode}. Escape comes back to this page.`);
