@@ -4,13 +4,11 @@ A form can be older than what it is about. Where the case has moved on, the typi
 chooses.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import Any
 
 from probewise.cases.history.story import value_text
-from probewise.cases.inputs import Result
 from probewise.console import barcodes
 from probewise.console.formats import moment, zone_of
 from probewise.console.forms import Choice, Refusal, typed_values
@@ -123,34 +121,6 @@ def change_value(work: UnitOfWork, case_id: str, form: _Form) -> str:
     }
     results.post_result(work, message)
     return "withdraw" if form["withdraw"] else "correct"
-
-
-def check_resubmitted(work: UnitOfWork, case_id: str, sent: Sequence[Result], form: _Form) -> None:
-    """Refuse a held message that was just taken in, if a value is in doubt, or its case has one.
-
-    The refusal takes it back. `sent` are its results.
-    """
-    if not (sent := [result for result in sent if result.status != "preliminary"]):
-        return
-    stored = cases.get_case(work, case_id)
-    barcodes.ask_about_doubts(work, models.model_of_case(work, stored), sent, form)
-    earlier = dict(entries.lock(work, case_id).results[: -len(sent)])
-    names = {result.attribute for result in sent}
-    taken = {n: entry for n, entry in earlier.items() if n in names and entry.text != "withdrawn"}
-    stamp = digest(*map(stamp_of, taken.values()))
-    if not taken or stamp in (form["correct"], form["retest"]):
-        return
-    terms = cases.terms_of(work, stored)
-    choices = [Choice("Correct it to this, at no charge", "correct", stamp)]
-    if tests := {terms.cheapest_test_for(name) for name in taken.keys() - {*terms.known}}:
-        price = amount_text(sum((terms.tests[test].price for test in tests), Decimal(0)))
-        choices.append(Choice(f"Use it as sent; a retest costs {price}", "retest", stamp))
-    remarks = [entry_text(name, entry, terms) for name, entry in taken.items()]
-    if len(taken) == len(names):
-        choices.insert(0, KEEP._replace(text=f"{KEEP.text}, and discard this"))
-    else:
-        remarks.append("To keep what is there, empty that value here.")
-    raise Refusal(remarks=remarks, choices=choices, status=409)
 
 
 def check_unchanged(

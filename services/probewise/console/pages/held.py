@@ -17,6 +17,7 @@ from probewise.console.guard import console_router
 from probewise.console.notices import Notice
 from probewise.console.render import page, redirect
 from probewise.console.repair import Repair, as_correction
+from probewise.console.resubmitting import check_resubmitted
 from probewise.intake.documents import read_json
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import held
@@ -62,7 +63,7 @@ def resubmit(call: Submit, held_id: HeldId, after: Position = 0) -> Response:
         if form["correct"]:
             sent = as_correction(sent or json.loads(row.message), entering.new_id(form))
         applied, results = held.resubmit(work, held_id, sent, repair.kind)
-        entering.check_resubmitted(work, str(applied.case_id), results, form)
+        check_resubmitted(work, str(applied.case_id), results, form)
         about = "\n".join(result.attribute for result in results[:_MOST_NAMED])
         return redirect(case_address(call.key, str(applied.case_id), done="resubmit", about=about))
 
