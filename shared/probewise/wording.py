@@ -13,6 +13,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 """A character that commands a device, ends a line, or overrides the direction of writing."""
+TIME_UNITS = {"days": 86_400, "h": 3600, "min": 60}
 
 
 def one_line(text: object) -> str:
@@ -40,6 +41,11 @@ def percent(share: float) -> str:
 def rate_text(share: float) -> str:
     """Write a share with one decimal. Only none is 0.0%, and only all is 100.0%."""
     return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def time_unit(seconds: float) -> tuple[str, int]:
+    """Choose the largest unit of which a time has at least two, with its length in seconds."""
+    return next((each for each in TIME_UNITS.items() if seconds >= 2 * each[1]), ("s", 1))
 
 
 def unknown(kind: str, name: object, known: Iterable[str], field: str | None = None) -> InputError:

@@ -90,9 +90,8 @@ def why_no_reason(work: UnitOfWork, reason: str) -> str | None:
         return "Give a reason."
     words = [word for word in reason.split() if word.isalpha() and len(word) > 1]
     lacks_words = len(words) < (2 if reason.isupper() else 1)
-    if (reason.isascii() and lacks_words and re.search(r"\d", reason)) or is_reference(
-        work, reason
-    ):
+    is_like_a_code = reason.isascii() and lacks_words and re.search(r"\d", reason)
+    if is_like_a_code or is_reference(work, reason):
         return f"{quoted(reason)} looks like a barcode. Give the reason in words."
     return None
 

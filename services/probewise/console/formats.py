@@ -8,7 +8,7 @@ from probewise.cases.state import Case
 from probewise.config.zones import zone_in_force
 from probewise.store.rows import CaseHeader, OrderRow
 from probewise.terms.problem import Problem
-from probewise.wording import counted
+from probewise.wording import counted, time_unit
 
 _ID_ENDING = 12
 
@@ -33,10 +33,8 @@ def shared_zone(every: Iterable[Problem]) -> tzinfo:
 
 
 def duration(seconds: Decimal | float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds:.1f} s"
+    unit, size = time_unit(float(seconds))
+    return f"{seconds / size:.1f} {unit}"
 
 
 def age(time: datetime | str) -> str:

@@ -170,3 +170,8 @@ class Submission(RequestContext):
 
 
 Submit = Annotated[Submission, Depends(Submission)]
+
+
+def typed_percentage(form: Mapping[str, str], field: str) -> str:
+    """Read a field that is in percent, whether or not the sign was typed."""
+    return form[field].removesuffix("%").strip() + "%"

@@ -80,9 +80,10 @@ def _signed_in_key(request: Request) -> KeyRow:
     if key is None:
         raise UnauthenticatedError("your sign-in has ended.")
     with services.read(key.caller) as work:
-        terms, request.state.banners = problems.terms_in_force(work), banners_for(work)
+        terms = {row: work.terms(row.name, row.revision) for row in problems.list_problems(work)}
+        request.state.banners = banners_for(work, terms)
     request.state.zone = shared_zone(each for each in terms.values() if not each.retired)
-    request.state.zones = {name: zone_of(each) for name, each in terms.items()}
+    request.state.zones = {row.name: zone_of(each) for row, each in terms.items()}
     return key
 
 

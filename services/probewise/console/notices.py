@@ -11,10 +11,10 @@ from probewise.cases.history.story import value_text
 from probewise.console.formats import case_name, moment, zone_of
 from probewise.deciding.basis import label_text
 from probewise.deciding.miss_rate.monitor import MissRate
-from probewise.store.rows import OrderSearch, StoredCase
+from probewise.store.rows import OrderSearch, ProblemRow, StoredCase
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
-from probewise.usecases import cases, miss_rates, orders, problems
+from probewise.usecases import cases, miss_rates, orders
 from probewise.usecases.entries import Entry
 from probewise.wording import listed, percent
 
@@ -131,10 +131,9 @@ def mode_text(terms: Problem) -> str:
     return f"{MODES[terms.mode]} until {moment(terms.mode_until, zone_of(terms))}."
 
 
-def banners_for(work: UnitOfWork) -> list[Banner]:
+def banners_for(work: UnitOfWork, in_force: Mapping[ProblemRow, Problem]) -> list[Banner]:
     banners = []
-    for problem in problems.list_problems(work):
-        terms = work.terms(problem.name, problem.revision)
+    for problem, terms in in_force.items():
         if terms.retired and not orders.count(work, OrderSearch(problem=problem.name)):
             continue
         rates = miss_rates.limited_rates(work, problem.name, problem.active_model, terms)

@@ -30,12 +30,13 @@ def confirmed_reason(
 ) -> str:
     """Return the form's reason, if this very change to this very revision has been previewed."""
     stamp = digest(str(revision), *changes)
-    lack = barcodes.why_no_reason(work, form["reason"])
-    if form["confirm"] == stamp and not lack:
+    is_confirmed = form["confirm"] == stamp
+    lack = barcodes.why_no_reason(work, form["reason"]) if is_confirmed else None
+    if is_confirmed and not lack:
         return validated(Because, {"reason": form["reason"]}).reason
     is_outdated = form["confirm"] not in ("", stamp)
     raise Refusal(
-        {"reason": lack} if lack and form["confirm"] == stamp else {},
+        {"reason": lack} if lack else {},
         remarks=[
             *(["This is no longer the change that was previewed."] if is_outdated else []),
             *changes,

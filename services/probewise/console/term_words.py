@@ -10,8 +10,7 @@ from probewise.console.notices import mode_text
 from probewise.terms.money import amount_text
 from probewise.terms.problem import Problem
 from probewise.terms.rules import Comparisons, Rule
-
-_UNITS = {"days": 86_400, "h": 3600, "min": 60}
+from probewise.wording import TIME_UNITS
 
 
 def _percent(share: float) -> str:
@@ -21,7 +20,7 @@ def _percent(share: float) -> str:
 def _duration(seconds: float) -> str:
     whole = (
         f"{seconds / size:.0f} {unit}"
-        for unit, size in _UNITS.items()
+        for unit, size in TIME_UNITS.items()
         if not seconds % size and seconds > size
     )
     return next(whole, f"{seconds:.10g} s")

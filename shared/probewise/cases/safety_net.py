@@ -8,7 +8,7 @@ from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
 from probewise.cases.workup import Workup
 from probewise.deciding.model import Model
-from probewise.deciding.rules import rules_met
+from probewise.deciding.rules import spec_limit_rules_met
 from probewise.terms.problem import Problem
 from probewise.terms.rules import Rule
 from probewise.terms.values import Value
@@ -32,12 +32,10 @@ def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[
     if case.logged is not None:  # a log goes on where its case has stopped, as at a lost step
         planned = model.in_mode(model.mode_of_logs).sure_tests @ model.tariff.yielding > 0
         seen.update(compress(problem.attributes, planned))
-    new = recorded - seen
-    rules = [rule for rule in problem.spec_limit_rules if rule.when[0].attribute in new]
-    broken = rules_met(problem, rules, case.values) if rules else []
+    broken = spec_limit_rules_met(problem, case.values, among=recorded - seen)
     if broken and case.switched and would_fail(model, case.values, case.start.attributes):
         return {}
-    return _by_test(problem, broken)
+    return by_test(problem, broken)
 
 
 def escapes_in_shadow(model: Model, values: Mapping[str, Value]) -> dict[str, str]:
@@ -47,14 +45,14 @@ def escapes_in_shadow(model: Model, values: Mapping[str, Value]) -> dict[str, st
     """
     problem = model.problem
     is_at_stake = problem.has_spec_limits and problem.live_share_in_force
-    if not (broken := is_at_stake and rules_met(problem, problem.spec_limit_rules, values)):
+    if not (broken := is_at_stake and spec_limit_rules_met(problem, values)):
         return {}
     workup = _as_if_on(model, values, problem.known)
     has_passed = workup.decision.label not in (None, problem.fail_label)
-    return _by_test(problem, broken) if has_passed and workup.values.keys() <= values.keys() else {}
+    return by_test(problem, broken) if has_passed and workup.values.keys() <= values.keys() else {}
 
 
-def _by_test(problem: Problem, broken: Iterable[Rule]) -> dict[str, str]:
+def by_test(problem: Problem, broken: Iterable[Rule]) -> dict[str, str]:
     return {problem.cheapest_test_for(rule.when[0].attribute): rule.name for rule in broken}
 
 

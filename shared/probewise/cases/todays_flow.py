@@ -7,9 +7,8 @@ from typing import Any
 
 from probewise.deciding.decision import Decision
 from probewise.deciding.model import Model
-from probewise.deciding.rules import rules_met
+from probewise.deciding.rules import spec_limit_rules_met
 from probewise.terms.problem import Problem
-from probewise.terms.rules import Rule
 from probewise.terms.values import Value
 from probewise.wording import listed
 
@@ -41,7 +40,7 @@ class TodaysFlow:
         self.values |= values
         self.tests.append(test)
         self.on_order.remove(test)
-        if self._stops_at_a_failure and _broken(problem, values):
+        if self._stops_at_a_failure and spec_limit_rules_met(problem, values):
             self.on_order.clear()
         self._decide()
 
@@ -53,7 +52,7 @@ class TodaysFlow:
 
     def _reasons(self, decision: Decision) -> dict[str, Any]:
         problem, said = self._problem, "The unit is in shadow, and follows today's flow."
-        if broken := _broken(problem, self.values):
+        if broken := spec_limit_rules_met(problem, self.values):
             bin = problem.program and problem.program.bins.get(broken[0].when[0].attribute)
             return {"summary": f"{said} It has {broken[0].name}.", **(bin.numbers if bin else {})}
         if not decision.referred:
@@ -68,14 +67,9 @@ def todays_verdict(model: Model, values: Mapping[str, Value]) -> str | None:
     problem = model.problem
     if not problem.has_spec_limits:
         return None
-    if _broken(problem, values):
+    if spec_limit_rules_met(problem, values):
         return problem.labels[problem.fail_position]
     return None if _lacking(model, values) else problem.labels[1 - problem.fail_position]
-
-
-def _broken(problem: Problem, values: Mapping[str, Value]) -> list[Rule]:
-    rules = [rule for rule in problem.spec_limit_rules if rule.when[0].attribute in values]
-    return rules_met(problem, rules, values) if rules else []
 
 
 def _lacking(model: Model, values: Mapping[str, Value]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from probewise.cases.events import FailureUnexplained
 from probewise.cases.history.journal import Journal
-from probewise.deciding.rules import rules_met
+from probewise.deciding.rules import spec_limit_rules_met
 from probewise.terms.problem import Problem
 from probewise.terms.values import Value, folded
 
@@ -30,8 +30,7 @@ def note_failure(
         return False
     if all(is_failure(problem, label) for label in problem.labels):
         return False
-    rules = problem.spec_limit_rules
-    met = rules_met(problem, rules, values or case.values) if rules else []
+    met = spec_limit_rules_met(problem, values or case.values)
     broken = {rule.when[0].attribute for rule in met}
     if broken and broken.issuperset(map(problem.attribute_coded, blamed)):
         return False

@@ -1,7 +1,7 @@
 """Which of a problem's rules apply to which cases."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +70,15 @@ def rules_met(problem: Problem, rules: Sequence[Rule], values: Mapping[str, Valu
     """List those of `rules` that apply to one case."""
     applies = RuleTable(problem, rules).applying(Encoder(problem).batch([Known(values)]))[0]
     return [rule for rule, does in zip(rules, applies, strict=True) if does]
+
+
+def spec_limit_rules_met(
+    problem: Problem, values: Mapping[str, Value], among: Container[str] | None = None
+) -> list[Rule]:
+    """List the ways in which one case breaks spec limits: any, or those `among` some attributes."""
+    checked = values if among is None else among
+    rules = [rule for rule in problem.spec_limit_rules if rule.when[0].attribute in checked]
+    return rules_met(problem, rules, values) if rules else []
 
 
 def broken_spec_limits(problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Flags:

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 
 from probewise.errors import ForbiddenError, InputError, NotFoundError
 from probewise.intake.addressed import AddressedResult
 from probewise.intake.messages import Address
 from probewise.intake.stages import Destination
-from probewise.store import cases, problems
-from probewise.store.access import Caller, Scope
+from probewise.store import cases
+from probewise.store.access import Caller
 from probewise.store.ids import as_case_id, split_order_id
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
@@ -32,7 +32,7 @@ class CaseFinder:
 
     def __init__(self, work: UnitOfWork, messages: Sequence[Address]) -> None:
         self._work = work
-        self._list = cache(partial(problems.listing, work.connection))
+        self._terms_in_use = cache(work.terms_in_use)
         ids = {id for message in messages if (id := as_case_id(_id_in(message) or ""))}
         references = {reference for message in messages for reference in message.references}
         self._by_id = cases.headers_by_id(work.connection, ids)
@@ -108,7 +108,7 @@ class CaseFinder:
             return []
         elsewhere = [
             its_terms
-            for name, its_terms in self._terms_in_force(sender.scope).items()
+            for name, its_terms in self._terms_in_use(sender.scope).items()
             if all(case.problem != name for case in matches) and attributes_in(message, its_terms)
         ]
         meant = meant if meant or elsewhere else matches
@@ -117,12 +117,6 @@ class CaseFinder:
             watched = cases.in_shadow(self._work.connection, silent)
             meant = [case for case in meant if case.id not in watched]
         return [case for case in matches if case not in meant]
-
-    def _terms_in_force(self, scope: Scope) -> dict[str, Problem]:
-        found = {
-            each.name: self._work.terms(each.name, each.revision) for each in self._list(scope)
-        }
-        return {name: terms for name, terms in found.items() if not terms.retired}
 
     def _namesakes(self, message: Address, sender: Caller) -> list[CaseHeader]:
         """The cases within reach whose reference is among the message's."""

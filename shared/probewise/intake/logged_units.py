@@ -10,7 +10,7 @@ from probewise.cases.history.chain import instant
 from probewise.cases.prospects import is_cancelled
 from probewise.cases.state import Case
 from probewise.deciding.model import Model
-from probewise.deciding.rules import rules_met
+from probewise.deciding.rules import spec_limit_rules_met
 from probewise.errors import ConflictError
 from probewise.intake import results
 from probewise.intake.addressed import AddressedResult, Log
@@ -59,7 +59,7 @@ class _Run(NamedTuple):
     def not_repeated(self, before: "_Run", model: Model, skipped: set[str]) -> list[str]:
         """List the `skipped` attributes that the run `before` has failed, and this one lacks."""
         problem = model.problem
-        broken = rules_met(problem, problem.spec_limit_rules, before.values)
+        broken = spec_limit_rules_met(problem, before.values)
         failed = {rule.when[0].attribute for rule in broken}
         failed.update(filter(None, map(problem.attribute_coded, before.blamed or ())))
         return sorted(name for name in failed & skipped if self.values.get(name) is None)

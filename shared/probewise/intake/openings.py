@@ -96,10 +96,11 @@ def _with_reference(work: UnitOfWork, draft: _Draft, holders: dict[str, str]) ->
     holder = holders[case.reference] if case.reference else case.id
     if holder == case.id:
         return draft
-    if holder == opening.supersedes or is_cancelled(*_state_and_inputs(work, holder)):
+    standing = None if holder == opening.supersedes else _state_and_inputs(work, holder)
+    if standing is None or is_cancelled(*standing):
         cases.pass_reference(work.connection, case)
         return draft
-    earlier, waiting = _state_and_inputs(work, holder)
+    earlier, waiting = standing
     may_join = is_opened_by_result(earlier, waiting) and not opening.supersedes
     if may_join and is_recent(work, earlier) and (joined := _joined(work, draft, earlier)):
         return joined

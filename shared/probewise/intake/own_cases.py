@@ -7,7 +7,6 @@ from probewise.intake.addressed import AddressedResult
 from probewise.intake.finder import attributes_in
 from probewise.intake.messages import Address, OpeningByResult
 from probewise.intake.stages import Handled, Incoming, Parsed
-from probewise.store import problems
 from probewise.store.access import ALL_PROBLEMS
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
@@ -18,11 +17,10 @@ def with_own_cases(work: UnitOfWork, prepared: Sequence[Handled]) -> list[Handle
     waiting = {place: each for place, each in enumerate(prepared) if each.awaits}
     if not waiting:
         return list(prepared)
-    listed = problems.listing(work.connection, ALL_PROBLEMS)
-    in_force = {each.name: work.terms(each.name, each.revision) for each in listed}
+    in_use = work.terms_in_use(ALL_PROBLEMS)
     wanted: dict[str, dict[str | None, Parsed]] = {}  # by problem and reference
     for each in waiting.values():
-        if opening := _opening_for(each, in_force):
+        if opening := _opening_for(each, in_use):
             incoming = Incoming(opening.kind, opening, each.incoming.sender)
             of_problem = wanted.setdefault(opening.problem, {})
             of_problem.setdefault(opening.reference, Parsed(incoming, opening))
@@ -35,14 +33,14 @@ def with_own_cases(work: UnitOfWork, prepared: Sequence[Handled]) -> list[Handle
     return [found.get(place, each) for place, each in enumerate(prepared)]
 
 
-def _opening_for(waiting: Handled, in_force: Mapping[str, Problem]) -> OpeningByResult | None:
+def _opening_for(waiting: Handled, in_use: Mapping[str, Problem]) -> OpeningByResult | None:
     """Make the opening for a result, if only one problem can be meant, and that is in shadow."""
     message, scope = waiting.message, waiting.incoming.sender.scope
     assert isinstance(message, Address)
     meant = [
         (name, terms, sent)
-        for name, terms in in_force.items()
-        if message.problem in (None, name) and scope.allows(name) and not terms.retired
+        for name, terms in in_use.items()
+        if message.problem in (None, name) and scope.allows(name)
         if (sent := attributes_in(message, terms))
     ]
     if len(meant) != 1:

@@ -16,12 +16,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from probewise.cases.events import StationMode
 from probewise.cases.releases import SOFTWARE
-from probewise.cases.safety_net import escapes_in_shadow, would_fail
+from probewise.cases.safety_net import by_test, escapes_in_shadow, would_fail
 from probewise.cases.sampling import is_fully_tested, is_live
 from probewise.cases.todays_flow import TodaysFlow
 from probewise.cases.workup import Workup
 from probewise.client import Client
-from probewise.deciding.rules import rules_met
+from probewise.deciding.rules import spec_limit_rules_met
 from probewise.errors import InputError, OverloadedError, ProbewiseError, UnavailableError
 from probewise.station._link import Link
 from probewise.station._safety_net import SafetyNet
@@ -292,9 +292,8 @@ class Station:
             is_missed = not would_fail(terms.model, workup.values, start["values"])
         else:
             is_missed = answer is not None and answer.label != workup.decision.label
-        if is_missed and (broken := rules_met(problem, problem.spec_limit_rules, workup.values)):
-            tests = {problem.cheapest_test_for(rule.when[0].attribute) for rule in broken}
-            self._safety_net.trip(tests, entry.path)
+        if is_missed and (broken := spec_limit_rules_met(problem, workup.values)):
+            self._safety_net.trip(by_test(problem, broken), entry.path)
 
     def __enter__(self) -> Self:
         return self

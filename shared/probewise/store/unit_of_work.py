@@ -9,7 +9,7 @@ from probewise.cases.history.chain import Event
 from probewise.config.settings import Settings
 from probewise.errors import UnauthenticatedError
 from probewise.store import cases, events, keys, problems
-from probewise.store.access import Caller
+from probewise.store.access import Caller, Scope
 from probewise.store.backlog import Backlog
 from probewise.store.catalog import Catalog
 from probewise.store.rows import ProblemRow, StoredCase
@@ -36,6 +36,12 @@ class UnitOfWork:
 
     def terms(self, problem: str, revision: int) -> Problem:
         return self.catalog.problem(self.connection, problem, revision)
+
+    def terms_in_use(self, scope: Scope) -> dict[str, Problem]:
+        """Return the terms of the active model of each problem that is not retired."""
+        listed = problems.listing(self.connection, scope)
+        found = {each.name: self.terms(each.name, each.revision) for each in listed}
+        return {name: terms for name, terms in found.items() if not terms.retired}
 
     def check_backlog(self, problem: str) -> None:
         if self.backlog:

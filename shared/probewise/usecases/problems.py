@@ -41,7 +41,7 @@ def terms_in_force(work: UnitOfWork) -> dict[str, Problem]:
 
 def terms_in_use(work: UnitOfWork) -> dict[str, Problem]:
     """Do the same for the problems that are not retired."""
-    return {name: terms for name, terms in terms_in_force(work).items() if not terms.retired}
+    return work.terms_in_use(work.caller.scope)
 
 
 def lock_terms(work: UnitOfWork, name: str) -> ProblemRow:
@@ -98,6 +98,10 @@ def terms_to_revise(work: UnitOfWork, name: str) -> dict[ModelRow, Problem]:
     """
     models = problems.models_of(work.connection, work.caller.scope, work.problem(name).name)
     return {each: problems.get_terms(work.connection, name, each.revision) for each in models}
+
+
+def active_terms(every_model: Mapping[ModelRow, Problem]) -> Problem:
+    return next(terms for model, terms in every_model.items() if model.active)
 
 
 def check_tests(work: UnitOfWork, name: str, tests: Collection[str], field: str) -> None:

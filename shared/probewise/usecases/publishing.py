@@ -15,7 +15,13 @@ from probewise.terms.carry_over import Amendment, amendments_lacking, term_text
 from probewise.terms.problem import Problem
 from probewise.terms.problem_checks import refuse_if_retired
 from probewise.usecases.models import get_model, list_models
-from probewise.usecases.problems import add_revision, end_trial_beside, revise, terms_to_revise
+from probewise.usecases.problems import (
+    active_terms,
+    add_revision,
+    end_trial_beside,
+    revise,
+    terms_to_revise,
+)
 from probewise.usecases.signatures import require_approvals
 from probewise.wording import counted
 
@@ -162,7 +168,7 @@ def take_over_terms(
     No case may follow it unless it keeps the safeguards, and has the approvals that it needs.
     """
     terms = terms_to_revise(work, model.problem)
-    active = next(terms[each] for each in terms if each.active)
+    active = active_terms(terms)
     refuse_if_retired(model.problem, active)
     revised, kept, dropped = _carried_over(work, model, terms, keep_terms=keep_terms)
     revised = amended(revised, _switches(revised, active, terms) | {"live_share": live_share})
@@ -198,10 +204,9 @@ def _would_lose(version: int, safeguards: Sequence[Amendment]) -> ConflictError:
 def terms_if_activated(work: UnitOfWork, model: ModelRow, *, keep_terms: bool) -> Problem:
     """Return the terms that a model would have if it were activated. Nothing is changed."""
     terms = terms_to_revise(work, model.problem)
-    active = next(terms[each] for each in terms if each.active)
-    revised = _carried_over(work, model, terms, keep_terms=keep_terms and keeps_terms(work, model))[
-        0
-    ]
+    active = active_terms(terms)
+    keep_terms = keep_terms and keeps_terms(work, model)
+    revised, _, _ = _carried_over(work, model, terms, keep_terms=keep_terms)
     switches = _switches(revised, active, terms) | {"live_share": active.live_share_in_force}
     return amended(revised, switches)
 
@@ -216,7 +221,7 @@ def _carried_over(
         for each, standing in terms.items()
         if each != model
     ]
-    revised, in_force = terms[model], next(terms[each] for each in terms if each.active)
+    revised, in_force = terms[model], active_terms(terms)
     kept, dropped = [], []
     for amendment in amendments_lacking(revised, in_force, others):
         if keep_terms and amendment.can_be_kept:

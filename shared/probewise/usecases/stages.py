@@ -13,7 +13,13 @@ from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.amendment import amended
 from probewise.terms.problem import Problem
 from probewise.usecases import publishing
-from probewise.usecases.problems import amend, get_revision, lock_terms, terms_to_revise
+from probewise.usecases.problems import (
+    active_terms,
+    amend,
+    get_revision,
+    lock_terms,
+    terms_to_revise,
+)
 from probewise.usecases.signatures import Signature, approvals, changed_terms, signatures_of
 from probewise.wording import counted, listed
 
@@ -36,7 +42,7 @@ class Standing(BaseModel):
 
 def standings(work: UnitOfWork, name: str) -> dict[ModelRow, Standing]:
     terms, beside = terms_to_revise(work, name), work.problem(name).shadow_model
-    active = next(terms[each] for each in terms if each.active)
+    active = active_terms(terms)
     first = problems.first_revisions(work.connection, name)
     activations = events.administrative(work.connection, ModelActivated)
     were_active = {each.version for each in activations if each.problem == name}
@@ -128,7 +134,7 @@ def set_live_share(
         amend(work, name, {"live_share": share}, reason)
         return
     terms = terms_to_revise(work, name)
-    active = next(terms[each] for each in terms if each.active)
+    active = active_terms(terms)
     if problem.shadow_model != version:
         raise ConflictError(f"version {version} is not in shadow; run it there first")
     if share and active.live_share_in_force < 1:

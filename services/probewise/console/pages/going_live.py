@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from probewise.api.call import Call
 from probewise.api.guard import READERS, may
 from probewise.api.paging import Number
-from probewise.console.forms import Refusal, Submit
+from probewise.console.forms import Refusal, Submit, typed_percentage
 from probewise.console.guard import console_router
 from probewise.console.pages.models import list_models, show_model
 from probewise.console.previews import confirm_model
@@ -94,7 +94,7 @@ def sign(call: Submit, name: str, version: Number) -> Response:
 @router.post("/models/{name}/{version}/live-share", **may())
 def set_live_share(call: Submit, name: str, version: Number) -> Response:
     def set_and_list(work: UnitOfWork) -> Response:
-        typed = call.form["live_share"].removesuffix("%").strip() + "%"  # the field is in percent
+        typed = typed_percentage(call.form, "live_share")
         share = validated(_LiveShare, {"live_share": typed}).live_share
         problem, row = problems.lock_terms(work, name), models.get_model(work, name, version)
         said = f"{percent(share)} of new cases will follow version {version}, chosen at random."

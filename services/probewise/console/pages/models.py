@@ -106,9 +106,10 @@ def upload(call: Submit) -> Response:
 
 
 def _ask_before_creating(work: UnitOfWork, name: str, form: Mapping[str, str]) -> None:
-    existing = {each.name.lower(): each.name for each in problems.list_problems(work)}
-    if name in (form["in_shadow"], form["live"]) or name in problems.terms_in_force(work):
+    names = [each.name for each in problems.list_problems(work)]
+    if name in (form["in_shadow"], form["live"], *names):
         return
+    existing = {each.lower(): each for each in names}
     alike = get_close_matches(name.lower(), existing, n=1)
     hint = [f"Did you mean {quoted(existing[each])}?" for each in alike]
     raise Refusal(

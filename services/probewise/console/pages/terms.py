@@ -13,7 +13,7 @@ from probewise.config.zones import in_zone
 from probewise.console import previews, term_words
 from probewise.console.addresses import address
 from probewise.console.formats import zone_of
-from probewise.console.forms import Refusal, Submission, Submit, typed_values
+from probewise.console.forms import Refusal, Submission, Submit, typed_percentage, typed_values
 from probewise.console.guard import console_router
 from probewise.console.notices import MODES, Notice, mode_text
 from probewise.console.render import page, redirect
@@ -101,8 +101,8 @@ def _changes(form: Mapping[str, str], zone: tzinfo) -> dict[str, Any]:
         return {"retired": bool(form["retired"])}
     if "mode" in form:
         return {"mode": form["mode"], "mode_until": _until(form, zone)}
-    if "fully_tested_share" in form:  # the field is in percent
-        return {"fully_tested_share": form["fully_tested_share"].removesuffix("%").strip() + "%"}
+    if "fully_tested_share" in form:
+        return {"fully_tested_share": typed_percentage(form, "fully_tested_share")}
     prices, fees, errors = typed_values(form, "price:"), typed_values(form, "fee:"), {}
     for field in [*(f"price:{name}" for name in prices), *(f"fee:{name}" for name in fees)]:
         try:

@@ -62,9 +62,9 @@ class RunningMean:
         )
         return Estimate(mean=mean, low=round(mean - down, 6), high=round(mean + up, 6))
 
-    def sign(self, error: float = ERROR) -> int:
+    def sign(self) -> int:
         """Return the sign that the interval shows, or 0 if it includes 0."""
-        return sign_of(self.estimate(error)) if self.effective_cases >= LEAST_CASES else 0
+        return sign_of(self.estimate()) if self.effective_cases >= LEAST_CASES else 0
 
     def cases_needed(self) -> int | None:
         """Forecast how many more cases like these would show the sign, if under a million would."""

@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from probewise.terms.money import mean_text
-from probewise.wording import counted
+from probewise.wording import counted, time_unit
 
 _AMOUNTS = {"spend": "Spend", "error_cost": "Error cost", "total_cost": "Total"}
-_UNITS = (("days", 86400), ("h", 3600), ("min", 60))
 
 
 def comparison_rows(found: Mapping[str, Any]) -> list[list[str]]:
@@ -25,8 +24,7 @@ def roll_out_rows(found: Mapping[str, Any]) -> list[list[str]]:
     if found["wrong_labels"]:
         rows.append(_row("Wrong labels", found["wrong_labels"], _rate_text))
     if times := found["seconds_to_label"]:
-        longest = max(times["old"], times["new"])
-        unit, size = next((each for each in _UNITS if longest >= 2 * each[1]), ("s", 1))
+        unit, size = time_unit(max(times["old"], times["new"]))
 
         def text(seconds: float, *, signed: bool = False) -> str:
             return mean_text(seconds / size, signed=signed)

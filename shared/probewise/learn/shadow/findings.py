@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from probewise.deciding.miss_rate.monitor import MissRate
-from probewise.learn.comparison.roll_out import TOO_MANY_REFERRED
+from probewise.learn.comparison.roll_out import CANNOT_TELL, TOO_MANY_REFERRED
 from probewise.learn.comparison.table import reason_text
 from probewise.learn.evaluation.line_findings import line_sentences
 from probewise.learn.evaluation.population_findings import not_scored_sentence
@@ -23,7 +23,7 @@ def describe(shadow: Shadow, figures: Evaluation) -> None:
     """Fill in the summary and the warnings. Beside a live model, its comparison decides."""
     is_ruled_out = shadow.verdict == "worse" or shadow.reason == TOO_MANY_REFERRED
     if (found := shadow.comparison) and not is_ruled_out:
-        shadow.verdict = found.verdict or "cannot tell"
+        shadow.verdict = found.verdict or CANNOT_TELL
         shadow.reason, shadow.cases_needed = found.reason, found.cases_needed
         shadow.total_cost_change = found.total_cost.difference if found.total_cost else None
         if found.cases:

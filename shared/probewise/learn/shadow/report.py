@@ -17,6 +17,7 @@ from probewise.deciding.miss_rate.evidence import LabelEvidence
 from probewise.deciding.model import Model
 from probewise.deciding.profile import BINS, expected_shares
 from probewise.deciding.rules import broken_spec_limits
+from probewise.learn.comparison.roll_out import CANNOT_TELL
 from probewise.learn.evaluation.blanks import blank_figures
 from probewise.learn.evaluation.figures import baseline_figures, policy_figures
 from probewise.learn.evaluation.missed_cases import missed_cases
@@ -83,7 +84,7 @@ def _add_figures(
     was_trained_on = were_trained_on(model.arrays, watched.table.values)
     _count(shadow, model, watched)
     if was_trained_on.all():
-        shadow.verdict, shadow.reason = "cannot tell", "The model was trained on all these cases."
+        shadow.verdict, shadow.reason = CANNOT_TELL, "The model was trained on all these cases."
     else:
         give_verdict(shadow, watched.where(~was_trained_on), passed_over)
     own, today = _rows(model.policy, watched, judged, told)
