@@ -142,11 +142,19 @@ def _handling(handler: Any) -> Iterator[None]:
 
 
 def free_port(wanted: int = 0, host: str = "127.0.0.1") -> int | None:
-    """Return `wanted` if that port is free, any free port for 0, and otherwise None."""
+    """Return `wanted` if that port is free, any free port for 0, and otherwise None.
+
+    The port stays reserved while its server starts. A connection to it is opened and closed,
+    which leaves it in TIME_WAIT for a minute. In that state the system gives it to no program
+    that asks for any port, but a server that names it can listen on it.
+    """
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        with socket.create_server(
-            (host, wanted), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        ) as probe:
-            return int(probe.getsockname()[1])
+        with socket.create_server((host, wanted), family=family) as probe:
+            address = probe.getsockname()
+            with socket.socket(family) as caller:
+                caller.connect(address)
+                probe.accept()[0].close()  # the side that closes first is the one that waits
+            return int(address[1])
     except OSError:
         return None
