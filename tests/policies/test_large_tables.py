@@ -1,4 +1,4 @@
-"""`auto` on tables that are large enough for the blend, against costs that are known exactly."""
+"""`auto` on tables that are large enough for a network, against costs that are known exactly."""
 
 import subprocess
 import sys
@@ -9,12 +9,9 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from probewise.deciding.training_set import Training
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto
 from probewise.learn.evaluation.figures import calibration
-from probewise.policies.auto import choice
-from probewise.policies.auto.held_out import split_off
 from tests.support.samples import clinic, fit
 
 pytestmark = pytest.mark.slow
@@ -143,44 +140,9 @@ def test_it_learns_a_label_that_only_four_categories_together_tell():
     assert worked_up.mean_total_cost < 4 + 2
 
 
-def test_a_stated_prevalence_sets_the_blends_prior():
+def test_a_stated_prevalence_sets_the_networks_prior():
     rare = fit(Auto("blend"), prevalence={"sick": 0.01})
     assert rare.decide({}).probabilities["sick"] == pytest.approx(0.01)
-
-
-@pytest.mark.parametrize(("winner", "planner"), [(True, 2), (False, 3)])
-def test_the_mixture_is_kept_if_it_is_clearly_cheaper(monkeypatch, winner, planner):
-    monkeypatch.setattr(choice.constants, "LARGE_ROWS", 300)
-    monkeypatch.setattr(choice, "is_clearly_cheaper", lambda *_: winner)
-    assert fit("auto")._model.arrays["planner"] == planner
-
-
-def training_of(values, labels, not_ordered=None):
-    return Training(model()._model.problem, values, labels, 0, None, not_ordered=not_ordered)
-
-
-def test_only_a_gap_beyond_chance_is_clear():
-    values = X.assign(variant=X["variant"].map(list("ABCD").index)).to_numpy(float)
-    held_out = split_off(training_of(values, y))[1]
-    good, blind = model()._model, model().amend(budget=0)._model
-    verdicts = [
-        choice.is_clearly_cheaper(held_out, lambda share: None, *pair)
-        for pair in ((good, blind), (blind, good), (good, good))
-    ]
-    assert verdicts == [True, False, False]
-
-
-def test_held_out_cases_of_a_history_keep_their_own_values_and_speak_for_the_untested():
-    rng = np.random.default_rng(0)
-    values, labels = rng.normal(size=(10_000, 13)), rng.integers(2, size=10_000)
-    is_tested = (values[:, 0] > 0) | (rng.random(10_000) < 0.2)
-    not_ordered = ~is_tested[:, None] & (np.arange(13) > 0)
-    history = np.where(not_ordered, np.nan, values)
-    fitted, held_out = split_off(training_of(history, labels, not_ordered))
-    assert {*held_out.values[:, 5]} <= {*values[is_tested, 5]} - {*fitted.values[:, 5]}
-    is_suspect = held_out.values[:, 0] > 0
-    assert is_suspect.mean() == pytest.approx(0.5 / 0.6, abs=0.04)
-    assert np.average(is_suspect, weights=held_out.in_table) == pytest.approx(0.5, abs=0.06)
 
 
 def test_an_unknown_method_is_refused():

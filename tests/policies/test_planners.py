@@ -11,8 +11,9 @@ from probewise.deciding.batch import Batch, Known
 from probewise.deciding.model import Model
 from probewise.errors import InputError
 from probewise.learn import Auto
-from probewise.policies.auto.blend.network_fit import gradients
+from probewise.policies.auto import constants
 from probewise.policies.auto.lookahead.tree import OutcomeTables, Tree
+from probewise.policies.auto.network.descent import gradients
 from probewise.terms.problem import Problem
 from probewise.terms.problem_checks import checked
 
@@ -87,6 +88,11 @@ def by_label(weights):
 
 def stop_cost(chances):
     return min(sum(p * LOSS[true][given] for true, p in enumerate(chances)) for given in range(3))
+
+
+def doubt(chances):
+    staked = [p * max(row) for p, row in zip(chances, LOSS, strict=True)]
+    return -sum(each * math.log(each / sum(staked)) for each in staked)
 
 
 def recursion(mixture, problem, most_tests=4):
@@ -167,7 +173,7 @@ def test_a_tree_that_is_cut_short_gives_the_recursion_to_its_depth(terms, depth)
 
 
 @pytest.mark.parametrize("seen", [{}, {"b": 2}, {"a": 1, "d": 0}, {"a": 0, "b": ">1"}], ids=str)
-def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations(seen):
+def test_the_planner_of_release_2_gives_the_probabilities_and_savings_of_its_equations(seen):
     mixture, rng = Mixture(1), np.random.default_rng(2)
     prior, bias, trust = [0.2, 0.5, 0.3], [0.1, -0.2, 0], [[0.5, 0.1, 0.3, 0.2], [0, 0.4, 0.4, 0.3]]
     shapes = {"inputs": (10, 5), "first_bias": 5, "second": (5, 5), "second_bias": 5}
@@ -202,10 +208,6 @@ def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations
         odds = [np.array(by_label(weights)), np.exp(second @ net["output"] + net["output_bias"])]
         return weights, [-s * np.log(1 - np.log(p / p.sum()) / s) for s in (2, 30) for p in odds]
 
-    def doubt(chances):
-        staked = [p * max(row) for p, row in zip(chances, LOSS, strict=True)]
-        return -sum(each * math.log(each / sum(staked)) for each in staked)
-
     (weights, votes), (_, at_first), late = (
         base_models(seen),
         base_models({}),
@@ -214,17 +216,82 @@ def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations
     logs = np.log(prior) + late * np.array(bias)
     for m in range(4):
         logs += ((1 - late) * trust[0][m] + late * trust[1][m]) * (votes[m] - at_first[m])
-    q = np.exp(logs) / np.exp(logs).sum()  # (11)
+    q = np.exp(logs) / np.exp(logs).sum()
     assert list(decision.probabilities.values()) == pytest.approx(q, abs=1e-6)
 
-    weights *= (q / by_label(weights))[OF_COMPONENT]  # (12)
+    weights *= (q / by_label(weights))[OF_COMPONENT]
     savings = {}
     for at, name in enumerate(NAMES):
         after = [by_label(weights * outcome) for outcome in mixture.chances[name].T]
         direct = 0.6 * (stop_cost(q) - sum(map(stop_cost, after)))
         direct += 0.4 * (doubt(q) - sum(map(doubt, after)))
         gain = (1 - failing[at]) * (0.7 * direct + 0.3 * doubt(q) * (weights @ importance[:, at]))
-        savings[name] = gain * 0.9 / (1 + 0.5 * len(seen))  # (13), (14)
+        savings[name] = gain * 0.9 / (1 + 0.5 * len(seen))
+    savings = {name: saving for name, saving in savings.items() if name not in seen}
+    stated = {each["test"]: each["expected_saving"] for each in decision.reasons["candidates"]}
+    assert stated == pytest.approx(savings, abs=1e-3)
+    best = max(savings, key=lambda name: savings[name] / PRICES[name])
+    assert decision.order == ((best,) if savings[best] > PRICES[best] else ())
+
+
+@pytest.mark.parametrize("seen", [{}, {"b": 2}, {"a": 1, "d": 0}, {"a": 0, "b": ">1"}], ids=str)
+def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations(seen, monkeypatch):
+    monkeypatch.setattr(constants, "FEW_TESTS", 3)  # or it would look ahead
+    mixture, rng = Mixture(1), np.random.default_rng(2)
+    shapes = {"inputs": (10, 5), "first_bias": 5, "second": (5, 5), "second_bias": 5}
+    shapes |= {"output": (5, 3), "output_bias": 3}
+    net = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    importance, failing = rng.dirichlet(np.ones(4), 7), [0, 0, 0.2, 0]
+    prior = np.array(by_label(mixture.weights))
+    arrays = mixture.arrays | {
+        "chances": np.hstack(list(mixture.chances.values())),
+        "network_cuts": mixture.arrays["cuts"],
+        "bin_inputs": net["inputs"],
+        "is_category": np.zeros(4, bool),
+        "unobtainable": np.array(failing),
+        "importance": importance,
+        "prior": prior,
+        "half_way": np.array(2.0),
+        "mixtures_vote": np.array(0.3),
+        "gain_shares": np.array([[0.9, 0.1], [0.4, 0.3]]),
+        "stopping": np.array([0.9, 0.5]),
+        "planner": np.array(4),
+    }
+    arrays |= {f"network_{name}": array for name, array in net.items()}
+    [decision] = Model(problem_with({}), Auto, arrays).decide([Known(seen)])
+
+    def pooled(of_mixture, seen):
+        first = net["first_bias"].copy()
+        for name, value in seen.items():
+            bins = [1, 2] if value == ">1" else [value]
+            shares = mixture.weights @ mixture.chances[name][:, bins]
+            inputs = net["inputs"][sum(SIZES[: NAMES.index(name)]) + np.array(bins)]
+            first += shares @ inputs / shares.sum()
+        second = (first.clip(0) @ net["second"] + net["second_bias"]).clip(0)
+        p, f = np.array(of_mixture) / sum(of_mixture), second @ net["output"] + net["output_bias"]
+        cautious = ((1 - np.log(prior) / 5) / (1 - np.log(p) / 5)) ** 5
+        late = len(seen) / (len(seen) + 2)
+        odds = p ** (1 - late) * ((prior * cautious) ** 0.3 * np.exp(f) ** 0.7) ** late
+        return odds / odds.sum()  # (11)
+
+    weights = mixture.weights.copy()
+    for name, value in seen.items():
+        weights *= mixture.chances[name][:, [1, 2] if value == ">1" else [value]].sum(axis=1)
+    q = pooled(by_label(weights), seen)
+    assert list(decision.probabilities.values()) == pytest.approx(q, abs=1e-6)
+
+    weights *= (q / by_label(weights))[OF_COMPONENT]  # (12)
+    tests = stop_cost(prior) / 6.5  # the median price
+    myopic, indirect = (a + (b - a) * tests / (tests + 25) for a, b in ((0.9, 0.4), (0.1, 0.3)))
+    savings = {}
+    for at, name in enumerate(NAMES):
+        joints = [by_label(weights * outcome) for outcome in mixture.chances[name].T]
+        after = np.array([sum(j) * pooled(j, seen | {name: b}) for b, j in enumerate(joints)])
+        after *= q / after.sum(axis=0)
+        direct = myopic * (stop_cost(q) - sum(map(stop_cost, after)))
+        direct += (1 - myopic) * (doubt(q) - sum(map(doubt, after)))
+        gain = (1 - indirect) * direct + indirect * doubt(q) * (weights @ importance[:, at])
+        savings[name] = (1 - failing[at]) * gain * 0.9 / (1 + 0.5 * len(seen))  # (13), (14)
     savings = {name: saving for name, saving in savings.items() if name not in seen}
     stated = {each["test"]: each["expected_saving"] for each in decision.reasons["candidates"]}
     assert stated == pytest.approx(savings, abs=1e-3)
@@ -253,5 +320,5 @@ def test_a_networks_gradients_are_those_of_its_loss():
 
 
 def test_a_planner_of_a_later_release_is_refused():
-    with pytest.raises(InputError, match=r"needs planner 4.*upgrade Probewise"):
-        Model(problem_with({}), Auto, {"planner": np.array(4)}).decide([Known({})])
+    with pytest.raises(InputError, match=r"needs planner 5.*upgrade Probewise"):
+        Model(problem_with({}), Auto, {"planner": np.array(5)}).decide([Known({})])

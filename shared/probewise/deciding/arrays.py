@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Singles = NDArray[np.float32]  # where half the precision saves half the time
 Indices = NDArray[np.intp]
 Rows = Indices | slice
 

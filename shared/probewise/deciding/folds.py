@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probewise.deciding.arrays import Indices
+from probewise.deciding.arrays import Flags, Floats, Indices
 
 
 def stratified_folds(labels: Indices, count: int, seed: int) -> list[tuple[Indices, Indices]]:
@@ -31,6 +31,22 @@ def stratified_sample(labels: Indices, most: int, seed: int) -> Indices:
     order = _shuffled_by_label(labels, seed)
     rank = np.arange(len(labels)) - (np.cumsum(counts) - counts)[labels[order]]
     return np.sort(order[rank < quota[labels[order]]])
+
+
+def holding_order(
+    labels: Indices, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
+) -> Floats:
+    """Give each of n cases its place in the queue for being held out. The lowest go first."""
+    rng = np.random.default_rng(seed)
+    if times is not None:
+        return -times  # cases of one moment stay together
+    if groups is not None:
+        return rng.permutation(groups.max() + 1)[groups].astype(float)
+    place = np.empty(len(labels))
+    for label in np.unique(labels):
+        rows = rng.permutation(np.flatnonzero((labels == label) & ~fit_only))
+        place[rows] = (np.arange(len(rows)) + 0.5) / max(len(rows), 1)
+    return place
 
 
 def _shuffled_by_label(labels: Indices, seed: int) -> Indices:

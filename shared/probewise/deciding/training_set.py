@@ -15,6 +15,7 @@ from probewise.progress import Progress, unreported
 from probewise.terms.problem import Problem
 
 _Kept = TypeVar("_Kept")
+_BY_ROW = ("values", "labels", "not_ordered", "times", "groups")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Training:
     source: Any  # the table as the user gave it, for a user's own classifier
     progress: Progress = unreported
     not_ordered: Flags | None = None  # (n, A); None if no cell is
+    times: Floats | None = None  # (n,) if the user has named the cases' times
+    groups: Indices | None = None  # (n,) the same for cases that belong together
 
     @cached_property
     def tariff(self) -> Tariff:
@@ -52,10 +55,8 @@ class Training:
 
     def take(self, rows: Indices) -> "Training":
         """Return these rows, among which every label must occur. `source` stays whole."""
-        not_ordered = None if self.not_ordered is None else self.not_ordered[rows]
-        return replace(
-            self, values=self.values[rows], labels=self.labels[rows], not_ordered=not_ordered
-        )
+        parts = {name: getattr(self, name) for name in _BY_ROW}
+        return replace(self, **{name: a[rows] for name, a in parts.items() if a is not None})
 
     def sample(self, most: int) -> "Training":
         """Draw about `most` rows at most, with the labels in proportion."""

@@ -142,7 +142,7 @@ class TrainingCases:
         split = None
         if table.problem.max_miss:
             split = hold_out(table, self.seed, self.times, self.groups, fit_only)
-        return Trainer(table, self.source, self.seed, given, split, self.groups)
+        return Trainer(table, self.source, self.seed, given, split, self.groups, self.times)
 
 
 def _with_defined_labels(

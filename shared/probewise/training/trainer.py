@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from probewise.deciding.arrays import Arrays, Indices
+from probewise.deciding.arrays import Arrays, Floats, Indices
 from probewise.deciding.baseline import Baseline
 from probewise.deciding.domain import Domain
 from probewise.deciding.model import Model
@@ -54,6 +55,7 @@ class Trainer:
     given: Indices | None = None  # the labels given at the time, as in a `PastPractice`
     split: HoldOut | None = None  # of the table, under a maximum miss rate or for a chart
     groups: Indices | None = None
+    times: Floats | None = None
 
     def train(self, policy: Policy, progress: Progress) -> Trained:
         """Take a policy through every step, to a model that can be saved and published."""
@@ -127,14 +129,21 @@ class Trainer:
 
     @cached_property
     def _as_given(self) -> Training:
-        table, source = self.table, self.source
+        table = self.table
+        training = Training(
+            table.problem,
+            table.values,
+            table.labels,
+            self.seed,
+            self.source,
+            not_ordered=table.not_ordered,
+            times=self.times,
+            groups=self.groups,
+        )
         if self.split:
             rows = self.split.fitted
-            table, source = table.take(rows), pd.DataFrame(source).iloc[rows]
-        not_ordered = table.not_ordered if table.not_ordered.any() else None
-        return Training(
-            table.problem, table.values, table.labels, self.seed, source, not_ordered=not_ordered
-        )
+            training = replace(training.take(rows), source=pd.DataFrame(self.source).iloc[rows])
+        return training if np.any(training.not_ordered) else replace(training, not_ordered=None)
 
     @cached_property
     def _domain(self) -> Domain:

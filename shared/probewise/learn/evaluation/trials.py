@@ -59,7 +59,8 @@ class Trials:
         problem = completed(self._declared, frame, self.table.problem.labels)
         seed = int(check_random_state(self.seed).randint(2**31))
         groups = None if self.cases.groups is None else self.cases.groups[rows]
-        return Trainer(self.as_seen_under(problem, rows), frame, seed, groups=groups)
+        times = None if self.cases.times is None else self.cases.times[rows]
+        return Trainer(self.as_seen_under(problem, rows), frame, seed, groups=groups, times=times)
 
     def train_on_all(self, policy: Policy, progress: Progress) -> Model:
         if is_grown_chart(policy):  # the report draws the very chart that training gives

@@ -4,8 +4,6 @@ Those of training may be tuned again. Those of deciding, at the end, may not: a 
 decide as it did, so a change there needs a new planner version in `planners.py`.
 """
 
-from typing import NamedTuple
-
 # Training: bins
 
 MOST_ROWS = 50_000  # a larger table is sampled
@@ -25,7 +23,7 @@ LEAST_INFORMATION = 0.01  # nats that every attribute is credited with
 
 # Training: the ensemble
 
-MEMBERS = 7  # of each family
+MEMBERS, MEMBER_ATTRIBUTES = (4, 7), 450  # of each family: the second number over the attributes
 HEEDED = 10  # attributes by which one member groups the rows, that a row has on average
 LEAST_TO_SHAPE = 20  # well-tested rows of a label, to shape its components without the others
 MOST_COMPONENTS = 96  # of one member, over all labels
@@ -50,108 +48,58 @@ VARIANCE_TO_POOL = 10.0
 WITHIN_TO_LABEL = 3
 COUNTS_TO_MIXTURE = 60  # for a useless attribute
 
-# Training: choosing the method
+# Training: the network's inputs
 
-LARGE_ROWS = 800  # distinct and well tested; a smaller table gets the mixture
-FOLDS = 5  # one of which is held out,
-HELD_OUT_ROWS = 2000  # or fewer of them where that leaves this many rows
-SHARE_WORTH_A_REFIT = 0.07  # of the rows, held out
-MOSTLY_TESTED = 0.9  # of the cells; with fewer, the blend is the challenger, and not the mixture
-CONTEST_ROWS = (150, 400, 1000)  # the challenger must be ahead after each of these,
-CONTEST_MARGIN = 1.5  # and at the end by this many standard errors
-
-# Training: the blend's bins
-
-MOST_ATTRIBUTES = 150  # those that tell least for their price are left out
+WORTH_A_NETWORK = (3, 2500)  # attributes and cells at least,
+MANY_IN_HAND = 4  # or this many values in hand
+MOST_ATTRIBUTES, ROWS_PER_ATTRIBUTE = (64, 150), 16  # the others tell least for their price
 FINE_QUANTILES = (16, 40)  # of one attribute; within this range, as many as the next two allow
-ALL_QUANTILES = 700  # of all the attributes together
-ROWS_PER_QUANTILE = 80
-ROWS_FOR_TREES = 12_000
-THRESHOLD_TREE_LEAVES = 64
-THRESHOLD_TREE_EVIDENCE = 12.0  # bits, as above
+ALL_QUANTILES, ROWS_PER_QUANTILE = 700, 80
+ROWS_FOR_TREES, THRESHOLD_TREE_LEAVES, THRESHOLD_TREE_EVIDENCE = 12_000, 64, 12.0  # bits
 MOST_THRESHOLDS = 4  # of one attribute
-
-# Training: the blend's mixtures. A strength is a number of made-up rows of the background, and a
-# bandwidth is a share of an attribute's range.
-
-LABEL_STRENGTHS, LABEL_BANDWIDTH = (2, 16, 128, 1024), 0.02
-CLUSTER_STRENGTHS, CLUSTER_BANDWIDTH = (1, 8, 64), 0.0625
-LEAF_STRENGTHS, LEAF_BANDWIDTH = (8, 64), 0.044
-ODDS_OF_NO_DIFFERENCE = 1.0  # in nats, beside each strength
-TIE_RATIO = 3  # a bin that is heavier than its neighbour by more than this spreads less to it
-MOST_CLUSTERS = 300  # of one clustering, over all labels
-MOST_CLUSTERS_OF_A_LABEL = 70
-CLUSTERING_SIZES = (0.15, 0.3, 0.6, 1, 1)  # as shares of the most
-CLUSTER_PULLS = (2,) * 7 + (4,) * 4 + (None,) * 4  # the strength in each round; None: by likelihood
-ROWS_IN_EARLY_CLUSTERING = 3000
-TREES = 5
-COMPONENTS_PER_TREE = 250
-FEATURES_PER_SPLIT = 0.4
-LEAST_ROWS_IN_A_LEAF = 2
-LEAST_ROW_WEIGHT = 0.3  # added to a Bayesian bootstrap's
-LEAK = 1e-3  # how much of a parent's chances beyond the split a child keeps
-SPILL = 0.03  # how much is kept of what smoothing has put there
-
-# Training: the blend's networks
-
-
-class NetworkRecipe(NamedTuple):
-    width: int
-    rate: float  # of learning, at its highest
-    decay: float  # of all weights, at NETWORK_ROWS
-    lasso: float  # of each input's weights, at NETWORK_ROWS
-    epochs: float  # at most
-    work: float  # weights times steps at most, at NETWORK_ROWS
-
-
-NETWORKS = (
-    NetworkRecipe(width=128, rate=0.008, decay=0.3, lasso=2.5, epochs=80, work=0.9e8),
-    NetworkRecipe(width=128, rate=0.01, decay=0.2, lasso=0.6, epochs=150, work=1.8e8),
-    NetworkRecipe(width=128, rate=0.015, decay=0.1, lasso=0.1, epochs=150, work=1.8e8),
-    NetworkRecipe(width=256, rate=0.012, decay=0.1, lasso=0, epochs=300, work=5.5e8),
-)
-PROMISING = 0.03  # of the log loss that a network must save, for the next one to be tried
-MOST_NETWORKS = 2
-RESUMED_SHARE = 0.35  # of its steps again, when a network goes on to all the rows
-NETWORK_ROWS = 5000  # penalties fall with the square root of the rows beside this many,
-WORK_POWER = 0.25  # and work grows with this power
-WORK_PER_STEP = 20_000  # besides that for the weights
-BATCH = 256
-WARM_UP = 50  # steps
-MOMENTA = (0.9, 0.99)
-INITIAL_SCALES = (1, 1.4, 0.3)  # of each layer's weights
-KNOWN_LOG_ODDS = (0.6, 2)  # the mean and deviation, over cases, of a value's being known
-FULLY_KNOWN = 0.2  # of the cases
-BUMPS, BUMP_WIDTH = 3, 0.83  # in normal scores
-BUMP_SPREAD, BUMP_HEIGHT = 1.2, 0.7  # the first stretches their centres beyond even quantiles
+BUMP_CENTRES, BUMP_WIDTH, BUMP_HEIGHT = (-1.16, 0, 1.16), 0.83, 0.7  # in normal scores
 KNOWN_INPUT = 0.5  # the input that says only that a number is known
 MOST_DEVIATIONS = 4  # at which a number's size is clipped
 MOST_BINS_CODED_APART = 3  # a number with no more is coded as a category is
-KNOWN_FOR_IMPORTANCE = (0.5, 1)  # the range of the share of a row's values that are known
-ROWS_FOR_IMPORTANCE = 2500
-IMPORTANCE_TO_ALL = 5  # made-up rows
 
-# Training: the blend's trust and stopping rule
+# Training: the blend
 
-MASKS_PER_CASE = 3
-RANDOM_STATES_WEIGHT = 0.5  # of a case that is not worked up, beside one that is
-MOST_STATES = 12_000
-TRUST_PULLS = (3, 2, 20)  # toward equal trust, toward a total of 1, and toward no bias
-LEAST_TRUST = 0.03  # of the whole, for a base model to be kept
-# The shares of Equation 13 that are tried: the usual, for noisy labels, and for interactions.
-GAIN_SHARES = ((0.5, 0.25), (0.9, 0.05), (0.5, 0.5))
-EAGERNESS = tuple(2 ** (power / 2) for power in range(-2, 9))  # the rules that are tried
-REDUNDANCY = (0, 0.1, 0.25, 0.6, 1.5, 4)
-USUAL_RULE = (2.8, 0.4)
-RULE_OFFSETS = (0, 0.1)  # added before two rules are compared by their ratio
-RULE_PULLS = (0.003, 0.0015)  # of the cost, for each squared doubling away from the usual rule
-HASTE_PULL = 0.15  # errors, for each squared halving of the usual value of a gain,
-HASTE_AT = 2  # when this many values are known
-EXPECTED_ROWS = 800  # held-out cases at which the errors suffered count as much as those expected
-# Multiplications or their like, after which no more held-out cases are worked up.
-PILOT_WORK, PATH_WORK = 5e9, 1.2e10
-PILOT_ROWS = 250
-PILOT_MARGIN = 0.15  # a rule that is dearer than the best by more is dropped
+HELD_OUT_SHARE, HELD_OUT_ROWS = 0.2, 2000  # whichever is less
+MOSTLY_TESTED = 0.9  # of the rows; with fewer, the well-tested ones get models of their own
+LEAST_ROWS_OF_A_LABEL = 10  # for that, and for boosting to stop early
+BOOSTING = {"max_depth": 4, "learning_rate": 0.1, "max_features": 0.3, "l2_regularization": 1.0}
+BOOSTING_ROUNDS, ADDITIVE_FREEDOM = 200, 0.3  # the second is scikit-learn's C
+CLUSTER_ROWS, MOST_CLUSTERS = (60, 120, 200), 10  # for each clustering; of one label
+CLUSTER_TO_ALL = 8  # made-up rows
+LEAST_SHRINKAGE, FREEDOM = 0.05, 30  # of a cluster's correlations; of its t distribution
+LEAST_CHANCE, LEAST_WEIGHT, WEIGHT_PULL = 1e-4, 0.02, 4  # see Equation 9
+
+# Training: what the network learns from
+
+DRAWN_PER_ROW, MOST_DRAWN = 15, 30_000
+FRESH = (0.4, 1)  # the range of how far a drawn case moves from its row
+DRAWN_SHARE = (0.65, 3)  # at most, and the known values at which half of that is reached
+OWN_LABEL = 0.15  # its weight in a row's target
+KNOWN_LOG_ODDS, FULLY_KNOWN = (0.6, 2), 0.2  # a random mask's mean and deviation; the whole ones
+VISITED_SHARE, EXPLORED = 0.6, 0.1  # of the masks; of the other values that one gets, at most
+MOST_VISITED, MOST_STATES = 3000, 25_000  # rows, and steps on their paths
+
+# Training: the network
+
+WIDTH, BATCH, WARM_UP = 128, 256, 50
+RATE, MOMENTA, INITIAL_SCALES = 0.01, (0.9, 0.99), (1, 1.4, 0.3)
+DECAY, LASSO, NETWORK_ROWS = 0.2, 0.6, 5000  # both fall with the square root of the cases
+PLENTY_OF_ROWS = 1000
+STEPS, LEAST_STEPS = 500, 250  # the first at PLENTY_OF_ROWS
+STEPS_PER_ATTRIBUTE, ATTRIBUTES_FOR_STEPS = 200, (5, 30)  # at most
+USUAL_SURENESS, EFFORT = 7, (0.6, 2.5)
+ROWS_FOR_IMPORTANCE, KNOWN_FOR_IMPORTANCE, IMPORTANCE_TO_ALL = 2500, (0.5, 1), 5
+
+# Training: what a model file gets for deciding
+
+MIXTURES_VOTE = 0.5  # Equation 11, in the smallest table
+GAIN_SHARES = ((0.85, 0.08), (0.5, 0.2))  # Equation 13, where tests are dear and where cheap
+STOPPING = (1.05, 0.1)  # Equation 14
 
 # Deciding: the lookahead planner
 
@@ -167,11 +115,11 @@ STATES_PER_ROW = 2  # a deeper look is only as good as the rows behind it
 STATES = (800, 8000)
 MOST_SHARING_A_FEE = 3  # tests, when judging whether the first of them is worth it
 
-# Deciding: the blend and the greedy planner
+# Deciding: the greedy planner
 
-SURPRISES = (2.0, 30.0)  # nats beyond which certainty counts less: a cautious vote, and a bold one
-HALF_WAY = 5.0  # known values, at which the trust is half-way from early to late
-LEAST_FAMILY_WEIGHT = 0.05
+CAUTION = 5.0  # nats beyond which the mixture's certainty counts for less
+ASKED_ABOUT = 6  # attributes
+MANY_TESTS = 25  # that a guess is worth, half-way from dear tests to cheap ones
 PLANNING_OUTCOMES = 6  # of a number
 LEAST_GAIN_VALUE = 0.08
 
@@ -182,4 +130,3 @@ SAMPLED_COMPONENTS = 192
 CANDIDATES = 12  # tests that are looked at in the futures, besides as many as may be added
 ADDITIONS = (1, 3, 9, 48)  # at most, after each look at the futures
 PATIENCE_POWER = 0.3  # how soon waiting loses its worth as the rounds run out
-FIRST_VERSION_FUTURES = 128

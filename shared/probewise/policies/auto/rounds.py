@@ -1,4 +1,4 @@
-"""Adds tests to a round while running them now costs less than waiting to see (Equation 16).
+"""Adds tests to a round while running them now costs less than waiting to see (Equation 15).
 
 The round's results are imagined in a few dozen futures, on a sample of the components.
 """

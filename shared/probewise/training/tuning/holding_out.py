@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats, Indices
+from probewise.deciding.folds import holding_order
 from probewise.deciding.miss_rate.bounds import cases_needed, upper_bound
 from probewise.deciding.miss_rate.evidence import HoldOutMethod
 from probewise.errors import InputError
@@ -33,7 +34,7 @@ def hold_out(
     groups.
     """
     labels = table.labels
-    place = _places(labels, seed, times, groups, fit_only)
+    place = holding_order(labels, seed, times, groups, fit_only)
     ends = [
         _last_place(np.sort(place[(labels == at) & ~fit_only]), maximum, table.problem.confidence)
         for at, maximum in max_miss_by_position(table).items()
@@ -56,7 +57,7 @@ def share_held_out(
     table: PastTable, seed: int, groups: Indices | None, share: float
 ) -> HoldOut | None:
     """Hold out about a `share` of the cases, or of whole groups. Every label must be left."""
-    place = _places(table.labels, seed, None, groups, np.zeros(len(table.labels), bool))
+    place = holding_order(table.labels, seed, None, groups, np.zeros(len(table.labels), bool))
     is_held = place < np.quantile(place, share)
     if not is_held.any() or set(table.labels[~is_held]) != set(table.labels):
         return None
@@ -75,30 +76,14 @@ def rehearsal_of(
     times = None if times is None else times[rows]
     groups = None if groups is None else groups[rows]
     no_rows = np.zeros(len(rows), bool)
-    place = _places(labels, seed, times, groups, no_rows)
+    place = holding_order(labels, seed, times, groups, no_rows)
     is_held = place < np.median(place)
     is_fitted = ~is_held if groups is None else ~np.isin(groups, groups[is_held])
     if not set(labels[is_held]) == set(labels[is_fitted]) == set(labels):
-        is_held = _places(labels, seed, None, None, no_rows) < 0.5
+        is_held = holding_order(labels, seed, None, None, no_rows) < 0.5
         is_fitted = ~is_held
     worth = len(split.held) / max(int(is_held.sum()), 1)
     return split._replace(fitted=rows[is_fitted], held=rows[is_held], worth=worth)
-
-
-def _places(
-    labels: Indices, seed: int, times: Floats | None, groups: Indices | None, fit_only: Flags
-) -> Floats:
-    """Give each of n cases its place in the queue for being held out. The lowest go first."""
-    rng = np.random.default_rng(seed)
-    if times is not None:
-        return -times  # cases of one moment stay together
-    if groups is not None:
-        return rng.permutation(groups.max() + 1)[groups].astype(float)
-    place = np.empty(len(labels))
-    for label in np.unique(labels):
-        rows = rng.permutation(np.flatnonzero((labels == label) & ~fit_only))
-        place[rows] = (np.arange(len(rows)) + 0.5) / max(len(rows), 1)
-    return place
 
 
 def max_miss_by_position(table: PastTable) -> dict[int, float]:

@@ -1,1 +1,1 @@
-"""The model for large tables: mixtures and neural networks, blended, with a greedy planner."""
+"""The blend: several models of whole rows, which teach the network and are then dropped."""

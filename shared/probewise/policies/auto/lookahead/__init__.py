@@ -1,1 +1,1 @@
-"""The planner for small tables: it looks a few tests ahead on the mixture."""
+"""The planner for few tests: it works out the ways of running them, one after another."""

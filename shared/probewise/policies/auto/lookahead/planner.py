@@ -55,6 +55,10 @@ class LookaheadPlanner:
     def under(self, tariff: Tariff) -> Self:
         return type(self)(self._arrays, tariff, self._mixture)
 
+    @property
+    def covers_every_way(self) -> bool:
+        return self._lookahead(self._nothing).is_complete
+
     def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         tariff, weights = self._tariff, self._mixture.weights(cases)
         probabilities = self._mixture.by_label(weights)

@@ -25,7 +25,7 @@ class BinnedRows:
         self.strata, self.drivers = testing.strata, testing.drivers
         self.is_selective = not self.ordered.all()
         self.present: Flags = ~np.isnan(values)
-        self.columns = _columns(self.bins, values)  # (n, A), where present
+        self.columns = self.bins.columns_of(values)  # (n, A), where present
         self.hits = self._in_bins(np.ones(values.shape))  # (n, J) which bins each row is in
         self.seen_counts: Floats = self._by_label(self.hits)  # (C, J)
         self.untested_counts = self._untested(testing.weights)
@@ -140,21 +140,12 @@ class BinnedRows:
 
 def hits_of(bins: Bins, values: Floats) -> Any:
     """Return the sparse (n, J) matrix that has a 1 in the bin of each known value."""
-    return _in_bins(bins, _columns(bins, values), ~np.isnan(values), np.ones(values.shape))
-
-
-def _columns(bins: Bins, values: Floats) -> Indices:
-    columns = np.zeros(values.shape, np.intp)
-    for attribute, present in enumerate(~np.isnan(values.T)):
-        columns[present, attribute] = bins.columns(
-            np.array([attribute]), values[present, attribute]
-        )
-    return columns
+    return _in_bins(bins, bins.columns_of(values), ~np.isnan(values), np.ones(values.shape))
 
 
 def _in_bins(bins: Bins, columns: Indices, present: Flags, amounts: Floats) -> Any:
-    at = present.nonzero()[0], columns[present]
-    return sparse.csr_array((amounts[present], at), shape=(len(amounts), len(bins.owner)))
+    cells = amounts[present], columns[present], np.append(0, present.sum(axis=1).cumsum())
+    return sparse.csr_array(cells, shape=(len(amounts), len(bins.owner)))
 
 
 def well_tested(ordered: Flags) -> Flags:

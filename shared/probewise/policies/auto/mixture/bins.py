@@ -86,6 +86,20 @@ class Bins:
         found: Indices = self.starts[attributes] + (values[:, None] > self._cuts[attributes]).sum(1)
         return found
 
+    def columns_of(self, values: Floats) -> Indices:
+        """Find the (n, A) columns of whole rows. An unknown value's column means nothing."""
+        found = [
+            cuts.searchsorted(column) for cuts, column in zip(self._cuts, values.T, strict=True)
+        ]
+        columns: Indices = self.starts + np.minimum(np.column_stack(found), self.sizes - 1)
+        return columns
+
+    def allowed_by(self, attribute: int, bound: float, side: int) -> slice:
+        """Find the columns that a bound allows. Its `side` is negative for one such as `<5`."""
+        span = self.span(attribute)
+        column = span.start + int((bound > self._cuts[attribute]).sum())
+        return slice(span.start, column + 1) if side < 0 else slice(column, span.stop)
+
     def totals(self, amounts: Floats) -> Floats:
         """Sum (..., J) amounts over each attribute's bins, giving (..., A)."""
         return np.add.reduceat(amounts, self.starts, axis=-1)

@@ -5,9 +5,10 @@ import numpy as np
 from probewise.deciding.arrays import Flags
 from probewise.deciding.batch import Batch
 from probewise.deciding.tariff import Offer
-from probewise.policies.auto import constants
 from probewise.policies.auto.lookahead.planner import Lookahead, LookaheadPlanner, RoundStart
 from probewise.policies.auto.mixture.belief import draw_outcomes
+
+_FUTURES = 128
 
 
 class FirstLookaheadPlanner(LookaheadPlanner):
@@ -21,7 +22,7 @@ class FirstLookaheadPlanner(LookaheadPlanner):
         row, weights, first, _ = start
         tariff, prospects, case = self._tariff, lookahead.prospects, cases.take(slice(row, row + 1))
         offer = tariff.offer(case)
-        rng, count = np.random.default_rng(0), constants.FIRST_VERSION_FUTURES
+        rng, count = np.random.default_rng(0), _FUTURES
         sources = draw_outcomes(
             weights[None],
             (np.arange(count) + 0.5) / count,

@@ -1,6 +1,4 @@
-"""Finer bins for large tables: more of them in the tails, and a cut at each sharp threshold."""
-
-from typing import NamedTuple
+"""Finer bins for the network: more of them in the tails, and a cut at each sharp threshold."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -11,25 +9,10 @@ from probewise.policies.auto import constants
 from probewise.policies.auto.mixture.bins import cuts_at_shares, padded, threshold_tree
 
 
-class FineCuts(NamedTuple):
-    cuts: Floats  # (A, B - 1) ascending, padded with infinity
-    thresholds: list[Indices]  # for each attribute, which of its cuts a tree found to be sharp
+def fit_fine_cuts(training: Training, is_kept: Flags) -> tuple[Floats, list[Indices]]:
+    """Find (A, B - 1) cuts as in `Bins`, and for each attribute which of its cuts are sharp.
 
-    def only(self, kept: Flags) -> "FineCuts":
-        """Keep the cuts of the `kept` attributes only.
-
-        Every other attribute gets a single bin, and so tells nothing.
-        """
-        thresholds = [
-            own if is_kept else own[:0] for own, is_kept in zip(self.thresholds, kept, strict=True)
-        ]
-        return FineCuts(np.where(kept[:, None], self.cuts, np.inf), thresholds)
-
-
-def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
-    """Find the cuts that divide each attribute into fine bins.
-
-    Each cell counts by its `weights`.
+    An attribute that is not kept gets a single bin, and so tells nothing.
     """
     shares, sharp, each, thresholds = _shares(training), _sharp_thresholds(training), [], []
     for at, attribute in enumerate(training.problem.attributes.values()):
@@ -37,16 +20,18 @@ def fit_fine_cuts(training: Training, weights: Floats) -> FineCuts:
         present = ~np.isnan(column)
         cuts: Floats = np.arange(0.5, len(attribute.categories) - 1)
         found = np.zeros(0)
-        if attribute.kind == "number":
+        if not is_kept[at]:
+            cuts = np.zeros(0)
+        elif attribute.kind == "number":
             distinct, ranks = np.unique(column[present], return_inverse=True)
             cuts = distinct[1:] / 2 + distinct[:-1] / 2
             above = distinct.searchsorted(sharp[at], side="right")
             found = cuts[np.unique(above[(above > 0) & (above < len(distinct))]) - 1]
             if len(cuts) > len(shares):
-                cuts = np.union1d(cuts[cuts_at_shares(ranks, weights[present, at], shares)], found)
+                cuts = np.union1d(cuts[cuts_at_shares(ranks, np.ones(len(ranks)), shares)], found)
         each.append(cuts)
         thresholds.append(cuts.searchsorted(found))
-    return FineCuts(padded(each), thresholds)
+    return padded(each), thresholds
 
 
 def _shares(training: Training) -> Floats:

@@ -1,0 +1,1 @@
+"""The planners of models that earlier releases trained. Stored histories replay with them."""

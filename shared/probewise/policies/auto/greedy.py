@@ -1,0 +1,236 @@
+"""The planner for many tests: it orders the one that removes most doubt for its price."""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
+from probewise.deciding.batch import Batch
+from probewise.deciding.protocol import PolicyDecisions
+from probewise.deciding.tariff import Offer, Tariff
+from probewise.policies.auto import constants
+from probewise.policies.auto.belief import Belief, Believer
+from probewise.policies.auto.network.belief import MixtureWithNetwork
+from probewise.policies.auto.possible_results import PossibleResults, least_cost, together
+from probewise.policies.auto.rounds import Forecast, filled_round
+from probewise.terms.money import PLACES
+
+_CELLS_AT_ONCE = 250_000  # cases times labels times outcomes
+
+
+class Appraisal(NamedTuple):
+    """What A attributes would bring n cases."""
+
+    gains: Floats  # (n, A) by Equation 13
+    doubt: Floats  # (n,)
+    corrections: Floats  # (n, A) by which the mixture's own gains were multiplied
+
+
+class GreedyPlanner:
+    def __init__(self, arrays: Arrays, tariff: Tariff, model: Believer) -> None:
+        self._arrays, self._model, self._tariff = arrays, model, tariff
+        self._eagerness, self._redundancy = arrays["stopping"].tolist()
+        self._obtainable = 1 - arrays["unobtainable"]
+        self._blind_cost = tariff.stop_cost(arrays["prior"][None])
+        self._stakes = tariff.loss.max(axis=1)
+        self._myopic_share, self._importance_share = self._gain_shares().tolist()
+
+    def under(self, tariff: Tariff) -> Self:
+        return type(self)(self._arrays, tariff, self._model)
+
+    def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
+        tariff, belief = self._tariff, self._model.belief(cases)
+        chances = belief.probabilities
+        label, stop_cost = tariff.cheapest_label(chances), tariff.stop_cost(chances)
+        if not offer.open.any():
+            nothing = np.zeros(offer.cost.shape)
+            return PolicyDecisions(nothing > 0, label, chances, stop_cost, nothing)
+        could_pay = offer.open & ((stop_cost[:, None] - offer.cost).round(PLACES) > 0)
+        importance = belief.weights @ self._model.importance
+        partners = self._partners(importance, cases, offer)
+        gains, doubt, corrections = self._appraise(
+            belief, importance * partners, self._attribute_prices(cases, offer, could_pay)
+        )
+        gains = (
+            together(gains * ~cases.closed, doubt, tariff.yields, tariff.has_panels) * offer.open
+        )
+        prices, bought = self._prices(gains, offer), self._bought(belief, offer)
+        order = tariff.best(np.log((gains + 1e-9) / (prices + 1e-9)), could_pay)
+        savings = gains * self._gain_value(bought)[:, None]
+        merit = ((savings - prices) * order).sum(axis=1)
+        if tariff.rounds_matter:
+            goes_on = order.any(axis=1) & (merit > 0) & (stop_cost > tariff.round_cost)
+            for row in np.flatnonzero(goes_on).tolist():
+                forecast = Forecast(
+                    belief.weights[row],
+                    self._model.possible_results,
+                    tariff.yields * ~cases.closed[row],
+                    partial(self._savings, bought[row], partners[row], corrections[row]),
+                )
+                order[row], gained = filled_round(
+                    order[row], savings[row], forecast, tariff, offer, row
+                )
+                merit[row] += gained
+            merit = np.minimum(merit, stop_cost) - tariff.round_cost
+        order &= (merit.round(PLACES) > 0)[:, None]
+        return PolicyDecisions(
+            order=tariff.with_free_tests(order, offer),
+            label=label,
+            probabilities=chances,
+            stop_cost=stop_cost,
+            savings=np.minimum(savings, stop_cost[:, None]) + offer.cost - prices,
+        )
+
+    def _appraise(self, belief: Belief, importance: Floats, prices: Floats) -> Appraisal:
+        """Appraise the attributes, a few cases at a time. All three arrays are (n, A)."""
+        outcomes, parts = self._model.possible_results, []
+        size = _CELLS_AT_ONCE // (len(self._stakes) * outcomes.table.shape[1]) + 1
+        for rows in (slice(at, at + size) for at in range(0, len(prices), size)):
+            some = belief.take(rows)
+            joint = outcomes.joint(some.weights)
+            gains, doubt = self._gains(joint, outcomes, importance[rows])
+            corrections = self._corrections(some, joint, gains, importance[rows], prices[rows])
+            parts.append((gains * corrections, doubt, corrections))
+        return Appraisal(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _corrections(
+        self, belief: Belief, joint: Floats, gains: Floats, importance: Floats, prices: Floats
+    ) -> Floats:
+        """Ask the network about the most promising attributes, and return (n, A) factors for gains.
+
+        The mixture overrates a reading that repeats earlier ones, and blurs a sharp rule. The
+        attributes that are not asked about get the mean factor of those that are, or 1 if less.
+        """
+        model, outcomes = self._model, self._model.possible_results
+        assert isinstance(model, MixtureWithNetwork)
+        promise = np.log((gains + 1e-9) / (prices + 1e-9) + 1e-300).round(PLACES)
+        best = (-promise).argsort(axis=1, kind="stable")[:, : constants.ASKED_ABOUT]
+        is_asked = np.zeros(gains.shape, bool)
+        np.put_along_axis(is_asked, best, True, axis=1)
+        is_asked &= prices < np.inf
+        cases, attributes = is_asked.nonzero()
+        if not cases.size:
+            return np.ones(gains.shape)
+
+        # The outcomes of all the pairs of a case and an attribute stand in one row.
+        rows, columns = is_asked.repeat(outcomes.part_sizes, axis=1).nonzero()
+        sizes = outcomes.part_sizes[attributes]
+        by_pair = partial(np.add.reduceat, indices=sizes.cumsum() - sizes, axis=-1)
+        after = model.after(belief, rows, columns, joint[:, rows, columns])
+        # Averaged over a test's outcomes, the labels must be as likely as they are now.
+        chances = belief.probabilities[cases]
+        after *= (chances.T / (by_pair(after) + 1e-300)).repeat(sizes, axis=1)
+        left = by_pair(least_cost(self._tariff.endings, after)), by_pair(self._doubt(after))
+        own, _ = self._weighed(
+            chances, left[0][:, None], left[1][:, None], importance[is_asked][:, None]
+        )
+        asked = np.zeros(gains.shape)
+        asked[is_asked] = own[:, 0] * self._obtainable[attributes]
+        mean = (asked.sum(axis=1) + 1e-9) / ((gains * is_asked).sum(axis=1) + 1e-9)
+        return np.where(is_asked, (asked + 1e-9) / (gains + 1e-9), np.minimum(mean, 1)[:, None])
+
+    def _gains(
+        self, joint: Floats, outcomes: PossibleResults, importance: Floats
+    ) -> tuple[Floats, Floats]:
+        """Find the (n, P) gain from each attribute under the mixture, and the (n,) doubt."""
+        gains, doubt = self._weighed(
+            outcomes.by_label(joint),
+            outcomes.by_part(least_cost(self._tariff.endings, joint)),
+            outcomes.by_part(self._doubt(joint)),
+            importance,
+        )
+        return gains * self._obtainable[outcomes.parts], doubt
+
+    def _weighed(
+        self, chances: Floats, cost_left: Floats, doubt_left: Floats, importance: Floats
+    ) -> tuple[Floats, Floats]:
+        """Turn what (n, P) attributes would leave into gains (13). Return the (n,) doubt too."""
+        tariff = self._tariff
+        stop_cost, doubt = tariff.stop_cost(chances), self._doubt(chances.T)
+        saved, learned = stop_cost[:, None] - cost_left, doubt[:, None] - doubt_left
+        if tariff.referral_cost < np.inf or tariff.is_defining.any():
+            # Either takes the place of an error, so less is at stake.
+            share = stop_cost / ((chances @ tariff.loss).min(axis=1) + 1e-12)
+            learned, doubt = learned * share[:, None], doubt * share
+        direct = self._myopic_share * saved + (1 - self._myopic_share) * learned
+        indirect = doubt[:, None] * importance
+        return np.maximum(direct + self._importance_share * (indirect - direct), 0), doubt
+
+    def _doubt(self, chances: Floats) -> Floats:
+        """The entropy of the labels, weighted by their stakes. The label is the first axis."""
+        staked = (chances.T * self._stakes).T + 1e-100
+        total = staked.sum(axis=0)
+        doubt: Floats = total * np.log(total) - (staked * np.log(staked)).sum(axis=0)
+        return doubt
+
+    def _gain_shares(self) -> Floats:
+        """Choose the two shares of Equation 13, by how many tests a guess is worth.
+
+        A test that only lessens doubt pays through later ones, and few of those follow where tests
+        are dear.
+        """
+        if_dear, if_cheap = self._arrays["gain_shares"]
+        prices = self._tariff.prices[(self._tariff.prices > 0) & ~self._tariff.is_defining]
+        tests = self._blind_cost[0] / np.median(prices) if prices.size else 0
+        shares: Floats = if_dear + (if_cheap - if_dear) * tests / (tests + constants.MANY_TESTS)
+        return shares
+
+    def _bought(self, belief: Belief, offer: Offer) -> Indices:
+        """Count the (n,) tests that the cases have paid for, or whose values they came with."""
+        counts: Indices = (offer.done & (self._tariff.prices > 0)).sum(axis=1)
+        return counts
+
+    def _gain_value(self, bought: Indices) -> Floats:
+        """Return what a unit of gain is worth in money, by Equation 14."""
+        value: Floats = self._eagerness / (1 + self._redundancy * bought)
+        return np.maximum(value, constants.LEAST_GAIN_VALUE)
+
+    def _partners(self, importance: Floats, cases: Batch, offer: Offer) -> Floats:
+        """Find the share of the other attributes' importance that is still within reach.
+
+        A gate is worth nothing if what lies behind it is unavailable, or dearer than a guess.
+        """
+        is_affordable = offer.open & (offer.cost < self._blind_cost)
+        beyond = importance * ~(cases.closed | (is_affordable @ self._tariff.yields > 0))
+        others = importance.sum(axis=1, keepdims=True) - importance
+        share: Floats = 1 - (beyond.sum(axis=1, keepdims=True) - beyond) / (others + 1e-12)
+        return share
+
+    def _attribute_prices(self, cases: Batch, offer: Offer, among: Flags) -> Floats:
+        """Find the (n, A) price of each attribute, or infinity if no test `among` these yields it.
+
+        A panel's price is shared among its attributes.
+        """
+        yields = self._tariff.yields
+        per_money = (among * yields.sum(axis=1) / (offer.cost + 1e-9)) @ yields
+        return np.where((per_money > 0) & ~cases.closed, 1 / (per_money + 1e-300), np.inf)
+
+    def _prices(self, gains: Floats, offer: Offer) -> Floats:
+        """Price the tests for planning.
+
+        A fee is shared among the tests that incur it, in proportion to their gains.
+        """
+        tariff, prices = self._tariff, offer.cost.copy()
+        for fee in np.flatnonzero(offer.fees_due.any(axis=0)).tolist():
+            tests = tariff.incurs[:, fee] > 0
+            share = gains[:, tests] / (gains[:, tests].sum(axis=1, keepdims=True) + 1e-12)
+            borne_by_others = 1 - np.maximum(share, 1 / constants.MOST_SHARING_A_FEE)
+            prices[:, tests] -= borne_by_others * tariff.fees[fee] * offer.fees_due[:, [fee]]
+        return prices
+
+    def _savings(
+        self,
+        bought: Indices,
+        partners: Floats,
+        corrections: Floats,
+        weights: Floats,
+        outcomes: PossibleResults,
+        seen: int,
+    ) -> tuple[Floats, Floats]:
+        """Give one case's savings in the futures of its round, as `rounds.Savings` says."""
+        importance = self._model.importance[outcomes.components[:, None], outcomes.parts]
+        importance = weights @ importance * partners[outcomes.parts]
+        gains, doubt = self._gains(outcomes.joint(weights), outcomes, importance)
+        value = self._gain_value(bought + seen)
+        return gains * corrections[outcomes.parts] * value, doubt * value
