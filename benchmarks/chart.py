@@ -1,6 +1,5 @@
 """The costs and times of flow charts of 16 ends, beside `auto` and a pruned scikit-learn tree."""
 
-import time
 import warnings
 from itertools import product
 from pathlib import Path
@@ -10,8 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.cells import SCALES as LARGE_SCALES
 from benchmarks.cells import Cell
-from benchmarks.cost import SCALES, SEEDS
+from benchmarks.cost import SCALES, SEEDS, cost
 from benchmarks.decide import states_of, timed, wdbc, yardstick
+from benchmarks.large import auto
 from benchmarks.pruned_tree import PrunedTree
 from benchmarks.runs import print_table, resumable
 from benchmarks.scores import score_of_seeds
@@ -21,8 +21,8 @@ from probewise.learn import AcquisitionClassifier, Chart
 METHODS = ("auto", "chart", "tree")
 
 
-def chart_costs(folder: Path, name: str, scale: float, seed: int) -> dict[str, list[float]]:
-    """Give each method's mean cost, and the seconds that the two policies take to train."""
+def chart_costs(folder: Path, name: str, scale: float, seed: int) -> dict:
+    """Give the mean costs of the chart and the tree, and the seconds that the chart takes."""
     warnings.simplefilter("ignore", UserWarning)  # about the tables' far-out values
     if name in SIX:
         cell = Cell(folder, name, scale, seed)
@@ -37,29 +37,31 @@ def chart_costs(folder: Path, name: str, scale: float, seed: int) -> dict[str, l
     else:
         table, errors = load(folder, name), ERROR_COSTS
         (X, X_new, y, y_new), prices = table.halves(seed), table.random_prices(seed, scale)
-    costs, seconds = [], []
-    for policy in METHODS[:2]:
-        model = AcquisitionClassifier(
-            prices, errors, policy, blank="unobtainable", random_state=seed
-        )
-        started = time.perf_counter()
-        model.fit(X, y)
-        seconds.append(time.perf_counter() - started)
-        costs.append(model.simulate(X_new, y_new).mean_total_cost)
+    model = AcquisitionClassifier(prices, errors, "chart", blank="unobtainable", random_state=seed)
+    seconds = timed(lambda: model.fit(X, y))
     labels = model.classes_
     endings = (1 - np.eye(len(labels))) * [errors[label] for label in labels]
     tree = PrunedTree(np.array(list(prices.values())), endings, Chart.max_ends, seed)
-    costs.append(tree.costs(X, labels.searchsorted(y), X_new, labels.searchsorted(y_new)).mean())
-    return {"costs": costs, "seconds": seconds}
+    by_tree = tree.costs(X, labels.searchsorted(y), X_new, labels.searchsorted(y_new)).mean()
+    return {"costs": [model.simulate(X_new, y_new).mean_total_cost, by_tree], "seconds": seconds}
+
+
+def of_auto(jobs: list[tuple], processes: int) -> list[tuple[float, float]]:
+    """Give `auto`'s mean cost and seconds, which the other benchmarks may have measured already."""
+    if jobs[0][1] in SIX:
+        return [(np.mean(r["costs"]), r["seconds"]) for r in resumable(auto, jobs, processes)]
+    named = [(folder, "auto", *rest) for folder, *rest in jobs]
+    return [(r["cost"], r["seconds"]) for r in resumable(cost, named, processes)]
 
 
 def compare(folder: Path, names, scales, seeds: range, processes: int) -> None:
     jobs = [(folder, *cell, seed) for cell in product(names, scales) for seed in seeds]
-    results, shape = (
-        resumable(chart_costs, jobs, processes),
-        (len(names), len(scales), len(seeds), -1),
+    pairs = list(
+        zip(of_auto(jobs, processes), resumable(chart_costs, jobs, processes), strict=True)
     )
-    costs, seconds = (np.reshape([r[key] for r in results], shape) for key in ("costs", "seconds"))
+    shape = len(names), len(scales), len(seeds), -1
+    costs = np.reshape([[own[0], *others["costs"]] for own, others in pairs], shape)
+    seconds = np.reshape([[own[1], others["seconds"]] for own, others in pairs], shape)
     means, times = costs.mean(axis=2), np.median(seconds[..., 1] / seconds[..., 0], axis=(1, 2))
     columns = [f"{what} at {scale:g}" for scale in scales for what in ("`auto`", "Chart", "Tree")]
     ratios = np.concatenate([means[..., :1], means[..., 1:] / means[..., :1]], axis=2)
@@ -70,7 +72,8 @@ def compare(folder: Path, names, scales, seeds: range, processes: int) -> None:
         score = f"{np.exp(np.log(ratios[..., at]).mean()):.3f}"
         if len(seeds) > 1:
             score += f", or {score_of_seeds(costs[..., at], costs[..., 0])}"
-        print(f"The {method} costs {score} of `auto`")
+        by_scale = np.exp(np.log(ratios[..., at]).mean(axis=0)).round(3)
+        print(f"The {method} costs {score} of `auto`; by scale, {by_scale.tolist()}")
 
 
 def deciding() -> None:

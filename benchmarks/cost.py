@@ -1,5 +1,6 @@
 """The cost benchmark: `auto` against one fixed panel, on ten tables at two price scales."""
 
+import time
 from itertools import product
 from pathlib import Path
 
@@ -24,13 +25,15 @@ def cost(folder: Path, policy: str, name: str, scale: float | None, seed: int) -
     X_train, X_test, y_train, y_test = table.halves(seed, priced_only=scale is None)
     prices = table.turney if scale is None else table.random_prices(seed, scale)
     errors = ERROR_COSTS if set(table.y) == {0, 1} else dict.fromkeys(table.y, 400)
+    started = time.perf_counter()
     model = AcquisitionClassifier(
         prices, errors, policy, blank="unobtainable", random_state=seed
     ).fit(X_train, y_train)
-    run = model.simulate(X_test, y_test)
+    seconds, run = time.perf_counter() - started, model.simulate(X_test, y_test)
     truth = model.classes_.searchsorted(y_test)
     return {
         "cost": run.mean_total_cost,
+        "seconds": seconds,
         "stated": run.probabilities.round(5).tolist(),
         "truth": truth.tolist(),
     }

@@ -34,7 +34,6 @@ POSITIVE = {
 }
 KINDS = ("reflex", "crude reflex", "sparse", "own")
 FIRST_MODELS_ROWS = 300
-MIXTURE = Auto("mixture")
 
 
 def table_named(folder: Path, name: str) -> Table:
@@ -51,10 +50,7 @@ class Run:
         self.prices = table.random_prices(seed, 0.1)
 
     def estimator(self, **options: str) -> AcquisitionClassifier:
-        """Always the mixture, or the ratios would mix the blanks' cost with a change of method."""
-        return AcquisitionClassifier(
-            self.prices, ERROR_COSTS, MIXTURE, random_state=self.seed, **options
-        )
+        return AcquisitionClassifier(self.prices, ERROR_COSTS, random_state=self.seed, **options)
 
     def history(self, kind: str) -> tuple[pd.DataFrame, np.ndarray]:
         """The first half with its blanks, and which of its rows were fully tested at random."""
@@ -76,32 +72,38 @@ def unblanked(folder: Path, name: str, seed: int) -> float:
 
 
 def on_history(folder: Path, name: str, kind: str, seed: int) -> dict:
-    """The live cost after training on the history; with blanks as failures; on its whole rows.
+    """The live cost after training on the history.
 
-    Then the first of these models is scored on a history of cases drawn anew from the second half.
+    Then the model is scored on a history of cases drawn anew from the second half.
     So its true cost there is known exactly: it is its cost on all of that half.
     """
     run = Run(folder, name, seed)
     X, _ = run.history(kind)
-    whole = X.notna().all(axis=1).to_numpy()
     model = run.estimator().fit(X, run.y)
-    others = (
-        run.estimator(blank="unobtainable").fit(X, run.y),
-        run.estimator().fit(X[whole], run.y[whole]),
-    )
-    costs = [run.live_cost(each) for each in (model, *others)]
+    cost = run.live_cost(model)
     if name not in MAIN:
-        return {"costs": costs}
+        return {"cost": cost}
     drawn = np.random.default_rng([seed, 4]).integers(len(run.y_new), size=len(run.y_new))
     run.X, run.y = run.X_new.iloc[drawn].reset_index(drop=True), run.y_new[drawn]
     X, sampled = run.history(kind)
     return {
-        "costs": costs,
-        "truth": costs[0],
+        "cost": cost,
+        "truth": cost,
         "replayed": copy(model).set_params(blank="unobtainable").simulate(X, run.y).mean_total_cost,
         "marked": claim(model, X, run.y, sampled, prefit=True),
         "unmarked": claim(model, X, run.y, None, prefit=True),
     }
+
+
+def workarounds(folder: Path, name: str, seed: int) -> list[float]:
+    """The live costs after training on a reflex history with blanks as failures, or on whole rows."""
+    run = Run(folder, name, seed)
+    X, _ = run.history("reflex")
+    whole = X.notna().all(axis=1).to_numpy()
+    return [
+        run.live_cost(run.estimator(blank="unobtainable").fit(X, run.y)),
+        run.live_cost(run.estimator().fit(X[whole], run.y[whole])),
+    ]
 
 
 def claim(
@@ -113,7 +115,7 @@ def claim(
         by_fold = trials.replay([model_of(model)], np.arange(len(y)), unreported)
     else:
         splits = validation_splits(trials.table, 5, trials.seed, None, None)
-        by_fold = [trials.train_and_replay([MIXTURE], split, unreported)[0] for split in splits]
+        by_fold = [trials.train_and_replay([Auto()], split, unreported)[0] for split in splits]
     evidence = trials.weighted(by_fold)
     return policy_figures("auto", evidence, PastPractice(evidence.table))["total_cost"]
 
@@ -132,7 +134,7 @@ def cross_validation(kind: str, seed: int) -> dict:
     else:
         measured, sampled = histories.reflex(X, y, seed)
         X = X.where(measured)
-    estimator = AcquisitionClassifier(PRICES, ERROR_COSTS, MIXTURE, random_state=seed)
+    estimator = AcquisitionClassifier(PRICES, ERROR_COSTS, random_state=seed)
     marks = sampled if kind == "reflex, marked" else None
     return {
         "truth": estimator.fit(X, y).simulate(*source(10_000, rng)).mean_total_cost,
@@ -159,16 +161,15 @@ def main() -> None:
 
     jobs = list(product([given.data], names, seeds))
     best = np.reshape(resumable(unblanked, jobs, given.jobs), (len(names), SEEDS)).mean(axis=1)
+    others = np.reshape(resumable(workarounds, jobs, given.jobs), (len(names), SEEDS, -1))
     jobs = list(product([given.data], names, KINDS, seeds))
     done = resumable(on_history, jobs, given.jobs)
-    costs = np.reshape([each["costs"] for each in done], (len(names), len(KINDS), SEEDS, -1))
-    rows = [["Cost, trained unblanked", "", *best.tolist(), ""]]
-    for at, kind in enumerate(KINDS):
-        ways = "not ordered", "blanks as failures", "whole rows only"
-        for way, cost in zip(ways, costs[:, at].mean(axis=1).T, strict=True):
-            ratios = cost / best
-            rows.append([kind, way, *ratios.tolist(), float(gmean(ratios[: len(MAIN)]))])
-    header = ["History", "Training", *names, "First four"]
+    costs = np.reshape([each["cost"] for each in done], (len(names), len(KINDS), SEEDS))
+    ratios = np.hstack([costs.mean(axis=2), others.mean(axis=1)]).T / best
+    ways = (*KINDS, "reflex, blanks as failures", "reflex, whole rows only")
+    rows = [["Cost, trained unblanked", *best.tolist(), ""]]
+    rows += [[way, *own.tolist(), float(gmean(own))] for way, own in zip(ways, ratios, strict=True)]
+    header = ["History", *names, "All"]
     print_table("Live cost, over that of training on the same rows unblanked", header, rows)
 
     header = ["Covered", "Claim over truth", "Width over truth", "Plain replay over truth"]

@@ -1,4 +1,4 @@
-"""The large-table benchmark: `auto` against a cascade of boosted trees, which it builds itself."""
+"""The large-table benchmark: `auto` against DIME and cascades of boosted trees."""
 
 import time
 from itertools import product
@@ -38,35 +38,44 @@ def auto(folder: Path, name: str, scale: float, seed: int) -> dict:
     }
 
 
-def compare(title: str, names: tuple[str, ...], folder: Path, seed: int, processes: int) -> dict:
+def compare(title: str, names: tuple[str, ...], folder: Path, seed: int, processes: int) -> None:
+    """Set `auto` against the cascade that this benchmark builds."""
     jobs = [(folder, name, scale, seed) for name, scale in product(names, SCALES)]
-    ours, theirs = resumable(auto, jobs, processes), resumable(cascade, jobs, processes)
-    tables = [slice(at, at + len(SCALES)) for at in range(0, len(jobs), len(SCALES))]
-    costs = [np.array([result["costs"] for result in ours[table]]) for table in tables]
-    baseline = [np.array(theirs[table]) for table in tables]
+    theirs = resumable(cascade, jobs, processes)
+    baseline = [np.array(theirs[at : at + len(SCALES)]) for at in range(0, len(jobs), len(SCALES))]
+    report(title, names, resumable(auto, jobs, processes), baseline)
+
+
+def against_the_supplied(folder: Path, processes: int) -> None:
+    """Set `auto` against the cheaper of DIME and a cascade, whose costs come with the tables."""
+    cells = list(product(SIX, SCALES))
+    ours = resumable(auto, [(folder, *cell, 0) for cell in cells], processes)
+    supplied = pd.read_csv(folder / "large/reference-costs.csv", index_col=["set", "scale"])
+    best = supplied.loc[cells, ["boosted_cascade", "dime"]].min(axis=1).to_numpy()
+    by_case = [np.full(len(own["costs"]), cost) for own, cost in zip(ours, best, strict=True)]
+    baseline = [
+        np.array(by_case[at : at + len(SCALES)]) for at in range(0, len(cells), len(SCALES))
+    ]
+    report("Public tables, against the better of DIME and a supplied cascade", SIX, ours, baseline)
+
+
+def report(
+    title: str, names: tuple[str, ...], ours: list[dict], baseline: list[np.ndarray]
+) -> None:
+    """Print the cells and the score. Each table's `baseline` has (scales, cases) costs."""
+    tables = [ours[at : at + len(SCALES)] for at in range(0, len(ours), len(SCALES))]
+    costs = [np.array([result["costs"] for result in table]) for table in tables]
     rows, ratios = [], []
     for name, table, own, others in zip(names, tables, costs, baseline, strict=True):
         means = own.mean(axis=1), others.mean(axis=1)
         ratios += list(means[0] / means[1])
-        gap = np.mean([result["calibration"] for result in ours[table]])
-        seconds = max(result["seconds"] for result in ours[table])
+        gap = np.mean([result["calibration"] for result in table])
+        seconds = max(result["seconds"] for result in table)
         figures = np.column_stack([*means, means[0] / means[1]]).ravel()
         rows.append([name, *figures, f"{gap:.3f}", f"{seconds:.0f}"])
-    columns = [f"{what} at {s:g}" for s in SCALES for what in ("`auto`", "Cascade", "Ratio")]
+    columns = [f"{what} at {s:g}" for s in SCALES for what in ("`auto`", "Rival", "Ratio")]
     print_table(title, ["Table", *columns, "Calibration error", "Training, s"], rows)
     print(f"\nScore {score_of_cases(costs, baseline)}; worst cell {max(ratios):.2f}")
-    return dict(zip(names, costs, strict=True))
-
-
-def against_the_reference(costs: dict[str, np.ndarray], folder: Path) -> None:
-    """Another cascade's costs on these same splits, which were supplied with the tables."""
-    supplied = pd.read_csv(folder / "large/reference-costs.csv", index_col=["set", "scale"])
-    own = list(costs.values())
-    means = supplied.loc[list(product(costs, SCALES)), "boosted_cascade"].to_numpy()
-    means = means.reshape(len(own), -1)
-    baseline = [np.broadcast_to(m[:, None], c.shape) for m, c in zip(means, own, strict=True)]
-    worst = (np.array([each.mean(axis=1) for each in own]) / means).max()
-    print(f"Against the supplied cascade: {score_of_cases(own, baseline)}; worst cell {worst:.2f}")
 
 
 def speed(names: tuple[str, ...], folder: Path, seed: int) -> None:
@@ -85,10 +94,10 @@ def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--seed", type=int, default=0, help="the benchmark is 0")
     given = parser.parse_args()
-    costs = compare("Public tables: cost per case", SIX, given.data, given.seed, given.jobs)
-    if given.seed == 0 and (given.data / "large/reference-costs.csv").is_file():
-        against_the_reference(costs, given.data)
-    compare("Generated tables: cost per case", tuple(GENERATED), given.data, given.seed, given.jobs)
+    if given.seed == 0:  # the supplied costs are of this split, and say nothing of others
+        against_the_supplied(given.data, given.jobs)
+    for kind, names in (("Public", SIX), ("Generated", tuple(GENERATED))):
+        compare(f"{kind} tables, against our cascade", names, given.data, given.seed, given.jobs)
     speed((*SIX, *GENERATED), given.data, given.seed)
 
 

@@ -4,28 +4,33 @@ A lab has some values in hand, and a dear test defines the label. Models learn f
 years before 2011, and are scored on the later ones. docs/benchmarks.md has the figures.
 """
 
-import argparse
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.pruned_tree import PrunedTree
+from benchmarks.runs import parser_with_jobs, print_table, resumable
 from probewise.deciding.arrays import Flags, Floats
 from probewise.learn import AcquisitionClassifier, Chart
 
 MISS, FALSE_ALARM = 300, 60
 FIRST_SCORED_YEAR = 2011
-SEEDS = range(5)
+SEEDS = 3
+_BODY = ["age", "sex", "bmi", "waist"]
 _BLOOD_COUNT = ["wbc", "rbc", "hgb", "hct", "mcv", "mch", "mchc", "rdw", "plt", "mpv"]
 
 
 @dataclass(frozen=True)
 class Job:
+    name: str
     test: str
     price: float
     condition: dict[str, float]  # as in `label_from`
@@ -41,6 +46,7 @@ class Job:
 
 JOBS = [
     Job(
+        "Ferritin",
         "ferritin",
         13.63,
         {"below": 15},
@@ -49,13 +55,52 @@ JOBS = [
         ["age", *_BLOOD_COUNT],
     ),
     Job(
+        "HbA1c",
         "hba1c",
         9.71,
         {"at_least": 6.5},
         lambda hba1c: hba1c >= 6.5,
         "age >= 20",
-        ["age", "sex", "bmi", "waist"],
+        _BODY,
         {"glucose": 3.93, "triglycerides": 5.74},
+    ),
+    Job(
+        "Early diabetes",
+        "hba1c",
+        9.71,
+        {"at_least": 6},
+        lambda hba1c: hba1c >= 6,
+        "age < 40",
+        [*_BODY, *_BLOOD_COUNT],
+        {"glucose": 3.93},
+    ),
+    Job(
+        "Glucose",
+        "glucose",
+        3.93,
+        {"at_least": 126},
+        lambda glucose: glucose >= 126,
+        "age >= 20",
+        [*_BODY, "hba1c"],
+    ),
+    Job(
+        "Triglycerides",
+        "triglycerides",
+        5.74,
+        {"at_least": 500},
+        lambda triglycerides: triglycerides >= 500,
+        "age >= 20",
+        [*_BODY, *_BLOOD_COUNT, "glucose"],
+    ),
+    Job(
+        "Anaemia",
+        "hgb",
+        6.47,
+        {"below": 11},
+        lambda hgb: hgb < 11,
+        "age >= 20",
+        _BODY,
+        {"mcv": 2, "rdw": 2},
     ),
 ]
 
@@ -150,31 +195,43 @@ def ours(
     return scores(truth, called, measured, run.spend, run.referred)
 
 
-def compare(job: Job, past: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    truth = job.is_positive(new[job.test]).to_numpy()
-    runs = {
-        "always test": [scores(truth, truth, np.ones_like(truth), np.full(len(new), job.price))],
-        "the script": [script(job, past, new, seed) for seed in SEEDS],
-        "auto": [ours(job, past, new, seed, "auto") for seed in SEEDS],
-        "auto, confirm": [ours(job, past, new, seed, "auto", confirm=True) for seed in SEEDS],
-        "chart": [ours(job, past, new, seed, "chart") for seed in SEEDS],
+@cache
+def cases_of(folder: Path, at: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the past cases of a job, and the ones that are scored."""
+    job = JOBS[at]
+    cases = pd.read_csv(folder / "real/nhanes.csv.gz").query(job.who).dropna(subset=job.columns)
+    is_past = cases["year"] < FIRST_SCORED_YEAR
+    return cases[is_past], cases[~is_past]
+
+
+def reflex_job(folder: Path, at: int, seed: int) -> dict:
+    warnings.simplefilter("ignore", UserWarning)  # about the table's far-out values
+    given = JOBS[at], *cases_of(folder, at), seed
+    return {
+        "script": script(*given)._asdict(),
+        "auto": ours(*given, "auto")._asdict(),
+        "confirm": ours(*given, "auto", confirm=True)._asdict(),
+        "chart": ours(*given, "chart")._asdict(),
+        "tree": {"total": pruned_tree(*given)},
     }
-    means = pd.DataFrame({name: pd.DataFrame(each).mean() for name, each in runs.items()}).T
-    totals = [[run.total for run in each] for each in runs.values()]
-    return means.assign(least=list(map(min, totals)), most=list(map(max, totals)))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_jobs(__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds real/nhanes.csv.gz")
-    people = pd.read_csv(parser.parse_args().data / "real" / "nhanes.csv.gz")
-    for job in JOBS:
-        cases = people.query(job.who).dropna(subset=job.columns)
-        is_past = cases["year"] < FIRST_SCORED_YEAR
-        print(f"\n{job.test}: {is_past.sum():,} past cases, {(~is_past).sum():,} scored")
-        print(compare(job, cases[is_past], cases[~is_past]).round(3).to_string())
-        totals = [pruned_tree(job, cases[is_past], cases[~is_past], seed) for seed in SEEDS]
-        print(f"A pruned scikit-learn tree costs {np.mean(totals):.3f} in total.")
+    given = parser.parse_args()
+    runs = [(given.data, at, seed) for at in range(len(JOBS)) for seed in range(SEEDS)]
+    done, totals = resumable(reflex_job, runs, given.jobs), []
+    for at, job in enumerate(JOBS):
+        means = sum(pd.DataFrame(each).T for each in done[at * SEEDS : (at + 1) * SEEDS]) / SEEDS
+        past, new = cases_of(given.data, at)
+        print(f"\n{job.name}: {len(past):,} past cases, {len(new):,} scored\n{means.round(3)}")
+        totals.append(means["total"])
+    ratios = pd.DataFrame(totals).div([each["script"] for each in totals], axis=0)
+    rows = [[job.name, job.price, *own] for job, own in zip(JOBS, totals, strict=True)]
+    rows.append(["Over the script", "", *gmean(ratios).tolist()])
+    print_table("Total cost per case", ["Job", "Always test", *ratios.columns], rows)
+    print(f"\n`auto` costs at most {ratios['auto'].max():.2f} of the script.")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 from probewise.deciding.training_set import Training
 from probewise.learn import AcquisitionClassifier, Auto
@@ -102,7 +103,7 @@ def test_only_a_table_with_enough_in_it_gets_a_network(rows, attributes, in_hand
 
 
 @pytest.mark.slow
-def test_many_values_in_hand_that_repeat_one_another_give_the_true_chance_of_a_rare_label():
+def test_with_many_values_in_hand_a_rare_labels_chance_is_truer_than_by_boosted_trees():
     def cases(size, seed):
         rng = np.random.default_rng(seed)
         hidden = rng.normal(size=(size, 2))
@@ -115,7 +116,10 @@ def test_many_values_in_hand_that_repeat_one_another_give_the_true_chance_of_a_r
     estimator.fit(X.assign(dear=np.arange(4000) % 7), y)
     stated = estimator.simulate(X_new.assign(dear=1), y_new).probabilities[:, 1]
     near = (chance > 0.02) & (chance < 0.1)
-    assert np.abs(np.log(stated / chance)[near]).mean() < 0.25
+    trees = HistGradientBoostingClassifier(max_depth=3, learning_rate=0.05, random_state=0)
+    by_trees = trees.fit(X, y).predict_proba(X_new)[:, 1]
+    assert stated[near].mean() == pytest.approx(chance[near].mean(), rel=0.2)
+    assert np.std(np.log(stated / chance)[near]) < np.std(np.log(by_trees / chance)[near])
 
 
 ODD = {
@@ -125,7 +129,7 @@ ODD = {
     "an attribute that never varies": lambda X, y: (X.assign(x0=1.0), y),
     "no attribute that varies": lambda X, y: (X * 0, y),
     "a value in one row only": lambda X, y: (X.assign(x0=X["x0"].where(X.index == 3)), y),
-    "two values in one row only": lambda X, y: (X.assign(x0=X["x0"].where(X.index % 60 == 0)), y),
+    "a value in two rows only": lambda X, y: (X.assign(x0=X["x0"].where(X.index % 60 == 0)), y),
     "huge numbers": lambda X, y: (X * 1e25, y),
     "copies of two rows": lambda X, y: (X.iloc[y].reset_index(drop=True), y),
 }
