@@ -96,7 +96,7 @@ def on_history(folder: Path, name: str, kind: str, seed: int) -> dict:
 
 
 def workarounds(folder: Path, name: str, seed: int) -> list[float]:
-    """The live costs after training on a reflex history with blanks as failures, or on whole rows."""
+    """The live costs after a reflex history's blanks are taken as failures, or left out."""
     run = Run(folder, name, seed)
     X, _ = run.history("reflex")
     whole = X.notna().all(axis=1).to_numpy()

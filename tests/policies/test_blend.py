@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import norm
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from probewise.deciding.training_set import Training
@@ -41,6 +42,20 @@ def test_no_group_is_both_held_out_and_fitted(times):
     is_held = Rows.of(training_of(*noise(500), groups=groups, times=times)).is_held
     assert 90 <= is_held.sum() <= 105
     assert not {*groups[is_held]} & {*groups[~is_held]}
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"times": np.arange(500.0) // 250},
+        {"groups": np.arange(500) % 50},
+        {"groups": np.zeros(500, int)},
+    ],
+    ids=["two times", "groups that all began early", "one group"],
+)
+def test_rows_are_held_out_even_if_no_late_ones_can_be(parts):
+    training = training_of(*noise(500), **{"times": np.arange(500.0), **parts})
+    assert 90 <= Rows.of(training).is_held.sum() <= 105
 
 
 def test_a_label_that_only_the_latest_rows_have_is_still_learned():
@@ -120,6 +135,34 @@ def test_with_many_values_in_hand_a_rare_labels_chance_is_truer_than_by_boosted_
     by_trees = trees.fit(X, y).predict_proba(X_new)[:, 1]
     assert stated[near].mean() == pytest.approx(chance[near].mean(), rel=0.2)
     assert np.std(np.log(stated / chance)[near]) < np.std(np.log(by_trees / chance)[near])
+
+
+@pytest.mark.slow
+def test_the_chances_are_true_where_the_sick_were_tested_far_more_often():
+    def cases(size, seed):
+        rng = np.random.default_rng(seed)
+        labels = (rng.random(size) < 0.15).astype(int)
+        return rng.normal(size=(size, 6)) + 0.6 * labels[:, None], labels
+
+    values, labels = cases(2000, 0)
+    is_tested = np.random.default_rng(2).random(2000) < np.where(labels, 0.9, 0.15)
+    values[~is_tested, 1:] = np.nan
+    estimator = AcquisitionClassifier([1] * 6, COSTS, random_state=0).fit(values, labels)
+    assert estimator.predict_proba(cases(2000, 1)[0])[:, 1].mean() == pytest.approx(0.15, abs=0.035)
+
+
+@pytest.mark.slow
+def test_free_noise_does_not_push_a_dear_test_out_of_the_network():
+    values, labels = noise(1300, 71)
+    values[:, -1] += 3 * labels
+    X = pd.DataFrame(values).add_prefix("x")
+    estimator = AcquisitionClassifier(
+        {"x70": 40}, {0: 200, 1: 200}, known=list(X)[:-1], random_state=0
+    )
+    estimator.fit(X[:600], labels[:600])
+    assert estimator.simulate(X[600:], labels[600:]).mean_total_cost < 40 + 1.5 * 200 * norm.cdf(
+        -1.5
+    )
 
 
 ODD = {

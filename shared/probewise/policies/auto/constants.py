@@ -23,7 +23,8 @@ LEAST_INFORMATION = 0.01  # nats that every attribute is credited with
 
 # Training: the ensemble
 
-MEMBERS, MEMBER_ATTRIBUTES = (4, 7), 450  # of each family: the second number over the attributes
+MEMBERS = (4, 7)  # of each family; within this range, as many as the next allows
+MEMBER_ATTRIBUTES = 450  # members times attributes
 HEEDED = 10  # attributes by which one member groups the rows, that a row has on average
 LEAST_TO_SHAPE = 20  # well-tested rows of a label, to shape its components without the others
 MOST_COMPONENTS = 96  # of one member, over all labels
@@ -55,7 +56,8 @@ MANY_IN_HAND = 4  # or this many values in hand
 MOST_ATTRIBUTES, ROWS_PER_ATTRIBUTE = (64, 150), 16  # the others tell least for their price
 FINE_QUANTILES = (16, 40)  # of one attribute; within this range, as many as the next two allow
 ALL_QUANTILES, ROWS_PER_QUANTILE = 700, 80
-ROWS_FOR_TREES, THRESHOLD_TREE_LEAVES, THRESHOLD_TREE_EVIDENCE = 12_000, 64, 12.0  # bits
+ROWS_FOR_TREES, THRESHOLD_TREE_LEAVES = 12_000, 64
+THRESHOLD_TREE_EVIDENCE = 12.0  # bits of the label that a split must explain
 MOST_THRESHOLDS = 4  # of one attribute
 BUMP_CENTRES, BUMP_WIDTH, BUMP_HEIGHT = (-1.16, 0, 1.16), 0.83, 0.7  # in normal scores
 KNOWN_INPUT = 0.5  # the input that says only that a number is known
@@ -68,10 +70,11 @@ HELD_OUT_SHARE, HELD_OUT_ROWS = 0.2, 2000  # whichever is less
 MOSTLY_TESTED = 0.9  # of the rows; with fewer, the well-tested ones get models of their own
 LEAST_ROWS_OF_A_LABEL = 10  # for that, and for boosting to stop early
 BOOSTING = {"max_depth": 4, "learning_rate": 0.1, "max_features": 0.3, "l2_regularization": 1.0}
-BOOSTING_ROUNDS, ADDITIVE_FREEDOM = 200, 0.3  # the second is scikit-learn's C
+BOOSTING_ROUNDS, ADDITIVE_C = 200, 0.3
 CLUSTER_ROWS, MOST_CLUSTERS = (60, 120, 200), 10  # for each clustering; of one label
 CLUSTER_TO_ALL = 8  # made-up rows
-LEAST_SHRINKAGE, FREEDOM = 0.05, 30  # of a cluster's correlations; of its t distribution
+ROWS_FOR_CLUSTERING = 1500  # of one label
+LEAST_CLUSTER_VARIANCE, LEAST_SHRINKAGE, DEGREES_OF_FREEDOM = 0.02, 0.05, 30
 LEAST_CHANCE, LEAST_WEIGHT, WEIGHT_PULL = 1e-4, 0.02, 4  # see Equation 9
 
 # Training: what the network learns from
@@ -80,7 +83,8 @@ DRAWN_PER_ROW, MOST_DRAWN = 15, 30_000
 FRESH = (0.4, 1)  # the range of how far a drawn case moves from its row
 DRAWN_SHARE = (0.65, 3)  # at most, and the known values at which half of that is reached
 OWN_LABEL = 0.15  # its weight in a row's target
-KNOWN_LOG_ODDS, FULLY_KNOWN = (0.6, 2), 0.2  # a random mask's mean and deviation; the whole ones
+KNOWN_LOG_ODDS = (0.6, 2)  # the mean and deviation, over random masks, of a value's being known
+FULLY_KNOWN = 0.2  # of the random masks
 VISITED_SHARE, EXPLORED = 0.6, 0.1  # of the masks; of the other values that one gets, at most
 MOST_VISITED, MOST_STATES = 3000, 25_000  # rows, and steps on their paths
 
@@ -119,6 +123,7 @@ MOST_SHARING_A_FEE = 3  # tests, when judging whether the first of them is worth
 
 CAUTION = 5.0  # nats beyond which the mixture's certainty counts for less
 ASKED_ABOUT = 6  # attributes
+MOST_CORRECTION = 4  # the factor by which the network may raise a gain, in a round's futures
 MANY_TESTS = 25  # that a guess is worth, half-way from dear tests to cheap ones
 PLANNING_OUTCOMES = 6  # of a number
 LEAST_GAIN_VALUE = 0.08

@@ -11,7 +11,6 @@ from probewise.deciding.protocol import PolicyDecisions
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.policies.auto import constants
 from probewise.policies.auto.belief import Belief, Believer
-from probewise.policies.auto.network.belief import MixtureWithNetwork
 from probewise.policies.auto.possible_results import PossibleResults, least_cost, together
 from probewise.policies.auto.rounds import Forecast, filled_round
 from probewise.terms.money import PLACES
@@ -24,7 +23,7 @@ class Appraisal(NamedTuple):
 
     gains: Floats  # (n, A) by Equation 13
     doubt: Floats  # (n,)
-    corrections: Floats  # (n, A) by which the mixture's own gains were multiplied
+    corrections: Floats  # (n, A) for the mixture's own gains, in the futures of a round
 
 
 class GreedyPlanner:
@@ -90,45 +89,16 @@ class GreedyPlanner:
             some = belief.take(rows)
             joint = outcomes.joint(some.weights)
             gains, doubt = self._gains(joint, outcomes, importance[rows])
-            corrections = self._corrections(some, joint, gains, importance[rows], prices[rows])
-            parts.append((gains * corrections, doubt, corrections))
+            corrected = self._corrected(some, joint, gains, importance[rows], prices[rows])
+            factors = np.minimum((corrected + 1e-9) / (gains + 1e-9), constants.MOST_CORRECTION)
+            parts.append((corrected, doubt, factors))
         return Appraisal(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _corrections(
+    def _corrected(
         self, belief: Belief, joint: Floats, gains: Floats, importance: Floats, prices: Floats
     ) -> Floats:
-        """Ask the network about the most promising attributes, and return (n, A) factors for gains.
-
-        The mixture overrates a reading that repeats earlier ones, and blurs a sharp rule. The
-        attributes that are not asked about get the mean factor of those that are, or 1 if less.
-        """
-        model, outcomes = self._model, self._model.possible_results
-        assert isinstance(model, MixtureWithNetwork)
-        promise = np.log((gains + 1e-9) / (prices + 1e-9) + 1e-300).round(PLACES)
-        best = (-promise).argsort(axis=1, kind="stable")[:, : constants.ASKED_ABOUT]
-        is_asked = np.zeros(gains.shape, bool)
-        np.put_along_axis(is_asked, best, True, axis=1)
-        is_asked &= prices < np.inf
-        cases, attributes = is_asked.nonzero()
-        if not cases.size:
-            return np.ones(gains.shape)
-
-        # The outcomes of all the pairs of a case and an attribute stand in one row.
-        rows, columns = is_asked.repeat(outcomes.part_sizes, axis=1).nonzero()
-        sizes = outcomes.part_sizes[attributes]
-        by_pair = partial(np.add.reduceat, indices=sizes.cumsum() - sizes, axis=-1)
-        after = model.after(belief, rows, columns, joint[:, rows, columns])
-        # Averaged over a test's outcomes, the labels must be as likely as they are now.
-        chances = belief.probabilities[cases]
-        after *= (chances.T / (by_pair(after) + 1e-300)).repeat(sizes, axis=1)
-        left = by_pair(least_cost(self._tariff.endings, after)), by_pair(self._doubt(after))
-        own, _ = self._weighed(
-            chances, left[0][:, None], left[1][:, None], importance[is_asked][:, None]
-        )
-        asked = np.zeros(gains.shape)
-        asked[is_asked] = own[:, 0] * self._obtainable[attributes]
-        mean = (asked.sum(axis=1) + 1e-9) / ((gains * is_asked).sum(axis=1) + 1e-9)
-        return np.where(is_asked, (asked + 1e-9) / (gains + 1e-9), np.minimum(mean, 1)[:, None])
+        """Correct the mixture's (n, A) gains by a better model. Here there is none."""
+        return gains
 
     def _gains(
         self, joint: Floats, outcomes: PossibleResults, importance: Floats

@@ -13,9 +13,9 @@ from probewise.errors import InputError
 from probewise.policies.auto import constants
 from probewise.policies.auto.earlier.first_rounds import FirstLookaheadPlanner
 from probewise.policies.auto.earlier.votes import Votes, VotingPlanner
-from probewise.policies.auto.greedy import GreedyPlanner
 from probewise.policies.auto.lookahead.planner import LookaheadPlanner
 from probewise.policies.auto.network.belief import MixtureWithNetwork
+from probewise.policies.auto.network.planner import AskingPlanner
 
 
 class NetworkPlanner:
@@ -39,7 +39,7 @@ class NetworkPlanner:
             lookahead = LookaheadPlanner(self._arrays, self._tariff, self._model)
             if lookahead.covers_every_way:
                 return lookahead
-        return GreedyPlanner(self._arrays, self._tariff, self._model)
+        return AskingPlanner(self._arrays, self._tariff, self._model)
 
 
 FIRST, MIXTURE, VOTING, NETWORK = 1, 2, 3, 4  # a model of release 0.1.0 names none

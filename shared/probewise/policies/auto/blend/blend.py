@@ -24,10 +24,12 @@ from probewise.progress import Progress, part_of
 Classifier = Callable[[Indices], Floats]
 """Takes (n, A) cases as a `Coding` gives them, and gives the (n, C) chances of the labels."""
 
+_LEAST_VALUES = 10
+
 
 def boosted_trees(coding: Coding, training: Training) -> Classifier:
     # The library fails on a column that is empty in the rows that it keeps for fitting.
-    is_used = (~np.isnan(training.values)).sum(axis=0) >= constants.LEAST_ROWS_OF_A_LABEL
+    is_used = (~np.isnan(training.values)).sum(axis=0) >= _LEAST_VALUES
 
     def places(columns: Indices) -> Floats:
         return np.where(is_used, np.where(columns == coding.unknown, np.nan, columns), 0)
@@ -45,7 +47,7 @@ def boosted_trees(coding: Coding, training: Training) -> Classifier:
 
 def additive_model(coding: Coding, training: Training) -> Classifier:
     """Fit a logistic regression in which each attribute has a smooth curve."""
-    regression = LogisticRegression(C=constants.ADDITIVE_FREEDOM, tol=1e-3)
+    regression = LogisticRegression(C=constants.ADDITIVE_C, tol=1e-3)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         regression.fit(coding.features(coding.columns(training.values)), training.labels)
     return lambda columns: regression.predict_proba(coding.features(columns))
@@ -86,8 +88,11 @@ def fit_blend(coding: Coding, rows: Rows, network: Network, progress: Progress) 
     scored = rows.is_held & rows.is_tested
     weights = np.full(len(trials), 1 / len(trials))
     if scored.any():
+        # Tests may have gone by the label, so the scored rows must speak for the untested ones.
+        counts = rows.weights[scored] / rows.weights[scored].mean()
+        truth = np.eye(len(log_shares))[rows.filled.labels[scored]] * counts[:, None]
         on_scored = votes(trials, coding.columns(rows.own_values[scored]))
-        weights = _weights(on_scored, rows.filled.labels[scored], log_shares, weights)
+        weights = _weights(on_scored, truth, log_shares, weights)
 
     is_kept, models = weights >= constants.LEAST_WEIGHT, trials[:1]
     is_kept[0] = True
@@ -98,17 +103,17 @@ def fit_blend(coding: Coding, rows: Rows, network: Network, progress: Progress) 
     return lambda columns: softmax(log_shares + votes(models, columns) @ weights[is_kept])
 
 
-def _weights(votes: Floats, labels: Indices, log_shares: Floats, usual: Floats) -> Floats:
+def _weights(votes: Floats, truth: Floats, log_shares: Floats, usual: Floats) -> Floats:
     """Fit the (M,) weights of (n, C, M) votes by likelihood, with a pull toward `usual`.
 
-    They need not add up to 1, and so they also calibrate the blend.
+    `truth` (n, C) has each row's weight at its label. The votes' weights need not add up to 1, and
+    so they also calibrate the blend.
     """
-    truth = np.eye(len(log_shares))[labels]
 
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         logs, away = log_softmax(log_shares + votes @ weights, axis=1), weights - usual
         loss = constants.WEIGHT_PULL * away @ away - (logs * truth).sum()
-        slopes = np.einsum("nc,ncm->m", np.exp(logs) - truth, votes)
+        slopes = np.einsum("nc,ncm->m", np.exp(logs) * truth.sum(axis=1)[:, None] - truth, votes)
         return loss, slopes + 2 * constants.WEIGHT_PULL * away
 
     weights: Floats = minimize(

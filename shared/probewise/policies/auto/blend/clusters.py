@@ -48,13 +48,13 @@ class Clusters:
         """Give the (n, C) chances of the labels. Each cluster is a Student's t distribution."""
         levels, categories = (each.astype(np.float32) for each in self._coded(columns))
         logs = categories @ np.array([cluster.log_chances for cluster in self.each]).T
-        power = (constants.FREEDOM + levels.shape[1]) / 2
+        power = (constants.DEGREES_OF_FREEDOM + levels.shape[1]) / 2
         for column, (_, rows, mean, root, _) in zip(logs.T, self.each, strict=True):
             whitening = np.linalg.inv(root).T.astype(np.float32)
             standard = (levels - mean.astype(np.float32)) @ whitening
             distances = np.einsum("na,na->n", standard, standard)
             column += np.log(len(rows)) - np.log(root.diagonal()).sum()
-            column -= power * np.log1p(distances / constants.FREEDOM)
+            column -= power * np.log1p(distances / constants.DEGREES_OF_FREEDOM)
         of_label = np.eye(len(self._training.counts))[[cluster.label for cluster in self.each]]
         chances: Floats = softmax(logs) @ of_label
         return chances
@@ -102,11 +102,11 @@ class Clusters:
                 mixture = GaussianMixture(
                     wanted,
                     covariance_type="diag",
-                    reg_covar=constants.LEAST_VARIANCE,
+                    reg_covar=constants.LEAST_CLUSTER_VARIANCE,
                     tol=1e-2,
                     random_state=int(rng.integers(2**31)),
                 )
-                some = rng.permutation(rows)[: constants.ROWS_IN_EARLY_ROUNDS]
+                some = rng.permutation(rows)[: constants.ROWS_FOR_CLUSTERING]
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     found = mixture.fit(points[some]).predict(points[rows])
             groups += [rows[found == each] for each in np.unique(found)]
@@ -118,7 +118,7 @@ class Clusters:
         deviations = [self._levels[rows] - mean for rows, mean in zip(groups, means, strict=True)]
         within = np.concatenate(deviations)
         pooled = within.T @ within / len(within)
-        pooled += constants.LEAST_VARIANCE * np.eye(len(pooled))
+        pooled += constants.LEAST_CLUSTER_VARIANCE * np.eye(len(pooled))
         usual_mean = np.median(means, axis=0)
         usual_variance = np.median([each.var(axis=0) for each in deviations], axis=0) + 1e-3
         labels, pull, clusters = self._training.labels, constants.CLUSTER_TO_ALL, []

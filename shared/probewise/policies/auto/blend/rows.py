@@ -47,15 +47,19 @@ class Rows:
 
 
 def _held_out(training: Training) -> Flags:
-    """Choose the latest rows if there are times, and otherwise random rows or whole groups."""
-    labels, groups = training.labels, training.groups
-    place = holding_order(
-        labels, training.seed, training.times, groups, np.zeros(len(labels), bool)
-    )
+    """Choose the latest rows if there are times, and otherwise random rows or whole groups.
+
+    If the times or the groups leave too few such rows, they are disregarded in that order.
+    """
+    labels, no_rows = training.labels, np.zeros(len(training.labels), bool)
     share = min(constants.HELD_OUT_SHARE, constants.HELD_OUT_ROWS / len(labels))
-    is_held: Flags = place < np.quantile(place, share)
-    if groups is not None:
-        # A group that began earlier stays whole among the rows that are fitted.
-        is_held &= ~np.isin(groups, groups[~is_held])
-    is_learned = np.bincount(labels, ~is_held) > 0
-    return is_held & is_learned[labels]
+    for times, groups in ((training.times, training.groups), (None, training.groups), (None, None)):
+        place = holding_order(labels, training.seed, times, groups, no_rows)
+        is_held: Flags = place < np.quantile(place, share)
+        if groups is not None:
+            # A group that began earlier stays whole among the rows that are fitted.
+            is_held &= ~np.isin(groups, groups[~is_held])
+        is_held &= (np.bincount(labels, ~is_held) > 0)[labels]  # every label must be learned
+        if is_held.mean() >= share / 2:
+            break
+    return is_held

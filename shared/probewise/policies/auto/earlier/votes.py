@@ -28,10 +28,7 @@ _LEAST_LOG = -60.0  # of a component's weight beside the best; so no label's wei
 
 
 class VotingPlanner(GreedyPlanner):
-    """It takes the mixtures' gains as they are, under a rule that was tuned for its table."""
-
-    def _corrections(self, belief: Belief, *_: Floats) -> Floats:
-        return np.ones(belief.known.shape)
+    """Its shares were tuned for its table, and its stopping rule counts every known value."""
 
     def _gain_shares(self) -> Floats:
         return self._arrays["gain_shares"]

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from probewise.deciding.arrays import Flags, Floats, Indices, Singles
+from probewise.deciding.batch import chunks
 from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
 from probewise.policies.auto.mixture.binned_rows import BinnedRows
@@ -32,14 +33,17 @@ class Coding:
         self.levels: Floats = np.concatenate([*levels, [0]])
         blocks = [self._block(binned, *each) for each in enumerate(thresholds)]
         self.owner: Indices = np.arange(len(blocks)).repeat([b.shape[1] for b in blocks])  # (F,)
-        self.matrix: Singles = block_diag(*blocks, np.zeros((1, 0))).astype(np.float32)
+        blocks.append(np.zeros((1, 0)))  # for the unknown
+        self.matrix: Singles = block_diag(*(each.astype(np.float32) for each in blocks))
 
     def columns(self, values: Floats) -> Indices:
         return np.where(np.isnan(values), self.unknown, self.bins.columns_of(values))
 
     def features(self, columns: Indices) -> Singles:
         size = len(self.owner)
-        features: Singles = self.matrix.take(columns[:, self.owner] * size + np.arange(size))
+        features = np.empty((len(columns), size), np.float32)
+        for rows in chunks(len(columns)):
+            features[rows] = self.matrix.take(columns[rows, self.owner] * size + np.arange(size))
         return features
 
     def hits(self, columns: Indices) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import entropy
 from threadpoolctl import threadpool_limits
 
-from probewise.deciding.arrays import Arrays, Floats, Indices
+from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
 from probewise.deciding.model import Model
 from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
@@ -23,6 +23,8 @@ from probewise.policies.auto.network.layers import Network
 from probewise.policies.auto.network.masks import random_masks, with_visited_states
 from probewise.policies.auto.planners import NETWORK, for_planner
 from probewise.progress import Progress, between
+
+_CASES_AT_ONCE = 8000  # for the blend, whose features take much memory
 
 
 def needs_network(training: Training, is_asked_for: bool = False) -> bool:
@@ -45,7 +47,7 @@ def fit_with_network(training: Training, as_model: Callable[[Arrays], Model]) ->
     with threadpool_limits(1):
         mixture, rows = fit_mixture(training, stage(0, 0.1)), Rows.of(training)
         table, worth = rows.filled, worth_of(training.tariff, mixture["information"])
-        coding = Coding(table, (-worth).argsort(kind="stable").argsort() < _most_attributes(table))
+        coding = Coding(table, _kept(mixture["information"], worth, len(table.labels)))
         steps, truth = _steps(table, coding), np.eye(len(table.counts))[table.labels]
 
         # 1. The network learns the labels of the rows that are not held out.
@@ -62,7 +64,9 @@ def fit_with_network(training: Training, as_model: Callable[[Arrays], Model]) ->
         count = min(constants.DRAWN_PER_ROW * len(truth), constants.MOST_DRAWN)
         drawn, sources = clusters.draw(count, rows.weights[rows.is_tested], rng)
         cases = np.vstack([columns, coding.columns(drawn)])
-        targets = blend(cases)
+        targets = np.concatenate(
+            [blend(part) for part in np.array_split(cases, len(cases) // _CASES_AT_ONCE + 1)]
+        )
         targets[: len(truth)] += constants.OWN_LABEL * (truth - targets[: len(truth)])
         mixture = _with_clusters(mixture, training, clusters, drawn, sources)
 
@@ -79,9 +83,16 @@ def fit_with_network(training: Training, as_model: Callable[[Arrays], Model]) ->
         return _arrays(mixture, coding, network, table)
 
 
-def _most_attributes(rows: Training) -> int:
-    """Choose how many attributes the network gets. Few rows cannot tell what many of them add."""
-    return int(np.clip(len(rows.labels) / constants.ROWS_PER_ATTRIBUTE, *constants.MOST_ATTRIBUTES))
+def _kept(information: Floats, worth: Floats, rows: int) -> Flags:
+    """Choose the (A,) attributes that the network gets. Few rows cannot tell what many add.
+
+    They are those of most worth, but the most informative come first, or free noise would push out
+    a dear test that tells much.
+    """
+    most = int(np.clip(rows / constants.ROWS_PER_ATTRIBUTE, *constants.MOST_ATTRIBUTES))
+    tells_most = (-information).argsort(kind="stable").argsort() < most // 4
+    is_kept: Flags = np.lexsort([-worth, ~tells_most]).argsort() < most
+    return is_kept
 
 
 def _steps(rows: Training, coding: Coding) -> float:
@@ -134,14 +145,15 @@ def _arrays(mixture: Arrays, coding: Coding, network: Network, rows: Training) -
     )
     bin_inputs = overlap / overlap.sum(axis=1, keepdims=True).clip(1) @ network.inputs
     plenty = len(rows.labels) / constants.PLENTY_OF_ROWS
-    to_prior = np.log(rows.prior * len(rows.labels) / rows.counts)
+    prior = np.bincount(mixture["component_labels"], mixture["weights"])
+    to_prior = np.log(prior * len(rows.labels) / rows.counts)
     arrays = {
         **mixture,
         **network._replace(output_bias=network.output_bias + to_prior).as_arrays("network"),
         "network_cuts": coding.cuts,
         "bin_inputs": bin_inputs.astype(np.float32),  # (J, H) for each of the mixture's bins
         "is_category": coding.is_category,
-        "prior": rows.prior,
+        "prior": prior,
         "half_way": np.array(1 / plenty),
         "mixtures_vote": np.array(constants.MIXTURES_VOTE / (1 + plenty)),
         "stopping": np.array(constants.STOPPING),
