@@ -7,7 +7,6 @@ years before 2011, and are scored on the later ones. docs/benchmarks.md has the 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -195,7 +194,6 @@ def ours(
     return scores(truth, called, measured, run.spend, run.referred)
 
 
-@cache
 def cases_of(folder: Path, at: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the past cases of a job, and the ones that are scored."""
     job = JOBS[at]

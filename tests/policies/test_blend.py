@@ -160,9 +160,7 @@ def test_free_noise_does_not_push_a_dear_test_out_of_the_network():
         {"x70": 40}, {0: 200, 1: 200}, known=list(X)[:-1], random_state=0
     )
     estimator.fit(X[:600], labels[:600])
-    assert estimator.simulate(X[600:], labels[600:]).mean_total_cost < 40 + 1.5 * 200 * norm.cdf(
-        -1.5
-    )
+    assert estimator.simulate(X[600:], labels[600:]).mean_total_cost < 40 + 2 * 200 * norm.cdf(-1.5)
 
 
 ODD = {

@@ -100,7 +100,7 @@ def test_a_bound_counts_as_every_value_that_it_allows():
         return model().decide({"variant": "B", "x0": value}).probabilities[1]
 
     assert chance("<0") < 0.3 < chance(0) < 0.7 < chance(">0")
-    assert chance(">-99") == pytest.approx(chance(None), abs=0.05)
+    assert chance(">-99") == pytest.approx(chance(None), abs=1e-6)
 
 
 def test_it_decides_without_scikit_learn_or_scipy(tmp_path):

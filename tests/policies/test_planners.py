@@ -261,16 +261,17 @@ def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations
     [decision] = Model(problem_with({}), Auto, arrays).decide([Known(seen)])
 
     def pooled(of_mixture, seen):
-        first = net["first_bias"].copy()
+        first, count = net["first_bias"], 0
         for name, value in seen.items():
             bins = [1, 2] if value == ">1" else [value]
             shares = mixture.weights @ mixture.chances[name][:, bins]
             inputs = net["inputs"][sum(SIZES[: NAMES.index(name)]) + np.array(bins)]
-            first += shares @ inputs / shares.sum()
+            amount = 1 - shares.sum() ** 2 if value == ">1" else 1
+            first, count = first + amount * shares @ inputs / shares.sum(), count + amount
         second = (first.clip(0) @ net["second"] + net["second_bias"]).clip(0)
         p, f = np.array(of_mixture) / sum(of_mixture), second @ net["output"] + net["output_bias"]
         cautious = ((1 - np.log(prior) / 5) / (1 - np.log(p) / 5)) ** 5
-        late = len(seen) / (len(seen) + 2)
+        late = count / (count + 2)
         odds = p ** (1 - late) * ((prior * cautious) ** 0.3 * np.exp(f) ** 0.7) ** late
         return odds / odds.sum()  # (11)
 

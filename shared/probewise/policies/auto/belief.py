@@ -16,12 +16,12 @@ class Belief(NamedTuple):
 
     probabilities: Floats  # (n, C)
     weights: Floats  # (n, K) of the components; each label's add up to its probability
-    known: Flags  # (n, A) the usable values
+    counts: Floats  # (n,) of the known values
     sums: Floats  # (n, H) what those values add to the network's first layer
 
     def take(self, rows: slice) -> "Belief":
         return Belief(
-            self.probabilities[rows], self.weights[rows], self.known[rows], self.sums[rows]
+            self.probabilities[rows], self.weights[rows], self.counts[rows], self.sums[rows]
         )
 
 

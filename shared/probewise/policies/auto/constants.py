@@ -80,7 +80,9 @@ LEAST_CHANCE, LEAST_WEIGHT, WEIGHT_PULL = 1e-4, 0.02, 4  # see Equation 9
 # Training: what the network learns from
 
 DRAWN_PER_ROW, MOST_DRAWN = 15, 30_000
-FRESH = (0.4, 1)  # the range of how far a drawn case moves from its row
+LEAST_FRESH = 0.4  # how far a drawn case moves from its row, at least;
+ROWS_TO_STAY_NEAR = 20  # with fewer for each attribute, it moves further
+ROWS_PER_VALUE = 10  # with no more, a mask is shown only with drawn cases
 DRAWN_SHARE = (0.65, 3)  # at most, and the known values at which half of that is reached
 OWN_LABEL = 0.15  # its weight in a row's target
 KNOWN_LOG_ODDS = (0.6, 2)  # the mean and deviation, over random masks, of a value's being known

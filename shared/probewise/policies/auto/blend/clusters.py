@@ -66,10 +66,13 @@ class Clusters:
         of the way to a fresh draw. It keeps the row's empty cells.
         """
         table, sizes = self._training.values, np.array([weights[c.rows].sum() for c in self.each])
+        # Where rows are few for their attributes, near copies would only repeat their accidents.
+        plenty = len(table) / table.shape[1] / constants.ROWS_TO_STAY_NEAR
+        least_fresh = max(1 - plenty**2, constants.LEAST_FRESH)
         counts, values, levels = rng.multinomial(count, sizes / sizes.sum()), [], []
         for size, (_, rows, mean, root, _) in zip(counts, self.each, strict=True):
             start = rng.choice(rows, size, p=weights[rows] / weights[rows].sum())
-            fresh = rng.uniform(*constants.FRESH, (size, 1))
+            fresh = rng.uniform(least_fresh, 1, (size, 1))
             noise = rng.normal(size=(size, len(mean))) @ root.T
             levels.append(
                 mean + np.sqrt(1 - fresh**2) * (self._levels[start] - mean) + fresh * noise

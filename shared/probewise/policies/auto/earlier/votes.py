@@ -34,8 +34,7 @@ class VotingPlanner(GreedyPlanner):
         return self._arrays["gain_shares"]
 
     def _bought(self, belief: Belief, offer: Offer) -> Indices:
-        counts: Indices = belief.known.sum(axis=1)
-        return counts
+        return belief.counts.astype(np.intp)
 
 
 class BaseModels:
@@ -125,7 +124,7 @@ class Votes:
         weights = weights.take(self._by_label, axis=1) * self._family_weights
         scales = probabilities / np.add.reduceat(weights, self._label_firsts, axis=1)
         weights *= scales.repeat(self._label_sizes, axis=1)
-        return Belief(probabilities, weights, known, np.zeros((len(cases), 0)))
+        return Belief(probabilities, weights, counts[:, 0], np.zeros((len(cases), 0)))
 
     @cached_property
     def possible_results(self) -> PossibleResults:

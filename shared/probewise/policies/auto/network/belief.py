@@ -37,11 +37,11 @@ class MixtureWithNetwork(Mixture):
         return self.belief(cases).weights
 
     def belief(self, cases: Batch) -> Belief:
-        weights, known = super().weights(cases) + _TINY, ~np.isnan(cases.values)
-        sums, of_mixture = self._sums(cases), self.by_label(weights)
-        probabilities = self._pooled(of_mixture, sums, known.sum(axis=1))
+        weights, (sums, counts) = super().weights(cases) + _TINY, self._shown(cases)
+        of_mixture = self.by_label(weights)
+        probabilities = self._pooled(of_mixture, sums, counts)
         weights *= (probabilities / of_mixture).repeat(self.label_sizes, axis=1)  # (12)
-        return Belief(probabilities, weights, known, sums)
+        return Belief(probabilities, weights, counts, sums)
 
     def after(self, belief: Belief, rows: Indices, outcomes: Indices, joint: Floats) -> Floats:
         """Correct m outcomes' (C, m) chances together with each label, by asking the network.
@@ -49,7 +49,7 @@ class MixtureWithNetwork(Mixture):
         Each outcome is imagined for one of the cases in `belief`, as `rows` say.
         """
         sums = belief.sums[rows] + self._outcome_inputs[outcomes]
-        counts = belief.known.sum(axis=1)[rows] + 1
+        counts = belief.counts[rows] + 1
         corrected: Floats = self._pooled(joint.T, sums, counts).T * joint.sum(axis=0)
         return corrected
 
@@ -66,7 +66,7 @@ class MixtureWithNetwork(Mixture):
         inputs: Floats = np.add.reduceat(self._input_masses, self._firsts) / shares[:, None]
         return inputs
 
-    def _pooled(self, of_mixture: Floats, sums: Floats, counts: Indices) -> Floats:
+    def _pooled(self, of_mixture: Floats, sums: Floats, counts: Floats) -> Floats:
         """Pool the mixture's (n, C) chances with the network's, for cases with `counts` values.
 
         The mixture is sound on a few values, and far too sure on many. So it gives way to the
@@ -78,18 +78,24 @@ class MixtureWithNetwork(Mixture):
         lateness = (counts / (counts + self._half_way))[:, None]
         return softmax(early + lateness * (late - early))
 
-    def _sums(self, cases: Batch) -> Floats:
-        """Add up the (n, H) inputs of each case's known values."""
+    def _shown(self, cases: Batch) -> tuple[Floats, Floats]:
+        """Add up the (n, H) inputs of each case's known values, and count those values.
+
+        A bound counts for less the more cases it allows, and for nothing if it allows them all.
+        """
         rows, attributes = (~np.isnan(cases.values)).nonzero()
         values, sides = cases.values[rows, attributes], cases.sides[rows, attributes]
         inputs = self._network.inputs[self._network_bins.columns(attributes, values)].astype(float)
+        amounts = np.ones(len(rows))
         for at in np.flatnonzero(sides).tolist():
             allowed = self.bins.allowed_by(attributes[at], values[at], sides[at])
-            inputs[at] = self._input_masses[allowed].sum(axis=0) / self._shares[allowed].sum()
+            share = self._shares[allowed].sum()
+            amounts[at] = max(1 - share**2, 0)
+            inputs[at] = self._input_masses[allowed].sum(axis=0) * amounts[at] / share
         sums = np.zeros((len(cases), inputs.shape[1]))
         having, firsts = np.unique(rows, return_index=True)
         sums[having] = np.add.reduceat(inputs, firsts)
-        return sums
+        return sums, np.bincount(rows, amounts, len(cases)).astype(float)
 
 
 def _cautious(logs: Floats) -> Floats:

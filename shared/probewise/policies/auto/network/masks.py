@@ -39,7 +39,12 @@ class Masks(NamedTuple):
         counts = known.sum(axis=1)
         may_be_drawn = rng.random(size) < most * counts / (counts + half_way)
         cases = rng.integers(self.rows + self.drawn * may_be_drawn)
-        return np.where(owners == _ANY, cases, owners), known
+        cases = np.where(owners == _ANY, cases, owners)
+        if self.drawn:
+            # By many values the network could tell a few rows apart, and learn them by heart.
+            is_crowded = rng.random(size) < constants.ROWS_PER_VALUE * counts / self.rows
+            cases = np.where(is_crowded, self.rows + rng.integers(self.drawn, size=size), cases)
+        return cases, known
 
 
 def random_masks(worth: Floats, rows: int, rng: np.random.Generator) -> Masks:
