@@ -140,6 +140,17 @@ def test_it_learns_a_label_that_only_four_categories_together_tell():
     assert worked_up.mean_total_cost < 4 + 2
 
 
+def test_it_starts_on_a_rule_whose_first_condition_alone_would_not_pay():
+    """All three must be high. Knowing one changes no label, and lessens the doubt by little."""
+    table = np.random.default_rng(0).normal(size=(5000, 14))
+    labels = (table[:, :3] > 0).all(axis=1).astype(int)
+    fitted = AcquisitionClassifier([20] * 14, COSTS, random_state=0).fit(
+        table[:3000], labels[:3000]
+    )
+    # Stopping at the first low reading takes 1.75 tests, and a guess costs 50.
+    assert fitted.simulate(table[3000:], labels[3000:]).mean_total_cost < 1.75 * 20 + 7
+
+
 def test_a_stated_prevalence_sets_the_networks_prior():
     rare = fit(Auto("blend"), prevalence={"sick": 0.01})
     assert rare.decide({}).probabilities["sick"] == pytest.approx(0.01)

@@ -18,6 +18,7 @@ from probewise.policies.auto.mixture.bins import Bins
 from probewise.policies.auto.mixture.ensemble import fit_mixture, worth_of
 from probewise.policies.auto.network.coding import Coding
 from probewise.policies.auto.network.descent import Learner
+from probewise.policies.auto.network.eagerness import with_cheaper_stopping
 from probewise.policies.auto.network.importance import importance
 from probewise.policies.auto.network.layers import Network
 from probewise.policies.auto.network.masks import random_masks, with_visited_states
@@ -80,7 +81,8 @@ def fit_with_network(training: Training, as_model: Callable[[Arrays], Model]) ->
         network = learner.learn(
             cases, targets, masks, int(steps * _effort(targets)), stage(0.65, 1)
         )
-        return _arrays(mixture, coding, network, table)
+        arrays = _arrays(mixture, coding, network, table)
+        return with_cheaper_stopping(arrays, as_model, table, targets[: len(truth)])
 
 
 def _kept(information: Floats, worth: Floats, rows: int) -> Flags:

@@ -78,6 +78,12 @@ def with_visited_states(
     )
 
 
+def without_rounds(model: Model) -> Model:
+    """Return the model as it decides one test at a time, with no switch or safeguard."""
+    plain = amended(model.problem, {"max_rounds": None, "round_cost": 0, "mode": None})
+    return model.under(plain).without_safeguards
+
+
 def _arrivals(
     model: Model, training: Training, rng: np.random.Generator, progress: Progress
 ) -> tuple[Indices, Floats]:
@@ -85,8 +91,7 @@ def _arrivals(
 
     That is 0 for a value in hand, and infinity for one that was never ordered.
     """
-    plain = amended(model.problem, {"max_rounds": None, "round_cost": 0, "mode": None})
-    model = model.under(plain).without_safeguards
+    model = without_rounds(model)
     tariff, rows, parts, states = model.tariff, rng.permutation(len(training.labels)), [], 0
     rows = rows[: constants.MOST_VISITED]
     for start in range(0, len(rows), _CASES_AT_ONCE):
