@@ -49,7 +49,7 @@ bench-cost: install ## Score the default policy, the chart and the agreement pol
 	$(RUN) python -m benchmarks.cost --data "$(DATA)"
 	$(RUN) python -m benchmarks.chart --data "$(DATA)"
 
-bench-large: install ## Score the default policy against a cascade of boosted trees (DATA=folder)
+bench-large: install ## Score the default policy against DIME and a cascade of boosted trees (DATA=folder)
 	$(RUN) --group bench python -m benchmarks.large --data "$(DATA)"
 	$(RUN) python -m benchmarks.chart --large --data "$(DATA)"
 
@@ -68,7 +68,7 @@ bench-retrain: install ## Retrain and compare through simulated years with drift
 bench-referrals: install ## Count the cases that are referred for an unusual value (DATA=folder)
 	$(RUN) python -m benchmarks.referrals --data "$(DATA)"
 
-bench-reflex: install ## Two reflex jobs on NHANES, against always testing and a script (DATA=folder)
+bench-reflex: install ## Six reflex jobs on NHANES, against always testing and a script (DATA=folder)
 	$(RUN) python -m benchmarks.reflex --data "$(DATA)"
 
 bench-line: install ## The limits policy on a generated line, and on two wafers (DATA=folder)

@@ -23,7 +23,16 @@ class Appraisal(NamedTuple):
 
     gains: Floats  # (n, A) by Equation 13
     doubt: Floats  # (n,)
-    corrections: Floats  # (n, A) for the mixture's own gains, in the futures of a round
+    of_mixture: Floats  # (n, A) the gains before they were corrected
+
+
+class Standing(NamedTuple):
+    """Where n cases stand before a test."""
+
+    stop_cost: Floats  # (n, 1)
+    doubt: Floats  # (n, 1) as far as it counts
+    share: Floats  # (n, 1) how far that is
+    importance: Floats  # (n, P)
 
 
 class GreedyPlanner:
@@ -33,6 +42,7 @@ class GreedyPlanner:
         self._obtainable = 1 - arrays["unobtainable"]
         self._blind_cost = tariff.stop_cost(arrays["prior"][None])
         self._stakes = tariff.loss.max(axis=1)
+        self._has_other_endings = tariff.referral_cost < np.inf or tariff.is_defining.any()
         self._myopic_share, self._importance_share = self._gain_shares().tolist()
 
     def under(self, tariff: Tariff) -> Self:
@@ -48,17 +58,20 @@ class GreedyPlanner:
         could_pay = offer.open & ((stop_cost[:, None] - offer.cost).round(PLACES) > 0)
         importance = belief.weights @ self._model.importance
         partners = self._partners(importance, cases, offer)
-        gains, doubt, corrections = self._appraise(
+        by_attribute, doubt, of_mixture = self._appraise(
             belief, importance * partners, self._attribute_prices(cases, offer, could_pay)
         )
         gains = (
-            together(gains * ~cases.closed, doubt, tariff.yields, tariff.has_panels) * offer.open
+            together(by_attribute * ~cases.closed, doubt, tariff.yields, tariff.has_panels)
+            * offer.open
         )
         prices, bought = self._prices(gains, offer), self._bought(belief, offer)
         order = tariff.best(np.log((gains + 1e-9) / (prices + 1e-9)), could_pay)
         savings = gains * self._gain_value(bought)[:, None]
         merit = ((savings - prices) * order).sum(axis=1)
         if tariff.rounds_matter:
+            factors = (by_attribute + 1e-9) / (of_mixture + 1e-9)
+            corrections = np.minimum(factors, constants.MOST_CORRECTION)
             goes_on = order.any(axis=1) & (merit > 0) & (stop_cost > tariff.round_cost)
             for row in np.flatnonzero(goes_on).tolist():
                 forecast = Forecast(
@@ -88,44 +101,42 @@ class GreedyPlanner:
         for rows in (slice(at, at + size) for at in range(0, len(prices), size)):
             some = belief.take(rows)
             joint = outcomes.joint(some.weights)
-            gains, doubt = self._gains(joint, outcomes, importance[rows])
-            corrected = self._corrected(some, joint, gains, importance[rows], prices[rows])
-            factors = np.minimum((corrected + 1e-9) / (gains + 1e-9), constants.MOST_CORRECTION)
-            parts.append((corrected, doubt, factors))
+            now = self._standing(some.probabilities, importance[rows])
+            gains = self._gains(joint, outcomes, now)
+            corrected = self._corrected(some, joint, gains, now, prices[rows])
+            parts.append(Appraisal(corrected, now.doubt[:, 0], gains))
+        if len(parts) == 1:
+            return parts[0]
         return Appraisal(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _corrected(
-        self, belief: Belief, joint: Floats, gains: Floats, importance: Floats, prices: Floats
+        self, belief: Belief, joint: Floats, gains: Floats, now: Standing, prices: Floats
     ) -> Floats:
         """Correct the mixture's (n, A) gains by a better model. Here there is none."""
         return gains
 
-    def _gains(
-        self, joint: Floats, outcomes: PossibleResults, importance: Floats
-    ) -> tuple[Floats, Floats]:
-        """Find the (n, P) gain from each attribute under the mixture, and the (n,) doubt."""
-        gains, doubt = self._weighed(
-            outcomes.by_label(joint),
-            outcomes.by_part(least_cost(self._tariff.endings, joint)),
-            outcomes.by_part(self._doubt(joint)),
-            importance,
-        )
-        return gains * self._obtainable[outcomes.parts], doubt
-
-    def _weighed(
-        self, chances: Floats, cost_left: Floats, doubt_left: Floats, importance: Floats
-    ) -> tuple[Floats, Floats]:
-        """Turn what (n, P) attributes would leave into gains (13). Return the (n,) doubt too."""
+    def _standing(self, chances: Floats, importance: Floats) -> Standing:
         tariff = self._tariff
-        stop_cost, doubt = tariff.stop_cost(chances), self._doubt(chances.T)
-        saved, learned = stop_cost[:, None] - cost_left, doubt[:, None] - doubt_left
-        if tariff.referral_cost < np.inf or tariff.is_defining.any():
-            # Either takes the place of an error, so less is at stake.
+        stop_cost, share = tariff.stop_cost(chances), np.ones(len(chances))
+        if self._has_other_endings:
+            # A referral or a defining test takes the place of an error, so less is at stake.
             share = stop_cost / ((chances @ tariff.loss).min(axis=1) + 1e-12)
-            learned, doubt = learned * share[:, None], doubt * share
+        doubt = self._doubt(chances.T) * share
+        return Standing(stop_cost[:, None], doubt[:, None], share[:, None], importance)
+
+    def _gains(self, joint: Floats, outcomes: PossibleResults, now: Standing) -> Floats:
+        """Find the (n, P) gain from each attribute under the mixture."""
+        cost_left = outcomes.by_part(least_cost(self._tariff.endings, joint))
+        gains = self._weighed(now, cost_left, outcomes.by_part(self._doubt(joint)))
+        gains *= self._obtainable[outcomes.parts]
+        return gains
+
+    def _weighed(self, now: Standing, cost_left: Floats, doubt_left: Floats) -> Floats:
+        """Turn what (n, P) attributes would leave into their gains, by Equation 13."""
+        saved, learned = now.stop_cost - cost_left, now.doubt - now.share * doubt_left
         direct = self._myopic_share * saved + (1 - self._myopic_share) * learned
-        indirect = doubt[:, None] * importance
-        return np.maximum(direct + self._importance_share * (indirect - direct), 0), doubt
+        gains: Floats = direct + self._importance_share * (now.doubt * now.importance - direct)
+        return np.maximum(gains, 0)
 
     def _doubt(self, chances: Floats) -> Floats:
         """The entropy of the labels, weighted by their stakes. The label is the first axis."""
@@ -162,7 +173,10 @@ class GreedyPlanner:
         A gate is worth nothing if what lies behind it is unavailable, or dearer than a guess.
         """
         is_affordable = offer.open & (offer.cost < self._blind_cost)
-        beyond = importance * ~(cases.closed | (is_affordable @ self._tariff.yields > 0))
+        is_within_reach = cases.closed | (is_affordable @ self._tariff.yields > 0)
+        if is_within_reach.all():
+            return np.ones(importance.shape)
+        beyond = importance * ~is_within_reach
         others = importance.sum(axis=1, keepdims=True) - importance
         share: Floats = 1 - (beyond.sum(axis=1, keepdims=True) - beyond) / (others + 1e-12)
         return share
@@ -181,6 +195,8 @@ class GreedyPlanner:
 
         A fee is shared among the tests that incur it, in proportion to their gains.
         """
+        if not self._tariff.fees.size:
+            return offer.cost
         tariff, prices = self._tariff, offer.cost.copy()
         for fee in np.flatnonzero(offer.fees_due.any(axis=0)).tolist():
             tests = tariff.incurs[:, fee] > 0
@@ -201,6 +217,8 @@ class GreedyPlanner:
         """Give one case's savings in the futures of its round, as `rounds.Savings` says."""
         importance = self._model.importance[outcomes.components[:, None], outcomes.parts]
         importance = weights @ importance * partners[outcomes.parts]
-        gains, doubt = self._gains(outcomes.joint(weights), outcomes, importance)
+        joint = outcomes.joint(weights)
+        now = self._standing(outcomes.by_label(joint), importance)
+        gains, doubt = self._gains(joint, outcomes, now), now.doubt[:, 0]
         value = self._gain_value(bought + seen)
         return gains * corrections[outcomes.parts] * value, doubt * value

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial, reduce
+from itertools import pairwise
 from weakref import proxy
 
 import numpy as np
@@ -35,21 +36,14 @@ class Mixture:
 
     def weights(self, cases: Batch) -> Floats:
         """Return the (n, K) chance of each component, given each case's values (Equation 2)."""
-        from_each = np.ones((len(cases), cases.values.shape[1] + 1), bool)  # first, the prior
-        from_each[:, 1:] = ~np.isnan(cases.values)
-        rows, attributes = from_each[:, 1:].nonzero()
-        picks = np.full(from_each.shape, len(self._logs) - 1)
+        rows, attributes = (~np.isnan(cases.values)).nonzero()
         side = (cases.sides[rows, attributes].astype(np.intp) + 1) * len(self.bins.owner)
-        picks[rows, attributes + 1] = side + self.bins.columns(
-            attributes, cases.values[rows, attributes]
-        )
-        counts = from_each.sum(axis=1)
-        size = _CELLS_AT_ONCE // (int(counts.max()) * len(self.prior)) + 1
-        weights = np.empty((len(cases), len(self.prior)))
-        for part in (slice(at, at + size) for at in range(0, len(cases), size)):
-            terms, firsts = self._logs[picks[part][from_each[part]]], counts[part].cumsum()
-            weights[part] = softmax(np.add.reduceat(terms, firsts - counts[part]))
-        return weights
+        picks = (side + self.bins.columns(attributes, cases.values[rows, attributes])).tolist()
+        logs = np.empty((len(cases), len(self.prior)))
+        edges = rows.searchsorted(np.arange(len(cases) + 1)).tolist()
+        for total, (start, end) in zip(logs, pairwise(edges), strict=True):
+            self._logs.take([-1, *picks[start:end]], axis=0).sum(axis=0, out=total)
+        return softmax(logs)
 
     def by_label(self, weights: Floats) -> Floats:
         """Sum (n, K) weights over each label's components, giving (n, C)."""

@@ -1,6 +1,7 @@
 """The fitted network beside the mixture: the chance of each label, now and after a test."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,7 +26,8 @@ class MixtureWithNetwork(Mixture):
         self._network = Network.stored_in(arrays, "network")
         self._network_bins = Bins(arrays["network_cuts"])
         self._half_way, self._vote = float(arrays["half_way"]), float(arrays["mixtures_vote"])
-        self._log_prior = np.log(arrays["prior"])
+        log_prior = np.log(arrays["prior"])
+        self._offset = self._vote * (log_prior - _cautious(log_prior))
         self._firsts = outcome_firsts(self.bins, arrays["is_category"])
         # A bound or an imagined result allows several of the mixture's bins. It is shown to the
         # network as the mean input of those bins, each counted by its share of all cases.
@@ -50,7 +52,8 @@ class MixtureWithNetwork(Mixture):
         """
         sums = belief.sums[rows] + self._outcome_inputs[outcomes]
         counts = belief.counts[rows] + 1
-        corrected: Floats = self._pooled(joint.T, sums, counts).T * joint.sum(axis=0)
+        chances = joint.sum(axis=0)
+        corrected: Floats = self._pooled((joint / chances).T, sums, counts).T * chances
         return corrected
 
     @cached_property
@@ -72,9 +75,9 @@ class MixtureWithNetwork(Mixture):
         The mixture is sound on a few values, and far too sure on many. So it gives way to the
         network, and keeps only a cautious vote.
         """
-        early = np.log(of_mixture / of_mixture.sum(axis=1, keepdims=True) + _TINY)
-        late = self._log_prior + self._vote * (_cautious(early) - _cautious(self._log_prior))
-        late += (1 - self._vote) * (self._network.scores(sums) - self._log_prior)
+        early = np.log(of_mixture + _TINY)
+        late = self._offset + self._vote * _cautious(early)
+        late += (1 - self._vote) * self._network.scores(sums)
         lateness = (counts / (counts + self._half_way))[:, None]
         return softmax(early + lateness * (late - early))
 
@@ -87,14 +90,15 @@ class MixtureWithNetwork(Mixture):
         values, sides = cases.values[rows, attributes], cases.sides[rows, attributes]
         inputs = self._network.inputs[self._network_bins.columns(attributes, values)].astype(float)
         amounts = np.ones(len(rows))
-        for at in np.flatnonzero(sides).tolist():
+        for at in sides.nonzero()[0].tolist():
             allowed = self.bins.allowed_by(attributes[at], values[at], sides[at])
             share = self._shares[allowed].sum()
             amounts[at] = max(1 - share**2, 0)
             inputs[at] = self._input_masses[allowed].sum(axis=0) * amounts[at] / share
         sums = np.zeros((len(cases), inputs.shape[1]))
-        having, firsts = np.unique(rows, return_index=True)
-        sums[having] = np.add.reduceat(inputs, firsts)
+        edges = rows.searchsorted(np.arange(len(cases) + 1)).tolist()
+        for total, (start, end) in zip(sums, pairwise(edges), strict=True):
+            inputs[start:end].sum(axis=0, out=total)
         return sums, np.bincount(rows, amounts, len(cases)).astype(float)
 
 

@@ -33,7 +33,9 @@ class Network(NamedTuple):
     def scores(self, summed_inputs: Floats) -> Floats:
         """Compute (n, C) logits from the (n, H) sums of `inputs` over each case's bins."""
         first = np.maximum(summed_inputs + self.first_bias, 0)
-        second = np.maximum(first @ self.second + self.second_bias, 0)
+        second = first @ self.second
+        second += self.second_bias
+        np.maximum(second, 0, out=second)
         scores: Floats = second @ self.output + self.output_bias
         return scores
 

@@ -7,7 +7,7 @@ import numpy as np
 from probewise.deciding.arrays import Flags, Floats
 from probewise.policies.auto import constants
 from probewise.policies.auto.belief import Belief
-from probewise.policies.auto.greedy import GreedyPlanner
+from probewise.policies.auto.greedy import GreedyPlanner, Standing
 from probewise.policies.auto.network.belief import MixtureWithNetwork
 from probewise.policies.auto.possible_results import least_cost
 from probewise.terms.money import PLACES
@@ -17,7 +17,7 @@ class AskingPlanner(GreedyPlanner):
     _model: MixtureWithNetwork
 
     def _corrected(
-        self, belief: Belief, joint: Floats, gains: Floats, importance: Floats, prices: Floats
+        self, belief: Belief, joint: Floats, gains: Floats, now: Standing, prices: Floats
     ) -> Floats:
         """Find the gains of the most promising attributes again, with the network.
 
@@ -27,16 +27,16 @@ class AskingPlanner(GreedyPlanner):
         promise = np.log((gains + 1e-9) / (prices + 1e-9) + 1e-300).round(PLACES)
         best = (-promise).argsort(axis=1, kind="stable")[:, : constants.ASKED_ABOUT]
         is_asked = np.zeros(gains.shape, bool)
-        np.put_along_axis(is_asked, best, True, axis=1)
+        is_asked[np.arange(len(best))[:, None], best] = True
         is_asked &= prices < np.inf
         if not is_asked.any():
             return gains
         asked = np.zeros(gains.shape)
-        asked[is_asked] = self._asked(belief, joint, is_asked, importance[is_asked])
+        asked[is_asked] = self._asked(belief, joint, is_asked, now)
         factor = (asked.sum(axis=1) + 1e-9) / ((gains * is_asked).sum(axis=1) + 1e-9)
         return np.where(is_asked, asked, gains * np.minimum(factor, 1)[:, None])
 
-    def _asked(self, belief: Belief, joint: Floats, is_asked: Flags, importance: Floats) -> Floats:
+    def _asked(self, belief: Belief, joint: Floats, is_asked: Flags, now: Standing) -> Floats:
         """Find the gain for each pair of a case and an attribute in the (n, A) `is_asked`."""
         cases, attributes = is_asked.nonzero()
         part_sizes, chances = self._model.possible_results.part_sizes, belief.probabilities[cases]
@@ -49,8 +49,8 @@ class AskingPlanner(GreedyPlanner):
         after *= (chances.T / (by_pair(after) + 1e-300)).repeat(sizes, axis=1)
         cost_left = by_pair(least_cost(self._tariff.endings, after))
         doubt_left = by_pair(self._doubt(after))
-        own, _ = self._weighed(
-            chances, cost_left[:, None], doubt_left[:, None], importance[:, None]
-        )
+        importance = now.importance[cases, attributes, None]
+        of_pairs = Standing(now.stop_cost[cases], now.doubt[cases], now.share[cases], importance)
+        own = self._weighed(of_pairs, cost_left[:, None], doubt_left[:, None])
         gains: Floats = own[:, 0] * self._obtainable[attributes]
         return gains
