@@ -49,9 +49,14 @@ class Run:
         table, self.seed = table_named(folder, name), seed
         self.X, self.X_new, self.y, self.y_new = table.halves(seed)
         self.prices = table.random_prices(seed, 0.1)
+        # Among few tested rows, a repeated high frequency in spam would be refused as a code.
+        shares = {name: {"range": [0, 100]} for name in table.X if "_freq_" in name}
+        self._problem = {"attributes": shares} if shares else None
 
     def estimator(self, **options: str) -> AcquisitionClassifier:
-        return AcquisitionClassifier(self.prices, ERROR_COSTS, random_state=self.seed, **options)
+        return AcquisitionClassifier(
+            self.prices, ERROR_COSTS, problem=self._problem, random_state=self.seed, **options
+        )
 
     def history(self, kind: str) -> tuple[pd.DataFrame, np.ndarray]:
         """The first half with its blanks, and which of its rows were fully tested at random."""
