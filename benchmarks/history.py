@@ -49,9 +49,11 @@ class Run:
         table, self.seed = table_named(folder, name), seed
         self.X, self.X_new, self.y, self.y_new = table.halves(seed)
         self.prices = table.random_prices(seed, 0.1)
-        # Among few tested rows, a repeated high frequency in spam would be refused as a code.
-        shares = {name: {"range": [0, 100]} for name in table.X if "_freq_" in name}
-        self._problem = {"attributes": shares} if shares else None
+        # Among few tested rows, a repeated high value would be refused as a code.
+        ranges = {column: {"range": [0, 100]} for column in table.X if "_freq_" in column}
+        if name == "ada":
+            ranges = {column: {"range": [0, 1]} for column in table.X}
+        self._problem = {"attributes": ranges} if ranges else None
 
     def estimator(self, **options: str) -> AcquisitionClassifier:
         return AcquisitionClassifier(

@@ -16,6 +16,7 @@ from probewise.policies.auto.rounds import Forecast, filled_round
 from probewise.terms.money import PLACES
 
 _CELLS_AT_ONCE = 250_000  # cases times labels times outcomes
+_NO_MONEY = 0.5 / 10**PLACES  # the most that rounds to nothing
 
 
 class Appraisal(NamedTuple):
@@ -42,6 +43,7 @@ class GreedyPlanner:
         self._obtainable = 1 - arrays["unobtainable"]
         self._blind_cost = tariff.stop_cost(arrays["prior"][None])
         self._stakes = tariff.loss.max(axis=1)
+        self._is_priced, self._sizes = tariff.prices > 0, tariff.yields.sum(axis=1)
         self._has_other_endings = tariff.referral_cost < np.inf or tariff.is_defining.any()
         self._myopic_share, self._importance_share = self._gain_shares().tolist()
 
@@ -55,15 +57,18 @@ class GreedyPlanner:
         if not offer.open.any():
             nothing = np.zeros(offer.cost.shape)
             return PolicyDecisions(nothing > 0, label, chances, stop_cost, nothing)
-        could_pay = offer.open & ((stop_cost[:, None] - offer.cost).round(PLACES) > 0)
+        could_pay = offer.open & (offer.cost < stop_cost[:, None] - _NO_MONEY)
         importance = belief.weights @ self._model.importance
-        partners = self._partners(importance, cases, offer)
+        closed = cases.closed
+        partners = self._partners(importance, closed, offer)
         by_attribute, doubt, of_mixture = self._appraise(
-            belief, importance * partners, self._attribute_prices(cases, offer, could_pay)
+            belief,
+            stop_cost,
+            importance * partners,
+            self._attribute_prices(closed, offer, could_pay),
         )
         gains = (
-            together(by_attribute * ~cases.closed, doubt, tariff.yields, tariff.has_panels)
-            * offer.open
+            together(by_attribute * ~closed, doubt, tariff.yields, tariff.has_panels) * offer.open
         )
         prices, bought = self._prices(gains, offer), self._bought(belief, offer)
         order = tariff.best(np.log((gains + 1e-9) / (prices + 1e-9)), could_pay)
@@ -77,7 +82,7 @@ class GreedyPlanner:
                 forecast = Forecast(
                     belief.weights[row],
                     self._model.possible_results,
-                    tariff.yields * ~cases.closed[row],
+                    tariff.yields * ~closed[row],
                     partial(self._savings, bought[row], partners[row], corrections[row]),
                 )
                 order[row], gained = filled_round(
@@ -85,7 +90,7 @@ class GreedyPlanner:
                 )
                 merit[row] += gained
             merit = np.minimum(merit, stop_cost) - tariff.round_cost
-        order &= (merit.round(PLACES) > 0)[:, None]
+        order &= (merit > _NO_MONEY)[:, None]
         return PolicyDecisions(
             order=tariff.with_free_tests(order, offer),
             label=label,
@@ -94,20 +99,23 @@ class GreedyPlanner:
             savings=np.minimum(savings, stop_cost[:, None]) + offer.cost - prices,
         )
 
-    def _appraise(self, belief: Belief, importance: Floats, prices: Floats) -> Appraisal:
-        """Appraise the attributes, a few cases at a time. All three arrays are (n, A)."""
-        outcomes, parts = self._model.possible_results, []
+    def _appraise(
+        self, belief: Belief, stop_cost: Floats, importance: Floats, prices: Floats
+    ) -> Appraisal:
+        """Appraise the attributes, a few cases at a time. The last two arrays are (n, A)."""
+        outcomes = self._model.possible_results
         size = _CELLS_AT_ONCE // (len(self._stakes) * outcomes.table.shape[1]) + 1
-        for rows in (slice(at, at + size) for at in range(0, len(prices), size)):
-            some = belief.take(rows)
-            joint = outcomes.joint(some.weights)
-            now = self._standing(some.probabilities, importance[rows])
-            gains = self._gains(joint, outcomes, now)
-            corrected = self._corrected(some, joint, gains, now, prices[rows])
-            parts.append(Appraisal(corrected, now.doubt[:, 0], gains))
-        if len(parts) == 1:
-            return parts[0]
-        return Appraisal(*map(np.concatenate, zip(*parts, strict=True)))
+        if len(prices) > size:
+            runs = (slice(at, at + size) for at in range(0, len(prices), size))
+            parts = [
+                self._appraise(belief.take(rows), stop_cost[rows], importance[rows], prices[rows])
+                for rows in runs
+            ]
+            return Appraisal(*map(np.concatenate, zip(*parts, strict=True)))
+        joint = outcomes.joint(belief.weights)
+        now = self._standing(belief.probabilities, stop_cost, importance)
+        gains = self._gains(joint, outcomes, now)
+        return Appraisal(self._corrected(belief, joint, gains, now, prices), now.doubt[:, 0], gains)
 
     def _corrected(
         self, belief: Belief, joint: Floats, gains: Floats, now: Standing, prices: Floats
@@ -115,12 +123,11 @@ class GreedyPlanner:
         """Correct the mixture's (n, A) gains by a better model. Here there is none."""
         return gains
 
-    def _standing(self, chances: Floats, importance: Floats) -> Standing:
-        tariff = self._tariff
-        stop_cost, share = tariff.stop_cost(chances), np.ones(len(chances))
+    def _standing(self, chances: Floats, stop_cost: Floats, importance: Floats) -> Standing:
+        share = np.ones(len(chances))
         if self._has_other_endings:
             # A referral or a defining test takes the place of an error, so less is at stake.
-            share = stop_cost / ((chances @ tariff.loss).min(axis=1) + 1e-12)
+            share = stop_cost / ((chances @ self._tariff.loss).min(axis=1) + 1e-12)
         doubt = self._doubt(chances.T) * share
         return Standing(stop_cost[:, None], doubt[:, None], share[:, None], importance)
 
@@ -152,14 +159,14 @@ class GreedyPlanner:
         are dear.
         """
         if_dear, if_cheap = self._arrays["gain_shares"]
-        prices = self._tariff.prices[(self._tariff.prices > 0) & ~self._tariff.is_defining]
+        prices = self._tariff.prices[self._is_priced & ~self._tariff.is_defining]
         tests = self._blind_cost[0] / np.median(prices) if prices.size else 0
         shares: Floats = if_dear + (if_cheap - if_dear) * tests / (tests + constants.MANY_TESTS)
         return shares
 
     def _bought(self, belief: Belief, offer: Offer) -> Indices:
         """Count the (n,) tests that the cases have paid for, or whose values they came with."""
-        counts: Indices = (offer.done & (self._tariff.prices > 0)).sum(axis=1)
+        counts: Indices = (offer.done & self._is_priced).sum(axis=1)
         return counts
 
     def _gain_value(self, bought: Indices) -> Floats:
@@ -167,13 +174,13 @@ class GreedyPlanner:
         value: Floats = self._eagerness / (1 + self._redundancy * bought)
         return np.maximum(value, constants.LEAST_GAIN_VALUE)
 
-    def _partners(self, importance: Floats, cases: Batch, offer: Offer) -> Floats:
+    def _partners(self, importance: Floats, closed: Flags, offer: Offer) -> Floats:
         """Find the share of the other attributes' importance that is still within reach.
 
         A gate is worth nothing if what lies behind it is unavailable, or dearer than a guess.
         """
         is_affordable = offer.open & (offer.cost < self._blind_cost)
-        is_within_reach = cases.closed | (is_affordable @ self._tariff.yields > 0)
+        is_within_reach = closed | (is_affordable @ self._tariff.yields > 0)
         if is_within_reach.all():
             return np.ones(importance.shape)
         beyond = importance * ~is_within_reach
@@ -181,14 +188,13 @@ class GreedyPlanner:
         share: Floats = 1 - (beyond.sum(axis=1, keepdims=True) - beyond) / (others + 1e-12)
         return share
 
-    def _attribute_prices(self, cases: Batch, offer: Offer, among: Flags) -> Floats:
+    def _attribute_prices(self, closed: Flags, offer: Offer, among: Flags) -> Floats:
         """Find the (n, A) price of each attribute, or infinity if no test `among` these yields it.
 
         A panel's price is shared among its attributes.
         """
-        yields = self._tariff.yields
-        per_money = (among * yields.sum(axis=1) / (offer.cost + 1e-9)) @ yields
-        return np.where((per_money > 0) & ~cases.closed, 1 / (per_money + 1e-300), np.inf)
+        per_money = (among * self._sizes / (offer.cost + 1e-9)) @ self._tariff.yields
+        return np.where((per_money > 0) & ~closed, 1 / (per_money + 1e-300), np.inf)
 
     def _prices(self, gains: Floats, offer: Offer) -> Floats:
         """Price the tests for planning.
@@ -218,7 +224,8 @@ class GreedyPlanner:
         importance = self._model.importance[outcomes.components[:, None], outcomes.parts]
         importance = weights @ importance * partners[outcomes.parts]
         joint = outcomes.joint(weights)
-        now = self._standing(outcomes.by_label(joint), importance)
+        chances = outcomes.by_label(joint)
+        now = self._standing(chances, self._tariff.stop_cost(chances), importance)
         gains, doubt = self._gains(joint, outcomes, now), now.doubt[:, 0]
         value = self._gain_value(bought + seen)
         return gains * corrections[outcomes.parts] * value, doubt * value

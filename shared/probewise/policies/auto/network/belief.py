@@ -27,7 +27,12 @@ class MixtureWithNetwork(Mixture):
         self._network_bins = Bins(arrays["network_cuts"])
         self._half_way, self._vote = float(arrays["half_way"]), float(arrays["mixtures_vote"])
         log_prior = np.log(arrays["prior"])
-        self._offset = self._vote * (log_prior - _cautious(log_prior))
+        # The network's share in Equation 11, and that equation's constant, go into its last layer.
+        share, offset = 1 - self._vote, self._vote * (log_prior - _cautious(log_prior))
+        self._scaled = self._network._replace(
+            output=share * self._network.output,
+            output_bias=share * self._network.output_bias + offset,
+        )
         self._firsts = outcome_firsts(self.bins, arrays["is_category"])
         # A bound or an imagined result allows several of the mixture's bins. It is shown to the
         # network as the mean input of those bins, each counted by its share of all cases.
@@ -76,8 +81,7 @@ class MixtureWithNetwork(Mixture):
         network, and keeps only a cautious vote.
         """
         early = np.log(of_mixture + _TINY)
-        late = self._offset + self._vote * _cautious(early)
-        late += (1 - self._vote) * self._network.scores(sums)
+        late = self._vote * _cautious(early) + self._scaled.scores(sums)
         lateness = (counts / (counts + self._half_way))[:, None]
         return softmax(early + lateness * (late - early))
 
@@ -89,20 +93,21 @@ class MixtureWithNetwork(Mixture):
         rows, attributes = (~np.isnan(cases.values)).nonzero()
         values, sides = cases.values[rows, attributes], cases.sides[rows, attributes]
         inputs = self._network.inputs[self._network_bins.columns(attributes, values)].astype(float)
-        amounts = np.ones(len(rows))
+        edges = rows.searchsorted(np.arange(len(cases) + 1))
+        counts = np.subtract(edges[1:], edges[:-1], dtype=float)
         for at in sides.nonzero()[0].tolist():
             allowed = self.bins.allowed_by(attributes[at], values[at], sides[at])
             share = self._shares[allowed].sum()
-            amounts[at] = max(1 - share**2, 0)
-            inputs[at] = self._input_masses[allowed].sum(axis=0) * amounts[at] / share
+            weakening = min(share**2, 1)
+            counts[rows[at]] -= weakening
+            inputs[at] = self._input_masses[allowed].sum(axis=0) * (1 - weakening) / share
         sums = np.zeros((len(cases), inputs.shape[1]))
-        edges = rows.searchsorted(np.arange(len(cases) + 1)).tolist()
-        for total, (start, end) in zip(sums, pairwise(edges), strict=True):
+        for total, (start, end) in zip(sums, pairwise(edges.tolist()), strict=True):
             inputs[start:end].sum(axis=0, out=total)
-        return sums, np.bincount(rows, amounts, len(cases)).astype(float)
+        return sums, counts
 
 
 def _cautious(logs: Floats) -> Floats:
     """Squeeze the logs of chances, so that certainty counts for less."""
-    squeezed: Floats = -constants.CAUTION * np.log1p(-logs / constants.CAUTION)
+    squeezed: Floats = -constants.CAUTION * np.log1p(logs / -constants.CAUTION)
     return squeezed

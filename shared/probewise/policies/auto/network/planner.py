@@ -24,8 +24,8 @@ class AskingPlanner(GreedyPlanner):
         The mixture overrates a reading that repeats earlier ones, and blurs a sharp rule. The
         other attributes' gains are lowered by as much as those of the promising ones were.
         """
-        promise = np.log((gains + 1e-9) / (prices + 1e-9) + 1e-300).round(PLACES)
-        best = (-promise).argsort(axis=1, kind="stable")[:, : constants.ASKED_ABOUT]
+        price_of_gain = np.log((prices + 1e-9) / (gains + 1e-9)).round(PLACES)
+        best = price_of_gain.argsort(axis=1, kind="stable")[:, : constants.ASKED_ABOUT]
         is_asked = np.zeros(gains.shape, bool)
         is_asked[np.arange(len(best))[:, None], best] = True
         is_asked &= prices < np.inf
