@@ -15,7 +15,7 @@ from probewise.learn.estimator import model_of
 from probewise.policies.auto.blend.clusters import Clusters
 from probewise.policies.auto.blend.rows import Rows
 from probewise.policies.auto.network.coding import Coding
-from probewise.policies.auto.network.fit import needs_network
+from probewise.policies.auto.teaching import needs_network
 
 COSTS = {0: 200, 1: 600}
 

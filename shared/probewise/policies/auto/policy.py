@@ -31,7 +31,7 @@ class Auto(Policy):
     def fit(self, training: Training) -> Arrays:
         from probewise.deciding.model import Model
         from probewise.policies.auto.mixture.ensemble import fit_mixture
-        from probewise.policies.auto.network.fit import fit_with_network, needs_network
+        from probewise.policies.auto.teaching import fit_with_network, needs_network
 
         training.refuse_if_too_wide(self.name)
         if self.method is not None and self.method not in _METHODS:
