@@ -95,3 +95,9 @@ def label_weights(problem: Problem, labels: Indices) -> Floats:
     counts = np.bincount(labels, minlength=len(problem.labels))
     weights: Floats = (label_shares(problem, labels) / np.maximum(counts, 1) * len(labels))[labels]
     return weights
+
+
+def varying(values: Floats) -> Flags:
+    """Find the (A,) attributes that have more than one value among the (n, A) `values`."""
+    varies: Flags = np.fmin.reduce(values, axis=0) < np.fmax.reduce(values, axis=0)
+    return varies

@@ -6,6 +6,7 @@ import numpy as np
 
 from probewise.deciding.arrays import Flags, Floats
 from probewise.deciding.rules import broken_spec_limits
+from probewise.deciding.training_set import varying
 from probewise.policies.limits.branches import fit_branches, spans_of
 from probewise.policies.limits.failures import UNSEEN
 from probewise.policies.limits.record import seldom_blank
@@ -67,7 +68,7 @@ def _tells_nothing(problem: Problem, values: Floats) -> Flags:
     attributes = problem.attributes.values()
     is_judged = [bool(a.limits or not problem.has_spec_limits) for a in attributes]
     is_number = np.array([attribute.kind == "number" for attribute in attributes])
-    varies = np.fmin.reduce(values, axis=0) < np.fmax.reduce(values, axis=0)
+    varies = varying(values)
     tells_nothing: Flags = ~(is_number & varies & is_judged)
     return tells_nothing
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
 from probewise.deciding.model import Model
-from probewise.deciding.training_set import Training
+from probewise.deciding.training_set import Training, varying
 from probewise.policies.auto import constants
 from probewise.policies.auto.blend.blend import fit_blend
 from probewise.policies.auto.blend.clusters import Clusters, clusters_of
@@ -30,7 +30,7 @@ _CASES_AT_ONCE = 8000  # for the blend, whose features take much memory
 
 def needs_network(training: Training, is_asked_for: bool = False) -> bool:
     """Tell whether a table has enough in it for a network to do better than the mixture alone."""
-    varies = np.fmin.reduce(training.values) < np.fmax.reduce(training.values)
+    varies = varying(training.values)
     if is_asked_for or (varies & training.tariff.in_hand).sum() >= constants.MANY_IN_HAND:
         return bool(varies.any())
     least_attributes, least_cells = constants.WORTH_A_NETWORK

@@ -7,7 +7,7 @@ from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.domain import often_fails
 from probewise.deciding.miss_rate.surcharges import first_costs, with_surcharges
 from probewise.deciding.tariff import Tariff
-from probewise.deciding.training_set import Training
+from probewise.deciding.training_set import Training, varying
 from probewise.policies.auto.mixture.completion import completed
 from probewise.policies.auto.mixture.ensemble import fit_mixture, worth_of
 from probewise.policies.chart.population import Population
@@ -61,7 +61,7 @@ def _effort_for(population: Population, rows: int, attributes: int) -> Effort:
 def shortlist(training: Training, worth: Floats, usable: Flags) -> Indices:
     """Choose, among the (A,) `usable` attributes that vary, those of most `worth`."""
     values = training.values
-    usable = usable & (np.fmin.reduce(values, axis=0) < np.fmax.reduce(values, axis=0))
+    usable = usable & varying(values)
     most = _ATTRIBUTES[len(values) >= _LARGE_ROWS]
     best = np.flatnonzero(usable)[(-worth[usable]).argsort(kind="stable")[:most]]
     return np.sort(best)

@@ -23,15 +23,15 @@ class MixtureWithNetwork(Mixture):
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
-        self._network = Network.stored_in(arrays, "network")
+        network = Network.stored_in(arrays, "network")
         self._network_bins = Bins(arrays["network_cuts"])
         self._half_way, self._vote = float(arrays["half_way"]), float(arrays["mixtures_vote"])
         log_prior = np.log(arrays["prior"])
         # The network's share in Equation 11, and that equation's constant, go into its last layer.
         share, offset = 1 - self._vote, self._vote * (log_prior - _cautious(log_prior))
-        self._scaled = self._network._replace(
-            output=share * self._network.output,
-            output_bias=share * self._network.output_bias + offset,
+        self._network = network._replace(
+            output=share * network.output,
+            output_bias=share * network.output_bias + offset,
         )
         self._firsts = outcome_firsts(self.bins, arrays["is_category"])
         # A bound or an imagined result allows several of the mixture's bins. It is shown to the
@@ -81,7 +81,7 @@ class MixtureWithNetwork(Mixture):
         network, and keeps only a cautious vote.
         """
         early = np.log(of_mixture + _TINY)
-        late = self._vote * _cautious(early) + self._scaled.scores(sums)
+        late = self._vote * _cautious(early) + self._network.scores(sums)
         lateness = (counts / (counts + self._half_way))[:, None]
         return softmax(early + lateness * (late - early))
 
