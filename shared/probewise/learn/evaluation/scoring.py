@@ -14,6 +14,7 @@ from probewise.learn.evaluation.population import without_strangers
 from probewise.learn.evaluation.results import ChoiceFigures, NotScored
 from probewise.learn.evaluation.splits import validation_splits
 from probewise.learn.evaluation.trials import Trial, Trials
+from probewise.policies.chart.policy import is_grown_chart
 from probewise.progress import Progress
 
 
@@ -85,12 +86,18 @@ def cross_validated(
     jobs: list[Callable[[Progress], Any]]
     everyone = [*policies, *(size for size in sizes if size not in policies)]
     jobs = [partial(trials.train_and_replay, everyone, split) for split in splits]
-    if not own:  # the report mostly describes the first, and the last fold leaves a core idle
-        jobs.append(partial(trials.train_on_all, policies[0]))
-    results = trials.run(jobs, progress)
     deployed = [own if own and policy.name == own.policy else policy for policy in policies]
-    if not own:
-        deployed[0] = results.pop()
+    # The report mostly describes the first policy, and draws the chart. Training them now uses the
+    # core that the last fold leaves idle.
+    shown = [
+        at
+        for at, policy in enumerate(deployed)
+        if isinstance(policy, Policy) and (is_grown_chart(policy) or not (at or own))
+    ]
+    jobs += [partial(trials.train_on_all, policies[at]) for at in shown]
+    results = trials.run(jobs, progress)
+    for at in reversed(shown):
+        deployed[at] = results.pop()
     by_policy = [list(by_fold) for by_fold in zip(*results, strict=True)]
     of_sizes = [by_policy[everyone.index(size)] for size in sizes]
     return Scoring(list(map(ScoredPolicy, by_policy, deployed)), sizes=of_sizes)

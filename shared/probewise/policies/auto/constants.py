@@ -23,8 +23,8 @@ LEAST_INFORMATION = 0.01  # nats that every attribute is credited with
 
 # Training: the ensemble
 
-MEMBERS = (4, 7)  # of each family; within this range, as many as the next allows
-MEMBER_ATTRIBUTES = 450  # members times attributes
+MEMBERS = (4, 7)  # of each family; within this range, as many as the next two allow
+MEMBER_ATTRIBUTES, MEMBER_ROWS = 450, 14_000  # members times attributes, and times rows
 HEEDED = 10  # attributes by which one member groups the rows, that a row has on average
 LEAST_TO_SHAPE = 20  # well-tested rows of a label, to shape its components without the others
 MOST_COMPONENTS = 96  # of one member, over all labels
@@ -103,10 +103,11 @@ ROWS_FOR_IMPORTANCE, KNOWN_FOR_IMPORTANCE, IMPORTANCE_TO_ALL = 2500, (0.5, 1), 5
 
 # Training: what a model file gets for deciding
 
-MIXTURES_VOTE = 0.5  # Equation 11, in the smallest table
+MIXTURES_VOTE = (0.5, 0.2)  # Equation 11, in the smallest table and in the largest
 GAIN_SHARES = ((0.85, 0.08), (0.5, 0.2))  # Equation 13, where tests are dear and where cheap
-STOPPING, EAGER_STOPPING = (1.05, 0.1), (2.1, 0.15)  # Equation 14
-ROWS_TO_TRY_EAGERNESS, TRIAL_ROWS = 3000, 1500
+EAGERNESS, REDUNDANCY = 1.05, 0.1  # Equation 14
+ROWS_TO_FIT_EAGERNESS, TRIAL_ROWS = 3000, 1500  # the network knows fewer rows too well
+EAGERNESS_RANGE, EAGERNESS_BLUR, EAGERNESS_PULL = (0.6, 2.8), 0.15, 0.01
 
 # Deciding: the lookahead planner
 

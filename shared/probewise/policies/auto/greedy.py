@@ -36,6 +36,17 @@ class Standing(NamedTuple):
     importance: Floats  # (n, P)
 
 
+class Ranking(NamedTuple):
+    """What T tests would bring n cases, and the best of them for its price."""
+
+    best: Flags  # (n, T) none, if no test costs less than stopping
+    savings: Floats  # (n, T) by Equation 14
+    prices: Floats  # (n, T) with each test's share of the fees
+    bought: Indices  # (n,)
+    partners: Floats  # (n, A)
+    appraisal: Appraisal
+
+
 class GreedyPlanner:
     def __init__(self, arrays: Arrays, tariff: Tariff, model: Believer) -> None:
         self._arrays, self._model, self._tariff = arrays, model, tariff
@@ -57,32 +68,19 @@ class GreedyPlanner:
         if not offer.open.any():
             nothing = np.zeros(offer.cost.shape)
             return PolicyDecisions(nothing > 0, label, chances, stop_cost, nothing)
-        could_pay = offer.open & (offer.cost < stop_cost[:, None] - _NO_MONEY)
-        importance = belief.weights @ self._model.importance
-        closed = cases.closed
-        partners = self._partners(importance, closed, offer)
-        by_attribute, doubt, of_mixture = self._appraise(
-            belief,
-            stop_cost,
-            importance * partners,
-            self._attribute_prices(closed, offer, could_pay),
+        order, savings, prices, bought, partners, appraisal = self.ranking(
+            cases, offer, belief, stop_cost
         )
-        gains = (
-            together(by_attribute * ~closed, doubt, tariff.yields, tariff.has_panels) * offer.open
-        )
-        prices, bought = self._prices(gains, offer), self._bought(belief, offer)
-        order = tariff.best(np.log((gains + 1e-9) / (prices + 1e-9)), could_pay)
-        savings = gains * self._gain_value(bought)[:, None]
         merit = ((savings - prices) * order).sum(axis=1)
         if tariff.rounds_matter:
-            factors = (by_attribute + 1e-9) / (of_mixture + 1e-9)
+            factors = (appraisal.gains + 1e-9) / (appraisal.of_mixture + 1e-9)
             corrections = np.minimum(factors, constants.MOST_CORRECTION)
             goes_on = order.any(axis=1) & (merit > 0) & (stop_cost > tariff.round_cost)
             for row in np.flatnonzero(goes_on).tolist():
                 forecast = Forecast(
                     belief.weights[row],
                     self._model.possible_results,
-                    tariff.yields * ~closed[row],
+                    tariff.yields * ~cases.closed[row],
                     partial(self._savings, bought[row], partners[row], corrections[row]),
                 )
                 order[row], gained = filled_round(
@@ -98,6 +96,26 @@ class GreedyPlanner:
             stop_cost=stop_cost,
             savings=np.minimum(savings, stop_cost[:, None]) + offer.cost - prices,
         )
+
+    def ranking(self, cases: Batch, offer: Offer, belief: Belief, stop_cost: Floats) -> Ranking:
+        """Find each test's expected saving, whether or not that is more than its price."""
+        tariff, closed = self._tariff, cases.closed
+        could_pay = offer.open & (offer.cost < stop_cost[:, None] - _NO_MONEY)
+        importance = belief.weights @ self._model.importance
+        partners = self._partners(importance, closed, offer)
+        appraisal = self._appraise(
+            belief,
+            stop_cost,
+            importance * partners,
+            self._attribute_prices(closed, offer, could_pay),
+        )
+        gains = offer.open * together(
+            appraisal.gains * ~closed, appraisal.doubt, tariff.yields, tariff.has_panels
+        )
+        prices, bought = self._prices(gains, offer), self._bought(belief, offer)
+        best = tariff.best(np.log((gains + 1e-9) / (prices + 1e-9)), could_pay)
+        savings = gains * self._gain_value(bought)[:, None]
+        return Ranking(best, savings, prices, bought, partners, appraisal)
 
     def _appraise(
         self, belief: Belief, stop_cost: Floats, importance: Floats, prices: Floats

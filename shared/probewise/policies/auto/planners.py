@@ -10,7 +10,6 @@ from probewise.deciding.batch import Batch
 from probewise.deciding.protocol import Decider, PolicyDecisions
 from probewise.deciding.tariff import Offer, Tariff
 from probewise.errors import InputError
-from probewise.policies.auto import constants
 from probewise.policies.auto.earlier.first_rounds import FirstLookaheadPlanner
 from probewise.policies.auto.earlier.votes import Votes, VotingPlanner
 from probewise.policies.auto.lookahead.planner import LookaheadPlanner
@@ -35,10 +34,9 @@ class NetworkPlanner:
 
     @cached_property
     def _planner(self) -> Decider:
-        if len(self._tariff.tests) <= constants.FEW_TESTS:
-            lookahead = LookaheadPlanner(self._arrays, self._tariff, self._model)
-            if lookahead.covers_every_way:
-                return lookahead
+        lookahead = LookaheadPlanner(self._arrays, self._tariff, self._model)
+        if lookahead.covers_every_way:
+            return lookahead
         return AskingPlanner(self._arrays, self._tariff, self._model)
 
 

@@ -1,13 +1,10 @@
 """Trains the network, in the steps that docs/explanation/auto.md describes."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.stats import entropy
 from threadpoolctl import threadpool_limits
 
 from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
-from probewise.deciding.model import Model
 from probewise.deciding.training_set import Training, varying
 from probewise.policies.auto import constants
 from probewise.policies.auto.blend.blend import fit_blend
@@ -18,10 +15,10 @@ from probewise.policies.auto.mixture.bins import Bins
 from probewise.policies.auto.mixture.ensemble import fit_mixture, worth_of
 from probewise.policies.auto.network.coding import Coding
 from probewise.policies.auto.network.descent import Learner
-from probewise.policies.auto.network.eagerness import with_cheaper_stopping
 from probewise.policies.auto.network.importance import importance
 from probewise.policies.auto.network.layers import Network
 from probewise.policies.auto.network.masks import random_masks, with_visited_states
+from probewise.policies.auto.network.paths import Rehearsal
 from probewise.policies.auto.planners import NETWORK, for_planner
 from probewise.progress import Progress, between
 
@@ -39,7 +36,7 @@ def needs_network(training: Training, is_asked_for: bool = False) -> bool:
     )
 
 
-def fit_with_network(training: Training, as_model: Callable[[Arrays], Model]) -> Arrays:
+def fit_with_network(training: Training) -> Arrays:
     def stage(start: float, end: float) -> Progress:
         return between(training.progress, start, end)
 
@@ -74,15 +71,23 @@ def fit_with_network(training: Training, as_model: Callable[[Arrays], Model]) ->
         # 3. The network learns those chances, most of all where the planner will ask it.
         shares = importance(mixture, first, coding, table).astype(np.float16)
         mixture = {**mixture, "importance": shares}
-        pilot = as_model(_arrays(mixture, coding, first, table))
-        masks = with_visited_states(
-            masks._replace(drawn=count), pilot, table, rng, stage(0.5, 0.65)
-        )
+        chances = targets[: len(truth)]
+        pilot = Rehearsal(_arrays(mixture, coding, first, table), table, chances)
+        order = rng.permutation(len(truth))
+        paths = pilot.paths(order[: constants.MOST_VISITED], constants.EAGERNESS, stage(0.5, 0.6))
+        masks = with_visited_states(masks._replace(rows=len(truth), drawn=count), paths, rng)
         network = learner.learn(
-            cases, targets, masks, int(steps * _effort(targets)), stage(0.65, 1)
+            cases, targets, masks, int(steps * _effort(targets)), stage(0.6, 0.9)
         )
         arrays = _arrays(mixture, coding, network, table)
-        return with_cheaper_stopping(arrays, as_model, table, targets[: len(truth)])
+
+        # 4. A last run shows how eagerly the planner should go on.
+        if len(truth) < constants.ROWS_TO_FIT_EAGERNESS:
+            return arrays
+        paths = Rehearsal(arrays, table, chances).paths(
+            order[-constants.TRIAL_ROWS :], constants.EAGERNESS_RANGE[1], stage(0.9, 1)
+        )
+        return {**arrays, "stopping": np.array([paths.cheapest_eagerness(), constants.REDUNDANCY])}
 
 
 def _kept(information: Floats, worth: Floats, rows: int) -> Flags:
@@ -157,8 +162,8 @@ def _arrays(mixture: Arrays, coding: Coding, network: Network, rows: Training) -
         "is_category": coding.is_category,
         "prior": prior,
         "half_way": np.array(1 / plenty),
-        "mixtures_vote": np.array(constants.MIXTURES_VOTE / (1 + plenty)),
-        "stopping": np.array(constants.STOPPING),
+        "mixtures_vote": np.array(np.average(constants.MIXTURES_VOTE, weights=[1, plenty])),
+        "stopping": np.array([constants.EAGERNESS, constants.REDUNDANCY]),
         "gain_shares": np.array(constants.GAIN_SHARES),
     }
     return for_planner(NETWORK, arrays)

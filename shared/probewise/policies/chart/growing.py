@@ -1,5 +1,7 @@
 """Grows a chart for a table: chooses the attributes and the effort, and runs the search."""
 
+import math
+
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -30,22 +32,36 @@ _THREADS = ThreadpoolController()
 def grow(training: Training, max_ends: int) -> list[Tree]:
     """Grow the cheapest tree. Under a maximum miss rate, trees for other miss costs follow it."""
     tariff, problem = training.tariff, training.problem
-    population = training.once("chart population", lambda: _population(training))
-    endings, effort = [tariff.endings], _effort_for(population, *training.values.shape)
-    effort = effort._replace(ends=effort.ends * min(max_ends, _MOST_EFFORT) // _USUAL_ENDS)
-    if problem.max_miss:
-        stated = first_costs(tariff.loss) * np.isin(problem.labels, list(problem.max_miss))
-        others = (with_surcharges(problem, stated * (times - 1)) for times in _MISS_COSTS)
-        endings += [Tariff(other).endings for other in others]
-    search, trees = Search(population, tariff, training.seed), list[Tree]()
     # The products are too small to gain from threads, whose number would also change the result.
     with _THREADS.limit(limits=1):
-        for each in endings:
-            trees.append(
-                search.cheapest(each, max_ends, effort._replace(passes=1) if trees else effort)
-            )
-            training.progress(0.4 + 0.6 * len(trees) / len(endings))
+        usual, effort = training.once("chart search", lambda: _usual_search(training))
+        search = usual.copy()
+        effort = effort._replace(ends=effort.ends * min(max_ends, _MOST_EFFORT) // _USUAL_ENDS)
+        passes = min(_passes_beyond_usual(max_ends), effort.passes)
+        trees = [search.cheapest(tariff.endings, max_ends, effort._replace(passes=passes))]
+        stated = first_costs(tariff.loss) * np.isin(problem.labels, list(problem.max_miss))
+        for done, times in enumerate(_MISS_COSTS if problem.max_miss else ()):
+            training.progress(0.6 + 0.4 * done / len(_MISS_COSTS))
+            endings = Tariff(with_surcharges(problem, stated * (times - 1))).endings
+            trees.append(search.cheapest(endings, max_ends, effort._replace(passes=1)))
+    training.progress(1)
     return trees
+
+
+def _usual_search(training: Training) -> tuple[Search, Effort]:
+    """Search for a chart of the usual size. Every other size goes on from what that has tried."""
+    population = _population(training)
+    search = Search(population, training.tariff, training.seed)
+    effort = _effort_for(population, *training.values.shape)
+    search.cheapest(training.tariff.endings, _USUAL_ENDS, effort)
+    return search, effort
+
+
+def _passes_beyond_usual(max_ends: int) -> int:
+    """Give a smaller chart one more pass, and a larger one two for each doubling."""
+    if max_ends < _USUAL_ENDS:
+        return 1
+    return math.ceil(2 * math.log2(max_ends / _USUAL_ENDS))
 
 
 def _effort_for(population: Population, rows: int, attributes: int) -> Effort:

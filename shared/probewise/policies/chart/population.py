@@ -99,23 +99,42 @@ class Population:
 
         A group is given by the (A, B, n) bins that its cases are `allowed` to fall in.
         """
-        attributes, bins, count = allowed.shape
-        weights = np.tile(self.weights, (count, 1))
-        narrowed = []
-        is_narrowed = np.asarray((self.everyone[..., None] & ~allowed).any(axis=1))
-        for attribute in range(attributes):
+        # Many of the groups are the same, since many trees start at each point.
+        _, firsts, copies = np.unique(
+            np.packbits(allowed[self.everyone], axis=0), True, True, axis=1
+        )
+        return self._histograms(allowed[..., firsts])[..., copies]
+
+    def _histograms(self, allowed: Flags) -> Masses:
+        everyone = self.everyone
+        weights, narrowed = np.tile(self.weights, (allowed.shape[2], 1)), []
+        is_narrowed = np.asarray((everyone[..., None] & ~allowed).any(axis=1))
+        for attribute, chances in enumerate(self._by_attribute):
             if (groups := is_narrowed[attribute].nonzero()[0]).size:
-                kept = allowed[attribute][:, groups].T.astype(np.float32) @ self.chances[attribute]
+                bins = allowed[attribute, everyone[attribute]][:, groups]
+                kept = bins.T.astype(np.float32) @ chances
                 weights[groups] *= kept
                 narrowed.append((attribute, groups, kept))
         weights[weights < 1e-25] = 0  # products with subnormal numbers are very slow
-        found = self._by_label(self.chances.reshape(attributes * bins, -1), weights)
-        found = found.reshape(-1, attributes, bins, count)
+        found = np.zeros((len(self.label_edges) - 1, *allowed.shape), np.float32)
+        found[:, everyone] = self._by_label(self._of_used_bins, weights)
         for attribute, groups, kept in narrowed:  # an attribute's own factor must not count twice
             others = weights[groups] / (kept + np.float32(1e-30))
-            found[:, attribute][..., groups] = self._by_label(self.chances[attribute], others)
+            bins = np.flatnonzero(everyone[attribute])[:, None]
+            found[:, attribute, bins, groups] = self._by_label(
+                self._by_attribute[attribute], others
+            )
         found *= allowed
         return found
+
+    @cached_property
+    def _of_used_bins(self) -> Masses:
+        """The (J, K) chances, without the bins that only pad a short scale."""
+        return self.chances[self.everyone]
+
+    @cached_property
+    def _by_attribute(self) -> list[Masses]:
+        return np.split(self._of_used_bins, self.everyone.sum(axis=1).cumsum()[:-1])
 
     def _by_label(self, chances: Masses, weights: Masses) -> Masses:
         """Sum (J, K) chances with (n, K) weights over each label's components, into (C, J, n)."""

@@ -6,6 +6,7 @@ later pass grows new subtrees at every point of that tree.
 """
 
 from collections.abc import Iterator
+from copy import copy, deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,16 @@ class Search:
         first = population.everyone[None], population.label_shares[None], np.zeros(1, np.intp)
         self._graph = Graph(Groups(*first, *at_the_start(tariff)))
 
+    def copy(self) -> "Search":
+        """Return a search that goes on from here, and leaves this one as it is."""
+        twin = copy(self)
+        vars(twin).update(_graph=deepcopy(self._graph), _rng=deepcopy(self._rng))
+        return twin
+
     def cheapest(self, endings: Floats, max_ends: int, effort: Effort) -> Tree:
         """Grow a tree for the (E, C) `endings`, which give each ending's cost by true label."""
-        costs, best = endings.astype(np.float32), Choice(0)
+        costs = endings.astype(np.float32)
+        best = self._graph.cheapest(costs, max_ends)
         width = self._population.everyone.size * len(costs.T) + len(self._population.weights)
         size = max(_CELLS_AT_ONCE // (width + len(self._tariff.tests)), 1)
         for _ in range(effort.passes if self._columns.size and max_ends > 1 else 0):

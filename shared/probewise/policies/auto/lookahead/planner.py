@@ -10,7 +10,13 @@ from probewise.deciding.arrays import Arrays, Flags, Floats, Rows
 from probewise.deciding.batch import Batch
 from probewise.deciding.protocol import PolicyDecisions
 from probewise.deciding.tariff import Offer, Tariff
-from probewise.policies.auto.lookahead.prospects import Prospects, partly_known_panels, plan_tree
+from probewise.policies.auto import constants
+from probewise.policies.auto.lookahead.prospects import (
+    Prospects,
+    may_cover_every_way,
+    partly_known_panels,
+    plan_tree,
+)
 from probewise.policies.auto.lookahead.tree import NEVER
 from probewise.policies.auto.mixture.belief import Mixture
 from probewise.policies.auto.possible_results import PossibleResults, joint_chances, least_cost
@@ -57,7 +63,11 @@ class LookaheadPlanner:
 
     @property
     def covers_every_way(self) -> bool:
-        return self._lookahead(self._nothing).is_complete
+        return (
+            len(self._tariff.tests) <= constants.FEW_TESTS
+            and may_cover_every_way(self._mixture, self._arrays, self._tariff)
+            and self._lookahead(self._nothing).is_complete
+        )
 
     def decide(self, cases: Batch, offer: Offer) -> PolicyDecisions:
         tariff, weights = self._tariff, self._mixture.weights(cases)

@@ -1,5 +1,6 @@
 """What each test could reveal, and how far ahead it is affordable to look."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -35,8 +36,7 @@ def plan_tree(
     mixture: Mixture, arrays: Arrays, tariff: Tariff, prospects: Prospects
 ) -> tuple[Tree | None, bool]:
     """Plan the largest tree that is affordable, and tell whether it covers every way to test."""
-    most = int(np.clip(constants.STATES_PER_ROW * arrays["rows"], *constants.STATES))
-    tests = _by_promise(arrays["information"], tariff, prospects)
+    most, tests = _most_states(arrays), _by_promise(arrays["information"], tariff, prospects)
     if not tests:
         return None, True
     if len(tests) <= constants.FEW_TESTS:
@@ -50,6 +50,18 @@ def plan_tree(
         if (depth := outcomes.deepest(most)) >= 2:
             return Tree(outcomes, depth, tariff), False
     return None, False
+
+
+def may_cover_every_way(mixture: Mixture, arrays: Arrays, tariff: Tariff) -> bool:
+    """Tell quickly whether a whole tree might be affordable, by counting its last states alone."""
+    yields = tariff.yields[~np.isin(tariff.tests, list(tariff.problem.unavailable))] > 0
+    sources, part = np.unique(yields, axis=1, return_inverse=True)
+    parts = (np.flatnonzero(part == at).tolist() for at in np.flatnonzero(sources.any(axis=0)))
+    return math.prod(map(mixture.least_outcomes, parts)) <= _most_states(arrays)
+
+
+def _most_states(arrays: Arrays) -> int:
+    return int(np.clip(constants.STATES_PER_ROW * arrays["rows"], *constants.STATES))
 
 
 def _by_promise(information: Floats, tariff: Tariff, prospects: Prospects) -> list[int]:

@@ -61,6 +61,13 @@ class Mixture:
             return reduce(crossed, tables)
         return self._summaries(tuple(attributes), min(most, constants.SUMMARY_OUTCOMES))
 
+    def least_outcomes(self, attributes: Sequence[int]) -> int:
+        """Count the outcomes that `outcomes` gives at least, without working them out."""
+        labels = len(self.label_sizes)
+        in_a_summary = labels * max(constants.COARSE_PANEL_OUTCOMES // labels, 1)
+        apart = math.prod(self._table(attribute, coarse=True).shape[1] for attribute in attributes)
+        return min(apart, in_a_summary)
+
     @cached_property
     def _groups(self) -> Indices:
         return self.bins.coarse(self.prior @ self._chances, constants.COARSE)

@@ -40,7 +40,8 @@ def fit_ensemble(training: Training, binned: BinnedRows, progress: Progress) -> 
     """Fit each label's mixtures to the rows of `binned`, and return them as arrays."""
     rng, labels = np.random.default_rng(training.seed), binned.labels
     worth = worth_of(training.tariff, binned.information)
-    pairs = int(np.clip(constants.MEMBER_ATTRIBUTES / len(worth), *constants.MEMBERS))
+    affordable = min(constants.MEMBER_ATTRIBUTES / len(worth), constants.MEMBER_ROWS / len(labels))
+    pairs = int(np.clip(affordable, *constants.MEMBERS))
     families = [Histograms(binned), BellCurves(binned)] * pairs
     most_heeded = constants.HEEDED / max(binned.ordered.mean(), 0.01)
     chances, weights = [], []

@@ -13,9 +13,9 @@ from scipy.special import ndtr
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.policies.auto import constants
 from probewise.policies.auto.mixture.binned_rows import BinnedRows
-from probewise.policies.fitting.platt import softmax
 
 _BARRED = -1e4  # a log chance; finite, so that a stratum without a component can join any
+_LEAST_LOG = -60
 
 
 class Background(NamedTuple):
@@ -59,7 +59,7 @@ class Family(ABC):
             for _ in range(repeats):
                 chances = self._chances(counts, self._background(counts, members, label))
                 fit = np.log(chances) * heeded[self._bins.owner]
-                belonging = softmax(hits @ fit.T + np.log(members) + barred)  # (2)
+                belonging = _shares(hits @ fit.T + np.log(members) + barred)  # (2)
                 counts, members = belonging.T @ hits, belonging.sum(axis=0) + 0.1
         chances = self._chances(counts, self._background(counts, members, label))
         return Member(chances, members / members.sum(), self._bins.totals(counts))
@@ -96,6 +96,13 @@ class Family(ABC):
         """Shrink the counts toward those of the label and of all rows, by Equation 4."""
         broad = self._bins.shares(of_label + constants.LABEL_TO_ALL * of_all)
         return self._bins.shares(counts + constants.COMPONENT_TO_LABEL * broad)
+
+
+def _shares(logs: Floats) -> Floats:
+    """Turn (n, k) logs into shares. The floor avoids underflow, which is many times slower."""
+    odds = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), _LEAST_LOG))
+    shares: Floats = odds / odds.sum(axis=1, keepdims=True)
+    return shares
 
 
 class Histograms(Family):

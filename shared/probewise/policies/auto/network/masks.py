@@ -6,15 +6,10 @@ import numpy as np
 from scipy.special import expit
 
 from probewise.deciding.arrays import Flags, Floats, Indices
-from probewise.deciding.model import Model
-from probewise.deciding.simulation import simulate
-from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
-from probewise.progress import Progress
-from probewise.terms.amendment import amended
+from probewise.policies.auto.network.paths import Paths
 
 _MASKS = 32_768  # drawn beforehand, since that takes as long as a step
-_CASES_AT_ONCE = 250
 _ANY = -1
 
 
@@ -55,15 +50,13 @@ def random_masks(worth: Floats, rows: int, rng: np.random.Generator) -> Masks:
     return Masks(rng.random(chances.shape, np.float32) < chances, np.full(_MASKS, _ANY), rows)
 
 
-def with_visited_states(
-    masks: Masks, model: Model, training: Training, rng: np.random.Generator, progress: Progress
-) -> Masks:
-    """Replace most of the `masks` by states that `model` reaches on the rows of `training`.
+def with_visited_states(masks: Masks, paths: Paths, rng: np.random.Generator) -> Masks:
+    """Replace most of the `masks` by states on the `paths`.
 
     Half of these keep their own row. The others are shown with any case, which teaches the
     network about the same tests on many more values.
     """
-    rows, arrivals = _arrivals(model, training, rng, progress)
+    rows, arrivals = paths.rows, paths.arrivals
     picks = rng.integers(len(rows), size=_MASKS)
     last = np.where(arrivals < np.inf, arrivals, 0).max(axis=1)[picks]
     # Later rounds are drawn more often, as labels are given then.
@@ -74,35 +67,4 @@ def with_visited_states(
     return masks._replace(
         known=np.where(lot[:, None] < constants.VISITED_SHARE, known, masks.known),
         owners=np.where(lot < constants.VISITED_SHARE / 2, rows[picks], _ANY),
-        rows=len(training.labels),
     )
-
-
-def without_rounds(model: Model) -> Model:
-    """Return the model as it decides one test at a time, with no switch or safeguard."""
-    plain = amended(model.problem, {"max_rounds": None, "round_cost": 0, "mode": None})
-    return model.under(plain).without_safeguards
-
-
-def _arrivals(
-    model: Model, training: Training, rng: np.random.Generator, progress: Progress
-) -> tuple[Indices, Floats]:
-    """Work up some rows, and return them with the (n, A) round in which each value came.
-
-    That is 0 for a value in hand, and infinity for one that was never ordered.
-    """
-    model = without_rounds(model)
-    tariff, rows, parts, states = model.tariff, rng.permutation(len(training.labels)), [], 0
-    rows = rows[: constants.MOST_VISITED]
-    for start in range(0, len(rows), _CASES_AT_ONCE):
-        some = rows[start : start + _CASES_AT_ONCE]
-        run = simulate(model, training.values[some], training.labels[some])
-        rounds = np.where(run.round_ordered > 0, run.round_ordered, np.inf)
-        parts.append(tariff.yielding.reduced(np.minimum, rounds, np.inf))
-        states += int(run.rounds.sum()) + len(some)
-        done = max(states / constants.MOST_STATES, (start + len(some)) / len(rows))
-        progress(min(done, 1))
-        if done >= 1:
-            break
-    arrivals = np.where(tariff.in_hand, 0, np.concatenate(parts))
-    return rows[: len(arrivals)], arrivals
