@@ -34,7 +34,6 @@ POSITIVE = {
 }
 KINDS = ("reflex", "crude reflex", "sparse", "own")
 FIRST_MODELS_ROWS = 300
-MIXTURE = Auto("mixture")  # only for `cross_validation`, which tests the estimate and not the model
 
 
 def table_named(folder: Path, name: str) -> Table:
@@ -123,7 +122,7 @@ def claim(
         by_fold = trials.replay([model_of(model)], np.arange(len(y)), unreported)
     else:
         splits = validation_splits(trials.table, 5, trials.seed, None, None)
-        by_fold = [trials.train_and_replay([MIXTURE], split, unreported)[0] for split in splits]
+        by_fold = [trials.train_and_replay([Auto()], split, unreported)[0] for split in splits]
     evidence = trials.weighted(by_fold)
     return policy_figures("auto", evidence, PastPractice(evidence.table))["total_cost"]
 
@@ -142,7 +141,7 @@ def cross_validation(kind: str, seed: int) -> dict:
     else:
         measured, sampled = histories.reflex(X, y, seed)
         X = X.where(measured)
-    estimator = AcquisitionClassifier(PRICES, ERROR_COSTS, MIXTURE, random_state=seed)
+    estimator = AcquisitionClassifier(PRICES, ERROR_COSTS, random_state=seed)
     marks = sampled if kind == "reflex, marked" else None
     return {
         "truth": estimator.fit(X, y).simulate(*source(10_000, rng)).mean_total_cost,

@@ -8,7 +8,12 @@ import pytest
 
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Chart
+from probewise.learn.estimator import model_of
+from probewise.policies.chart.stored import CHART
 from probewise.policies.chart.thresholds import roundest
+from probewise.progress import unreported
+from probewise.training.past_table import PastTable
+from probewise.training.trainer import Trainer
 from tests.support import reflex
 from tests.support.charts import exported
 from tests.support.samples import CLINIC_LIMITS, clinic, fit
@@ -157,3 +162,15 @@ def test_it_leaves_the_rounds_that_a_rule_takes(when):
 def test_no_chart_is_grown_for_a_line():
     with pytest.raises(InputError, match="would fail units that are within their spec limits"):
         fit("chart", limits=CLINIC_LIMITS, problem={"fail_label": "sick"})
+
+
+def test_a_chart_is_the_same_whichever_sizes_were_grown_before_it():
+    X, y = clinic(300)
+    problem = model_of(grown((X, y), dict.fromkeys(X, 5), "none")).problem
+    table = PastTable.of(problem, X, np.unique(y, return_inverse=True)[1], "not-ordered", None)
+
+    def chart_after(*earlier):
+        trainer = Trainer(table, X, seed=0)
+        return [trainer.fit(Chart(ends), unreported) for ends in (*earlier, 8)][-1].arrays[CHART]
+
+    assert np.array_equal(chart_after(), chart_after(32, 4))

@@ -30,14 +30,18 @@ _LEAST_VALUES = 10
 def boosted_trees(coding: Coding, training: Training) -> Classifier:
     # The library fails on a column that is empty in the rows that it keeps for fitting.
     is_used = (~np.isnan(training.values)).sum(axis=0) >= _LEAST_VALUES
+    is_used &= coding.bins.sizes > 1
+    if not is_used.any():
+        return lambda columns: np.tile(training.counts / len(training.labels), (len(columns), 1))
 
     def places(columns: Indices) -> Floats:
-        return np.where(is_used, np.where(columns == coding.unknown, np.nan, columns), 0)
+        return np.where(columns == coding.unknown, np.nan, columns)[:, is_used]
 
     can_stop_early = training.counts.min() >= constants.LEAST_ROWS_OF_A_LABEL
     trees = HistGradientBoostingClassifier(
         # Each round has a tree for every label, if there are more than two.
         max_iter=constants.BOOSTING_ROUNDS // (2 if len(training.counts) > 2 else 1),
+        max_bins=int(np.clip(coding.bins.sizes.max(), 2, 255)),  # its time grows with these
         early_stopping=can_stop_early,
         random_state=training.seed,
         **constants.BOOSTING,
