@@ -7,7 +7,7 @@ from probewise.deciding.simulation import simulate
 from probewise.deciding.training_set import Training
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.estimator import model_of
-from probewise.policies.auto.network.paths import Paths, Rehearsal
+from probewise.policies.auto.network.paths import Paths, paths_of
 from probewise.progress import unreported
 
 
@@ -48,9 +48,8 @@ def test_rules_whose_first_test_tells_little_are_followed_to_their_end(on_rules)
 def test_one_late_stopping_run_gives_the_cost_of_a_lower_eagerness(on_rules):
     model, (values, labels) = model_of(on_rules), rules_of_three(200, 2)
     training = Training(model.problem, values, labels, 0, values)
-    paths = Rehearsal(model.arrays, training, np.eye(2)[labels]).paths(
-        np.arange(200), 2.8, unreported
-    )
+    eager = model.with_arrays({"stopping": np.array([2.8, 0.1])})
+    paths = paths_of(eager, training, np.eye(2)[labels], np.arange(200), unreported)
     spends = set()
     for eagerness in (0.7, 1.05, 2):
         less_eager = model.with_arrays({"stopping": np.array([eagerness, 0.1])})
@@ -60,3 +59,27 @@ def test_one_late_stopping_run_gives_the_cost_of_a_lower_eagerness(on_rules):
         assert paths.changes[paths.needed < eagerness].sum() == pytest.approx(expected)
         spends.add(run.mean_spend)
     assert len(spends) == 3
+
+
+def paths_under(model, terms, values, labels, chances):
+    model = model.under(model.problem.replaced(**terms))
+    training = Training(model.problem, values, labels, 0, values)
+    return paths_of(model, training, chances, np.arange(len(labels)), unreported)
+
+
+@pytest.mark.slow
+def test_a_test_that_a_rule_orders_is_on_every_path(on_rules):
+    values, labels = rules_of_three(50, 2)
+    rule = {"name": "always", "when": [], "order": ["x8"]}
+    paths = paths_under(model_of(on_rules), {"rules": [rule]}, values, labels, np.eye(2)[labels])
+    assert (paths.arrivals[:, 8] == 1).all()
+
+
+@pytest.mark.slow
+def test_errors_are_costed_at_the_stated_prevalence(on_rules):
+    values, labels = rules_of_three(50, 2)[0], np.arange(50) % 2
+    model, terms = model_of(on_rules), {"prevalence": {"1": 0.05}, "budget": 1}
+    paths = paths_under(model, terms, values, labels, np.full((50, 2), 0.5))
+    # No test is affordable, so all are called negative. Half of that risk is the model's own.
+    own = model.arrays["prior"][1]
+    assert paths.changes.mean() == pytest.approx(600 * (0.05 + own) / 2, rel=0.01)

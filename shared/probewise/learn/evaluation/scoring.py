@@ -89,11 +89,8 @@ def cross_validated(
     deployed = [own if own and policy.name == own.policy else policy for policy in policies]
     # The report mostly describes the first policy, and draws the chart. Training them now uses the
     # core that the last fold leaves idle.
-    shown = [
-        at
-        for at, policy in enumerate(deployed)
-        if isinstance(policy, Policy) and (is_grown_chart(policy) or not (at or own))
-    ]
+    charts = [at for at, policy in enumerate(deployed) if is_grown_chart(policy)]
+    shown = sorted({*charts[:1], *([] if own else [0])})
     jobs += [partial(trials.train_on_all, policies[at]) for at in shown]
     results = trials.run(jobs, progress)
     for at in reversed(shown):

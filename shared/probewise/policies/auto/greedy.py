@@ -1,5 +1,6 @@
 """The planner for many tests: it orders the one that removes most doubt for its price."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -47,6 +48,11 @@ class Ranking(NamedTuple):
     appraisal: Appraisal
 
 
+@dataclass(kw_only=True)
+class GreedyDecisions(PolicyDecisions):
+    ranking: Ranking
+
+
 class GreedyPlanner:
     def __init__(self, arrays: Arrays, tariff: Tariff, model: Believer) -> None:
         self._arrays, self._model, self._tariff = arrays, model, tariff
@@ -68,9 +74,9 @@ class GreedyPlanner:
         if not offer.open.any():
             nothing = np.zeros(offer.cost.shape)
             return PolicyDecisions(nothing > 0, label, chances, stop_cost, nothing)
-        order, savings, prices, bought, partners, appraisal = self.ranking(
-            cases, offer, belief, stop_cost
-        )
+        ranking = self._ranking(cases, offer, belief, stop_cost)
+        best, savings, prices, bought, partners, appraisal = ranking
+        order = best.copy()
         merit = ((savings - prices) * order).sum(axis=1)
         if tariff.rounds_matter:
             factors = (appraisal.gains + 1e-9) / (appraisal.of_mixture + 1e-9)
@@ -89,15 +95,16 @@ class GreedyPlanner:
                 merit[row] += gained
             merit = np.minimum(merit, stop_cost) - tariff.round_cost
         order &= (merit > _NO_MONEY)[:, None]
-        return PolicyDecisions(
+        return GreedyDecisions(
             order=tariff.with_free_tests(order, offer),
             label=label,
             probabilities=chances,
             stop_cost=stop_cost,
             savings=np.minimum(savings, stop_cost[:, None]) + offer.cost - prices,
+            ranking=ranking,
         )
 
-    def ranking(self, cases: Batch, offer: Offer, belief: Belief, stop_cost: Floats) -> Ranking:
+    def _ranking(self, cases: Batch, offer: Offer, belief: Belief, stop_cost: Floats) -> Ranking:
         """Find each test's expected saving, whether or not that is more than its price."""
         tariff, closed = self._tariff, cases.closed
         could_pay = offer.open & (offer.cost < stop_cost[:, None] - _NO_MONEY)

@@ -1,6 +1,7 @@
 """The default policy. docs/explanation/auto.md describes it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from probewise.deciding.arrays import Arrays
 from probewise.deciding.protocol import Decider, Policy
@@ -28,6 +29,7 @@ class Auto(Policy):
     method: str | None = None
 
     def fit(self, training: Training) -> Arrays:
+        from probewise.deciding.model import Model
         from probewise.policies.auto.mixture.ensemble import fit_mixture
         from probewise.policies.auto.teaching import fit_with_network, needs_network
 
@@ -36,7 +38,7 @@ class Auto(Policy):
             raise unknown("method", self.method, _METHODS)
         if self.method == "mixture" or not needs_network(training, self.method == "blend"):
             return for_planner(MIXTURE, fit_mixture(training))
-        return fit_with_network(training)
+        return fit_with_network(training, partial(Model, training.problem, Auto))
 
     @staticmethod
     def bind(arrays: Arrays, tariff: Tariff) -> Decider:

@@ -1,10 +1,13 @@
 """Trains the network, in the steps that docs/explanation/auto.md describes."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.stats import entropy
 from threadpoolctl import threadpool_limits
 
 from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
+from probewise.deciding.model import Model
 from probewise.deciding.training_set import Training, varying
 from probewise.policies.auto import constants
 from probewise.policies.auto.blend.blend import fit_blend
@@ -18,7 +21,7 @@ from probewise.policies.auto.network.descent import Learner
 from probewise.policies.auto.network.importance import importance
 from probewise.policies.auto.network.layers import Network
 from probewise.policies.auto.network.masks import random_masks, with_visited_states
-from probewise.policies.auto.network.paths import Rehearsal
+from probewise.policies.auto.network.paths import paths_of
 from probewise.policies.auto.planners import NETWORK, for_planner
 from probewise.progress import Progress, between
 
@@ -36,7 +39,7 @@ def needs_network(training: Training, is_asked_for: bool = False) -> bool:
     )
 
 
-def fit_with_network(training: Training) -> Arrays:
+def fit_with_network(training: Training, as_model: Callable[[Arrays], Model]) -> Arrays:
     def stage(start: float, end: float) -> Progress:
         return between(training.progress, start, end)
 
@@ -72,9 +75,9 @@ def fit_with_network(training: Training) -> Arrays:
         shares = importance(mixture, first, coding, table).astype(np.float16)
         mixture = {**mixture, "importance": shares}
         chances = targets[: len(truth)]
-        pilot = Rehearsal(_arrays(mixture, coding, first, table), table, chances)
-        order = rng.permutation(len(truth))
-        paths = pilot.paths(order[: constants.MOST_VISITED], constants.EAGERNESS, stage(0.5, 0.6))
+        order, pilot = rng.permutation(len(truth)), _arrays(mixture, coding, first, table)
+        some = order[: constants.MOST_VISITED]
+        paths = paths_of(as_model(pilot), table, chances, some, stage(0.5, 0.6))
         masks = with_visited_states(masks._replace(rows=len(truth), drawn=count), paths, rng)
         network = learner.learn(
             cases, targets, masks, int(steps * _effort(targets)), stage(0.6, 0.9)
@@ -84,10 +87,13 @@ def fit_with_network(training: Training) -> Arrays:
         # 4. A last run shows how eagerly the planner should go on.
         if len(truth) < constants.ROWS_TO_FIT_EAGERNESS:
             return arrays
-        paths = Rehearsal(arrays, table, chances).paths(
-            order[-constants.TRIAL_ROWS :], constants.EAGERNESS_RANGE[1], stage(0.9, 1)
-        )
-        return {**arrays, "stopping": np.array([paths.cheapest_eagerness(), constants.REDUNDANCY])}
+        eager = as_model(_with_eagerness(arrays, constants.EAGERNESS_RANGE[1]))
+        paths = paths_of(eager, table, chances, order[-constants.TRIAL_ROWS :], stage(0.9, 1))
+        return _with_eagerness(arrays, paths.cheapest_eagerness())
+
+
+def _with_eagerness(arrays: Arrays, eagerness: float) -> Arrays:
+    return {**arrays, "stopping": np.array([eagerness, constants.REDUNDANCY])}
 
 
 def _kept(information: Floats, worth: Floats, rows: int) -> Flags:
@@ -172,7 +178,6 @@ def _arrays(mixture: Arrays, coding: Coding, network: Network, rows: Training) -
         "prior": prior,
         "half_way": np.array(1 / plenty),
         "mixtures_vote": np.array((in_small + in_large * plenty) / (1 + plenty)),
-        "stopping": np.array([constants.EAGERNESS, constants.REDUNDANCY]),
         "gain_shares": np.array(constants.GAIN_SHARES),
     }
-    return for_planner(NETWORK, arrays)
+    return for_planner(NETWORK, _with_eagerness(arrays, constants.EAGERNESS))

@@ -101,7 +101,10 @@ class Population:
         """
         # Many of the groups are the same, since many trees start at each point.
         _, firsts, copies = np.unique(
-            np.packbits(allowed[self.everyone], axis=0), True, True, axis=1
+            np.packbits(allowed[self.everyone], axis=0),
+            return_index=True,
+            return_inverse=True,
+            axis=1,
         )
         return self._histograms(allowed[..., firsts])[..., copies]
 

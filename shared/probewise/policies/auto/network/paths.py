@@ -1,7 +1,7 @@
-"""Works up past cases with the greedy planner, to see what it asks and where it should stop.
+"""Works up past cases with a model, to see what it asks and where it should stop.
 
-The planner's *eagerness* is the factor in Equation 14. It changes only where a case stops, and not
-which test comes next. So one run that stops late shows the cost of every lower eagerness.
+The greedy planner's *eagerness* is the factor in Equation 14. With one test in each round, it
+changes only where a case stops. So one run that stops late shows the cost of every lower eagerness.
 """
 
 from typing import NamedTuple
@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
+from probewise.deciding.arrays import Floats, Indices
 from probewise.deciding.batch import Batch
-from probewise.deciding.tariff import Tariff
+from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
+from probewise.deciding.model import Model
 from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
-from probewise.policies.auto.network.belief import MixtureWithNetwork
-from probewise.policies.auto.network.planner import AskingPlanner
+from probewise.policies.auto.greedy import GreedyDecisions
 from probewise.progress import Progress
 from probewise.terms.amendment import amended
 
@@ -43,61 +43,60 @@ class Paths(NamedTuple):
         return float(tried[(np.log(reached @ self.changes + 1e-9) + pull).argmin()])
 
 
-class Rehearsal:
-    """A model's work on the rows of a table, whose errors are costed by their (n, C) `chances`.
+def paths_of(
+    model: Model, training: Training, chances: Floats, rows: Indices, progress: Progress
+) -> Paths:
+    """Work up the `rows` in their order, or as many of them as take enough steps.
 
-    It orders one test at a time, whatever the problem says of rounds.
+    The model orders one test at a time, with no switch or safeguard. Its errors are costed by the
+    table's (n, C) `chances`.
     """
+    plain = amended(model.problem, {"max_rounds": None, "round_cost": 0, "mode": None})
+    model, parts = model.under(plain).without_safeguards, []
+    # The chances go by the table's shares of the labels, and a stated prevalence may differ.
+    chances = chances * training.prior / training.counts
+    chances /= chances.sum(axis=1, keepdims=True)
+    for start in range(0, len(rows), _CASES_AT_ONCE):
+        parts.append(_work_up(model, training, chances, rows[start : start + _CASES_AT_ONCE]))
+        steps = sum(len(part.needed) for part in parts)
+        done = max(steps / constants.MOST_STATES, (start + _CASES_AT_ONCE) / len(rows))
+        progress(min(done, 1))
+        if done >= 1:
+            break
+    return Paths(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def __init__(self, arrays: Arrays, training: Training, chances: Floats) -> None:
-        self._training, self._chances = training, chances
-        self._tariff = Tariff(amended(training.problem, {"max_rounds": None, "round_cost": 0}))
-        self._model = MixtureWithNetwork(arrays)
-        plain = {**arrays, "stopping": np.array([1, constants.REDUNDANCY])}
-        self._planner = AskingPlanner(plain, self._tariff, self._model)
 
-    def paths(self, rows: Indices, eagerness: float, progress: Progress) -> Paths:
-        """Work up the `rows` in their order, or as many of them as take enough steps."""
-        parts = []
-        for start in range(0, len(rows), _CASES_AT_ONCE):
-            parts.append(self._work_up(rows[start : start + _CASES_AT_ONCE], eagerness))
-            steps = sum(len(part.needed) for part in parts)
-            done = max(steps / constants.MOST_STATES, (start + _CASES_AT_ONCE) / len(rows))
-            progress(min(done, 1))
-            if done >= 1:
-                break
-        return Paths(*map(np.concatenate, zip(*parts, strict=True)))
+def _work_up(model: Model, training: Training, chances: Floats, rows: Indices) -> Paths:
+    tariff, values, eagerness = model.tariff, training.values[rows], model.arrays["stopping"][0]
+    cases, going = Batch.blank(model.problem, len(rows)), np.arange(len(rows))
+    arrivals, shown = np.full(values.shape, np.inf), tariff.in_hand
+    needed, costs = np.full(len(rows), 1e-9), np.zeros(len(rows))
+    steps: list[tuple[Floats, Floats]] = []
+    while going.size:
+        is_new = cases.reveal(going, shown, values)
+        arrivals[going] = np.where(is_new, len(steps), arrivals[going])
+        decisions = model.decide_batch(cases.take(going))
+        # The network has seen these rows, so their chances flatter it. Its own count as much.
+        own = decisions.by_policy.probabilities
+        ending = tariff.endings[tariff.cheapest_ending(own)]
+        risk = (ending * (own + chances[rows[going]]) / 2).sum(axis=1)
+        cost = (cases.spent[going] + risk) * training.weights[rows[going]]
+        steps.append((needed[going], cost - costs[going]))
+        costs[going] = cost
+        needed[going] = np.maximum(needed[going], eagerness * _price_over_saving(decisions))
+        order = decisions.order & ~tariff.is_defining  # running that test is one of the endings
+        cases.buy(going, order, tariff.bill(order, decisions.offer.fees_due))
+        goes_on = order.any(axis=1)
+        going, shown = going[goes_on], order[goes_on] @ tariff.yielding > 0
+    return Paths(rows, arrivals, *map(np.concatenate, zip(*steps, strict=True)))
 
-    def _work_up(self, rows: Indices, eagerness: float) -> Paths:
-        tariff, values = self._tariff, self._training.values[rows]
-        cases, going = Batch.blank(tariff.problem, len(rows)), np.arange(len(rows))
-        arrivals, shown = np.full(values.shape, np.inf), tariff.in_hand
-        needed, costs = np.full(len(rows), 1e-9), np.zeros(len(rows))
-        steps: list[tuple[Floats, Floats]] = []
-        while going.size:
-            is_new = cases.reveal(going, shown, values)
-            arrivals[going] = np.where(is_new, len(steps), arrivals[going])
-            order, bill, least, stop_cost = self._step(cases.take(going), rows[going])
-            cost = (cases.spent[going] + stop_cost) * self._training.weights[rows[going]]
-            steps.append((needed[going], cost - costs[going]))
-            needed[going], costs[going] = np.maximum(needed[going], least), cost
-            cases.buy(going, order, bill)
-            goes_on = order.any(axis=1) & (least < eagerness)
-            going, shown = going[goes_on], order[goes_on] @ tariff.yielding > 0
-        return Paths(rows, arrivals, *map(np.concatenate, zip(*steps, strict=True)))
 
-    def _step(self, cases: Batch, rows: Indices) -> tuple[Flags, Floats, Floats, Floats]:
-        """Find the next orders, their bill, the eagerness that they need, and the cost of stopping.
-
-        The network has seen these rows, so their chances flatter it. Its own risk counts as much.
-        """
-        tariff, belief = self._tariff, self._model.belief(cases)
-        offer, risk = tariff.offer(cases), tariff.stop_cost(belief.probabilities)
-        offer.open[:, tariff.is_defining] = False  # running it is one of the endings
-        ranking = self._planner.ranking(cases, offer, belief, risk)
-        wanted = tariff.with_free_tests(ranking.best, offer)
-        least = (wanted * ranking.prices / (ranking.savings + 1e-12)).sum(axis=1)
-        ending = tariff.endings[tariff.cheapest_ending(belief.probabilities)]
-        stop_cost = (risk + (ending * self._chances[rows]).sum(axis=1)) / 2
-        order = tariff.ready(wanted, offer)
-        return order, tariff.bill(order, offer.fees_due), least, stop_cost
+def _price_over_saving(decisions: BatchDecisions) -> Floats:
+    """Find that (n,) ratio for each order, or 0 where the order does not hang on eagerness."""
+    if not isinstance(decisions.by_policy, GreedyDecisions):
+        return np.zeros(len(decisions.order))
+    ranking = decisions.by_policy.ranking
+    is_chosen = ranking.best & decisions.by_policy.order
+    is_chosen &= (decisions.decided_by == DecidedBy.POLICY)[:, None]
+    ratios: Floats = (is_chosen * ranking.prices / (ranking.savings + 1e-12)).sum(axis=1)
+    return ratios
