@@ -89,6 +89,12 @@ def test_it_plans_for_new_limits_without_retraining(terms, of_the_truth):
     assert cost < 1.3 * (of_the_truth + ERROR_OF_THE_TRUTH)
 
 
+@pytest.mark.parametrize("terms", [{"max_rounds": 13}, {"round_cost": 0.01}], ids=str)
+def test_rounds_that_hardly_matter_do_not_make_it_order_more(terms):
+    spend = model().amend(**terms).simulate(X[:300], y[:300]).mean_spend
+    assert spend < 1.02 * run().spend[:300].mean()
+
+
 def test_it_refers_the_cases_that_stay_in_doubt():
     referring = model().amend(referral_cost=60).simulate(X[:600], y[:600])
     assert 0.02 < referring.referred.mean() < 0.3

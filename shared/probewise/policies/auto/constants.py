@@ -72,6 +72,7 @@ LEAST_ROWS_OF_A_LABEL = 10  # for that, and for boosting to stop early
 BOOSTING = {"max_depth": 4, "learning_rate": 0.1, "max_features": 0.3, "l2_regularization": 1.0}
 BOOSTING_ROUNDS, ADDITIVE_C = 200, 0.3
 CLUSTER_ROWS, MOST_CLUSTERS = (60, 120, 200), 10  # for each clustering; of one label
+FEW_LABELS, FINEST = 4, 1 / 3  # with more labels, clusters are smaller, down to this share
 CLUSTER_TO_ALL = 8  # made-up rows
 ROWS_FOR_CLUSTERING = 1500  # of one label
 LEAST_CLUSTER_VARIANCE, LEAST_SHRINKAGE, DEGREES_OF_FREEDOM = 0.02, 0.05, 30
@@ -92,7 +93,8 @@ MOST_VISITED, MOST_STATES = 3000, 25_000  # rows, and steps on their paths
 
 # Training: the network
 
-WIDTH, BATCH, WARM_UP = 128, 256, 50
+WIDTHS, WIDTH_PER_ROOT = (128, 256), 64  # of the number of labels
+BATCH, WARM_UP = 256, 50
 RATE, MOMENTA, INITIAL_SCALES = 0.01, (0.9, 0.99), (1, 1.4, 0.3)
 DECAY, LASSO, NETWORK_ROWS = 0.2, 0.6, 5000  # both fall with the square root of the cases
 PLENTY_OF_ROWS = 1000
@@ -139,3 +141,4 @@ SAMPLED_COMPONENTS = 192
 CANDIDATES = 12  # tests that are looked at in the futures, besides as many as may be added
 ADDITIONS = (1, 3, 9, 48)  # at most, after each look at the futures
 PATIENCE_POWER = 0.3  # how soon waiting loses its worth as the rounds run out
+MARKUP = 0.35  # on the price of a test that is added to a round, in a model with a network

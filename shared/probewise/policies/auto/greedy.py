@@ -54,6 +54,8 @@ class GreedyDecisions(PolicyDecisions):
 
 
 class GreedyPlanner:
+    _markup = constants.MARKUP  # see `Forecast`
+
     def __init__(self, arrays: Arrays, tariff: Tariff, model: Believer) -> None:
         self._arrays, self._model, self._tariff = arrays, model, tariff
         self._eagerness, self._redundancy = arrays["stopping"].tolist()
@@ -82,12 +84,13 @@ class GreedyPlanner:
             factors = (appraisal.gains + 1e-9) / (appraisal.of_mixture + 1e-9)
             corrections = np.minimum(factors, constants.MOST_CORRECTION)
             goes_on = order.any(axis=1) & (merit > 0) & (stop_cost > tariff.round_cost)
-            for row in np.flatnonzero(goes_on).tolist():
+            for row in np.flatnonzero(goes_on & self._minds_rounds(offer)).tolist():
                 forecast = Forecast(
                     belief.weights[row],
                     self._model.possible_results,
                     tariff.yields * ~cases.closed[row],
                     partial(self._savings, bought[row], partners[row], corrections[row]),
+                    self._markup,
                 )
                 order[row], gained = filled_round(
                     order[row], savings[row], forecast, tariff, offer, row
@@ -103,6 +106,11 @@ class GreedyPlanner:
             savings=np.minimum(savings, stop_cost[:, None]) + offer.cost - prices,
             ranking=ranking,
         )
+
+    def _minds_rounds(self, offer: Offer) -> Flags:
+        """Find the (n,) cases that may gain from running several tests at once."""
+        minds: Flags = (offer.rounds_left < offer.open.sum(axis=1)) | (self._tariff.round_cost > 0)
+        return minds
 
     def _ranking(self, cases: Batch, offer: Offer, belief: Belief, stop_cost: Floats) -> Ranking:
         """Find each test's expected saving, whether or not that is more than its price."""

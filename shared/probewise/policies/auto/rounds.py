@@ -32,6 +32,7 @@ class Forecast(NamedTuple):
     outcomes: PossibleResults
     reveals: Floats  # (T, P) 1 where a test would reveal a part
     savings: Savings
+    markup: float = 0  # on the price of an added test; waiting would often show a better one
 
 
 def filled_round(
@@ -58,7 +59,7 @@ def filled_round(
         size = basket.order.sum()
         for _ in range(most_added):
             costs = basket.costs[tests]
-            merit = futures.chances @ savings - costs
+            merit = futures.chances @ savings - costs * (1 + forecast.markup)
             if patience:
                 if_later = np.maximum(savings - (costs + tariff.round_cost), 0)
                 merit -= patience * (futures.chances @ if_later)

@@ -38,10 +38,11 @@ class Clusters:
         self._coding, self._training = coding, training
         self._is_number = ~coding.is_category & (coding.bins.sizes > 1)
         self._levels, self._categories = self._coded(coding.columns(training.values))
+        scale = np.clip(constants.FEW_LABELS / len(training.counts), constants.FINEST, 1)
         self.each = [
             cluster
             for size in constants.CLUSTER_ROWS
-            for cluster in self._described(self._groups(size, rng))
+            for cluster in self._described(self._groups(int(size * scale), rng))
         ]
 
     def probabilities(self, columns: Indices) -> Floats:

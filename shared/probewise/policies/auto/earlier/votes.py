@@ -11,7 +11,7 @@ from itertools import count, pairwise, takewhile
 
 import numpy as np
 
-from probewise.deciding.arrays import Arrays, Floats, Indices
+from probewise.deciding.arrays import Arrays, Flags, Floats, Indices
 from probewise.deciding.batch import Batch
 from probewise.deciding.tariff import Offer
 from probewise.policies.auto.belief import Belief, outcome_firsts
@@ -28,7 +28,15 @@ _LEAST_LOG = -60.0  # of a component's weight beside the best; so no label's wei
 
 
 class VotingPlanner(GreedyPlanner):
-    """Its shares were tuned for its table, and its stopping rule counts every known value."""
+    """Its shares were tuned for its table, and its stopping rule counts every known value.
+
+    It fills its rounds more freely.
+    """
+
+    _markup = 0.0
+
+    def _minds_rounds(self, offer: Offer) -> Flags:
+        return np.ones(len(offer.open), bool)
 
     def _gain_shares(self) -> Floats:
         return self._arrays["gain_shares"]

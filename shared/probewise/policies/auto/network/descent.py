@@ -21,7 +21,9 @@ class Learner:
 
     def __init__(self, coding: Coding, label_shares: Floats, rng: np.random.Generator) -> None:
         self._coding, self._rng = coding, rng
-        sizes = [len(coding.owner), constants.WIDTH, constants.WIDTH, len(label_shares)]
+        labels = len(label_shares)
+        width = int(np.clip(constants.WIDTH_PER_ROOT * round(labels**0.5), *constants.WIDTHS))
+        sizes = [len(coding.owner), width, width, labels]
         self._weights = [
             (rng.normal(size=(inputs, units)) * scale / np.sqrt(inputs or 1)).astype(np.float32)
             for (inputs, units), scale in zip(
