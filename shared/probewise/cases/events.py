@@ -28,6 +28,35 @@ ChargeKind = Literal["test", "retest", "fee"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class UnitRecord:
+    """All that a station did with a unit. The later events of its history follow from this."""
+
+    revision: int
+    software: str  # the release whose rules the station decided by
+    mode: StationMode = None
+    given: tuple[str, ...] = ()  # the attributes that were known at the start
+    tests: tuple[str, ...] = ()  # those that were run, in order
+    values: tuple[float | str | None, ...] = ()  # of `given`, and then of each test's attributes
+    as_sent: tuple[tuple[int, Any], ...] = ()  # by position, each value that was sent otherwise
+    times: tuple[int, ...] = ()  # of each test, in microseconds after `tested_at`
+    shared_by: tuple[
+        int, ...
+    ] = ()  # the units of its touchdown that got each test; 0 for all sites
+    not_run: tuple[str, ...] = ()  # the tests that were still on order at the end
+    rounds: tuple[
+        int, ...
+    ] = ()  # how many of `tests`, and then of `not_run`, each decision ordered
+    by: tuple[tuple[int, str], ...] = ()  # by position, each round that the policy did not choose
+    policy_answer: dict[str, Any] | None = None  # its `label` and `spent`, `after` so many rounds
+    switched: bool = False  # the off switch made a decision, up to the policy's answer
+    label: str | None = None  # none for a referral; in shadow, that of today's flow
+    summary: str = ""  # this and the rest are from the last decision
+    probabilities: dict[str, float] | None = None
+    bins: dict[str, int] | None = None
+    referral: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class CaseOpened:
     """The first event of a case."""
 
@@ -49,6 +78,7 @@ class CaseOpened:
     by_result: bool = False  # its first result has opened it
     on_trial: int | None = None  # the version for whose live share it took part in the draw
     live_share: float | None = None  # its chance of following that version
+    record: UnitRecord | None = None  # if a station's unit is stored as one record
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from probewise.cases.events import ResultStatus, StationMode
+from probewise.cases.events import ResultStatus, StationMode, UnitRecord
 from probewise.cases.releases import SECOND_RELEASE
 from probewise.terms.values import Value
 
@@ -70,12 +70,13 @@ class Step(BaseModel):
     test: str
     results: list[Result]
     shared_by: int | None = None  # the units of its touchdown that got the test
+    decides: bool = True  # or else it is known that the model would only wait for its round
 
 
 class Report(_Opens):
     """A station's report of what it has done with a case that it decided itself.
 
-    It opens the case.
+    It opens the case, and has either a `record`, or `results` and `steps`.
     """
 
     kind: Literal["report"] = "report"
@@ -89,6 +90,7 @@ class Report(_Opens):
     steps: list[Step] = []
     label: str | None = None
     interrupted: str | None = None  # why the station gave no answer
+    record: UnitRecord | None = None
 
 
 class LoggedUnit(_Opens):

@@ -22,6 +22,7 @@ from probewise.cases.history.journal import Journal
 from probewise.cases.outcomes import post_measured_outcome
 from probewise.cases.results.recording import note_held, record_results
 from probewise.cases.sampling import is_drawn_by
+from probewise.cases.unit_records.folding import fold
 from probewise.cases.verdicts import note_failure
 from probewise.deciding.batch import Known
 from probewise.deciding.decision import Decision
@@ -194,9 +195,14 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
 
     The case goes the way that it would have gone here. Intake has checked that it does.
     """
-    case, opened = journal.case, _opening(journal, report.id, report, received)
-    opened = replace(opened, station=report.station, tested_at=report.tested_at)
-    journal.write(opened, received.actor)
+    case = journal.case
+    if not case.sequence:  # or else its record is being expanded
+        opened = _opening(journal, report.id, report, received)
+        opened = replace(opened, station=report.station, tested_at=report.tested_at)
+        journal.write(replace(opened, record=report.record), received.actor)
+    if report.record:
+        journal.implied += fold(case, journal.events[-1], journal.problem)
+        return
     journal.shared_by = {step.test: step.shared_by for step in report.steps if step.shared_by}
     record_results(journal, report.results, received.actor, received.received_at)
     yield from decisions.decide(journal)
@@ -208,7 +214,11 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
         if order is None:
             raise ValueError(f"the station ran {step.test}, which the model has not ordered")
         results = [each.model_copy(update={"order_id": order.id}) for each in step.results]
-        yield from _take_results(journal, inputs.Results(results=results), received)
+        if step.decides:
+            yield from _take_results(journal, inputs.Results(results=results), received)
+        else:
+            record_results(journal, results, received.actor, received.received_at)
+            orders.end_those_with_nothing_to_wait_for(journal)
     if report.interrupted:
         _cancel(journal, f"The station was interrupted: {report.interrupted}", received)
     elif case.shadow:

@@ -22,22 +22,25 @@ def place(
     received_at: str | None = None,
 ) -> None:
     case, test = journal.case, journal.problem.tests[test_name]
-    deadline = None
-    if test.deadline:
-        deadline = instant(datetime.fromisoformat(journal.now) + timedelta(seconds=test.deadline))
     placed = OrderPlaced(
         order_id=f"{case.id}.{case.sequence + 1}",
         test=test_name,
         attributes=list(test.attributes),
         price=journal.problem.unit_price(test_name, journal.shared_by.get(test_name)),
         fees=fees_due(case, journal.problem, test_name),
-        deadline=deadline,
+        deadline=deadline_of(test.deadline, journal.now),
         attempt=attempt,
         by=by,
         reason=reason,
         received_at=received_at,
     )
     journal.write(placed, actor)
+
+
+def deadline_of(seconds: float | None, placed_at: str) -> str | None:
+    if not seconds:
+        return None
+    return instant(datetime.fromisoformat(placed_at) + timedelta(seconds=seconds))
 
 
 def cancel(journal: Journal, orders: list[Order], reason: str, actor: str = SYSTEM) -> None:

@@ -18,6 +18,8 @@ def skipped_failures(case: Case, model: Model, events: Sequence[Event]) -> dict[
     """Map each test that the model skips to the spec limit that these new `events` break."""
     problem = model.problem
     recorded = {e.data.attribute for e in events if isinstance(e.data, ResultRecorded)}
+    if case.is_compact:  # its opening has brought all its values
+        recorded = set(case.values)
     if case.shadow and recorded and not case.rehearsal:
         found = escapes_in_shadow(model, case.values)
         earlier = {name: value for name, value in case.values.items() if name not in recorded}
@@ -67,8 +69,7 @@ def would_fail(model: Model, values: Mapping[str, Value], given: Iterable[str]) 
 def _as_if_on(model: Model, values: Mapping[str, Value], given: Iterable[str]) -> Workup:
     model = model.under(model.problem.replaced(mode="model", mode_until=None))
     workup = Workup(model, {name: values.get(name) for name in given}, fully_tested=False)
-    while workup.on_order:
-        test = workup.on_order[0]
+    while test := workup.next_test:
         workup.record(test, {n: values.get(n) for n in model.problem.tests[test].attributes})
     return workup
 

@@ -129,6 +129,7 @@ class Case:
     withdrawn_at: int | None = None  # the event with which a rework has withdrawn its label
     station: str | None = None  # that decided the case itself
     tested_at: str | None = None  # when that station began
+    is_compact: bool = False  # only its opening is stored, with a record; it has no `attempts`
     lot: str | None = None
     all_tests_because: str | None = None
     logged: dict[str, int] | None = None  # this and the next five are as in its opening

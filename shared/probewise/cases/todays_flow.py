@@ -32,6 +32,13 @@ class TodaysFlow:
         self.on_order = _in_turn(self._problem, given)
         self._decide()
 
+    @property
+    def next_test(self) -> str | None:
+        return next(iter(self.on_order), None)
+
+    def is_on_order(self, test: str) -> bool:
+        return test in self.on_order
+
     def record(self, test: str, values: Mapping[str, Value], shared_by: int | None = None) -> None:
         problem = self._problem
         fees = set(problem.tests[test].fees) - self._fees_paid

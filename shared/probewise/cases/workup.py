@@ -38,6 +38,7 @@ class Workup:
         self._case = Case("", "", None, 0, values=dict(given), all_tests_because=all_tests_because)
         self._open: dict[str, Order] = {}
         self._rounds_used: set[int] = set()
+        self._rules_may_order, self._is_in_turn = set(self._problem.ordered_by_rules), True
         self.tests: list[str] = []
         self.policy_answer: Disposition | None = None
         self._decide()
@@ -46,6 +47,13 @@ class Workup:
     def on_order(self) -> list[str]:
         """The tests that are on order. There are none once the case is finished."""
         return list(self._open)
+
+    @property
+    def next_test(self) -> str | None:
+        return next(iter(self._open), None)
+
+    def is_on_order(self, test: str) -> bool:
+        return test in self._open
 
     @property
     def values(self) -> dict[str, Value]:
@@ -61,6 +69,7 @@ class Workup:
         `test` must be on order, and `values` must have each of its attributes. The test's price is
         `shared_by` so many units, or else by one at each site.
         """
+        self._is_in_turn &= test == self.next_test
         case, order = self._case, self._open.pop(test)
         for name, value in values.items():
             is_latest = value is not None and self._problem.attributes[name].retest == "latest"
@@ -75,11 +84,29 @@ class Workup:
         self._rounds_used.add(order.round)
         if self._problem.has_overlapping_tests:
             self._open = {n: o for n, o in self._open.items() if not case.has_all(o.attributes)}
-        if not self._open or self._problem.decides_within_rounds:
+        if not self._open or self._may_change_round(values):
             self._decide()
 
+    def _may_change_round(self, values: Mapping[str, Value]) -> bool:
+        """Tell whether these new values might end the case, or add an order, while others are open.
+
+        Only a rule or a program's lost step can do that. Asking the model after every test of a
+        long round would take a time that grows with the square of the tests.
+        """
+        problem = self._problem
+        if not problem.decides_within_rounds:
+            return False
+        if problem.defining_rules or problem.has_overlapping_tests or not self._is_in_turn:
+            return True
+        if self._rules_may_order and not problem.program:  # under one, they wait for their turn
+            return True
+        return any(problem.may_meet_a_rule(name, value) for name, value in values.items())
+
+    def _ask(self) -> Decision:
+        return self._model.decide([self._known()])[0]
+
     def _decide(self) -> None:
-        [self.decision] = self._model.decide([self._known()])
+        self.decision = self._ask()
         if self.decision.finished:
             self._open.clear()
             if self._fully_tested and self.policy_answer is None:
@@ -89,6 +116,7 @@ class Workup:
         elif self.decision.order:
             self._case.rounds += 1
             self._open |= {test: self._order(test) for test in self.decision.order}
+            self._rules_may_order.difference_update(self.decision.order)
 
     def _order(self, name: str) -> Order:
         case, test = self._case, self._problem.tests[name]

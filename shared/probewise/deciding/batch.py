@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,16 @@ class Known:
     is_drawn: bool = False
     all_tests_because: str | None = None
     out_of_turn: Collection[str] = ()
+
+
+class Stage(NamedTuple):
+    """An earlier state of a `Known`, in which it had only the first so many of each."""
+
+    values: int
+    ordered: int
+    fees_paid: int
+    spent: Decimal
+    rounds: int
 
 
 @dataclass(slots=True)
@@ -240,6 +250,21 @@ class Encoder:
             batch.awaited &= batch.may_wait[:, None]
             batch.awaited[:, self._in_hand] = True
             batch.awaited &= ~batch.closed
+        return batch
+
+    def stages(self, case: Known, stages: Sequence[Stage]) -> Batch:
+        """Encode one case at each of its earlier `stages`."""
+        batch = self.batch([case]).take(np.zeros(len(stages), np.intp))
+        values, ordered, fees_paid, batch.spent[:], batch.rounds[:] = np.array(stages, float).T
+        is_later = batch.arrival > values[:, None]
+        batch.values[is_later] = np.nan
+        for part in (batch.sides, batch.arrival, batch.free_blanks, batch.refused):
+            part[is_later] = 0
+        for flags, names, columns, counts in (
+            (batch.ordered, case.ordered or (), self._tests, ordered),
+            (batch.fees_paid, case.fees_paid, self._fees, fees_paid),
+        ):
+            flags[:, [columns[name] for name in names]] = np.arange(len(names)) < counts[:, None]
         return batch
 
     def _fill_for_program(self, batch: Batch, cases: Sequence[Known]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from probewise.deciding.arrays import Arrays, Flags, Indices
 from probewise.deciding.baseline import ROUTINELY, Baseline
-from probewise.deciding.batch import Batch, Encoder, Known, chunks, incidence
+from probewise.deciding.batch import Batch, Encoder, Known, Stage, chunks, incidence
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
 from probewise.deciding.case_mode import CaseMode
 from probewise.deciding.decision import Decision
@@ -19,7 +19,7 @@ from probewise.deciding.miss_rate.evidence import MissRateEvidence
 from probewise.deciding.miss_rate.surcharges import SURCHARGES, cautious_labels, with_surcharges
 from probewise.deciding.program_order import FOLLOWS_PLAN, MAY_SKIP, PLAN_SKIPS, ProgramOrder
 from probewise.deciding.protocol import Decider, Policy, PolicyDecisions, SharingDecider
-from probewise.deciding.reasons import Reasons, WhatIf
+from probewise.deciding.reasons import Reasons, WhatIf, only_who_decided
 from probewise.deciding.recall import HasPlaces, Recall
 from probewise.deciding.rules import RuleTable
 from probewise.deciding.safeguards import Safeguards
@@ -180,6 +180,16 @@ class Model:
             decisions += self._for_each_case(self.decide_batch(self._encoder.batch(cases[rows])))
         return decisions
 
+    def orders_at(self, case: Known, stages: Sequence[Stage]) -> list[Decision]:
+        """Decide a case at earlier stages, for its orders alone. The reasons have only `by`."""
+        decisions = self.decide_batch(self._encoder.stages(case, stages))
+        return [
+            Decision(order, None, False, {}, _explain=partial(only_who_decided, by))
+            for order, by in zip(
+                self._orders(decisions), decisions.decided_by.tolist(), strict=True
+            )
+        ]
+
     def believe(self, cases: Batch) -> PolicyDecisions:
         """Give labels and probabilities from the values at hand, with nothing on offer."""
         offer = self.tariff.offer(cases)
@@ -307,8 +317,7 @@ class Model:
     @cached_property
     def _ordered_by_rules(self) -> Flags:
         """The (T,) tests that some rule orders."""
-        ordered = [test for rule in self.problem.all_rules for test in rule.order]
-        return np.isin(self.tariff.tests, ordered)
+        return np.isin(self.tariff.tests, list(self.problem.ordered_by_rules))
 
     def _order_by_rules(self, decisions: BatchDecisions, applies: Flags) -> None:
         cases, offer = decisions.cases, decisions.offer
@@ -354,16 +363,12 @@ class Model:
         return order
 
     def _for_each_case(self, decisions: BatchDecisions) -> list[Decision]:
-        labels, tests = self.problem.labels, self.tariff.tests
+        labels = self.problem.labels
         domain = self.domain if self._has_safeguards else None
         what_if = WhatIf(self._decide_unconstrained, partial(policy_answer, self))
         reasons = Reasons(decisions, self.policy, self.tariff, domain, what_if)
-        orders: list[tuple[str, ...]] = [()] * len(decisions.order)
-        in_order = self.tariff.in_order
-        for row, place in np.argwhere(decisions.order[:, in_order]).tolist():
-            orders[row] += (tests[in_order[place]],)
         columns = zip(
-            orders,
+            self._orders(decisions),
             decisions.label.tolist(),
             (decisions.finished & ~decisions.refer).tolist(),
             decisions.refer.tolist(),
@@ -380,6 +385,13 @@ class Model:
             )
             for row, (order, label, is_labelled, is_referred, probabilities) in enumerate(columns)
         ]
+
+    def _orders(self, decisions: BatchDecisions) -> list[tuple[str, ...]]:
+        orders: list[list[str]] = [[] for _ in range(len(decisions.order))]
+        tests, in_order = self.tariff.tests, self.tariff.in_order
+        for row, place in np.argwhere(decisions.order[:, in_order]).tolist():
+            orders[row].append(tests[in_order[place]])
+        return list(map(tuple, orders))
 
     def _decide_unconstrained(self, cases: Batch) -> BatchDecisions:
         all_available = replace(cases, unavailable=np.zeros_like(cases.unavailable))

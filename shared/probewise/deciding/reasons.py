@@ -55,6 +55,10 @@ class WhatIf(NamedTuple):
     not_drawn: Callable[..., dict[str, str | None]]  # as `simulation.policy_answer`
 
 
+def only_who_decided(decided_by: int, _: Decision) -> dict[str, Any]:
+    return {"by": _DECIDED_BY[DecidedBy(decided_by)]}
+
+
 class Reasons:
     """The reasons for a batch of decisions.
 

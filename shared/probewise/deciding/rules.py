@@ -76,9 +76,15 @@ def spec_limit_rules_met(
     problem: Problem, values: Mapping[str, Value], among: Container[str] | None = None
 ) -> list[Rule]:
     """List the ways in which one case breaks spec limits: any, or those `among` some attributes."""
-    checked = values if among is None else among
-    rules = [rule for rule in problem.spec_limit_rules if rule.when[0].attribute in checked]
-    return rules_met(problem, rules, values) if rules else []
+    in_doubt = {
+        name: value
+        for name, value in values.items()
+        if (among is None or name in among) and problem.may_meet_a_rule(name, value)
+    }
+    if not any(value is not None for value in in_doubt.values()):
+        return []
+    rules = [rule for rule in problem.spec_limit_rules if rule.when[0].attribute in in_doubt]
+    return rules_met(problem, rules, in_doubt) if rules else []
 
 
 def broken_spec_limits(problem: Problem, values: Floats, sides: NDArray[np.int8]) -> Flags:

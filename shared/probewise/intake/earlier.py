@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from probewise.cases import inputs
 from probewise.cases.events import ResultRecorded
 from probewise.cases.results.attempts import AnyResult
-from probewise.store import events, inbox
+from probewise.store import histories, inbox
 from probewise.store.unit_of_work import UnitOfWork
 
 
@@ -47,6 +47,6 @@ class EarlierResults:
         waiting = [
             inputs.INPUT.validate_json(r.input) for r in inbox.inputs_of(connection, [case_id])
         ]
-        history = events.history(connection, case_id, kinds=[ResultRecorded])
+        history = histories.of_kinds(self._work, case_id, [ResultRecorded])
         results: list[AnyResult] = [e.data for e in history if isinstance(e.data, ResultRecorded)]
         return [*results, *inputs.results_in(waiting)]

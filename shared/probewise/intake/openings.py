@@ -21,6 +21,7 @@ from probewise.errors import (
 from probewise.intake import capacity, holding, results
 from probewise.intake.arms import Arms
 from probewise.intake.messages import Opening, OpeningByResult
+from probewise.intake.replaying import replayed
 from probewise.intake.reported_terms import with_present_numbers
 from probewise.intake.stages import UNUSABLE, Destination, Handled, Incoming, Parsed, parse
 from probewise.intake.station_reports import StationReport
@@ -229,7 +230,7 @@ def open_reported_case(work: UnitOfWork, incoming: Incoming, message: StationRep
         problem = problems.get(work.connection, sender.scope, message.problem).name
         work.check_backlog(problem)
         message = with_present_numbers(work, message)
-        report = message.replayed(_model_of(work, sender, message))
+        report = replayed(work, message, _model_of(work, sender, message))
     except UNUSABLE as error:
         return _refused(incoming, message, error)
 

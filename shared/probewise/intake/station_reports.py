@@ -1,23 +1,27 @@
 """What a station reports of a unit that it has decided itself, and the check that it replays."""
 
-from typing import Annotated, ClassVar
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from probewise.cases import inputs
-from probewise.cases.events import StationMode
+from probewise.cases.events import StationMode, UnitRecord
 from probewise.cases.history.chain import instant
 from probewise.cases.releases import SECOND_RELEASE, as_run_by
 from probewise.cases.sampling import drawn_arm, is_drawn_by
-from probewise.cases.todays_flow import TodaysFlow
-from probewise.cases.workup import Workup
+from probewise.cases.unit_records import recording
 from probewise.config.caps import enforce
 from probewise.deciding.model import Model
 from probewise.errors import InputError
 from probewise.intake.messages import Message, Moment, Reason, Reference, ResultMessage, Sent
+from probewise.progress import Progress, unreported
 from probewise.terms.fields import Category, Name
+from probewise.terms.measured import read_value
 from probewise.terms.problem import Problem
-from probewise.wording import listed, quoted
+from probewise.terms.values import Value
+from probewise.wording import listed
 
 _Number = Annotated[int, Field(ge=1, le=2**31 - 1)]
 _EVENTS_PER_STEP = 3  # besides its results: a decision, an order and a charge
@@ -53,7 +57,7 @@ class StationReport(Message):
     label: Category | None = Field(None, description="null for a referral.")
     interrupted: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
 
-    def replayed(self, model: Model) -> inputs.Report:
+    def replayed(self, model: Model, progress: Progress = unreported) -> inputs.Report:
         """Replay the report, and return it as an input for its case.
 
         Raises unless `model`, under the report's revision, decides as the station did.
@@ -68,8 +72,7 @@ class StationReport(Message):
             revision=self.revision,
             mode=self.mode,
             software=self.software,
-            results=ResultMessage(values=self.values).results(problem) if self.values else [],
-            steps=self._steps(problem),
+            record=self._readings(problem),
             label=self.label,
             interrupted=self.interrupted,
             lot=self.lot,
@@ -80,25 +83,11 @@ class StationReport(Message):
         if report.arm.shadow != self.shadow:
             raise InputError("is not what the draw for the live share gives", field="shadow")
         is_drawn = is_drawn_by(self.software, problem, self.problem, report.id, self.reference)
-        given = {result.attribute: result.value for result in report.results}
-        workup = (
-            TodaysFlow(model, given)
-            if self.shadow
-            else Workup(
-                model, given, fully_tested=is_drawn, all_tests_because=self.all_tests_because
-            )
-        )
-        for number, step in enumerate(report.steps, start=1):
-            if step.test not in workup.on_order:
-                raise _differs(f"at step {number} the station ran {quoted(step.test)}", workup)
-            values = {result.attribute: result.value for result in step.results}
-            workup.record(step.test, values, step.shared_by)
-        if not self.interrupted and (workup.on_order or workup.decision.label != self.label):
-            raise _differs(f"the station gave {_ending(self.label)}", workup)
-        return report
+        return recording.replayed(report, model, progress, fully_tested=is_drawn)
 
-    def _steps(self, problem: Problem) -> list[inputs.Step]:
-        steps, latest = [], self.tested_at
+    def _readings(self, problem: Problem) -> UnitRecord:
+        """Check the values and the steps, and put them into a record."""
+        sent, times, latest = list(self.values.items()), [], self.tested_at
         for number, step in enumerate(self.steps):
             attributes = problem.test(step.test, f"steps.{number}.test").attributes
             if step.values.keys() != set(attributes):
@@ -106,20 +95,29 @@ class StationReport(Message):
             if (step.shared_by or 1) > problem.sites:
                 why = f"is more than the problem's {problem.sites} sites"
                 raise InputError(why, field=f"steps.{number}.shared_by")
+            sent += ((name, step.values[name]) for name in attributes)
             latest = max(latest, step.observed_at)  # the order counts, even if the clock was reset
-            message = ResultMessage(values=step.values, observed_at=latest, instrument=self.station)
-            results = message.results(problem)
-            steps.append(inputs.Step(test=step.test, results=results, shared_by=step.shared_by))
-        return steps
+            times.append((latest - self.tested_at) // timedelta(microseconds=1))
+        read = [_read(problem, name, raw) for name, raw in sent]
+        shared_by = tuple(step.shared_by or 0 for step in self.steps)
+        return UnitRecord(
+            revision=self.revision,
+            software=self.software,
+            mode=self.mode,
+            given=tuple(self.values),
+            tests=tuple(step.test for step in self.steps),
+            values=tuple(value for value, _ in read),
+            as_sent=tuple((at, raw["value"]) for at, (_, raw) in enumerate(read) if raw),
+            times=tuple(times),
+            shared_by=shared_by if any(shared_by) else (),
+        )
 
 
-def _differs(what: str, workup: Workup | TodaysFlow) -> InputError:
-    instead = f"orders {listed(workup.on_order, 3)}" if workup.on_order else None
-    return InputError(
-        f"the report does not replay: {what}, where the model "
-        + (instead or f"gives {_ending(workup.decision.label)}")
-    )
-
-
-def _ending(label: str | None) -> str:
-    return "a referral" if label is None else f"the label {quoted(label)}"
+def _read(problem: Problem, name: str, raw: object) -> tuple[Value, dict[str, Any] | None]:
+    """Read a value as a result's is read. Return it with that result's `original`."""
+    attribute = problem.attributes.get(name)
+    if isinstance(raw, float) and attribute and attribute.kind == "number":  # most are
+        with suppress(InputError):
+            return read_value(problem, attribute, raw, None), None
+    [result] = ResultMessage(values={name: raw}).results(problem)
+    return result.value, result.original

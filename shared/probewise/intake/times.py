@@ -11,7 +11,7 @@ from probewise.cases.results.recording import check_turns, record_results
 from probewise.cases.results.stated_times import as_instant_if_certain, is_instant
 from probewise.cases.state import Case
 from probewise.errors import InputError
-from probewise.store import cases
+from probewise.store import cases, histories
 from probewise.store.rows import CaseHeader
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.problem import Problem
@@ -37,7 +37,7 @@ class Timelines:
         """Read the cases whose results in the batch depend on times, in one query."""
         self._work, self._now = work, instant(datetime.now(UTC))
         found = cases.states_and_inputs(work.connection, case_ids) if case_ids else []
-        self._cases = {case.id: case for case, _ in found}
+        self._cases = {case.id: histories.with_attempts(work, case) for case, _ in found}
         self._waiting = {case.id: list(inputs.results_in(waiting)) for case, waiting in found}
 
     def placed(

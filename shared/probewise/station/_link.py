@@ -9,13 +9,14 @@ from pathlib import Path
 from threading import Event, RLock, Thread
 
 from probewise.client import Client
-from probewise.errors import InputError, LimitError, ProbewiseError
+from probewise.errors import InputError, ProbewiseError, UnavailableError
 from probewise.station._spool import Report, Spool
 from probewise.station._terms import TermsKeeper
 
 _log = logging.getLogger("probewise.station")
 _REPORTS_AT_ONCE = 10
 _SEND_SECONDS = 1.0  # between looks at the spool
+_LONGEST_PAUSE = 300.0  # seconds before a report that the service fails on is sent again
 
 
 class Link:
@@ -31,6 +32,7 @@ class Link:
         self._closing, self._sending = Event(), RLock()
         self._listing: Iterator[tuple[Path, Report | None]] = iter(())
         self._unsent: dict[Path, Report | None] = {}
+        self._put_off: dict[Path, tuple[float, float]] = {}  # until when, and for how long
         for job, seconds in ((keeper.refresh, refresh_seconds), (self._send_all, _SEND_SECONDS)):
             Thread(target=self._repeat, args=(job, seconds), daemon=True).start()
 
@@ -52,7 +54,7 @@ class Link:
         except (ProbewiseError, OSError) as error:
             _log.warning("Reports stay in %s: %s", self._spool.folder, error)
             return False
-        return True
+        return not any(map(Path.exists, [*self._put_off]))
 
     def close(self, timeout: float) -> None:
         if self.is_inherited:
@@ -84,7 +86,7 @@ class Link:
         with self._sending:
             self._unsent = self._unsent or dict(islice(self._listing, _REPORTS_AT_ONCE))
             if not self._unsent:
-                self._listing = self._spool.waiting()
+                self._listing = (each for each in self._spool.waiting() if self._is_due(each[0]))
                 self._unsent = dict(islice(self._listing, _REPORTS_AT_ONCE))
             self._send({path: report for path, report in self._unsent.items() if report})
             handled, self._unsent = self._unsent, {}
@@ -92,20 +94,35 @@ class Link:
                 _log.error("%s is damaged, and is not sent.", self._spool.set_aside(path))
         return bool(handled)
 
+    def _is_due(self, path: Path) -> bool:
+        return path not in self._put_off or self._put_off[path][0] <= time.monotonic()
+
     def _send(self, reports: dict[Path, Report]) -> None:
         if not reports:
             return
         try:
             body = {"items": list(reports.values())}
             answers = self._client.request("POST", "/v1/station-reports", body)["items"]
-        except (InputError, LimitError) as error:  # sending it again would change nothing
+        except (InputError, UnavailableError) as error:
+            if isinstance(error, UnavailableError):
+                self._client.request("GET", "/readyz")  # which raises, if no report is to blame
             for path, report in reports.items():
                 if len(reports) > 1:
                     self._send({path: report})
                 else:
-                    _log.error("%s was refused: %s", self._spool.set_aside(path), error)
+                    self._give_way(path, error)
             return
         for (path, report), answer in zip(reports.items(), answers, strict=True):
             if answer["status"] == "held":
                 _log.error("The report of %s is held: %s", report["reference"], answer["reason"])
             self._spool.remove(path)
+            self._put_off.pop(path, None)
+
+    def _give_way(self, path: Path, error: ProbewiseError) -> None:
+        """Take a report that cannot be delivered out of the way of later ones."""
+        if isinstance(error, InputError):  # sending it again would change nothing
+            _log.error("%s was refused: %s", self._spool.set_aside(path), error)
+            return
+        pause = min(2 * self._put_off.get(path, (0, _SEND_SECONDS))[1], _LONGEST_PAUSE)
+        self._put_off[path] = time.monotonic() + pause, pause
+        _log.error("%s is sent again in %.0f seconds: %s", path, pause, error)

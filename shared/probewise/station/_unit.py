@@ -60,7 +60,7 @@ class Unit:
     @property
     def next_test(self) -> str | None:
         """The test to run next, or None once the unit is finished."""
-        return None if self.finished else self._workup.on_order[0]
+        return None if self.finished else self._workup.next_test
 
     @property
     def tests(self) -> list[str]:
@@ -129,7 +129,7 @@ class Unit:
             self._entry.close({"interrupted": printable or "no reason was given"})
 
     def _end_if_decided(self) -> None:
-        if self._workup.on_order:
+        if self._workup.next_test:
             return
         label = self._workup.decision.label
         self._on_answer(self._workup)

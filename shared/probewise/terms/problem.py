@@ -243,6 +243,28 @@ class Problem(Part):
         return (*self.spec_limit_rules, *self.rules, *net)
 
     @cached_property
+    def ordered_by_rules(self) -> frozenset[str]:
+        """The tests that some rule orders."""
+        return frozenset(test for rule in self.all_rules for test in rule.order)
+
+    def may_meet_a_rule(self, attribute: str, value: Value) -> bool:
+        """Tell quickly whether a value may meet a condition of `all_rules`, or is no value."""
+        if not isinstance(value, float):
+            codes = self.attributes[attribute].category_code
+            conditions = self._conditions_on.get(attribute, ())
+            return value is None or any(
+                not one_of or codes(value) in map(codes, one_of) for _, _, one_of in conditions
+            )
+        return any(low <= value <= high for low, high, _ in self._conditions_on.get(attribute, ()))
+
+    @cached_property
+    def _conditions_on(self) -> dict[str, list[tuple[float, float, tuple[str, ...]]]]:
+        found: dict[str, list[tuple[float, float, tuple[str, ...]]]] = {}
+        for condition in (each for rule in self.all_rules for each in rule.when):
+            found.setdefault(condition.attribute, []).append((*condition.span, condition.one_of))
+        return found
+
+    @cached_property
     def defining_rules(self) -> tuple[Rule, ...]:
         """The rules by which one attribute gives the label, as stated or as found in training."""
         if self.label_from:

@@ -11,12 +11,13 @@ from probewise.cases.history.chain import Event
 from probewise.cases.prospects import is_cancelled
 from probewise.cases.state import Case
 from probewise.cases.totals.standing import every_test_spend, unordered_values
+from probewise.cases.unit_records.folding import folded, record_in
 from probewise.errors import ConflictError, InputError, NotFoundError
 from probewise.intake import capacity
 from probewise.intake.messages import Opening
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
-from probewise.store import cases, events, inbox, outside_orders
+from probewise.store import cases, events, histories, inbox, outside_orders
 from probewise.store.access import Caller
 from probewise.store.ids import digest
 from probewise.store.inbox import NewInput
@@ -75,11 +76,14 @@ def case_as_it_stood(work: UnitOfWork, case_id: str, moment: datetime) -> Stored
     until_then = events.history(work.connection, work.case(case_id).case.id, until=moment)
     if not until_then:
         raise NotFoundError("the case had not been opened by then", field="at")
+    if len(until_then) == 1 and (record := record_in(until_then[0])):
+        terms = work.terms(work.case(case_id).case.problem, record.revision)
+        return StoredCase(folded(until_then[0], terms)[0])
     return StoredCase(Case.from_events(until_then))
 
 
 def history(work: UnitOfWork, case_id: str, *, after: int = 0, limit: int) -> list[Event]:
-    return events.history(work.connection, work.case(case_id).case.id, after=after, limit=limit)
+    return histories.page(work, work.case(case_id).case, after=after, limit=limit)
 
 
 def search(

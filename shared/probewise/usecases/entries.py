@@ -11,7 +11,7 @@ from probewise.cases import events as changes
 from probewise.cases import inputs
 from probewise.cases.history.chain import Change, instant
 from probewise.cases.history.story import value_text
-from probewise.store import events, inbox
+from probewise.store import histories, inbox
 from probewise.store.connection import database
 from probewise.store.ids import digest
 from probewise.store.unit_of_work import UnitOfWork
@@ -74,7 +74,7 @@ def _in_turn(
 ) -> Iterator[tuple[Change | inputs.Input | inputs.Result, str, str]]:
     # The inbox is read first, so that an input which a worker takes meanwhile is not missed.
     waiting = inbox.inputs_of(work.connection, [case_id])
-    for event in events.history(work.connection, case_id, kinds=_KINDS):
+    for event in histories.of_kinds(work, case_id, _KINDS):
         yield event.data, event.actor, event.time
     for row in waiting:
         given = inputs.INPUT.validate_json(row.input)

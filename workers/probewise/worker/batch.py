@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.cases import machine
 from probewise.cases.announcements import announce
-from probewise.cases.history.chain import instant
+from probewise.cases.history.chain import Event, instant
 from probewise.cases.history.journal import Journal
 from probewise.cases.inputs import INPUT, LoggedUnit, Report
 from probewise.cases.machine import Decide, Received, Work
@@ -24,7 +24,7 @@ from probewise.cases.totals.tally import Before, Tally
 from probewise.deciding.case_mode import CaseMode
 from probewise.deciding.model import Model
 from probewise.deciding.profile import ProfileBins
-from probewise.store import cases, events, inbox, orders, outbox, totals
+from probewise.store import cases, events, histories, inbox, orders, outbox, totals
 from probewise.store.rows import ClaimedCase, InboxRow
 from probewise.store.totals import Sums
 from probewise.store.unit_of_work import UnitOfWork
@@ -42,6 +42,7 @@ class _LoadedCase:
     before: Before
     model: Model
     compare_spend: CompareSpend
+    derived: Sequence[Event]  # from the record of a case that was compact until now
 
 
 class LockedCases:
@@ -102,7 +103,10 @@ def _load(
         rows, received = rows[:1], received[:1]
         revision, mode, software = report.revision, report.mode, report.software
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
-    case = Case.from_json(claimed.state)
+    case, derived = Case.from_json(claimed.state), list[Event]()
+    if case.is_compact:
+        [opening] = events.history(connection, case.id, limit=1)
+        case, derived = histories.expansion(connection, services.catalog, opening)
     if case.logged is not None or isinstance(report, LoggedUnit):
         mode = model.mode_of_logs
     model = as_run_by(software, model.in_mode(mode))
@@ -111,9 +115,8 @@ def _load(
     compare_spend = partial(
         services.catalog.compared_spend, connection, case.problem, case.model_version
     )
-    return _LoadedCase(
-        journal, rows, received, Before.of(case, model.problem, compare_spend), model, compare_spend
-    )
+    before = Before.of(case, model.problem, compare_spend)
+    return _LoadedCase(journal, rows, received, before, model, compare_spend, derived)
 
 
 def _close_safety_net(
@@ -135,27 +138,29 @@ def _received(row: InboxRow) -> Received:
 
 
 def _store(connection: Connection, loaded: list[_LoadedCase], seconds: float) -> None:
-    changed = [each.journal for each in loaded if each.journal.events]
+    changed = [each for each in loaded if each.journal.events]
     # A rework's label must follow the withdrawal of the one that it replaces.
-    changed.sort(key=lambda journal: journal.case.superseded_by is None)
+    changed.sort(key=lambda each: each.journal.case.superseded_by is None)
     changed_orders = [
         (each.journal.case, order)
-        for each in loaded
+        for each in changed
+        if not each.journal.case.is_compact
         for order in each.journal.case.orders
-        if each.before.orders.get(order.id) != order.status
+        if each.derived or each.before.orders.get(order.id) != order.status
     ]
-    announcements = (announce(each.case, event) for each in changed for event in each.events)
+    journals = [each.journal for each in changed]
+    announcements = (announce(each.case, event) for each in journals for event in each.news)
     tally = Tally()
     for each in loaded:
         journal, bins = each.journal, ProfileBins.of(each.model)
-        tally.count(journal.case, journal.events, each.before, bins, each.compare_spend)
+        tally.count(journal.case, journal.news, each.before, bins, each.compare_spend)
     sums, now = Sums(tally.sums), loaded[0].rows[0].now + timedelta(seconds=seconds)
     for each in loaded:
         measure(sums, each.journal, each.before, now, seconds / len(loaded))
 
     with WriteBatch(connection) as batch:
-        events.append(batch, [event for journal in changed for event in journal.events])
-        cases.save(batch, [journal.case for journal in changed])
+        events.append(batch, [e for each in changed for e in (*each.derived, *each.journal.events)])
+        cases.save(batch, [journal.case for journal in journals])
         orders.save(batch, changed_orders)
         outbox.add(batch, filter(None, announcements))
         inbox.remove(batch, [row.id for each in loaded for row in each.rows])

@@ -148,7 +148,7 @@ def _cause(error: BaseException) -> str:
 
 
 def _log_ending(journal: Journal) -> None:
-    for change in (event.data for event in journal.events):
+    for change in (event.data for event in journal.news):
         if isinstance(change, Labelled | Referred | CaseCancelled):
             is_flagged = not isinstance(change, CaseCancelled) and change.flagged
             log = _log.warning if is_flagged else _log.info

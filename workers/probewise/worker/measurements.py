@@ -15,7 +15,7 @@ def measure(
         return max((now - datetime.fromisoformat(time)).total_seconds(), 0)
 
     case, result_received_at, was_labelled = journal.case, None, before.was_labelled
-    for event in journal.events:
+    for event in journal.news:
         match change := event.data:
             case events.ResultRecorded():
                 result_received_at = change.received_at

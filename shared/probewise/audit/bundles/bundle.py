@@ -12,8 +12,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from probewise.audit.bundles.spreadsheet import first_wrong_line
+from probewise.audit.bundles.spreadsheet import csv_content, first_wrong_line
 from probewise.audit.earlier_releases import is_bundle_of_first_release
+from probewise.audit.models import Models
 from probewise.audit.record import Seal, StoredChain
 from probewise.disk import naming
 from probewise.errors import InputError
@@ -119,7 +120,8 @@ class BundleSource:
         if self.has_csv:
             bodies = lines_of(folder / "events.jsonl")
             is_first = is_bundle_of_first_release(manifest.software)
-            if line := first_wrong_line(folder / CSV, bodies, as_first_release=is_first):
+            content = csv_content(bodies, Models(self), as_first_release=is_first)
+            if line := first_wrong_line(folder / CSV, content):
                 yield f"{CSV}, line {line}: it does not say what the events say"
 
     def other_files(self) -> list[str]:

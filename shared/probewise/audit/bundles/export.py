@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from probewise.audit.bundles.bundle import CSV, LINES, Manifest, lines_of, sha256_of
 from probewise.audit.bundles.spreadsheet import csv_content
 from probewise.audit.database import DatabaseSource
+from probewise.audit.models import Models
 from probewise.audit.sealing.merkle import MerkleTree
 from probewise.cases.administration import ModelPublished, ProblemRevised
 from probewise.cases.history.chain import ADMINISTRATION
@@ -99,7 +100,7 @@ class _Export:
             (folder / f"models/{index}.probewise").write_bytes(source.model_file(*model))
         if with_csv:
             with (folder / CSV).open("wb") as file:
-                file.writelines(csv_content(lines_of(folder / "events.jsonl")))
+                file.writelines(csv_content(lines_of(folder / "events.jsonl"), Models(source)))
         manifest = Manifest(
             format=1,
             software=SOFTWARE,

@@ -3,23 +3,24 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import fields, replace
 from typing import Any
 
 from probewise.audit.earlier_releases import known_as_told
+from probewise.audit.models import Models
 from probewise.audit.record import UNREADABLE, Source, StoredChain, place
 from probewise.cases.decisions import replayed_fields
 from probewise.cases.events import DecisionMade
 from probewise.cases.history.chain import ADMINISTRATION, Event
-from probewise.cases.releases import SOFTWARE, as_run_by
+from probewise.cases.releases import SOFTWARE
 from probewise.cases.state import Case
+from probewise.cases.unit_records.expanding import report_in
+from probewise.cases.unit_records.folding import parts_of, record_in
+from probewise.cases.unit_records.recording import replayed
 from probewise.deciding.batch import Known
 from probewise.deciding.case_mode import CaseMode
-from probewise.deciding.model import Model
-from probewise.policies.model_file import ModelFile
+from probewise.errors import InputError
 from probewise.progress import Progress
-from probewise.terms.problem import Problem
 
 _BATCH = 2000
 _Basis = tuple[str, int, int, CaseMode, str]  # problem, model version, revision, mode, release
@@ -28,11 +29,7 @@ _Basis = tuple[str, int, int, CaseMode, str]  # problem, model version, revision
 class Replay:
     def __init__(self, source: Source) -> None:
         self.decisions = 0
-        self._source = source
-        self._definitions = {
-            (problem, number): text for problem, number, text in source.revisions()
-        }
-        self._model = lru_cache(16)(self._load)
+        self._source, self._models = source, Models(source)
         self._waiting: dict[_Basis, list[tuple[Known, Event]]] = defaultdict(list)
 
     def findings(self, progress: Progress) -> Iterator[str]:
@@ -40,7 +37,7 @@ class Replay:
         for stored in self._source.chains():
             if stored.bodies and stored.case_id != ADMINISTRATION:
                 try:
-                    self._queue(stored)
+                    yield from self._queue(stored)
                 except UNREADABLE:
                     yield f"{place(stored.case_id, 1)}: the history cannot be read; run verify"
             read += len(stored.bodies)
@@ -50,8 +47,11 @@ class Replay:
                 progress(read / max(total, 1))
         yield from self._decide()
 
-    def _queue(self, stored: StoredChain) -> None:
+    def _queue(self, stored: StoredChain) -> Iterator[str]:
+        """Note a history's decisions for `_decide`. A compact case is replayed at once."""
         events = [Event.from_body(body) for body in stored.bodies]
+        if len(events) == 1 and record_in(events[0]):
+            yield from self._replay_record(events[0])
         case = Case.from_events(events[:1])
         for event in events[1:]:
             if isinstance(made := event.data, DecisionMade):
@@ -60,18 +60,30 @@ class Replay:
                 self.decisions += 1
             case.apply(event)
 
-    def _load(
-        self, problem: str, version: int, revision: int, mode: CaseMode, software: str
-    ) -> Model:
-        trained = ModelFile.from_bytes(self._source.model_file(problem, version)).model
-        terms = Problem.model_validate_json(self._definitions[problem, revision])
-        return as_run_by(software, trained.under(terms).in_mode(mode))
+    def _replay_record(self, opening: Event) -> Iterator[str]:
+        """Decide a station's unit again from its readings, as intake did."""
+        opened, then = parts_of(opening)
+        report, where = report_in(opening), place(opening.case_id, 1)
+        basis = opened.problem, opened.model_version, then.revision, then.mode, then.software
+        if not opened.shadow:
+            self.decisions += len(then.rounds) + bool(then.policy_answer) + 1
+        try:
+            now = replayed(report, self._models.model(*basis), fully_tested=opened.fully_tested)
+        except InputError as error:
+            yield f"{where}: {error}"
+            return
+        for name in (each.name for each in fields(then)):
+            was, found = getattr(then, name), getattr(now.record, name, None)
+            is_worded = name == "summary" and then.software != SOFTWARE
+            if not (is_worded or _alike(found, was)):
+                yield f"{where}: its record's {name} was {was}, and is now {found}"
+                break
 
     def _decide(self) -> Iterator[str]:
         waiting, self._waiting = self._waiting, defaultdict(list)
         for basis, recorded in waiting.items():
             try:
-                decisions = self._model(*basis).decide([known for known, _ in recorded])
+                decisions = self._models.model(*basis).decide([known for known, _ in recorded])
             except UNREADABLE as error:
                 first = recorded[0][1]
                 yield (
@@ -81,10 +93,10 @@ class Replay:
                 continue
             for decision, (_, event) in zip(decisions, recorded, strict=True):
                 assert isinstance(event.data, DecisionMade)
-                fields = replayed_fields(decision)
+                again = replayed_fields(decision)
                 if event.data.software != SOFTWARE:  # another version may word its reasons anew
-                    del fields["reasons"]
-                for name, now in fields.items():
+                    del again["reasons"]
+                for name, now in again.items():
                     if not _alike(now, then := getattr(event.data, name)):
                         where = place(event.case_id, event.sequence)
                         yield f"{where}: {name} was {then}, and is now {now}"

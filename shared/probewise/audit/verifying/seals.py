@@ -10,6 +10,7 @@ from probewise.audit.sealing.checkpoints import Checkpoint, leaf
 from probewise.audit.sealing.merkle import MerkleTree, root_from
 from probewise.audit.verifying.signers import Signers
 from probewise.cases.history.chain import Event, moment_of
+from probewise.cases.unit_records.folding import record_in
 
 
 class Wait(NamedTuple):
@@ -17,6 +18,16 @@ class Wait(NamedTuple):
 
     length: timedelta
     place: str
+
+
+def not_yet_sealed(chain: Sequence[Event], sealed: int) -> Sequence[Event]:
+    """List the events after the first `sealed`, but for those that follow from a sealed record.
+
+    These have the record's time, though they are stored only with the case's next input.
+    """
+    if sealed and chain and record_in(chain[0]):
+        return [event for event in chain[sealed:] if event.time != chain[0].time]
+    return chain[sealed:]
 
 
 class SealCheck:
@@ -84,7 +95,8 @@ class SealCheck:
             elif time and seal.sequence > sealed:
                 if moment_of(chain[seal.sequence - 1].time) - time > CLOCK_SLACK:
                     yield seal.sequence, f"it is dated after {by}, which seals it"
-                self._note_wait(min(chain[sealed : seal.sequence], key=lambda e: e.time), time)
+                if waiting := not_yet_sealed(chain[: seal.sequence], sealed):
+                    self._note_wait(min(waiting, key=lambda event: event.time), time)
                 sealed = seal.sequence
             sound = seal.sequence
         if stored.rows is not None and sound < len(chain):

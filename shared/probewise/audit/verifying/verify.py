@@ -2,22 +2,24 @@
 
 from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
+from functools import cached_property
 from itertools import chain as chained
 
 from probewise.audit.bundles.bundle import BundleSource
 from probewise.audit.database import DatabaseSource
 from probewise.audit.earlier_releases import is_bundle_of_first_release, is_by_later_release
+from probewise.audit.models import Models
 from probewise.audit.record import UNREADABLE, Source, StoredChain, place
 from probewise.audit.sealing.checkpoints import Checkpoint
 from probewise.audit.verifying.administration import Administration
 from probewise.audit.verifying.chains import chain_faults
-from probewise.audit.verifying.conformance import HistoryError, conforming_case
+from probewise.audit.verifying.conformance import HistoryError
 from probewise.audit.verifying.derived.tables import DerivedTables
-from probewise.audit.verifying.seals import SealCheck
+from probewise.audit.verifying.seals import SealCheck, not_yet_sealed
 from probewise.audit.verifying.signers import Signers
 from probewise.audit.verifying.terms import TermsCheck
+from probewise.audit.verifying.unit_records import CheckedHistory, checked_history
 from probewise.cases.history.chain import ADMINISTRATION, Event
-from probewise.cases.state import Case
 from probewise.progress import Progress
 
 _Fault = tuple[int, str]  # an event's sequence, and what is wrong with it
@@ -114,9 +116,9 @@ class Verification:
         self._count(stored, chain)
         if not fault and self._has_sound_basis:
             try:
-                case = self._authorised_case(chain) if chain else None
+                checked = self._authorised(chain) if chain else None
                 if self.derived and stored.rows:
-                    return next(iter(self.derived.faults_in(stored.rows, case, chain)), None)
+                    return next(iter(self.derived.faults_in(stored.rows, checked)), None)
             except HistoryError as error:
                 fault = error.sequence, f"the service could not have written it: {error}"
             except UNREADABLE:
@@ -124,17 +126,21 @@ class Verification:
         self._has_sound_histories &= not fault
         return fault
 
-    def _authorised_case(self, history: list[Event]) -> Case:
-        case = conforming_case(history, self._terms.by_model)
+    @cached_property
+    def _models(self) -> Models:
+        return Models(self.source)
+
+    def _authorised(self, history: list[Event]) -> CheckedHistory:
+        checked = checked_history(history, self._terms.by_model, self._models)
         for sequence, refusal in self.administration.keys.refusals_in(history):
             raise HistoryError(sequence, refusal)
-        return case
+        return checked
 
     def _count(self, stored: StoredChain, chain: list[Event]) -> None:
         self.seals.count_seals(stored)
         self.events += len(stored.bodies)
         self.unsealed += max(len(stored.bodies) - stored.sealed, 0)
-        for event in chain[stored.sealed :][:1]:
+        for event in not_yet_sealed(chain, stored.sealed)[:1]:
             if self.oldest_unsealed is None or str(event.time) < str(self.oldest_unsealed.time):
                 self.oldest_unsealed = event
         self._is_of_first_release = self._is_of_first_release and not any(

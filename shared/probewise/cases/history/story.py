@@ -134,7 +134,9 @@ def _describe_opening(opened: events.CaseOpened, time_text: Callable[[str], str]
 
 def _describe_decision(decision: events.DecisionMade) -> str:
     reasons = decision.reasons
-    text = f"At {probabilities_text(decision.probabilities)}: {reasons['summary']}"
+    text = str(reasons["summary"])
+    if decision.probabilities:
+        text = f"At {probabilities_text(decision.probabilities)}: {text}"
     best = next(iter(reasons["candidates"]), None)
     has_saving = best is not None and best["expected_saving"] is not None
     if best is None or not has_saving or reasons["by"] != "policy" or "ruled_out" in reasons:

@@ -19,6 +19,7 @@ from probewise.deciding.miss_rate.monitor import Ending
 from probewise.deciding.profile import ProfileBins
 from probewise.terms.problem import Problem
 from probewise.terms.subgroups import subgroup_of
+from probewise.terms.values import Value
 
 
 class Before(NamedTuple):
@@ -88,10 +89,12 @@ class Tally:
         before: Before,
         bins: ProfileBins,
         compare_spend: CompareSpend,
+        compact: Case | None = None,
     ) -> None:
         """Add what a case's new events change to the tally.
 
-        `case` is as the `added` events have left it.
+        `case` is as the `added` events have left it. If they begin with a record and go beyond it,
+        `compact` is the case as that record left it.
         """
         sums, problem, was_labelled = self.sums, case.problem, before.was_labelled
         for event in added:
@@ -99,11 +102,14 @@ class Tally:
                 case events.ResultRecorded():
                     self._count_result(case, bins, change)
                 case events.Charged():
-                    self._count_charge(change.day or event.time[:10], problem, change)
+                    day = change.day or event.time[:10]
+                    self._count_charge(day, problem, change.kind, change.name, change.amount)
                 case events.OrderPlaced():
                     sums["orders", problem, change.test] += 1
                 case events.CaseOpened():
                     sums["cases_opened", problem] += 1
+                    if change.record:
+                        self._count_record(compact or case, bins, change.day or event.time[:10])
                 case events.OrderExpired():
                     sums["orders_expired", problem, change.test] += 1
                 case events.OrderRefused():
@@ -133,20 +139,43 @@ class Tally:
             self._add_case(*before.standing, sub)
         self._add_case(group, amounts, add)
 
+    def _count_record(self, case: Case, bins: ProfileBins, day: str) -> None:
+        """Count the orders, charges and results that a compact case's events would have."""
+        fees, ordered = dict[str, Decimal](), set[str]()
+        for order in case.orders:
+            self.sums["orders", case.problem, order.test] += 1
+            if order.charged:
+                self._count_charge(day, case.problem, "test", order.test, order.price)
+                fees |= order.fees
+                ordered.update(order.attributes)
+        for fee, amount in fees.items():
+            self._count_charge(day, case.problem, "fee", fee, amount)
+        for name, value in case.values.items():
+            self.sums["results", case.problem, "unobtainable" if value is None else "final"] += 1
+            if value is not None:
+                self._count_value(case, bins, name, value, is_ordered=name in ordered)
+
     def _count_result(self, case: Case, bins: ProfileBins, result: events.ResultRecorded) -> None:
         self.sums["results", case.problem, result.status] += 1
-        # In shadow, the values of a test that someone chose to run would look like drift.
-        is_chosen = case.shadow and (case.rehearsal or result.attribute not in bins.routine)
-        if result.status == "final" and result.effect == "set" and not is_chosen:
-            version, source = str(case.model_version), "ordered" if result.answers else "given"
-            bin_number = str(bins.find(result.attribute, result.value))
-            self.sums["values", case.problem, version, result.attribute, source, bin_number] += 1
+        if result.status == "final" and result.effect == "set":
+            is_ordered = bool(result.answers)
+            self._count_value(case, bins, result.attribute, result.value, is_ordered=is_ordered)
 
-    def _count_charge(self, day: str, problem: str, charge: events.Charged) -> None:
-        key = ChargeKey(day, problem, charge.kind, charge.name)
-        amount, count = self.charges[key]
-        self.charges[key] = Charges(amount + charge.amount, count + 1)
-        self.sums["spend", problem, charge.kind, charge.name] += charge.amount
+    def _count_value(
+        self, case: Case, bins: ProfileBins, name: str, value: Value, *, is_ordered: bool
+    ) -> None:
+        # In shadow, the values of a test that someone chose to run would look like drift.
+        if not (case.shadow and (case.rehearsal or name not in bins.routine)):
+            version, source = str(case.model_version), "ordered" if is_ordered else "given"
+            self.sums[
+                "values", case.problem, version, name, source, str(bins.find(name, value))
+            ] += 1
+
+    def _count_charge(self, day: str, problem: str, kind: str, name: str, amount: Decimal) -> None:
+        key = ChargeKey(day, problem, kind, name)
+        so_far, count = self.charges[key]
+        self.charges[key] = Charges(so_far + amount, count + 1)
+        self.sums["spend", problem, kind, name] += amount
 
     def _add_case(
         self, group: TotalsGroup, amounts: CaseAmounts, by: Callable[[Any, Any], Any]

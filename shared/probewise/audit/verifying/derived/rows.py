@@ -47,7 +47,7 @@ def case_faults(connection: Connection, rows: ChainRows, case: Case | None) -> I
             yield "the case has no history, and no opening waits for a worker"
     if differing := _differences(cases.row_of(case) | {"state": case}, row | {"state": stored}):
         yield f"the case row disagrees with its events in {', '.join(differing)}"
-    expected = [orders.row_of(case, order) for order in case.orders]
+    expected = [orders.row_of(case, order) for order in case.orders if not case.is_compact]
     if len(expected) != len(rows.orders) or any(map(_differences, expected, rows.orders)):
         yield "the order rows disagree with the events"
     if case.reference is not None and not _may_hold(connection, case, row):

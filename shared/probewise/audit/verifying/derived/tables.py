@@ -1,6 +1,6 @@
 """All that the database holds besides events, seals, models and definitions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
@@ -9,8 +9,7 @@ from probewise.audit.verifying.derived import rows
 from probewise.audit.verifying.derived.feed import FeedCheck
 from probewise.audit.verifying.derived.totals import TotalsCheck
 from probewise.audit.verifying.terms import TermsCheck
-from probewise.cases.history.chain import Event
-from probewise.cases.state import Case
+from probewise.audit.verifying.unit_records import CheckedHistory
 from probewise.store.scans import ChainRows
 
 
@@ -22,18 +21,13 @@ class DerivedTables:
         self.feed = FeedCheck(connection, administration)
         self._totals = TotalsCheck(connection, terms)
 
-    def faults_in(
-        self, stored: ChainRows, case: Case | None, history: Sequence[Event]
-    ) -> list[tuple[int, str]]:
-        """List the faults in the rows that are derived from a sound history.
-
-        `case` is None if the history is empty.
-        """
-        last = max(len(history), 1)
+    def faults_in(self, stored: ChainRows, history: CheckedHistory | None) -> list[tuple[int, str]]:
+        """List the faults in the rows that are derived from a sound history, or from none."""
+        last, case = max(len(stored.events), 1), history.case if history else None
         faults = [(last, fault) for fault in rows.case_faults(self._connection, stored, case)]
-        if case:
-            self._totals.count(case, history)
-            faults += self.feed.faults_in(case, history, stored.messages)
+        if history:
+            self._totals.count(history)
+            faults += self.feed.faults_in(history.case, history.news, stored.messages)
         elif stored.messages:
             faults.append((last, "the feed has messages of it, and it has no history"))
         return faults

@@ -1,6 +1,6 @@
 """The running totals behind the metrics, the overview and the spend report."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -8,8 +8,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from probewise.audit.verifying.terms import TermsCheck
-from probewise.cases.history.chain import Event
-from probewise.cases.state import Case
+from probewise.audit.verifying.unit_records import CheckedHistory
 from probewise.cases.totals.standing import CaseAmounts, TotalsGroup
 from probewise.cases.totals.tally import Before, ChargeKey, Charges, Tally
 from probewise.store import scans, tables
@@ -25,10 +24,11 @@ class TotalsCheck:
         self._catalog = Catalog(model_bytes=0)
         self._tally = Tally()
 
-    def count(self, case: Case, history: Sequence[Event]) -> None:
+    def count(self, history: CheckedHistory) -> None:
+        case, news, compact = history
         model = case.problem, case.model_version
         compare_spend = partial(self._catalog.compared_spend, self._connection, *model)
-        self._tally.count(case, history, Before(), self._terms.bins[model], compare_spend)
+        self._tally.count(case, news, Before(), self._terms.bins[model], compare_spend, compact)
 
     def findings(self) -> Iterator[str]:
         """Yield the stored totals that are wrong. Call this once every case has been counted."""

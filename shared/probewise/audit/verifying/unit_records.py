@@ -1,0 +1,70 @@
+"""Checks a station's record of a unit, and holds its expanded events to it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from probewise.audit.models import Models
+from probewise.audit.verifying.conformance import HistoryError, ModelTerms, conforming_case
+from probewise.cases.events import CaseOpened, UnitRecord
+from probewise.cases.history.chain import Event
+from probewise.cases.state import Case
+from probewise.cases.unit_records.folding import folded, is_course_of
+from probewise.terms.problem import Problem
+
+
+class CheckedHistory(NamedTuple):
+    case: Case
+    news: Sequence[Event]  # the events that were counted and announced
+    compact: Case | None = None  # the case as its record left it
+
+
+def checked_history(
+    history: Sequence[Event], terms: Mapping[tuple[str, int], ModelTerms], models: Models
+) -> CheckedHistory:
+    """Fold a history, with or without a record. Raises `HistoryError` if it breaks a rule."""
+    opened = history[0].data
+    if not (isinstance(opened, CaseOpened) and opened.record):
+        return CheckedHistory(conforming_case(history, terms), history)
+    of_model, record = terms.get((opened.problem, opened.model_version)), opened.record
+    if of_model is None or record.revision not in of_model.prices:
+        raise HistoryError(1, "its model was never published, or never had this revision")
+    problem = models.terms(opened.problem, record.revision)
+    if fault := _fault_of(opened, record, problem):
+        raise HistoryError(1, f"its record {fault}")
+    compact, ending = folded(history[0], problem)
+    news = [history[0], *ending, *history[compact.sequence :]]
+    if len(history) == 1:
+        return CheckedHistory(compact, news, compact)
+    case = conforming_case(history, terms)
+    if not is_course_of(compact, Case.from_events([*history[: compact.sequence]])):
+        raise HistoryError(2, "the events do not say what its record says")
+    return CheckedHistory(case, news, compact)
+
+
+def _fault_of(opened: CaseOpened, record: UnitRecord, problem: Problem) -> str | None:
+    ordered = [*record.tests, *record.not_run]
+    if not (opened.station and opened.tested_at):
+        return "is no station's"
+    if len({*ordered} & problem.tests.keys()) != len(ordered):
+        return "has an unknown test, or one twice"
+    names = [*record.given, *(a for test in record.tests for a in problem.tests[test].attributes)]
+    if not len({*names} & problem.attributes.keys()) == len(names) == len(record.values):
+        return "does not have one value for each attribute"
+    if len(record.times) != len(record.tests) or len(record.shared_by) not in (
+        0,
+        len(record.tests),
+    ):
+        return "does not describe each test once"
+    if not all(0 <= units <= problem.sites for units in record.shared_by):
+        return "shares a test among more units than there are sites"
+    if record.label not in (None, *problem.labels):
+        return "has no such label"
+    if opened.shadow:
+        return "has orders in shadow" if record.rounds or record.not_run else None
+    if sum(record.rounds) != len(ordered) or min(record.rounds, default=1) < 1:
+        return "has a test that no decision orders"
+    if (record.label is None) != bool(record.referral):
+        return "must either label or refer"
+    if opened.fully_tested != bool(record.policy_answer):
+        return "must have the policy's own answer just if the unit was drawn"
+    return None
