@@ -105,7 +105,7 @@ ROWS_FOR_IMPORTANCE, KNOWN_FOR_IMPORTANCE, IMPORTANCE_TO_ALL = 2500, (0.5, 1), 5
 
 # Training: what a model file gets for deciding
 
-MIXTURES_VOTE = (0.5, 0.2)  # Equation 11, in the smallest table and in the largest
+MIXTURES_VOTE = 0.5  # Equation 11, in the smallest table
 GAIN_SHARES = ((0.85, 0.08), (0.5, 0.2))  # Equation 13, where tests are dear and where cheap
 EAGERNESS, REDUNDANCY = 1.05, 0.1  # Equation 14
 ROWS_TO_FIT_EAGERNESS, TRIAL_ROWS = 3000, 1500  # the network knows fewer rows too well

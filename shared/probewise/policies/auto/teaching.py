@@ -113,18 +113,12 @@ def _steps(rows: Training, coding: Coding) -> float:
 
     It is bounded by arithmetic and not by the clock, so that a seed gives the same model anywhere.
     """
-    bought = int(_is_bought(rows, coding).sum())
+    tariff = rows.tariff
+    is_free = tariff.in_hand | ((tariff.prices == 0) @ tariff.yielding > 0)
+    bought = int(((coding.bins.sizes > 1) & ~is_free).sum())
     wanted = constants.STEPS * (len(rows.labels) / constants.PLENTY_OF_ROWS) ** 1.5
     most = constants.STEPS_PER_ATTRIBUTE * np.clip(bought, *constants.ATTRIBUTES_FOR_STEPS)
     return float(np.clip(wanted, constants.LEAST_STEPS, most))
-
-
-def _is_bought(rows: Training, coding: Coding) -> Flags:
-    """Tell, for each attribute that the network gets, whether it has to be paid for."""
-    tariff = rows.tariff
-    is_free = tariff.in_hand | ((tariff.prices == 0) @ tariff.yielding > 0)
-    is_bought: Flags = ~is_free[coding.bins.sizes > 1]
-    return is_bought
 
 
 def _effort(targets: Floats) -> float:
@@ -164,9 +158,6 @@ def _arrays(mixture: Arrays, coding: Coding, network: Network, rows: Training) -
     )
     bin_inputs = overlap / overlap.sum(axis=1, keepdims=True).clip(1) @ network.inputs
     plenty = len(rows.labels) / constants.PLENTY_OF_ROWS
-    # The mixture helps with sets of values that the network has seldom seen. Free ones always come.
-    in_small, in_large = constants.MIXTURES_VOTE
-    in_large *= _is_bought(rows, coding).sum() / max((coding.bins.sizes > 1).sum(), 1)
     prior = np.bincount(mixture["component_labels"], mixture["weights"])
     to_prior = np.log(prior * len(rows.labels) / rows.counts)
     arrays = {
@@ -177,7 +168,7 @@ def _arrays(mixture: Arrays, coding: Coding, network: Network, rows: Training) -
         "is_category": coding.is_category,
         "prior": prior,
         "half_way": np.array(1 / plenty),
-        "mixtures_vote": np.array((in_small + in_large * plenty) / (1 + plenty)),
+        "mixtures_vote": np.array(constants.MIXTURES_VOTE / (1 + plenty)),
         "gain_shares": np.array(constants.GAIN_SHARES),
     }
     return for_planner(NETWORK, _with_eagerness(arrays, constants.EAGERNESS))

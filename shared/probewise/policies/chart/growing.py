@@ -43,7 +43,7 @@ def grow(training: Training, max_ends: int) -> list[Tree]:
         for done, times in enumerate(_MISS_COSTS if problem.max_miss else ()):
             training.progress(0.6 + 0.4 * done / len(_MISS_COSTS))
             endings = Tariff(with_surcharges(problem, stated * (times - 1))).endings
-            trees.append(search.cheapest(endings, max_ends, effort._replace(passes=1)))
+            trees.append(search.cheapest(endings, max_ends, effort._replace(passes=1), anew=True))
     training.progress(1)
     return trees
 

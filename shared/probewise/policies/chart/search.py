@@ -65,10 +65,15 @@ class Search:
         vars(twin).update(_graph=deepcopy(self._graph), _rng=deepcopy(self._rng))
         return twin
 
-    def cheapest(self, endings: Floats, max_ends: int, effort: Effort) -> Tree:
-        """Grow a tree for the (E, C) `endings`, which give each ending's cost by true label."""
+    def cheapest(
+        self, endings: Floats, max_ends: int, effort: Effort, *, anew: bool = False
+    ) -> Tree:
+        """Grow a tree for the (E, C) `endings`, which give each ending's cost by true label.
+
+        The first pass goes on from the best tree so far, or starts `anew` at the first question.
+        """
         costs = endings.astype(np.float32)
-        best = self._graph.cheapest(costs, max_ends)
+        best = Choice(0) if anew else self._graph.cheapest(costs, max_ends)
         width = self._population.everyone.size * len(costs.T) + len(self._population.weights)
         size = max(_CELLS_AT_ONCE // (width + len(self._tariff.tests)), 1)
         for _ in range(effort.passes if self._columns.size and max_ends > 1 else 0):
