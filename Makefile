@@ -77,8 +77,9 @@ bench-line: install ## The limits policy on a generated line, and on two wafers 
 bench-wide: install ## Time and memory of a line's steps, as its attributes grow to 10,000
 	$(RUN) python -m benchmarks.wide
 
-bench-station: install ## Time a station's steps, and its reports
+bench-station: install ## Time a station's steps, and what its units cost the service
 	$(RUN) python -m benchmarks.station
+	$(RUN) python -m benchmarks.units
 
 bench-evaluate: install ## Time `evaluate` as tables grow
 	$(RUN) python -m benchmarks.evaluate

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from pydantic import TypeAdapter
 
 from probewise.cases.administration import ADMINISTRATIVE_CHANGES
-from probewise.cases.events import CaseChange
+from probewise.cases.events import CaseChange, UnitRecord
 
 PATH = Path(__file__).parent / "reference/events.md"
 _INTRODUCTION = """\
@@ -26,14 +26,19 @@ service writes are in UTC, as in `2030-01-01T08:00:00.000000Z`.
 
 def page() -> str:
     parts = [_INTRODUCTION, "## Of a case\n", *map(_section, get_args(CaseChange))]
+    parts += ["## A unit's record\n", _members(UnitRecord)]
     parts += ["## Administrative\n", *map(_section, ADMINISTRATIVE_CHANGES)]
     return "\n".join(parts)
 
 
 def _section(kind: Any) -> str:
+    return f"### `{kind.type}`\n\n{_members(kind)}"
+
+
+def _members(kind: Any) -> str:
     schemas = TypeAdapter(kind).json_schema(mode="serialization")["properties"]
     comments = dict(re.findall(r"^    (\w+): .*  # (.*)$", inspect.getsource(kind), re.MULTILINE))
-    lines = [f"### `{kind.type}`", "", " ".join(kind.__doc__.split()), ""]
+    lines = [" ".join(kind.__doc__.split()), ""]
     lines += ["| Member | Type | |", "|---|---|---|"]
     for field in fields(kind):
         type_text = _type_text(schemas[field.name])
@@ -52,6 +57,10 @@ def _type_text(schema: dict[str, Any]) -> str:
             return " or ".join(map(_type_text, choices))
         case {"enum": values}:
             return " or ".join(f"`{value}`" for value in values)
+        case {"$ref": _}:
+            return "[object](#a-units-record)"
+        case {"prefixItems": _}:
+            return "pair"
         case {"const": value}:
             return f"`{value}`"
         case {"items": item} | {"additionalProperties": dict() as item}:

@@ -83,12 +83,13 @@ def _going_live(service):
 
 
 def _line(service, spool):
-    """A unit that is tested twice, and a sample that fails a skipped test."""
+    """Units that are tested twice and once, and a sample that fails a skipped test."""
     service.publish("line", trained_line())
     key = service.key("instrument", problems=["line"])
     with Station("line", service.stack.url, key, spool=spool) as station:
         for _ in range(2):
             station.run("unit", GOOD_UNIT.get)
+        station.run("once", GOOD_UNIT.get)
         assert station.flush()
     service.amend("line", fully_tested_share=1)
     service.finish(service.open("line"), GOOD_UNIT | {"leakage": 50})

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache
+from types import SimpleNamespace
 from uuid import UUID
 
 import numpy as np
@@ -11,19 +12,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks import units
 from benchmarks.generated_line import Line
+from probewise.audit.verifying.conformance import ModelTerms, Prices
+from probewise.audit.verifying.unit_records import checked_history
 from probewise.cases import machine
 from probewise.cases.announcements import announce
 from probewise.cases.history.chain import Event, instant
 from probewise.cases.history.journal import Journal
-from probewise.cases.sampling import drawn_arm, is_drawn_by
 from probewise.cases.state import Case
-from probewise.cases.todays_flow import TodaysFlow
 from probewise.cases.totals.standing import ComparedSpend
 from probewise.cases.totals.tally import Before, Tally
-from probewise.cases.unit_records.expanding import expanded
+from probewise.cases.unit_records.expanding import expanded, report_in
 from probewise.cases.unit_records.readings import in_steps
-from probewise.cases.workup import Workup
+from probewise.cases.unit_records.recording import replayed
 from probewise.deciding.model import Model
 from probewise.deciding.profile import ProfileBins
 from probewise.errors import ConflictError, InputError
@@ -73,24 +75,7 @@ def long_line(tests, *, is_program):
 
 
 def report_of(model, row, known=(), id="1", shared_by=None):
-    """What a station would report."""
-    problem, steps = model.problem, []
-    values = {name: row[name] for name in known}
-    is_shadow = drawn_arm("line", id, 1, problem.live_share_in_force).shadow
-    is_drawn = is_drawn_by("0.3.0", problem, "line", id, None)
-    workup = (
-        TodaysFlow(model, values) if is_shadow else Workup(model, values, fully_tested=is_drawn)
-    )
-    while test := workup.next_test:
-        read = {name: row.get(name) for name in problem.tests[test].attributes}
-        at = START + timedelta(milliseconds=37 * len(steps))
-        steps.append({"test": test, "values": read, "observed_at": at, "shared_by": shared_by})
-        workup.record(test, read, shared_by)
-    return StationReport(
-        **{"id": id, "problem": "line", "station": "s", "tested_at": START, "software": "0.3.0"},
-        **{"model_version": 1, "model_sha256": "0", "revision": 1, "shadow": is_shadow},
-        **{"values": values, "steps": steps, "label": workup.decision.label},
-    )
+    return StationReport(**units.report_of(model, row, id, known, shared_by))
 
 
 def applied(model, report):
@@ -125,6 +110,7 @@ def is_stored_as_its_steps_would_be(model, sent):
         return False
     [opening] = (Event.from_body(event.body) for event in stored.events)
     assert stored.case == replace(whole.case, is_compact=True, hash=opening.hash, attempts={})
+    assert Case.from_json(stored.case.to_json()) == stored.case
     derived = expanded(opening, model.problem, model.decide)
     assert [e[:6] for e in derived.events] == [e[:6] for e in whole.events[1:]]
     assert derived.case == replace(whole.case, hash=derived.case.hash)
@@ -132,6 +118,14 @@ def is_stored_as_its_steps_would_be(model, sent):
     assert [e[:6] for e in without_model if e.type != "decision"] == [
         e[:6] for e in whole.events[1:] if e.type != "decision"
     ]
+    terms = {("line", 1): ModelTerms(model.problem, {1: Prices.of(model.problem)})}
+    models = SimpleNamespace(terms=lambda *_: model.problem)
+    assert checked_history([opening], terms, models).case == stored.case
+    assert checked_history([opening, *derived.events], terms, models).case == derived.case
+    assert (
+        replayed(report_in(opening), model, fully_tested=opening.data.fully_tested).record
+        == report.record
+    )
     return True
 
 
@@ -200,7 +194,7 @@ def test_a_long_unit_takes_few_decisions_to_replay_and_stops_within_a_round(
     batches, decide = [], Model.decide_batch
     monkeypatch.setattr(Model, "decide_batch", lambda m, b: batches.append(len(b)) or decide(m, b))
     good.replayed(model)
-    assert sum(batches) < 30
+    assert sum(batches) < 50
 
 
 def test_a_step_that_the_model_did_not_order_is_found_among_many_decided_ahead():
@@ -210,6 +204,13 @@ def test_a_step_that_the_model_did_not_order_is_found_among_many_decided_ahead()
     sent.steps[20], sent.steps[25] = sent.steps[25], sent.steps[20]
     with pytest.raises(InputError, match=f"at step 21 the station ran '{sent.steps[20].test}'"):
         sent.replayed(model)
+
+
+def test_a_drawn_unit_that_fails_a_skipped_test_keeps_the_policys_own_answer():
+    model = under(model_of(programs.planned()), {"fully_tested_share": 1})
+    sent = report_of(model, programs.GOOD | {"40 250 V": 99.0})
+    assert is_stored_as_its_steps_would_be(model, sent)
+    assert (sent.label, sent.replayed(model).record.policy_answer["label"]) == ("FAIL", "PASS")
 
 
 def test_a_value_keeps_the_spelling_in_which_it_was_sent():

@@ -1,5 +1,6 @@
 """Stations that decide for themselves, and the safety net, against a real service."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -7,10 +8,13 @@ import sys
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from types import SimpleNamespace
 from uuid import uuid4
 
+import psycopg
 import pytest
+import rfc8785
 
 from docs.examples.stdf_writer import Writer
 from probewise.cases.sampling import is_fully_tested
@@ -115,6 +119,49 @@ def test_a_unit_is_stored_with_its_true_orders_results_charges_and_model(service
 
 
 @pytest.mark.slow
+def test_a_unit_is_one_stored_event_until_it_is_corrected_and_its_history_stays_the_same(
+    service, line, station
+):
+    bench = station()
+    bench.run("A", GOOD_UNIT.get)
+    assert bench.flush()
+    case = stored(service, line, "A")
+    count = f"SELECT count(*) FROM events WHERE case_id = '{case['id']}'"
+    path = f"/v1/cases/{case['id']}"
+    before = list(service.client.items(f"{path}/events", limit=4))
+    assert (service.sql(count), len(before), case["sequence"]) == ([(1,)], 11, 11)
+    assert service.get(path, at=before[0]["time"]) == case
+
+    service.client.post_result(case["id"], "ripple", 60, status="corrected", wait=30)
+    after = list(service.client.items(f"{path}/events"))
+    assert after[:11] == before
+    assert [each["type"] for each in after[11:]] == ["result", "decision", "label"]
+    for earlier, event in pairwise(after):
+        content = rfc8785.dumps({key: event[key] for key in event.keys() - {"hash"}})
+        assert event["previous_hash"] == earlier["hash"]
+        assert event["hash"] == hashlib.sha256(content).hexdigest()
+    corrected = service.get(path)
+    assert (corrected["label"], corrected["flagged"], corrected["spent"]) == ("FAIL", True, "2.00")
+    assert (corrected["orders"], service.sql(count)) == (case["orders"], [(14,)])
+    assert service.sql(f"SELECT sum(amount) FROM spend WHERE problem = '{line}'") == [(2,)]
+
+
+def test_a_report_that_the_service_fails_on_lets_later_ones_pass(service, line, station):
+    refusing = (
+        f"ALTER TABLE cases ADD CONSTRAINT \"{line}\" CHECK (reference <> '{line}') NOT VALID"
+    )
+    with psycopg.connect(service.stack.owner_database_url, autocommit=True) as owner:
+        owner.execute(refusing)
+        bench = station()
+        for reference in (line, "later"):
+            bench.run(reference, GOOD_UNIT.get)
+        assert not bench.flush()
+        assert stored(service, line, "later")["label"] == "PASS"
+        owner.execute(f'ALTER TABLE cases DROP CONSTRAINT "{line}"')
+    until(bench.flush)
+    assert stored(service, line, line)["label"] == "PASS"
+
+
 def test_reports_outlast_a_crash_and_an_outage_and_keep_the_terms_of_their_time(
     service, line, station, tmp_path
 ):

@@ -29,7 +29,10 @@ ChargeKind = Literal["test", "retest", "fee"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class UnitRecord:
-    """All that a station did with a unit. The later events of its history follow from this."""
+    """All that a station did with a unit. The later events of its history follow from this.
+
+    A list that is left out is empty.
+    """
 
     revision: int
     software: str  # the release whose rules the station decided by

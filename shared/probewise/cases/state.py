@@ -1,7 +1,7 @@
 """A case as it stands: the fold of its events."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Literal, assert_never
 
@@ -45,6 +45,37 @@ class Order:
     def sequence(self) -> int:
         """The sequence number of the event that placed the order."""
         return int(self.id.rpartition(".")[2])
+
+
+_PackedOrder = tuple[
+    int, str, Decimal, int, str, list[str] | None, dict[str, Decimal], str | None, bool
+]
+
+
+def _packed(order: Order) -> _PackedOrder:
+    """Leave out what all the orders of a compact case have in common. A unit has hundreds."""
+    attributes = None if order.attributes == [order.test] else order.attributes
+    terms = attributes, order.fees, order.deadline
+    return order.sequence, order.test, order.price, order.round, order.by, *terms, order.charged
+
+
+def _unpacked(packed: _PackedOrder, case: "Case") -> Order:
+    sequence, test, price, round, by, attributes, fees, deadline, was_run = packed
+    attributes = attributes or [test]
+    return Order(
+        f"{case.id}.{sequence}",
+        test,
+        attributes,
+        price,
+        placed_at=case.opened_at,
+        unanswered=[] if was_run else [*attributes],
+        fees=fees,
+        by=by,
+        deadline=deadline,
+        status="fulfilled" if was_run else "cancelled",
+        charged=was_run,
+        round=round,
+    )
 
 
 @dataclass(slots=True)
@@ -130,6 +161,7 @@ class Case:
     station: str | None = None  # that decided the case itself
     tested_at: str | None = None  # when that station began
     is_compact: bool = False  # only its opening is stored, with a record; it has no `attempts`
+    packed_orders: list[_PackedOrder] = field(default_factory=list)  # its `orders`, while stored
     lot: str | None = None
     all_tests_because: str | None = None
     logged: dict[str, int] | None = None  # this and the next five are as in its opening
@@ -142,11 +174,18 @@ class Case:
     last_news_at: str | None = None  # of a new value or a given label; only in shadow or on trial
 
     def to_json(self) -> str:
-        return _CASE.dump_json(self, exclude_defaults=True).decode()
+        case = self
+        if self.is_compact:
+            case = replace(self, orders=[], packed_orders=list(map(_packed, self.orders)))
+        return _CASE.dump_json(case, exclude_defaults=True).decode()
 
     @staticmethod
     def from_json(text: str) -> "Case":
-        return _CASE.validate_json(text)
+        case = _CASE.validate_json(text)
+        if case.packed_orders:
+            case.orders = [_unpacked(each, case) for each in case.packed_orders]
+            case.packed_orders = []
+        return case
 
     @staticmethod
     def from_events(history: list[Event]) -> "Case":

@@ -66,7 +66,7 @@ class Stage(NamedTuple):
     values: int
     ordered: int
     fees_paid: int
-    spent: Decimal
+    spent: float
     rounds: int
 
 

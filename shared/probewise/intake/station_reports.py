@@ -1,6 +1,6 @@
 """What a station reports of a unit that it has decided itself, and the check that it replays."""
 
-from contextlib import suppress
+import sys
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar
 
@@ -18,7 +18,6 @@ from probewise.errors import InputError
 from probewise.intake.messages import Message, Moment, Reason, Reference, ResultMessage, Sent
 from probewise.progress import Progress, unreported
 from probewise.terms.fields import Category, Name
-from probewise.terms.measured import read_value
 from probewise.terms.problem import Problem
 from probewise.terms.values import Value
 from probewise.wording import listed
@@ -117,7 +116,8 @@ def _read(problem: Problem, name: str, raw: object) -> tuple[Value, dict[str, An
     """Read a value as a result's is read. Return it with that result's `original`."""
     attribute = problem.attributes.get(name)
     if isinstance(raw, float) and attribute and attribute.kind == "number":  # most are
-        with suppress(InputError):
-            return read_value(problem, attribute, raw, None), None
+        low, high = attribute.range or (-sys.float_info.max, sys.float_info.max)
+        if raw and low <= raw <= high:  # zero may have a sign
+            return raw, None
     [result] = ResultMessage(values={name: raw}).results(problem)
     return result.value, result.original

@@ -30,11 +30,12 @@ def rewrite(connection, case_id, change):
 def test_a_sound_store_verifies_and_replays(store):
     verified, replayed = store.command("audit", "verify"), store.command("audit", "replay")
     assert (verified.returncode, replayed.returncode) == (0, 0), verified.stdout + replayed.stdout
-    assert "of 23 cases" in verified.stdout
+    assert "of 24 cases" in verified.stdout
     assert "Nothing has been changed." in verified.stdout
     assert "0 events are not sealed yet" in verified.stdout
     ((decisions,),) = store.sql("SELECT count(*) FROM events WHERE type = 'decision'")
-    assert f"Replayed {decisions} decisions" in replayed.stdout
+    # Two compact units each stand for two orders and a label.
+    assert f"Replayed {decisions + 6} decisions" in replayed.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,17 @@
 """Checks a station's record of a unit, and holds its expanded events to it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 from probewise.audit.models import Models
 from probewise.audit.verifying.conformance import HistoryError, ModelTerms, conforming_case
-from probewise.cases.events import CaseOpened, UnitRecord
+from probewise.cases.events import CaseOpened, DecisionMade, Labelled, Referred, UnitRecord
 from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
-from probewise.cases.unit_records.folding import folded, is_course_of
+from probewise.cases.unit_records.expanding import expanded
+from probewise.cases.unit_records.folding import folded
 from probewise.terms.problem import Problem
 
 
@@ -36,9 +39,23 @@ def checked_history(
     if len(history) == 1:
         return CheckedHistory(compact, news, compact)
     case = conforming_case(history, terms)
-    if not is_course_of(compact, Case.from_events([*history[: compact.sequence]])):
-        raise HistoryError(2, "the events do not say what its record says")
+    derived = expanded(history[0], problem).events
+    for stored, due in zip_longest(history[1 : compact.sequence], derived):
+        if stored is None or _essence(stored) != _essence(due):
+            raise HistoryError(due.sequence, "the events do not say what its record says")
     return CheckedHistory(case, news, compact)
+
+
+def _essence(event: Event) -> tuple[object, ...]:
+    """Leave out the model's figures and wording, which a record lacks and a replay checks."""
+    match change := event.data:
+        case DecisionMade():
+            change = replace(change, probabilities={}, reasons={})
+        case Labelled():
+            change = replace(change, probabilities=None, reason="")
+        case Referred():
+            change = replace(change, reason="")
+    return event.time, event.actor, change
 
 
 def _fault_of(opened: CaseOpened, record: UnitRecord, problem: Problem) -> str | None:

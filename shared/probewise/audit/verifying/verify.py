@@ -20,6 +20,7 @@ from probewise.audit.verifying.signers import Signers
 from probewise.audit.verifying.terms import TermsCheck
 from probewise.audit.verifying.unit_records import CheckedHistory, checked_history
 from probewise.cases.history.chain import ADMINISTRATION, Event
+from probewise.errors import ConflictError
 from probewise.progress import Progress
 
 _Fault = tuple[int, str]  # an event's sequence, and what is wrong with it
@@ -121,7 +122,7 @@ class Verification:
                     return next(iter(self.derived.faults_in(stored.rows, checked)), None)
             except HistoryError as error:
                 fault = error.sequence, f"the service could not have written it: {error}"
-            except UNREADABLE:
+            except (*UNREADABLE, ConflictError):
                 fault = max(len(chain), 1), "the case's events or rows cannot be read"
         self._has_sound_histories &= not fault
         return fault

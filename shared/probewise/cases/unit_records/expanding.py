@@ -44,7 +44,7 @@ def expanded(opening: Event, problem: Problem, decide: machine.Decide | None = N
     steps = in_steps(report_in(opening), problem, steps_that_decide(record))
     received = machine.Received(steps, opening.actor, opened.received_at)
     try:
-        machine.run([machine.Work(journal, [received], decide or _AsRecorded(record))])
+        machine.run([machine.Work(journal, [received], decide or _AsRecorded(record, problem))])
         is_same = is_course_of(folded(opening, problem)[0], case)
     except ValueError:
         is_same = False
@@ -58,18 +58,21 @@ def expanded(opening: Event, problem: Problem, decide: machine.Decide | None = N
 class _AsRecorded:
     """A stand-in for the model, which gives a record's decisions in turn."""
 
-    def __init__(self, record: UnitRecord) -> None:
-        self._decisions = self._in_turn(record)
+    def __init__(self, record: UnitRecord, problem: Problem) -> None:
+        self._decisions = self._in_turn(record, problem)
 
     def __call__(self, _: Sequence[Known]) -> list[Decision]:
         return [next(self._decisions)]
 
-    def _in_turn(self, record: UnitRecord) -> Iterator[Decision]:
+    def _in_turn(self, record: UnitRecord, problem: Problem) -> Iterator[Decision]:
         answer, by = record.policy_answer, "switch" if record.switched else "policy"
         for position, (tests, chosen_by) in enumerate([*rounds_in(record), ([], by)]):
             if answer and answer["after"] == position:
                 reasons = {"summary": "The policy stops.", "by": by, "policy_answer": answer}
-                yield _decision((), answer["label"], {}, reasons)
+                # Under a program every test has run by then, and the answer is worked out beside.
+                yield _decision(
+                    (), record.label if problem.program else answer["label"], {}, reasons
+                )
             if tests:
                 summary = f"Order {', '.join(tests)}."
                 yield _decision(tuple(tests), None, {}, {"summary": summary, "by": chosen_by})

@@ -20,7 +20,7 @@ from probewise.progress import Progress, unreported
 from probewise.terms.money import money_text
 from probewise.wording import listed, quoted
 
-_FIRST_LOOK, _LOOK_GROWTH, _LONGEST_LOOK = 4, 8, 256  # steps that are decided in one batch
+_FIRST_LOOK, _LATER_LOOKS = 16, 200  # steps that are decided in one batch
 
 
 def replayed(
@@ -110,8 +110,7 @@ class _Replay(Workup):
         )
 
     def _ask(self) -> Decision:
-        has_ordered_singly = self._rounds and len(self._rounds[-1][0]) == 1
-        if has_ordered_singly and not (self._ahead or self._open or self.decision.finished):
+        if self._look and not (self._ahead or self._open):
             self._look_ahead()
         decision = self._ahead.popleft() if self._ahead else super()._ask()
         if decision.order or decision.finished:
@@ -126,6 +125,8 @@ class _Replay(Workup):
             self._orders_within_a_round |= self._ordered > len(self.tests)
             self._ordered += len(decision.order)
             self._rounds.append((decision.order, by))
+            if len(decision.order) == 1:
+                self._look = self._look or _FIRST_LOOK
         elif self._fully_tested and self._answer is None:
             own = decision.reasons.get("policy_answer", {"label": decision.label})
             spent = money_text(Decimal(own.get("spent", self.spent)))
@@ -141,7 +142,7 @@ class _Replay(Workup):
                 break
             rounds = now.rounds + len(stages)
             stages.append(
-                Stage(len(case.values), len(tests), len(case.fees_paid), case.spent, rounds)
+                Stage(len(case.values), len(tests), len(case.fees_paid), float(case.spent), rounds)
             )
             fees = fees_due(case, problem, test)
             case.spent += sum(fees.values(), problem.unit_price(test, shared_by))
@@ -156,10 +157,10 @@ class _Replay(Workup):
         )
         for decision, test in zip(self._model.orders_at(then, stages), tests[done:], strict=True):
             if decision.order != (test,):
-                self._look = _FIRST_LOOK
+                self._look = 0
                 return
             self._ahead.append(decision)
-        self._look = min(self._look * _LOOK_GROWTH, _LONGEST_LOOK)
+        self._look = _LATER_LOOKS
 
 
 def _differs(what: str, workup: Workup | TodaysFlow) -> InputError:

@@ -34,4 +34,5 @@ def log_share_below(scores: Floats) -> Floats:
 
 def _exact_share_below(scores: Floats) -> Floats:
     arguments = (scores / -math.sqrt(2)).tolist()
-    return np.array([math.erfc(each) / 2 for each in arguments], float)
+    shares: Floats = np.fromiter(map(math.erfc, arguments), float, len(arguments)) / 2
+    return shares
