@@ -42,13 +42,9 @@ class UnitRecord:
     values: tuple[float | str | None, ...] = ()  # of `given`, and then of each test's attributes
     as_sent: tuple[tuple[int, Any], ...] = ()  # by position, each value that was sent otherwise
     times: tuple[int, ...] = ()  # of each test, in microseconds after `tested_at`
-    shared_by: tuple[
-        int, ...
-    ] = ()  # the units of its touchdown that got each test; 0 for all sites
+    shared_by: tuple[int, ...] = ()  # the units that shared each test; 0 for all the sites
     not_run: tuple[str, ...] = ()  # the tests that were still on order at the end
-    rounds: tuple[
-        int, ...
-    ] = ()  # how many of `tests`, and then of `not_run`, each decision ordered
+    rounds: tuple[int, ...] = ()  # how many of `tests` and `not_run` each decision ordered
     by: tuple[tuple[int, str], ...] = ()  # by position, each round that the policy did not choose
     policy_answer: dict[str, Any] | None = None  # its `label` and `spent`, `after` so many rounds
     switched: bool = False  # the off switch made a decision, up to the policy's answer
