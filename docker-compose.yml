@@ -137,6 +137,25 @@ services:
       <<: *often
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
 
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    restart: unless-stopped
+    entrypoint: [sh, /deploy/start.sh]
+    command: [/bin/alertmanager, --storage.path=/alertmanager]
+    environment:
+      ALERT_WEBHOOK_URL:
+      ALERT_SLACK_URL:
+      ALERT_EMAIL_TO:
+      ALERT_EMAIL_FROM:
+      ALERT_SMTP_SERVER:
+      ALERT_SMTP_USER:
+      ALERT_SMTP_PASSWORD:
+      ALERT_SMTP_TLS:
+    volumes: ["./deploy/alertmanager:/deploy:ro", "alertmanager:/alertmanager"]
+    healthcheck:
+      <<: *often
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9093/-/ready"]
+
   grafana:
     image: grafana/grafana:12.1.0
     restart: unless-stopped
@@ -151,6 +170,7 @@ services:
 volumes:
   prometheus-key:
   prometheus:
+  alertmanager:
   grafana:
   postgres:
   redis:

@@ -4,6 +4,11 @@ global:
 
 rule_files: [alerts.yml]
 
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["alertmanager:9093"]
+
 scrape_configs:
   # Every API process reports the totals of the whole service, so scrape one address only.
   - job_name: probewise

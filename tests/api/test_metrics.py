@@ -130,6 +130,7 @@ def test_a_real_prometheus_gets_data_for_every_query_of_the_dashboard(service, n
         "global": {"scrape_interval": "3s"},
         "rule_files": [str(DEPLOY / "prometheus/alerts.yml")],
     }
+    del config["alerting"]
     config["scrape_configs"][0] |= {
         "authorization": {"credentials": service.key("metrics")},
         "static_configs": [{"targets": [service.stack.url.removeprefix("http://")]}],
