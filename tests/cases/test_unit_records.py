@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from benchmarks import units
 from benchmarks.generated_line import Line
 from probewise.audit.verifying.conformance import ModelTerms, Prices
+from probewise.audit.verifying.seals import not_yet_sealed
 from probewise.audit.verifying.unit_records import checked_history
-from probewise.cases import machine
+from probewise.cases import inputs, machine
 from probewise.cases.announcements import announce
 from probewise.cases.history.chain import Event, instant
 from probewise.cases.history.journal import Journal
@@ -28,7 +29,7 @@ from probewise.cases.unit_records.readings import in_steps
 from probewise.cases.unit_records.recording import replayed
 from probewise.deciding.model import Model
 from probewise.deciding.profile import ProfileBins
-from probewise.errors import ConflictError, InputError
+from probewise.errors import InputError
 from probewise.intake.station_reports import StationReport
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.estimator import model_of
@@ -222,10 +223,30 @@ def test_a_value_keeps_the_spelling_in_which_it_was_sent():
     assert (result.value, result.original) == (20, {"value": "20,0", "unit": None})
 
 
-def test_a_record_that_the_model_does_not_bear_out_is_not_expanded():
+@pytest.mark.parametrize("fault", ["fails", "decides otherwise"])
+def test_a_record_is_still_expanded_if_its_model(fault):
     model = model_of(trained_line())
     [opening] = applied(model, report_of(model, GOOD_UNIT).replayed(model)).events
-    record = replace(opening.data.record, label="FAIL")
-    forged = opening._replace(data=replace(opening.data, record=record))
-    with pytest.raises(ConflictError, match="does not replay"):
-        expanded(forged, model.problem, model.decide)
+    other = under(model, {"mode": "order-everything"})
+    journal = expanded(
+        opening, model.problem, (lambda _: 1 / 0) if fault == "fails" else other.decide
+    )
+    assert (journal.case.label, journal.case.values) == ("PASS", {"ripple": 20, "contact": 0})
+    assert journal.events[0].data.reasons["summary"] == "Order ripple."
+
+
+def test_a_time_that_no_record_can_hold_is_stored_with_the_steps():
+    model = model_of(trained_line())
+    sent = report_of(model, GOOD_UNIT)
+    sent.steps[-1].observed_at = START.replace(year=2400)
+    results = [e.data for e in applied(model, sent.replayed(model)).events if e.type == "result"]
+    assert results[-1].observed_at == "2400-01-01T00:00:00.000000Z"
+
+
+def test_only_the_derived_events_count_as_sealed_with_their_record():
+    model = model_of(trained_line())
+    [opening] = applied(model, report_of(model, GOOD_UNIT).replayed(model)).events
+    journal = expanded(opening, model.problem)
+    label = machine.Received(inputs.Label(label="FAIL", reason="backdated"), "key:s", NOW)
+    machine.run([machine.Work(journal, [label], model.decide)])
+    assert not_yet_sealed([opening, *journal.events], 1) == journal.events[-1:]

@@ -25,6 +25,7 @@ from probewise.station import Station
 from probewise.station._safety_net import SafetyNet
 from probewise.station._spool import Spool
 from probewise.station._terms import Terms
+from tests.console.test_without_a_browser import signed_in
 from tests.support.samples import GOOD_UNIT, LINE_LIMITS, fit_line, trained_line
 from tests.support.service import until
 
@@ -131,6 +132,18 @@ def test_a_unit_is_one_stored_event_until_it_is_corrected_and_its_history_stays_
     before = list(service.client.items(f"{path}/events", limit=4))
     assert (service.sql(count), len(before), case["sequence"]) == ([(1,)], 11, 11)
     assert service.get(path, at=before[0]["time"]) == case
+    searches = [
+        {"test": "contact"},
+        {"actor": "probewise"},
+        {"test": "leakage"},
+        {"test": "policy"},
+    ]
+    assert [len([*service.client.cases(problem=line, **each)]) for each in searches] == [1, 1, 0, 0]
+    claim = service.http.post(f"/v1/orders/{case['orders'][0]['id']}/lease", json={"station": "s"})
+    assert claim.json()["detail"] == "the order is fulfilled"
+    with signed_in(service) as (console, _):
+        page = console.get(f"/cases/{case['id']}").text
+    assert ("Ordered ripple at 1.00" in page, "record in event 1" in page) == (True, True)
 
     service.client.post_result(case["id"], "ripple", 60, status="corrected", wait=30)
     after = list(service.client.items(f"{path}/events"))
@@ -158,7 +171,7 @@ def test_a_report_that_the_service_fails_on_lets_later_ones_pass(service, line, 
         assert not bench.flush()
         assert stored(service, line, "later")["label"] == "PASS"
         owner.execute(f'ALTER TABLE cases DROP CONSTRAINT "{line}"')
-    until(bench.flush)
+    assert bench.flush()
     assert stored(service, line, line)["label"] == "PASS"
 
 

@@ -29,7 +29,7 @@ class Link:
         self, client: Client, keeper: TermsKeeper, spool: Spool, refresh_seconds: float
     ) -> None:
         self._client, self._spool, self._process = client, spool, os.getpid()
-        self._closing, self._sending = Event(), RLock()
+        self._keeper, self._closing, self._sending = keeper, Event(), RLock()
         self._listing: Iterator[tuple[Path, Report | None]] = iter(())
         self._unsent: dict[Path, Report | None] = {}
         self._put_off: dict[Path, tuple[float, float]] = {}  # until when, and for how long
@@ -47,6 +47,8 @@ class Link:
         It gives up at once if the service cannot take them.
         """
         deadline = time.monotonic() + timeout
+        with self._sending:
+            self._put_off = {path: (0, pause) for path, (_, pause) in self._put_off.items()}
         try:
             while self._send_some():
                 if time.monotonic() > deadline:
@@ -105,7 +107,7 @@ class Link:
             answers = self._client.request("POST", "/v1/station-reports", body)["items"]
         except (InputError, UnavailableError) as error:
             if isinstance(error, UnavailableError):
-                self._client.request("GET", "/readyz")  # which raises, if no report is to blame
+                self._keeper.probe()  # which raises, if no report is to blame
             for path, report in reports.items():
                 if len(reports) > 1:
                     self._send({path: report})

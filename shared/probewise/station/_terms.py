@@ -62,10 +62,17 @@ class TermsKeeper:
     def connect(self, client: Client) -> None:
         self._client = client
 
+    def probe(self) -> None:
+        """Raise unless the service can answer from its database."""
+        self._ask(self.terms)
+
+    def _ask(self, old: Terms | None) -> Any:
+        known = old.answer["model_sha256"] if old else None
+        return self._client.request("GET", self._path, params={"known": known})
+
     def refresh(self) -> None:
         old, asked_at = self.terms, (time.time(), time.monotonic())
-        known = old.answer["model_sha256"] if old else None
-        answer = self._client.request("GET", self._path, params={"known": known})
+        answer = self._ask(old)
         self._set_clock(datetime.fromisoformat(answer.pop("now")).timestamp(), asked_at[0])
         if old and not answer["model_file"]:
             answer["model_file"] = old.answer["model_file"]

@@ -19,6 +19,7 @@ from sqlalchemy import (
 )
 
 from probewise.cases.events import OutcomeRecorded
+from probewise.cases.history.chain import SYSTEM
 from probewise.cases.inputs import INPUT, Input
 from probewise.cases.prospects import is_in_shadow
 from probewise.cases.state import Case
@@ -29,7 +30,7 @@ from probewise.store.ids import as_case_id
 from probewise.store.problems import current_revision
 from probewise.store.queries import Query, among, columns_for, place_of
 from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
-from probewise.store.state_search import conditions_on_state
+from probewise.store.state_search import IS_COMPACT, conditions_on_state, has_packed_order_for
 from probewise.store.tables import case_references, cases, events, inbox, orders
 from probewise.store.writes import WriteBatch, insert_returning, rows_of
 from probewise.wording import quoted
@@ -242,13 +243,14 @@ def _matching(query: Query, wanted: CaseSearch) -> Query:
         parked = _HAS_INPUTS.where(inbox.c.fault.is_not(None))
         query = query.where(parked if wanted.set_aside else ~parked)
     if wanted.test:
-        query = query.where(
-            exists().where(orders.c.case_id == cases.c.id, orders.c.test == wanted.test)
-        )
+        has_order = exists().where(orders.c.case_id == cases.c.id, orders.c.test == wanted.test)
+        query = query.where(has_order | has_packed_order_for(wanted.test))
     if wanted.actor:
-        query = query.where(
-            exists().where(events.c.case_id == cases.c.id, events.c.actor == wanted.actor)
-        )
+        has_event = exists().where(events.c.case_id == cases.c.id, events.c.actor == wanted.actor)
+        if wanted.actor == SYSTEM:  # a compact case's decisions are the service's
+            query = query.where(has_event | (IS_COMPACT & (cases.c.status != "shadow")))
+        else:
+            query = query.where(has_event)
     if wanted.with_outcome or wanted.outcome or wanted.missed is not None:
         query = query.where(
             exists().where(events.c.case_id == cases.c.id, events.c.type == OutcomeRecorded.type)

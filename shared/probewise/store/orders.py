@@ -17,11 +17,12 @@ from sqlalchemy import (
     update,
 )
 
+from probewise.cases.history.chain import moment_of
 from probewise.cases.short_ids import is_short_id, read_short_id
 from probewise.cases.state import Case, Order
 from probewise.errors import NotFoundError
 from probewise.store.access import Scope
-from probewise.store.cases import is_of
+from probewise.store.cases import get_each, is_of
 from probewise.store.ids import split_order_id
 from probewise.store.queries import Query, all_as, columns_for, first_as, place_of
 from probewise.store.rows import OrderRow, OrderSearch, Place
@@ -65,10 +66,21 @@ def get(connection: Connection, scope: Scope, order_id: str) -> OrderRow:
     found = None
     if key := split_order_id(full_id(connection, order_id)):
         query = select(*_COLUMNS).where(*_is_order(*key), scope.filter(orders.c.problem))
-        found = first_as(OrderRow, connection.execute(query))
+        found = first_as(OrderRow, connection.execute(query)) or _packed(connection, scope, *key)
     if found is None:
         raise NotFoundError(f"there is no order {quoted(order_id)}", field="order_id")
     return found
+
+
+def _packed(connection: Connection, scope: Scope, case_id: str, sequence: int) -> OrderRow | None:
+    """Find an order of a compact case, which has no row."""
+    [stored] = get_each(connection, [(scope, case_id)])
+    order = stored.case.order(f"{case_id}.{sequence}") if stored else None
+    if stored is None or order is None:
+        return None
+    row = row_of(stored.case, order)
+    row |= {name: row[name] and moment_of(row[name]) for name in ("placed_at", "deadline")}
+    return OrderRow(**row, station=None, leased_until=None, reference=stored.case.reference)
 
 
 def full_id(connection: Connection, order_id: str) -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import JSON, ColumnElement, Double, case, cast, func
+from sqlalchemy import JSON, ColumnElement, Double, case, cast, func, literal
+from sqlalchemy.dialects.postgresql import JSONB, JSONPATH
 
 from probewise.store.rows import Answer, CaseSearch, ValueSearch
 from probewise.store.tables import cases
@@ -21,6 +22,19 @@ def conditions_on_state(wanted: CaseSearch) -> Iterator[ColumnElement[bool]]:
         yield (cases.c.status != "cancelled") & _has_answer(wanted.answer)
     if wanted.value:
         yield _has_value(wanted.value)
+
+
+IS_COMPACT = cases.c.state.contains('"is_compact":true', autoescape=True)
+"""Within a JSON string those quotes would be escaped, so this finds only the member."""
+
+
+def has_packed_order_for(test: str) -> ColumnElement[bool]:
+    """Find the compact cases that have ordered a test. They have no order rows."""
+    path = cast("$.packed_orders[*][1] ? (@ == $test)", JSONPATH)
+    is_there = func.jsonb_path_exists(
+        cast(cases.c.state, JSONB), path, literal({"test": test}, JSONB)
+    )
+    return case((IS_COMPACT, is_there), else_=False)
 
 
 def _has_answer(kind: Answer) -> ColumnElement[bool]:

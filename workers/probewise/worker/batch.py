@@ -21,6 +21,7 @@ from probewise.cases.safety_net import skipped_failures
 from probewise.cases.state import Case
 from probewise.cases.totals.standing import CompareSpend
 from probewise.cases.totals.tally import Before, Tally
+from probewise.cases.unit_records.expanding import expanded
 from probewise.deciding.case_mode import CaseMode
 from probewise.deciding.model import Model
 from probewise.deciding.profile import ProfileBins
@@ -34,7 +35,7 @@ from probewise.worker.measurements import measure
 from probewise.worker.timeout import timeout
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _LoadedCase:
     journal: Journal
     rows: Sequence[InboxRow]
@@ -42,7 +43,15 @@ class _LoadedCase:
     before: Before
     model: Model
     compare_spend: CompareSpend
-    derived: Sequence[Event]  # from the record of a case that was compact until now
+    record: tuple[Event, Model] | None  # a compact case's opening, and the model as it was then
+    derived: Sequence[Event] = ()  # from that record
+
+    def expand(self, decide: Decide | None) -> None:
+        """Derive a compact case's events, which its new ones must follow."""
+        if self.record:
+            opening, model = self.record
+            earlier = expanded(opening, model.problem, decide or model.decide)
+            self.journal.case, self.derived = earlier.case, earlier.events
 
 
 class LockedCases:
@@ -83,6 +92,8 @@ class LockedCases:
         """
         loaded, started = self._loaded, time.perf_counter()
         with timeout(most_seconds):
+            for each in loaded:
+                each.expand(decide)
             machine.run(
                 Work(each.journal, each.inputs, decide or each.model.decide) for each in loaded
             )
@@ -103,10 +114,10 @@ def _load(
         rows, received = rows[:1], received[:1]
         revision, mode, software = report.revision, report.mode, report.software
     model = services.catalog.model(connection, claimed.problem, claimed.model_version, revision)
-    case, derived = Case.from_json(claimed.state), list[Event]()
+    case, record = Case.from_json(claimed.state), None
     if case.is_compact:
         [opening] = events.history(connection, case.id, limit=1)
-        case, derived = histories.expansion(connection, services.catalog, opening)
+        record = opening, histories.model_of(connection, services.catalog, opening)
     if case.logged is not None or isinstance(report, LoggedUnit):
         mode = model.mode_of_logs
     model = as_run_by(software, model.in_mode(mode))
@@ -116,7 +127,7 @@ def _load(
         services.catalog.compared_spend, connection, case.problem, case.model_version
     )
     before = Before.of(case, model.problem, compare_spend)
-    return _LoadedCase(journal, rows, received, before, model, compare_spend, derived)
+    return _LoadedCase(journal, rows, received, before, model, compare_spend, record)
 
 
 def _close_safety_net(

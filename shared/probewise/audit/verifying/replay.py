@@ -48,9 +48,11 @@ class Replay:
         yield from self._decide()
 
     def _queue(self, stored: StoredChain) -> Iterator[str]:
-        """Note a history's decisions for `_decide`. A compact case is replayed at once."""
+        """Note a history's decisions for `_decide`. A unit's record is replayed at once."""
         events = [Event.from_body(body) for body in stored.bodies]
-        if len(events) == 1 and record_in(events[0]):
+        if record := record_in(events[0]):
+            if len(events) == 1 and record.probabilities:  # it is compact, and not in shadow
+                self.decisions += len(record.rounds) + bool(record.policy_answer) + 1
             yield from self._replay_record(events[0])
         case = Case.from_events(events[:1])
         for event in events[1:]:
@@ -65,8 +67,6 @@ class Replay:
         opened, then = parts_of(opening)
         report, where = report_in(opening), place(opening.case_id, 1)
         basis = opened.problem, opened.model_version, then.revision, then.mode, then.software
-        if not opened.shadow:
-            self.decisions += len(then.rounds) + bool(then.policy_answer) + 1
         try:
             now = replayed(report, self._models.model(*basis), fully_tested=opened.fully_tested)
         except InputError as error:

@@ -9,8 +9,9 @@ from probewise.audit.record import CLOCK_SLACK, UNREADABLE, Seal, Source, Stored
 from probewise.audit.sealing.checkpoints import Checkpoint, leaf
 from probewise.audit.sealing.merkle import MerkleTree, root_from
 from probewise.audit.verifying.signers import Signers
+from probewise.cases.events import Labelled, Referred
 from probewise.cases.history.chain import Event, moment_of
-from probewise.cases.unit_records.folding import record_in
+from probewise.cases.unit_records.folding import parts_of, record_in
 
 
 class Wait(NamedTuple):
@@ -25,8 +26,12 @@ def not_yet_sealed(chain: Sequence[Event], sealed: int) -> Sequence[Event]:
 
     These have the record's time, though they are stored only with the case's next input.
     """
-    if sealed and chain and record_in(chain[0]):
-        return [event for event in chain[sealed:] if event.time != chain[0].time]
+    if sealed and chain and (record := record_in(chain[0])):
+        if parts_of(chain[0])[0].shadow:
+            last = 1 + len(record.values) + bool(record.label)
+        else:
+            last = next((e.sequence for e in chain if isinstance(e.data, Labelled | Referred)), 1)
+        sealed = max(sealed, last)
     return chain[sealed:]
 
 

@@ -1,6 +1,7 @@
 """Derives the events of a compact case, by taking its record through the state machine."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from probewise.cases import inputs, machine
@@ -34,9 +35,17 @@ def report_in(opening: Event) -> inputs.Report:
 def expanded(opening: Event, problem: Problem, decide: machine.Decide | None = None) -> Journal:
     """Return a journal with the events that follow `opening`, and the case that they give.
 
-    With the model's `decide`, each decision has its probabilities and reasons. Without it, a
-    decision only says what the record does, and the events are the same on every machine.
+    With the model's `decide`, each decision has its probabilities and reasons. Without it, or if
+    the model fails or does not bear the record out, a decision only says what the record does.
+    Those events are the same on every machine.
     """
+    if decide:
+        with suppress(ConflictError):  # which `audit replay` reports
+            return _expanded(opening, problem, decide)
+    return _expanded(opening, problem, _AsRecorded(parts_of(opening)[1], problem))
+
+
+def _expanded(opening: Event, problem: Problem, decide: machine.Decide) -> Journal:
     opened, record = parts_of(opening)
     case = Case.from_events([opening])
     journal = Journal(case, problem, record.revision, opening.time, record.mode, record.software)
@@ -44,7 +53,7 @@ def expanded(opening: Event, problem: Problem, decide: machine.Decide | None = N
     steps = in_steps(report_in(opening), problem, steps_that_decide(record))
     received = machine.Received(steps, opening.actor, opened.received_at)
     try:
-        machine.run([machine.Work(journal, [received], decide or _AsRecorded(record, problem))])
+        machine.run([machine.Work(journal, [received], decide)])
         is_same = is_course_of(folded(opening, problem)[0], case)
     except ValueError:
         is_same = False
@@ -87,5 +96,9 @@ def _decision(
 ) -> Decision:
     is_referred = not order and label is None
     return Decision(
-        order, label, is_referred, chances, _explain=lambda _: {**reasons, "candidates": []}
+        order,
+        label,
+        is_referred,
+        chances,
+        _explain=lambda _: {**reasons, "candidates": [], "notes": []},
     )

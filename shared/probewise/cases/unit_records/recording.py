@@ -21,6 +21,7 @@ from probewise.terms.money import money_text
 from probewise.wording import listed, quoted
 
 _FIRST_LOOK, _LATER_LOOKS = 16, 200  # steps that are decided in one batch
+_LARGEST_INTEGER = 2**53  # that an event can hold
 
 
 def replayed(
@@ -49,14 +50,14 @@ def replayed(
 
     reads_each_value_once = len(workup.values) == len(record.values)
     is_plain = reads_each_value_once and not (report.interrupted or problem.defining_rules)
+    is_plain &= max(record.times, default=0) < _LARGEST_INTEGER
     if isinstance(workup, TodaysFlow):
-        completed = replace(record, label=report.label)
-    else:
-        is_plain &= workup.is_plain and not problem.has_overlapping_tests
-        completed = workup.completed(record)
-    if is_plain:
-        return report.model_copy(update={"record": completed})
-    return in_steps(report, problem, workup.decided_after if isinstance(workup, _Replay) else set())
+        if not is_plain:
+            return in_steps(report, problem, deciding=set())
+        return report.model_copy(update={"record": replace(record, label=report.label)})
+    if not (is_plain and workup.is_plain):
+        return in_steps(report, problem, workup.decided_after)
+    return report.model_copy(update={"record": workup.completed(record)})
 
 
 class _Replay(Workup):
@@ -89,8 +90,9 @@ class _Replay(Workup):
     @property
     def is_plain(self) -> bool:
         """Whether each round was ordered after the last had been run, in the order of its tests."""
-        ordered = [test for tests, _ in self._rounds for test in tests]
-        return ordered[: len(self.tests)] == self.tests and not self._orders_within_a_round
+        return self._is_in_turn and not (
+            self._orders_within_a_round or self._problem.has_overlapping_tests
+        )
 
     def completed(self, record: UnitRecord) -> UnitRecord:
         """Add the decisions to a record of readings."""
@@ -103,7 +105,7 @@ class _Replay(Workup):
             policy_answer=self._answer,
             switched=self._switched,
             label=self.decision.label,
-            summary=reasons.get("summary", ""),
+            summary=reasons["summary"],
             probabilities=self.decision.probabilities,
             bins=self._case.bins_under(self.decision.label, reasons, self._problem) or None,
             referral=reasons.get("referral"),
