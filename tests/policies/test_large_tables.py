@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
+from benchmarks import panels
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto
 from probewise.learn.evaluation.figures import calibration
@@ -165,3 +166,11 @@ def test_a_stated_prevalence_sets_the_networks_prior():
 def test_an_unknown_method_is_refused():
     with pytest.raises(InputError, match="unknown method 'blended'; did you mean 'blend'"):
         AcquisitionClassifier([1] * 5, {"sick": 1, "well": 1}, Auto("blended")).fit(*clinic(50))
+
+
+def test_where_a_miss_is_dear_it_runs_the_tests_that_seldom_fail_but_settle_the_label():
+    rng = np.random.default_rng(0)
+    estimator = AcquisitionClassifier(panels.PRICES, {0: 200, 1: 5000}, random_state=0)
+    fitted = estimator.fit(*panels.line(2000, rng))
+    # Running every test costs 33, and a threshold that is learned from few failures misses a few.
+    assert fitted.simulate(*panels.line(3000, rng)).mean_total_cost < sum(panels.PRICES) + 8

@@ -248,6 +248,7 @@ def test_the_greedy_planner_gives_the_probabilities_and_savings_of_its_equations
         "network_cuts": mixture.arrays["cuts"],
         "bin_inputs": net["inputs"],
         "is_category": np.zeros(4, bool),
+        "sharp_edges": np.zeros(0, int),
         "unobtainable": np.array(failing),
         "importance": importance,
         "prior": prior,

@@ -59,6 +59,7 @@ ALL_QUANTILES, ROWS_PER_QUANTILE = 700, 80
 ROWS_FOR_TREES, THRESHOLD_TREE_LEAVES = 12_000, 64
 THRESHOLD_TREE_EVIDENCE = 12.0  # bits of the label that a split must explain
 MOST_THRESHOLDS = 4  # of one attribute
+SHARP_JUMP = 0.5  # in a label's share, between two bins that planning must keep apart
 BUMP_CENTRES, BUMP_WIDTH, BUMP_HEIGHT = (-1.16, 0, 1.16), 0.83, 0.7  # in normal scores
 KNOWN_INPUT = 0.5  # the input that says only that a number is known
 MOST_DEVIATIONS = 4  # at which a number's size is clipped

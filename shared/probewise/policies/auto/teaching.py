@@ -17,6 +17,7 @@ from probewise.policies.auto.mixture.binned_rows import hits_of
 from probewise.policies.auto.mixture.bins import Bins
 from probewise.policies.auto.mixture.ensemble import fit_mixture, worth_of
 from probewise.policies.auto.network.coding import Coding
+from probewise.policies.auto.network.cuts import sharp_edges
 from probewise.policies.auto.network.descent import Learner
 from probewise.policies.auto.network.importance import importance
 from probewise.policies.auto.network.layers import Network
@@ -166,6 +167,7 @@ def _arrays(mixture: Arrays, coding: Coding, network: Network, rows: Training) -
         "network_cuts": coding.cuts,
         "bin_inputs": bin_inputs.astype(np.float32),  # (J, H) for each of the mixture's bins
         "is_category": coding.is_category,
+        "sharp_edges": sharp_edges(bins, rows),
         "prior": prior,
         "half_way": np.array(1 / plenty),
         "mixtures_vote": np.array(constants.MIXTURES_VOTE / (1 + plenty)),

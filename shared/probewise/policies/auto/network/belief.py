@@ -33,7 +33,8 @@ class MixtureWithNetwork(Mixture):
             output=share * network.output,
             output_bias=share * network.output_bias + offset,
         )
-        self._firsts = outcome_firsts(self.bins, arrays["is_category"])
+        even = outcome_firsts(self.bins, arrays["is_category"])
+        self._firsts = np.union1d(even, arrays["sharp_edges"])
         # A bound or an imagined result allows several of the mixture's bins. It is shown to the
         # network as the mean input of those bins, each counted by its share of all cases.
         self._shares = self.prior @ self._chances

@@ -1,12 +1,13 @@
 """Finer bins for the network: more of them in the tails, and a cut at each sharp threshold."""
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import entropy, rankdata
 
 from probewise.deciding.arrays import Flags, Floats, Indices
 from probewise.deciding.training_set import Training
 from probewise.policies.auto import constants
-from probewise.policies.auto.mixture.bins import cuts_at_shares, padded, threshold_tree
+from probewise.policies.auto.mixture.binned_rows import hits_of
+from probewise.policies.auto.mixture.bins import Bins, cuts_at_shares, padded, threshold_tree
 
 
 def fit_fine_cuts(training: Training, is_kept: Flags) -> tuple[Floats, list[Indices]]:
@@ -32,6 +33,23 @@ def fit_fine_cuts(training: Training, is_kept: Flags) -> tuple[Floats, list[Indi
         each.append(cuts)
         thresholds.append(cuts.searchsorted(found))
     return padded(each), thresholds
+
+
+def sharp_edges(bins: Bins, training: Training) -> Indices:
+    """List the bins at which the labels change sharply, as they do at a spec limit.
+
+    A planner that merged such a bin with the one before it would not see what the test can settle.
+    """
+    labels = np.eye(len(training.counts))[training.labels]
+    counts = hits_of(bins, training.values).T @ labels + 1e-9
+    before, after = counts[:-1], counts[1:]
+
+    def bits(counts: Floats) -> Floats:
+        return np.asarray(counts.sum(axis=1) * entropy(counts, base=2, axis=1))
+
+    jumps = np.abs(np.diff(counts / counts.sum(axis=1, keepdims=True), axis=0)).max(axis=1)
+    is_clear = bits(before + after) - bits(before) - bits(after) > constants.THRESHOLD_TREE_EVIDENCE
+    return 1 + np.flatnonzero((jumps > constants.SHARP_JUMP) & is_clear)
 
 
 def _shares(training: Training) -> Floats:
