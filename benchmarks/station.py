@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import psycopg
 from threadpoolctl import threadpool_limits
 
 from benchmarks.decide import timed, yardstick
@@ -24,7 +23,6 @@ def measure(stack: Stack, name: str, model: AcquisitionClassifier, units: list[d
     model.save(stack.folder / name)
     client, rounds = Client(stack.url, stack.api_key), []
     client.publish(name, stack.folder / name, accept_skips=True)
-    size_before = database_size(stack)
     with Station(name, stack.url, stack.api_key, spool=stack.folder / "spool") as station:
         for _ in range(ROUNDS):
             unit = timed(lambda: [yardstick()() for _ in range(500)]) / 500
@@ -39,20 +37,13 @@ def measure(stack: Stack, name: str, model: AcquisitionClassifier, units: list[d
     assert not list(client.items("/v1/held"))
     step, ratio, rate = np.median(rounds, axis=0)
     ratios = [each[1] for each in rounds]
-    stored = (database_size(stack) - size_before) / ROUNDS / steps / 1000
     spread = f"{ratio:.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
     return [
         f"{steps / len(units):.0f}",
         f"{1e6 * step:.0f}",
         spread,
         f"{rate:.0f}",
-        f"{stored:.1f}",
     ]
-
-
-def database_size(stack: Stack) -> int:
-    with psycopg.connect(stack.owner_database_url) as connection:
-        return connection.execute("SELECT pg_database_size(current_database())").fetchall()[0][0]
 
 
 def main() -> None:
@@ -74,7 +65,7 @@ def main() -> None:
                 for number, (title, each) in enumerate(models.items())
             ]
         header = ["Steps a unit", "µs a step", "Over `predict_proba`", "Steps stored a second"]
-        print_table(f"A station with {LIMITS} limits", ["", *header, "KB a step"], rows)
+        print_table(f"A station with {LIMITS} limits", ["", *header], rows)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A case's events in plain words, for the command line, the console and audit bundles.
 
 A bundle's `events.csv` is verified word for word. So before a released wording is changed here,
-it must be kept beside the one in `audit/first_wording.py`.
+it must be kept beside the one in `audit/earlier_releases.py`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
