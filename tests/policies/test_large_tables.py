@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from benchmarks import panels
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto
 from probewise.learn.evaluation.figures import calibration
@@ -168,9 +167,10 @@ def test_an_unknown_method_is_refused():
         AcquisitionClassifier([1] * 5, {"sick": 1, "well": 1}, Auto("blended")).fit(*clinic(50))
 
 
-def test_where_a_miss_is_dear_it_runs_the_tests_that_seldom_fail_but_settle_the_label():
-    rng = np.random.default_rng(0)
-    estimator = AcquisitionClassifier(panels.PRICES, {0: 200, 1: 5000}, random_state=0)
-    fitted = estimator.fit(*panels.line(2000, rng))
-    # Running every test costs 33, and a threshold that is learned from few failures misses a few.
-    assert fitted.simulate(*panels.line(3000, rng)).mean_total_cost < sum(panels.PRICES) + 8
+def test_where_a_miss_is_dear_it_runs_a_test_that_seldom_fails_but_settles_the_label():
+    """Two readings fail 2% of the units each, and a third 15%. A rare failure risks 100 a unit."""
+    table = np.random.default_rng(0).random((5000, 7))
+    labels = (table[:, :3] > [0.85, 0.98, 0.98]).any(axis=1).astype(int)
+    estimator = AcquisitionClassifier([2] + [60] * 6, {0: 600, 1: 5000}, random_state=0)
+    run = estimator.fit(table[:2000], labels[:2000]).simulate(table[2000:], labels[2000:])
+    assert (run.round_ordered[labels[2000:] == 0, :3] > 0).mean() > 0.95
