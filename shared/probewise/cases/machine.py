@@ -197,9 +197,13 @@ def _take_report(journal: Journal, report: inputs.Report, received: Received) ->
     """
     case = journal.case
     if not case.sequence:  # or else its record is being expanded
-        opened = _opening(journal, report.id, report, received)
-        opened = replace(opened, station=report.station, tested_at=report.tested_at)
-        journal.write(replace(opened, record=report.record), received.actor)
+        opened = replace(
+            _opening(journal, report.id, report, received),
+            station=report.station,
+            tested_at=report.tested_at,
+            record=report.record,
+        )
+        journal.write(opened, received.actor)
     if report.record:
         journal.implied += fold(case, journal.events[-1], journal.problem)
         return

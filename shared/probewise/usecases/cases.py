@@ -73,11 +73,12 @@ def every_test_price(work: UnitOfWork, stored: StoredCase) -> Decimal:
 
 
 def case_as_it_stood(work: UnitOfWork, case_id: str, moment: datetime) -> StoredCase:
-    until_then = events.history(work.connection, work.case(case_id).case.id, until=moment)
+    case = work.case(case_id).case
+    until_then = events.history(work.connection, case.id, until=moment)
     if not until_then:
         raise NotFoundError("the case had not been opened by then", field="at")
     if len(until_then) == 1 and (record := record_in(until_then[0])):
-        terms = work.terms(work.case(case_id).case.problem, record.revision)
+        terms = work.terms(case.problem, record.revision)
         return StoredCase(folded(until_then[0], terms)[0])
     return StoredCase(Case.from_events(until_then))
 
