@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import binom, binomtest
 from sklearn.base import clone
 
+from benchmarks import panels
 from benchmarks.coverage import two_labels
 from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier, Auto, FalseAlarmWarning, evaluate
@@ -134,6 +135,24 @@ def test_a_selectively_tested_history_gives_a_limit_that_holds():
     shown = model.miss_limit_["labels"]["sick"]
     assert shown["effective_cases"] < 0.7 * shown["cases"]
     assert missed(model) <= 0.08
+
+
+@pytest.mark.slow
+def test_tests_that_too_few_cases_had_are_withheld_so_that_the_limit_can_be_shown(tmp_path):
+    rng = np.random.default_rng(3)
+    (past, labels), (new, truth) = panels.shared_factor(3000, rng), panels.shared_factor(8000, rng)
+    sampled = rng.random(len(past)) < 0.03
+    is_suspect = past["x2"] + past["x3"] > 2.5
+    past.loc[~is_suspect & ~sampled, ["x0", "x1", "x4", "x5"]] = np.nan
+    model = AcquisitionClassifier(
+        panels.PRICES, {0: 200, 1: 600}, Auto("mixture"), max_miss={1: 0.06}, random_state=0
+    )
+    model.fit(past, labels, sampled=sampled).save(tmp_path / "model.probewise")
+    model = AcquisitionClassifier.load(tmp_path / "model.probewise")
+    assert model.miss_limit_["withheld_tests"] == ["x0", "x1", "x4", "x5"]
+    assert "does not use x0, x1, x4" in " ".join(model.miss_limit_["summary"])
+    assert model.simulate(new, truth).spend.max() <= 12 + 8
+    assert missed(model, 1, new, truth) <= 0.06
 
 
 def test_the_file_keeps_the_evidence_and_an_amendment_outdates_it(tmp_path):

@@ -16,7 +16,12 @@ from probewise.deciding.decision import Decision
 from probewise.deciding.defining_test import NOT_MEASURED, DefiningTest
 from probewise.deciding.domain import Domain
 from probewise.deciding.miss_rate.evidence import MissRateEvidence
-from probewise.deciding.miss_rate.surcharges import SURCHARGES, cautious_labels, with_surcharges
+from probewise.deciding.miss_rate.surcharges import (
+    SURCHARGES,
+    WITHHELD,
+    cautious_labels,
+    with_surcharges,
+)
 from probewise.deciding.program_order import FOLLOWS_PLAN, MAY_SKIP, PLAN_SKIPS, ProgramOrder
 from probewise.deciding.protocol import Decider, Policy, PolicyDecisions, SharingDecider
 from probewise.deciding.reasons import Reasons, WhatIf, only_who_decided
@@ -252,6 +257,9 @@ class Model:
         return self._ask_decider(cases, offer)
 
     def _ask_decider(self, cases: Batch, offer: Offer) -> PolicyDecisions:
+        if WITHHELD in self.arrays:
+            allowed = ~self.arrays[WITHHELD]
+            offer = replace(offer, open=offer.open & allowed, possible=offer.possible & allowed)
         by_policy = self._decider.decide(cases, offer)
         keeps_its_labels = self.policy_class.labels_by_limits or self.policy_class.is_written_out
         if SURCHARGES in self.arrays and not keeps_its_labels:

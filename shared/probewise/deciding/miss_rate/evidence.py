@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from probewise.deciding.miss_rate.bounds import upper_bound
 from probewise.terms.problem import Problem
-from probewise.wording import percent
+from probewise.wording import listed, percent
 
 MANY_FALSE_ALARMS = 0.5
 _DECIDING_TERMS = (
@@ -90,6 +90,7 @@ class MissRateEvidence(_Record):
     miss_costs: dict[str, float]  # what the policy takes a miss of each label to cost, at most
     terms: dict[str, Any]  # as `deciding_terms` gave them then
     allows_for_heavy_misses: bool = False  # a file of release 0.2.0 lacks it
+    withheld_tests: list[str] = []  # too few past cases had them, so the policy never chooses them
 
     @property
     def shown(self) -> dict[str, LabelEvidence]:
@@ -131,6 +132,11 @@ class MissRateEvidence(_Record):
             + evidence_text(label, each, self.confidence, "held-out")
             for label, each in self.shown.items()
         ]
+        if self.withheld_tests:
+            said.append(
+                f"The policy does not use {listed(self.withheld_tests)}: too few past cases had "
+                "them to show the limit. With more cases that are fully tested at random, it could."
+            )
         if not self.is_within:
             said.append(
                 "This evidence no longer shows the limit: the release that trained the model "

@@ -17,6 +17,8 @@ from probewise.terms.problem import Problem
 
 SURCHARGES = "miss_surcharges"
 """The name of the (labels,) array in a model that has one."""
+WITHHELD = "withheld_tests"
+"""The name of the (T,) flags of the tests that a tuned policy may not choose, if there are any."""
 _LEAST_COST = 1 / 64  # of the dearest error: where tuning starts if a miss is said to cost less
 
 

@@ -15,6 +15,7 @@ order of settings. Cheaper ones are then not tried, as their order would depend 
 import math
 from bisect import bisect_left
 from functools import cache
+from itertools import compress
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from probewise.deciding.miss_rate.evidence import (
     MissRateEvidence,
     deciding_terms,
 )
-from probewise.deciding.miss_rate.surcharges import with_surcharges
+from probewise.deciding.miss_rate.surcharges import WITHHELD, with_surcharges
 from probewise.deciding.model import Model
 from probewise.progress import Progress
 from probewise.terms.amendment import amended
@@ -35,7 +36,13 @@ from probewise.terms.problem import Problem
 from probewise.training.past_table import PastTable
 from probewise.training.tuning.holding_out import HoldOut
 from probewise.training.tuning.scoring import Scorer
-from probewise.training.tuning.settings import likely_setting, raised, set_to, settings_to_try
+from probewise.training.tuning.settings import (
+    likely_setting,
+    raised,
+    set_to,
+    settings_to_try,
+    without_seldom_tests,
+)
 from probewise.wording import percent
 
 _COMPARED_BY_COST = 4  # the least safe of the settings that pass
@@ -67,14 +74,17 @@ class Tuning:
         self, model: Model, table: PastTable, split: HoldOut, groups: Indices | None
     ) -> None:
         self._problem, self._split, self._rows = model.problem, split, len(table.labels)
-        self._model = model = _switched_on(model)
+        model = _switched_on(model)
         held_groups = None if groups is None else groups[split.held]
         self._held = Scorer(table.take(split.held), held_groups, split.worth)
         counts = np.bincount(self._held.table.labels, minlength=len(model.problem.labels))
         held_cases = np.asarray(counts * split.worth, float)
         settings = [np.zeros(len(counts))]  # a user's own chart has nothing to tune
         if split.method != "given":
-            settings = settings_to_try(model, _on_fitted_cases(table, split), held_cases)
+            fitted = _on_fitted_cases(table, split)
+            model = without_seldom_tests(model, fitted, held_cases)
+            settings = settings_to_try(model, fitted, held_cases)
+        self._model = model
         self._settings, self._in_order = settings, len(settings)  # shifted ones may follow
         self._misses = cache(lambda at: self._held.misses(set_to(model, settings[at])))
         self._costs = cache(lambda at: self._held.costs(set_to(model, settings[at])))
@@ -189,5 +199,6 @@ class Tuning:
             miss_costs={problem.labels[label]: miss_costs[label] for label in self._held.max_miss},
             terms=deciding_terms(self._model.problem),
             allows_for_heavy_misses=True,
+            withheld_tests=list(compress(problem.tests, tuned.arrays.get(WITHHELD, ()))),
         )
         return tuned

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from probewise.deciding.arrays import Floats
+from probewise.deciding.baseline import ROUTINELY
 from probewise.deciding.miss_rate.bounds import upper_bound
-from probewise.deciding.miss_rate.surcharges import SURCHARGES, first_costs
+from probewise.deciding.miss_rate.surcharges import SURCHARGES, WITHHELD, first_costs
 from probewise.deciding.model import Model
 from probewise.deciding.training_set import label_shares
 from probewise.training.tuning.scoring import Misses, Scorer
@@ -21,6 +22,7 @@ _STEPS_TO_DOUBLE = 4
 _EVERY_STEP = 16  # past the cost at which a case without any test would get the label,
 _FEWER_STEPS = np.array([18, 20, 22, 24, 26, 28, 30, 32, 36, 40, 48, 56])  # and then only these
 _BALANCING_STEPS, _BALANCING_ROUNDS = 2, 24
+_SELDOM = (0, 0.1, 0.5, ROUTINELY)  # tests that a smaller share of the cases had are withheld
 
 
 def set_to(model: Model, surcharges: Floats) -> Model:
@@ -62,6 +64,26 @@ def likely_setting(model: Model, fitted: Scorer) -> Floats:
     return setting(_STEPS_TO_DOUBLE * bisect_left(steps, True, key=is_within))
 
 
+def without_seldom_tests(model: Model, fitted: Scorer, held_cases: Floats) -> Model:
+    """Withhold from the policy the tests that too few past cases had to show its miss rate.
+
+    Where the policy orders a test that such cases seldom had, a few of them stand in for all the
+    others, and the bound is too wide even if none is missed. The rarest tests go first, and no more
+    than must. If that does not help either, the model stays as it is.
+    """
+    table, tariff = fitted.table, model.tariff
+    if model.policy_class.is_written_out or model.problem.has_spec_limits:
+        return model
+    shares = (table.not_ordered @ tariff.yielding.T == 0).mean(axis=0)
+    choices = np.unique([(shares < least) & ~tariff.is_defining for least in _SELDOM], axis=0)
+    for withheld in choices if len(choices) > 1 else ():
+        tried = model.with_arrays({WITHHELD: withheld}) if withheld.any() else model
+        room = _Room(tried, fitted, held_cases)
+        if not withheld.all() and room.can_tell(likely_setting(tried, fitted)):
+            return tried
+    return model
+
+
 def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Floats]:
     """List the settings to try on the held-out cases, in order.
 
@@ -83,11 +105,7 @@ def settings_to_try(model: Model, fitted: Scorer, held_cases: Floats) -> list[Fl
 
     # A setting that orders what the history seldom has would fail for lack of cases, and so bar
     # the way to all the settings below it.
-    def can_be_told(setting: Floats) -> bool:
-        misses = fitted.misses(set_to(model, setting))
-        return all(room.used(at, each, each.share_unknown) <= 1 for at, each in misses.items())
-
-    return list(filter(can_be_told, settings)) or settings
+    return list(filter(room.can_tell, settings)) or settings
 
 
 def raised(model: Model, setting: Floats, label: int, steps: float) -> Floats:
@@ -108,6 +126,11 @@ class _Room(NamedTuple):
         cases = misses.effective_cases * self.held_cases[label] / misses.cases
         bound = upper_bound(rate * cases, cases, self.model.problem.confidence)
         return bound / self.fitted.max_miss[label]
+
+    def can_tell(self, setting: Floats) -> bool:
+        """Say whether the held-out cases would pass a setting, if it missed none of them."""
+        misses = self.fitted.misses(set_to(self.model, setting))
+        return all(self.used(at, each, each.share_unknown) <= 1 for at, each in misses.items())
 
     def roomiest(self, tops: Sequence[int]) -> tuple[int, Floats]:
         """Find the step among `tops` that leaves several maxima the most room.
