@@ -150,7 +150,7 @@ def test_tests_that_too_few_cases_had_are_withheld_so_that_the_limit_can_be_show
     model.fit(past, labels, sampled=sampled).save(tmp_path / "model.probewise")
     model = AcquisitionClassifier.load(tmp_path / "model.probewise")
     assert model.miss_limit_["withheld_tests"] == ["x0", "x1", "x4", "x5"]
-    assert "does not use x0, x1, x4" in " ".join(model.miss_limit_["summary"])
+    assert "does not use 'x0', 'x1', 'x4'" in " ".join(model.miss_limit_["summary"])
     assert model.simulate(new, truth).spend.max() <= 12 + 8
     assert missed(model, 1, new, truth) <= 0.06
 
