@@ -139,7 +139,7 @@ def test_a_selectively_tested_history_gives_a_limit_that_holds():
 
 @pytest.mark.slow
 def test_tests_that_too_few_cases_had_are_withheld_so_that_the_limit_can_be_shown(tmp_path):
-    rng = np.random.default_rng(3)
+    rng = np.random.default_rng(4)
     (past, labels), (new, truth) = panels.shared_factor(3000, rng), panels.shared_factor(8000, rng)
     sampled = rng.random(len(past)) < 0.03
     is_suspect = past["x2"] + past["x3"] > 2.5
