@@ -1,8 +1,12 @@
 """Celery's settings, which those who send tasks share with the workers."""
 
+from typing import Any
+from urllib.parse import urlsplit
+
 from celery import Celery
 
-from probewise.broker.clients import TIMEOUTS
+from probewise.broker.clients import KEEPALIVE, TIMEOUTS, sentinel_options, tls_options
+from probewise.broker.sentinels import Sentinels, sentinels_in
 
 
 def celery_app(url: str) -> Celery:
@@ -26,7 +30,22 @@ def celery_app(url: str) -> Celery:
             **TIMEOUTS,
             "ack_emulation": False,  # a dead worker's task is replaced by the sweep, not sent again
             "socket_keepalive": True,
+            "socket_keepalive_options": KEEPALIVE,
             "health_check_interval": 5,
         },
     )
+    if sentinels := sentinels_in(url):
+        _ask_sentinels(app.conf, sentinels)
     return app
+
+
+def _ask_sentinels(settings: Any, sentinels: Sentinels) -> None:
+    primary = urlsplit(sentinels.primary_url)
+    login = primary.netloc.removesuffix("primary")
+    hosts = ((f"[{host}]" if ":" in host else host, port) for host, port in sentinels.addresses)
+    settings.broker_url = ";".join(f"sentinel://{login}{h}:{p}{primary.path}" for h, p in hosts)
+    settings.broker_use_ssl = tls_options(sentinels)
+    settings.broker_transport_options |= {
+        "master_name": sentinels.name,
+        "sentinel_kwargs": sentinel_options(sentinels),
+    }

@@ -27,8 +27,8 @@ if "worker" in sys.orig_argv:
             raise ArithmeticError("this case cannot be tallied")
         _count(self, case, *more)
 
-    def acknowledge_before_commit(self, entries):
-        self._acknowledge(entries)
+    def acknowledge_before_commit(self, stream, entries):
+        self._acknowledge(stream, entries)
         time.sleep(0.5)
         self._commit(entries)
 

@@ -1,4 +1,4 @@
-"""Moves entries from the results stream to the inbox."""
+"""Moves entries from the streams of results to the inbox."""
 
 import math
 import time
@@ -6,23 +6,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import structlog
 from redis import ResponseError
-from redis.exceptions import LockError
 
 from probewise.bootstrap import THE_SERVICE, Services
-from probewise.broker import RESULTS
+from probewise.broker import RESULTS, results_of
+from probewise.broker.leases import Leases
 from probewise.errors import InputError
 from probewise.intake.holding import HeldListFullError
 from probewise.intake.stream import Entry, take_entries, turn_away
 from probewise.store.connection import database
+from probewise.usecases import problems
 
 _log = structlog.get_logger(__name__)
 GROUP = "probewise"
 _CONSUMER = "intake"
 _BATCH = 500
-_LEASE_SECONDS = 3
+_SECONDS_BETWEEN_LISTINGS = 2
 _BLOCK_MS = 500
 _READ_LATELY = "probewise:intake:read"
 
@@ -33,53 +35,61 @@ def is_stream_read(services: Services) -> bool:
 
 
 class StreamReader:
-    """The reader of the stream of results.
+    """A reader of the streams of results: the common one, and each problem's own.
 
-    One worker at a time reads, under a lease, so that the inbox keeps the stream's order.
+    One worker at a time reads a stream, under a lease, so that the inbox keeps its order.
 
-    All read under one consumer name: whoever holds the lease finds what a dead reader left.
+    All read under one consumer name: whoever holds a lease finds what a dead reader left.
     """
 
     def __init__(self, services: Services) -> None:
         self._services, self._redis = services, services.redis
-        self._lease = self._redis.lock(
-            "probewise:intake", timeout=_LEASE_SECONDS, thread_local=False
-        )
+        self._leases = Leases(self._redis, uuid4().hex)
+        self._streams, self._listed_at = [RESULTS], -math.inf
 
     def read(self) -> None:
-        """Take in one batch, or wait a moment for one."""
-        if not self._hold_lease():
+        """Take in a batch from each stream that this worker holds, or wait a moment for one."""
+        if not (held := self._leases.renew(self._known_streams())):
             time.sleep(_BLOCK_MS / 1000)
             return
-        entries = self._next_entries()
-        if entries:
-            self.handle(entries)
-        self._redis.set(_READ_LATELY, 1, ex=math.ceil(self._services.settings.stall_seconds))
+        for stream, entries in self._next_entries(held).items():
+            self.handle(stream, entries)
+        if RESULTS in held:
+            self._redis.set(_READ_LATELY, 1, ex=math.ceil(self._services.settings.stall_seconds))
 
-    def handle(self, entries: Sequence[Entry]) -> None:
+    def handle(self, stream: str, entries: Sequence[Entry]) -> None:
         self._commit(entries)
         self._services.tasks.wake_workers_now()
-        self._acknowledge(entries)
+        self._acknowledge(stream, entries)
 
-    def _hold_lease(self) -> bool:
-        try:
-            return bool(self._lease.reacquire())
-        except LockError:
-            return bool(self._lease.acquire(blocking=False))
+    def _known_streams(self) -> list[str]:
+        if time.monotonic() - self._listed_at > _SECONDS_BETWEEN_LISTINGS:
+            with self._services.read(THE_SERVICE) as work:
+                names = [each.name for each in problems.list_problems(work)]
+            self._streams, self._listed_at = [RESULTS, *map(results_of, names)], time.monotonic()
+        return self._streams
 
-    def _next_entries(self) -> list[Entry]:
+    def _next_entries(self, streams: list[str]) -> dict[str, list[Entry]]:
         try:
-            return self._read("0", None) or self._read(">", _BLOCK_MS)
+            return self._read(streams, "0", None) or self._read(streams, ">", _BLOCK_MS)
         except ResponseError as error:
             if "NOGROUP" not in str(error) and "UNBLOCKED" not in str(error):
                 raise
-        with suppress(ResponseError):  # another worker has just made it
-            self._redis.xgroup_create(RESULTS, GROUP, id="0", mkstream=True)
-        return []
+        for stream in streams:
+            with suppress(ResponseError):  # it has its group
+                self._redis.xgroup_create(stream, GROUP, id="0", mkstream=True)
+        return {}
 
-    def _read(self, start: str, block: int | None) -> list[Entry]:
-        streams: Any = self._redis.xreadgroup(GROUP, _CONSUMER, {RESULTS: start}, _BATCH, block)
-        return [(id, fields or {}) for _, entries in streams or () for id, fields in entries]
+    def _read(self, streams: list[str], start: str, block: int | None) -> dict[str, list[Entry]]:
+        """Read at most one batch in all, so that it is taken in before the leases run out."""
+        starts: Any = dict.fromkeys(streams, start)
+        most = math.ceil(_BATCH / len(streams))
+        found: Any = self._redis.xreadgroup(GROUP, _CONSUMER, starts, most, block)
+        return {
+            stream.decode(): [(id, fields or {}) for id, fields in entries]
+            for stream, entries in found or ()
+            if entries
+        }
 
     def _commit(self, entries: Sequence[Entry], refusal: InputError | None = None) -> None:
         """Take the entries in, and commit.
@@ -101,12 +111,12 @@ class StreamReader:
                 self._commit(entries[: len(entries) // 2])
                 self._commit(entries[len(entries) // 2 :])
 
-    def _acknowledge(self, entries: Sequence[Entry]) -> None:
+    def _acknowledge(self, stream: str, entries: Sequence[Entry]) -> None:
         """Acknowledge the entries, and trim the stream.
 
         Entries are read in order, so all before the last are in the inbox and can be trimmed.
         """
         pipeline = self._redis.pipeline(transaction=False)
-        pipeline.xack(RESULTS, GROUP, *(id for id, _ in entries))
-        pipeline.xtrim(RESULTS, minid=entries[-1][0])
+        pipeline.xack(stream, GROUP, *(id for id, _ in entries))
+        pipeline.xtrim(stream, minid=entries[-1][0])
         pipeline.execute()

@@ -1,5 +1,6 @@
 """Connections, locks and the clock."""
 
+import re
 from collections.abc import Collection
 from datetime import datetime
 from enum import IntEnum
@@ -59,11 +60,12 @@ class Lock(IntEnum):
 
 
 _CASE_LOCKS = 1024
+_SEVERAL_HOSTS = re.compile(r"(?:://|@)([^/?@]*,[^/?@]*)(?=[/?][^@]*$|$)")
 
 
 def parse_url(url: str) -> URL:
     try:
-        parsed = make_url(url)
+        parsed = _with_several_hosts(url) or make_url(url)
     except (exc.ArgumentError, ValueError):
         parsed = None
     if parsed is None or parsed.get_backend_name() not in ("postgresql", "postgres"):
@@ -72,6 +74,23 @@ def parse_url(url: str) -> URL:
             field="PROBEWISE_DATABASE_URL",
         )
     return parsed
+
+
+def _with_several_hosts(url: str) -> URL | None:
+    """Read libpq's `HOST:PORT,HOST:PORT`, which SQLAlchemy takes only as options.
+
+    Unless the URL says otherwise, the host that is used is the first that takes writes.
+    """
+    if not (hosts := _SEVERAL_HOSTS.search(url)):
+        return None
+    each = [make_url(f"postgresql://{host}") for host in hosts[1].split(",")]
+    options = {
+        "host": ",".join(one.host or "" for one in each),
+        "port": ",".join(str(one.port or 5432) for one in each),
+        "target_session_attrs": "read-write",
+    }
+    rest = make_url(url[: hosts.start(1)] + url[hosts.end(1) :])
+    return rest.set(query={**options, **rest.query})
 
 
 def connect(url: str, *, pool_size: int = 10) -> Engine:
