@@ -15,8 +15,9 @@ from probewise.learn import AcquisitionClassifier
 from probewise.learn.comparison.verdict import UNDECIDED, compare
 from probewise.learn.estimator import model_of
 from probewise.tables.past_cases import PastCases
+from probewise.training.retraining.history import History
 from probewise.training.retraining.live_case import LiveCase
-from probewise.training.retraining.staleness import stale_rows
+from probewise.training.retraining.staleness import Staleness
 from probewise.training.retraining.table import retraining_table, without_first
 
 YEARS = 3
@@ -62,8 +63,9 @@ class Year:
         """As `probewise retrain --history` does."""
         (X, y), problem = self.complete[0], model_of(self.active).problem
         history = PastCases(X, pd.Series(y.astype(str)), {}, [])
-        past = retraining_table(problem, self.live, history, self.seed)
-        past = without_first(stale_rows(problem, past, self.seed).rows, past)
+        past = retraining_table(problem, self.live, History.of(problem, history, self.seed))
+        check = Staleness(problem, past, self.seed)
+        past = without_first(check.best([check.loss(*each) for each in check.trials]).rows, past)
         return self.estimator().fit(past.X, past.y.astype(int), **past.about)
 
     def trained_on_complete(self, months: slice) -> AcquisitionClassifier:

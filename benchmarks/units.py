@@ -89,7 +89,7 @@ def verifying_milliseconds(load: Load) -> float:
         assert not list(check.findings(lambda _: None))
         after = time.process_time() + load.processor_seconds()["postgres"]
     engine.dispose()
-    return 1000 * (after - before) / check.cases
+    return 1000 * (after - before) / check.seen.cases
 
 
 def replay_milliseconds(tests: int) -> float:

@@ -3,8 +3,11 @@
 from contextlib import closing, contextmanager
 from itertools import islice
 
+from pydantic import SecretStr
+
 from probewise.audit.database import DatabaseSource
 from probewise.audit.verifying.verify import Verification
+from probewise.store.archive_files import ArchiveFiles
 from probewise.store.connection import database
 from tests.support.service import until
 
@@ -35,8 +38,13 @@ def forging(store):
     return _rolled_back(store.engine)
 
 
+def source_of(store, connection, selection=None):
+    archive = ArchiveFiles(SecretStr(store.stack.environment["PROBEWISE_ARCHIVE_URL"]))
+    return DatabaseSource(connection, selection, archive)
+
+
 def findings(store, connection, kept=(), most=None):
-    check = Verification(DatabaseSource(connection), {store.stack.public_key}, kept)
+    check = Verification(source_of(store, connection), {store.stack.public_key}, kept)
     with closing(check.findings(lambda share: None)) as found:
         return list(islice(found, most))
 

@@ -5,13 +5,15 @@ import pandas as pd
 import pytest
 
 from benchmarks.live import live_cases
-from probewise.cli.learning.retrain import _without_stale
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.comparison.table import comparison_rows
 from probewise.learn.comparison.verdict import compare
 from probewise.learn.estimator import model_of
+from probewise.learn.retraining import without_stale
 from probewise.tables.past_cases import PastCases
-from probewise.training.retraining.table import retraining_table, with_blanks_as
+from probewise.training.retraining.history import History
+from probewise.training.retraining.staleness import Staleness
+from probewise.training.retraining.table import retraining_table
 from tests.support.samples import PRICES, clinic, fit, trained, with_limit
 
 X, y = clinic(6000, seed=5)
@@ -110,7 +112,9 @@ def test_the_table_says_why_each_cell_is_blank_and_which_cases_may_show_a_limit(
     selective.left_out = "selective"
     history = PastCases(X[4:6].assign(scan=np.nan), pd.Series(["SICK", "well"], [4, 5]), {}, [])
     past = retraining_table(
-        problem, [selective, short, sampled, routine], with_blanks_as("unobtainable", history)
+        problem,
+        [selective, short, sampled, routine],
+        History.of(problem, history, blank="unobtainable"),
     )
     assert list(past.y) == ["sick", "well", *y[:3]]
     assert list(past.X["scan"].fillna("-")) == [*["unobtainable"] * 2, "-", X["scan"][1], "-"]
@@ -131,7 +135,9 @@ def test_a_history_is_stale_only_if_a_test_has_changed_since(shift, has_limit, r
     history = PastCases(X[:900].assign(scan=X["scan"] + shift), pd.Series(y[:900]), {}, [])
     cases = live_cases(CHEAP, X[900:1500], y[900:1500], 0.25, np.random.default_rng(0))
     problem = model_of(CHEAP).problem
-    past = retraining_table(problem, cases, history)
-    kept = _without_stale(problem, past, cases, 0, has_max_miss=has_limit)
+    past = retraining_table(problem, cases, History.of(problem, history))
+    check = Staleness(problem, past, 0)
+    stale = check.best([check.loss(*trial) for trial in check.trials])
+    kept = without_stale(stale, past, cases, has_max_miss=has_limit)
     assert (len(kept.X), kept.X.attrs) == (rows, past.X.attrs)
     assert ["'scan'" in each and note in each for each in kept.notes] == [True] * bool(note)

@@ -25,6 +25,7 @@ from probewise.api.routes import (
     feed,
     health,
     held,
+    jobs,
     keys,
     models,
     orders,
@@ -40,15 +41,16 @@ from probewise.api.waiting import Waiters
 from probewise.bootstrap import Services
 
 _OF_CASES = (cases, results, outcomes, orders, stations, held, feed)
-ROUTERS = [m.router for m in (*_OF_CASES, problems, models, reports, keys, webhooks, audit, health)]
+_OTHERS = (problems, models, reports, jobs, keys, webhooks, audit, health)
+ROUTERS = [module.router for module in (*_OF_CASES, *_OTHERS)]
 
-BackgroundJob = Callable[[FastAPI], Coroutine[Any, Any, None]]
+Listener = Callable[[FastAPI], Coroutine[Any, Any, None]]
 """Runs for as long as the API does."""
 
 
 class Api(FastAPI):
     def __init__(
-        self, services: Services, routers: Sequence[APIRouter], jobs: Sequence[BackgroundJob]
+        self, services: Services, routers: Sequence[APIRouter], listeners: Sequence[Listener]
     ) -> None:
         super().__init__(
             title="Probewise",
@@ -63,7 +65,7 @@ class Api(FastAPI):
         self.state.keys = Batcher(partial(find_keys, services))
         self.state.commits = Batcher(partial(commit_together, services), linger=True)
         self.state.traffic, self.state.readings = Traffic(), Readings(services)
-        self.state.jobs = jobs
+        self.state.listeners = listeners
         self.add_middleware(self.state.traffic.counting)
         self.add_exception_handler(HTTPException, problem_document)
         for router in [*ROUTERS, *routers]:
@@ -80,14 +82,14 @@ class Api(FastAPI):
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     services: Services = app.state.services
-    jobs = [
+    tasks = [
         asyncio.create_task(app.state.waiters.listen(services.settings.required("database_url"))),
         asyncio.create_task(app.state.traffic.keep_flushing(services)),
-        *(asyncio.create_task(job(app)) for job in app.state.jobs),
+        *(asyncio.create_task(listen(app)) for listen in app.state.listeners),
     ]
     yield
-    for job in jobs:
-        job.cancel()
+    for task in tasks:
+        task.cancel()
     await run_in_threadpool(app.state.traffic.flush, services)
 
 

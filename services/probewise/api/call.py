@@ -3,18 +3,21 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request, Response
 from pydantic import BaseModel
 
+from probewise.api import awaited_jobs
 from probewise.api.batching import Batcher
 from probewise.api.group_commit import Posted
 from probewise.api.idempotency import RequestId, respond_once
+from probewise.api.job_shapes import Job
 from probewise.bootstrap import Services
 from probewise.intake.stages import Receipt
-from probewise.store.rows import KeyRow
+from probewise.store.rows import JobRow, KeyRow
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.usecases.job_requests import Request as JobRequest
 from probewise.usecases.messages import Message
 
 
@@ -56,6 +59,24 @@ class RequestContext:
         )
         self.services.tasks.wake_workers()
         return in_full[-1] if in_full else kept
+
+    def report(self, request: JobRequest) -> Any:
+        """Have a worker make a report, and return it as it is read from JSON."""
+        return awaited_jobs.report(self.services, self.key.caller, request)
+
+    def write_job(self, action: Callable[[UnitOfWork], JobRow], *, status: int = 200) -> Response:
+        """Do what `write` does for an action that may queue a job, and then send its task."""
+        queued: list[JobRow] = []
+
+        def carry_out(work: UnitOfWork) -> Job:
+            queued[:] = [action(work)]
+            return Job.of(queued[0])
+
+        response = self.write(carry_out, status=status)
+        self.services.tasks.offer_jobs(
+            [(job.queue, job.id) for job in queued if job.status == "queued"]
+        )
+        return response
 
     async def take_in(self, message: Message, respond: Callable[[Receipt], Response]) -> Response:
         """Do what `write` does, for one opening or result.

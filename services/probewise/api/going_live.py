@@ -1,22 +1,24 @@
-"""The metrics on models that are going live. Their reports are worked out beside the scrapes."""
+"""The metrics on models that are going live. Workers make their reports, beside the scrapes."""
 
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 
 import structlog
 
+from probewise.api.awaited_jobs import ended_job
 from probewise.bootstrap import Services
 from probewise.learn.comparison.roll_out import RollOut
 from probewise.learn.shadow.shapes import Shadow
 from probewise.store.access import ALL_PROBLEMS, Caller
 from probewise.usecases import watching
+from probewise.usecases.job_requests import ReportRollOut, ReportShadow, Request
+from probewise.usecases.jobs import result_of
 
 _log = structlog.get_logger(__name__)
-_READER = Caller("metrics", ALL_PROBLEMS, "metrics")
+_READER = Caller("metrics", ALL_PROBLEMS, "auditor")
 _PATIENCE_SECONDS = 4  # of a scrape, which then shows the reports before
 _FREE_SECONDS = 1  # a quicker report is made for every scrape
 _REST = 10  # times as long as a slower one took, before it is made again
@@ -44,14 +46,14 @@ class Reading(NamedTuple):
 
 
 class Readings:
-    """The latest readings. Making them takes at most about a tenth of one core."""
+    """The latest readings. Making them takes at most about a tenth of one worker's time."""
 
     def __init__(self, services: Services) -> None:
         self._services, self._lock = services, Lock()
         self._thread = ThreadPoolExecutor(1, "going-live")
         self._making: Future[None] | None = None
         self._latest: list[Reading] = []
-        self._rests_until = 0.0
+        self._rests_until = self._taken = 0.0
 
     def latest(self) -> list[Reading]:
         with self._lock:
@@ -62,26 +64,29 @@ class Readings:
         return self._latest
 
     def _make(self) -> None:
-        began = time.thread_time()
+        self._taken = 0
         try:
-            self._latest = list(_readings(self._services))
-        except Exception:
+            self._latest = list(self._readings())
+        except Exception as error:
             self._latest = []  # the other metrics must go on, and stale ones would reassure
-            _log.exception("the reports on going live could not be made")
-        taken = time.thread_time() - began
-        self._rests_until = time.monotonic() + _REST * max(taken - _FREE_SECONDS, 0)
+            _log.warning("the reports on going live could not be made", cause=str(error))
+        self._rests_until = time.monotonic() + _REST * max(self._taken - _FREE_SECONDS, 0)
 
+    def _readings(self) -> Iterator[Reading]:
+        with self._services.read(_READER) as work:
+            models = watching.going_live(work)
+        for name, version, share in models:
+            found = [Reading("live_share", (), share)]
+            found += _of_shadow(self._report(ReportShadow(problem=name, version=version)))
+            if roll_out := self._report(ReportRollOut(problem=name, version=version)):
+                found += _of_roll_out(RollOut(**roll_out))
+            yield from (each._replace(labels=(name, str(version), *each.labels)) for each in found)
 
-def _readings(services: Services) -> Iterator[Reading]:
-    begin = partial(services.read, _READER)
-    with begin() as work:
-        models = watching.going_live(work)
-    for name, version, share in models:
-        found = [Reading("live_share", (), share)]
-        found += _of_shadow(watching.shadow_report(begin, name, version))
-        if roll_out := watching.roll_out_report(begin, name, version):
-            found += _of_roll_out(roll_out)
-        yield from (each._replace(labels=(name, str(version), *each.labels)) for each in found)
+    def _report(self, request: Request) -> Any:
+        job = ended_job(self._services, _READER, request)
+        if job.started_at and job.ended_at:
+            self._taken += (job.ended_at - job.started_at).total_seconds()
+        return result_of(job)
 
 
 def _of_shadow(report: dict[str, Any]) -> Iterator[Reading]:

@@ -214,6 +214,10 @@ class Metrics(Collector):
         yield _family(
             Gauge, "workers_refusing_to_seal", "Workers that sign no checkpoint.", [], refusing
         )
+        of_jobs = {(): sum(w.seen_ago < patience and w.runs_jobs for w in known)}
+        yield _family(Gauge, "workers_running_jobs", "Live workers that take jobs.", [], of_jobs)
+        open_jobs = {(s,): self._snapshot.jobs.get(s, 0) for s in ("queued", "waiting", "running")}
+        yield _family(Gauge, "jobs", "Jobs that have not ended.", ["status"], open_jobs)
         silences = {(worker.name,): worker.seen_ago for worker in known}
         yield _family(
             Gauge, "worker_silence_seconds", "Since a worker was heard from.", ["worker"], silences

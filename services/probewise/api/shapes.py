@@ -93,11 +93,17 @@ class Case(BaseModel):
     opened_at: Annotated[datetime | None, BeforeValidator(lambda time: time or None)]
     finished_at: datetime | None
     set_aside: str | None = Field(None, description="Why workers cannot handle the case's inputs.")
+    archive: str | None = Field(None, description="The bundle that holds it, if it is archived.")
+    archive_fault: str | None = Field(
+        None, description="Only in a list: why that cannot be read. Values and orders are missing."
+    )
 
     @classmethod
     def of(cls, stored: StoredCase) -> Self:
         case = cls.model_validate(stored.case)
         case.status, case.set_aside = stored.status, stored.fault
+        if archived := stored.case.archived:
+            case.archive, case.archive_fault = archived.bundle, stored.archive_fault
         return case
 
 

@@ -9,11 +9,13 @@ from typing import Annotated
 
 import structlog
 from fastapi import Query
+from starlette.concurrency import run_in_threadpool
 
 from probewise.api.batching import Batcher
 from probewise.api.call import Call
 from probewise.api.shapes import Case
 from probewise.bootstrap import Services
+from probewise.errors import UnavailableError
 from probewise.store.access import ANONYMOUS, Caller
 from probewise.store.connection.database import OUTAGES
 from probewise.store.connection.notifications import handled_cases
@@ -120,7 +122,13 @@ async def wait_until_decided(
     With `deciding_at`, it is not read until a worker has handled it after that moment.
     """
     waiters: Waiters = call.request.app.state.waiters
-    return await waiters.until_decided(call.key.caller, case_id, seconds, deciding_at)
+    stored = await waiters.until_decided(call.key.caller, case_id, seconds, deciding_at)
+    return await run_in_threadpool(_read_whole, call, case_id) if stored.case.archived else stored
+
+
+def _read_whole(call: Call, case_id: str) -> StoredCase:
+    with call.read() as work:
+        return cases.get_case(work, case_id)
 
 
 async def case_after(call: Call, case_id: str, seconds: float, *, is_new: bool) -> Case | None:
@@ -128,11 +136,11 @@ async def case_after(call: Call, case_id: str, seconds: float, *, is_new: bool) 
 
     `is_new` says that the request has added an input.
 
-    Return None if the database has gone meanwhile: the input is safe, so the answer must be no
-    error.
+    Return None if the database or the archive has gone meanwhile: the input is safe, so the
+    answer must be no error.
     """
     try:
         deciding_at = call.began_at if is_new else None
         return Case.of(await wait_until_decided(call, case_id, seconds, deciding_at))
-    except OUTAGES:
+    except (*OUTAGES, UnavailableError):
         return None

@@ -130,6 +130,8 @@ def say_story(case: Case, history: list[Event]) -> None:
     state += f", given {case.given_label} by today's practice" if case.given_label else ""
     state += "" if case.bin is None else f", bin {case.bin}"
     say(f"Case {case.reference or case.id} of {case.problem}: {state}, {case.spent} spent", "bold")
+    if case.archive:
+        say(f"It is archived, in the bundle {case.archive}.")
     if case.values:
         say("; ".join(f"{name}: {value_text(value)}" for name, value in case.values.items()))
     rows = (

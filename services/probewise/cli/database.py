@@ -37,11 +37,8 @@ def unit_of_work(*, snapshot: bool = False) -> Iterator["UnitOfWork"]:
     """
     from probewise.store.connection import database, schema
 
-    options = (
-        {"isolation_level": "REPEATABLE READ", "postgresql_readonly": True} if snapshot else {}
-    )
-    with engine() as opened, opened.execution_options(**options).begin() as connection:
-        database.be_patient(connection)
+    with engine() as opened, opened.begin() as connection:
+        (database.hold_snapshot if snapshot else database.be_patient)(connection)
         if mismatch := schema.mismatch(connection):
             raise UnavailableError(mismatch)
         yield work_on(connection, _actor())

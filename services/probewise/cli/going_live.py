@@ -79,7 +79,7 @@ def say_reports(client: Client, model: dict[str, Any]) -> None:
 
 def give_shadow_report(figures: Any, problem: str, page: Path | None, *, as_json: bool) -> None:
     """Print a shadow report, and write it as a page too if `page` names a file."""
-    from probewise.cli.learning.validating import write_report
+    from probewise.cli.learning.summary import write_report
 
     if as_json:
         say_json(figures)

@@ -14,7 +14,7 @@ from probewise.cli.reading import ProblemName
 from probewise.cli.skips import AcceptSkips, say_skips_of
 from probewise.client import Client
 from probewise.client._paths import problem_path
-from probewise.errors import InputError, NotFoundError
+from probewise.errors import InputError, NotFoundError, UnavailableError
 from probewise.wording import listed, percent, quoted
 
 models = Typer(name="models", help="List, compare, sign and activate a problem's models.")
@@ -184,9 +184,13 @@ def say_verdict(client: Client, problem: str, version: int, *, keep_terms: bool)
 
     Return whether it is better, or is the active one itself.
     """
-    found = comparison(client, problem, version, keep_terms=keep_terms)
-    if found["old_version"] == version:
+    if client.request("GET", problem_path(problem))["model_version"] == version:
         return True
+    try:
+        found = comparison(client, problem, version, keep_terms=keep_terms)
+    except UnavailableError as error:  # which must not stand in the way of a rollback
+        say(f"Version {version} could not be compared with the active one: {error}.", "yellow")
+        return False
     say_comparison(found)
     return bool(found["verdict"] == "better")
 

@@ -3,14 +3,14 @@
 import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from probewise.cli import database
 from probewise.cli.output import say
 from probewise.config.settings import Settings
-from probewise.errors import UnavailableError
+from probewise.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
     from probewise.bootstrap import Services
@@ -79,14 +79,19 @@ def worker(
     problem: Annotated[
         list[str] | None, Option(help="Decide only for this problem. Repeat it for several.")
     ] = None,
+    only: Annotated[
+        Literal["cases", "jobs"] | None, Option(help="Do only this. By default it does both.")
+    ] = None,
 ) -> None:
     """Run one worker process. Start about one per core."""
     if check:
         return _check_worker()
+    if problem and only == "jobs":
+        raise InputError("is about cases, and this worker would decide none", field="--problem")
     from probewise.connectors.hl7 import push
     from probewise.worker.app import Worker
 
-    return Worker(_services(), {"mllp": push.send}, problem or None).run()
+    return Worker(_services(), {"mllp": push.send}, problem or None, only).run()
 
 
 def _check_worker() -> None:

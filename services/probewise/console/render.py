@@ -39,6 +39,7 @@ _SECTIONS = {
     "/terms": ("Terms", READERS),
     "/models": ("Models", READERS),
     "/what-if": ("What if", READERS),
+    "/jobs": ("Jobs", READERS),
 }
 
 

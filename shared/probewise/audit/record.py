@@ -1,11 +1,12 @@
 """What an audit reads, whether from the database or from a bundle."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple, Protocol
 
 from probewise.cases.history.chain import ADMINISTRATION
+from probewise.cases.state import Archived
 from probewise.store.scans import ChainRows
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
@@ -39,6 +40,8 @@ class StoredChain:
     bodies: list[str] = field(default_factory=list)
     seals: list[Seal] = field(default_factory=list)
     rows: ChainRows | None = None  # if it comes from the database
+    archived: Archived | None = None  # where the bodies come from, if not from the database
+    unread: str | None = None  # why the archive has not given them
 
     @property
     def sealed(self) -> int:
@@ -69,3 +72,6 @@ class Source(Protocol):
     def model_versions(self) -> list[tuple[str, int]]: ...
 
     def model_file(self, problem: str, version: int) -> bytes: ...
+
+    def opener(self) -> Callable[[], "Source"]:
+        """Return a function that can be pickled, and opens this very source in another process."""

@@ -171,6 +171,16 @@ class CaseRetried(AdministrativeChange):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CasesArchived(AdministrativeChange):
+    """The events of some finished cases have moved from the database to a bundle in the archive."""
+
+    type = "cases.archived"
+    bundle: str  # the name of its folder
+    sha256: str  # the hash of its manifest, which has those of its files
+    cases: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class SigningKeyChanged(AdministrativeChange):
     """Another key signs the checkpoints from now on."""
 
@@ -215,6 +225,7 @@ ADMINISTRATIVE_CHANGES = (
     HeldResubmitted,
     HeldDiscarded,
     CaseRetried,
+    CasesArchived,
     SigningKeyChanged,
     StoreRestored,
 )

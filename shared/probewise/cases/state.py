@@ -110,6 +110,16 @@ class Wait:
     until: str
 
 
+@dataclass(frozen=True, slots=True)
+class Archived:
+    """Where an archived case's events are: some bytes of a bundle's `events.jsonl`."""
+
+    bundle: str
+    start: int
+    length: int
+    actors: tuple[str, ...] = ()  # of its events, for searches
+
+
 @dataclass(slots=True)
 class Case:
     id: str
@@ -172,6 +182,7 @@ class Case:
     live_share: float | None = None
     given_label: str | None = None  # by today's practice, in shadow
     last_news_at: str | None = None  # of a new value or a given label; only in shadow or on trial
+    archived: Archived | None = None
 
     def to_json(self) -> str:
         case = self

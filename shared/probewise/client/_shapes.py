@@ -54,6 +54,8 @@ class Case(_Shape):
     flagged: bool
     opened_at: datetime | None
     set_aside: str | None
+    archive: str | None = None
+    archive_fault: str | None = None
 
     @property
     def open_orders(self) -> list[Order]:

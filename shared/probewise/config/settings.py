@@ -22,11 +22,21 @@ def _known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _folder_or_url(place: SecretStr) -> SecretStr:
+    text = place.get_secret_value()
+    if not ("://" in text or Path(text).is_absolute()):
+        raise ValueError("must be a folder's absolute path, or a URL such as s3://BUCKET/FOLDER")
+    if "memory://" in text:
+        raise ValueError("must outlast the process that writes to it")
+    return place
+
+
 class Settings(Environment):
     url: str = "http://127.0.0.1:8000"
     api_key: SecretStr | None = None
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
+    archive_url: Annotated[SecretStr, AfterValidator(_folder_or_url)] | None = None
     service_role: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,63}$")] | None = None
     service_password: SecretStr | None = None
     signing_key_file: Path | None = None
@@ -58,6 +68,7 @@ class Settings(Environment):
     keep_repeats_days: PositiveFloat = 365
     keep_deliveries_days: PositiveFloat = 30
     keep_resolved_days: PositiveFloat = 90
+    keep_jobs_days: PositiveFloat = 7
     keep_held_days: PositiveFloat = math.inf
 
     def zone_of(self, stated: str | None) -> ZoneInfo | None:

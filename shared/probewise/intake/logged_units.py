@@ -11,7 +11,7 @@ from probewise.cases.prospects import is_cancelled
 from probewise.cases.state import Case
 from probewise.deciding.model import Model
 from probewise.deciding.rules import spec_limit_rules_met
-from probewise.errors import ConflictError
+from probewise.errors import ConflictError, UnavailableError
 from probewise.intake import results
 from probewise.intake.addressed import AddressedResult, Log
 from probewise.intake.first_units import require_unit_definitions
@@ -97,6 +97,13 @@ def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
         [earlier] = cases.states_and_inputs(work.connection, [holders[message.reference]])
         if not (_is_logged(*earlier) or is_cancelled(*earlier)):
             return None
+        try:
+            earlier = work.whole(earlier[0]), earlier[1]
+        except UnavailableError as fault:  # held, so that it does not stop the other messages
+            unread = ConflictError(f"the unit's earlier run is needed, and {fault}")
+            return Handled(
+                incoming, message, Destination(None, name, case.reference), errors=(unread,)
+            )
     # The other fields depend on which files are posted together.
     own = message.model_dump_json(include={"values", "log"}, exclude={"log": {"running_number"}})
     identity = Identity(digest("logged unit", name, message.reference, own), digest(own))

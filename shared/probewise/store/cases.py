@@ -27,10 +27,18 @@ from probewise.errors import NotFoundError
 from probewise.store.access import Scope
 from probewise.store.connection.prepared import Prepared
 from probewise.store.ids import as_case_id
+from probewise.store.inbox import IS_QUARANTINED
 from probewise.store.problems import current_revision
 from probewise.store.queries import Query, among, columns_for, place_of
 from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
-from probewise.store.state_search import IS_COMPACT, conditions_on_state, has_packed_order_for
+from probewise.store.state_search import (
+    HAS_OUTCOME,
+    IS_COMPACT,
+    by_where_it_is,
+    conditions_on_state,
+    has_packed_order_for,
+    summary_has_actor,
+)
 from probewise.store.tables import case_references, cases, events, inbox, orders
 from probewise.store.writes import WriteBatch, insert_returning, rows_of
 from probewise.wording import quoted
@@ -50,9 +58,14 @@ _CHANGING = (
     "waits_until",
     "on_trial",
     "rehearsal",
+    "archive",
 )
 _HAS_INPUTS = exists().where(inbox.c.case_id == cases.c.id)
-_FAULT = select(func.min(inbox.c.fault)).where(inbox.c.case_id == cases.c.id).scalar_subquery()
+_FAULT = (
+    select(func.min(inbox.c.fault))
+    .where(inbox.c.case_id == cases.c.id, IS_QUARANTINED)
+    .scalar_subquery()
+)
 _REVISION = current_revision(cases.c.problem, cases.c.model_version)
 _STORED = select(cases.c.state, _HAS_INPUTS, _FAULT, _REVISION)
 _STORED_BY_ID = Prepared(_STORED.where(among(cases.c.id, ())))
@@ -103,6 +116,7 @@ def row_of(case: Case) -> dict[str, Any]:
         "waits_until": case.wait and case.wait.until,
         "on_trial": case.on_trial,
         "rehearsal": case.rehearsal,
+        "archive": case.archived and case.archived.bundle,
     }
 
 
@@ -240,21 +254,22 @@ def _matching(query: Query, wanted: CaseSearch) -> Query:
     elif wanted.status:
         query = query.where(cases.c.status == wanted.status, ~_HAS_INPUTS)
     if wanted.set_aside is not None:
-        parked = _HAS_INPUTS.where(inbox.c.fault.is_not(None))
+        parked = _HAS_INPUTS.where(IS_QUARANTINED)
         query = query.where(parked if wanted.set_aside else ~parked)
     if wanted.test:
         has_order = exists().where(orders.c.case_id == cases.c.id, orders.c.test == wanted.test)
         query = query.where(has_order | has_packed_order_for(wanted.test))
     if wanted.actor:
         has_event = exists().where(events.c.case_id == cases.c.id, events.c.actor == wanted.actor)
+        has_actor = by_where_it_is(has_event, summary_has_actor(wanted.actor))
         if wanted.actor == SYSTEM:  # a compact case's decisions are the service's
-            query = query.where(has_event | (IS_COMPACT & (cases.c.status != "shadow")))
-        else:
-            query = query.where(has_event)
+            has_actor |= IS_COMPACT & (cases.c.status != "shadow")
+        query = query.where(has_actor)
     if wanted.with_outcome or wanted.outcome or wanted.missed is not None:
-        query = query.where(
-            exists().where(events.c.case_id == cases.c.id, events.c.type == OutcomeRecorded.type)
+        has_event = exists().where(
+            events.c.case_id == cases.c.id, events.c.type == OutcomeRecorded.type
         )
+        query = query.where(by_where_it_is(has_event, HAS_OUTCOME))
     query = query.where(*conditions_on_state(wanted))
     if wanted.opened_from:
         query = query.where(cases.c.opened_at >= wanted.opened_from)

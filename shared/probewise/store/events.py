@@ -1,7 +1,6 @@
 """Appends to and reads the chains of events."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
 from typing import TypeVar
 
 from sqlalchemy import Connection, select
@@ -17,6 +16,13 @@ _Change = TypeVar("_Change", bound=AdministrativeChange)
 
 def append(batch: WriteBatch, added: Sequence[Event]) -> None:
     """Store events, and mark the new head of each chain for sealing."""
+    insert(batch, added)
+    heads = {event.case_id: event for event in added}.values()
+    marks = [{"case_id": e.case_id, "sequence": e.sequence, "hash": e.hash} for e in heads]
+    batch.insert(unsealed, marks)
+
+
+def insert(batch: WriteBatch, added: Sequence[Event]) -> None:
     rows = [
         {
             "case_id": event.case_id,
@@ -30,9 +36,6 @@ def append(batch: WriteBatch, added: Sequence[Event]) -> None:
         for event in added
     ]
     batch.insert(events, rows)
-    heads = {event.case_id: event for event in added}.values()
-    marks = [{"case_id": e.case_id, "sequence": e.sequence, "hash": e.hash} for e in heads]
-    batch.insert(unsealed, marks)
 
 
 def lock_administration(connection: Connection) -> None:
@@ -68,15 +71,12 @@ def history(
     case_id: str,
     *,
     after: int = 0,
-    until: datetime | None = None,
     kinds: Collection[type[Change]] = (),
     limit: int | None = None,
 ) -> list[Event]:
     query = select(events.c.body).where(events.c.case_id == case_id, events.c.sequence > after)
     if kinds:
         query = query.where(events.c.type.in_([kind.type for kind in kinds]))
-    if until is not None:
-        query = query.where(events.c.time <= until)
     bodies = connection.scalars(query.order_by(events.c.sequence).limit(limit))
     return [Event.from_body(body) for body in bodies]
 

@@ -14,13 +14,18 @@ from probewise.store.rows import ClaimedCase, InboxDepth, InboxRow
 from probewise.store.tables import inbox
 from probewise.store.writes import WriteBatch, rows_of
 
+IN_THE_ARCHIVE = "the case is in the archive"
+"""The fault of inputs that only wait for their case to be brought back. A cause may follow it."""
+
+IS_QUARANTINED = inbox.c.fault != IN_THE_ARCHIVE
+_WAITS_FOR_THE_ARCHIVE = inbox.c.fault.startswith(IN_THE_ARCHIVE)
 _ADD = f"""
     INSERT INTO inbox (case_id, problem, actor, input, received_at)
     SELECT case_id, problem, actor, input, coalesce(received_at, now()) FROM {rows_of(inbox)}
 """
 # FOR UPDATE would block those who only refer to the case.
 _CLAIM = """
-    SELECT cases.id::text, cases.problem, cases.model_version, cases.state,
+    SELECT cases.id::text, cases.problem, cases.model_version, cases.state, cases.archive,
            (SELECT max(revision) FROM revisions
             WHERE problem = cases.problem AND model_version = cases.model_version) AS revision
     FROM ({}) waiting, LATERAL (
@@ -151,6 +156,23 @@ def quarantine(connection: Connection, case_id: str, fault: str | None) -> None:
     connection.execute(update(inbox).where(inbox.c.case_id == case_id).values(fault=fault))
 
 
+def waiting_for_archive(
+    connection: Connection, after: str, most: int, *, with_failed: bool
+) -> list[str]:
+    """List the next archived cases that have inputs. `with_failed` adds those tried in vain."""
+    is_due = _WAITS_FOR_THE_ARCHIVE if with_failed else inbox.c.fault == IN_THE_ARCHIVE
+    query = select(inbox.c.case_id).distinct().where(is_due, inbox.c.case_id > after)
+    return list(connection.scalars(query.order_by(inbox.c.case_id).limit(most)))
+
+
+def release_from_archive(
+    connection: Connection, case_ids: Collection[str], failure: str | None = None
+) -> None:
+    """Give the workers the inputs that wait for these cases, or else note the `failure`."""
+    waiting = update(inbox).where(among(inbox.c.case_id, case_ids), _WAITS_FOR_THE_ARCHIVE)
+    connection.execute(waiting.values(fault=failure and f"{IN_THE_ARCHIVE}, and {failure}"))
+
+
 def depth(connection: Connection, problem: str, most: int) -> int:
     """Count the inputs that wait for a problem, counted up to `most`."""
     waiting = select(inbox.c.id).where(inbox.c.problem == problem, inbox.c.fault.is_(None))
@@ -167,6 +189,6 @@ def depths(connection: Connection) -> list[InboxDepth]:
         inbox,
         inputs=func.count().filter(is_live),
         oldest_seconds=func.coalesce(oldest, 0),
-        cases_set_aside=func.count(inbox.c.case_id.distinct()).filter(~is_live),
+        cases_set_aside=func.count(inbox.c.case_id.distinct()).filter(IS_QUARANTINED),
     )
     return all_as(InboxDepth, connection.execute(select(*columns).group_by(inbox.c.problem)))

@@ -20,15 +20,12 @@ from sqlalchemy import (
 from probewise.cases.history.chain import moment_of
 from probewise.cases.short_ids import is_short_id, read_short_id
 from probewise.cases.state import Case, Order
-from probewise.errors import NotFoundError
 from probewise.store.access import Scope
-from probewise.store.cases import get_each, is_of
-from probewise.store.ids import split_order_id
+from probewise.store.cases import is_of
 from probewise.store.queries import Query, all_as, columns_for, first_as, place_of
 from probewise.store.rows import OrderRow, OrderSearch, Place
 from probewise.store.tables import cases, orders
 from probewise.store.writes import WriteBatch
-from probewise.wording import quoted
 
 _KEY = tuple_(orders.c.case_id, orders.c.sequence)
 _IS_LEASED = orders.c.leased_until > func.now()
@@ -62,25 +59,16 @@ def save(batch: WriteBatch, changed: Iterable[tuple[Case, Order]]) -> None:
     batch.insert(orders, rows, on_conflict)
 
 
-def get(connection: Connection, scope: Scope, order_id: str) -> OrderRow:
-    found = None
-    if key := split_order_id(full_id(connection, order_id)):
-        query = select(*_COLUMNS).where(*_is_order(*key), scope.filter(orders.c.problem))
-        found = first_as(OrderRow, connection.execute(query)) or _packed(connection, scope, *key)
-    if found is None:
-        raise NotFoundError(f"there is no order {quoted(order_id)}", field="order_id")
-    return found
+def find(connection: Connection, scope: Scope, case_id: str, sequence: int) -> OrderRow | None:
+    """Fetch an order's row. Those of compact and of archived cases have none."""
+    query = select(*_COLUMNS).where(*_is_order(case_id, sequence), scope.filter(orders.c.problem))
+    return first_as(OrderRow, connection.execute(query))
 
 
-def _packed(connection: Connection, scope: Scope, case_id: str, sequence: int) -> OrderRow | None:
-    """Find an order of a compact case, which has no row."""
-    [stored] = get_each(connection, [(scope, case_id)])
-    order = stored.case.order(f"{case_id}.{sequence}") if stored else None
-    if stored is None or order is None:
-        return None
-    row = row_of(stored.case, order)
+def as_row(owner: Case, order: Order) -> OrderRow:
+    row = row_of(owner, order)
     row |= {name: row[name] and moment_of(row[name]) for name in ("placed_at", "deadline")}
-    return OrderRow(**row, station=None, leased_until=None, reference=stored.case.reference)
+    return OrderRow(**row, station=None, leased_until=None, reference=owner.reference)
 
 
 def full_id(connection: Connection, order_id: str) -> str:

@@ -18,6 +18,8 @@ _RESPONSES = text(_OLDEST.format("idempotency", "key", "created_at"))
 _REPEATS = text(_OLDEST.format("seen", "key", "created_at"))
 _RESOLVED = text(_OLDEST.format("held", "id", "resolved_at"))
 _OUTSIDE_ORDERS = text(_OLDEST.format("outside_orders", "ctid", "created_at"))
+_JOBS = text("DELETE FROM jobs WHERE NOT routine AND parent IS NULL AND ended_at < :before")
+_ROUTINE_JOBS = text("DELETE FROM jobs WHERE routine AND ended_at < now() - interval '5 minutes'")
 _DELIVERIES = text("""
     WITH piece AS (
         SELECT position FROM deliveries WHERE position > :after ORDER BY position LIMIT :most
@@ -79,6 +81,11 @@ def last_pruned_cursor(connection: Connection, scope: Scope) -> int:
     return connection.scalar(query) or 0
 
 
+def prune_routine_jobs(connection: Connection) -> None:
+    """Delete the jobs that a route has waited for, and has had the time to read."""
+    connection.execute(_ROUTINE_JOBS)
+
+
 # Each of the following returns how far it has come, for the next call; or None once it is done.
 
 
@@ -96,6 +103,11 @@ def prune_resolved(connection: Connection, before: datetime, after: int) -> int 
 
 def prune_outside_orders(connection: Connection, before: datetime, after: int) -> int | None:
     return _delete_oldest(connection, _OUTSIDE_ORDERS, before, after)
+
+
+def prune_jobs(connection: Connection, before: datetime, after: int) -> int | None:
+    connection.execute(_JOBS, {"before": before})
+    return None
 
 
 def prune_deliveries(connection: Connection, before: datetime, after: int) -> int | None:

@@ -62,6 +62,7 @@ class StoredCase:
     deciding: bool = False
     fault: str | None = None
     revision: int = 0  # the current one for its model
+    archive_fault: str | None = None  # why `case` is only the summary of an archived one
 
     @property
     def status(self) -> Status:
@@ -107,11 +108,21 @@ class CaseSearch:
     samples: Collection[str] | None = None  # references, or the ids of cases that have none
 
 
+class CaseChoice(NamedTuple):
+    """The cases to archive or to bring back. What is None does not narrow them."""
+
+    problem: str | None = None
+    opened_from: datetime | None = None
+    opened_before: datetime | None = None
+    case_id: str | None = None
+
+
 class ClaimedCase(NamedTuple):
     id: str
     problem: str
     model_version: int
     state: str
+    archive: str | None
     revision: int  # the current one for its model
 
 
@@ -288,6 +299,7 @@ class WorkerRow(NamedTuple):
     swept_ago: Decimal | None
     problems: list[str] | None  # that it serves; None for all
     sealing: Sealing | None  # None if it is not meant to seal, or has not tried yet
+    runs_jobs: bool
 
 
 class ChainHead(NamedTuple):
@@ -299,3 +311,31 @@ class ChainHead(NamedTuple):
 class CheckpointRow(NamedTuple):
     number: int
     signed: str
+
+
+JobStatus = Literal["queued", "waiting", "running", "done", "failed", "cancelled"]
+
+
+class JobRow(NamedTuple):
+    id: str
+    kind: str
+    problem: str | None
+    request: str
+    queue: str
+    routine: bool  # a route waits for it, and no list shows it
+    parent: str | None
+    actor: str
+    role: Role
+    scope: list[str] | None
+    status: JobStatus
+    progress: float
+    attempt: int
+    result: str | None
+    error: str | None
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.actor, Scope.of(self.scope), self.role)

@@ -14,19 +14,21 @@ from sqlalchemy import (
     Connection,
     Row,
     Table,
+    Text,
     cast,
     exists,
     func,
+    literal,
     null,
-    or_,
     select,
     true,
+    union,
     union_all,
 )
 from sqlalchemy.sql import FromClause
 
-from probewise.cases.history.chain import ADMINISTRATION
-from probewise.store.queries import Query, columns_for
+from probewise.cases.history.chain import ADMINISTRATION, instant
+from probewise.store.queries import Query, among, columns_for
 from probewise.store.rows import HeldRow, RevisionRow
 from probewise.store.tables import (
     case_references,
@@ -77,6 +79,8 @@ _ANNOUNCES_AN_EVENT = _MESSAGES.c.case_id.is_not(None) & _MESSAGES.c.sequence.is
 _HAS_THE_REFERENCE = (case_references.c.reference == cases.c.reference) & (
     case_references.c.problem == cases.c.problem
 )
+_IS_ARCHIVED = cases.c.archive.is_not(None)
+_LAST_EVENT_AT = func.substring(cases.c.state, '"updated_at":"([^"]*)"', type_=Text)
 _CASES = select(
     cases,
     select(case_references.c.case_id).where(_HAS_THE_REFERENCE).scalar_subquery().label("holder"),
@@ -99,28 +103,49 @@ class ChainRows:
     cases: list[dict[str, Any]] = field(default_factory=list)
     orders: list[dict[str, Any]] = field(default_factory=list)
     messages: list[MessageRow] = field(default_factory=list)
+    summaries: list[str] = field(default_factory=list)  # the case's state, if it is archived
 
 
 @dataclass(frozen=True)
 class ChainFilter:
-    """A choice of chains: one case, or the cases with an event in a period.
+    """A choice of chains: some cases, those with an event in a period, or those that are new.
 
+    New are the chains that have grown or been archived since the checkpoint `sealed_after`.
     The administrative chain is always included.
     """
 
-    case_id: str | None = None
+    case_ids: Sequence[str] | None = None
     start: datetime | None = None
     end: datetime | None = None
+    sealed_after: int | None = None
+    bundles: Sequence[str] = ()  # that have been archived since then
 
     def filter(self, case_id: ColumnElement[Any]) -> ColumnElement[bool]:
-        if self.case_id:
-            return case_id.in_([self.case_id, ADMINISTRATION])
-        if not (self.start or self.end):
+        if self.case_ids is not None:
+            return among(case_id, [ADMINISTRATION, *self.case_ids])
+        if self.sealed_after is not None:
+            chosen = [
+                select(leaves.c.case_id).where(leaves.c.checkpoint > self.sealed_after),
+                select(unsealed.c.case_id),
+                select(cases.c.id).where(cases.c.archive.in_(self.bundles)),
+            ]
+        elif self.start or self.end:
+            chosen = self._in_period()
+        else:
             return true()
-        dated = events.alias()
-        within = [dated.c.time >= self.start] if self.start else []
-        within += [dated.c.time < self.end] if self.end else []
-        return or_(case_id == ADMINISTRATION, case_id.in_(select(dated.c.case_id).where(*within)))
+        administration = select(literal(ADMINISTRATION, cases.c.id.type))
+        return case_id.in_(union(administration, *(each.correlate(None) for each in chosen)))
+
+    def _in_period(self) -> list[Query]:
+        """An archived case counts if its first and its last event do not lie on one side."""
+        live, archived = select(events.c.case_id), select(cases.c.id).where(_IS_ARCHIVED)
+        if self.start:
+            live = live.where(events.c.time >= self.start)
+            archived = archived.where(_LAST_EVENT_AT.collate("C") >= instant(self.start))
+        if self.end:
+            live = live.where(events.c.time < self.end)
+            archived = archived.where(cases.c.opened_at < self.end)
+        return [live, archived]
 
 
 def chains(connection: Connection, selection: ChainFilter, *, derived: bool) -> Iterator[ChainRows]:
@@ -145,6 +170,7 @@ def chains(connection: Connection, selection: ChainFilter, *, derived: bool) -> 
         scan("events", events, select(*columns_for(EventRow, events)), EventRow._make),
         scan("leaves", leaves, select(*columns_for(LeafRow, leaves)), LeafRow._make),
         scan("unsealed", unsealed, select(unsealed.c.sequence, unsealed.c.hash), tuple),
+        scan("summaries", cases, select(cases.c.state).where(_IS_ARCHIVED), itemgetter(0)),
     ]
     if derived:
         scans += [
@@ -165,8 +191,10 @@ def chains(connection: Connection, selection: ChainFilter, *, derived: bool) -> 
 
 
 def count_events(connection: Connection, selection: ChainFilter) -> int:
-    query = select(func.count()).select_from(events).where(selection.filter(events.c.case_id))
-    return connection.execute(query).scalar_one()
+    """Count the stored events. For an archived case that is compact, it counts too many."""
+    live = select(func.count()).select_from(events).where(selection.filter(events.c.case_id))
+    archived = select(func.sum(cases.c.sequence)).where(_IS_ARCHIVED, selection.filter(cases.c.id))
+    return sum(int(connection.scalar(query) or 0) for query in (live, archived))
 
 
 def model_versions(connection: Connection) -> list[tuple[str, int]]:
@@ -206,16 +234,17 @@ def other_messages(connection: Connection) -> Iterator[MessageRow]:
     )
 
 
-def feed_after(connection: Connection, position: int) -> tuple[int, int | None, datetime | None]:
-    """Describe the feed after a position.
-
-    Return how many messages follow it, the last position, and when the first of them was numbered.
-    """
+def first_numbered_after(connection: Connection, position: int) -> datetime | None:
+    """Find when the first message after a position of the feed was numbered."""
     later = select(feed.c.created_at).where(feed.c.position > position)
-    count, last = connection.execute(
-        later.with_only_columns(func.count(), func.max(feed.c.position))
-    ).one()
-    return count, last, connection.scalar(later.order_by(feed.c.position).limit(1))
+    moment: datetime | None = connection.scalar(later.order_by(feed.c.position).limit(1))
+    return moment
+
+
+def is_feed_whole_after(connection: Connection, position: int) -> bool:
+    query = select(func.count(), func.max(feed.c.position)).where(feed.c.position > position)
+    count, last = connection.execute(query).one()
+    return bool(count == (last or 0) - position)
 
 
 def stray_references(connection: Connection) -> Iterator[tuple[str, str]]:

@@ -67,3 +67,9 @@ def leaves_of(connection: Connection, checkpoint: int) -> dict[int, ChainHead]:
     query = select(leaves.c.position, *columns_for(ChainHead, leaves))
     query = query.where(leaves.c.checkpoint == checkpoint).order_by(leaves.c.position)
     return {position: ChainHead(*head) for position, *head in connection.execute(query)}
+
+
+def sealed_by(connection: Connection, case_id: str, checkpoint: int) -> int:
+    """Count the events of a chain that were sealed by this checkpoint, or an earlier one."""
+    query = select(func.max(leaves.c.sequence)).where(leaves.c.case_id == case_id)
+    return connection.scalar(query.where(leaves.c.checkpoint <= checkpoint)) or 0

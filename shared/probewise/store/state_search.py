@@ -11,6 +11,19 @@ from probewise.store.tables import cases
 _STATE = cast(cases.c.state, JSON)
 _OUTCOME = _STATE["outcome"].as_string()
 _NUMBER = r"^[<>=]*(-?[0-9.]+(?:e[-+]?[0-9]+)?)$"  # or a bound
+HAS_OUTCOME = _OUTCOME.is_not(None)
+
+
+def by_where_it_is(
+    in_database: ColumnElement[bool], in_archive: ColumnElement[bool]
+) -> ColumnElement[bool]:
+    """Choose between a condition on a case's events, and one on an archived case's summary."""
+    return case((cases.c.archive.is_(None), in_database), else_=in_archive)
+
+
+def summary_has_actor(actor: str) -> ColumnElement[bool]:
+    has_it: ColumnElement[bool] = cast(cases.c.state, JSONB)["archived"]["actors"].has_key(actor)
+    return has_it
 
 
 def conditions_on_state(wanted: CaseSearch) -> Iterator[ColumnElement[bool]]:
@@ -21,7 +34,7 @@ def conditions_on_state(wanted: CaseSearch) -> Iterator[ColumnElement[bool]]:
     if wanted.answer:
         yield (cases.c.status != "cancelled") & _has_answer(wanted.answer)
     if wanted.value:
-        yield _has_value(wanted.value)
+        yield cases.c.archive.is_(None) & _has_value(wanted.value)
 
 
 IS_COMPACT = cases.c.state.contains('"is_compact":true', autoescape=True)

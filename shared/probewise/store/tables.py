@@ -8,6 +8,7 @@ from sqlalchemy import (
     Column,
     Date,
     DateTime,
+    Double,
     ForeignKey,
     ForeignKeyConstraint,
     Identity,
@@ -100,6 +101,8 @@ cases = Table(
     Column("waits_until", _TIME),
     Column("on_trial", Integer),
     Column("rehearsal", Boolean, nullable=False, server_default=false()),
+    Column("archive", Text),  # the bundle that has its events; `state` is then only a summary
+    Index("cases_archived", "archive", postgresql_where=text("archive IS NOT NULL")),
     Index(
         "cases_on_trial", "problem", "on_trial", "id", postgresql_where=text("on_trial IS NOT NULL")
     ),
@@ -166,6 +169,7 @@ inbox = Table(
     _required("input", Text),
     Column("fault", Text),
     Index("inbox_by_case", "case_id"),
+    Index("inbox_set_aside", "id", postgresql_where=text("fault IS NOT NULL")),
     Index("inbox_in_turn", "problem", "id", postgresql_where=text("fault IS NULL")),
 )
 
@@ -348,6 +352,46 @@ workers = Table(
     Column("swept_at", _TIME),
     Column("problems", ARRAY(Text)),
     Column("sealing", Text),
+    Column("runs_jobs", Boolean, nullable=False, server_default=false()),
+)
+
+# `attempt` rises whenever a worker takes the job, and only that attempt may write for it.
+jobs = Table(
+    "jobs",
+    metadata,
+    _key("id", _ID),
+    _required("kind", Text),
+    Column("problem", Text),
+    _required("request", Text),
+    _required("queue", Text),
+    _required("routine", Boolean),
+    Column("parent", _ID, ForeignKey("jobs.id", ondelete="CASCADE")),
+    _required("actor", Text),
+    _required("role", Text),
+    Column("scope", ARRAY(Text)),
+    _required("status", Text),
+    Column("progress", Double, nullable=False, server_default="0"),
+    Column("attempt", Integer, nullable=False, server_default="0"),
+    Column("deaths", Integer, nullable=False, server_default="0"),
+    Column("worker", Text),
+    Column("result", Text),
+    Column("error", Text),
+    _now("created_at"),
+    _now("seen_at"),
+    Column("started_at", _TIME),
+    Column("ended_at", _TIME),
+    Index("jobs_open", "id", postgresql_where=text("ended_at IS NULL")),
+    Index("jobs_ended", "routine", "ended_at"),
+    Index("jobs_by_parent", "parent"),
+)
+
+job_files = Table(
+    "job_files",
+    metadata,
+    _key("job", _ID, ForeignKey("jobs.id", ondelete="CASCADE")),
+    _key("name", Text),
+    _key("piece", Integer),
+    _required("content", LargeBinary),
 )
 
 # Running totals, added to in the transactions that they count. Shards keep writers apart.

@@ -1,14 +1,17 @@
 """What every use case works on: one transaction, on behalf of one caller."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from probewise.cases.administration import AdministrativeChange
+from probewise.cases.archived import case_of
 from probewise.cases.history.chain import Event
+from probewise.cases.state import Case
 from probewise.config.settings import Settings
-from probewise.errors import UnauthenticatedError
-from probewise.store import cases, events, keys, problems
+from probewise.errors import UnauthenticatedError, UnavailableError
+from probewise.store import archived, cases, events, keys, problems
 from probewise.store.access import Caller, Scope
 from probewise.store.backlog import Backlog
 from probewise.store.catalog import Catalog
@@ -32,7 +35,30 @@ class UnitOfWork:
         return problems.get(self.connection, self.caller.scope, name)
 
     def case(self, case_id: str) -> StoredCase:
-        return cases.get(self.connection, self.caller.scope, case_id)
+        """Fetch a case. An archived one is read from the archive."""
+        stored = cases.get(self.connection, self.caller.scope, case_id)
+        return replace(stored, case=self.whole(stored.case)) if stored.case.archived else stored
+
+    def whole(self, case: Case) -> Case:
+        """Return the case itself or, for the summary of an archived one, all of that case."""
+        return (
+            self._unfolded(case, archived.history(self.settings, case)) if case.archived else case
+        )
+
+    def whole_where_possible(self, found: Sequence[StoredCase]) -> list[StoredCase]:
+        """Read the archived cases among `found`. One that cannot be read gets `archive_fault`."""
+        summaries = [each for each in found if each.case.archived]
+        histories = archived.read(self.settings, [each.case for each in summaries])
+        by_id = {
+            stored.case.id: replace(stored, archive_fault=str(history))
+            if isinstance(history, UnavailableError)
+            else replace(stored, case=self._unfolded(stored.case, history))
+            for stored, history in zip(summaries, histories, strict=True)
+        }
+        return [by_id.get(each.case.id, each) for each in found]
+
+    def _unfolded(self, summary: Case, history: list[Event]) -> Case:
+        return replace(case_of(history, self.terms), archived=summary.archived)
 
     def terms(self, problem: str, revision: int) -> Problem:
         return self.catalog.problem(self.connection, problem, revision)

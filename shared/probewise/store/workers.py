@@ -13,11 +13,16 @@ from probewise.store.tables import workers
 
 
 def beat(
-    connection: Connection, name: str, problems: Sequence[str] | None, *, swept: bool = False
+    connection: Connection,
+    name: str,
+    problems: Sequence[str] | None,
+    *,
+    runs_jobs: bool,
+    swept: bool = False,
 ) -> None:
     """Record that a worker is alive. `problems` are those that it serves, or None for all."""
     changes: dict[str, Any] = {"seen_at": func.now(), "problems": problems and list(problems)}
-    changes |= {"swept_at": func.now()} if swept else {}
+    changes |= {"runs_jobs": runs_jobs} | ({"swept_at": func.now()} if swept else {})
     connection.execute(
         insert(workers)
         .values(name=name, **changes)

@@ -7,17 +7,17 @@ from decimal import Decimal
 
 from probewise.cases import inputs
 from probewise.cases.administration import CaseRetried
-from probewise.cases.history.chain import Event
+from probewise.cases.archived import case_of
+from probewise.cases.history.chain import Event, moment_of
 from probewise.cases.prospects import is_cancelled
 from probewise.cases.state import Case
 from probewise.cases.totals.standing import every_test_spend, unordered_values
-from probewise.cases.unit_records.folding import folded, record_in
-from probewise.errors import ConflictError, InputError, NotFoundError
+from probewise.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from probewise.intake import capacity
 from probewise.intake.messages import Opening
 from probewise.intake.pipeline import take_in, take_in_or_refuse
 from probewise.intake.stages import Incoming, Receipt
-from probewise.store import cases, events, histories, inbox, outside_orders
+from probewise.store import cases, histories, inbox, outside_orders
 from probewise.store.access import Caller
 from probewise.store.ids import digest
 from probewise.store.inbox import NewInput
@@ -56,7 +56,10 @@ def get_case(work: UnitOfWork, case_id: str) -> StoredCase:
 def get_for_each(
     work: UnitOfWork, wanted: Sequence[tuple[Caller, str]]
 ) -> list[StoredCase | NotFoundError]:
-    """Fetch several callers' cases at once, each within its own caller's reach."""
+    """Fetch several callers' cases at once, each within its own caller's reach.
+
+    Of an archived case it gives the summary, so that no other caller waits for the archive.
+    """
     found = cases.get_each(work.connection, [(caller.scope, id) for caller, id in wanted])
     return [stored or cases.not_found(id) for stored, (_, id) in zip(found, wanted, strict=True)]
 
@@ -73,28 +76,35 @@ def every_test_price(work: UnitOfWork, stored: StoredCase) -> Decimal:
 
 
 def case_as_it_stood(work: UnitOfWork, case_id: str, moment: datetime) -> StoredCase:
-    case = work.case(case_id).case
-    until_then = events.history(work.connection, case.id, until=moment)
+    case = cases.get(work.connection, work.caller.scope, case_id).case
+    until_then = [e for e in histories.stored(work, case.id) if moment_of(e.time) <= moment]
     if not until_then:
         raise NotFoundError("the case had not been opened by then", field="at")
-    if len(until_then) == 1 and (record := record_in(until_then[0])):
-        terms = work.terms(case.problem, record.revision)
-        return StoredCase(folded(until_then[0], terms)[0])
-    return StoredCase(Case.from_events(until_then))
+    return StoredCase(case_of(until_then, work.terms))
 
 
 def history(work: UnitOfWork, case_id: str, *, after: int = 0, limit: int) -> list[Event]:
-    return histories.page(work, work.case(case_id).case, after=after, limit=limit)
+    return histories.page(work, case_id, after=after, limit=limit)
+
+
+def summaries(
+    work: UnitOfWork, wanted: CaseSearch, *, before: str | None = None, limit: int
+) -> list[StoredCase]:
+    """List the cases that match, newest first. Archived ones lack their values and orders.
+
+    `before` is the id of the last case of the page before.
+    """
+    return cases.search(work.connection, work.caller.scope, wanted, before=before, limit=limit)
 
 
 def search(
     work: UnitOfWork, wanted: CaseSearch, *, before: str | None = None, limit: int
 ) -> list[StoredCase]:
-    """List the cases that match, newest first.
-
-    `before` is the id of the last case of the page before.
-    """
-    return cases.search(work.connection, work.caller.scope, wanted, before=before, limit=limit)
+    """List what `summaries` does, with the archived cases whole."""
+    found = work.whole_where_possible(summaries(work, wanted, before=before, limit=limit))
+    for fault in filter(None, (each.archive_fault for each in found)):
+        raise UnavailableError(fault)
+    return found
 
 
 def place(work: UnitOfWork, wanted: CaseSearch, before: str | None, size: int) -> Place:
@@ -119,15 +129,15 @@ def is_or_will_be_cancelled(work: UnitOfWork, stored: StoredCase) -> bool:
     return is_cancelled(case, waiting)
 
 
-def all_matching(begin: BeginWork, wanted: CaseSearch) -> Iterator[Case]:
-    """Yield every case that matches, newest first.
+def all_matching(begin: BeginWork, wanted: CaseSearch, *, whole: bool = True) -> Iterator[Case]:
+    """Yield every case that matches, newest first. Unless `whole`, the archive is not read.
 
     Each page is read in a unit of work of its own, so a slow reader holds no connection.
     """
-    before = None
+    before, find = None, search if whole else summaries
     while True:
         with begin() as work:
-            page = [each.case for each in search(work, wanted, before=before, limit=_PAGE)]
+            page = [each.case for each in find(work, wanted, before=before, limit=_PAGE)]
         if not page:
             return
         yield from page

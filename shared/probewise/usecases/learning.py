@@ -98,7 +98,7 @@ def _usable_cases_after(
 ) -> list[LiveCase]:
     """List the latest cases, from the newest that has an outcome. Later ones still await theirs."""
     with begin() as work:
-        newest = cases.search(work, replace(wanted, with_outcome=True), limit=1)
+        newest = cases.summaries(work, replace(wanted, with_outcome=True), limit=1)
     if not newest:
         return []
     usable: list[LiveCase] = []

@@ -6,7 +6,7 @@ from typing import Any
 from probewise.audit.sealing.sealer import REFUSALS
 from probewise.deciding.miss_rate.monitor import MissRate
 from probewise.deciding.profile import Profile
-from probewise.store import held, inbox, orders, problems, totals, workers
+from probewise.store import held, inbox, jobs, orders, problems, totals, workers
 from probewise.store.access import ALL_PROBLEMS
 from probewise.store.connection import database, schema
 from probewise.store.rows import InboxDepth, ProblemRow, Sealing, Totals, WorkerRow
@@ -35,6 +35,7 @@ class Snapshot:
     held: dict[str | None, int]
     overdue_orders: dict[str | None, int]
     workers: list[WorkerRow]
+    jobs: dict[str, int]  # that have not ended, by status
 
 
 def snapshot(work: UnitOfWork) -> Snapshot:
@@ -66,6 +67,7 @@ def snapshot(work: UnitOfWork) -> Snapshot:
         held=held.count_by_problem(connection, scope),
         overdue_orders=orders.count_overdue(connection, scope),
         workers=workers.listing(connection),
+        jobs=jobs.count_open(connection),
     )
 
 
@@ -87,7 +89,8 @@ def check_workers(work: UnitOfWork) -> str:
 
     A sweep goes through Celery and drains the inbox, so a recent one shows that both work.
     """
-    known, patience = workers.listing(work.connection), work.settings.stall_seconds
+    known = [each for each in workers.listing(work.connection) if each.problems != []]
+    patience = work.settings.stall_seconds
     working = [each for each in known if each.swept_ago is not None and each.swept_ago < patience]
     if not working:
         return "stalled" if any(each.seen_ago < patience for each in known) else "none is running"

@@ -1,6 +1,7 @@
 """The worklist, and stations' leases on its orders."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -8,10 +9,11 @@ from probewise.cases import inputs
 from probewise.cases.history.chain import instant
 from probewise.cases.prospects import is_cancelled
 from probewise.cases.state import Case
-from probewise.errors import ConflictError
+from probewise.errors import ConflictError, NotFoundError
 from probewise.intake.capacity import has_room_for_leases
 from probewise.store import cases, inbox, orders
 from probewise.store.connection import database
+from probewise.store.ids import split_order_id
 from probewise.store.inbox import NewInput
 from probewise.store.rows import OrderRow, OrderSearch, Place
 from probewise.store.unit_of_work import UnitOfWork
@@ -19,10 +21,18 @@ from probewise.store.writes import WriteBatch
 from probewise.terms.problem import Problem
 from probewise.terms.values import Value
 from probewise.usecases.problems import check_tests
+from probewise.wording import quoted
 
 
 def get_order(work: UnitOfWork, order_id: str) -> OrderRow:
-    return orders.get(work.connection, work.caller.scope, order_id)
+    if key := split_order_id(full_id(work, order_id)):
+        if row := orders.find(work.connection, work.caller.scope, *key):
+            return row
+        with suppress(NotFoundError):
+            case = work.case(key[0]).case
+            if order := case.order(f"{case.id}.{key[1]}"):
+                return orders.as_row(case, order)
+    raise NotFoundError(f"there is no order {quoted(order_id)}", field="order_id")
 
 
 def full_id(work: UnitOfWork, order_id: str) -> str:
@@ -95,7 +105,10 @@ def terms_by_case(work: UnitOfWork, found: Sequence[OrderRow]) -> dict[str, Prob
 
 def progress_of(work: UnitOfWork, found: Sequence[OrderRow]) -> list[OrderProgress]:
     terms = terms_by_case(work, found)
-    states = {each[0].id: each for each in cases.states_and_inputs(work.connection, terms)}
+    states = {
+        case.id: (work.whole(case), waiting)
+        for case, waiting in cases.states_and_inputs(work.connection, terms)
+    }
     return [_progress(row, terms[row.case_id], *states[row.case_id]) for row in found]
 
 

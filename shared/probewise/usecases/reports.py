@@ -37,7 +37,7 @@ def savings_by_model(begin: BeginWork, name: str) -> list[dict[str, Any]]:
             {
                 "model_version": model.version,
                 "today": _against_today(baseline, saving) if baseline else None,
-                **savings(all_matching(begin, wanted), problem),
+                **savings(all_matching(begin, wanted, whole=False), problem),
                 "misses": live_miss_rates(tallied, name, model.version, problem),
                 "subgroups": live_subgroups(tallied, name, model.version, problem),
                 "miss_limit": evidence[model],

@@ -122,7 +122,7 @@ def _cases_to_watch(
     if found := latest(status="shadow", **since):
         return "shadow", found
     with begin() as work:
-        newest = cases.search(
+        newest = cases.summaries(
             work, CaseSearch(problem=subject.row.problem, rehearsal=True), limit=1
         )
     if newest:

@@ -1,13 +1,16 @@
-"""The worker process: its two tasks, and the threads beside them."""
+"""The worker process: its two tasks for cases, and the threads beside them."""
 
 import gc
 import os
+import signal
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from threading import Event, Thread
+from typing import Literal
 
 import structlog
 from redis import RedisError
@@ -20,10 +23,12 @@ from probewise.store import workers
 from probewise.store.access import Scope
 from probewise.store.connection import database, schema
 from probewise.worker import webhooks
+from probewise.worker.archive import Returns
 from probewise.worker.consumer import consume
 from probewise.worker.decide import Batches, WorkLeft
 from probewise.worker.deliveries import Senders, start_deliveries
 from probewise.worker.intake import StreamReader, is_stream_read
+from probewise.worker.jobs.supervisor import Supervisor
 from probewise.worker.publish import publish_if_any, publish_waiting
 from probewise.worker.retention import prune, seconds_between_passes
 from probewise.worker.sealing import sealing_step
@@ -31,53 +36,77 @@ from probewise.worker.sweep import sweep_steps
 
 _log = structlog.get_logger(__name__)
 _TURN_SECONDS = 1.0  # then a task lets the next one in, which may be the sweep
+Part = Literal["cases", "jobs"]
 
 
 class Worker:
     """One process that runs one task at a time. More processes give more throughput."""
 
     def __init__(
-        self, services: Services, senders: Senders | None = None, problems: list[str] | None = None
+        self,
+        services: Services,
+        senders: Senders | None = None,
+        problems: list[str] | None = None,
+        only: Part | None = None,
     ) -> None:
         """Set up a worker.
 
         `senders` deliver otherwise than over HTTP. With `problems`, it decides for no other.
         """
-        self._problems = problems
+        self._problems = [] if only == "jobs" else problems
+        self._only, self._supervisor, self._returns = only, Supervisor(services), Returns(services)
         self._senders = {"http": webhooks.send, "https": webhooks.send, **(senders or {})}
         self._services = services
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._queue, self._stopping = queue_for(problems), Event()
         self._batches = Batches(services, Scope.of(problems))
-        self._sweep_steps = sweep_steps(services) | {"seal": sealing_step(services, self._name)}
+        self._sweep_steps = sweep_steps(services)
+        if only != "jobs":
+            self._sweep_steps["seal"] = sealing_step(services, self._name)
 
     def run(self) -> None:
-        services = self._services
         while not self._attempt("start", self._check_schema):
             time.sleep(1)
         threadpool_limits(1)  # the arrays are small, and the other cores have their own workers
         gc.freeze()  # a batch makes many objects, and each collection would scan all the modules
         gc.set_threshold(50_000)
-        loops = {
-            "intake": StreamReader(services).read,
-            "clock": self._tick,
-            "webhooks": self._webhooks,
-            "retention": self._prune,
-        }
-        threads = [Thread(target=self._repeat, args=loop, daemon=True) for loop in loops.items()]
+        threads = [
+            Thread(target=self._repeat, args=loop, daemon=True) for loop in self._loops().items()
+        ]
         for thread in threads:
             thread.start()
         try:
-            tasks: dict[Task, Callable[[], object]] = {
-                "decide": partial(self._attempt, "decide", self._drain),
-                "sweep": partial(self._attempt, "sweep", self._sweep),
-            }
-            consume(services.settings.required("redis_url"), self._queue, self._name, tasks)
+            if self._only == "jobs":
+                _wait_for_sigterm()
+            else:
+                self._consume()
         finally:
             self._stopping.set()
             for thread in threads:
                 thread.join(5)
+            self._attempt("jobs", self._supervisor.stop)
             self._attempt("leave", self._leave)
+
+    def _loops(self) -> dict[str, Callable[[], None]]:
+        """Name what each thread does over and over."""
+        loops: dict[str, Callable[[], None]] = {"clock": self._tick}
+        if self._only != "jobs":
+            loops["intake"] = StreamReader(self._services).read
+            loops |= {
+                "webhooks": self._webhooks,
+                "retention": self._prune,
+                "archive": self._archive,
+            }
+        if self._only != "cases":
+            loops["jobs"] = self._jobs
+        return loops
+
+    def _consume(self) -> None:
+        tasks: dict[Task, Callable[[], object]] = {
+            "decide": partial(self._attempt, "decide", self._drain),
+            "sweep": partial(self._attempt, "sweep", self._sweep),
+        }
+        consume(self._services.settings.required("redis_url"), self._queue, self._name, tasks)
 
     def _drain(self) -> None:
         """Decide batches until one is empty, or this turn's time is up.
@@ -112,12 +141,15 @@ class Worker:
         Every worker asks for the sweep, so there is no scheduler to deploy.
         """
         self._beat()
-        self._services.tasks.request_sweep(self._queue)
+        if self._only != "jobs":
+            self._services.tasks.request_sweep(self._queue)
         self._stopping.wait(1)
 
     def _beat(self, *, swept: bool = False) -> None:
         with self._services.engine.begin() as connection:
-            workers.beat(connection, self._name, self._problems, swept=swept)
+            workers.beat(
+                connection, self._name, self._problems, runs_jobs=self._only != "cases", swept=swept
+            )
 
     def _prune(self) -> None:
         prune(self._services, self._stopping)
@@ -126,6 +158,14 @@ class Worker:
     def _webhooks(self) -> None:
         start_deliveries(self._services, self._senders)
         self._stopping.wait(0.5)
+
+    def _archive(self) -> None:
+        self._returns.bring_back_waiting()
+        self._stopping.wait(1)
+
+    def _jobs(self) -> None:
+        self._supervisor.look()
+        self._stopping.wait(0.25)
 
     def _leave(self) -> None:
         with self._services.engine.begin() as connection:
@@ -156,3 +196,9 @@ class Worker:
                 _log.exception("a task failed", task=name)
             return False
         return True
+
+
+def _wait_for_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        Event().wait()

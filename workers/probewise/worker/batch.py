@@ -76,6 +76,8 @@ class LockedCases:
             rows = waiting[case.id][:most_inputs]
             if rows and rows[0].fault:  # later inputs wait behind the one at fault
                 inbox.quarantine(connection, case.id, rows[0].fault)
+            elif rows and case.archive:  # another thread waits for the archive
+                inbox.quarantine(connection, case.id, inbox.IN_THE_ARCHIVE)
             elif rows:
                 self._loaded.append(_load(services, connection, case, rows))
 

@@ -23,7 +23,7 @@ class _EagerConsumer(Consumer):  # type: ignore[misc]
         )
 
 
-def consume(url: str, queue: str, name: str, tasks: Mapping[Task, Callable[[], object]]) -> None:
+def consume(url: str, queue: str, name: str, tasks: Mapping[Task, Callable[..., object]]) -> None:
     """Run the tasks that arrive on `queue`, until the process gets SIGTERM."""
     setup_logging.connect(lambda **_: None, weak=False)  # or Celery resets the level
     app = celery_app(url)
@@ -43,8 +43,8 @@ def consume(url: str, queue: str, name: str, tasks: Mapping[Task, Callable[[], o
     ).start()
 
 
-def _as_function(work: Callable[[], object]) -> Callable[[], None]:
-    def task() -> None:
-        work()
+def _as_function(work: Callable[..., object]) -> Callable[..., None]:
+    def task(*arguments: str) -> None:
+        work(*arguments)
 
     return task

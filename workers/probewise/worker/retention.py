@@ -47,6 +47,7 @@ def _days(settings: Settings) -> dict[_Prune, float]:
         retention.prune_repeats: settings.keep_repeats_days,
         retention.prune_resolved: settings.keep_resolved_days,
         retention.prune_outside_orders: max(settings.hold_seconds / 86_400, 1),
+        retention.prune_jobs: settings.keep_jobs_days,
         retention.prune_deliveries: settings.keep_deliveries_days,
         retention.prune_feed: settings.keep_feed_days,
     }

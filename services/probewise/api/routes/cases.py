@@ -96,7 +96,8 @@ def search_cases(call: Call, filters: Annotated[Filters, Query()]) -> Page[Case]
     wanted = filters.search()
     before = parsed(filters.after, as_case_id)
     with call.read() as work:
-        found = cases.search(work, wanted, before=before, limit=filters.limit + 1)
+        found = cases.summaries(work, wanted, before=before, limit=filters.limit + 1)
+        found = work.whole_where_possible(found)
     return page_of([Case.of(stored) for stored in found], filters.limit, lambda case: case.id)
 
 

@@ -13,7 +13,8 @@ from probewise.api.shapes import MissRateEvidence
 from probewise.learn.comparison.verdict import Comparison
 from probewise.policies.model_file import ModelFile
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import learning, miss_rates, models, publishing, signatures, stages
+from probewise.usecases import miss_rates, models, publishing, signatures, stages
+from probewise.usecases.job_requests import Compare
 from probewise.usecases.keys import Slug
 from probewise.usecases.publishing import Activation
 from probewise.usecases.signatures import NewSignature, Signature
@@ -171,8 +172,8 @@ def compare_model(
     keep_terms: KeepTerms = True,
 ) -> ModelComparison:
     """Compare two models on the cases that have an outcome, and that neither trained on."""
-    old, found = learning.compare_models(call.read, name, version, against, keep_terms=keep_terms)
-    return ModelComparison(**dict(found), old_version=old, new_version=version)
+    asked = Compare(problem=name, version=version, against=against, keep_terms=keep_terms)
+    return ModelComparison(**call.report(asked))
 
 
 @router.get(

@@ -19,7 +19,8 @@ from probewise.learn.shadow.shapes import Shadow
 from probewise.tables.spreadsheet import csv_lines
 from probewise.terms.fields import Name
 from probewise.terms.money import money_text
-from probewise.usecases import reports, totals, watching
+from probewise.usecases import reports, totals
+from probewise.usecases.job_requests import ReportRollOut, ReportShadow
 from probewise.usecases.subgroups import LiveSubgroup
 
 router = APIRouter(prefix="/v1", tags=["reports"], route_class=GuardedRoute)
@@ -114,14 +115,16 @@ def get_shadow_report(
 
     It has the members of `probewise evaluate --json`, and `shadow` besides.
     """
-    return ShadowReport(**watching.shadow_report(call.read, name, version, rehearsal))
+    return ShadowReport(
+        **call.report(ReportShadow(problem=name, version=version, rehearsal=rehearsal))
+    )
 
 
 @router.get("/problems/{name}/roll-out", **may(*READERS))
 def get_roll_out(call: Call, name: str, version: Version = None) -> RollOut:
     """Get the measured difference between the cases that followed a model, and the others."""
-    if found := watching.roll_out_report(call.read, name, version):
-        return found
+    if found := call.report(ReportRollOut(problem=name, version=version)):
+        return RollOut(**found)
     raise NotFoundError("no case has been drawn for this model's live share")
 
 

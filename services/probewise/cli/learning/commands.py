@@ -15,15 +15,9 @@ from probewise.cli.learning.summary import (
     say_miss_rate_evidence,
     say_notes,
     say_trained,
-)
-from probewise.cli.learning.validating import (
-    evaluated,
-    hash_with_report,
-    on_held_out_cases,
-    report_to_keep,
     write_report,
 )
-from probewise.cli.output import AsJson, say, say_json
+from probewise.cli.output import AsJson, progress, say, say_json
 from probewise.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,6 +53,7 @@ def train(
     from probewise.learn.estimator import model_of
     from probewise.learn.exports.plan import has_plan
     from probewise.learn.exports.view import has_chart, view_of
+    from probewise.learn.validating import evaluated, on_held_out_cases, report_to_keep
     from probewise.policies.model_file import read_model
 
     if sources.write_prices:
@@ -77,11 +72,12 @@ def train(
     # A chart that every case has shaped has no figures at its ends, until it is cross-validated.
     lacks_counts = has_chart(model) and not view_of(model)["counts"]
     if is_asked or chart or lacks_counts:
-        with nullcontext() if is_asked else suppress(InputError):
+        with nullcontext() if is_asked else suppress(InputError), progress("Validating") as shown:
             policies = [] if chart else [chosen or model.policy]
-            found = evaluated(estimator, past, sources.table, policies, prefit=bool(chart))
+            found = evaluated(estimator, past, sources.table, shown, policies, prefit=bool(chart))
     elif model.problem.max_miss:
-        found = on_held_out_cases(estimator, past, sources.table)
+        with progress("Validating") as shown:
+            found = on_held_out_cases(estimator, past, sources.table, shown)
     estimator.save(out, evaluation=found and report_to_keep(found))
     figures, sha256 = found and found.figures, read_model(out).content_hash
     is_shown = bool(figures and (is_asked or lacks_counts))
@@ -132,6 +128,7 @@ def evaluate(
 ) -> None:
     """Estimate what each policy would cost per case, beside the baseline that your table shows."""
     from probewise.learn.evaluation.validation import USUAL
+    from probewise.learn.validating import evaluated, hash_with_report
     from probewise.policies.model_file import read_model
 
     if report:
@@ -146,7 +143,10 @@ def evaluate(
     elif own:
         policies = [own if each == own.name else each for each in policy or USUAL]
     prefit = bool(model or chart)
-    found = evaluated(estimator, past, sources.table, policies, folds, compare or (), prefit=prefit)
+    with progress("Validating") as shown:
+        found = evaluated(
+            estimator, past, sources.table, shown, policies, folds, compare or (), prefit=prefit
+        )
     figures = found.figures
     figures["model_sha256"] = read_model(model).content_hash if model else hash_with_report(found)
     say_notes(figures["notes"])

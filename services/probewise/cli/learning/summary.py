@@ -1,6 +1,7 @@
 """What the commands that learn print."""
 
 from itertools import compress
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from probewise.cli.learning.subgroups import say_subgroups
@@ -204,3 +205,11 @@ def _accuracy(findings: "Findings", *rates: _Rate) -> list[list[str]]:
         for name, row in rows.items()
         if (accuracy := row["accuracy_by_label"])
     ]
+
+
+def write_report(path: Path, figures: "Evaluation", title: str, policy: str | None = None) -> None:
+    from probewise.disk import write_bytes
+    from probewise.learn.evaluation.report import render_report
+
+    write_bytes(path, render_report(figures, title, policy).encode())
+    complain(f"Wrote {path}.")

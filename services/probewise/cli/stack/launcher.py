@@ -40,7 +40,7 @@ _STOP_SECONDS = 15
 class Stack:
     """A local stack of servers and workers, as a context manager.
 
-    It ignores the PROBEWISE_*_URL variables, and so never touches a store other than its own.
+    It ignores the URLs of servers in the environment, and so never touches any but its own.
     """
 
     def __init__(
@@ -98,6 +98,7 @@ class Stack:
             "redis_url": self.redis_url,
             "public_key": self.public_key,
             "signing_key_file": str(self._key_file),
+            "archive_url": self._kept.get("archive_url") or str(self.folder / "archive"),
         }
         return {f"PROBEWISE_{name.upper()}": value for name, value in own.items()}
 
@@ -207,6 +208,7 @@ class Stack:
             )
         self._port = port
         self._kept = self._read_kept()
+        self._choose_archive()
         taken = {port}
         for name in ("postgres_port", "redis_port"):  # the same as last time, if they are free
             chosen = free_port(self._kept.get(name, 0))
@@ -215,6 +217,14 @@ class Stack:
             self._kept[name] = chosen
             taken.add(chosen)
         self._keep()
+
+    def _choose_archive(self) -> None:
+        """Use the archive that was last named for this folder, or else one inside it."""
+        own = self.folder / "archive"
+        own.mkdir(mode=0o700, exist_ok=True)
+        named = {**os.environ, **self._settings}.get("PROBEWISE_ARCHIVE_URL")
+        if named:
+            self._kept["archive_url"] = None if named == str(own) else named
 
     def _read_kept(self) -> dict[str, Any]:
         path = self.folder / "stack.json"

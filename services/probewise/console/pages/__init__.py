@@ -4,6 +4,7 @@ from probewise.console.pages import (
     case,
     going_live,
     held,
+    jobs,
     models,
     overview,
     scan,
@@ -14,5 +15,18 @@ from probewise.console.pages import (
     worklist,
 )
 
-_PAGES = (session, overview, search, scan, case, worklist, held, terms, models, going_live, what_if)
+_PAGES = (
+    session,
+    overview,
+    search,
+    scan,
+    case,
+    worklist,
+    held,
+    terms,
+    models,
+    going_live,
+    what_if,
+    jobs,
+)
 ROUTERS = [page.router for page in _PAGES]

@@ -17,7 +17,8 @@ from probewise.errors import ForbiddenError
 from probewise.learn.comparison import table
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.fields import Share
-from probewise.usecases import models, problems, publishing, signatures, stages, watching
+from probewise.usecases import models, problems, publishing, signatures, stages
+from probewise.usecases.job_requests import ReportRollOut, ReportShadow
 from probewise.usecases.signatures import NewSignature
 from probewise.wording import percent, validated
 
@@ -30,12 +31,12 @@ class _LiveShare(BaseModel):
 
 @router.get("/models/{name}/{version}/shadow", **may(*READERS))
 def show_reports(call: Call, name: str, version: Number) -> Response:
-    figures = watching.shadow_report(call.read, name, version)
-    roll_out = watching.roll_out_report(call.read, name, version)
+    figures = call.report(ReportShadow(problem=name, version=version))
+    measured = call.report(ReportRollOut(problem=name, version=version))
     with call.read() as work:
         row = models.get_model(work, name, version)
         standing = stages.standings(work, name)[row]
-    measured, compared = roll_out and roll_out.model_dump(), figures["shadow"]["comparison"]
+    compared = figures["shadow"]["comparison"]
     has_figures = compared and compared["total_cost"]
     return page(
         call.request,
@@ -58,7 +59,7 @@ def shadow_report(call: Call, name: str, version: Number) -> Response:
     from probewise.learn.evaluation.report import render_report
     from probewise.learn.evaluation.results import Evaluation
 
-    figures = watching.shadow_report(call.read, name, version)
+    figures = call.report(ReportShadow(problem=name, version=version))
     if "blanks" not in figures:
         return redirect(f"/models/{name}/{version}/shadow")
     return report_page(render_report(cast(Evaluation, figures), f"{name}, version {version}"))

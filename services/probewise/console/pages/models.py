@@ -19,12 +19,14 @@ from probewise.console.notices import Notice
 from probewise.console.render import page, redirect, report_page
 from probewise.console.summary import Limits
 from probewise.deciding.skips import SIDE_EFFECTS, skips_of, skips_text
-from probewise.errors import ConflictError, InputError
+from probewise.errors import ConflictError, InputError, OverloadedError, UnavailableError
 from probewise.learn.comparison.table import basis_sentence, comparison_rows, reason_text
+from probewise.learn.comparison.verdict import Comparison
 from probewise.policies.model_file import ModelFile
 from probewise.store.rows import ModelRow
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import learning, miss_rates, models, problems, publishing, stages
+from probewise.usecases import miss_rates, models, problems, publishing, stages
+from probewise.usecases.job_requests import Compare
 from probewise.usecases.keys import Slug
 from probewise.wording import quoted, validated
 
@@ -78,31 +80,34 @@ def upload(call: Submit) -> Response:
             validated(_Upload, {"problem": call.form["problem"]}).problem,
             call.request.state.upload,
         )
-        try:
-            file = ModelFile.from_bytes(content)
-        except InputError as error:
-            raise Refusal({"file": str(error)}) from None
-        _ask_before_creating(work, name, form := call.form)
-        accepted, in_shadow = form["accept_skips"] == file.content_hash, form["live"] != name
-        try:
-            model = publishing.publish(
-                work, name, file, content, accept_skips=accepted, in_shadow=in_shadow
-            )
-        except ConflictError as error:
-            if "skips" not in error.facts:
-                raise
-            raise Refusal(
-                remarks=[f"The model skips {skips_text(skips_of(file.model))}.", SIDE_EFFECTS],
-                choices=[
-                    Choice(
-                        "No skipped test prepares a later one", "accept_skips", file.content_hash
-                    )
-                ],
-                status=409,
-            ) from None
-        return redirect(f"/models/{name}/{model.version}")
+        return publish_file(work, name, content, call.form)
 
     return call.act(publish_and_show, or_show=lambda: list_models(call))
+
+
+def publish_file(work: UnitOfWork, name: str, content: bytes, form: Mapping[str, str]) -> Response:
+    """Publish a model once the form has answered every doubt, and lead to its page."""
+    try:
+        file = ModelFile.from_bytes(content)
+    except InputError as error:
+        raise Refusal({"file": str(error)}) from None
+    _ask_before_creating(work, name, form)
+    accepted, in_shadow = form["accept_skips"] == file.content_hash, form["live"] != name
+    try:
+        model = publishing.publish(
+            work, name, file, content, accept_skips=accepted, in_shadow=in_shadow
+        )
+    except ConflictError as error:
+        if "skips" not in error.facts:
+            raise
+        raise Refusal(
+            remarks=[f"The model skips {skips_text(skips_of(file.model))}.", SIDE_EFFECTS],
+            choices=[
+                Choice("No skipped test prepares a later one", "accept_skips", file.content_hash)
+            ],
+            status=409,
+        ) from None
+    return redirect(f"/models/{name}/{model.version}")
 
 
 def _ask_before_creating(work: UnitOfWork, name: str, form: Mapping[str, str]) -> None:
@@ -128,7 +133,8 @@ def show_model(call: Call, name: str, version: Number) -> Response:
         row, file = models.get_model(work, name, version), models.model_file(work, name, version)
         limits, differences = _limits(work, row), _differences_if_activated(work, row)
         terms, standing = work.terms(name, row.revision), stages.standings(work, name)[row]
-    active, comparison = learning.compare_models(call.read, name, version, None, keep_terms=True)
+        active = work.problem(name).active_model
+    comparison = _against(call, row, active)
     found = comparison.model_dump()
     return page(
         call.request,
@@ -150,6 +156,17 @@ def show_model(call: Call, name: str, version: Number) -> Response:
         comparison=comparison,
         figures=comparison_rows(found) if comparison.total_cost else [],
     )
+
+
+def _against(call: Call, model: ModelRow, active: int) -> Comparison:
+    """Compare a model with the active one. Its page must show even while no worker can."""
+    if model.version == active:
+        return Comparison(verdict=None, reason="The two versions are the same.")
+    try:
+        found = call.report(Compare(problem=model.problem, version=model.version, against=active))
+    except (UnavailableError, OverloadedError) as error:
+        return Comparison(verdict=None, reason=f"It cannot be made now: {error}.")
+    return Comparison(**found)
 
 
 @router.post("/models/{name}/{version}/activate", **may())

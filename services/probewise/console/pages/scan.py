@@ -48,7 +48,7 @@ def _scan_page(call: Call, barcode: str, problem: str) -> Response:
         similar = []
         if not found and call.key.role != "instrument":  # which may not search
             wanted = CaseSearch(reference_contains=barcode)
-            similar = cases.search(work, wanted, limit=_MOST_SIMILAR)
+            similar = cases.summaries(work, wanted, limit=_MOST_SIMILAR)
         terms = problems.terms_in_use(work)
     free = [name for name in terms if name not in {case.problem for case in in_use}]
     chosen = problem if problem in free else free[0] if len(free) == 1 else None

@@ -58,7 +58,7 @@ def search(call: Call) -> Response:
         except InputError as error:
             refuse(call.request, "search", given, error)
         else:
-            found = cases.search(work, wanted, before=before, limit=_PAGE + 1)
+            found = cases.summaries(work, wanted, before=before, limit=_PAGE + 1)
             found, last = found[:_PAGE], found[_PAGE - 1].case.id if len(found) > _PAGE else None
             place = cases.place(work, wanted, before, _PAGE)
             pages = pager("/cases", given, place, len(found), last)
@@ -126,4 +126,6 @@ def review(call: Call) -> Response:
 
 
 def _queue(work: UnitOfWork, wanted: CaseSearch) -> Queue:
-    return Queue(cases.search(work, wanted, limit=_PAGE), cases.place(work, wanted, None, 0).total)
+    return Queue(
+        cases.summaries(work, wanted, limit=_PAGE), cases.place(work, wanted, None, 0).total
+    )

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from heapq import merge
 from itertools import groupby
 from operator import itemgetter
@@ -36,6 +37,7 @@ class Manifest(BaseModel):
     unsealed: int = 0
     models: list[tuple[str, int]]
     sha256: dict[str, str]
+    model_files: dict[str, str] = {}  # their hashes too, from the release after 0.2.0 on
 
 
 def sha256_of(path: Path) -> str:
@@ -107,6 +109,9 @@ class BundleSource:
         path = self._folder / f"models/{self.manifest.models.index((problem, version))}.probewise"
         with naming(path):
             return path.read_bytes()
+
+    def opener(self) -> Callable[[], "BundleSource"]:
+        return partial(BundleSource, self._folder)
 
     def damage(self, cases: int, events: int) -> Iterator[str]:
         """Yield what is wrong with the files themselves, given what has been counted in them."""

@@ -21,7 +21,7 @@ from probewise.cases.administration import ModelPublished, ProblemRevised
 from probewise.cases.history.chain import ADMINISTRATION
 from probewise.cases.releases import SOFTWARE
 from probewise.disk import naming
-from probewise.errors import InputError
+from probewise.errors import InputError, UnavailableError
 from probewise.progress import Progress
 from probewise.store import seals
 from probewise.store.scans import ChainFilter
@@ -74,6 +74,15 @@ def write_bundle(
     return manifest
 
 
+def _described(selection: ChainFilter) -> dict[str, str | None]:
+    ids, start, end = selection.case_ids or (), selection.start, selection.end
+    return {
+        "case_id": ids[0] if len(ids) == 1 else None,
+        "start": str(start) if start else None,
+        "end": str(end) if end else None,
+    }
+
+
 class _Export:
     def __init__(self, source: DatabaseSource, sealed_only: bool) -> None:
         self._source, self._sealed_only = source, sealed_only
@@ -105,13 +114,16 @@ class _Export:
             format=1,
             software=SOFTWARE,
             whole=source.is_whole,
-            selection={key: value and str(value) for key, value in vars(source.selection).items()},
+            selection=_described(source.selection),
             cases=self._cases,
             events=self._events,
             unsealed=self._unsealed,
             models=sorted(self._models),
             sha256={
                 name: sha256_of(folder / name) for name in ((*LINES, CSV) if with_csv else LINES)
+            },
+            model_files={
+                f"models/{path.name}": sha256_of(path) for path in sorted(folder.glob("models/*"))
             },
         )
         (folder / "manifest.json").write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
@@ -121,6 +133,8 @@ class _Export:
         source, total = self._source, self._source.event_count()
         tree = lru_cache(64)(lambda number: MerkleTree(source.leaves(number)))
         for stored in source.chains():
+            if stored.unread:
+                raise UnavailableError(f"case {stored.case_id} cannot be exported: {stored.unread}")
             # Events that have neither a seal nor a mark are exported too, for `verify` to find.
             is_marked = any(not seal.checkpoint for seal in stored.seals)
             bodies = (

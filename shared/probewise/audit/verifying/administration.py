@@ -33,6 +33,7 @@ class Administration:
     reinstated: list[Recorded[changes.TestReinstated]] = field(default_factory=list)
     key_changes: list[Recorded[changes.SigningKeyChanged]] = field(default_factory=list)
     restores: list[Recorded[changes.StoreRestored]] = field(default_factory=list)
+    archives: dict[str, Recorded[changes.CasesArchived]] = field(default_factory=dict)
     _latest: str = ""
 
     def take(self, event: Event) -> str | None:
@@ -65,6 +66,8 @@ class Administration:
                 self.resolved[change.held_id] = change
             case changes.TestReinstated():
                 self.reinstated.append(Recorded(change, event))
+            case changes.CasesArchived():
+                self.archives[change.bundle] = Recorded(change, event)
             case changes.SigningKeyChanged():
                 self.key_changes.append(Recorded(change, event))
             case changes.StoreRestored():

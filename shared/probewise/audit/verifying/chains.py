@@ -14,6 +14,9 @@ def chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int,
 
     `chain` is filled with the events, as far as the faults are read.
     """
+    if stored.unread:
+        yield 1, stored.unread
+        return
     for sequence, body in enumerate(stored.bodies, start=1):
         try:
             event = Event.from_body(body)
@@ -22,7 +25,7 @@ def chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int,
         except UNREADABLE:
             yield sequence, "it cannot be read"
             return
-        row = stored.rows.events[sequence - 1] if stored.rows else None
+        row = stored.rows.events[sequence - 1] if stored.rows and stored.rows.events else None
         if (event.case_id, event.sequence) != (stored.case_id, sequence):
             yield sequence, f"it is missing or moved; event {event.sequence} stands in its place"
         elif row and row.hash != event.hash:

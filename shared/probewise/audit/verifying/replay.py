@@ -28,23 +28,25 @@ _Basis = tuple[str, int, int, CaseMode, str]  # problem, model version, revision
 
 class Replay:
     def __init__(self, source: Source) -> None:
-        self.decisions = 0
+        self.decisions = self.events = 0
         self._source, self._models = source, Models(source)
         self._waiting: dict[_Basis, list[tuple[Known, Event]]] = defaultdict(list)
 
     def findings(self, progress: Progress) -> Iterator[str]:
-        total, read, queued = self._source.event_count(), 0, 0
+        total, queued = self._source.event_count(), 0
         for stored in self._source.chains():
-            if stored.bodies and stored.case_id != ADMINISTRATION:
+            if stored.unread:
+                yield f"{place(stored.case_id, 1)}: {stored.unread}"
+            elif stored.bodies and stored.case_id != ADMINISTRATION:
                 try:
                     yield from self._queue(stored)
                 except UNREADABLE:
                     yield f"{place(stored.case_id, 1)}: the history cannot be read; run verify"
-            read += len(stored.bodies)
+            self.events += len(stored.bodies)
             if self.decisions - queued >= _BATCH:
                 yield from self._decide()
                 queued = self.decisions
-                progress(read / max(total, 1))
+                progress(self.events / max(total, 1))
         yield from self._decide()
 
     def _queue(self, stored: StoredChain) -> Iterator[str]:

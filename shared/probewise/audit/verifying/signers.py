@@ -49,6 +49,9 @@ class Signers:
         self.unrecorded_changes += bool(last and last.public_key != key and not earlier)
         return None
 
+    def may_have_signed(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.public_key in self._trusted
+
     def findings(self) -> Iterator[str]:
         """Yield the faults of the events that a signing key has signed.
 

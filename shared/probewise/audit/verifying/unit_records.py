@@ -17,6 +17,7 @@ from probewise.terms.problem import Problem
 
 class CheckedHistory(NamedTuple):
     case: Case
+    events: Sequence[Event]  # as they are stored
     news: Sequence[Event]  # the events that were counted and announced
     compact: Case | None = None  # the case as its record left it
 
@@ -27,7 +28,7 @@ def checked_history(
     """Fold a history, with or without a record. Raises `HistoryError` if it breaks a rule."""
     opened = history[0].data
     if not (isinstance(opened, CaseOpened) and opened.record):
-        return CheckedHistory(conforming_case(history, terms), history)
+        return CheckedHistory(conforming_case(history, terms), history, history)
     of_model, record = terms.get((opened.problem, opened.model_version)), opened.record
     if of_model is None or record.revision not in of_model.prices:
         raise HistoryError(1, "its model was never published, or never had this revision")
@@ -37,13 +38,13 @@ def checked_history(
     compact, ending = folded(history[0], problem)
     news = [history[0], *ending, *history[compact.sequence :]]
     if len(history) == 1:
-        return CheckedHistory(compact, news, compact)
+        return CheckedHistory(compact, history, news, compact)
     case = conforming_case(history, terms)
     derived = expanded(history[0], problem).events
     for stored, due in zip_longest(history[1 : compact.sequence], derived):
         if stored is None or _essence(stored) != _essence(due):
             raise HistoryError(due.sequence, "the events do not say what its record says")
-    return CheckedHistory(case, news, compact)
+    return CheckedHistory(case, history, news, compact)
 
 
 def _essence(event: Event) -> tuple[object, ...]:

@@ -7,11 +7,11 @@ from probewise.audit.bundles.bundle import BundleSource
 from probewise.audit.record import place
 from probewise.audit.verifying.verify import Verification
 from probewise.cases.history.chain import ADMINISTRATION, Event
-from probewise.wording import listed, quoted
+from probewise.wording import counted, listed, quoted
 
 
 def longest_wait(check: Verification) -> str | None:
-    wait = check.seals.longest_wait
+    wait = check.seen.longest_wait
     if wait is None:
         return None
     return f"The longest wait for a seal was {_duration(wait.length)} ({wait.place})."
@@ -39,11 +39,21 @@ def recorded(check: Verification) -> Iterator[str]:
             f"{_who(event)} changed the signing key to {change.public_key}, for the reason "
             f"{quoted(change.reason, 200)}.{how}"
         )
+    if archives := [*check.administration.archives.values()]:
+        yield (
+            f"Cases were archived in {counted(len(archives), 'bundle')}. "
+            f"{_who(archives[-1].event)} wrote the last."
+        )
 
 
 def proved(check: Verification) -> Iterator[str]:
-    source, last = check.source, check.seals.last
-    if last:
+    source, last = check.source, check.checkpoints.last
+    if last and check.since:
+        yield (
+            f"Checkpoint {last.number}, of {_time(last.time)}, follows from your checkpoint "
+            f"{check.since}. No event that was sealed in between has been changed or removed."
+        )
+    elif last:
         how = "changed or removed" if source.is_whole else "changed"
         yield (
             f"No event has been {how} since it was sealed. The last checkpoint here is number "
@@ -51,15 +61,24 @@ def proved(check: Verification) -> Iterator[str]:
         )
     yield "The service could have written each history, and each key in it had the right."
     yield "The models and their terms are those that the events record."
-    if check.derived:
+    if check.derived and source.is_whole:
         yield "Cases, orders, references, feed, totals, keys and webhooks agree with the events."
+    elif check.derived:
+        yield "The rows of these cases, the keys and the webhooks agree with the events."
+    if archived := check.seen.archived.total():
+        yield f"The archive holds the whole histories of {counted(archived, 'case')}."
     if isinstance(source, BundleSource) and source.has_csv:
         yield "events.csv says what the events say."
 
 
 def not_proved(check: Verification) -> Iterator[str]:
     source = check.source
-    if not source.is_whole:
+    if check.since:
+        yield (
+            f"Anything about what was sealed up to checkpoint {check.since}, the totals, the feed "
+            "as a whole, or held messages. Verify without --since from time to time."
+        )
+    elif not source.is_whole:
         yield (
             "That it is complete. This bundle is partial: cases may have been left out, and a "
             "history may have been cut back to an earlier seal."
@@ -79,30 +98,32 @@ def not_proved(check: Verification) -> Iterator[str]:
 
 
 def conclusion(check: Verification) -> str:
-    if not check.seals.last:
+    if not check.checkpoints.last:
         return "The events agree with each other, but none is sealed, so all may be rewritten."
+    if check.since:
+        return f"What is new since checkpoint {check.since} is intact, within the limits above."
     if not check.source.is_whole:
         return "What is sealed in this partial bundle is intact."
-    if check.unsealed and isinstance(check.source, BundleSource):
+    if check.seen.unsealed and isinstance(check.source, BundleSource):
         return "What is sealed in this bundle is intact."
     return "Nothing has been changed. This holds within the limits above."
 
 
 def _what_seals_leave_open(check: Verification) -> Iterator[str]:
-    if oldest := check.oldest_unsealed:
+    if oldest := check.seen.oldest_unsealed:
         yield (
-            f"That the {check.unsealed:,} events without a seal are as they were written. The "
+            f"That the {check.seen.unsealed:,} events without a seal are as they were written. The "
             f"oldest is of {_time(oldest.time)} ({place(oldest.case_id, oldest.sequence)})."
         )
     if key := check.signers.taken_on_trust:
         yield f"Who signed. The key {key} was taken on trust; give --public-key to be sure of it."
     if check.signers.unrecorded_changes:
         yield "Why the signing key has changed. No event records that."
-    met = [each.number for each in check.kept if each not in check.seals.not_met]
-    if check.source.is_whole and check.seals.last:
+    met = [each.number for each in check.kept if each not in check.checkpoints.not_met]
+    if (check.source.is_whole or check.since) and check.checkpoints.last:
         since = f" after checkpoint {max(met)}" if met else "; give --checkpoint to find that"
         yield f"That it was not rolled back, or rewritten by a holder of the signing key{since}."
-    for kept in check.seals.not_met:
+    for kept in check.checkpoints.not_met:
         yield f"That it agrees with your checkpoint {kept.number}, which is not in it."
 
 

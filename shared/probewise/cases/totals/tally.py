@@ -139,6 +139,14 @@ class Tally:
             self._add_case(*before.standing, sub)
         self._add_case(group, amounts, add)
 
+    def include(self, other: "Tally") -> None:
+        for key, amount in other.sums.items():
+            self.sums[key] += amount
+        for charged, charges in other.charges.items():
+            self.charges[charged] = Charges(*map(add, self.charges[charged], charges))
+        for group, amounts in other.cases.items():
+            self._add_case(group, amounts, add)
+
     def _count_record(self, case: Case, bins: ProfileBins, day: str) -> None:
         """Count the orders, charges and results that a compact case's events would have."""
         fees, ordered = dict[str, Decimal](), set[str]()

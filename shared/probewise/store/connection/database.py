@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any
 
 import psycopg
+from psycopg import sql
 from sqlalchemy import (
     URL,
     Connection,
@@ -199,6 +200,22 @@ def now(connection: Connection) -> datetime:
     """Read the database's clock, which all hosts share."""
     moment: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
     return moment
+
+
+def hold_snapshot(connection: Connection, shared: str | None = None) -> None:
+    """Have a new transaction read the database as of one moment, for as long as it likes.
+
+    With `shared`, that is the moment of the transaction that has given this name to its snapshot.
+    """
+    connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    if shared:
+        statement = sql.SQL("SET TRANSACTION SNAPSHOT {}").format(shared)
+        connection.exec_driver_sql(statement.as_string())
+    be_patient(connection)
+
+
+def share_snapshot(connection: Connection) -> str:
+    return str(connection.scalar(select(func.pg_export_snapshot())))
 
 
 def be_patient(connection: Connection) -> None:

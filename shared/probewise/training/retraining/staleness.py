@@ -4,7 +4,8 @@ A later start must pass two checks: something is shown to have changed there, an
 fitted from there on predicts the labels of the latest cases better.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -34,21 +35,32 @@ class Stale(NamedTuple):
     changed: list[str]
 
 
-def stale_rows(problem: Problem, past: PastCases, seed: int) -> Stale:
-    """Find how many of the first rows are stale, and what has changed since.
+class Staleness:
+    """The search for the stale rows of a table that `retraining_table` has given.
 
-    `past` is as `retraining_table` gives it.
+    Each of its `trials` is a start and a fold. They take long, and do not depend on each other.
     """
-    frame, labels = rows_for_problem(problem, past.X, past.y)
-    table = PastTable.of(problem, frame, labels, NOT_ORDERED, past.about["sampled"])
-    history = int((past.about["time"] <= 0).sum())
-    starts = list(_later_starts(table, history))
-    found = (Stale(start, _changed_at(table, start, history)) for start in starts)
-    choices = [Stale(0, []), *(each for each in found if each.changed)]
-    if len(choices) == 1:
-        return choices[0]
-    folds = _folds(table, starts[-1], np.random.default_rng(seed))
-    return min(choices, key=lambda each: sum(_loss(table, each.rows, fold, seed) for fold in folds))
+
+    def __init__(self, problem: Problem, past: PastCases, seed: int) -> None:
+        frame, labels = rows_for_problem(problem, past.X, past.y)
+        table = PastTable.of(problem, frame, labels, NOT_ORDERED, past.about["sampled"])
+        history = int((past.about["time"] <= 0).sum())
+        self._table, self._seed, self._starts = table, seed, list(_later_starts(table, history))
+        found = (Stale(start, _changed_at(table, start, history)) for start in self._starts)
+        self._choices = [Stale(0, []), *(each for each in found if each.changed)]
+        starts = dict.fromkeys(each.rows for each in self._choices)
+        self.trials = list(product(starts, range(_FOLDS))) if len(starts) > 1 else []
+
+    def loss(self, start: int, fold: int) -> float:
+        folds = _folds(self._table, self._starts[-1], np.random.default_rng(self._seed))
+        return _loss(self._table, start, folds[fold], self._seed)
+
+    def best(self, losses: Sequence[float]) -> Stale:
+        """Say how many of the first rows are stale, given the `loss` of each trial."""
+        found = list(zip(self.trials, losses, strict=True))
+        return min(
+            self._choices, key=lambda each: sum(loss for (at, _), loss in found if at == each.rows)
+        )
 
 
 def _later_starts(table: PastTable, history: int) -> Iterator[int]:

@@ -8,11 +8,10 @@ import pandas as pd
 from probewise.errors import InputError
 from probewise.tables.last_case import LAST_CASE, newest_of
 from probewise.tables.past_cases import PastCases
-from probewise.tables.times import read_times
-from probewise.terms.blanks import UNOBTAINABLE, Blank
+from probewise.terms.blanks import UNOBTAINABLE
 from probewise.terms.problem import Problem
 from probewise.terms.values import folded
-from probewise.training.past_table import group_codes, marks
+from probewise.training.retraining.history import History
 from probewise.training.retraining.live_case import LiveCase
 
 _LEFT_OUT = {
@@ -26,7 +25,7 @@ _LEFT_OUT = {
 
 
 def retraining_table(
-    problem: Problem, cases: Sequence[LiveCase], history: PastCases | None = None, seed: int = 0
+    problem: Problem, cases: Sequence[LiveCase], history: History | None = None
 ) -> PastCases:
     """Build the table to retrain on, from the service's cases and the earlier `history`.
 
@@ -49,11 +48,14 @@ def retraining_table(
         raise InputError(" ".join(["No case of the service has an outcome to learn from.", *notes]))
     parts = [_of_live_cases(problem, sorted(usable, key=lambda case: case.case_id))]
     if history:
-        parts.insert(0, _of_history(problem, history, {case.case_id for case in usable}, seed))
+        values, described = history.frames()
+        # An export of the service holds its cases too.
+        is_own = ~described["case_id"].isin({case.case_id for case in usable})
+        parts.insert(0, (values[is_own], described[is_own]))
     X, about = (pd.concat(each) for each in zip(*parts, strict=True))
     X.attrs = {LAST_CASE: newest_of(about["case_id"])}
     roles = {role: about[role] for role in ("sampled", "time", "fit_only", "group")}
-    if not (history and "group" in history.about):
+    if not (history and history.has_groups):
         del roles["group"]
     return PastCases(X, about["label"], roles, [*(history.notes if history else ()), *notes])
 
@@ -61,13 +63,6 @@ def retraining_table(
 def without_first(rows: int, past: PastCases) -> PastCases:
     about = {role: column.iloc[rows:] for role, column in past.about.items()}
     return PastCases(past.X.iloc[rows:], past.y.iloc[rows:], about, past.notes)
-
-
-def with_blanks_as(blank: Blank | None, history: PastCases) -> PastCases:
-    """Write into each empty cell what `blank` says of the whole table."""
-    if blank == UNOBTAINABLE:
-        history.X = history.X.astype(object).fillna(UNOBTAINABLE)
-    return history
 
 
 def _of_live_cases(problem: Problem, cases: list[LiveCase]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -83,24 +78,3 @@ def _of_live_cases(problem: Problem, cases: list[LiveCase]) -> tuple[pd.DataFram
         "case_id": ids,
     }
     return pd.DataFrame(rows, ids, names), pd.DataFrame(about, ids)
-
-
-def _of_history(
-    problem: Problem, history: PastCases, live_ids: set[str], seed: int
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    X, given = history.X[list(problem.attributes)], history.about
-    times = np.random.default_rng(seed).random(len(X))  # so that its latest are a random choice
-    times = read_times(given["time"], problem.time_zone) if "time" in given else times
-    about = pd.DataFrame(
-        {
-            "label": history.y.map({y: problem.label(y, "--history") for y in history.y.unique()}),
-            "sampled": marks(given.get("sampled"), X, "sampled"),
-            "fit_only": False,
-            "time": np.unique(times, return_inverse=True)[1] - len(X),
-            "group": group_codes(given.get("group"), X),
-            "case_id": given.get("case_id"),
-        },
-        X.index,
-    )
-    is_own = ~about["case_id"].isin(live_ids)  # an export of the service holds its cases too
-    return X[is_own], about[is_own]

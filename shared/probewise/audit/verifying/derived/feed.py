@@ -16,15 +16,17 @@ from probewise.cases.state import Case
 from probewise.store import retention, scans, seals
 from probewise.store.scans import MessageRow
 
+Reinstated = dict[str, tuple[Event, Announcement]]
+"""The events that have reinstated a test, each with its message, by the event's id."""
+
 
 class FeedCheck:
     def __init__(self, connection: Connection, administration: Administration) -> None:
         self._connection = connection
         self._reinstated = administration.reinstated
-        self._of_reinstated: dict[str, tuple[Event, Announcement]] = {}  # by the event's id
         self._failed_cases = {each.change.case_id for each in self._reinstated}
         self._pruned = retention.feed_position(connection)
-        self._count, self._last, first_kept = scans.feed_after(connection, self._pruned)
+        first_kept = scans.first_numbered_after(connection, self._pruned)
         self.pruned_before = (
             instant(first_kept + CLOCK_SLACK) if self._pruned and first_kept else ""
         )
@@ -37,8 +39,6 @@ class FeedCheck:
 
         `rows` are in the order of their events.
         """
-        if case.id in self._failed_cases:
-            self._expect_reinstated(case)
         found = {row.sequence: row for row in rows}
         for event in history:
             expected, row = announce(case, event), found.pop(event.sequence, None)
@@ -52,30 +52,32 @@ class FeedCheck:
         if positions != sorted(positions) or len({row.sequence for row in rows}) < len(rows):
             yield case.sequence, "its messages stand in the feed out of order, or twice"
 
-    def other_findings(self) -> Iterator[str]:
-        """Yield the feed's remaining faults. Call this once every case has been checked."""
-        if self._count != (self._last or 0) - self._pruned:
+    def other_findings(self, reinstated: Reinstated) -> Iterator[str]:
+        """Yield the feed's remaining faults, given what `reinstated_by` has of every case."""
+        awaited = dict(reinstated)
+        if not scans.is_feed_whole_after(self._connection, self._pruned):
             yield f"the feed: it has a gap after position {self._pruned}"
         for row in scans.other_messages(self._connection):
             try:
-                is_sound = self._is_sound(row)
+                is_sound = self._is_sound(row, awaited)
             except UNREADABLE:
                 is_sound = False
             if not is_sound:
                 yield f"{_name(row)}: the service did not write it so"
-        for event, _ in self._of_reinstated.values():
+        for event, _ in awaited.values():
             if event.time > self.pruned_before:
                 yield f"the feed: it lacks the message of administrative event {event.sequence}"
 
-    def _expect_reinstated(self, case: Case) -> None:
-        for change, event in self._reinstated:
-            if change.case_id == case.id and (message := announce(case, event)):
-                self._of_reinstated[event.id] = event, message
+    def reinstated_by(self, case: Case) -> Reinstated:
+        if case.id not in self._failed_cases:
+            return {}
+        own = (event for change, event in self._reinstated if change.case_id == case.id)
+        return {event.id: (event, message) for event in own if (message := announce(case, event))}
 
-    def _is_sound(self, row: MessageRow) -> bool:
+    def _is_sound(self, row: MessageRow, awaited: Reinstated) -> bool:
         body = orjson.loads(row.body)
         if row.type == announcements.TEST_REINSTATED:
-            return _is_same(row, self._of_reinstated.pop(event_id_in(body["id"]))[1])
+            return _is_same(row, awaited.pop(event_id_in(body["id"]))[1])
         if row.type == announcements.CHECKPOINT:
             signed = seals.checkpoint(self._connection, body["data"]["checkpoint"]["number"])
             return _is_same(row, Checkpoint.model_validate_json(signed or "").announcement())

@@ -66,15 +66,19 @@ def _may_hold(connection: Connection, case: Case, row: _Row) -> bool:
     return rework is None or scans.reference_of(connection, rework) != case.reference
 
 
-def other_findings(connection: Connection, administration: Administration) -> Iterator[str]:
+def stray_references(connection: Connection) -> Iterator[str]:
     for problem, reference in scans.stray_references(connection):
         yield f"reference {quoted(reference)} of {problem}: its case does not have it"
+
+
+def administrative_findings(
+    connection: Connection, administration: Administration
+) -> Iterator[str]:
     yield from _problems(connection, administration)
     yield from _models(connection, administration)
     yield from _revisions(connection, administration)
     yield from _keys(connection, administration)
     yield from _webhooks(connection, administration)
-    yield from _held_messages(connection, administration)
 
 
 def _problems(connection: Connection, administration: Administration) -> Iterator[str]:
@@ -145,7 +149,7 @@ def _webhooks(connection: Connection, administration: Administration) -> Iterato
     return _compare("webhook {id}", ["id"], expected, without_query)
 
 
-def _held_messages(connection: Connection, administration: Administration) -> Iterator[str]:
+def held_messages(connection: Connection, administration: Administration) -> Iterator[str]:
     """Yield the held messages that disagree with the events.
 
     One that has been dealt with may have been pruned, so none is reported as missing.

@@ -22,17 +22,16 @@ class TotalsCheck:
     def __init__(self, connection: Connection, terms: TermsCheck) -> None:
         self._connection, self._terms = connection, terms
         self._catalog = Catalog(model_bytes=0)
-        self._tally = Tally()
 
-    def count(self, history: CheckedHistory) -> None:
-        case, news, compact = history
+    def count(self, tally: Tally, history: CheckedHistory) -> None:
+        case, _, news, compact = history
         model = case.problem, case.model_version
         compare_spend = partial(self._catalog.compared_spend, self._connection, *model)
-        self._tally.count(case, news, Before(), self._terms.bins[model], compare_spend, compact)
+        tally.count(case, news, Before(), self._terms.bins[model], compare_spend, compact)
 
-    def findings(self) -> Iterator[str]:
-        """Yield the stored totals that are wrong. Call this once every case has been counted."""
-        connection, tally = self._connection, self._tally
+    def findings(self, tally: Tally) -> Iterator[str]:
+        """Yield the stored totals that are wrong, given the tally of every case."""
+        connection = self._connection
         charges = scans.sums(connection, tables.spend, ChargeKey._fields, Charges._fields)
         yield from _compare("the spend", tally.charges, charges)
         cases = scans.sums(connection, tables.case_totals, TotalsGroup._fields, CaseAmounts._fields)
