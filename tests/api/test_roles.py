@@ -58,6 +58,12 @@ DELETE  /v1/problems/{name}/models/{version}/shadow
 POST    /v1/problems/{name}/models/{version}/signatures o
 GET     /v1/problems/{name}/models/{version}/file           a
 GET     /v1/problems/{name}/models/{version}/comparison o   a
+POST    /v1/jobs                                        o   a
+GET     /v1/jobs                                        o   a
+GET     /v1/jobs/{job_id}                               o   a
+POST    /v1/jobs/{job_id}/cancel                        o   a
+PUT     /v1/jobs/{job_id}/history                           a
+GET     /v1/jobs/{job_id}/file                          o   a
 GET     /v1/keys                                            a   *
 POST    /v1/keys                                                *
 POST    /v1/keys/{name}/revoke                                  *
@@ -122,6 +128,11 @@ POST    /models/{name}/{version}/shadow
 POST    /models/{name}/{version}/signatures             o
 POST    /models/{name}/{version}/live-share
 GET     /what-if                                        o   a
+GET     /jobs                                           o   a
+POST    /jobs                                           o   a
+POST    /jobs/{job_id}/cancel                           o   a
+GET     /jobs/{job_id}/file                             o   a
+POST    /jobs/{job_id}/publish
 POST    /sign-out                                       o i a m
 """
 WITHOUT_A_KEY = {

@@ -7,7 +7,7 @@ from tests.conftest import own_service
 from tests.going_live.driver import set_share
 from tests.support.receiver import receiving
 from tests.support.samples import GOOD_UNIT, trained, trained_line
-from tests.support.service import ROW, Service, cloud_event
+from tests.support.service import ROW, Service, cloud_event, until
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +34,7 @@ def store(tmp_path_factory):
         _reworked_and_held(service)
         _line(service, tmp_path_factory.mktemp("spool"))
         _going_live(service)
+        _archived(service, tmp_path_factory.mktemp("spool"))
         service.publish("clinic", trained("all"))
         service.waiting = service.open("clinic", reference="waiting")["id"]
         service.post("/v1/problems/line/availability", test="trim", available=False)
@@ -93,3 +94,14 @@ def _line(service, spool):
         assert station.flush()
     service.amend("line", fully_tested_share=1)
     service.finish(service.open("line"), GOOD_UNIT | {"leakage": 50})
+
+
+def _archived(service, spool):
+    """A case and a station's unit in the archive, and a case that has come back from it."""
+    name = service.publish("old", trained_line())
+    service.archived, back = (service.finish(service.open(name), GOOD_UNIT) for _ in range(2))
+    with Station(name, service.stack.url, service.stack.api_key, spool=spool) as station:
+        station.run("unit", GOOD_UNIT.get)
+        assert station.flush()
+    until(lambda: service.archive(name)["left"] == 0)
+    service.act(back, "outcome", label="PASS")

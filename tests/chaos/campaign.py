@@ -6,16 +6,20 @@ import random
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
 from probewise.client import Client
 from probewise.errors import UnavailableError
+from probewise.store.connection import database
+from tests.audit.driver import source_of
 from tests.chaos import disk
+from tests.chaos.clerk import Clerk
 from tests.chaos.faults import FAULTS, SLOW, Faults
 from tests.chaos.line import Line
 from tests.chaos.producer import PROBLEM, ROWS, Producer, X, y
+from tests.chaos.replicated import Replicated
 from tests.conftest import own_service
 from tests.support.samples import taking_blanks_for_failures, trained
 from tests.support.service import until
@@ -37,28 +41,28 @@ def seconds_to_resume(service, producer):
     return time.monotonic() - started
 
 
+def histories(service):
+    """Yield the reference and the events of each of the producer's cases, archived or not."""
+    references = dict(
+        service.sql("SELECT id::text, reference FROM cases WHERE problem = %s", PROBLEM)
+    )
+    engine = database.connect(service.stack.database_url)
+    with engine.begin() as connection:
+        database.hold_snapshot(connection)
+        for chain in source_of(service, connection).chains():
+            if chain.case_id in references:
+                yield int(references[chain.case_id]), list(map(json.loads, chain.bodies))
+    engine.dispose()
+
+
 def violations(service, producer, poisoned):
-    expected, histories = (
-        taking_blanks_for_failures(trained("auto")).simulate(X, y),
-        defaultdict(list),
-    )
-    query = (
-        "SELECT reference, body FROM events JOIN cases ON id = case_id WHERE problem = %s ORDER "
-        "BY id, events.sequence"
-    )
-    for reference, body in service.sql(query, PROBLEM):
-        histories[reference].append(json.loads(body))
-    logged = Counter(
-        e["data"]["id"] for history in histories.values() for e in history if e["type"] == "result"
-    )
-    yield from (
-        f"{id} was acknowledged, and is logged {logged[id]} times"
-        for id in producer.acknowledged
-        if logged[id] != 1
-    )
-    for number in range(producer.opened):
-        history, row = histories[str(number)], number % len(ROWS)
+    expected = taking_blanks_for_failures(trained("auto")).simulate(X, y)
+    logged, cases = Counter(), Counter()
+    for number, history in histories(service):
+        row = number % len(ROWS)
         of = lambda kind, history=history: [e["data"] for e in history if e["type"] == kind]  # noqa: E731
+        cases[number] += 1
+        logged.update(result["id"] for result in of("result"))
         found = (
             len(of("opened")),
             tuple(order["test"] for order in of("order")),
@@ -80,6 +84,12 @@ def violations(service, producer, poisoned):
                 and f"{event['case_id']}.{event['sequence']}" not in producer.announced
             ):
                 yield f"event {event['sequence']} of case {number} never reached the stream"
+    for number in range(producer.opened):
+        if cases[number] != 1:
+            yield f"case {number} did not end as the library says: {cases[number]} histories"
+    for id in producer.acknowledged:
+        if logged[id] != 1:
+            yield f"{id} was acknowledged, and is logged {logged[id]} times"
     for case in map(service.client.get_case, poisoned):
         if (case.status, case.flagged) != ("referred", True):
             yield f"the poisoned case {case.id} is {case.status}"
@@ -95,6 +105,7 @@ def campaign(faults, seed, *, acknowledge_first=False, patience=60):
         service = stack.enter_context(
             own_service(
                 on_disk=disk.own_disk if "fill_the_disk" in faults else nullcontext,
+                kind=Replicated,
                 PYTHONPATH=str(Path(__file__).with_name("sabotage")),
                 CHAOS_ACKNOWLEDGE_FIRST="1" * acknowledge_first,
                 CHAOS_SLOW_WHILE=str(folder / SLOW),
@@ -103,26 +114,36 @@ def campaign(faults, seed, *, acknowledge_first=False, patience=60):
         for problem in (PROBLEM, "probe"):
             service.publish(problem, trained("auto"))
         broken, resumed = [], []
-        with Line(service, folder) as line, Producer(service, seed) as producer:
-            inject = Faults(service, producer, line, seed)
+        with (
+            Clerk(service, seed) as clerk,
+            Line(service, folder) as line,
+            Producer(service, seed) as producer,
+        ):
+            inject = Faults(service, producer, line, clerk, seed)
             for fault in faults:
                 seen = len(producer.acknowledged)  # each fault strikes while work is flowing
                 with suppress(AssertionError):
                     until(lambda seen=seen: len(producer.acknowledged) > seen + 20, patience)
                 getattr(inject, fault)()
                 resumed.append(seconds_to_resume(service, producer))
+                inject.repair()
                 for child in (*service.stack.children.values(), line.station):
                     if not child.running:
                         broken.append(str(child.failure(f"has stopped by itself, at {fault}")))
                         child.start()
                 progress = f"resumed in {resumed[-1]:4.1f} s; {producer.opened} cases"
                 print(f"{len(resumed):>4} {fault:<26} {progress}", file=sys.stderr)
-            producer.opening = False
+            producer.opening = clerk.working = False
             with suppress(AssertionError):  # the ledger will tell what is missing
                 until(lambda: producer.idle, patience)
+                until(lambda: clerk.idle, 5 * patience)
         counts = f"{len(producer.acknowledged)} acknowledged results, {len(line.done())} units"
-        print(f"{producer.opened} cases, {counts}", file=sys.stderr)
-        broken += [*line.violations(), *violations(service, producer, inject.poisoned)]
+        print(f"{producer.opened} cases, {counts}; {clerk.summary()}", file=sys.stderr)
+        broken += [
+            *line.violations(),
+            *clerk.violations(),
+            *violations(service, producer, inject.poisoned),
+        ]
         return broken, resumed
 
 
@@ -134,7 +155,9 @@ def main():
     kinds = [kind for kind in FAULTS if kind != "fill_the_disk" or disk.can_mount()]
     if len(kinds) < len(FAULTS):
         print("No disk is filled, since mounting one needs root.", file=sys.stderr)
-    faults = random.Random(given.seed).choices(kinds, k=given.faults)
+    chance = random.Random(given.seed)
+    faults = chance.choices(kinds, k=given.faults - 1)
+    faults.insert(chance.randrange(min(given.faults, 100)), "restore_a_backup")  # while it is small
     broken, resumed = campaign(faults, given.seed)
     broken += [
         f"work resumed {s:.1f} s after {f}"

@@ -10,7 +10,8 @@ from functools import cache
 
 @contextmanager
 def own_disk(folder):
-    subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True, capture_output=True)
+    command = ["mount", "-t", "tmpfs", "-o", "size=75%", "none", folder]
+    subprocess.run(command, check=True, capture_output=True)
     try:
         yield
     finally:

@@ -5,11 +5,15 @@ import shutil
 import signal
 import time
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import psutil
 
+from tests.audit.driver import sealed
 from tests.chaos import disk
+from tests.chaos.backups import lost_to_a_restore
 from tests.chaos.relay import Relay
+from tests.chaos.replicated import DATABASES, REDISES
 from tests.support.service import until
 
 SLOW = "slow"  # while this file exists, every decision is slow
@@ -25,24 +29,37 @@ FAULTS = (
     "slow_the_model",
     "kill_station_with_a_spool",
     "fill_the_disk",
+    "kill_a_job",
+    "fail_postgres_over",
+    "fail_redis_over",
 )
 
 
 class Faults:
-    """Each method returns when its fault has ended."""
+    """Each method returns when its fault has ended. `repair` makes ready for the next."""
 
-    def __init__(self, service, producer, line, seed):
-        self._service, self._producer, self._random = service, producer, random.Random(seed)
-        self._children, self._line, self.poisoned = service.stack.children, line, []
-        self._relays = Relay(service.stack.database_url), Relay(service.stack.redis_url)
-        urls = dict(
-            zip(
-                ("PROBEWISE_DATABASE_URL", "PROBEWISE_REDIS_URL"),
-                (r.url for r in self._relays),
-                strict=True,
-            )
+    def __init__(self, service, producer, line, clerk, seed):
+        self._service, self._stack, self._random = service, service.stack, random.Random(seed)
+        self._producer, self._line, self._clerk = producer, line, clerk
+        self._children, self.poisoned = service.stack.children, []
+        stack = service.stack
+        to_redis = Relay(
+            stack.url_of("redis"), find_target=lambda: stack.ports[stack.redis_primary()]
         )
-        service.stack.service("worker-2", "worker", **urls)
+        self._relays = [*(Relay(stack.url_of(name)) for name in DATABASES), to_redis]
+        hosts = ",".join(urlsplit(each.url).netloc.rpartition("@")[2] for each in self._relays[:2])
+        database_url = f"{stack.database_url.partition('@')[0]}@{hosts}/postgres"
+        stack.service(
+            "worker-2",
+            "worker",
+            PROBEWISE_DATABASE_URL=database_url,
+            PROBEWISE_REDIS_URL=to_redis.url,
+        )
+        self._repairs = []
+
+    def repair(self):
+        while self._repairs:
+            self._repairs.pop()()
 
     def _some_worker(self):
         return self._children[self._random.choice(["worker-1", "worker-2"])]
@@ -50,7 +67,7 @@ class Faults:
     def _last(self):
         time.sleep(self._random.choice([0.1, 0.3, 0.5, 1, 1, 2, 8]))  # 8 outlasts every timeout
 
-    def _kill(self, *children, then=lambda: None):
+    def _kill(self, *children, then=lambda: None, restart=True):
         for child in children:
             family = psutil.Process(child.process.pid).children()
             child.send(signal.SIGKILL)
@@ -60,7 +77,7 @@ class Faults:
             child.reap(10)
             until(lambda family=family: not any(map(is_alive, family)))
         then()
-        for child in children:
+        for child in children if restart else ():
             child.start()
 
     def kill_worker(self):
@@ -74,14 +91,56 @@ class Faults:
 
     def empty_redis(self):
         def empty():
-            shutil.rmtree(self._service.stack.folder / "redis/appendonlydir", ignore_errors=True)
+            for name in REDISES:
+                data = self._stack.folder / f"{name}-host/redis"
+                shutil.rmtree(data / "appendonlydir", ignore_errors=True)
             self._last()
 
-        self._kill(self._children["redis"], then=empty)
-        self._producer.redis_lost_data()
+        self._kill(*(self._children[name] for name in REDISES), then=empty)
 
     def crash_postgres(self):
-        self._kill(self._children["postgres"])
+        self._kill(self._children[self._stack.primary])
+
+    def fail_postgres_over(self):
+        self._kill(self._children[self._stack.primary], restart=False)
+        self._stack.promote_standby()
+        self._repairs.append(self._stack.rejoin_standby)
+
+    def fail_redis_over(self):
+        """The old primary stays away until work has resumed, so only Sentinel can bring that."""
+        until(self._stack.is_redis_replicated)
+        primary = self._children[self._stack.redis_primary()]
+        self._kill(primary, restart=False)
+        until(lambda: self._stack.redis_primary() != primary.name)
+        self._repairs.append(primary.start)
+
+    def kill_a_job(self):
+        def runner_at_work():
+            running = self._service.sql("SELECT worker FROM jobs WHERE status = 'running'")
+            ids = {int(worker.rpartition(":")[2]) for (worker,) in running}
+            workers = (psutil.Process(self._children[f"worker-{n}"].process.pid) for n in (1, 2))
+            return [each for worker in workers for each in worker.children() if each.pid in ids]
+
+        with suppress(psutil.NoSuchProcess):
+            until(runner_at_work, 120)[0].kill()
+
+    def restore_a_backup(self):
+        """The senders pause, so that only a case and an archiving of the fault's own are lost."""
+        service, pausing = self._service, (self._producer, self._clerk)
+        self._producer.opening = self._clerk.working = False
+        self._line.station.send(signal.SIGSTOP)
+        until(
+            lambda: all(each.idle for each in pausing) and not service.sql("SELECT FROM inbox"), 180
+        )
+        with lost_to_a_restore(service):
+            service.open("probe")
+            service.archive(None)
+            sealed(service)
+        until(lambda: "rolled back" in service.http.get("/readyz").text)
+        accepted = service.command("audit", "accept-restore", "--reason", "a campaign")
+        assert accepted.returncode == 0, accepted.stderr
+        self._line.station.send(signal.SIGCONT)
+        self._producer.opening = self._clerk.working = True
 
     def freeze_worker(self):
         worker = self._some_worker()
@@ -118,7 +177,7 @@ class Faults:
             self._last()
 
         def is_back():
-            for server in (self._children["postgres"], self._children["redis"]):
+            for server in (self._children[name] for name in (*DATABASES, *REDISES)):
                 if not server.running:
                     server.start()
             return self._service.stack.is_ready()

@@ -3,10 +3,12 @@
 import subprocess
 from pathlib import Path
 
+import psutil
+
 from probewise.client import Client
 from tests.chaos.relay import Relay
 from tests.conftest import own_service
-from tests.support.samples import trained, work_up
+from tests.support.samples import clinic, records, trained, work_up
 from tests.support.servers import Servers
 from tests.support.service import ROW, until
 
@@ -25,6 +27,34 @@ def add_host(name, number):
     ip(f"-n {name} link set eth0 up")
 
 
+def retrain_through_the_loss_of_a_host(service, client):
+    X, y = clinic(200, seed=2)
+    rows = records(X)
+    client.publish("lab", service.stack.folder / "model")
+    service.open_many("lab", list(map(str, range(200))), lambda n: rows[int(n)])
+    client.post_outcomes({"problem": "lab", "reference": str(n), "label": y[n]} for n in range(200))
+    until(lambda: not service.sql("SELECT FROM inbox"))
+    job = client.request("POST", "/v1/jobs", {"kind": "retrain", "problem": "lab"})["id"]
+    taken = "SELECT worker FROM jobs WHERE id = %s AND status = 'running'"
+    [(first,)] = until(lambda: service.sql(taken, job))
+    runner = psutil.Process(int(first.rpartition(":")[2]))
+    [host] = [n for n, each in service.stack.children.items() if each.process.pid == runner.ppid()]
+    ip(f"link set to-{host} down")
+
+    assert client.run("clinic", "meanwhile", ROW.get).status == "labelled"
+    ended = client.request("GET", f"/v1/jobs/{job}", params={"wait": 60})
+    assert (ended["status"], ended["result"]["cases"]) == ("done", 200)
+    assert service.sql("SELECT worker <> %s FROM jobs WHERE id = %s", first, job) == [(True,)]
+    assert (
+        client.publish("lab", _saved(service, client.request("GET", f"/v1/jobs/{job}/file"))) == 2
+    )
+
+
+def _saved(service, content):
+    (path := service.stack.folder / "retrained").write_bytes(content)
+    return path
+
+
 def main():
     Path("/run/netns").mkdir(exist_ok=True)
     subprocess.run(["mount", "-t", "tmpfs", "none", "/run/netns"], check=True)
@@ -35,11 +65,12 @@ def main():
         "link set hub up",
     ):
         ip(command)
-    with own_service(kind=Servers) as service:
+    with own_service(kind=Servers, PROBEWISE_STALL_SECONDS="4") as service:
         stack = service.stack
         servers = {
             "PROBEWISE_DATABASE_URL": Relay(stack.database_url, f"{NETWORK}.1").url,
             "PROBEWISE_REDIS_URL": Relay(stack.redis_url, f"{NETWORK}.1").url,
+            "TMPDIR": str(stack.folder),  # which is each host's own
         }
         own_disk = ["sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', str(stack.folder)]
         for number, host in enumerate(["api-a", "api-b", "worker-a", "worker-b"], start=2):
@@ -65,7 +96,8 @@ def main():
             assert b'probewise_cases_opened_total{problem="clinic"} 6' in client.request(
                 "GET", "/metrics"
             )
-    print("all cases labelled")
+        retrain_through_the_loss_of_a_host(service, other)
+    print("all cases labelled, and the job done")
 
 
 if __name__ == "__main__":

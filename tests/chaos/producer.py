@@ -19,17 +19,18 @@ ROWS = records(X)
 PROBLEM = "clinic"
 _ENDINGS = ("probewise.label", "probewise.referral")
 _IN_FLIGHT = 80
+_AT_ONCE, _EACH_SECOND = 1000, 12  # cases, so that a long campaign's store fits its disk
 
 
 class Producer:
-    """Its one duty is the documented one: after Redis lost data, resend what has no receipt."""
+    """Its one duty is the documented one: after a restart of Redis, resend what has no receipt."""
 
     def __init__(self, service, seed):
         self._service, self._random = service, random.Random(seed)
-        self.opening = True
+        self.opening, self._began, self._server = True, time.monotonic(), None
         self.opened, self.finished, self.announced, self.acknowledged = 0, set(), set(), set()
         self._unreceipted, self._bench, self._calls = {}, [], Queue()
-        self._stopping, self._resend = threading.Event(), threading.Event()
+        self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=work, daemon=True) for work in (self._stream, self._http)
         ]
@@ -52,15 +53,12 @@ class Producer:
             and not self._calls.unfinished_tasks
         )
 
-    def redis_lost_data(self):
-        self._resend.set()
-
     def _stream(self):
         redis, position, due = self._service.redis, "0", []
         while not self._stopping.is_set():
             try:
-                if self._resend.is_set():
-                    self._resend.clear()
+                if (server := redis.info("server")["run_id"]) != self._server:
+                    self._server = server
                     due += self._unreceipted.values()
                 due += self._new_work()
                 while due:
@@ -94,8 +92,9 @@ class Producer:
     def _new_work(self):
         """Entries for the stream. Some go twice, some by HTTP, and all out of order."""
         chance, work = self._random.random, []
+        most = _AT_ONCE + _EACH_SECOND * (time.monotonic() - self._began)
         for _ in range(2):
-            if self.opening and self.opened - len(self.finished) < _IN_FLIGHT:
+            if self.opening and self.opened < min(len(self.finished) + _IN_FLIGHT, most):
                 work.append(
                     (
                         f"open-{self.opened}",

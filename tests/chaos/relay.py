@@ -5,9 +5,12 @@ import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from redis import RedisError
+
 
 class Relay:
-    def __init__(self, url, host="127.0.0.1"):
+    def __init__(self, url, host="127.0.0.1", find_target=None):
+        self._find_target = find_target or (lambda: self.target)
         self.target = urlsplit(url).port  # of the connections that are made from now on
         self._listener = socket.create_server((host, 0))
         self.url = url.replace(
@@ -21,8 +24,8 @@ class Relay:
         while True:
             near, _ = self._listener.accept()
             try:
-                far = socket.create_connection(("127.0.0.1", self.target))
-            except OSError:
+                far = socket.create_connection(("127.0.0.1", self._find_target()))
+            except (OSError, RedisError):  # the target may be found through a Sentinel
                 near.close()
                 continue
             for ends in ((near, far), (far, near)):

@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 def test_nothing_is_lost_under_each_kind_of_fault():
     left_out = {"kill_api"}  # the station's fault kills it too
     left_out |= set() if disk.can_mount() else {"fill_the_disk"}
-    assert campaign([fault for fault in FAULTS if fault not in left_out], seed=1)[0] == []
+    faults = [fault for fault in FAULTS if fault not in left_out]
+    assert campaign([*faults, "restore_a_backup"], seed=1)[0] == []
     if "fill_the_disk" in left_out:
         missing("root, to fill a disk; the other faults have passed")
 

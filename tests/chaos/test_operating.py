@@ -276,4 +276,4 @@ def test_several_machines_share_one_postgres_and_one_redis():
         missing("root and iproute2, to make network namespaces")
     command = ["unshare", "--net", "--mount", sys.executable, "-m", "tests.chaos.machines"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=240)
-    assert done.stdout == "all cases labelled\n", done.stderr
+    assert done.stdout == "all cases labelled, and the job done\n", done.stderr

@@ -1,14 +1,11 @@
 """A backup is restored under processes that keep running, and nobody runs a command."""
 
-import subprocess
-from contextlib import contextmanager
-from pathlib import Path
-
 import pytest
 
 from probewise.cli.stack.processes import free_port
 from probewise.station import Station
 from tests.audit.driver import sealed
+from tests.chaos.backups import lost_to_a_restore
 from tests.conftest import own_service
 from tests.support.samples import GOOD_UNIT, fit_line, trained_line
 from tests.support.service import ROW, until
@@ -20,18 +17,6 @@ pytestmark = pytest.mark.slow
 def service():
     with own_service() as running:
         yield running
-
-
-@contextmanager
-def lost_to_a_restore(service):
-    """Take a backup, and restore it at the end of the block."""
-    programs = Path(service.stack.children["postgres"].command[0]).parent
-    dump, url = service.stack.folder / "backup", service.stack.owner_database_url
-    until(lambda: not service.sql("SELECT FROM outbox"))
-    subprocess.run([programs / "pg_dump", "-Fc", "-f", dump, url], check=True)
-    yield
-    restore = [programs / "pg_restore", "--clean", "--single-transaction", "-d", url, dump]
-    until(lambda: subprocess.run(restore).returncode == 0)  # it can lose a deadlock to a worker
 
 
 def limit_ripple(service, line, high):

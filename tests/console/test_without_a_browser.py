@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 import httpx
 
-from tests.support.samples import trained
-from tests.support.service import open_orders
+from tests.support.samples import clinic, records, trained
+from tests.support.service import open_orders, until
 
 
 @contextmanager
@@ -128,3 +128,28 @@ def test_times_and_days_are_shown_in_the_problems_zone(service, problem, name):
             assert zone in page.text
         for path in ("/?period=today", "/worklist", "/review", "/held", f"/terms/{problem}"):
             assert client.get(path).status_code == 200
+
+
+def test_jobs_are_started_and_followed_and_a_retrained_model_is_published(service, problem):
+    X, y = clinic(60)
+    service.open_many(problem, list(map(str, range(60))), lambda n: records(X)[int(n)])
+    told = ({"problem": problem, "reference": str(n), "label": y[n]} for n in range(60))
+    service.client.post_outcomes(told)
+    service.all_settled(problem)
+    with signed_in(service, "admin") as (client, post):
+        wrong = post("/jobs", {"kind": "archive", "form_id": "archive", "opened_before": "March"})
+        assert (wrong.status_code, "Give a day" in wrong.text) == (422, True)
+        asked = {"problem": problem, "version": "1", "opened_before": "2999-01-01"}
+        for kind in ("compare", "shadow-report", "roll-out-report", "training-table", "retrain"):
+            assert post("/jobs", {"kind": kind, **asked}).status_code == 303
+        started = [job for job in service.get("/v1/jobs")["items"] if job["problem"] == problem]
+        retraining, table, *_ = map(service.ended, started)
+        until(lambda: "Version 1 against version 1" in client.get("/jobs").text)
+        shown = client.get("/jobs").text
+        assert "Trained all on 60 cases of the service." in shown
+        assert "Exported 60 cases." in shown
+        assert client.get(f"/jobs/{table['id']}/file").text.count("\n") == 61
+        published = post(f"/jobs/{retraining['id']}/publish", {})
+    assert published.headers["location"] == f"/models/{problem}/2"
+    model = service.model(problem, 2)
+    assert (model["sha256"], model["active"]) == (retraining["result"]["sha256"], False)

@@ -144,6 +144,21 @@ class Service:
         events = self.get(f"/v1/cases/{case['id']}/events")["items"]
         return [event for event in events if not types or event["type"] in types]
 
+    def job(self, kind, **request):
+        """Start a job, and return it once it has ended."""
+        return self.ended(self.post("/v1/jobs", kind=kind, **request))
+
+    def ended(self, job):
+        path = f"/v1/jobs/{job['id']}"
+        return until(lambda: (now := self.get(path, wait=30))["ended_at"] and now, 180)
+
+    def archive(self, problem, **choice):
+        job = self.job(
+            "archive", problem=problem, **{"opened_before": "2999-01-01T00:00Z", **choice}
+        )
+        assert job["status"] == "done", job["error"]
+        return job["result"]
+
     def held(self, **filters):
         return list(self.client.items("/v1/held", **filters))
 

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from probewise.audit.database import DatabaseSource
 from probewise.audit.sealing.sealer import add_checkpoint, last_checkpoint
 from probewise.audit.sealing.signing_key import read_key
 from probewise.audit.verifying import verdict
@@ -21,7 +20,7 @@ from probewise.errors import UnauthenticatedError
 from probewise.store import cases, events, keys, outbox
 from probewise.store.writes import WriteBatch
 from probewise.usecases import problems
-from tests.audit.driver import findings, forging
+from tests.audit.driver import findings, forging, source_of
 
 pytestmark = pytest.mark.slow
 
@@ -178,7 +177,7 @@ def test_an_event_that_is_dated_back_as_far_as_it_can_be_has_the_longest_wait_fo
         label = same_label(connection, store.labelled)
         event = append(connection, store.labelled, label, "key:admin", time)
         waited = moment_of(seal(store, connection).time) - time
-        check = Verification(DatabaseSource(connection), {store.stack.public_key})
+        check = Verification(source_of(store, connection), {store.stack.public_key})
         assert list(check.findings(lambda share: None)) == []
     assert verdict.longest_wait(check) == (
         f"The longest wait for a seal was {waited.total_seconds():,.1f} seconds "

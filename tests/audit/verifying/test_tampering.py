@@ -5,12 +5,11 @@ from dataclasses import replace
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from probewise.audit.database import DatabaseSource
 from probewise.audit.sealing.checkpoints import Checkpoint
 from probewise.audit.verifying.replay import Replay
 from probewise.cases.history.chain import Event
 from probewise.store import events
-from tests.audit.driver import findings, tampering, unseal_last_checkpoint
+from tests.audit.driver import findings, source_of, tampering, unseal_last_checkpoint
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +29,7 @@ def rewrite(connection, case_id, change):
 def test_a_sound_store_verifies_and_replays(store):
     verified, replayed = store.command("audit", "verify"), store.command("audit", "replay")
     assert (verified.returncode, replayed.returncode) == (0, 0), verified.stdout + replayed.stdout
-    assert "of 24 cases" in verified.stdout
+    assert "of 27 cases" in verified.stdout
     assert "Nothing has been changed." in verified.stdout
     assert "0 events are not sealed yet" in verified.stdout
     ((decisions,),) = store.sql("SELECT count(*) FROM events WHERE type = 'decision'")
@@ -138,7 +137,7 @@ def test_a_chain_that_was_computed_anew_after_an_edit_is_found_and_replays_diffe
             lambda data: replace(data, value=None) if data.type == "result" else data,
         )
         (finding,) = findings(store, connection)
-        replayed = list(Replay(DatabaseSource(connection)).findings(lambda share: None))
+        replayed = list(Replay(source_of(store, connection)).findings(lambda share: None))
     assert finding.startswith(f"case {store.case}")
     assert "is not the event in checkpoint" in finding
     assert replayed
@@ -160,7 +159,7 @@ def test_an_event_that_is_not_in_canonical_form_is_found_though_its_hash_is_righ
 def test_checkpoints_signed_anew_with_another_key_are_found(store):
     key, last = Ed25519PrivateKey.generate(), None
     with tampering(store) as connection:
-        for _, text in list(DatabaseSource(connection).checkpoints()):
+        for _, text in list(source_of(store, connection).checkpoints()):
             old = Checkpoint.model_validate_json(text)
             last = Checkpoint.following(last, old.time, old.size, bytes.fromhex(old.root), key)
             connection.exec_driver_sql(

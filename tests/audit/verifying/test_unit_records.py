@@ -12,7 +12,7 @@ from probewise.audit.verifying.conformance import HistoryError, ModelTerms, Pric
 from probewise.audit.verifying.replay import Replay
 from probewise.audit.verifying.unit_records import checked_history
 from probewise.store import events
-from tests.audit.driver import findings, tampering
+from tests.audit.driver import findings, source_of, tampering
 from tests.audit.verifying.test_tampering import rewrite
 
 pytestmark = pytest.mark.slow
@@ -112,7 +112,7 @@ def test_expanded_events_must_say_what_their_record_says(store, reworked, change
 def test_a_replay_finds_a_record_that_the_model_does_not_bear_out(store, compact, changes, found):
     with tampering(store) as connection:
         rewrite(connection, compact, with_record(**changes))
-        [finding] = Replay(DatabaseSource(connection)).findings(lambda _: None)
+        [finding] = Replay(source_of(store, connection)).findings(lambda _: None)
     assert finding.startswith(f"case {compact}, event 1")
     assert found in finding
 

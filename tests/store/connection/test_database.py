@@ -53,3 +53,21 @@ def test_a_connection_that_takes_no_writes_is_replaced(service, execute):
         write()
     assert (database.is_outage(refused.value), write()) == (True, 0)
     engine.dispose()
+
+
+@pytest.mark.parametrize(
+    ("url", "hosts", "ports", "wanted"),
+    [
+        ("postgresql://me:a,b@one:1,two/db", "one,two", "1,5432", "read-write"),
+        ("postgres://[::1]:1,two:2/db?target_session_attrs=primary", "::1,two", "1,2", "primary"),
+    ],
+)
+def test_a_url_with_several_hosts_looks_for_the_one_that_takes_writes(url, hosts, ports, wanted):
+    parsed = database.parse_url(url)
+    assert parsed.query == {"host": hosts, "port": ports, "target_session_attrs": wanted}
+    assert (parsed.database, parsed.password) == ("db", "a,b" if "@" in url else None)
+
+
+def test_a_comma_in_a_password_makes_no_second_host():
+    parsed = database.parse_url("postgresql://me:a,b@one/db")
+    assert (parsed.host, parsed.password, parsed.query) == ("one", "a,b", {})
