@@ -90,6 +90,12 @@ bench-decide: install ## Time deciding and training
 bench-throughput: install ## Closed loops and a backlog, against plain Celery and a handler with no queue
 	$(RUN) --group bench python -m benchmarks.throughput
 
+bench-stages: install ## The ceilings of intake, publishing and sealing, and a step's cost to PostgreSQL
+	$(RUN) --group bench python -m benchmarks.stages
+
+bench-disk: install ## The room that a case and a unit take, before and after archiving
+	$(RUN) python -m benchmarks.disk
+
 bench-prepared: install ## A whole step with the prepared statements, and with SQLAlchemy in their place
 	$(RUN) --group bench python -m benchmarks.prepared
 
@@ -99,7 +105,7 @@ bench-isolation: install ## Waits beside a slow problem, memory with 200 problem
 bench-scale: install ## The same work with a million waiting cases (needs 15 GB of disk)
 	$(RUN) python -m benchmarks.scale
 
-bench-audit: install ## Verify, replay and export a million events
+bench-audit: install ## Verify, replay, export and archive a million events
 	$(RUN) python -m benchmarks.audit
 
 chaos: install ## Check the state machine on a fresh seed; then inject 200 faults under load (FAULTS, SEED)

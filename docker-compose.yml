@@ -11,6 +11,7 @@ x-probewise: &probewise
     PROBEWISE_DATABASE_URL: postgresql://probewise_service:${SERVICE_PASSWORD:?set it in .env}@postgres/probewise
     PROBEWISE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     PROBEWISE_MLLP_HOST: 0.0.0.0  # inside the container; MLLP_ADDRESS says where it is published
+    PROBEWISE_ARCHIVE_URL: ${PROBEWISE_ARCHIVE_URL:-/archive}
     # A variable without a value comes from .env, if it is there.
     PROBEWISE_WEBHOOK_ALLOW:
     PROBEWISE_DELIVERY_SECONDS:
@@ -33,6 +34,7 @@ x-probewise: &probewise
     PROBEWISE_KEEP_REPEATS_DAYS:
     PROBEWISE_KEEP_DELIVERIES_DAYS:
     PROBEWISE_KEEP_RESOLVED_DAYS:
+    PROBEWISE_KEEP_JOBS_DAYS:
     PROBEWISE_KEEP_HELD_DAYS:
     PROBEWISE_STREAM_LENGTH:
     PROBEWISE_REPUBLISH_SECONDS:
@@ -47,9 +49,14 @@ x-probewise: &probewise
     PROBEWISE_MAX_TABLE_BYTES:
     PROBEWISE_MAX_TABLE_CELLS:
     PROBEWISE_MAX_MODEL_BYTES:
+    PROBEWISE_MAX_JOB_FILE_BYTES:
     PROBEWISE_MAX_CASE_EVENTS:
     PROBEWISE_MAX_JSON_DEPTH:
     FORWARDED_ALLOW_IPS:
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_ENDPOINT_URL:
+    AWS_DEFAULT_REGION:
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -99,6 +106,7 @@ services:
     ports:
       - 127.0.0.1:8000:8000
       - ${MLLP_ADDRESS:-127.0.0.1}:${PROBEWISE_MLLP_PORT:-}:${PROBEWISE_MLLP_PORT:-2575}
+    volumes: ["archive:/archive:ro"]
     healthcheck:
       <<: *often
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]
@@ -113,7 +121,7 @@ services:
       HTTP_PROXY:
       HTTPS_PROXY:
       NO_PROXY:
-    volumes: [keys:/keys]
+    volumes: [keys:/keys, archive:/archive]
     deploy: {replicas: 2}
     healthcheck:
       <<: *often
@@ -175,3 +183,4 @@ volumes:
   postgres:
   redis:
   keys:
+  archive:

@@ -64,20 +64,20 @@ class Load:
     def spend_of(self, cases: int) -> float:
         return round(float(np.resize(self.expected.spend, cases).sum()), 2)
 
-    def open(self, count: int) -> list[str]:
+    def open(self, count: int, problem: str = PROBLEM) -> list[str]:
         references = [f"{self._sent}-{n}" for n in range(count)]
-        self.send([("probewise.open", {"problem": PROBLEM, "reference": r}) for r in references])
+        self.send([("probewise.open", {"problem": problem, "reference": r}) for r in references])
         self.drain()
         query = "SELECT reference, case_id::text FROM case_references WHERE reference = ANY(%s)"
         found = dict(self.database.execute(query, [references]))
         return [found[reference] for reference in references]
 
-    def send(self, messages: Sequence[Message]) -> None:
+    def send(self, messages: Sequence[Message], stream: str = RESULTS) -> None:
         pipeline = self.redis.pipeline(transaction=False)
         for kind, data in messages:
             self._sent += 1
             event = {"specversion": "1.0", "source": "bench", "id": str(self._sent), "type": kind}
-            pipeline.xadd(RESULTS, {"event": json.dumps({**event, "data": data})})
+            pipeline.xadd(stream, {"event": json.dumps({**event, "data": data})})
             if len(pipeline) == 5000:
                 pipeline.execute()
         pipeline.execute()

@@ -32,6 +32,23 @@ tests:
         severity: critical
       exp_annotations:
         summary: No worker is running, so no case is decided.
+- name: ProbewiseNoWorkersForJobs is quiet at first, and then fires
+  interval: 1m
+  input_series:
+  - series: probewise_workers_running_jobs
+    values: 2x10 0x20
+  - series: probewise_workers_alive
+    values: 2x30
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: ProbewiseNoWorkersForJobs
+  - eval_time: 30m
+    alertname: ProbewiseNoWorkersForJobs
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+      exp_annotations:
+        summary: No worker runs jobs, so nothing is compared, retrained, reported on or archived.
 - name: ProbewiseSealingRefused is quiet at first, and then fires at once
   interval: 1m
   input_series:

@@ -15,6 +15,13 @@ groups:
       severity: critical
     annotations:
       summary: No worker is running, so no case is decided.
+  - alert: ProbewiseNoWorkersForJobs
+    expr: probewise_workers_running_jobs == 0 and on () probewise_workers_alive > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: No worker runs jobs, so nothing is compared, retrained, reported on or archived.
   - alert: ProbewiseSealingRefused
     expr: probewise_workers_refusing_to_seal > 0
     labels:

@@ -9,8 +9,12 @@ import psutil
 import psycopg
 import pytest
 
+from probewise.bootstrap import THE_SERVICE, Services
 from probewise.broker.tasks import LONG_WORK
+from probewise.config.settings import Settings
+from probewise.store import jobs as job_rows
 from probewise.store.connection.database import Lock
+from probewise.worker.jobs.attempt import Attempt, Interrupted
 from tests.chaos.faults import is_alive
 from tests.conftest import own_service
 from tests.support.samples import clinic, records, trained
@@ -29,6 +33,12 @@ def runner_of(service, job):
     query = "SELECT worker FROM jobs WHERE id = %s AND status = 'running'"
     [(name,)] = until(lambda: service.sql(query, job["id"]))
     return psutil.Process(int(name.rpartition(":")[2]))
+
+
+def both_are_busy(service):
+    until(
+        lambda: len(service.sql("SELECT FROM jobs WHERE status = 'running' AND NOT routine")) == 2
+    )
 
 
 @contextmanager
@@ -95,8 +105,7 @@ def test_cases_and_reports_go_on_beside_long_work_which_can_be_cancelled(service
     service.publish(problem, trained("auto"))
     with unsealed(service):
         jobs = [service.post("/v1/jobs", kind="export") for _ in range(3)]
-        query = "SELECT count(*) FROM jobs WHERE status = 'running' AND kind = 'export'"
-        until(lambda: service.sql(query) == [(2,)])
+        both_are_busy(service)
         assert service.open(problem, values=ROW)["status"] == "labelled"
         assert service.get(f"/v1/problems/{problem}/models/1/comparison")["old_version"] == 2
 
@@ -126,18 +135,23 @@ def test_a_job_outlives_its_runner_its_worker_and_its_task(service):
     assert service.sql("SELECT attempt, deaths FROM jobs WHERE id = %s", job["id"]) == [(3, 2)]
 
 
-def test_a_runner_that_was_given_up_for_dead_changes_nothing_when_it_wakes(service):
-    with unsealed(service):
+def test_a_runner_that_was_given_up_for_dead_can_change_nothing(service):
+    stack = service.stack
+    services = Services(Settings(database_url=stack.database_url, redis_url=stack.redis_url))
+    with unsealed(service), services.read(THE_SERVICE) as work:
         job = service.post("/v1/jobs", kind="export")
         frozen = runner_of(service, job)
+        first = Attempt(services, job_rows.get(work.connection, job["id"]))
         frozen.suspend()
-    try:
-        done = service.ended(job)
-        service.key("metrics")  # a later export would have this event too
-    finally:
-        frozen.resume()
-    until(lambda: not is_alive(frozen))
-    assert (done["status"], service.get(f"/v1/jobs/{job['id']}")) == ("done", done)
+        try:
+            until(lambda: runner_of(service, job) != frozen)
+        finally:
+            frozen.resume()
+        with pytest.raises(Interrupted):
+            first.note({"cases": -1})
+        until(lambda: not is_alive(frozen))
+    services.engine.dispose()
+    assert service.ended(job)["status"] == "done"
 
 
 def test_a_job_that_keeps_killing_its_runner_is_given_up(service):
@@ -160,6 +174,10 @@ def test_a_retrainings_folds_spread_over_the_workers(service, problem, tmp_path)
         {"problem": problem, "reference": str(n), "label": y[n]} for n in range(size)
     )
     service.all_settled(problem)
+    with unsealed(service):  # so that each worker has started its runner
+        exports = [service.post("/v1/jobs", kind="export") for _ in range(2)]
+        both_are_busy(service)
+    assert [service.ended(job)["status"] for job in exports] == ["done", "done"]
 
     options = [
         "--history",

@@ -208,8 +208,8 @@ class Metrics(Collector):
             self._snapshot.overdue_orders.items(),
         )
         patience, known = self._stall_seconds, self._snapshot.workers
-        alive = {(): sum(worker.seen_ago < patience for worker in known)}
-        yield _family(Gauge, "workers_alive", "Workers heard from lately.", [], alive)
+        alive = {(): sum(w.seen_ago < patience and w.decides for w in known)}
+        yield _family(Gauge, "workers_alive", "Live workers that decide cases.", [], alive)
         refusing = {(): sum(w.seen_ago < patience and w.sealing in REFUSALS for w in known)}
         yield _family(
             Gauge, "workers_refusing_to_seal", "Workers that sign no checkpoint.", [], refusing

@@ -301,6 +301,10 @@ class WorkerRow(NamedTuple):
     sealing: Sealing | None  # None if it is not meant to seal, or has not tried yet
     runs_jobs: bool
 
+    @property
+    def decides(self) -> bool:
+        return self.problems != []
+
 
 class ChainHead(NamedTuple):
     case_id: str

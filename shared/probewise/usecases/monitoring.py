@@ -89,7 +89,7 @@ def check_workers(work: UnitOfWork) -> str:
 
     A sweep goes through Celery and drains the inbox, so a recent one shows that both work.
     """
-    known = [each for each in workers.listing(work.connection) if each.problems != []]
+    known = [each for each in workers.listing(work.connection) if each.decides]
     patience = work.settings.stall_seconds
     working = [each for each in known if each.swept_ago is not None and each.swept_ago < patience]
     if not working:
