@@ -12,7 +12,7 @@ _PRUNED = ("feed", "seen", "idempotency")
 
 
 def kilobytes(load: Load) -> float:
-    """Of the tables and their indexes, without the room that deleted rows have left for new ones."""
+    """Of the tables and their indexes, without the free room that deleted rows have left."""
     load.drain()
     wait_for(lambda: not load.one("SELECT EXISTS (SELECT FROM unsealed)"))
     load.database.execute("VACUUM FULL")
