@@ -13,13 +13,15 @@ from probewise.bootstrap import Services
 from probewise.config.settings import Settings
 from probewise.errors import ConflictError, InputError, UnavailableError
 from probewise.station import Station
-from probewise.store import archive_files, archived
+from probewise.store import archive_files, archived, events
 from probewise.store.access import ALL_PROBLEMS, Caller
 from probewise.store.connection import database
 from probewise.store.rows import CaseChoice
 from probewise.store.unit_of_work import UnitOfWork
+from probewise.store.writes import WriteBatch
 from tests.audit.driver import findings, sealed
 from tests.conftest import own_service
+from tests.connectors import hl7
 from tests.support.samples import GOOD_UNIT, trained, trained_line
 from tests.support.service import ROW, until
 
@@ -83,7 +85,7 @@ class Direct:
     def write(self, action):
         return self.services.write(self.caller, action)
 
-    def count(self, work, **amounts):
+    def add_to_result(self, work, **amounts):
         self.counted.append(amounts)
 
     def archive(self, problem):
@@ -158,7 +160,7 @@ def test_a_period_is_archived_and_brought_back(service, problem):
 
 
 def test_an_input_waits_while_the_archive_is_away_and_holds_up_no_other_case(service, problem):
-    case, *_ = finished(service, problem)
+    case, other, _ = finished(service, problem)
     service.archive(problem)
     bundle = service.settled(case["id"])["archive"]
     with moved_away(service.folder / bundle):
@@ -166,7 +168,10 @@ def test_an_input_waits_while_the_archive_is_away_and_holds_up_no_other_case(ser
         assert (answer.status_code, bundle in answer.json()["detail"]) == (503, True)
         listed = service.get("/v1/cases", problem=problem)["items"]
         assert [(c["label"], bool(c["archive_fault"])) for c in listed] == [("sick", True)] * 3
-        service.client.post_outcomes([{"case_id": case["id"], "label": "well"}])
+        assert service.client.post_outcome(case["id"], "well").archive_fault
+        timed = {"case_id": other["id"], "values": {"iron": 9}, "observed_at": "2026-07-01T09:00"}
+        [held] = service.post("/v1/results", items=[timed])["items"]
+        assert (held["status"], bundle in held["reason"]) == ("held", True)
         assert service.open(problem, values=ROW)["status"] == "labelled"
         failed = verify(service)
         assert failed.returncode == 1
@@ -198,18 +203,62 @@ def test_the_services_role_cannot_make_a_history_vanish_unnoticed(service, probl
     victim = service.open(problem, values=ROW)["id"]
     sealed(service)
     with Direct(service) as direct, direct.services.engine.connect() as connection:
+        with pytest.raises(Exception, match="no new event records"), connection.begin():
+            archived.delete_events(connection, bundle)
+        with pytest.raises(Exception, match="permission denied"), connection.begin():
+            connection.exec_driver_sql("SET LOCAL probewise.archiving = on; DELETE FROM events")
         database.be_patient(connection)
         connection.exec_driver_sql("UPDATE cases SET archive = %s WHERE id = %s", (bundle, victim))
-        with pytest.raises(Exception, match="no new event records"), connection.begin_nested():
-            archived.delete_events(connection, bundle)
-        with pytest.raises(Exception, match="permission denied"), connection.begin_nested():
-            connection.exec_driver_sql("SET LOCAL probewise.archiving = on; DELETE FROM events")
         work = UnitOfWork(connection, direct.services.catalog, direct.caller, Settings())
         work.record(archiving.CasesArchived(bundle=bundle, sha256="0" * 64, cases=1))
         archived.delete_events(connection, bundle)
         assert f"case {victim}, event 1: the whole case is gone" in "".join(
             findings(service, connection)
         )
+
+
+def test_the_services_role_cannot_delete_an_event_that_has_no_seal(service, problem):
+    case, *_ = finished(service, problem)
+    with Direct(service) as direct, direct.services.engine.connect() as connection:
+        last = events.history(connection, case["id"])[-1]
+        with WriteBatch(connection) as batch:
+            events.insert(batch, [last._replace(sequence=last.sequence + 1)])
+        connection.exec_driver_sql("UPDATE cases SET archive = 'x' WHERE id = %s", (case["id"],))
+        work = UnitOfWork(connection, direct.services.catalog, direct.caller, Settings())
+        work.record(archiving.CasesArchived(bundle="x", sha256="0" * 64, cases=1))
+        with pytest.raises(Exception, match="without a seal"):
+            archived.delete_events(connection, "x")
+
+
+@pytest.mark.parametrize("is_archived", [False, True])
+def test_late_messages_mean_to_an_archived_case_what_they_do_to_any(service, problem, is_archived):
+    def send(value, time, **more):
+        item = {"case_id": case["id"], "values": {"iron": value}, "observed_at": time, **more}
+        return service.post("/v1/results", items=[item])["items"][0]["status"]
+
+    def at_rest():
+        sealed(service)
+        assert not is_archived or service.archive(problem)["cases"] == 1
+
+    case = service.open(problem, reference="S")
+    send(11.2, "2026-07-01T09:00")
+    send(12.2, "2026-07-01T10:00")
+    case = service.result(case, values={name: ROW[name] for name in ROW if name != "iron"})
+    service.amend(problem, time_zone="Europe/Berlin")
+    at_rest()
+    cancelling = hl7.message("ORM^O01", f"ORC|CA|{case['orders'][0]['id']}", "OBR|1")
+    assert "MSA|AA" in str(hl7.post(service, cancelling))
+    assert send(None, "2026-07-01T09:00", status="withdrawn") == "accepted"
+    after = service.settled(case["id"])
+    assert (after["status"], after["values"]["iron"]) == ("labelled", 12.2)
+
+    at_rest()
+    rework = service.open(problem, reference="S", supersedes=case["id"], values=ROW)
+    sealed(service)
+    news = [
+        (m["type"], m["subject"]) for m in service.stream() if m["data"].get("problem") == problem
+    ]
+    assert news[-2:] == [("probewise.withdrawal", case["id"]), ("probewise.label", rework["id"])]
 
 
 def test_a_store_that_was_changed_is_not_archived(service, problem):
@@ -247,7 +296,7 @@ def test_nothing_is_lost_wherever_it_is_killed(service, problem, monkeypatch):
         (archive_files, "_put"),
         (archived, "replace_with_summaries"),
         (archived, "delete_events"),
-        (Direct, "count"),
+        (Direct, "add_to_result"),
     ]:
         monkeypatch.setattr(owner, step, dying(getattr(owner, step)))
     earlier = set(service.folder.iterdir())

@@ -141,3 +141,11 @@ def test_a_history_is_stale_only_if_a_test_has_changed_since(shift, has_limit, r
     kept = without_stale(stale, past, cases, has_max_miss=has_limit)
     assert (len(kept.X), kept.X.attrs) == (rows, past.X.attrs)
     assert ["'scan'" in each and note in each for each in kept.notes] == [True] * bool(note)
+
+
+def test_a_history_is_sent_without_other_columns_and_without_the_names_of_its_groups():
+    names = pd.Series(["A. Person", "B. Person", "A. Person"])
+    past = PastCases(X[:3].assign(patient=names), pd.Series(y[:3]), {"group": names}, [])
+    sent = History.of(model_of(CHEAP).problem, past).model_dump_json()
+    assert "Person" not in sent
+    assert History.read(sent.encode()).about["group"] == [0, 1, 0]

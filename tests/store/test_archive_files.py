@@ -1,7 +1,10 @@
 """The archive's files in a store that is no folder. fsspec's own, in memory, stands in for one."""
 
+import shutil
+
 import fsspec
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 from pydantic import SecretStr
 
 from probewise.cases.state import Archived
@@ -29,3 +32,19 @@ def test_histories_are_read_back_by_their_places_and_a_missing_bundle_is_named(t
 def test_a_place_that_would_not_last_is_refused(url):
     with pytest.raises(InputError, match="PROBEWISE_ARCHIVE_URL"):
         Settings(archive_url=url)
+
+
+def test_a_writer_that_dies_leaves_the_file_as_another_has_written_it(tmp_path, monkeypatch):
+    def die(source, draft):
+        draft.write(b"o")
+        raise SystemExit
+
+    source, stored = tmp_path / "source", tmp_path / BUNDLE / "events.jsonl"
+    for path in (source / "events.jsonl", stored):
+        path.parent.mkdir()
+        path.write_text("one\n")
+    monkeypatch.setattr(LocalFileSystem, "exists", lambda *_: False)  # as it was when it looked
+    monkeypatch.setattr(shutil, "copyfileobj", die)
+    with pytest.raises(SystemExit):
+        ArchiveFiles(SecretStr(str(tmp_path))).store(BUNDLE, source)
+    assert (stored.read_text(), sorted(tmp_path.iterdir())) == ("one\n", [stored.parent, source])

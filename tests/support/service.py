@@ -71,7 +71,7 @@ class Service:
     def sql(self, statement, *parameters):
         """As the database's superuser."""
         cursor = self._fresh_session().execute(statement, parameters or None)
-        return cursor.fetchall() if cursor.description else None
+        return None if cursor.description is None else cursor.fetchall()
 
     def get(self, path, **params):
         return _checked(self.http.get(path, params=params))

@@ -11,8 +11,12 @@ import pytest
 
 from probewise.bootstrap import THE_SERVICE, Services
 from probewise.broker.tasks import LONG_WORK
+from probewise.config.caps import caps
 from probewise.config.settings import Settings
+from probewise.errors import LimitError
+from probewise.store import job_files
 from probewise.store import jobs as job_rows
+from probewise.store.connection import database
 from probewise.store.connection.database import Lock
 from probewise.worker.jobs.attempt import Attempt, Interrupted
 from tests.chaos.faults import is_alive
@@ -69,6 +73,26 @@ def test_a_job_gives_its_result_and_its_file(service, problem, tmp_path):
     ]
 
 
+def test_the_oldest_jobs_give_way_when_all_files_together_are_too_large(
+    service, problem, monkeypatch
+):
+    older, newer = (service.job("training-table", problem=problem) for _ in range(2))
+    size = len(service.http.get(f"/v1/jobs/{newer['id']}/file").content)
+    waiting = service.post("/v1/jobs", kind="retrain", problem=problem, with_history=True)
+    monkeypatch.setitem(vars(caps()), "max_job_file_bytes", size + 10)
+    engine = database.connect(service.stack.database_url)
+    with engine.connect() as connection:
+        job_files.save(connection, waiting["id"], "history", io.BytesIO(bytes(10)))
+        assert [bool(job_rows.get(connection, job["id"])) for job in (older, newer)] == [
+            False,
+            True,
+        ]
+        with pytest.raises(LimitError):
+            job_files.save(connection, waiting["id"], "history", io.BytesIO(bytes(size + 11)))
+    engine.dispose()
+    service.post(f"/v1/jobs/{waiting['id']}/cancel")
+
+
 def test_a_job_that_fails_says_why_and_a_wrong_request_starts_none(service, problem):
     job = service.job("retrain", problem=problem)
     assert (job["status"], job["error"]["status"], job["file"]) == ("failed", 422, None)
@@ -118,7 +142,7 @@ def test_cases_and_reports_go_on_beside_long_work_which_can_be_cancelled(service
     assert service.http.post(f"/v1/jobs/{jobs[1]['id']}/cancel").status_code == 409
 
 
-def test_a_job_outlives_its_runner_its_worker_and_its_task(service):
+def test_a_job_outlives_its_runner_and_its_worker(service):
     with unsealed(service):
         job = service.post("/v1/jobs", kind="export")
         first = runner_of(service, job)
@@ -130,7 +154,6 @@ def test_a_job_outlives_its_runner_its_worker_and_its_task(service):
         until(lambda: not is_alive(second))
         worker.reap(10)
         worker.start()
-        service.redis.delete(LONG_WORK)
     assert service.ended(job)["status"] == "done"
     assert service.sql("SELECT attempt, deaths FROM jobs WHERE id = %s", job["id"]) == [(3, 2)]
 
@@ -165,7 +188,7 @@ def test_a_job_that_keeps_killing_its_runner_is_given_up(service):
 
 def test_a_retrainings_folds_spread_over_the_workers(service, problem, tmp_path):
     (X, y), size = clinic(1200, seed=5), 400
-    history = X[size:].assign(scan=X["scan"] + 2.5, result=y[size:], patient="Not to be sent")
+    history = X[size:].assign(scan=X["scan"] + 2.5, result=y[size:])
     history.to_csv(tmp_path / "history.csv", index=False)
     service.amend(problem, fully_tested_share=1)
     rows = records(X[:size])
@@ -213,6 +236,7 @@ def test_without_a_worker_for_jobs_a_report_is_refused_and_a_rollback_works(serv
         assert "could not be compared" in done.stdout
         assert service.get(f"/v1/problems/{problem}")["model_version"] == 1
 
+        assert service.redis.delete(LONG_WORK) == 1  # so its task is lost too
         service.stack.service("only-jobs", "worker", "--only", "jobs")
         assert service.ended(job)["status"] == "done"
         assert service.http.get("/readyz").json()["checks"]["workers"] == "none is running"

@@ -95,7 +95,7 @@ class Case(BaseModel):
     set_aside: str | None = Field(None, description="Why workers cannot handle the case's inputs.")
     archive: str | None = Field(None, description="The bundle that holds it, if it is archived.")
     archive_fault: str | None = Field(
-        None, description="Only in a list: why that cannot be read. Values and orders are missing."
+        None, description="Why that cannot be read just now. Values and orders are then missing."
     )
 
     @classmethod

@@ -64,7 +64,7 @@ def run_in_database(title: str, request: "Request") -> dict[str, Any]:
     from probewise.usecases import jobs
 
     def fetch() -> _Job:
-        time.sleep(0.25)
+        time.sleep(0.5)
         with database.unit_of_work() as work:
             return Job.of(jobs.get(work, job.id)).model_dump()
 

@@ -35,14 +35,14 @@ _MOST_CASES, _MOST_EVENTS = 5000, 50_000  # in one bundle
 _BROUGHT_BACK_TOGETHER = 50
 
 
-class Database(Protocol):
-    """How long work reaches the database."""
+class Job(Protocol):
+    """The job that does the moving, through which the database is reached."""
 
     def snapshot(self) -> AbstractContextManager[UnitOfWork]: ...
 
     def write(self, action: Callable[[UnitOfWork], _Answer]) -> _Answer: ...
 
-    def count(self, work: UnitOfWork, **amounts: int) -> None:
+    def add_to_result(self, work: UnitOfWork, **amounts: int) -> None:
         """Add to the figures of what has been done, in the transaction that does it."""
 
 
@@ -51,9 +51,9 @@ class _Part(NamedTuple):
     summaries: list[Case]
 
 
-def archive(database: Database, choice: CaseChoice, progress: Progress) -> int:
+def archive(job: Job, choice: CaseChoice, progress: Progress) -> int:
     """Archive the chosen cases that are at rest, and return how many others stay."""
-    with database.snapshot() as work:
+    with job.snapshot() as work:
         files = ArchiveFiles(work.settings.archive_url)
         _require_the_same_archive(work, files)
         total = archived.count(work.connection, choice, is_archived=False)
@@ -61,28 +61,28 @@ def archive(database: Database, choice: CaseChoice, progress: Progress) -> int:
     while True:
         with TemporaryDirectory() as temporary:
             folder = Path(temporary, "bundle")
-            with database.snapshot() as work:
+            with job.snapshot() as work:
                 if not (case_ids := _next_cases(work, choice, after)):
                     return archived.count(work.connection, choice, is_archived=False)
-                shares = (min(count / total, 1) for count in (done, done + len(case_ids)))
+                shares = (min(count / max(total, 1), 1) for count in (done, done + len(case_ids)))
                 part = _write_part(work, case_ids, folder, between(progress, *shares))
             files.store(part.record.bundle, folder)
-        database.write(partial(_free_the_room, database, part))
+        job.write(partial(_record_and_delete, job, part))
         after, done = case_ids[-1], done + len(case_ids)
 
 
-def bring_back(database: Database, choice: CaseChoice, progress: Progress) -> None:
+def bring_back(job: Job, choice: CaseChoice, progress: Progress) -> None:
     """Store the chosen cases in the database again."""
-    with database.snapshot() as work:
+    with job.snapshot() as work:
         total = archived.count(work.connection, choice, is_archived=True)
     after, done = ADMINISTRATION, 0
     while True:
-        with database.snapshot() as work:
+        with job.snapshot() as work:
             case_ids = archived.ids(work.connection, choice, after, _BROUGHT_BACK_TOGETHER)
             if not case_ids:
                 return
             whole = whole_cases(work, case_ids)
-        database.write(partial(_store_again, database, whole))
+        job.write(partial(_store_again, job, whole))
         after, done = case_ids[-1], done + len(case_ids)
         progress(min(done / max(total, 1), 1))
 
@@ -98,10 +98,8 @@ def whole_cases(work: UnitOfWork, case_ids: Sequence[str]) -> list[tuple[Case, l
     return whole
 
 
-def _store_again(
-    database: Database, whole: Sequence[tuple[Case, list[Event]]], work: UnitOfWork
-) -> None:
-    database.count(work, cases=archived.bring_back(work.connection, whole))
+def _store_again(job: Job, whole: Sequence[tuple[Case, list[Event]]], work: UnitOfWork) -> None:
+    job.add_to_result(work, cases=archived.bring_back(work.connection, whole))
 
 
 def _require_the_same_archive(work: UnitOfWork, files: ArchiveFiles) -> None:
@@ -157,12 +155,12 @@ def _histories_in(path: Path) -> Iterator[tuple[list[Event], int, int]]:
             start += sum(lengths)
 
 
-def _free_the_room(database: Database, part: _Part, work: UnitOfWork) -> None:
+def _record_and_delete(job: Job, part: _Part, work: UnitOfWork) -> None:
     """Record a stored bundle, and delete its cases' events. One that has changed since stays."""
     if count := archived.replace_with_summaries(work.connection, part.summaries):
         work.record(replace(part.record, cases=count))
         archived.delete_events(work.connection, part.record.bundle)
-        database.count(work, cases=count, bundles=1)
+        job.add_to_result(work, cases=count, bundles=1)
 
 
 def _unsound(finding: str) -> ConflictError:

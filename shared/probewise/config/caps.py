@@ -32,7 +32,7 @@ class Caps(Environment):
     max_table_bytes: PositiveInt = 500_000_000
     max_table_cells: PositiveInt = 100_000_000
     max_model_bytes: PositiveInt = 200_000_000
-    max_job_file_bytes: PositiveInt = 1_000_000_000
+    max_job_file_bytes: PositiveInt = 2_000_000_000  # of all jobs together
     max_case_events: PositiveInt = 100_000
     max_json_depth: PositiveInt = 32
 

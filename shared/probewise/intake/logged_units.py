@@ -100,10 +100,8 @@ def open_logged_case(work: UnitOfWork, parsed: Parsed) -> Handled | None:
         try:
             earlier = work.whole(earlier[0]), earlier[1]
         except UnavailableError as fault:  # held, so that it does not stop the other messages
-            unread = ConflictError(f"the unit's earlier run is needed, and {fault}")
-            return Handled(
-                incoming, message, Destination(None, name, case.reference), errors=(unread,)
-            )
+            destination = Destination(None, name, case.reference)
+            return Handled(incoming, message, destination, errors=(fault,))
     # The other fields depend on which files are posted together.
     own = message.model_dump_json(include={"values", "log"}, exclude={"log": {"running_number"}})
     identity = Identity(digest("logged unit", name, message.reference, own), digest(own))

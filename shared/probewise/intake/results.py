@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from probewise.cases import inputs
 from probewise.cases.short_ids import is_short_id
-from probewise.errors import InputError, ProbewiseError
+from probewise.errors import InputError, ProbewiseError, UnavailableError
 from probewise.intake import capacity, holding
 from probewise.intake.earlier import EarlierResults
 from probewise.intake.finder import CaseFinder, NoCaseYetError
@@ -84,7 +84,8 @@ def prepare(work: UnitOfWork, messages: Sequence[Parsed | Handled]) -> list[Hand
     }
     context = _Context(EarlierResults(work), Timelines(work, timed), FirstUnits(work))
     converted = [
-        _convert(work, context, each) if isinstance(each, _Found) else each for each in found
+        _convert_or_hold(work, context, each) if isinstance(each, _Found) else each
+        for each in found
     ]
     admitted = _check_capacity(work, converted)
     identities = [i for each in admitted if isinstance(each, _Converted) for i in each.identities]
@@ -138,6 +139,14 @@ def _find(finder: CaseFinder, parsed: Parsed) -> _Found | Handled:
         awaits = error.references if isinstance(error, NoCaseYetError) else ()
         destination = finder.likely_destination(message, incoming.sender)
         return Handled(incoming, message, destination, errors=(error,), awaits=awaits)
+
+
+def _convert_or_hold(work: UnitOfWork, context: _Context, found: _Found) -> _Converted | Handled:
+    """Convert a message. If it depends on a history that the archive does not give, hold it."""
+    try:
+        return _convert(work, context, found)
+    except UnavailableError as error:
+        return Handled(found.incoming, found.message, Destination.of(found.case), errors=(error,))
 
 
 def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted | Handled:

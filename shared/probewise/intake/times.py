@@ -1,6 +1,7 @@
 """Gives local times their zone, and stops a result whose turn among the others is not known."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 
 from probewise.cases import inputs
@@ -55,6 +56,11 @@ class Timelines:
         if header.id not in self._cases:
             return list(results)
         case, zone = self._cases[header.id], self._work.settings.zone_of(problem.time_zone)
+        if case.archived:  # its summary has no times
+            whole = self._work.case(case.id).case
+            case = self._cases[case.id] = replace(
+                histories.with_attempts(self._work, whole), archived=None
+            )
         waiting = [*self._waiting[header.id], *before]
         known = {*_times_of_case(case), *_times_of(waiting)}
         placed = [_in_zone(each, zone, known) if zone else each for each in results]

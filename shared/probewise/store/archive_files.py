@@ -3,10 +3,14 @@
 import hashlib
 import os
 import re
+import shutil
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 import fsspec
@@ -21,6 +25,8 @@ _BUNDLE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}-[0-9a-f]{16}")
 _SETTING = "PROBEWISE_ARCHIVE_URL"
 _LONGEST_GAP, _LONGEST_READ = 64_000, 2_000_000  # bytes
 _READERS = ThreadPoolExecutor(8, "archive")
+_NO_ANSWER, _SILENT_SECONDS = "it did not answer in time", 10
+_silent_until: dict[str | None, float] = {}  # by URL
 
 
 class _Read(NamedTuple):
@@ -56,13 +62,17 @@ class ArchiveFiles:
     ) -> dict[Archived, list[str] | UnavailableError]:
         """Read the lines at each place, or else say why not.
 
-        It gives up once `patience` seconds have passed without an answer.
+        It gives up once `patience` seconds have passed without an answer. For a while after that it
+        does not ask again, so that a batch of requests waits only once.
         """
+        if time.monotonic() < _silent_until.get(self._url, 0):
+            return {place: unreadable(place.bundle, _NO_ANSWER) for place in places}
         reads = {_READERS.submit(self._bytes_of, each): each for each in _joined(places)}
         pending = set(reads)
         while pending:
             done, pending = wait(pending, patience, FIRST_COMPLETED)
             if not done:
+                _silent_until[self._url] = time.monotonic() + _SILENT_SECONDS
                 break
         return {
             place: lines
@@ -94,7 +104,7 @@ class ArchiveFiles:
             with self._reaching(bundle, "written") as (files, folder):
                 target = f"{folder}/{name}"
                 if not (files.exists(target) and self.sha256(bundle, name) == expected):
-                    _put(files, source / name, target)
+                    _put(files, source / name, target, Path(folder).parent)
             if self.sha256(bundle, name) != expected:
                 raise UnavailableError(f"the archive gave back another {name} than it was sent")
 
@@ -124,21 +134,31 @@ def unreadable(bundle: str, cause: str, how: str = "read") -> UnavailableError:
     return UnavailableError(f"the archive's bundle {bundle} cannot be {how} ({cause})")
 
 
-def _put(files: Any, source: Path, target: str) -> None:
-    """Write a file, so that it outlasts a power cut. An object store sees to that by itself."""
+def _put(files: Any, source: Path, target: str, root: Path) -> None:
+    """Write a file whole or not at all, and so that it outlasts a power cut.
+
+    A writer that was given up for dead may wake and write the same file, which cases depend on by
+    then. An object store sees to all this by itself.
+    """
     files.makedirs(target.rpartition("/")[0], exist_ok=True)
     if not isinstance(files, LocalFileSystem):
         files.put_file(str(source), target)
         return
-    Path(target).touch(0o600)
-    files.put_file(str(source), target)
-    for path in (Path(target), *Path(target).parents[:4]):
-        if os.access(path, os.R_OK):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    with NamedTemporaryFile(dir=root, prefix=".draft-", delete=False) as draft:
+        try:
+            with source.open("rb") as content:
+                shutil.copyfileobj(content, draft)
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).replace(target)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+    for folder in takewhile(lambda each: each != root.parent, Path(target).parents):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _joined(places: Sequence[Archived]) -> list[_Read]:
@@ -160,7 +180,7 @@ def _lines_at_each(
     try:
         if not future.done():
             future.cancel()
-            raise unreadable(read.bundle, "it did not answer in time")
+            raise unreadable(read.bundle, _NO_ANSWER)
         content = future.result()
     except UnavailableError as error:
         yield from ((place, error) for place in read.places)

@@ -34,9 +34,9 @@ from probewise.store.rows import CaseHeader, CaseSearch, Place, StoredCase
 from probewise.store.state_search import (
     HAS_OUTCOME,
     IS_COMPACT,
-    by_where_it_is,
     conditions_on_state,
     has_packed_order_for,
+    live_or_archived,
     summary_has_actor,
 )
 from probewise.store.tables import case_references, cases, events, inbox, orders
@@ -261,7 +261,7 @@ def _matching(query: Query, wanted: CaseSearch) -> Query:
         query = query.where(has_order | has_packed_order_for(wanted.test))
     if wanted.actor:
         has_event = exists().where(events.c.case_id == cases.c.id, events.c.actor == wanted.actor)
-        has_actor = by_where_it_is(has_event, summary_has_actor(wanted.actor))
+        has_actor = live_or_archived(has_event, summary_has_actor(wanted.actor))
         if wanted.actor == SYSTEM:  # a compact case's decisions are the service's
             has_actor |= IS_COMPACT & (cases.c.status != "shadow")
         query = query.where(has_actor)
@@ -269,7 +269,7 @@ def _matching(query: Query, wanted: CaseSearch) -> Query:
         has_event = exists().where(
             events.c.case_id == cases.c.id, events.c.type == OutcomeRecorded.type
         )
-        query = query.where(by_where_it_is(has_event, HAS_OUTCOME))
+        query = query.where(live_or_archived(has_event, HAS_OUTCOME))
     query = query.where(*conditions_on_state(wanted))
     if wanted.opened_from:
         query = query.where(cases.c.opened_at >= wanted.opened_from)

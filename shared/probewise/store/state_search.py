@@ -14,7 +14,7 @@ _NUMBER = r"^[<>=]*(-?[0-9.]+(?:e[-+]?[0-9]+)?)$"  # or a bound
 HAS_OUTCOME = _OUTCOME.is_not(None)
 
 
-def by_where_it_is(
+def live_or_archived(
     in_database: ColumnElement[bool], in_archive: ColumnElement[bool]
 ) -> ColumnElement[bool]:
     """Choose between a condition on a case's events, and one on an archived case's summary."""

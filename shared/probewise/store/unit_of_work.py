@@ -39,6 +39,11 @@ class UnitOfWork:
         stored = cases.get(self.connection, self.caller.scope, case_id)
         return replace(stored, case=self.whole(stored.case)) if stored.case.archived else stored
 
+    def case_or_summary(self, case_id: str) -> StoredCase:
+        """Fetch a case for a purpose that its summary serves too, should the archive be away."""
+        stored = cases.get(self.connection, self.caller.scope, case_id)
+        return self.whole_where_possible([stored])[0] if stored.case.archived else stored
+
     def whole(self, case: Case) -> Case:
         """Return the case itself or, for the summary of an archived one, all of that case."""
         return (

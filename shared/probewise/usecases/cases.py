@@ -119,7 +119,7 @@ def holding_references(work: UnitOfWork, references: Collection[str]) -> list[Ca
 
 def holder_of(work: UnitOfWork, problem: str, reference: str) -> StoredCase | None:
     found = holding_references(work, [reference])
-    return next((work.case(case.id) for case in found if case.problem == problem), None)
+    return next((work.case_or_summary(case.id) for case in found if case.problem == problem), None)
 
 
 def is_or_will_be_cancelled(work: UnitOfWork, stored: StoredCase) -> bool:
@@ -173,6 +173,8 @@ def confirm_value(
         seen = read_value(problem, problem.attribute(attribute, "attribute"), value, None)
     except InputError as error:
         raise error if error.field else error.within("value") from None
+    if stored.archive_fault:
+        raise UnavailableError(stored.archive_fault)
     if stored.case.values.get(attribute) != seen:
         raise ConflictError(
             f"the case does not have this value of {quoted(attribute)}", field="value"
@@ -187,7 +189,7 @@ def cancel(work: UnitOfWork, case_id: str, reason: str) -> StoredCase:
 
 
 def record_outcome(work: UnitOfWork, case_id: str, label: str) -> StoredCase:
-    stored = work.case(case_id)
+    stored = work.case_or_summary(case_id)
     label = terms_of(work, stored).label(label, "label")
     if refusal := contradiction(stored.case, label):
         raise ConflictError(refusal, field="label")
@@ -221,16 +223,16 @@ def note_outside_order(
 
 def retry(work: UnitOfWork, case_id: str) -> StoredCase:
     """Give the inputs of a quarantined case back to the workers."""
-    stored = work.case(case_id)
+    stored = work.case_or_summary(case_id)
     if stored.fault is None:
         raise ConflictError("the case is not quarantined")
     inbox.quarantine(work.connection, stored.case.id, None)
     work.record(CaseRetried(case_id=stored.case.id, fault=stored.fault))
-    return work.case(case_id)
+    return work.case_or_summary(case_id)
 
 
 def _not_cancelled(work: UnitOfWork, case_id: str) -> StoredCase:
-    stored = work.case(case_id)
+    stored = work.case_or_summary(case_id)
     if is_or_will_be_cancelled(work, stored):
         raise ConflictError("the case is cancelled")
     return stored
@@ -249,4 +251,4 @@ def _queue(work: UnitOfWork, stored: StoredCase, request: inputs.Input) -> Store
     case = stored.case
     with WriteBatch(work.connection) as batch:
         inbox.add(batch, [NewInput(case.id, case.problem, work.caller.actor, request)])
-    return work.case(case.id)
+    return work.case_or_summary(case.id)

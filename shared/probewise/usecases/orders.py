@@ -25,14 +25,22 @@ from probewise.wording import quoted
 
 
 def get_order(work: UnitOfWork, order_id: str) -> OrderRow:
-    if key := split_order_id(full_id(work, order_id)):
-        if row := orders.find(work.connection, work.caller.scope, *key):
-            return row
-        with suppress(NotFoundError):
-            case = work.case(key[0]).case
-            if order := case.order(f"{case.id}.{key[1]}"):
-                return orders.as_row(case, order)
+    if row := find_order(work, order_id):
+        return row
     raise NotFoundError(f"there is no order {quoted(order_id)}", field="order_id")
+
+
+def find_order(work: UnitOfWork, order_id: str) -> OrderRow | None:
+    """Find an order by its row or, where its case is compact or archived, in the case."""
+    if not (key := split_order_id(full_id(work, order_id))):
+        return None
+    if row := orders.find(work.connection, work.caller.scope, *key):
+        return row
+    with suppress(NotFoundError):
+        case = work.case(key[0]).case
+        if order := case.order(f"{case.id}.{key[1]}"):
+            return orders.as_row(case, order)
+    return None
 
 
 def full_id(work: UnitOfWork, order_id: str) -> str:

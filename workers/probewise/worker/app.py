@@ -23,7 +23,7 @@ from probewise.store import workers
 from probewise.store.access import Scope
 from probewise.store.connection import database, schema
 from probewise.worker import webhooks
-from probewise.worker.archive import Returns
+from probewise.worker.archive import Retriever
 from probewise.worker.consumer import consume
 from probewise.worker.decide import Batches, WorkLeft
 from probewise.worker.deliveries import Senders, start_deliveries
@@ -54,7 +54,11 @@ class Worker:
         `senders` deliver otherwise than over HTTP. With `problems`, it decides for no other.
         """
         self._problems = [] if only == "jobs" else problems
-        self._only, self._supervisor, self._returns = only, Supervisor(services), Returns(services)
+        self._only, self._supervisor, self._retriever = (
+            only,
+            Supervisor(services),
+            Retriever(services),
+        )
         self._senders = {"http": webhooks.send, "https": webhooks.send, **(senders or {})}
         self._services = services
         self._name = f"{socket.gethostname()}:{os.getpid()}"
@@ -160,7 +164,7 @@ class Worker:
         self._stopping.wait(0.5)
 
     def _archive(self) -> None:
-        self._returns.bring_back_waiting()
+        self._retriever.bring_back_waiting()
         self._stopping.wait(1)
 
     def _jobs(self) -> None:

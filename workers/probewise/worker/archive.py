@@ -14,8 +14,8 @@ _TOGETHER = 50
 _SECONDS_BETWEEN_RETRIES = 10
 
 
-class Returns:
-    """A thread does this, so that an archive which is slow or away holds up no other case."""
+class Retriever:
+    """The fetcher of archived cases. It has a thread, so a slow archive holds up no other case."""
 
     def __init__(self, services: Services) -> None:
         self._services, self._retried_at = services, -math.inf

@@ -14,7 +14,7 @@ from probewise.cases import machine
 from probewise.cases.announcements import announce
 from probewise.cases.history.chain import Event, instant
 from probewise.cases.history.journal import Journal
-from probewise.cases.inputs import INPUT, LoggedUnit, Report
+from probewise.cases.inputs import INPUT, LoggedUnit, Report, Supersede
 from probewise.cases.machine import Decide, Received, Work
 from probewise.cases.releases import SOFTWARE, as_run_by
 from probewise.cases.safety_net import skipped_failures
@@ -71,13 +71,16 @@ class LockedCases:
         waiting: dict[str, list[InboxRow]] = defaultdict(list)
         for row in inbox.inputs_of(connection, [case.id for case in claimed]):
             waiting[row.case_id].append(row)
+        for case in claimed:
+            if case.archive and (rows := waiting[case.id]) and not rows[0].fault:
+                for case_id in _waiting_for_the_archive(case, rows):
+                    inbox.quarantine(connection, case_id, inbox.IN_THE_ARCHIVE)
+                    waiting.pop(case_id, None)
         self._loaded: list[_LoadedCase] = []
         for case in claimed:
             rows = waiting[case.id][:most_inputs]
             if rows and rows[0].fault:  # later inputs wait behind the one at fault
                 inbox.quarantine(connection, case.id, rows[0].fault)
-            elif rows and case.archive:  # another thread waits for the archive
-                inbox.quarantine(connection, case.id, inbox.IN_THE_ARCHIVE)
             elif rows:
                 self._loaded.append(_load(services, connection, case, rows))
 
@@ -104,6 +107,15 @@ class LockedCases:
         if loaded:
             _store(self._connection, loaded, seconds)
         return [each.journal for each in loaded]
+
+
+def _waiting_for_the_archive(case: ClaimedCase, rows: list[InboxRow]) -> list[str]:
+    """List the cases whose inputs must wait until another thread has brought this one back.
+
+    A rework is among them, since its label must follow the withdrawal of this case's.
+    """
+    sent = (_received(row).input for row in rows)
+    return [case.id, *(each.by for each in sent if isinstance(each, Supersede))]
 
 
 def _load(

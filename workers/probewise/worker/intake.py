@@ -52,8 +52,9 @@ class StreamReader:
         if not (held := self._leases.renew(self._known_streams())):
             time.sleep(_BLOCK_MS / 1000)
             return
-        for stream, entries in self._next_entries(held).items():
-            self.handle(stream, entries)
+        for number, (stream, entries) in enumerate(self._next_entries(held).items()):
+            if not number or stream in self._leases.renew(self._streams):
+                self.handle(stream, entries)  # or else its next holder finds them
         if RESULTS in held:
             self._redis.set(_READ_LATELY, 1, ex=math.ceil(self._services.settings.stall_seconds))
 
@@ -81,10 +82,8 @@ class StreamReader:
         return {}
 
     def _read(self, streams: list[str], start: str, block: int | None) -> dict[str, list[Entry]]:
-        """Read at most one batch in all, so that it is taken in before the leases run out."""
         starts: Any = dict.fromkeys(streams, start)
-        most = math.ceil(_BATCH / len(streams))
-        found: Any = self._redis.xreadgroup(GROUP, _CONSUMER, starts, most, block)
+        found: Any = self._redis.xreadgroup(GROUP, _CONSUMER, starts, _BATCH, block)
         return {
             stream.decode(): [(id, fields or {}) for id, fields in entries]
             for stream, entries in found or ()

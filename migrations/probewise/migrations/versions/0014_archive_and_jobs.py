@@ -18,7 +18,7 @@ def upgrade() -> None:
 
 
 def _allow_archiving() -> None:
-    """Let the services delete a bundle's events, just after an event has named that bundle."""
+    """Let the services delete a bundle's events, if all are sealed and an event names it."""
     op.execute("DROP TRIGGER append_only ON events")
     op.execute("""
         CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON events FOR EACH STATEMENT
@@ -31,18 +31,30 @@ def _allow_archiving() -> None:
         LANGUAGE plpgsql SECURITY DEFINER SET search_path = {schema}, pg_temp AS $$
         DECLARE
             administration CONSTANT uuid = '00000000-0000-0000-0000-000000000000';
+            without_seal bigint;
         BEGIN
             IF NOT EXISTS (
-                SELECT FROM unsealed JOIN events USING (case_id, sequence)
+                SELECT FROM events
                 WHERE case_id = administration AND type = 'cases.archived'
+                  AND xmin = CAST(pg_current_xact_id() AS xid)
                   AND CAST(body AS json) -> 'data' ->> 'bundle' = bundle
             ) THEN
                 RAISE EXCEPTION 'no new event records this bundle'
                     USING ERRCODE = 'insufficient_privilege';
             END IF;
             PERFORM set_config('probewise.archiving', 'on', true);
-            DELETE FROM events WHERE case_id <> administration
-                AND case_id = ANY(ARRAY(SELECT id FROM cases WHERE archive = bundle));
+            WITH deleted AS (
+                DELETE FROM events WHERE case_id <> administration
+                    AND case_id = ANY(ARRAY(SELECT id FROM cases WHERE archive = bundle))
+                RETURNING case_id, sequence
+            )
+            SELECT count(*) INTO without_seal
+            FROM (SELECT case_id, max(sequence) AS last FROM deleted GROUP BY case_id) heads
+            WHERE NOT EXISTS (SELECT FROM leaves WHERE case_id = heads.case_id AND sequence = last);
+            IF without_seal > 0 THEN
+                RAISE EXCEPTION 'events without a seal cannot be archived'
+                    USING ERRCODE = 'insufficient_privilege';
+            END IF;
             PERFORM set_config('probewise.archiving', 'off', true);
         END $$
     """)

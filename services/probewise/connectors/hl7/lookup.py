@@ -50,12 +50,11 @@ class Lookup:
 
     def orders_named(self, group: OrderGroup) -> list[OrderRow]:
         """Find our orders that a group names: by their ids, or else by its sample and OBR-4."""
-        if keys := list(filter(None, map(split_order_id, self.our_order_ids(group)))):
-            wanted = OrderSearch(keys=keys, statuses=())
-        else:
-            names = [*group.specimen_names, *group.order_numbers]
-            tests = set(self.tests_coded(group))
-            wanted = OrderSearch(samples=names, problems_tests=tests, statuses=())
+        if order_ids := sorted(set(self.our_order_ids(group))):
+            found = (orders.find_order(self._work, each) for each in order_ids[:_MOST_ORDERS])
+            return list(filter(None, found))
+        names, tests = [*group.specimen_names, *group.order_numbers], set(self.tests_coded(group))
+        wanted = OrderSearch(samples=names, problems_tests=tests, statuses=())
         return orders.search(self._work, wanted, limit=_MOST_ORDERS)
 
     def problem_named(self, group: OrderGroup) -> str | None:

@@ -67,8 +67,10 @@ class Ordering:
         if holder := self._lookup.holder(group, problem):
             terms = cases.terms_of(self._work, holder)
             sent = {each.attribute(terms) for each in group.as_results(0).observations}
-            is_news = sent.isdisjoint({*holder.case.attempts, *holder.case.values})
-            if not (is_news and cases.is_or_will_be_cancelled(self._work, holder)):
+            if not cases.is_or_will_be_cancelled(self._work, holder):
+                return []
+            case = self._work.whole(holder.case) if holder.archive_fault else holder.case
+            if not sent.isdisjoint({*case.attempts, *case.values}):
                 return []
         return self._open(group, problem, reference)
 

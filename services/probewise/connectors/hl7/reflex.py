@@ -49,6 +49,8 @@ class ReflexOrders:
 
     def mix_up(self, group: OrderGroup, holder: StoredCase | None) -> list[Note]:
         """Say so if the group's patient is not the one of its sample's case."""
+        if holder and holder.archive_fault:
+            return [Note(f"the sample's patient cannot be checked, since {holder.archive_fault}")]
         if holder:
             terms = cases.terms_of(self._work, holder)
             try:

@@ -14,13 +14,14 @@ from probewise.audit.record import Source
 from probewise.audit.verifying.histories import Basis, Batch, HistoryCheck, Seen
 
 _AHEAD = 3  # batches for each process, so that none waits and the memory stays small
+_MOST_CORES = 16  # each takes a connection, and one process could not read for more
 _LEAST_EVENTS = 10_000
 _of_this_process: list[HistoryCheck] = []
 
 
 def cores_for(source: Source) -> int:
     """Choose every core, unless starting their processes would take longer than it saves."""
-    return int(cpu_count()) if source.event_count() >= _LEAST_EVENTS else 1
+    return min(int(cpu_count()), _MOST_CORES) if source.event_count() >= _LEAST_EVENTS else 1
 
 
 def checked_in_parallel(

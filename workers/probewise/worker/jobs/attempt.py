@@ -53,7 +53,7 @@ class Attempt:
 
         return self.services.write(self.job.caller, if_still_ours)
 
-    def count(self, work: UnitOfWork, **amounts: int) -> None:
+    def add_to_result(self, work: UnitOfWork, **amounts: int) -> None:
         """Add to the figures of the job's result, which outlast this attempt."""
         so_far = self.counted(work)
         sums = {name: so_far.get(name, 0) + amount for name, amount in amounts.items()}
