@@ -59,7 +59,7 @@ def of_units() -> list[float]:
 
 
 def main() -> None:
-    rows = [["A case of 2.8 steps", *of_cases()], ["A station's unit of 150 tests", *of_units()]]
+    rows = [["A case on wdbc", *of_cases()], ["A station's unit of 150 tests", *of_units()]]
     print_table(
         "KB for each", ["", "New", "Archived", "Archived and pruned", "In the archive"], rows
     )
