@@ -8,7 +8,13 @@ from benchmarks.units import line_of, report_of
 from probewise.learn.estimator import model_of
 
 CASES, UNITS = 5000, 1000
-_PRUNED = ("feed", "seen", "idempotency")
+_PRUNED = ["feed", "seen", "idempotency"]
+_TOTALS = ["tallies", "spend", "case_totals"]  # which do not grow with the number of cases
+
+
+def size_of(load: Load, tables: list[str]) -> float:
+    query = "SELECT sum(pg_total_relation_size(name)) FROM unnest(%s::text[]) name"
+    return float(load.one(query, tables)) / 1000
 
 
 def kilobytes(load: Load) -> float:
@@ -16,7 +22,7 @@ def kilobytes(load: Load) -> float:
     load.drain()
     wait_for(lambda: not load.one("SELECT EXISTS (SELECT FROM unsealed)"))
     load.database.execute("VACUUM FULL")
-    return load.one("SELECT pg_database_size(current_database())") / 1000
+    return load.one("SELECT pg_database_size(current_database())") / 1000 - size_of(load, _TOTALS)
 
 
 def sizes(load: Load, count: int, empty: float) -> list[float]:
@@ -27,8 +33,7 @@ def sizes(load: Load, count: int, empty: float) -> list[float]:
     if load.client.request("GET", path)["result"]["cases"] != count:
         raise SystemExit("not every case was archived")
     archived = kilobytes(load)
-    query = "SELECT sum(pg_total_relation_size(name)) FROM unnest(%s::text[]) name"
-    pruned = archived - float(load.one(query, list(_PRUNED))) / 1000
+    pruned = archived - size_of(load, _PRUNED)
     files = Path(load.stack.environment["PROBEWISE_ARCHIVE_URL"]).rglob("*")
     in_archive = sum(file.stat().st_size for file in files if file.is_file()) / 1000
     return [each / count for each in (new - empty, archived - empty, pruned - empty, in_archive)]

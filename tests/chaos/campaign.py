@@ -3,11 +3,13 @@
 import argparse
 import json
 import random
+import shutil
 import sys
 import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, nullcontext, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from probewise.client import Client
@@ -98,7 +100,13 @@ def violations(service, producer, poisoned):
         yield audit.stdout
 
 
-def campaign(faults, seed, *, acknowledge_first=False, patience=60):
+def _all_but_logs(folder, names):
+    return (
+        [] if folder.endswith("logs") else [n for n in names if not n.endswith(("logs", "-host"))]
+    )
+
+
+def campaign(faults, seed, *, acknowledge_first=False, patience=60, logs=None):
     """What was violated, and the seconds that work took to resume after each fault."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -111,6 +119,8 @@ def campaign(faults, seed, *, acknowledge_first=False, patience=60):
                 CHAOS_SLOW_WHILE=str(folder / SLOW),
             )
         )
+        if logs:
+            stack.callback(shutil.copytree, service.stack.folder, logs, ignore=_all_but_logs)
         for problem in (PROBLEM, "probe"):
             service.publish(problem, trained("auto"))
         broken, resumed = [], []
@@ -132,6 +142,7 @@ def campaign(faults, seed, *, acknowledge_first=False, patience=60):
                         broken.append(str(child.failure(f"has stopped by itself, at {fault}")))
                         child.start()
                 progress = f"resumed in {resumed[-1]:4.1f} s; {producer.opened} cases"
+                progress += f" at {datetime.now(UTC):%H:%M:%S}"
                 print(f"{len(resumed):>4} {fault:<26} {progress}", file=sys.stderr)
             producer.opening = clerk.working = False
             with suppress(AssertionError):  # the ledger will tell what is missing
@@ -151,6 +162,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--logs", help="A new folder, in which to keep the logs.")
     given = parser.parse_args()
     kinds = [kind for kind in FAULTS if kind != "fill_the_disk" or disk.can_mount()]
     if len(kinds) < len(FAULTS):
@@ -158,7 +170,7 @@ def main():
     chance = random.Random(given.seed)
     faults = chance.choices(kinds, k=given.faults - 1)
     faults.insert(chance.randrange(min(given.faults, 100)), "restore_a_backup")  # while it is small
-    broken, resumed = campaign(faults, given.seed)
+    broken, resumed = campaign(faults, given.seed, logs=given.logs)
     broken += [
         f"work resumed {s:.1f} s after {f}"
         for f, s in zip(faults, resumed, strict=True)

@@ -114,7 +114,11 @@ class Replicated(Stack):
         ]
         (folder / "sentinel.conf").write_text("\n".join([*settings, ""]))
         command = [child.command[0], folder / "sentinel.conf", "--sentinel"]
-        self._start(Child("sentinel", command, folder / "sentinel.log", stop_signal=signal.SIGKILL))
+        self._start(
+            Child(
+                "sentinel", command, self.folder / "logs/sentinel.log", stop_signal=signal.SIGKILL
+            )
+        )
         until(self.is_redis_replicated)
 
     def _has_replica(self):

@@ -32,7 +32,7 @@ class _RunnerProcess:
     def __init__(self, queue: str) -> None:
         self._folder = mkdtemp(prefix="probewise-job-")
         command = [sys.executable, "-m", "probewise.worker.jobs.runner", queue, self._folder]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0)
         self.name = f"{socket.gethostname()}:{self._process.pid}"
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, self._process.pid, _NICENESS)
