@@ -158,18 +158,24 @@ def campaign(faults, seed, *, acknowledge_first=False, patience=60, logs=None):
         return broken, resumed
 
 
+def planned(count, seed):
+    """Failovers are rarer than other faults, since making ready for the next one takes long."""
+    kinds = [kind for kind in FAULTS if kind != "fill_the_disk" or disk.can_mount()]
+    if len(kinds) < len(FAULTS):
+        print("No disk is filled, since mounting one needs root.", file=sys.stderr)
+    chance, weights = random.Random(seed), [0.3 if kind.endswith("_over") else 1 for kind in kinds]
+    faults = chance.choices(kinds, weights, k=count - 1)
+    faults.insert(chance.randrange(min(count, 100)), "restore_a_backup")  # while the store is small
+    return faults
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--logs", help="A new folder, in which to keep the logs.")
     given = parser.parse_args()
-    kinds = [kind for kind in FAULTS if kind != "fill_the_disk" or disk.can_mount()]
-    if len(kinds) < len(FAULTS):
-        print("No disk is filled, since mounting one needs root.", file=sys.stderr)
-    chance = random.Random(given.seed)
-    faults = chance.choices(kinds, k=given.faults - 1)
-    faults.insert(chance.randrange(min(given.faults, 100)), "restore_a_backup")  # while it is small
+    faults = planned(given.faults, given.seed)
     broken, resumed = campaign(faults, given.seed, logs=given.logs)
     broken += [
         f"work resumed {s:.1f} s after {f}"

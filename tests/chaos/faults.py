@@ -32,6 +32,7 @@ FAULTS = (
     "kill_a_job",
     "fail_postgres_over",
     "fail_redis_over",
+    "switch_redis_over",
 )
 
 
@@ -113,6 +114,15 @@ class Faults:
         self._kill(primary, restart=False)
         until(lambda: self._stack.redis_primary() != primary.name)
         self._repairs.append(primary.start)
+
+    def switch_redis_over(self):
+        """The old primary takes writes, which are lost, until Sentinel makes it a replica."""
+        until(self._stack.is_redis_replicated)
+        primary = self._stack.redis_primary()
+        self._stack.ask_for_failover()
+        until(lambda: self._stack.redis_primary() != primary)
+        self.kill_worker()  # so that one worker is with each of the two
+        until(self._stack.is_redis_replicated)
 
     def kill_a_job(self):
         def runner_at_work():

@@ -23,7 +23,7 @@ _AT_ONCE, _EACH_SECOND = 1000, 12  # cases, so that a long campaign's store fits
 
 
 class Producer:
-    """Its one duty is the documented one: after a restart of Redis, resend what has no receipt."""
+    """It has one duty: if Redis may have lost data, resend what has no receipt."""
 
     def __init__(self, service, seed):
         self._service, self._random = service, random.Random(seed)
@@ -57,7 +57,9 @@ class Producer:
         redis, position, due = self._service.redis, "0", []
         while not self._stopping.is_set():
             try:
-                if (server := redis.info("server")["run_id"]) != self._server:
+                # A failover has ended once the old primary is the new one's replica.
+                about = redis.info("server") | redis.info("replication")
+                if (server := (about["run_id"], about["connected_slaves"])) != self._server:
                     self._server = server
                     due += self._unreceipted.values()
                 due += self._new_work()

@@ -50,6 +50,13 @@ class Replicated(Stack):
             )
         return False
 
+    def ask_for_failover(self):
+        def is_accepted():
+            with suppress(RedisError), Redis(port=self.ports["sentinel"]) as sentinel:
+                return sentinel.execute_command("SENTINEL", "FAILOVER", "main")
+
+        until(is_accepted)
+
     def promote_standby(self):
         """As a failover manager does, once the primary is dead."""
         self.primary, self.standby = self.standby, self.primary

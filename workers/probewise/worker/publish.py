@@ -45,6 +45,23 @@ def publish_if_any(services: Services) -> None:
         publish_waiting(services)
 
 
+class ServerWatch:
+    """A worker's watch for the moment at which it reaches another Redis server than before.
+
+    After a failover, it may have published to the old primary long after other workers had restored
+    the stream on the new one. So each worker that moves has the stream restored once more.
+    """
+
+    def __init__(self, redis: Redis) -> None:
+        self._redis, self._run_id = redis, ""
+
+    def look(self) -> None:
+        run_id = _run_id(self._redis)
+        if self._run_id not in ("", run_id):
+            self._redis.delete(_RESTORED)
+        self._run_id = run_id
+
+
 def restore_stream(services: Services) -> None:
     """Publish open orders and recent labels again, once the stream and the store may differ.
 

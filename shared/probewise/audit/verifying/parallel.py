@@ -6,12 +6,14 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from threading import Thread
 
 from joblib import cpu_count
 
 from probewise.audit.record import Source
 from probewise.audit.verifying.histories import Basis, Batch, HistoryCheck, Seen
+from probewise.errors import UnavailableError
 
 _AHEAD = 3  # batches for each process, so that none waits and the memory stays small
 _MOST_CORES = 16  # each takes a connection, and one process could not read for more
@@ -38,6 +40,10 @@ def checked_in_parallel(
                 yield under_way.popleft().result()
         while under_way:
             yield under_way.popleft().result()
+    except BrokenProcessPool:
+        raise UnavailableError(
+            "a process that was checking has ended, for lack of memory or of a connection"
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
 
