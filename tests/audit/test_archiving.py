@@ -175,8 +175,12 @@ def test_an_input_waits_while_the_archive_is_away_and_holds_up_no_other_case(ser
         assert service.open(problem, values=ROW)["status"] == "labelled"
         failed = verify(service)
         assert failed.returncode == 1
-        assert f"case {case['id']}, event 1: the archive's bundle {bundle}" in failed.stdout
+        assert (
+            f"case {case['id']} and 2 other cases: the archive's bundle {bundle}" in failed.stdout
+        )
+        assert service.http.get(f"/v1/problems/{problem}/training-table").status_code == 503
     until(lambda: service.get(f"/v1/cases/{case['id']}")["outcome"] == "well")
+    until(lambda: service.get(f"/v1/cases/{other['id']}")["status"] == "referred")
 
 
 @pytest.mark.parametrize(
@@ -271,6 +275,14 @@ def test_a_store_that_was_changed_is_not_archived(service, problem):
     finally:
         service.sql(change, "113.5", "131.5", case["id"])
     assert service.settled(case["id"]) == case
+
+
+def test_nothing_is_archived_while_a_worker_refuses_to_seal(service, problem):
+    finished(service, problem)
+    service.sql("INSERT INTO workers (name, sealing) VALUES ('doubting', 'rolled_back')")
+    job = service.job("archive", problem=problem, opened_before="2999-01-01T00:00Z")
+    service.sql("DELETE FROM workers WHERE name = 'doubting'")
+    assert (job["result"], "refuses to seal" in job["error"]["detail"]) == (None, True)
 
 
 class Killed(BaseException):
@@ -374,4 +386,6 @@ def test_a_daily_check_reads_only_what_is_new_and_finds_a_change_in_that(
         service.sql(change.format(113.5, 131.5, case["id"]))
         assert (failed.returncode, case["id"] in failed.stdout) == (1, True)
     assert json.loads(kept.read_text())["number"] == number
-    assert service.settled(old["id"])["archive"]
+    assert verify(service, "--since", kept, "--keep", kept).returncode == 0
+    with moved_away(service.folder / service.settled(old["id"])["archive"]):
+        assert "is not where PROBEWISE_ARCHIVE_URL says" in verify(service, "--since", kept).stdout

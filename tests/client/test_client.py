@@ -121,6 +121,7 @@ def test_a_reason_cannot_forge_a_line_of_a_story(capsys, control):
         sequence=8, time=datetime.now(UTC), actor=f"stream:a{control}b", type="cancelled", data=data
     )
     case = SimpleNamespace(
+        archive=None,
         status="cancelled",
         label=None,
         basis=None,

@@ -139,6 +139,7 @@ def test_jobs_are_started_and_followed_and_a_retrained_model_is_published(servic
     with signed_in(service, "admin") as (client, post):
         wrong = post("/jobs", {"kind": "archive", "form_id": "archive", "opened_before": "March"})
         assert (wrong.status_code, "Give a day" in wrong.text) == (422, True)
+        assert "name a case" in post("/jobs", {"kind": "bring-back", "form_id": "bring-back"}).text
         asked = {"problem": problem, "version": "1", "opened_before": "2999-01-01"}
         for kind in ("compare", "shadow-report", "roll-out-report", "training-table", "retrain"):
             assert post("/jobs", {"kind": kind, **asked}).status_code == 303
@@ -146,10 +147,11 @@ def test_jobs_are_started_and_followed_and_a_retrained_model_is_published(servic
         retraining, table, *_ = map(service.ended, started)
         until(lambda: "Version 1 against version 1" in client.get("/jobs").text)
         shown = client.get("/jobs").text
-        assert "Trained all on 60 cases of the service." in shown
+        assert "Trained all on 60 cases of the service, and no history." in shown
         assert "Exported 60 cases." in shown
         assert client.get(f"/jobs/{table['id']}/file").text.count("\n") == 61
         published = post(f"/jobs/{retraining['id']}/publish", {})
+        assert "It is published as" in client.get("/jobs").text
     assert published.headers["location"] == f"/models/{problem}/2"
     model = service.model(problem, 2)
     assert (model["sha256"], model["active"]) == (retraining["result"]["sha256"], False)

@@ -41,6 +41,8 @@ def test_a_handful_of_cases_give_figures_and_no_verdict(cases):
     differences = [row[-1] for row in comparison_rows(found.model_dump())]
     assert found.verdict == "too few cases to tell"
     assert {"too few cases for an interval" in each for each in differences} == {cases < 30}
+    ends = [end for each in found.misses for end in (each.difference.low, each.difference.high)]
+    assert all(abs(end) <= 1 for end in ends if end is not None)
 
 
 def test_a_model_that_refers_its_cases_is_not_cheaper_for_that():

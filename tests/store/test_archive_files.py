@@ -19,7 +19,10 @@ def test_histories_are_read_back_by_their_places_and_a_missing_bundle_is_named(t
     (tmp_path / "events.jsonl").write_text("one\ntwo\nthr\u00e9e\nfour\n")
     (tmp_path / "manifest.json").write_text("{}")
     files = ArchiveFiles(SecretStr(f"memory://{name}"))
+    with pytest.raises(InputError, match="bucket that does not exist"):
+        files.require()
     files.store(BUNDLE, tmp_path)
+    ArchiveFiles(SecretStr(f"memory://{name}/a/new/folder")).require()
     places = [Archived(BUNDLE, 4, 11), Archived(BUNDLE, 0, 4), Archived(BUNDLE[:-1] + "0", 0, 4)]
     found = files.histories([*places, outside := Archived("../other", 0, 4)], patience=10)
     fsspec.filesystem("memory").rm(f"/{name}", recursive=True)

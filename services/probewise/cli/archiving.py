@@ -8,7 +8,6 @@ from typer import Option
 from probewise.cli.jobs import run_in_database
 from probewise.cli.output import say
 from probewise.cli.reading import moment
-from probewise.errors import InputError
 from probewise.wording import counted
 
 Problem = Annotated[str | None, Option(metavar="NAME", help="Only this problem's cases.")]
@@ -32,7 +31,7 @@ def archive(end: Annotated[str, _BEFORE], start: Start = None, problem: Problem 
     if done["left"]:
         say(
             f"Left in the database: {counted(done['left'], 'case')} of the period. Such a case is "
-            "not finished, is flagged or not sealed, or has an input or a message on its way."
+            "waiting, referred or flagged, is not sealed, or has an input or a message on its way."
         )
 
 
@@ -45,8 +44,6 @@ def bring_back(
     """Have a worker store archived cases in the database again."""
     from probewise.usecases.job_requests import BringBack
 
-    if not (case or start or end or problem):
-        raise InputError("give --case, --problem, --from or --before")
     request = BringBack(
         problem=problem or None,
         opened_from=_time(start, "--from"),

@@ -82,8 +82,8 @@ def verify(
     seen, last = check.seen, check.checkpoints.last
     say(
         f"Checked {seen.events:,} events of {seen.cases:,} cases against "
-        f"{check.checkpoints.count:,} checkpoints ({seen.events / seconds:,.0f} events a second). "
-        f"{seen.unsealed:,} events are not sealed yet."
+        f"{counted(check.checkpoints.count, 'checkpoint')} ({seen.events / seconds:,.0f} events a "
+        f"second). {seen.unsealed:,} events are not sealed yet."
     )
     if wait := verdict.longest_wait(check):
         say(one_line(wait))

@@ -17,6 +17,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from probewise.audit.bundles.bundle import BundleSource, sha256_of
 from probewise.audit.bundles.export import write_bundle
 from probewise.audit.database import DatabaseSource
+from probewise.audit.sealing.sealer import REFUSALS
 from probewise.audit.verifying.verify import Verification
 from probewise.cases.administration import CasesArchived, SigningKeyChanged, StoreRestored
 from probewise.cases.archived import case_of, summary_of
@@ -24,7 +25,7 @@ from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.cases.state import Archived, Case
 from probewise.errors import ConflictError, UnavailableError
 from probewise.progress import Progress, between
-from probewise.store import archived, events
+from probewise.store import archived, events, workers
 from probewise.store.archive_files import EVENTS, MANIFEST, ArchiveFiles, bundle_name
 from probewise.store.rows import CaseChoice
 from probewise.store.scans import ChainFilter
@@ -62,6 +63,7 @@ def archive(job: Job, choice: CaseChoice, progress: Progress) -> int:
         with TemporaryDirectory() as temporary:
             folder = Path(temporary, "bundle")
             with job.snapshot() as work:
+                _require_sealing(work)
                 if not (case_ids := _next_cases(work, choice, after)):
                     return archived.count(work.connection, choice, is_archived=False)
                 shares = (min(count / max(total, 1), 1) for count in (done, done + len(case_ids)))
@@ -109,6 +111,14 @@ def _require_the_same_archive(work: UnitOfWork, files: ArchiveFiles) -> None:
         if archived.is_in_use(work.connection, earlier.bundle):
             files.manifest(earlier.bundle)
             return
+
+
+def _require_sealing(work: UnitOfWork) -> None:
+    """Leave a store as it is while the workers doubt it, since it may be evidence."""
+    for reason in workers.refusals(work.connection, work.settings.stall_seconds):
+        raise ConflictError(
+            f"nothing is archived while a worker refuses to seal: {REFUSALS[reason]}"
+        )
 
 
 def _next_cases(work: UnitOfWork, choice: CaseChoice, after: str) -> list[str]:

@@ -142,11 +142,16 @@ def _find(finder: CaseFinder, parsed: Parsed) -> _Found | Handled:
 
 
 def _convert_or_hold(work: UnitOfWork, context: _Context, found: _Found) -> _Converted | Handled:
-    """Convert a message. If it depends on a history that the archive does not give, hold it."""
+    """Convert a message. If it depends on a history that the archive does not give, hold it.
+
+    Like any held result, it then takes the case's label back until it is resubmitted.
+    """
     try:
         return _convert(work, context, found)
     except UnavailableError as error:
-        return Handled(found.incoming, found.message, Destination.of(found.case), errors=(error,))
+        incoming, message, case = found
+        unread = tuple(message.attributes(work.terms(case.problem, case.revision)))
+        return Handled(incoming, message, Destination.of(case), errors=(error,), unread=unread)
 
 
 def _convert(work: UnitOfWork, context: _Context, found: _Found) -> _Converted | Handled:

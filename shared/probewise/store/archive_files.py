@@ -50,12 +50,20 @@ class ArchiveFiles:
         self._url = url.get_secret_value() if url else None
 
     def require(self) -> None:
-        """Refuse to archive into nothing, or into a folder that was meant to be a mounted disk."""
+        """Refuse to archive into nothing, or into a place that was mistyped or is not mounted."""
         if self._url is None:
             raise InputError("is not set for the workers, so there is no archive", field=_SETTING)
-        folder = self._url.removeprefix("file://")
-        if "://" not in folder and not Path(folder).is_dir():
-            raise InputError("names a folder that does not exist for the worker", field=_SETTING)
+        try:
+            files, root = fsspec.url_to_fs(self._url)
+            # In an object store, a folder comes to be with its first file, but a bucket must not.
+            is_local = isinstance(files, LocalFileSystem)
+            is_there = files.exists(root if is_local else re.split("(?<=.)/", root)[0])
+        except Exception as error:
+            raise UnavailableError(
+                f"cannot be used ({self._cause(error)})", field=_SETTING
+            ) from None
+        if not is_there:
+            raise InputError("names a folder or a bucket that does not exist", field=_SETTING)
 
     def histories(
         self, places: Sequence[Archived], patience: float
@@ -126,8 +134,13 @@ class ArchiveFiles:
         except UnavailableError:
             raise
         except Exception as error:  # each store's library has errors of its own
-            cause = getattr(error, "strerror", None) or str(error).replace(self._url, _SETTING)
-            raise unreadable(bundle, f"{type(error).__name__}: {cause}"[:200], how) from error
+            raise unreadable(bundle, self._cause(error), how) from error
+
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, FileNotFoundError):
+            return f"it is not where {_SETTING} says"
+        text = getattr(error, "strerror", None) or str(error).replace(str(self._url), _SETTING)
+        return f"{type(error).__name__}: {text}"[:200]
 
 
 def unreadable(bundle: str, cause: str, how: str = "read") -> UnavailableError:

@@ -69,6 +69,8 @@ def _check(work: UnitOfWork, request: Request) -> None:
         start, end = getattr(request, first, None), getattr(request, last, None)
         if start and end and start >= end:
             raise InputError("the period must begin before it ends", field=first)
+    if request == BringBack():
+        raise InputError("name a case, a problem or a period to bring back")
     if isinstance(request, BringBack) and request.case_id:
         cases.get(work.connection, work.caller.scope, request.case_id)
 
@@ -151,7 +153,7 @@ def file_of(begin: BeginWork, job_id: str) -> tuple[str, int, Iterator[bytes]]:
     """Return the name, the size and the pieces of a job's file."""
     with begin() as work:
         if not (name := file_name(job := get(work, job_id))):
-            raise NotFoundError(f"the job has no file; it is a {job.kind}, and {job.status}")
+            raise NotFoundError(f"this {job.kind} job has no file; its status is {job.status}")
         size = job_files.size(work.connection, job.id, job_files.RESULT)
 
     def pieces() -> Iterator[bytes]:

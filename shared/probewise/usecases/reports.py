@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from probewise.cases.history.chain import ADMINISTRATION
 from probewise.cases.totals.savings import savings
 from probewise.deciding.baseline import Baseline
-from probewise.store import totals
-from probewise.store.rows import CaseSearch, Totals
+from probewise.store import archived, totals
+from probewise.store.rows import CaseChoice, CaseSearch, Totals
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.terms.blanks import UNOBTAINABLE
 from probewise.usecases.cases import BeginWork, all_matching
@@ -55,10 +56,12 @@ def training_table(
 ) -> Iterator[list[Any]]:
     """Return a training table: a header, and a row for each finished case.
 
-    An unknown problem raises before the first row.
+    An unknown problem, or an archive that is away, raises before the first row.
     """
     with begin() as work:
         terms = {model.version: each for model, each in terms_of_every_model(work, name).items()}
+        for case_id in archived.ids(work.connection, CaseChoice(name), ADMINISTRATION, 1):
+            work.case(case_id)
     attributes = list(
         dict.fromkeys(n for each in reversed(terms.values()) for n in each.attributes)
     )

@@ -18,7 +18,7 @@ from probewise.console.render import page, redirect
 from probewise.errors import ConflictError, InputError
 from probewise.store.ids import as_case_id
 from probewise.store.unit_of_work import UnitOfWork
-from probewise.usecases import jobs, problems
+from probewise.usecases import jobs, models, problems
 from probewise.usecases.job_requests import KINDS
 from probewise.wording import counted, validated
 
@@ -34,7 +34,12 @@ _TITLES = {
     "archive": "Archive cases",
     "bring-back": "Bring cases back from the archive",
 }
-_DAYS = ("opened_from", "opened_before", "start", "end")
+_DAYS = {
+    "opened_from": "Opened from",
+    "opened_before": "Opened before",
+    "start": "With an event from",
+    "end": "With an event before",
+}
 
 
 @router.get("/jobs", **may(*READERS))
@@ -42,6 +47,7 @@ def list_jobs(call: Call, after: str | None = None) -> Response:
     with call.read() as work:
         rows = jobs.list_jobs(work, before=parsed(after, as_case_id), limit=_PAGE + 1)
         kinds, names = jobs.kinds_for(work), [each.name for each in problems.list_problems(work)]
+        published = {m.sha256: m for name in names for m in models.list_models(work, name)}
         has_workers = bool(jobs.count_workers(work))
     listed = [Job.of(row) for row in rows[:_PAGE]]
     return page(
@@ -54,6 +60,8 @@ def list_jobs(call: Call, after: str | None = None) -> Response:
         fields={kind: KINDS[kind].model_fields for kind in kinds},
         problems=names,
         has_workers=has_workers,
+        published=published,
+        days=_DAYS,
     )
 
 
@@ -120,7 +128,14 @@ def _outcome(job: Job) -> list[str]:
         case "roll-out-report" if job.status == "done":
             return [f"The verdict is: {found['verdict']}." if found else "No case has been drawn."]
         case "retrain":
-            trained = [f"Trained {found['policy']} on {cases} of the service."] if cases else []
+            earlier = (
+                f"{found['of_history']:,} of a history" if found.get("of_history") else "no history"
+            )
+            trained = (
+                [f"Trained {found['policy']} on {cases} of the service, and {earlier}."]
+                if cases
+                else []
+            )
             return [*trained, *found.get("notes", [])]
         case "archive" if cases:
             left = f"Left in the database: {counted(found.get('left', 0), 'case')} of the period."

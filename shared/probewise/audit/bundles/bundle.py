@@ -55,6 +55,10 @@ def lines_of(path: Path) -> Iterator[str]:
 class BundleSource:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        if folder.is_file():
+            raise InputError(
+                "is a file, and a bundle is a folder; unzip it first", field=str(folder)
+            )
         with naming(folder / "manifest.json"):
             try:
                 stated = json.loads((folder / "manifest.json").read_bytes())

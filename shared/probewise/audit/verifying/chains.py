@@ -14,9 +14,6 @@ def chain_faults(stored: StoredChain, chain: list[Event]) -> Iterator[tuple[int,
 
     `chain` is filled with the events, as far as the faults are read.
     """
-    if stored.unread:
-        yield 1, stored.unread
-        return
     for sequence, body in enumerate(stored.bodies, start=1):
         try:
             event = Event.from_body(body)

@@ -1,6 +1,5 @@
 """Checks cases' histories, a batch at a time. Batches do not depend on each other."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -47,7 +46,8 @@ class Seen:
     unsealed: int = 0
     oldest_unsealed: Event | None = None
     longest_wait: Wait | None = None
-    archived: Counter[str] = field(default_factory=Counter)  # cases, by bundle
+    archived: int = 0
+    unread: dict[str, list[str]] = field(default_factory=dict)  # the cases' ids, by the cause
     are_sound: bool = True
     are_of_first_release: bool = True
     expected: Expected = field(default_factory=Expected)
@@ -58,8 +58,7 @@ class Seen:
         self._note(not_yet_sealed(chain, stored.sealed)[:1], waits)
         if self.are_of_first_release:
             self.are_of_first_release = not any(map(is_by_later_release, chain))
-        if stored.archived:
-            self.archived[stored.archived.bundle] += 1
+        self.archived += bool(stored.archived)
 
     def include(self, other: "Seen") -> None:
         self.cases += other.cases
@@ -67,6 +66,8 @@ class Seen:
         self.unsealed += other.unsealed
         self._note([other.oldest_unsealed], [other.longest_wait])
         self.archived += other.archived
+        for cause, case_ids in other.unread.items():
+            self.unread.setdefault(cause, []).extend(case_ids)
         self.are_sound &= other.are_sound
         self.are_of_first_release &= other.are_of_first_release
         self.expected.include(other.expected)
@@ -94,7 +95,10 @@ class HistoryCheck:
         findings, seen = [], Seen()
         for stored in batch.chains:
             seen.cases += bool(stored.bodies)
-            if fault := self._first_fault(stored, batch.signed, seen):
+            if stored.unread:
+                seen.unread.setdefault(stored.unread, []).append(stored.case_id)
+                seen.are_sound = False
+            elif fault := self._first_fault(stored, batch.signed, seen):
                 findings.append(f"{place(stored.case_id, fault[0])}: {fault[1]}")
         return findings, seen
 

@@ -29,9 +29,10 @@ def recorded(check: Verification) -> Iterator[str]:
     for restore, event in check.administration.restores:
         kept = f"checkpoint {restore.checkpoint}" if restore.checkpoint else "its beginning"
         lost = f", up to checkpoint {restore.lost_checkpoint} at least"
+        is_later = (restore.lost_checkpoint or 0) > (restore.checkpoint or 0)  # or another store's
         yield (
             f"{_who(event)} accepted a restore, for the reason {quoted(restore.reason, 200)}. What "
-            f"the store had after {kept} is gone{lost if restore.lost_checkpoint else ''}."
+            f"the store had after {kept} is gone{lost if is_later else ''}."
         )
     for change, event in check.administration.key_changes:
         how = "" if change.previous_signature else " The old key was declared lost."
@@ -65,7 +66,7 @@ def proved(check: Verification) -> Iterator[str]:
         yield "Cases, orders, references, feed, totals, keys and webhooks agree with the events."
     elif check.derived:
         yield "The rows of these cases, the keys and the webhooks agree with the events."
-    if archived := check.seen.archived.total():
+    if archived := check.seen.archived:
         yield f"The archive holds the whole histories of {counted(archived, 'case')}."
     if isinstance(source, BundleSource) and source.has_csv:
         yield "events.csv says what the events say."
@@ -76,7 +77,8 @@ def not_proved(check: Verification) -> Iterator[str]:
     if check.since:
         yield (
             f"Anything about what was sealed up to checkpoint {check.since}, the totals, the feed "
-            "as a whole, or held messages. Verify without --since from time to time."
+            "as a whole, or held messages. Of the archive's earlier bundles, only the manifests "
+            "were read. Verify without --since from time to time."
         )
     elif not source.is_whole:
         yield (

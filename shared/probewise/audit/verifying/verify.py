@@ -26,6 +26,7 @@ from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.progress import Progress
 from probewise.store import events, seals
 from probewise.store.scans import ChainFilter
+from probewise.wording import counted
 
 _BATCH_BYTES = 1_000_000
 
@@ -62,6 +63,8 @@ class Verification:
         if first.case_id != ADMINISTRATION:
             first, chains = StoredChain(ADMINISTRATION), chained([first], chains)
         basis = yield from self._check_basis(first)
+        if isinstance(source, DatabaseSource):
+            yield from archive_findings(source, self.administration)
         here, total = HistoryCheck(source, basis), source.event_count()
         self.derived, batches = here.derived, self._batches(chains)
         in_parallel = checked_in_parallel(source, basis, batches, self._cores)
@@ -70,6 +73,9 @@ class Verification:
             self.seen.include(seen)
             progress(self.seen.events / max(total, 1))
 
+        for cause, case_ids in self.seen.unread.items():
+            more = f" and {counted(len(case_ids) - 1, 'other case')}" if case_ids[1:] else ""
+            yield f"case {case_ids[0]}{more}: {cause}"
         yield from self._misplaced
         yield from self.checkpoints.missing_chains()
         try:
@@ -95,9 +101,8 @@ class Verification:
 
     def _findings_in_tables(self) -> Iterator[str]:
         source, seen = self.source, self.seen
-        if not (self.derived and isinstance(source, DatabaseSource)):
+        if not self.derived:
             return
-        yield from archive_findings(source.archive, seen.archived, self.administration)
         yield from self.derived.administrative_findings()
         if source.is_whole:
             yield from self.derived.findings_over_all_cases(
@@ -145,7 +150,7 @@ class Verification:
         So with a key to check, the manifest is no excuse. Only the first release exported without
         waiting for seals, and a seal over a later release's event shows that it did not.
         """
-        if self.trusted and not self.checkpoints.count:
+        if self.trusted and not (self.checkpoints.count or self.since):
             yield "there is no checkpoint, so the key that you gave vouches for nothing here"
         elif self.seen.unsealed and isinstance(self.source, BundleSource):
             manifest = self.source.manifest

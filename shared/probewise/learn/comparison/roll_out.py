@@ -15,7 +15,13 @@ from pydantic import BaseModel, Field
 from probewise.deciding.arrays import Floats
 from probewise.deciding.baseline import Estimate
 from probewise.deciding.tariff import Tariff
-from probewise.learn.comparison.sequence import LEAST_CASES, RunningMean, combined, less
+from probewise.learn.comparison.sequence import (
+    LEAST_CASES,
+    RunningMean,
+    as_difference_of_shares,
+    combined,
+    less,
+)
 from probewise.learn.comparison.verdict import UNDECIDED, Difference, Verdict
 from probewise.learn.comparison.weighting import Weighting, codes, kinds_for_outcomes
 from probewise.terms.problem import Problem
@@ -72,8 +78,10 @@ class _Contrast(NamedTuple):
     old: float
     change: RunningMean
 
-    def shown(self, *, with_interval: bool = True) -> Difference:
+    def shown(self, *, with_interval: bool = True, of_shares: bool = False) -> Difference:
         estimate = self.change.estimate()
+        if of_shares:
+            estimate = as_difference_of_shares(estimate)
         if not with_interval:
             estimate = Estimate(mean=estimate.mean, low=None, high=None)
         old, new = (round(each, 6) for each in (self.old, self.old + self.change.mean))
@@ -124,7 +132,7 @@ def roll_out(
         spend=spend.shown(),
         error_cost=errors and errors.shown(),
         total_cost=total and total.shown(),
-        wrong_labels=wrong and wrong.shown(),
+        wrong_labels=wrong and wrong.shown(of_shares=True),
         seconds_to_label=seconds and seconds.shown(with_interval=_are_timed(cases)),
     )
 

@@ -108,6 +108,12 @@ def combined(parts: Sequence[tuple[float, RunningMean]], effective_cases: float)
     )
 
 
+def as_difference_of_shares(estimate: Estimate) -> Estimate:
+    """Cut an interval to what is possible, which is from -1 to 1."""
+    low, high = (end and min(max(end, -1), 1) for end in (estimate.low, estimate.high))
+    return Estimate(mean=estimate.mean, low=low, high=high)
+
+
 def sign_of(estimate: Estimate) -> int:
     return ((estimate.low or 0) > 0) - ((estimate.high or 0) < 0)
 

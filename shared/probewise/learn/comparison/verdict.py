@@ -17,6 +17,7 @@ from probewise.learn.comparison.sequence import (
     ERROR,
     LEAST_CASES,
     RunningMean,
+    as_difference_of_shares,
     confidence_now,
     sign_of,
 )
@@ -124,7 +125,9 @@ def compare(old: Model, new: Model, cases: Sequence[LiveCase], passed_over: int 
         return MissDifference(
             old=judged.mean(before.missed, among),
             new=judged.mean(after.missed, among),
-            difference=replace(change, passed_over=passed_over).estimate(ERROR / ways),
+            difference=as_difference_of_shares(
+                replace(change, passed_over=passed_over).estimate(ERROR / ways)
+            ),
             outcome=label,
             limit=max_miss.get(label),
             over_limit=[side for side, rate in lowest.items() if rate > max_miss.get(label, 1)],

@@ -18,6 +18,7 @@ from probewise.store.scans import ChainFilter
 from probewise.tables.spreadsheet import csv_lines
 from probewise.usecases import job_requests as asked
 from probewise.usecases import learning, reports, watching
+from probewise.usecases.monitoring import sealing_refusals
 from probewise.worker.jobs import retraining
 from probewise.worker.jobs.attempt import Attempt
 
@@ -98,7 +99,8 @@ def _export_bundle(attempt: Attempt, request: asked.ExportBundle) -> dict[str, i
 
 def _archive(attempt: Attempt, request: asked.Archive) -> dict[str, int]:
     with attempt.read() as work:
-        wait_for_seals(work.connection, ChainFilter(), _SECONDS_FOR_SEALS, unreported)
+        if not sealing_refusals(work):
+            wait_for_seals(work.connection, ChainFilter(), _SECONDS_FOR_SEALS, unreported)
     choice = CaseChoice(request.problem, request.opened_from, request.opened_before)
     left = archiving.archive(attempt, choice, attempt.progress)
     with attempt.read() as work:

@@ -35,7 +35,7 @@ class _RunnerProcess:
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0)
         self.name = f"{socket.gethostname()}:{self._process.pid}"
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, _NICENESS)
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + _NICENESS)
 
     @property
     def has_ended(self) -> bool:
