@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from probewise.broker import EVENTS
 from probewise.broker.clients import redis_client
 from probewise.cli.stack import servers
 from probewise.cli.stack.processes import free_port
@@ -40,3 +41,18 @@ def test_the_api_and_the_workers_leave_a_redis_that_has_become_a_replica(service
     until(lambda: service.stream("probewise.label", case))
     until(stack.is_ready)
     assert all(child.running for child in ours)
+
+
+def test_an_order_that_went_to_another_redis_is_published_again(service, name):
+    """No server restarts here. Redis is only put back, as if it had missed the order."""
+    service.stack.start_services()
+    service.open(service.publish(name))
+    until(lambda: not service.sql("SELECT FROM outbox"))
+    published = service.redis.get("probewise:published")
+    case = service.open(name)
+    until(lambda: service.stream("probewise.order", case) and not service.sql("SELECT FROM outbox"))
+
+    service.redis.delete(EVENTS)
+    service.redis.set("probewise:published", published)
+
+    until(lambda: len(service.stream("probewise.order", case)) >= len(case["orders"]))

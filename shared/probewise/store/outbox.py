@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from typing import NamedTuple
 
 from sqlalchemy import Connection, and_, exists, func, or_, select, text
 
@@ -31,12 +32,17 @@ _NUMBER = Prepared(
         SELECT position + row_number() OVER in_turn, cursor + row_number() OVER in_turn,
                type, problem, case_id, sequence, body
         FROM taken, last WINDOW in_turn AS (ORDER BY id)
-        RETURNING cursor, body
+        RETURNING position, body
     )
-    SELECT cursor, body FROM numbered ORDER BY cursor
+    SELECT position, body FROM numbered ORDER BY position
 """)
 )
 _OLDEST = Prepared(text("SELECT id FROM outbox ORDER BY id LIMIT 1"))
+
+
+class Numbered(NamedTuple):
+    position: int
+    body: str
 
 
 def add(batch: WriteBatch, messages: Iterable[Announcement]) -> None:
@@ -47,13 +53,13 @@ def has_messages(connection: Connection) -> bool:
     return bool(_OLDEST.rows(connection))
 
 
-def move_to_feed(connection: Connection, most: int) -> list[FeedRow]:
+def move_to_feed(connection: Connection, most: int) -> list[Numbered]:
     """Number the oldest waiting messages, move them to the feed, and return them.
 
     One transaction at a time does this, so the feed has no gaps.
     """
     database.lock(connection, database.Lock.PUBLISHING)
-    return _NUMBER.all_as(FeedRow, connection, most=most)
+    return _NUMBER.all_as(Numbered, connection, most=most)
 
 
 def read_feed(connection: Connection, scope: Scope, *, after: int, limit: int) -> list[FeedRow]:

@@ -29,7 +29,7 @@ from probewise.worker.decide import Batches, WorkLeft
 from probewise.worker.deliveries import Senders, start_deliveries
 from probewise.worker.intake import StreamReader, is_stream_read
 from probewise.worker.jobs.supervisor import Supervisor
-from probewise.worker.publish import ServerWatch, publish_if_any, publish_waiting
+from probewise.worker.publish import publish_if_any, publish_waiting
 from probewise.worker.retention import prune, seconds_between_passes
 from probewise.worker.sealing import sealing_step
 from probewise.worker.sweep import sweep_steps
@@ -63,7 +63,6 @@ class Worker:
         self._services = services
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._queue, self._stopping = queue_for(problems), Event()
-        self._server_watch = ServerWatch(services.redis)
         self._batches = Batches(services, Scope.of(problems))
         self._sweep_steps = sweep_steps(services)
         if only != "jobs":
@@ -147,7 +146,6 @@ class Worker:
         """
         self._beat()
         if self._only != "jobs":
-            self._server_watch.look()
             self._services.tasks.request_sweep(self._queue)
         self._stopping.wait(1)
 

@@ -13,10 +13,20 @@ _BATCH = 2000
 _STRETCH = 20_000  # feed positions looked at in one transaction when publishing again
 _STRETCHES_PER_SWEEP = 5
 _RESTORED = "probewise:restored"
-# One script costs the client far less than a command for each message.
+_PUBLISHED = "probewise:published"  # the last position of the feed that this Redis has been sent
+# One script costs the client far less than a command for each message. If the messages before these
+# have not reached this Redis, it has the stream restored. After a failover they may have gone to
+# the old primary, which takes writes for some seconds more.
 _ADD_ALL = """
-    for i = 2, #ARGV do
+    local before, published = tonumber(ARGV[2]), tonumber(redis.call('GET', KEYS[2]) or 0)
+    for i = 3, #ARGV do
         redis.call('XADD', KEYS[1], 'MAXLEN', '~', ARGV[1], '*', 'event', ARGV[i])
+    end
+    if published < before then
+        redis.call('DEL', KEYS[3])
+    end
+    if before >= 0 and (published < before or #ARGV > 2) then
+        redis.call('SET', KEYS[2], string.format('%d', before + #ARGV - 2))
     end
 """
 
@@ -29,7 +39,8 @@ def publish_waiting(services: Services) -> None:
     while True:
         with services.engine.begin() as connection:
             waiting = outbox.move_to_feed(connection, _BATCH)
-            _add(services, [message.body for message in waiting])
+            if waiting:
+                _add(services, [message.body for message in waiting], waiting[0].position - 1)
         if len(waiting) < _BATCH:
             return
 
@@ -45,30 +56,16 @@ def publish_if_any(services: Services) -> None:
         publish_waiting(services)
 
 
-class ServerWatch:
-    """A worker's watch for the moment at which it reaches another Redis server than before.
-
-    After a failover, it may have published to the old primary long after other workers had restored
-    the stream on the new one. So each worker that moves has the stream restored once more.
-    """
-
-    def __init__(self, redis: Redis) -> None:
-        self._redis, self._run_id = redis, ""
-
-    def look(self) -> None:
-        run_id = _run_id(self._redis)
-        if self._run_id not in ("", run_id):
-            self._redis.delete(_RESTORED)
-        self._run_id = run_id
-
-
 def restore_stream(services: Services) -> None:
     """Publish open orders and recent labels again, once the stream and the store may differ.
 
     Progress is kept in Redis, beside the id of the server's run and the store's last accepted
-    restore. So it is reset when Redis restarts or is emptied, and when a restore is accepted.
+    restore. So it is reset when Redis restarts or is emptied, when it has missed messages, and when
+    a restore is accepted.
     """
     redis, window = services.redis, services.settings.republish_seconds
+    with services.read(THE_SERVICE) as work:
+        _add(services, [], outbox.last_position(work.connection))  # which finds missed messages
     run_id = f"{_run_id(redis)}/{_last_restore(services)}"
     noted = (redis.get(_RESTORED) or b"").split()
     if noted[:1] == [run_id.encode()]:
@@ -91,7 +88,7 @@ def restore_stream(services: Services) -> None:
 def _run_id(redis: Redis) -> str:
     """Return the id of this run of the Redis server.
 
-    Many hosts forbid INFO. A restart is then noticed only if it has emptied Redis.
+    Many hosts forbid INFO. A restart is then noticed only if it has lost messages.
     """
     try:
         return str(redis.info("server").get("run_id"))
@@ -105,6 +102,7 @@ def _last_restore(services: Services) -> str:
     return restores[-1].signed_at if restores else ""
 
 
-def _add(services: Services, bodies: Sequence[str]) -> None:
-    if bodies:
-        services.redis.eval(_ADD_ALL, 1, EVENTS, services.settings.stream_length, *bodies)
+def _add(services: Services, bodies: Sequence[str], after: int = -1) -> None:
+    """Add messages to the stream. New ones follow the position `after` in the feed."""
+    keys, length = (EVENTS, _PUBLISHED, _RESTORED), services.settings.stream_length
+    services.redis.eval(_ADD_ALL, len(keys), *keys, length, after, *bodies)
