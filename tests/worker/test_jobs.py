@@ -114,7 +114,7 @@ def test_a_key_starts_and_sees_only_what_its_role_and_its_problems_allow(service
     for role, reach, seen, refused in [
         ("operator", None, [table], {"kind": "retrain", "problem": problem}),
         ("auditor", None, [table, export], everything),
-        ("admin", [problem], [table], everything),
+        ("admin", [problem], [table], everything | {"problem": problem}),
         ("auditor", ["another"], [], {"kind": "export"}),
     ]:
         with service.http_as(service.key(role, problems=reach)) as client:

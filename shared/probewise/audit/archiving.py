@@ -83,13 +83,13 @@ def bring_back(job: Job, choice: CaseChoice, progress: Progress) -> None:
             case_ids = archived.ids(work.connection, choice, after, _BROUGHT_BACK_TOGETHER)
             if not case_ids:
                 return
-            whole = whole_cases(work, case_ids)
+            whole = _whole_cases(work, case_ids)
         job.write(partial(_store_again, job, whole))
         after, done = case_ids[-1], done + len(case_ids)
         progress(min(done / max(total, 1), 1))
 
 
-def whole_cases(work: UnitOfWork, case_ids: Sequence[str]) -> list[tuple[Case, list[Event]]]:
+def _whole_cases(work: UnitOfWork, case_ids: Sequence[str]) -> list[tuple[Case, list[Event]]]:
     """Read those of these cases that are archived, each with its events."""
     summaries = [case for case in archived.states(work.connection, case_ids) if case.archived]
     whole = []

@@ -21,7 +21,7 @@ from probewise.store.rows import JobRow
 from probewise.store.unit_of_work import UnitOfWork
 from probewise.usecases import models
 from probewise.usecases.cases import BeginWork
-from probewise.usecases.job_requests import KINDS, BringBack, Request, Retrain
+from probewise.usecases.job_requests import KINDS, Archive, BringBack, Request, Retrain
 from probewise.wording import quoted
 
 HISTORY = "history"
@@ -59,12 +59,13 @@ def _check(work: UnitOfWork, request: Request) -> None:
     if (role := work.caller.role) not in request.roles:
         allowed = " or ".join(request.roles)
         raise ForbiddenError(f"this job needs the role {allowed}, and the key has the role {role}")
+    # An archiving is recorded for the whole store, whichever problem's cases it moves.
+    if not work.caller.scope.allows(None) and (not request.problem or isinstance(request, Archive)):
+        raise ForbiddenError("this job needs a key that is not limited to some problems")
     if request.problem:
         work.problem(request.problem)
         for version in filter(None, (getattr(request, n, None) for n in ("version", "against"))):
             models.get_model(work, request.problem, version)
-    elif not work.caller.scope.allows(None):
-        raise ForbiddenError("this job needs a key that is not limited to some problems")
     for first, last in (("opened_from", "opened_before"), ("start", "end")):
         start, end = getattr(request, first, None), getattr(request, last, None)
         if start and end and start >= end:

@@ -52,13 +52,11 @@ class Worker:
         """Set up a worker.
 
         `senders` deliver otherwise than over HTTP. With `problems`, it decides for no other.
+        It does both cases and jobs, unless it is for `only` one of them.
         """
         self._problems = [] if only == "jobs" else problems
-        self._only, self._supervisor, self._retriever = (
-            only,
-            Supervisor(services),
-            Retriever(services),
-        )
+        self._only = only
+        self._supervisor, self._retriever = Supervisor(services), Retriever(services)
         self._senders = {"http": webhooks.send, "https": webhooks.send, **(senders or {})}
         self._services = services
         self._name = f"{socket.gethostname()}:{os.getpid()}"
@@ -95,8 +93,8 @@ class Worker:
         """Name what each thread does over and over."""
         loops: dict[str, Callable[[], None]] = {"clock": self._tick}
         if self._only != "jobs":
-            loops["intake"] = StreamReader(self._services).read
             loops |= {
+                "intake": StreamReader(self._services).read,
                 "webhooks": self._webhooks,
                 "retention": self._prune,
                 "archive": self._archive,
