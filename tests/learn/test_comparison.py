@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.live import live_cases
+from probewise.errors import InputError
 from probewise.learn import AcquisitionClassifier
 from probewise.learn.comparison.table import comparison_rows
 from probewise.learn.comparison.verdict import compare
@@ -151,3 +152,9 @@ def test_a_history_is_sent_without_other_columns_and_without_the_names_of_its_gr
     sent = History.of(model_of(CHEAP).problem, past).model_dump_json()
     assert "Person" not in sent
     assert History.read(sent.encode()).about["group"] == [0, 1, 0]
+
+
+def test_a_history_that_lacks_an_attribute_is_refused_by_its_name():
+    past = PastCases(X[:3].drop(columns="colour"), pd.Series(y[:3]), {}, [])
+    with pytest.raises(InputError, match="--history: has no column 'colour'"):
+        History.of(model_of(CHEAP).problem, past)

@@ -12,6 +12,7 @@ from probewise.tables.times import read_times
 from probewise.terms.blanks import UNOBTAINABLE, Blank
 from probewise.terms.problem import Problem
 from probewise.training.past_table import group_codes, marks
+from probewise.wording import listed
 
 _Columns = dict[str, list[bool | int | float | str | None]]
 
@@ -32,6 +33,9 @@ class History(BaseModel):
         cls, problem: Problem, past: PastCases, seed: int = 0, blank: Blank | None = None
     ) -> Self:
         """Take a table that was read. `blank` says what its empty cells stand for."""
+        if absent := [name for name in problem.attributes if name not in past.X]:
+            why = f"has no column {listed(absent)}; add an empty one if that was never measured"
+            raise InputError(why, field="--history")
         X, given = past.X[list(problem.attributes)], past.about
         times = np.random.default_rng(seed).random(len(X))  # so that its latest are a random choice
         times = read_times(given["time"], problem.time_zone) if "time" in given else times
