@@ -91,13 +91,19 @@ class Faults:
         self._kill(self._children["api"])
 
     def empty_redis(self):
-        def empty():
-            for name in REDISES:
-                data = self._stack.folder / f"{name}-host/redis"
-                shutil.rmtree(data / "appendonlydir", ignore_errors=True)
-            self._last()
-
-        self._kill(*(self._children[name] for name in REDISES), then=empty)
+        """The primary comes back first, so that Sentinel has no cause for a failover."""
+        until(self._stack.is_redis_replicated)
+        primary = self._stack.redis_primary()
+        servers = [self._children[name] for name in sorted(REDISES, key=primary.__ne__)]
+        self._kill(*reversed(servers), restart=False)
+        for name in REDISES:
+            shutil.rmtree(
+                self._stack.folder / f"{name}-host/redis/appendonlydir", ignore_errors=True
+            )
+        self._last()
+        servers[0].start()
+        until(self._stack.is_redis_primary_up)
+        self._repairs.append(servers[1].start)
 
     def crash_postgres(self):
         self._kill(self._children[self._stack.primary])
@@ -190,7 +196,7 @@ class Faults:
             for server in (self._children[name] for name in (*DATABASES, *REDISES)):
                 if not server.running:
                     server.start()
-            return self._service.stack.is_ready()
+            return self._stack.is_ready() and self._stack.is_redis_replicated()
 
         until(is_back)
 

@@ -42,6 +42,10 @@ class Replicated(Stack):
             port = int(sentinel.sentinel_master("main")["port"])
         return next(name for name in REDISES if self.ports[name] == port)
 
+    def is_redis_primary_up(self):
+        with Redis(port=self.ports["sentinel"]) as sentinel:
+            return sentinel.sentinel_master("main")["flags"] == "master"
+
     def is_redis_replicated(self):
         with suppress(RedisError), Redis(port=self.ports["sentinel"]) as sentinel:
             return any(
@@ -100,17 +104,22 @@ class Replicated(Stack):
         self._start_redises(kept["redis_password"])
 
     def _start_redises(self, password):
-        port = self.ports["redis"]
+        # Each server writes its role into its settings, so those are off the disk that is filled.
+        folder, port = Path(self._held.enter_context(TemporaryDirectory())), self.ports["redis"]
         for name in REDISES:
             (self.folder / f"{name}-host/logs").mkdir(parents=True)
             child = servers.redis(self.folder / f"{name}-host", self.ports[name], password)
-            role = f"replicaof 127.0.0.1 {port}\n" if name != "redis" else ""
-            with Path(child.command[1]).open("a") as settings:
-                settings.write(f"masterauth {password}\nrepl-diskless-sync-delay 0\n{role}")
-            self._start(replace(child, name=name))
+            program, usual, *options = child.command
+            settings = [
+                Path(usual).read_text(),
+                f"masterauth {password}",
+                "repl-diskless-sync-delay 0",
+                "replica-ignore-disk-write-errors yes",  # or it crashes, and damages its file
+                f"replicaof 127.0.0.1 {port}" if name != "redis" else "",
+            ]
+            (own := folder / f"{name}.conf").write_text("\n".join([*settings, ""]))
+            self._start(replace(child, name=name, command=[program, own, *options]))
         until(self._has_replica)
-        # Sentinel stops if it cannot write its file, so that is not on the disk that is filled.
-        folder = Path(self._held.enter_context(TemporaryDirectory()))
         settings = [
             "bind 127.0.0.1",
             f"port {self.ports['sentinel']}",
@@ -120,7 +129,7 @@ class Replicated(Stack):
             "sentinel failover-timeout main 3000",
         ]
         (folder / "sentinel.conf").write_text("\n".join([*settings, ""]))
-        command = [child.command[0], folder / "sentinel.conf", "--sentinel"]
+        command = [program, folder / "sentinel.conf", "--sentinel"]
         self._start(
             Child(
                 "sentinel", command, self.folder / "logs/sentinel.log", stop_signal=signal.SIGKILL
