@@ -99,7 +99,7 @@ def line(size, seed):
 def test_stop_on_first_fail_does_not_flatter_the_misses():
     """Live, a good reading of d lets a unit go. In the table, one that failed earlier has no d."""
     X, _, y = line(3000, 0)
-    prices, costs = {"a": 5, "b": 5, "c": 5, "d": 1}, {"FAIL": 100, "PASS": 100}
+    prices, costs = {"a": 6, "b": 6, "c": 6, "d": 1}, {"FAIL": 100, "PASS": 100}
     model = AcquisitionClassifier(prices, costs, random_state=0).fit(X, y)
     X, stopped, y = line(3000, 1)
     true_errors, row = model.simulate(X, y).mean_error_cost, scored(model, stopped, y)

@@ -33,8 +33,9 @@ def test_a_sound_store_verifies_and_replays(store):
     assert "Nothing has been changed." in verified.stdout
     assert "0 events are not sealed yet" in verified.stdout
     ((decisions,),) = store.sql("SELECT count(*) FROM events WHERE type = 'decision'")
-    # Two compact units each stand for two orders and a label.
-    assert f"Replayed {decisions + 6} decisions" in replayed.stdout
+    decisions += len(store.history(store.archived, "decision"))
+    # Three compact units each stand for two orders and a label.
+    assert f"Replayed {decisions + 9} decisions" in replayed.stdout
 
 
 @pytest.mark.parametrize(
