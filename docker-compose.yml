@@ -81,7 +81,13 @@ services:
   redis:
     image: valkey/valkey:9
     restart: unless-stopped
-    command: [valkey-server, --requirepass, "${REDIS_PASSWORD:?set it in .env}", --appendonly, "yes", --maxmemory-policy, noeviction]
+    # A power cut can damage the end of the append-only file. The server would then not start.
+    command:
+      - sh
+      - -c
+      - |
+        for part in appendonlydir/*.aof; do [ ! -e $$part ] || echo y | valkey-check-aof --fix $$part; done
+        exec docker-entrypoint.sh valkey-server --requirepass "$$REDISCLI_AUTH" --appendonly yes --maxmemory-policy noeviction
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
     ports: ["127.0.0.1:6379:6379"]

@@ -81,11 +81,6 @@ class Faults:
         for child in children if restart else ():
             child.start()
 
-    def _wipe(self, *redises):
-        for name in redises:
-            data = self._stack.folder / f"{name}-host/redis"
-            shutil.rmtree(data / "appendonlydir", ignore_errors=True)
-
     def kill_worker(self):
         self._kill(self._some_worker())
 
@@ -101,7 +96,9 @@ class Faults:
         primary = self._stack.redis_primary()
         servers = [self._children[name] for name in sorted(REDISES, key=primary.__ne__)]
         self._kill(*reversed(servers), restart=False)
-        self._wipe(*REDISES)
+        for name in REDISES:
+            data = self._stack.folder / f"{name}-host/redis"
+            shutil.rmtree(data / "appendonlydir", ignore_errors=True)
         self._last()
         servers[0].start()
         until(self._stack.is_redis_primary_up)
@@ -121,7 +118,6 @@ class Faults:
         primary = self._children[self._stack.redis_primary()]
         self._kill(primary, restart=False)
         until(lambda: self._stack.redis_primary() != primary.name)
-        self._wipe(primary.name)  # a full disk may have damaged its file, and a replica needs none
         self._repairs.append(primary.start)
 
     def switch_redis_over(self):

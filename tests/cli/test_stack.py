@@ -7,13 +7,15 @@ import signal
 import stat
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import psutil
 import pytest
+from redis import Redis, RedisError
 
-from probewise.cli.stack.processes import stopping_on_signals
+from probewise.cli.stack import servers
+from probewise.cli.stack.processes import free_port, stopping_on_signals
 from tests.chaos.faults import is_alive
 from tests.support.commands import COMMAND, spawn
 from tests.support.samples import clinic, records, taking_blanks_for_failures, trained
@@ -78,6 +80,35 @@ def test_waiting_cases_survive_restarts_and_end_as_the_library_says(data_folder)
     assert [tuple(order["test"] for order in case["orders"]) for case in cases] == expected.orders
     assert [case["label"] for case in cases] == expected.labels.tolist()
     assert [float(case["spent"]) for case in cases] == expected.spend.tolist()
+
+
+@pytest.mark.parametrize("begun", [b"", b"*3\r\n$3\r\nSET\r\n$4\r\nla"])
+def test_redis_starts_with_its_entries_after_a_power_cut_has_padded_its_file(tmp_path, begun):
+    (tmp_path / "logs").mkdir()
+    port = free_port()
+    server = servers.redis(tmp_path, port, "secret")
+
+    @contextmanager
+    def running():
+        def answers():
+            with suppress(RedisError):
+                return client.ping()
+
+        server.start()
+        try:
+            with Redis(port=port, password="secret") as client:
+                server.wait_until(answers)
+                yield client
+        finally:
+            server.send(signal.SIGTERM)
+            server.reap(10)
+
+    with running() as client:
+        entry = client.xadd("results", {"id": "r1"})
+    [path] = (p for p in (tmp_path / "redis").rglob("*.aof") if b"results" in p.read_bytes())
+    path.write_bytes(path.read_bytes() + begun + bytes(4096))
+    with running() as client:
+        assert client.xrange("results") == [(entry, {b"id": b"r1"})]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root runs PostgreSQL as another user")

@@ -33,6 +33,7 @@ class Child:
     environment: Mapping[str, str] = field(default_factory=dict)
     user: pwd.struct_passwd | None = None
     stop_signal: signal.Signals = signal.SIGTERM
+    before_start: Callable[[], None] = lambda: None
     process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -49,6 +50,7 @@ class Child:
             if _prctl:
                 _prctl(_PR_SET_PDEATHSIG, int(self.stop_signal))
 
+        self.before_start()
         identity: dict[str, Any] = {}
         if self.user:
             identity = {"user": self.user.pw_uid, "group": self.user.pw_gid, "extra_groups": []}

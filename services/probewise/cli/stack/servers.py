@@ -3,6 +3,8 @@
 import os
 import shutil
 import signal
+import subprocess
+from functools import partial
 from pathlib import Path
 
 from probewise.cli.stack.folders import postgres_user, require_passage
@@ -88,5 +90,21 @@ def redis(folder: Path, port: int, password: str) -> Child:
         "maxmemory-policy noeviction",
     ]
     write_bytes(data / "redis.conf", "\n".join([*settings, ""]).encode(), 0o600)
-    command = [redis_program(), data / "redis.conf", "--dir", data]
-    return Child("redis", [str(part) for part in command], folder / "logs/redis.log", _LOCALE)
+    program, log = redis_program(), folder / "logs/redis.log"
+    command = [str(part) for part in (program, data / "redis.conf", "--dir", data)]
+    repair = partial(_cut_off_damage, program, data, log)
+    return Child("redis", command, log, _LOCALE, before_start=repair)
+
+
+def _cut_off_damage(program: Path, data: Path, log: Path) -> None:
+    """Cut the append-only file where it is damaged, as by a power cut, or Redis would not start.
+
+    The server's program is also the checker, when it is called by that name. It gets each part of
+    the file in turn, since that of Valkey 9.1 cannot read the snapshot which a manifest names.
+    """
+    with log.open("ab") as said:
+        for part in data.rglob("*.aof"):
+            command = ["redis-check-aof", "--fix", str(part)]
+            subprocess.run(
+                command, executable=program, input=b"y\n", stdout=said, stderr=said, check=False
+            )
