@@ -1,14 +1,12 @@
 """A worker's part in jobs: it starts runners when jobs wait, and finds the jobs that were lost."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from tempfile import mkdtemp
 
 from probewise.bootstrap import Services
 from probewise.broker.tasks import JOB_QUEUES
@@ -16,6 +14,7 @@ from probewise.errors import InputError, UnavailableError
 from probewise.store import job_files, jobs
 from probewise.usecases.jobs import error_text
 from probewise.worker.jobs.attempt import send
+from probewise.worker.jobs.folders import RunnerFolder, remove_abandoned
 
 _NICENESS = 10  # so that on a busy host, the cases get the processor
 _STARTING_MS = 5000  # then another worker starts a runner for the same task
@@ -30,8 +29,8 @@ _NO_FILE = error_text(InputError("was not sent within an hour", field="history")
 
 class _RunnerProcess:
     def __init__(self, queue: str) -> None:
-        self._folder = mkdtemp(prefix="probewise-job-")
-        command = [sys.executable, "-m", "probewise.worker.jobs.runner", queue, self._folder]
+        self._folder = RunnerFolder()
+        command = [sys.executable, "-m", "probewise.worker.jobs.runner", queue, self._folder.path]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0)
         self.name = f"{socket.gethostname()}:{self._process.pid}"
         with suppress(OSError):
@@ -45,13 +44,14 @@ class _RunnerProcess:
         if not self.has_ended:
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.communicate()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.remove()
 
 
 class Supervisor:
     """The keeper of at most one runner for each queue. One thread calls it."""
 
     def __init__(self, services: Services) -> None:
+        remove_abandoned()
         self._services = services
         self._runners: dict[str, _RunnerProcess] = {}
         self._recovered_at = self._in_touch_since = -float("inf")
