@@ -130,3 +130,18 @@ def test_a_set_up_step_that_some_past_units_lack_still_stops_the_program():
     bench.send("10 continuity", 5)
     bench.send("20 soak", status="unobtainable")
     assert (bench.open_tests, bench.case.status) == ([], "referred")
+
+
+def test_the_reason_for_a_set_up_step_does_not_say_that_it_pays():
+    """The soak takes 109 s and never fails. The leak test takes 0.2 s and fails one in ten."""
+    bench = Bench(fit_program("limits"))
+    finished(bench)
+    summaries = {
+        event.data.order[0]: event.data.reasons["summary"]
+        for event in bench.events
+        if event.type == "decision" and event.data.order
+    }
+    assert summaries["20 soak"] == (
+        "Order 20 soak. The program never skips that, however little it saves."
+    )
+    assert summaries["70 leak"] == "Order 70 leak."

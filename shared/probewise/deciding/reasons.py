@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
+from probewise.deciding.arrays import Flags
 from probewise.deciding.basis import waiting_text
 from probewise.deciding.batch import Batch
 from probewise.deciding.batch_decisions import BatchDecisions, DecidedBy
@@ -164,6 +165,8 @@ class Reasons:
         if decision.referred and self._decisions.cause(row) in ("policy", "risk"):
             decided_by = DecidedBy.POLICY  # also where every test was ordered
         match decided_by:
+            case DecidedBy.POLICY if decision.order and self._is_owed_at_a_loss[row]:
+                why = "The program never skips that, however little it saves."
             case DecidedBy.POLICY if decision.order or by_chart:
                 return action
             case DecidedBy.POLICY if by_policy.refer is not None and by_policy.refer[row]:
@@ -207,6 +210,15 @@ class Reasons:
     def _decided_by(self) -> list[int]:
         decided_by: list[int] = self._decisions.decided_by.tolist()
         return decided_by
+
+    @cached_property
+    def _is_owed_at_a_loss(self) -> Flags:
+        """The (n,) cases that order only tests which a program requires, and which do not pay."""
+        decisions, savings = self._decisions, self._decisions.by_policy.savings
+        if decisions.owed is None or savings is None:
+            return np.zeros(len(decisions.order), bool)
+        at_a_loss = decisions.owed & (savings < decisions.offer.cost)
+        return np.asarray((at_a_loss | ~decisions.order).all(axis=1))
 
     @cached_property
     def _stop_costs(self) -> list[float]:
