@@ -20,6 +20,7 @@ from probewise.usecases import keys
 ANYONE: dict[str, Any] = {"openapi_extra": {"x-roles": ["anyone"]}}
 READERS: tuple[Role, ...] = ("operator", "auditor")
 SENDERS: tuple[Role, ...] = ("operator", "instrument")
+BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _FAILURE = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Failure"}}}
 
 

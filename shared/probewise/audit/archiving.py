@@ -23,7 +23,7 @@ from probewise.cases.administration import CasesArchived, SigningKeyChanged, Sto
 from probewise.cases.archived import case_of, summary_of
 from probewise.cases.history.chain import ADMINISTRATION, Event
 from probewise.cases.state import Archived, Case
-from probewise.errors import ConflictError, UnavailableError
+from probewise.errors import ConflictError
 from probewise.progress import Progress, between
 from probewise.store import archived, events, workers
 from probewise.store.archive_files import EVENTS, MANIFEST, ArchiveFiles, bundle_name
@@ -83,21 +83,14 @@ def bring_back(job: Job, choice: CaseChoice, progress: Progress) -> None:
             case_ids = archived.ids(work.connection, choice, after, _BROUGHT_BACK_TOGETHER)
             if not case_ids:
                 return
-            whole = _whole_cases(work, case_ids)
+            whole, failures = archived.whole_cases(
+                work.connection, work.settings, work.terms, case_ids
+            )
+        for failure in failures.values():
+            raise failure
         job.write(partial(_store_again, job, whole))
         after, done = case_ids[-1], done + len(case_ids)
         progress(min(done / max(total, 1), 1))
-
-
-def _whole_cases(work: UnitOfWork, case_ids: Sequence[str]) -> list[tuple[Case, list[Event]]]:
-    """Read those of these cases that are archived, each with its events."""
-    summaries = [case for case in archived.states(work.connection, case_ids) if case.archived]
-    whole = []
-    for history in archived.read(work.settings, summaries):
-        if isinstance(history, UnavailableError):
-            raise history
-        whole.append((case_of(history, work.terms), history))
-    return whole
 
 
 def _store_again(job: Job, whole: Sequence[tuple[Case, list[Event]]], work: UnitOfWork) -> None:

@@ -1,12 +1,12 @@
 """Archived cases: choosing them, emptying their rows, reading them, and bringing them back."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection, delete, exists, func, select, union
 from sqlalchemy import case as case_when
 
-from probewise.cases.archived import FINISHED, is_history_of
+from probewise.cases.archived import FINISHED, case_of, is_history_of
 from probewise.cases.history.chain import Event
 from probewise.cases.state import Case
 from probewise.config.settings import Settings
@@ -30,6 +30,7 @@ from probewise.store.tables import (
     webhooks,
 )
 from probewise.store.writes import WriteBatch
+from probewise.terms.problem import Problem
 
 _PATIENCE = 4  # seconds, which is less than a transaction may stay silent
 _LOOKED_THROUGH = select(func.min(webhooks.c.position)).where(webhooks.c.stopped_at.is_(None))
@@ -124,6 +125,26 @@ def read(settings: Settings, summaries: Sequence[Case]) -> list[list[Event] | Un
         _checked(case, place.bundle, found[place])
         for case, place in zip(summaries, places, strict=True)
     ]
+
+
+def whole_cases(
+    connection: Connection,
+    settings: Settings,
+    terms: Callable[[str, int], Problem],
+    case_ids: Collection[str],
+) -> tuple[list[tuple[Case, list[Event]]], dict[str, UnavailableError]]:
+    """Read those of these cases that are archived, each with its events, for bringing them back.
+
+    Return also, by case, why the others among them could not be read.
+    """
+    summaries = [case for case in states(connection, case_ids) if case.archived]
+    whole, failures = [], {}
+    for summary, found in zip(summaries, read(settings, summaries), strict=True):
+        if isinstance(found, UnavailableError):
+            failures[summary.id] = found
+        else:
+            whole.append((case_of(found, terms), found))
+    return whole, failures
 
 
 def history(settings: Settings, summary: Case) -> list[Event]:

@@ -1,10 +1,12 @@
 """The kinds of jobs: what each is asked, who may ask it, and which queue it takes."""
 
+from datetime import datetime
 from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter
 
 from probewise.broker.tasks import LONG_WORK, REPORTS
+from probewise.errors import InputError
 from probewise.store.access import Role
 from probewise.terms.fields import Name
 
@@ -18,6 +20,18 @@ class _Request(BaseModel):
     roles: ClassVar[tuple[Role, ...]] = ("admin", "operator", "auditor")
     queue: ClassVar[str] = LONG_WORK
 
+    def versions(self) -> list[int | None]:
+        """List the versions of the problem's model that are named, and so must exist."""
+        return []
+
+    def check(self) -> None:
+        """Refuse fields that do not go together."""
+
+
+def _check_period(start: datetime | None, end: datetime | None, field: str) -> None:
+    if start and end and start >= end:
+        raise InputError("the period must begin before it ends", field=field)
+
 
 class Compare(_Request):
     """Compare two models on the cases that have an outcome, and that neither trained on."""
@@ -29,6 +43,9 @@ class Compare(_Request):
     against: _Version | None = Field(None, description="By default, the active version.")
     keep_terms: bool = True
 
+    def versions(self) -> list[int | None]:
+        return [self.version, self.against]
+
 
 class ReportShadow(_Request):
     """Work out what a model would have done with the cases that followed today's practice."""
@@ -39,6 +56,9 @@ class ReportShadow(_Request):
     version: _Version | None = _BESIDE
     rehearsal: Name | None = None
 
+    def versions(self) -> list[int | None]:
+        return [self.version]
+
 
 class ReportRollOut(_Request):
     """Measure the difference between the cases that followed a model, and the others."""
@@ -47,6 +67,9 @@ class ReportRollOut(_Request):
     kind: Literal["roll-out-report"] = "roll-out-report"
     problem: str = Field(min_length=1)
     version: _Version | None = _BESIDE
+
+    def versions(self) -> list[int | None]:
+        return [self.version]
 
 
 class Retrain(_Request):
@@ -64,6 +87,9 @@ class Retrain(_Request):
     confidence: float | Name | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     with_history: bool = Field(False, description="Wait until `probewise retrain` has sent one.")
+
+    def check(self) -> None:
+        _check_period(self.opened_from, self.opened_before, "opened_from")
 
 
 class ExportTable(_Request):
@@ -85,6 +111,9 @@ class ExportBundle(_Request):
     end: AwareDatetime | None = Field(None, description="Cases with an event before this time.")
     csv: bool = False
 
+    def check(self) -> None:
+        _check_period(self.start, self.end, "start")
+
 
 class Archive(_Request):
     """Move the finished cases of a period to the archive."""
@@ -94,6 +123,9 @@ class Archive(_Request):
     problem: str | None = Field(None, min_length=1)
     opened_from: AwareDatetime | None = None
     opened_before: AwareDatetime
+
+    def check(self) -> None:
+        _check_period(self.opened_from, self.opened_before, "opened_from")
 
 
 class BringBack(_Request):
@@ -105,6 +137,11 @@ class BringBack(_Request):
     opened_from: AwareDatetime | None = None
     opened_before: AwareDatetime | None = None
     case_id: str | None = Field(None, min_length=1)
+
+    def check(self) -> None:
+        _check_period(self.opened_from, self.opened_before, "opened_from")
+        if self == BringBack():
+            raise InputError("name a case, a problem or a period to bring back")
 
 
 class ScoreFold(_Request):

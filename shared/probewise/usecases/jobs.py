@@ -64,14 +64,9 @@ def _check(work: UnitOfWork, request: Request) -> None:
         raise ForbiddenError("this job needs a key that is not limited to some problems")
     if request.problem:
         work.problem(request.problem)
-        for version in filter(None, (getattr(request, n, None) for n in ("version", "against"))):
+        for version in filter(None, request.versions()):
             models.get_model(work, request.problem, version)
-    for first, last in (("opened_from", "opened_before"), ("start", "end")):
-        start, end = getattr(request, first, None), getattr(request, last, None)
-        if start and end and start >= end:
-            raise InputError("the period must begin before it ends", field=first)
-    if request == BringBack():
-        raise InputError("name a case, a problem or a period to bring back")
+    request.check()
     if isinstance(request, BringBack) and request.case_id:
         cases.get(work.connection, work.caller.scope, request.case_id)
 

@@ -5,9 +5,7 @@ import time
 from collections.abc import Sequence
 
 from probewise.bootstrap import THE_SERVICE, Services
-from probewise.cases.archived import case_of
 from probewise.cases.history.chain import ADMINISTRATION
-from probewise.errors import UnavailableError
 from probewise.store import archived, inbox
 
 _TOGETHER = 50
@@ -35,17 +33,14 @@ class Retriever:
         self._retried_at = time.monotonic() if with_failed else self._retried_at
 
     def _bring_back(self, case_ids: Sequence[str]) -> None:
-        services, whole, failures = self._services, [], {}
+        services = self._services
         with services.read(THE_SERVICE) as work:
-            summaries = [c for c in archived.states(work.connection, case_ids) if c.archived]
-            for case, found in zip(summaries, archived.read(work.settings, summaries), strict=True):
-                if isinstance(found, UnavailableError):
-                    failures[case.id] = str(found)
-                else:
-                    whole.append((case_of(found, work.terms), found))
+            whole, failures = archived.whole_cases(
+                work.connection, work.settings, work.terms, case_ids
+            )
         with services.engine.begin() as connection:
             archived.bring_back(connection, whole)
             inbox.release_from_archive(connection, {*case_ids} - failures.keys())
             for case_id, failure in failures.items():
-                inbox.release_from_archive(connection, [case_id], failure)
+                inbox.release_from_archive(connection, [case_id], str(failure))
         services.tasks.wake_workers_now()

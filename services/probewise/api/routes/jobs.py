@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from probewise.api.call import Call, Post
-from probewise.api.guard import READERS, GuardedRoute, may
+from probewise.api.guard import BINARY, READERS, GuardedRoute, may
 from probewise.api.job_shapes import Job
 from probewise.api.paging import Cursor, Limit, Page, page_of, parsed
 from probewise.store.ids import as_case_id
@@ -17,10 +17,9 @@ from probewise.usecases import jobs
 from probewise.usecases.job_requests import Asked
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], route_class=GuardedRoute)
-_BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _UPLOAD: dict[str, Any] = {
     "x-limit": "max_table_bytes",
-    "requestBody": {"required": True, "content": _BINARY},
+    "requestBody": {"required": True, "content": BINARY},
 }
 
 
@@ -70,7 +69,7 @@ def send_history(call: Post, job_id: str) -> Response:
 @router.get(
     "/{job_id}/file",
     response_class=StreamingResponse,
-    **may(*READERS, responses={"200": {"content": _BINARY}}),
+    **may(*READERS, responses={"200": {"content": BINARY}}),
 )
 def download_job_file(call: Call, job_id: str) -> StreamingResponse:
     """Download the model, the table or the bundle that a job has made."""

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from probewise.api.call import Call, Post
-from probewise.api.guard import READERS, GuardedRoute, may
+from probewise.api.guard import BINARY, READERS, GuardedRoute, may
 from probewise.api.paging import Number, Page
 from probewise.api.shapes import MissRateEvidence
 from probewise.learn.comparison.verdict import Comparison
@@ -21,10 +21,9 @@ from probewise.usecases.signatures import NewSignature, Signature
 from probewise.usecases.stages import Standing
 
 router = APIRouter(prefix="/v1/problems", tags=["problems"], route_class=GuardedRoute)
-_BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _UPLOAD: dict[str, Any] = {
     "x-limit": "max_model_bytes",
-    "requestBody": {"required": True, "content": _BINARY},
+    "requestBody": {"required": True, "content": BINARY},
 }
 KeepTerms = Annotated[
     bool,
@@ -179,7 +178,7 @@ def compare_model(
 @router.get(
     "/{name}/models/{version}/file",
     response_class=Response,
-    **may("auditor", responses={"200": {"content": _BINARY}}),
+    **may("auditor", responses={"200": {"content": BINARY}}),
 )
 def download_model(call: Call, name: str, version: Number) -> Response:
     with call.read() as work:
