@@ -187,7 +187,10 @@ class Faults:
         self._kill(self._children["api"], then=kill_station)
 
     def fill_the_disk(self):
-        """The servers may stop over it, and are started again as `up` does. Ours must not."""
+        """The servers may stop over it, and are started again as `up` does. Ours must not.
+
+        Redis refuses Sentinel's pings meanwhile. A failover that follows is part of the fault.
+        """
         with disk.full(self._service.stack.folder):
             self._last()
 
@@ -195,7 +198,8 @@ class Faults:
             for server in (self._children[name] for name in (*DATABASES, *REDISES)):
                 if not server.running:
                     server.start()
-            return self._stack.is_ready() and self._stack.is_redis_replicated()
+            stack = self._stack
+            return stack.is_ready() and stack.is_redis_primary_up() and stack.is_redis_replicated()
 
         until(is_back)
 

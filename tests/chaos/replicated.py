@@ -43,8 +43,10 @@ class Replicated(Stack):
         return next(name for name in REDISES if self.ports[name] == port)
 
     def is_redis_primary_up(self):
+        """Sentinel's last ping has had a good answer, and no failover is under way."""
         with Redis(port=self.ports["sentinel"]) as sentinel:
-            return sentinel.sentinel_master("main")["flags"] == "master"
+            primary = sentinel.sentinel_master("main")
+        return (primary["flags"], int(primary["last-ping-sent"])) == ("master", 0)
 
     def is_redis_replicated(self):
         with suppress(RedisError), Redis(port=self.ports["sentinel"]) as sentinel:
