@@ -86,7 +86,11 @@ services:
       - sh
       - -c
       - |
-        for part in appendonlydir/*.aof; do [ ! -e $$part ] || echo y | valkey-check-aof --fix $$part; done
+        for part in appendonlydir/*.aof; do
+          if [ -e $$part ] && ! valkey-check-aof $$part; then
+            cp $$part $${part%.aof}.damaged && echo y | valkey-check-aof --fix $$part
+          fi
+        done
         exec docker-entrypoint.sh valkey-server --requirepass "$$REDISCLI_AUTH" --appendonly yes --maxmemory-policy noeviction
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}

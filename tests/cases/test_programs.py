@@ -142,6 +142,6 @@ def test_the_reason_for_a_set_up_step_does_not_say_that_it_pays():
         if event.type == "decision" and event.data.order
     }
     assert summaries["20 soak"] == (
-        "Order 20 soak. The program never skips that, however little it saves."
+        "Order 20 soak. The model never skips such a test, however little it saves."
     )
     assert summaries["70 leak"] == "Order 70 leak."

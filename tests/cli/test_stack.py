@@ -83,7 +83,9 @@ def test_waiting_cases_survive_restarts_and_end_as_the_library_says(data_folder)
 
 
 @pytest.mark.parametrize("begun", [b"", b"*3\r\n$3\r\nSET\r\n$4\r\nla"])
-def test_redis_starts_with_its_entries_after_a_power_cut_has_padded_its_file(tmp_path, begun):
+def test_redis_starts_with_its_entries_after_a_power_cut_has_padded_its_file(
+    tmp_path, capsys, begun
+):
     (tmp_path / "logs").mkdir()
     port = free_port()
     server = servers.redis(tmp_path, port, "secret")
@@ -106,9 +108,13 @@ def test_redis_starts_with_its_entries_after_a_power_cut_has_padded_its_file(tmp
     with running() as client:
         entry = client.xadd("results", {"id": "r1"})
     [path] = (p for p in (tmp_path / "redis").rglob("*.aof") if b"results" in p.read_bytes())
-    path.write_bytes(path.read_bytes() + begun + bytes(4096))
+    with running():
+        assert not path.with_suffix(".damaged").exists()
+    path.write_bytes(damaged := path.read_bytes() + begun + bytes(4096))
     with running() as client:
         assert client.xrange("results") == [(entry, {b"id": b"r1"})]
+    assert path.with_suffix(".damaged").read_bytes() == damaged
+    assert f"cut by {len(begun) + 4096:,} bytes" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root runs PostgreSQL as another user")

@@ -166,7 +166,7 @@ class Reasons:
             decided_by = DecidedBy.POLICY  # also where every test was ordered
         match decided_by:
             case DecidedBy.POLICY if decision.order and self._is_owed_at_a_loss[row]:
-                why = "The program never skips that, however little it saves."
+                why = "The model never skips such a test, however little it saves."
             case DecidedBy.POLICY if decision.order or by_chart:
                 return action
             case DecidedBy.POLICY if by_policy.refer is not None and by_policy.refer[row]:
@@ -213,7 +213,7 @@ class Reasons:
 
     @cached_property
     def _is_owed_at_a_loss(self) -> Flags:
-        """The (n,) cases that order only tests which a program requires, and which do not pay."""
+        """The (n,) cases that order only tests which every unit is owed, and which do not pay."""
         decisions, savings = self._decisions, self._decisions.by_policy.savings
         if decisions.owed is None or savings is None:
             return np.zeros(len(decisions.order), bool)

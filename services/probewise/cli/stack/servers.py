@@ -4,9 +4,11 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from probewise.cli.output import complain
 from probewise.cli.stack.folders import postgres_user, require_passage
 from probewise.cli.stack.processes import Child
 from probewise.cli.stack.programs import postgres_folder, redis_program
@@ -92,19 +94,27 @@ def redis(folder: Path, port: int, password: str) -> Child:
     write_bytes(data / "redis.conf", "\n".join([*settings, ""]).encode(), 0o600)
     program, log = redis_program(), folder / "logs/redis.log"
     command = [str(part) for part in (program, data / "redis.conf", "--dir", data)]
-    repair = partial(_cut_off_damage, program, data, log)
+    repair = partial(_cut_off_damage, program, data)
     return Child("redis", command, log, _LOCALE, before_start=repair)
 
 
-def _cut_off_damage(program: Path, data: Path, log: Path) -> None:
+def _cut_off_damage(program: Path, data: Path) -> None:
     """Cut the append-only file where it is damaged, as by a power cut, or Redis would not start.
 
-    The server's program is also the checker, when it is called by that name. It gets each part of
-    the file in turn, since that of Valkey 9.1 cannot read the snapshot which a manifest names.
+    Each part is checked by itself, since Valkey 9.1 cannot check the snapshot in a manifest.
     """
-    with log.open("ab") as said:
-        for part in data.rglob("*.aof"):
-            command = ["redis-check-aof", "--fix", str(part)]
-            subprocess.run(
-                command, executable=program, input=b"y\n", stdout=said, stderr=said, check=False
-            )
+
+    def check(*arguments: str | Path) -> bool:
+        command = ["redis-check-aof", *arguments]  # under this name, the server is the checker
+        done = subprocess.run(
+            command, executable=program, input=b"y\n", capture_output=True, check=False
+        )
+        return done.returncode == 0
+
+    for part in data.rglob("*.aof"):
+        with suppress(OSError):  # without room for the copy, nothing is cut
+            if not check(part):
+                copy = shutil.copyfile(part, part.with_suffix(".damaged"))
+                if check("--fix", part):
+                    cut = copy.stat().st_size - part.stat().st_size
+                    complain(f"Redis's file was damaged, and is cut by {cut:,} bytes. See {copy}.")
