@@ -92,7 +92,7 @@ def test_a_value_is_corrected_and_withdrawn_with_a_reason_and_at_no_charge(
         page.get_by_label("Right value").fill(value)
         press(page, "Correct")
         expect(page.get_by_role("alert")).to_have_text("Give a reason.")
-        page.keyboard.type(f"{reason}\n")
+        type_by_hand(page, reason)
         expect(page.get_by_text(f"Correction: age = {value}")).to_have_count(
             2 if "no" in reason else 1
         )

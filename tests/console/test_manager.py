@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from probewise.learn import AcquisitionClassifier, evaluate
-from tests.console.driver import NASTY, press, tile
+from tests.console.driver import NASTY, press, tile, type_by_hand
 from tests.support.programs import planned
 from tests.support.samples import clinic, fit, trained, with_limit
 from tests.support.service import ROW
@@ -30,7 +30,7 @@ def confirm(page, form, *previewed):
     press(form, "Preview")
     for text in previewed:
         expect(form.get_by_role("status")).to_contain_text(text)
-    page.keyboard.type("as agreed\n")
+    type_by_hand(page, "as agreed")
     expect(form.get_by_role("status")).to_have_count(0)
     expect(page.get_by_role("status")).to_have_text("The change is in force.")
     expect(form.locator(":focus")).to_have_count(1)
@@ -40,7 +40,7 @@ def activate(page, button, *previewed):
     press(page, button)
     for text in ("takes the place of", *previewed):
         expect(page.locator(".preview")).to_contain_text(text)
-    page.keyboard.type("as agreed\n")
+    type_by_hand(page, "as agreed")
 
 
 def test_a_price_changes_only_after_its_preview_and_with_a_reason(service, problem, sign_in):
@@ -168,7 +168,7 @@ def test_activating_shows_every_term_that_will_differ_and_changes_keep_their_rea
         page.locator(".preview p", has_text=re.compile(f"{price}|{labels}|iron is gone"))
     ).to_have_count(4)
     assert service.get(f"/v1/problems/{problem}")["model_version"] == 1
-    page.keyboard.type("it is cheaper\n")
+    type_by_hand(page, "it is cheaper")
     expect(page.get_by_role("status")).to_contain_text("open with version 2")
     page.goto("/terms")
     changes = page.locator("section", has=page.get_by_role("heading", name="Changes")).locator("p")
@@ -225,7 +225,7 @@ def test_a_new_problem_is_asked_about_and_can_be_retired(service, problem, sign_
     page.goto(f"/terms/{slip}")
     press(page, "Retire it")
     expect(page.locator(".preview")).to_contain_text("Open cases go on")
-    page.keyboard.type("a slip\n")
+    type_by_hand(page, "a slip")
     expect(page.get_by_role("heading", name="This problem is retired")).to_be_visible()
     refused = service.http.post("/v1/cases", json={"problem": slip})
     assert (refused.status_code, service.finish(case)["status"]) == (409, "labelled")
